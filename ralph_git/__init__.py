@@ -1,0 +1,1 @@
+"""A git-native Ralph loop: done means done, nothing is lost, it stops."""
