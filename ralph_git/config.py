@@ -1,0 +1,131 @@
+"""From flags, the environment and ralph.config.json to one Settings value."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from ralph_git.errors import Refusal
+from ralph_git.settings import BY_KEY, OPTIONS, Layer, Option, Settings, from_layer
+from ralph_git.text import one_line, read_text
+
+CONFIG_FILE = "ralph.config.json"
+_SECTIONS = {key.partition(".")[0] for key in BY_KEY}
+# Choosing one of a pair overrides the other in all weaker layers.
+_RIVALS = [
+    ("agent.name", "agent.command"),
+    ("gate.verify", "gate.noVerify"),
+    ("sandbox.mode", "sandbox.command"),
+]
+
+
+def from_flags(values: Mapping[str, Any]) -> Layer:
+    given = (option for option in OPTIONS if values.get(option.name) not in (None, ()))
+    return {option.key: _parse(option, values[option.name], option.flag) for option in given}
+
+
+def from_environment() -> Layer:
+    names = {"MAX_ITER": BY_KEY["loop.maxRounds"]} | {option.variable: option for option in OPTIONS}
+    return {
+        option.key: _parse(option, value, name)
+        for name, option in names.items()
+        if (value := os.environ.get(name))
+    }
+
+
+def from_file(directory: Path) -> Layer:
+    path = directory / CONFIG_FILE
+    if not path.exists():
+        return {}
+    return {
+        key: _parse(_option(key), value, f"{CONFIG_FILE}: {key}")
+        for key, value in _flatten(parse_json(read_text(path), CONFIG_FILE))
+    }
+
+
+def merge(*weakest_first: Layer) -> Layer:
+    merged: Layer = {}
+    for layer in weakest_first:
+        for pair in _RIVALS:
+            chosen = [key for key in pair if layer.get(key)]
+            if len(chosen) == 2:
+                raise Refusal(f"{' and '.join(map(_named, pair))} conflict.", "Give only one.")
+            if chosen:
+                merged = {key: value for key, value in merged.items() if key not in pair}
+        merged |= layer
+    return merged
+
+
+def load(directory: Path, *given: Layer) -> Settings:
+    settings = from_layer(merge(from_file(directory), *given))
+    if bool(settings.metric) != bool(settings.target):
+        raise Refusal("--metric and --target go together.", "Example: --metric CMD --target '<120'")
+    if settings.min_iterations > settings.max_iterations:
+        raise Refusal(
+            f"--min-iterations {settings.min_iterations} is above the cap of "
+            f"{settings.max_iterations} rounds, so the run could never be done.",
+            "Raise the cap with -n.",
+        )
+    return settings
+
+
+def parse_json(text: str, name: str) -> Any:
+    def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        seen: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in seen:
+                raise Refusal(f'{name}: "{one_line(key)}" stands twice in one object.', "Keep one.")
+            seen[key] = value
+        return seen
+
+    try:
+        return json.loads(text, object_pairs_hook=no_repeats)
+    except json.JSONDecodeError as error:
+        raise Refusal(
+            f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).",
+            "Mend it there. JSON has double quotes, no comments and no comma before } or ].",
+        ) from None
+    except (RecursionError, ValueError):
+        raise Refusal(f"{name} nests too deeply or holds a huge number.", "Simplify it.") from None
+
+
+def _flatten(config: object) -> Iterator[tuple[str, object]]:
+    if not isinstance(config, dict):
+        raise Refusal(f"{CONFIG_FILE} holds no object.", 'Example: {"loop": {"maxRounds": 20}}')
+    for section, values in config.items():
+        if isinstance(values, dict):
+            yield from ((f"{section}.{key}", value) for key, value in values.items())
+        elif section in _SECTIONS:
+            raise Refusal(f'{CONFIG_FILE}: "{section}" is a section.', "Put its keys inside { }.")
+        else:
+            yield section, values
+
+
+def _option(key: str) -> Option:
+    if key in BY_KEY:
+        return BY_KEY[key]
+    spellings = {
+        spelling.lower(): option.key
+        for option in OPTIONS
+        for spelling in (option.key, option.key.partition(".")[2], option.name)
+    }
+    leaf = key.rpartition(".")[2].lower()
+    near = leaf if leaf in spellings else get_close_matches(key.lower(), spellings, 1, 0)[0]
+    raise Refusal(
+        f'{CONFIG_FILE}: unknown key "{one_line(key)}".',
+        f'The nearest known key is "{spellings[near]}".',
+    )
+
+
+def _parse(option: Option, value: object, source: str) -> Any:
+    try:
+        return option.kind.parse(value)
+    except ValueError as expected:
+        shown = one_line(json.dumps(value, ensure_ascii=False), 60)
+        raise Refusal(f"{source} cannot be {shown}.", f"It takes {expected}.") from None
+
+
+def _named(key: str) -> str:
+    return f"{BY_KEY[key].flag} ({key})"

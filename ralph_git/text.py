@@ -1,0 +1,64 @@
+"""Reading people's files, and making anyone's text safe and short enough to show."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ralph_git.errors import Refusal
+
+MAX_FILE_BYTES = 10_000_000
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode(file.read(MAX_FILE_BYTES + 1), path.name)
+    except OSError as error:
+        raise Refusal(f"cannot read {path}: {error.strerror}.", "Check the path.") from None
+
+
+def decode(data: bytes, name: str) -> str:
+    if len(data) > MAX_FILE_BYTES:
+        raise Refusal(f"{name} is over 10 MB.", "Move the bulk to a file that it refers to.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Refusal(f"{name}, line {line}: not UTF-8.", "Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise Refusal(f"{name} holds NUL bytes, as UTF-16 does.", "Save the file as UTF-8.")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def plain(text: str) -> str:
+    """Text with nothing in it that a terminal would act on or UTF-8 cannot hold."""
+    text = re.sub(r"\r\n?", "\n", text.encode(errors="replace").decode())
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    return shorten(" ".join(plain(text[: limit * 20]).split()), limit)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else (text[: max(limit - 1, 0)] + "…")[:limit]
+
+
+def head_and_tail(text: str, limit: int) -> str:
+    """Tools print the first error at the top and their verdict at the bottom."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 3]}\n[… cut …]\n{text[-(limit * 2 // 3) :]}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listing(names: Iterable[str], limit: int = 8) -> str:
+    every = [one_line(name) for name in names]
+    more = f" and {len(every) - limit} more" if len(every) > limit else ""
+    return ", ".join(every[:limit]) + more
