@@ -1,0 +1,129 @@
+"""Comparing and combining trees, with no work tree involved."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import pygit2
+from pygit2.enums import FileMode
+
+from ralph_git.history.repo import Repo, git, join_paths, split_paths
+from ralph_git.rounds import Lines
+
+_COUNTED_UP_TO = 1_000_000  # bytes; larger files are data, not lines that someone wrote
+
+
+class File(NamedTuple):
+    mode: int
+    id: str
+
+
+class Change(NamedTuple):
+    path: str
+    old: File | None
+    new: File | None
+
+
+@lru_cache(maxsize=8)
+def changes(repo: Repo, old: str, new: str) -> list[Change]:
+    """Only subtrees that differ are opened, so the cost follows the change, not the project."""
+    return list(_compare(repo, old, new, ""))
+
+
+def changed_paths(repo: Repo, old: str, new: str) -> list[str]:
+    return [change.path for change in changes(repo, old, new)]
+
+
+def _compare(repo: Repo, old: str | None, new: str | None, prefix: str) -> Iterator[Change]:
+    if old == new:
+        return
+    before, after = _entries(repo, old), _entries(repo, new)
+    for name in sorted({name for name, _ in before.items() ^ after.items()}):
+        sides = [before.get(name), after.get(name)]
+        files = [File(side[0], str(side[1])) if side else None for side in sides]
+        was, now = (file if file and file.mode != FileMode.TREE else None for file in files)
+        inner = (file.id if file and file.mode == FileMode.TREE else None for file in files)
+        path = prefix + os.fsdecode(name)
+        if was or now:
+            yield Change(path, was, now)
+        yield from _compare(repo, next(inner), next(inner), f"{path}/")
+
+
+@lru_cache(maxsize=32)
+def _entries(repo: Repo, tree: str | None) -> dict[bytes, tuple[int, pygit2.Oid]]:
+    entries = repo.store[tree].peel(pygit2.Tree) if tree else ()
+    return {entry.raw_name or b"": (entry.filemode, entry.id) for entry in entries}
+
+
+def find(repo: Repo, tree: str, path: str) -> File | None:
+    try:
+        entry = repo.store[tree].peel(pygit2.Tree)[path]
+    except KeyError:
+        return None
+    return None if entry.filemode == FileMode.TREE else File(entry.filemode, str(entry.id))
+
+
+def content(repo: Repo, file: File | None) -> bytes:
+    blob = repo.store.get(file.id) if file else None  # a submodule's commit is not here
+    return blob.data if isinstance(blob, pygit2.Blob) else b""
+
+
+def read(repo: Repo, tree: str, path: str) -> bytes:
+    return content(repo, find(repo, tree, path))
+
+
+def paths(repo: Repo, tree: str) -> list[str]:
+    return split_paths(git(repo.top, "ls-tree", "-r", "-z", "--name-only", tree))
+
+
+def new_file(repo: Repo, data: bytes) -> File:
+    return File(FileMode.BLOB, str(repo.store.create_blob(data)))
+
+
+def edit(repo: Repo, tree: str, files: Mapping[str, File | None]) -> str:
+    """The tree with these files put in, or taken out where they are None."""
+    if not files:
+        return tree
+    gone = File(0, "0" * len(tree))
+    removals_first = sorted((file or gone, path) for path, file in files.items())
+    records = join_paths(f"{file.mode:o} {file.id}\t{path}" for file, path in removals_first)
+    with tempfile.TemporaryDirectory(prefix="edit-", dir=repo.private("")) as directory:
+        env = {"GIT_INDEX_FILE": f"{directory}/index"}
+        whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
+        git(repo.top, *whole, "read-tree", tree, env=env)
+        git(repo.top, *whole, "update-index", "-z", "--index-info", input=records, env=env)
+        return git(repo.top, *whole, "write-tree", env=env).decode().strip()
+
+
+def graft(repo: Repo, tree: str, source: str, which: Iterable[str]) -> str:
+    """The tree, with these paths as they are in source."""
+    wanted = set(which)
+    differing = changes(repo, tree, source) if wanted else []
+    return edit(repo, tree, {each.path: each.new for each in differing if each.path in wanted})
+
+
+def count_lines(repo: Repo, start: str, old: str, new: str) -> Lines:
+    """Lines are counted by content, so moving one is no change."""
+    added = removed = rewritten = 0
+    for change in changes(repo, old, new):
+        before, after = _lines(repo, change.old), _lines(repo, change.new)
+        gone = before - after
+        added += (after - before).total()
+        removed += gone.total()
+        if gone:
+            rewritten += (gone & (before - _lines(repo, find(repo, start, change.path)))).total()
+    return Lines(added, removed, rewritten)
+
+
+def _lines(repo: Repo, file: File | None) -> Counter[bytes]:
+    data = content(repo, file)
+    return Counter(data.splitlines() if len(data) <= _COUNTED_UP_TO and b"\0" not in data else ())
+
+
+def diff(repo: Repo, old: str, new: str, *which: str, stat: bool = False) -> str:
+    form = "--stat" if stat else "--patch"
+    options = ("--no-color", "--no-ext-diff", "--no-textconv", "--find-renames", form)
+    return repo.git("-c", "core.quotePath=false", "diff", *options, old, new, "--", *which)
