@@ -1,0 +1,1 @@
+"""One file for each agent CLI, and what runs them: supervision, sandbox, guard."""

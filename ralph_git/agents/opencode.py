@@ -1,0 +1,93 @@
+"""opencode."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+
+from ralph_git.agents.base import Agent, Json, amount, classify, count, directory
+from ralph_git.agents.sandbox import Home
+from ralph_git.config import parse_json
+from ralph_git.rounds import Fault, Usage
+from ralph_git.templates import render
+
+_CONFIG = "OPENCODE_CONFIG_CONTENT"
+
+
+class Opencode(Agent):
+    name = "opencode"
+    package = "opencode-ai"
+    login = "Run `opencode auth login`."
+    reports_cost = True
+    max_system_bytes = sys.maxsize
+
+    @staticmethod
+    def home() -> Home:
+        return Home(
+            state=(
+                directory("XDG_CONFIG_HOME", ".config") / "opencode",
+                directory("XDG_DATA_HOME", ".local/share") / "opencode",
+                directory("XDG_STATE_HOME", ".local/state") / "opencode",
+            ),
+            settings=(".gitignore", "/"),  # the whole of the first; it fails without that file
+            project=(".opencode/", ".agents/", "opencode.json", "opencode.jsonc"),
+        )
+
+    def argv(self) -> list[str]:
+        return [
+            *("opencode", "run", "--format", "json", "--auto"),
+            *("--title", "round"),  # or it asks the model for one
+            *self.option("--model", self.launch.model),
+            *self.launch.arguments,
+        ]
+
+    def prepare(self) -> dict[str, str]:
+        config = parse_json(os.environ.get(_CONFIG) or "{}", _CONFIG) | {"snapshot": False}
+        if self.launch.system:
+            config.setdefault("instructions", []).append(str(self.launch.system))
+        if self.launch.guard:
+            plugin = self.launch.scratch / "guard.js"
+            plugin.write_text(render("opencode-guard.js.j2", guard=list(self.launch.guard)))
+            config.setdefault("plugin", []).append(plugin.as_uri())
+        return {_CONFIG: json.dumps(config)}
+
+    def on_event(self, event: Json) -> Iterator[str]:
+        match event:
+            case {"type": "step_start"}:
+                self.message, self.finished = "", False
+            case {"type": "text", "part": {"text": str(text)}}:
+                self.message = text
+                yield text
+            case {"type": "tool_use", "part": {"tool": tool, "state": dict(state)}}:
+                yield (call := self.called(tool, state.get("input")))
+                if "rule which prevents" in str(state.get("error")):
+                    self.denials.append(call.removeprefix("$ "))
+            case {"type": "step_finish", "part": dict(part)}:
+                self.usage = (self.usage or Usage()) + _usage(part)
+                self.finished = part.get("reason") == "stop"
+            case {"type": "error", "error": dict(error)}:
+                self.fault, self.finished = _fault(error), True
+
+
+def _usage(step: Json) -> Usage:
+    return Usage(
+        input=count(step, "tokens", "input"),
+        cache_write=count(step, "tokens", "cache", "write"),
+        output=count(step, "tokens", "output") + count(step, "tokens", "reasoning"),
+        cache_read=count(step, "tokens", "cache", "read"),
+        cost=amount(step, "cost"),
+    )
+
+
+def _fault(error: Json) -> Fault:
+    words, until = str(error.get("name")), None
+    match error:
+        case {"data": {"message": str(message)}}:
+            words = message
+    match error:
+        case {"name": "ProviderAuthError"}:
+            return classify(words, 401)
+        case {"data": {"responseHeaders": {"retry-after": str(seconds)}}} if seconds.isdecimal():
+            until = time.time() + int(seconds)
+    return classify(words, count(error, "data", "statusCode"), until)
