@@ -1,0 +1,110 @@
+"""A decision as its items: constraints, ruled-out paths, next steps and plain remarks."""
+
+import re
+from functools import cache
+from typing import Literal, NamedTuple
+
+from rapidfuzz import fuzz
+
+from ralph_git.memory.reply import is_nothing
+
+Label = Literal["constraint", "ruled out", "lifted", "next", "remark"]
+
+_NAMES: dict[Label, str] = {
+    "constraint": "constraints?|invariants?|约束|限制",
+    "ruled out": "ruled?[ _-]?out(?: paths?)?|rejected|dead[ -]ends?|已?排除",
+    "lifted": "lift(?:ed)?(?: constraints?)?|解除",
+    "next": "next(?: steps?)?|下一步",
+}
+_BULLET = re.compile(r"\s*(?:[-*+•‣◦–—]\s+|[•‣◦]|\d{1,3}[.)、]\s*|#{1,6}\s+)")
+_LABEL = re.compile(
+    r"[-*_`\[]*(?:" + "|".join(f"({names})" for names in _NAMES.values()) + r")"
+    r"(?:[*_`]*(?:\s*[:：]|\s+[-–—]\s|\]:?|\s*$)|[*_]{2})(?:[*_`]+(?=\s|$))?\s*",
+    re.IGNORECASE,
+)
+_ORIGIN = re.compile(r"\s*\((?:rounds? \d+|lesson)[^()]{0,60}\)\s*$")  # as the prompt shows it
+_FILLERS = {"a", "an", "the", "is", "are", "be", "it", "that", "because", "since", "as", "please"}
+
+
+class Item(NamedTuple):
+    label: Label
+    text: str
+    gist: tuple[str, ...]
+
+    @property
+    def is_standing(self) -> bool:
+        return self.label in ("constraint", "ruled out")
+
+
+@cache
+def items(decision: str) -> tuple[Item, ...]:
+    """A label with nothing after it heads a list. An indented line goes on with the one above."""
+    found: list[tuple[Label, str]] = []
+    heading: Label = "remark"
+    depth = 0
+    for line in filter(str.strip, decision.split("\n")):
+        bullet = _BULLET.match(line)
+        text = line[bullet.end() if bullet else 0 :].strip()
+        indent = len(line) - len(line.lstrip())
+        label, text = _split_label(text)
+        if label and not text:
+            heading, depth = label, len(line) + 100
+        elif not label and found and indent > depth:
+            found[-1] = (found[-1][0], f"{found[-1][1]} {text}")
+        elif not label and line.startswith("#"):
+            heading = "remark"
+        else:
+            heading, depth = ("remark" if label else heading), indent
+            found.append((label or heading, text))
+    return tuple(item(label, text) for label, text in found if not _is_empty(text))
+
+
+def item(label: Label, text: str) -> Item:
+    text = _ORIGIN.sub("", text)
+    return Item(label, text, _gist(text))
+
+
+def _split_label(text: str) -> tuple[Label | None, str]:
+    match = _LABEL.match(text)
+    if not match or not match.lastindex:
+        return None, text
+    return list(_NAMES)[match.lastindex - 1], text[match.end() :]
+
+
+def _is_empty(text: str) -> bool:
+    return text.startswith("```") or (len(text) < 40 and is_nothing(text))
+
+
+def _gist(text: str) -> tuple[str, ...]:
+    """Equal for a repeat, but never where a number, name, operator or the order differs."""
+    words = re.findall(r"-?\d+(?:\.\d+)*|[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|[<>=!+#]+", text)
+    lowered = (word if len(word) == 1 and word.isupper() else word.casefold() for word in words)
+    return tuple(word for word in lowered if word not in _FILLERS and word != "!")
+
+
+def similarity(earlier: str, later: str) -> float | None:
+    """Of what is new: constraints that both carry along say nothing of where the work is."""
+    before, after = items(earlier), items(later)
+    if not before or not after:
+        return None
+    shared = {each.gist for each in before if each.is_standing} & {each.gist for each in after}
+    texts = [
+        " ".join(each.text for each in side if each.gist not in shared).casefold()
+        for side in (before, after)
+    ]
+    return round(fuzz.ratio(*texts) / 100, 3)  # by characters, so Chinese needs no word breaks
+
+
+def essence(decision: str) -> frozenset[tuple[str, ...]]:
+    return frozenset(each.gist for each in items(decision))
+
+
+def lifts(lift: Item, standing: Item) -> float:
+    """How surely a `lifted:` line means this item, from 0 to 1. It may add a reason, or cut one."""
+    said, meant = " ".join(lift.gist), " ".join(standing.gist)
+    shorter, longer = sorted((lift.gist, standing.gist), key=len)
+    if not shorter or not {word for word in shorter if re.search(r"\d", word)} <= set(longer):
+        return 0
+    return (
+        fuzz.partial_ratio(f" {said} ", f" {meant} ") * 0.99 + fuzz.ratio(said, meant) * 0.01
+    ) / 100
