@@ -1,0 +1,41 @@
+"""Plans in Markdown: list items and headings that start with a box."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
+
+from ralph_git.gate.plans.task import Task
+
+# Any other mark, such as [~] or [-], is some tool's "begun" and so not done.
+_BOX = re.compile(r"\[(\s*[xX✓✔]\s*|\s*|[~/>-])\](?![(\[])\s*(.*)")
+_OPTIONAL = re.compile(
+    r"(?<!not )(?<!non-)\b(optional|future|nice[ -]to[ -]haves?)\b(?!-)", re.IGNORECASE
+)
+_BLOCK_TAG = re.compile(r"^\s*</?(details|summary|div|section)\b.*", re.MULTILINE)
+
+
+def tasks(text: str, _name: str) -> Iterator[Task]:
+    # Markdown reads a list as HTML if no blank line parts it from <details>; its writer does not.
+    tokens = MarkdownIt("commonmark", {"maxNesting": 60}).disable("inline")
+    blocks = tokens.parse(_BLOCK_TAG.sub("", text.replace("\u00a0", " ")))
+    headings = [token.tag for token in blocks if token.type == "heading_open"]
+    title = "h1" if headings[:1] == ["h1"] and headings.count("h1") == 1 else None
+    optional_under = ""  # the tag of the heading that began an optional section
+    for before, (opening, inline) in zip([None, *blocks], pairwise(blocks), strict=False):
+        if inline.type != "inline":
+            continue
+        line = inline.content.partition("\n")[0]
+        box, is_heading = _BOX.match(line), opening.type == "heading_open"
+        if is_heading and (not optional_under or opening.tag <= optional_under):
+            says_so = not box and _says_optional(line, is_title=opening.tag == title)
+            optional_under = opening.tag if says_so else ""
+        if box and (is_heading or (before and before.type == "list_item_open")):
+            is_done = box[1].strip() in ("x", "X", "✓", "✔")
+            yield Task(box[2].strip(), is_done, bool(optional_under))
+
+
+def _says_optional(heading: str, is_title: bool) -> bool:
+    """A plan that is called "Add optional fields" is not optional as a whole."""
+    return bool(_OPTIONAL.fullmatch(heading) if is_title else _OPTIONAL.search(heading))
