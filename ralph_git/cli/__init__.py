@@ -1,0 +1,132 @@
+"""The `ralph` command. Each subcommand is imported only when it is used, so --help is instant."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from ralph_git.errors import Refusal, StorageError
+
+# By heading: each command's module, and its line in --help.
+COMMANDS = {
+    "Start": {
+        "demo": ("demo", "Watch a scripted agent fix a small project. Needs no key."),
+        "init": ("init", "Create PROMPT.md, PRD.md and ralph.config.json."),
+        "run": ("run", "Work on a goal, round after round, until it is done."),
+        "plan": ("plan", "Have an agent turn a goal into a plan of tasks."),
+        "doctor": ("doctor", "Check git, the agents, the sandbox and the config."),
+    },
+    "Watch and steer": {
+        "status": ("read", "Where a run stands."),
+        "tasks": ("plan", "The plan's open tasks, and the next one."),
+        "feedback": ("steer", "Tell the agent something, before or during a run."),
+        "decisions": ("steer", "What the next round will be told."),
+    },
+    "Read": {
+        "log": ("read", "A run's rounds and decisions."),
+        "show": ("read", "One round: prompt, decision, check output and diff."),
+        "diff": ("read", "What a run, a round or a span of rounds changed."),
+        "why": ("read", "The round and the decision behind a line."),
+        "runs": ("read", "All runs in this repository."),
+        "checkpoints": ("read", "A run's checkpoints."),
+        "lessons": ("steer", "A run's constraints and ruled-out paths, for another run."),
+    },
+    "Keep or undo": {
+        "rollback": ("undo", "Go back to a checkpoint or round, or undo that."),
+        "revert": ("undo", "Undo one round and keep the later ones."),
+        "apply": ("keep", "Merge a worktree run into this branch."),
+        "squash": ("keep", "A run as one commit on a new branch."),
+        "push": ("keep", "Send notes, checkpoints and journals to a remote."),
+        "fetch": ("keep", "Get them from a remote, and merge them."),
+        "clean": ("keep", "Remove old runs' worktrees, archives, tags and saved refs."),
+    },
+}
+MODULES = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in MODULES:
+            return None
+        module, line = MODULES[cmd_name]
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), cmd_name)
+        command.short_help = line
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in MODULES and not ctx.resilient_parsing:
+            near = nearest_command(args[0])
+            hint = f"Did you mean {near}?" if near else 'To start a run: ralph run "GOAL"'
+            ctx.fail(f"No such command {args[0]!r}. {hint}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, commands in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{name:<11}", line) for name, (_, line) in commands.items()])
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ralph-git")
+def ralph() -> None:
+    """Run a coding agent on one goal, a fresh session and a commit each round, until your checks
+    say that it is done.
+
+    \b
+    Examples:
+      ralph demo
+      ralph run "Make the failing tests pass" --verify "pytest -q"
+    """
+
+
+def nearest_command(word: str) -> str:
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, MODULES, 1, 0.75)), "")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """The one place where errors become messages and exit codes."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        ralph(arguments, prog_name="ralph", max_content_width=100)
+    except Refusal as refusal:
+        _fail(str(refusal), refusal.exit_code)
+    except Exception as error:
+        if not isinstance(error, StorageError | OSError) and not _is_gits(error):
+            _fail_on_bug()
+        cure = "Nothing that was recorded is lost. Mend that, and run the same command again."
+        _fail(f"{error}\n{cure}", os.EX_IOERR)
+
+
+def _is_gits(error: Exception) -> bool:
+    return type(error).__module__.endswith("pygit2")
+
+
+def _fail_on_bug() -> NoReturn:
+    """Not Python's exit 1, which would read as the iteration cap."""
+    import traceback
+
+    _fail(
+        f"{traceback.format_exc()}\nThis is a bug in ralph-git. Please report it.", os.EX_SOFTWARE
+    )
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    from contextlib import suppress
+
+    from ralph_git.text import plain
+
+    with suppress(OSError):
+        click.echo(f"ralph: {plain(message)}", err=True)
+    sys.exit(code)

@@ -1,0 +1,52 @@
+"""ralph demo."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+from importlib import resources
+from pathlib import Path
+
+import click
+
+from ralph_git.cli.common import echo
+from ralph_git.conduct import conduct
+from ralph_git.history.repo import create_repo
+from ralph_git.report.console import Console
+from ralph_git.start.request import Project, Request
+
+_NEXT = """
+Try it there:
+  cd {directory}
+  {ralph} show 2          the false promise, and what the gate said
+  {ralph} why slug.py:8   the decision behind a line
+  {ralph} rollback 1      and back again with --undo
+
+Then in a repository of your own:
+  {ralph} run "Make the failing tests pass\""""
+
+
+@click.command()
+def demo() -> None:
+    """Run the real loop on a small project in a new temporary repository, with a scripted agent."""
+    directory = Path(tempfile.mkdtemp(prefix="ralph-demo-")).resolve()
+    project = str(resources.files("ralph_git.demo") / "project")
+    shutil.copytree(project, directory, ignore=shutil.ignore_patterns("__*"), dirs_exist_ok=True)
+    repo, console, python = create_repo(directory), Console(), shlex.quote(sys.executable)
+    console.say(f"demo in {directory}: the loop is real, the agent is a script")
+    given = {
+        "agent.command": f"{python} -m ralph_git.demo.agent",
+        "gate.verify": [f"{python} -m unittest"],
+    }
+    code, _ = conduct(Project(repo, directory), Request(given=given, name="demo"), console)
+    echo(["", "$ git log", repo.git("log", "--no-color")])
+    echo(_NEXT.format(directory=shlex.quote(str(directory)), ralph=_how_to_call()))
+    sys.exit(code)
+
+
+def _how_to_call() -> str:
+    return (
+        "ralph"
+        if shutil.which("ralph")
+        else shlex.quote(str(Path(sys.executable).parent / "ralph"))
+    )

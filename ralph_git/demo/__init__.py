@@ -1,0 +1,1 @@
+"""A small project with failing tests, and a scripted agent that mends it."""

@@ -1,0 +1,5 @@
+"""Turn a title into a name for a URL."""
+
+
+def slugify(title):
+    return title.replace(" ", "-")

@@ -1,0 +1,129 @@
+"""The run that a request amounts to: a new one, an heir of the last one, or that one going on."""
+
+import secrets
+from dataclasses import replace
+from datetime import date
+from typing import NamedTuple
+
+from ralph_git import config
+from ralph_git.agents import registry
+from ralph_git.agents.base import Agent
+from ralph_git.errors import Refusal
+from ralph_git.history import runs
+from ralph_git.rounds import Start
+from ralph_git.run import Run
+from ralph_git.settings import Settings, as_layer
+from ralph_git.start import detect, inputs
+from ralph_git.start.inputs import Inputs, Source
+from ralph_git.start.request import Project, Request
+
+
+class Draft(NamedTuple):
+    start: Start  # with no commit, verdict or baseline yet
+    settings: Settings
+    plan: Source
+    agent: type[Agent]
+    earlier: Run | None  # the run that goes on, or that is inherited from
+    goes_on: bool
+    found_check: bool  # rather than was given one
+
+    def as_run(self, name: str) -> Run:
+        if self.earlier and self.goes_on:
+            return self.earlier.after(self.start)
+        inherited = (*self.earlier.inherited, *self.earlier.rounds) if self.earlier else ()
+        return Run.begin(name, self.start, inherited)
+
+
+def previous_run(project: Project) -> str | None:
+    """The latest on this branch, in this directory."""
+    here = (project.repo.branch, project.prefix)
+    alike = (r for r in runs.each(project.repo) if (r.start.branch, r.start.directory) == here)
+    return next((run.name for run in alike if here[0] or _is_below_head(project, run)), None)
+
+
+def make(project: Project, request: Request, previous: Run | None) -> Draft:
+    earlier = (
+        None if request.new or (previous and previous.done and not request.resume) else previous
+    )
+    goes_on = earlier is not None and (request.resume or _is_same_run(project, request, earlier))
+    given = config.merge(earlier.start.given if earlier and goes_on else {}, request.given)
+    settings = config.load(project.directory, given)
+    if earlier and request.resume:
+        written = _as_stored(project, settings, earlier)
+    else:
+        written = inputs.read(project, settings, request.goal)
+    agent = registry.choose(settings, project.directory)
+    found = () if settings.verify or settings.no_verify else _find_checks(project, earlier)
+    settings = replace(settings, verify=settings.verify or found)
+    if not settings.agent_cmd:
+        settings = replace(settings, agent=agent.name)
+    start = Start(
+        goal=written.goal.text,
+        settings=as_layer(settings),
+        given=given,
+        branch=project.repo.branch,
+        directory=project.prefix,
+        plan=_plan_path(project, written.plan),
+        frozen=earlier.start.frozen if earlier and request.resume else written.frozen(project),
+        template=written.template.text,
+        lessons=written.lessons or (earlier.start.lessons if earlier else ""),
+        inherits=(*earlier.first.inherits, earlier.name) if earlier and not goes_on else (),
+    )
+    return Draft(start, settings, written.plan, agent, earlier, goes_on, bool(found))
+
+
+def wished_name(request: Request) -> str:
+    if request.name and not (runs.is_name(request.name) and len(request.name.encode()) <= 100):
+        raise Refusal(
+            f'"{request.name}" cannot name a run.',
+            "Use up to 100 letters, digits, hyphens, underscores and inner dots.",
+        )
+    return request.name or f"{date.today():%Y%m%d}-{secrets.token_hex(2)}"
+
+
+def was_interrupted(run: Run) -> bool:
+    return run.end is None or run.end.outcome == "interrupted"
+
+
+def _is_same_run(project: Project, request: Request, run: Run) -> bool:
+    if not was_interrupted(run) or not run.name.startswith(request.name):
+        return False
+    settings = config.load(project.directory, run.start.given, request.given)
+    return inputs.read_goal(project, settings, request.goal).text == run.start.goal
+
+
+def _as_stored(project: Project, settings: Settings, run: Run) -> Inputs:
+    """--resume keeps the goal that the run was started with, whatever its file says now."""
+    plan = settings.prd or (run.start.plan and str(project.repo.top / run.start.plan))
+    return Inputs(
+        goal=Source(run.start.goal),
+        plan=inputs.read_plan(project, replace(settings, prd=plan)) if plan else Source(),
+        template=inputs.read_template(project, settings),
+        lessons=inputs.read_lessons(project, settings),
+    )
+
+
+def _find_checks(project: Project, earlier: Run | None) -> tuple[str, ...]:
+    """The earlier run's first: an agent that deleted all tests must not have deleted the check."""
+    if earlier and earlier.settings.verify:
+        return earlier.settings.verify
+    command = detect.test_command(project.directory, project.repo.top)
+    return (command,) if command else ()
+
+
+def _plan_path(project: Project, plan: Source) -> str:
+    if plan.file and not project.from_top(plan.file):
+        raise Refusal(
+            f"the plan {plan.file} is outside the repository, so its ticks cannot be committed.",
+            "Copy it into the project.",
+        )
+    return project.from_top(plan.file) if plan.file else ""
+
+
+def _is_below_head(project: Project, run: Run) -> bool:
+    """Detached checkouts have no branch to tell them apart. A kill may have left HEAD behind."""
+    repo, head = project.repo, project.repo.head
+    parents = map(str, repo.commit(run.first.commit).parent_ids)
+    return bool(
+        head and (repo.contains(head, run.first.commit) or (not run.end and head in parents))
+    )

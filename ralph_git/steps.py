@@ -1,0 +1,141 @@
+"""The steps of a round, in their order."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ralph_git import consult, stop
+from ralph_git.agents.session import Session
+from ralph_git.events import Alert, RoundBegan, RoundEnded, Tell
+from ralph_git.gate import frozen
+from ralph_git.gate.commands import Cut
+from ralph_git.gate.judge import Gate
+from ralph_git.history import commits, feedback, trees
+from ralph_git.history.files import MESSAGE, PROMPT, SYSTEM
+from ralph_git.history.recorder import Recorder
+from ralph_git.job import Job
+from ralph_git.memory import signals
+from ralph_git.memory.progress import setback
+from ralph_git.memory.recall import open_feedback
+from ralph_git.memory.reply import read_reply
+from ralph_git.meter import Meter
+from ralph_git.prompt import Prompt, compose
+from ralph_git.rounds import Fault, Flag, Reply, Round
+from ralph_git.text import listing, one_line
+
+
+def write_prompt(job: Job) -> Prompt:
+    history = job.history
+    history.adopt_edits()
+    heard = open_feedback(job.run, feedback.every(history.repo))
+    prompt = compose(job.run, heard, history.files, job.agent.kind.max_system_bytes)
+    for name, text in prompt.attachments.items():
+        history.files.attach(name, text)
+    job.tell(RoundBegan(job.run, prompt.recall.rounds, prompt.recall.decisions, len(heard)))
+    return prompt
+
+
+def run_agent(job: Job, prompt: Prompt, meter: Meter) -> Session:
+    files, number = job.history.files, job.run.next_number
+    system = files.write(number, SYSTEM, prompt.system) if prompt.system else None
+    session = job.ask("round", number, files.write(number, PROMPT, prompt.text), meter, system)
+    files.write(number, MESSAGE, session.message)  # should the loop die during the checks
+    if session.denied:
+        job.tell(Alert(f"the agent's own settings denied it: {listing(session.denied, 3)}"))
+    return session
+
+
+def take_in(
+    history: Recorder,
+    session: Session,
+    prompt: Prompt | None,
+    tell: Tell,
+    not_its: Iterable[str] = (),
+) -> Round:
+    """What the agent said and left behind, with the frozen files put back."""
+    run, repo = history.run, history.repo
+    before, agent_commits = history.starting_point()
+    on_disk = history.work.snapshot(also=history.own_files())
+    left = trees.graft(repo, on_disk, before, not_its)
+    restored = frozen.restore(repo, run, before, left)
+    round = Round(
+        number=run.next_number,
+        before=before,
+        tree=restored.tree,
+        reply=_reply(session, run.settings.completion_promise, prompt, run.start.goal),
+        fault=session.fault,
+        usage=session.usage,
+        flags=_flags(session.fault) | _flag("dangerous", listing(session.dangerous, 3)),
+        closing=bool(prompt and prompt.closing),
+        agent_commits=agent_commits,
+    )
+    if not restored.paths:
+        return round
+    saved = commits.save(repo, run.name, left, f"round {round.number} as the agent left it")
+    history.work.switch(trees.graft(repo, on_disk, before, restored.paths))
+    tell(
+        Alert(
+            f"restored {listing(restored.paths)}. If the edit was yours, it is saved: "
+            f"git show {saved[:10]}:{one_line(restored.paths[0])}. "
+            'To steer a run, use: ralph feedback "TEXT"'
+        )
+    )
+    return replace(round, attempt=saved, flags=round.flags | {"tamper": restored.reason})
+
+
+def run_gate(job: Job, round: Round, meter: Meter) -> Round:
+    settings = job.run.settings
+    claims_done = settings.no_promise or round.reply.promised
+    reviewers = consult.reviewers(job, round, meter)
+    gate = Gate(job.run, job.history.work, job.commands(round.number, meter), job.tell, reviewers)
+    try:
+        if fault := meter.brake_check():
+            raise Cut(fault)
+        verdict = gate.judge(round.tree, claims_done and round.number >= settings.min_iterations)
+        round = replace(round, verdict=verdict)
+    except Cut as cut:
+        round = replace(round, fault=cut.fault, flags=round.flags | _flags(cut.fault))
+    return replace(round, usage=meter.usage, seconds=meter.seconds)
+
+
+def record(history: Recorder, round: Round, tell: Tell) -> None:
+    run = history.run
+    lines = trees.count_lines(history.repo, run.first.verdict.tree, round.before, round.tree)
+    round = signals.assess(run, _ratchet(history, replace(round, lines=lines)))
+    history.record_round(round, is_last=stop.decide(run.after(round)) is not None)
+    if round.kept and round.reply.resolved:
+        heard = open_feedback(run, feedback.every(history.repo))
+        dealt_with = (item for item in heard if item.id in round.reply.resolved)
+        feedback.resolve(history.repo, dealt_with, by=f"round {round.number} of {run.name}")
+    tell(RoundEnded(history.run))
+
+
+def _ratchet(history: Recorder, round: Round) -> Round:
+    run = history.run
+    if not (run.settings.ratchet and round.changed):
+        return round
+    if not (reason := setback(run, round.verdict) if round.verdict else "it was never judged"):
+        return round
+    what = f"the attempt of round {round.number}"
+    saved = round.attempt or commits.save(history.repo, run.name, round.tree, what)
+    history.take_back(round)
+    return replace(round, attempt=saved, flags=round.flags | {"discarded": reason})
+
+
+def _reply(session: Session, promise: str, prompt: Prompt | None, goal: str) -> Reply:
+    reply = read_reply(session.message, promise, [goal, prompt.text if prompt else ""])
+    if not session.fault:
+        return replace(reply, summary=reply.summary or "(no summary)")
+    summary = reply.summary or one_line(f"({session.fault.kind}: {session.fault.words})", 100)
+    return replace(reply, summary=summary, promised=False)
+
+
+def _flags(fault: Fault | None) -> dict[Flag, str]:
+    match fault:
+        case Fault(kind="timeout" | "interrupted" as kind):
+            return {kind: fault.words}
+    return {}
+
+
+def _flag(flag: Flag, reason: str) -> dict[Flag, str]:
+    return {flag: reason} if reason else {}
