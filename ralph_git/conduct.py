@@ -52,10 +52,13 @@ def _evidence(job: Job) -> str:
     """What a person needs to see in order to act on this ending."""
     run, repo = job.run, job.history.repo
     outcome = run.end.outcome if run.end else ""
-    if outcome == "agent-error":
-        return (
-            f"[ralph] {job.agent.kind.login} Is it allowed its tools? `ralph doctor` checks more."
-        )
+    if outcome == "agent-error" and run.end:
+        cures = {
+            "login": job.agent.kind.login,
+            "denied": "Allow the tools in the agent's own settings, or with flags after --.",
+        }
+        otherwise = f"Read its output with: ralph show {len(run.rounds)} --transcript"
+        return f"[ralph] {cures.get(run.end.fault, otherwise)}"
     if outcome == "blocked" and run.last and run.last.only_old_tests_fail:
         originals = with_original_tests(repo, run.start, run.settings, run.last.tree)
         if originals:

@@ -23,6 +23,7 @@ class Prompt:
     attachments: dict[str, str]  # files that it names, in the run's directory
     recall: Recall
     closing: bool
+    feedback: tuple[str, ...]  # ids
 
 
 def compose(run: Run, feedback: list[Feedback], files: RunFiles, system_bytes: int = 0) -> Prompt:
@@ -45,7 +46,9 @@ def compose(run: Run, feedback: list[Feedback], files: RunFiles, system_bytes: i
         place = "before_user"
     text = _round_text(run, memory, place)
     system = memory if place == "system" else ""
-    return Prompt(text, system, memory, attachments, remembered, closing)
+    return Prompt(
+        text, system, memory, attachments, remembered, closing, tuple(f.id for f in feedback)
+    )
 
 
 def _round_text(run: Run, memory: str, place: str) -> str:

@@ -200,6 +200,7 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
 class End(Entry, frozen=True, kw_only=True, tag="end"):
     outcome: Outcome
     reason: str = ""
+    fault: str = ""  # the kind, where one of the agent's ended the run
     signal: int = 0
 
 

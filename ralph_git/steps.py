@@ -104,8 +104,9 @@ def record(history: Recorder, round: Round, tell: Tell) -> None:
     round = signals.assess(run, _ratchet(history, replace(round, lines=lines)))
     history.record_round(round, is_last=stop.decide(run.after(round)) is not None)
     if round.kept and round.reply.resolved:
-        heard = open_feedback(run, feedback.every(history.repo))
-        dealt_with = (item for item in heard if item.id in round.reply.resolved)
+        dealt_with = (
+            item for item in feedback.every(history.repo) if item.id in round.reply.resolved
+        )
         feedback.resolve(history.repo, dealt_with, by=f"round {round.number} of {run.name}")
     tell(RoundEnded(history.run))
 
@@ -124,6 +125,8 @@ def _ratchet(history: Recorder, round: Round) -> Round:
 
 def _reply(session: Session, promise: str, prompt: Prompt | None, goal: str) -> Reply:
     reply = read_reply(session.message, promise, [goal, prompt.text if prompt else ""])
+    was_told = prompt.feedback if prompt else ()
+    reply = replace(reply, resolved=tuple(id for id in reply.resolved if id in was_told))
     if not session.fault:
         return replace(reply, summary=reply.summary or "(no summary)")
     summary = reply.summary or one_line(f"({session.fault.kind}: {session.fault.words})", 100)

@@ -51,7 +51,7 @@ def _after_fault(fault: Fault | None) -> End | None:
     """Those that another round cannot help."""
     match fault:
         case Fault(kind="login" | "denied"):
-            return End(outcome="agent-error", reason=fault.words)
+            return End(outcome="agent-error", reason=fault.words, fault=fault.kind)
         case Fault(kind="limit"):
             return End(outcome="budget", reason=f"a limit lasts past --max-wait: {fault.words}")
         case Fault(kind="budget"):

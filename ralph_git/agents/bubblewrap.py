@@ -53,6 +53,7 @@ _CACHES = (
     *(".gradle/caches", ".gradle/wrapper", ".gradle/native", ".gradle/daemon", ".gradle/.tmp"),
     *(".yarn/berry", ".bun/install/cache", ".bundle/cache"),
 )
+_BLANKS = {".json": "{}\n", ".gitignore": ".gitignore\n"}
 _LOGINS = (".credentials.json", "auth.json", "oauth_creds.json")
 _TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
 # A read-only mount does not stop a connection, and each of these runs commands outside.
@@ -127,8 +128,8 @@ class Bubblewrap(Sandbox):
         for place in {self.top, directory}:
             for home in self.every_home:
                 for name in home.project:
-                    if home in access.homes and name.endswith("/"):
-                        _make(place, name)  # an empty directory, which git does not see
+                    if home in access.homes and name.endswith(("/", ".gitignore")):
+                        _make(place, name)  # git sees neither
                     yield place / name
 
 
@@ -238,5 +239,5 @@ def _make(parent: Path, name: str) -> Path:
         with suppress(OSError):  # what we cannot make, the agent cannot either
             (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
             if not name.endswith("/"):
-                path.write_text("{}\n" if name.endswith(".json") else "")
+                path.write_text(_BLANKS.get(path.suffix or path.name, ""))
     return path

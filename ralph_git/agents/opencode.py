@@ -30,8 +30,15 @@ class Opencode(Agent):
                 directory("XDG_DATA_HOME", ".local/share") / "opencode",
                 directory("XDG_STATE_HOME", ".local/state") / "opencode",
             ),
-            settings=(".gitignore", "/"),  # the whole of the first; it fails without that file
-            project=(".opencode/", ".agents/", "opencode.json", "opencode.jsonc"),
+            # It fails where it can neither find nor write a .gitignore.
+            settings=(".gitignore", "/"),
+            project=(
+                ".opencode/.gitignore",
+                ".opencode/",
+                ".agents/",
+                "opencode.json",
+                "opencode.jsonc",
+            ),
         )
 
     def argv(self) -> list[str]:

@@ -46,8 +46,7 @@ def apply(work: WorkTree, run: Run, tell: Tell) -> str:
     # The run took its goal, plan and config from here, where they may still be uncommitted.
     after = _keeping_uncommitted(repo, before, commit, copied=run.first.verdict.tree)
     commits.save(repo, run.name, before.files, "the files before the run was applied")
-    spared = work.spare_unrecorded(before.files, after.files)
-    rollback.move_checkout(work, before, State(after.head, after.staged, spared))
+    rollback.move_checkout(work, before, work.spare_unrecorded(before, after))
     return f"applied {run.name} to {repo.branch or 'HEAD'}, which was at {before.head[:7]}"
 
 

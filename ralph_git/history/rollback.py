@@ -68,7 +68,7 @@ def present_state(work: WorkTree) -> State:
 
 def travel(work: WorkTree, run: Run, before: State, after: State, undo: bool = False) -> Run:
     repo = work.repo
-    after = State(after.head, after.staged, work.spare_unrecorded(before.files, after.files))
+    after = work.spare_unrecorded(before, after)
     entry = Rollback(before=before, after=after, undo=undo)
     for state in (before, after):  # not in the journal: that is pushed, and this is private
         if {state.staged, state.files} != {repo.tree_of(state.head)}:

@@ -16,6 +16,7 @@ from ralph_git.events import Alert, Tell
 from ralph_git.history import held, trees
 from ralph_git.history.locks import work_tree_lock
 from ralph_git.history.repo import Repo, git, join_paths, split_paths
+from ralph_git.rounds import State
 from ralph_git.text import listing, one_line
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
@@ -79,15 +80,17 @@ class WorkTree:
         options = ("--others", "--ignored", "--exclude-standard", "--directory")
         return sorted({*split_paths(self._git("ls-files", "-z", *options)), *self._litter})
 
-    def spare_unrecorded(self, present: str, wanted: str) -> str:
-        """The wanted tree, less those files that would overwrite something git has no copy of."""
-        new = [each.path for each in trees.changes(self.repo, present, wanted) if not each.old]
+    def spare_unrecorded(self, before: State, after: State) -> State:
+        """The state, less those files that would overwrite something git has no copy of."""
+        new = [c.path for c in trees.changes(self.repo, before.files, after.files) if not c.old]
         others = set(split_paths(self._git("ls-files", "-z", "--others"))) if new else set()
         folders = {folder for path in others for folder in _folders(path)}
         blocked = [p for p in new if p in others or p in folders or others & set(_folders(p))]
         if blocked:
             self._tell(Alert(f"left as they are, since git has no copy: {listing(blocked)}"))
-        return trees.edit(self.repo, wanted, dict.fromkeys(blocked))
+        without = dict.fromkeys(blocked)
+        staged, files = (trees.edit(self.repo, t, without) for t in (after.staged, after.files))
+        return State(after.head, staged, files)
 
     def publish(self) -> None:
         """Hand our index over as the repository's own."""

@@ -42,7 +42,7 @@ def runner(
     finally:
         for path in absent:  # the sandbox makes empty ones, to keep the agent out of them
             with suppress(OSError):
-                path.rmdir()
+                path.unlink() if path.name == ".gitignore" else path.rmdir()
 
 
 def settings_files(kind: type[Agent], settings: Settings) -> list[str]:

@@ -1,0 +1,53 @@
+import pytest
+from harness import Project
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("fuzz", max_examples=20_000, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail where a program is missing")
+    parser.addoption("--kills", type=int, default=12, help="how many kills the crash test makes")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """A repository with no commit."""
+    project = Project(tmp_path)
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def project(empty):
+    empty.commit({"PROMPT.md": "Make it work.\n", "app.txt": "one\n"})
+    return empty
+
+
+@pytest.fixture
+def calc(empty):
+    """A Python project with one failing test."""
+    test = (
+        "from calc import add, neg\n\n\n"
+        "def test_add():\n    assert add(2, 2) == 4\n\n\n"
+        "def test_neg():\n    assert neg(1) == -1\n"
+    )
+    code = "def add(a, b):\n    return a - b + 1\n\n\ndef neg(a):\n    return -a\n"
+    empty.commit({"PROMPT.md": "Fix add.\n", "calc.py": code, "tests/test_calc.py": test})
+    return empty

@@ -1,0 +1,220 @@
+"""The adapters on recorded streams, and limits, failures and processes with stand-in agents."""
+
+import json
+
+import pytest
+from harness import DATA, PROMISE, WORK, running_in, say
+
+from ralph_git.agents.guard import danger
+
+AGENTS = ["claude", "codex", "gemini", "opencode"]
+EXITS = {"gemini-auth": 145, "gemini-rate-limit": 173, "gemini-usage-limit": 173}
+
+
+def replay(case):
+    stream = DATA / "streams" / case
+    status = 0 if case.endswith(("ok", "partial", "denied")) else EXITS.get(case, 1)
+    return f"cat {stream}.jsonl; cat {stream}.stderr >&2 2>/dev/null; exit {status}"
+
+
+def event(**fields):
+    return say(json.dumps(fields))
+
+
+def result(text, **more):
+    usage = {"m": {"inputTokens": 10, "outputTokens": 5}}
+    return event(type="result", **{"is_error": False, "modelUsage": usage, **more}, result=text)
+
+
+def sessions(project, agent, *scripts):
+    """A stand-in for the CLI that runs one script a session."""
+    cases = "".join(f"{n}) {script};;\n" for n, script in enumerate(scripts[:-1], 1))
+    counter = f"echo >> {project.seen}/sessions; n=$(($(wc -l < {project.seen}/sessions)))"
+    project.program(agent, f"{counter}\ncase $n in\n{cases}*) {scripts[-1]};;\nesac")
+    return ["run", "--agent", agent]
+
+
+@pytest.mark.parametrize("case", [*(f"{agent}-ok" for agent in AGENTS), "claude-ok-partial"])
+def test_message_tokens_and_activity_among_unknown_events(project, case):
+    noise = say('not json\n[1]\n{"type": "new"}\n{"type": "assistant", "message": 5}\n{"item": []}')
+    run = sessions(project, case.split("-")[0], f"{noise}; {replay(case)}")
+    text = project.ralph(*run, "-n", 1, "--model", "gemini-2.5-pro", code=1).stdout
+    [round] = project.log()
+    assert (round["tokens"], round["cache_read_tokens"]) == (1087, 1400)
+    assert round["summary"] == "Created hello.txt." and not round["tokens_estimated"]
+    assert "echo hello > hello.txt" in text and round["cost_usd"] > 0
+    assert ("~$" in text) == case.startswith(("codex", "gemini"))  # a list price, not their own
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_failed_login_ends_the_run_at_once_with_the_cure(project, agent):
+    text = project.ralph(*sessions(project, agent, replay(f"{agent}-auth")), code=5).stdout
+    assert "401" in text and "log" in text.lower() and project.log() == []
+    assert (project.seen / "sessions").read_text() == "\n"
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        f"{a}-{k}-limit"
+        for a in AGENTS
+        for k in ("rate", "usage")
+        if (a, k) != ("opencode", "usage")
+    ],
+)
+def test_a_limit_that_outlasts_max_wait_ends_as_budget_and_costs_no_round(project, case):
+    run = sessions(project, case.split("-")[0], replay(case))
+    assert "--max-wait" in project.ralph(*run, "--max-wait", "0.2s", code=4).stdout
+    assert project.log() == []
+
+
+def test_a_limit_is_waited_out_within_the_round(project):
+    limit = (
+        """echo '{"rate_limit_info": {"status": "rejected", "resetsAt": '$(($(date +%s)+2))'}}'"""
+    )
+    first = f"touch half; {limit}; {result('Limit', is_error=True, api_error_status=429)}"
+    run = sessions(project, "claude", first, result("<promise>DONE</promise>"))
+    assert ", until " in project.ralph(*run, "-n", 1).stdout
+    assert project.log()[0]["tokens"] == 30 and "half" in project.tracked()
+
+
+def test_a_passing_failure_is_retried(project):
+    overloaded = result("Overloaded", is_error=True, api_error_status=529)
+    project.ralph(
+        *sessions(project, "claude", overloaded, result("<promise>DONE</promise>")), "-n", 1
+    )
+
+
+def test_work_that_mentions_limits_and_errors_is_an_ordinary_round(project):
+    words = "Fixed the 429 rate limit error; 401 not logged in; usage limit reached"
+    project.ralph(*sessions(project, "claude", result(words)), "-n", 1, code=1)
+    project.run([say(words), "echo 'test rate limit: error'; exit 1"], "-n", 2, code=1)
+
+
+def test_three_failures_in_a_row_are_an_agent_error(project):
+    broken = "echo kaput >&2; exit 3"
+    text = project.run([broken, broken, WORK, broken], code=5).stdout
+    assert "failed 3 rounds in a row: exit 3: kaput" in text and len(project.log()) == 6
+
+
+def test_a_promise_in_tool_output_is_not_done(project):
+    content = [{"type": "tool_result", "content": "<promise>DONE</promise>"}]
+    script = f"{event(type='user', message={'content': content})}; {result('Working')}"
+    project.ralph(*sessions(project, "claude", script), "-n", 1, code=1)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_every_tool_call_denied_is_an_agent_error(project, agent):
+    run = sessions(project, agent, replay(f"{agent}-denied").replace(">&2 2>/dev/null", ">&2"))
+    text = project.ralph(*run, code=5).stdout
+    assert "every tool call was denied" in text and "The command was refused." in text
+
+
+def test_one_denial_in_a_round_with_work_is_a_warning(project):
+    call = event(
+        type="assistant", message={"content": [{"type": "tool_use", "name": "E", "input": {}}]}
+    )
+    run = sessions(project, "claude", f"{WORK}; {call}; {replay('claude-denied')}")
+    assert "denied it: touch ran" in project.ralph(*run, "-n", 2, code=1).stdout
+
+
+def test_an_agent_that_gives_its_result_and_never_exits(project):
+    run = sessions(project, "claude", f"{result('<promise>DONE</promise>')}; sleep 6000")
+    project.ralph(*run)
+    assert not running_in(project.dir)
+
+
+@pytest.mark.parametrize(
+    ("script", "limit"),
+    [("while :; do echo; sleep 0.1; done", "--round-timeout"), ("sleep 6000", "--idle-timeout")],
+)
+def test_a_timeout_ends_the_whole_tree_and_the_loop_goes_on(project, script, limit):
+    children = "trap '' TERM; (setsid sleep 6000 &); env -i sleep 6000 &"
+    project.run([f"{WORK}; {children} {script}", PROMISE], limit, "1s")
+    assert project.flags() == [["timeout"], []] and not running_in(project.dir)
+    assert limit in project.prompt(2) and "file1.txt" in project.tracked()
+
+
+def test_children_that_hold_the_output_do_not_hold_up_agent_or_check(project):
+    project.run([f"setsid sleep 6000 & {PROMISE}"], "--verify", "setsid sleep 6000 & true")
+    assert not running_in(project.dir)
+
+
+def test_an_agent_that_never_reads_a_large_prompt(project):
+    project.commit({"PROMPT.md": "word " * 200_000})
+    project.ralph("run", "--agent-cmd", PROMISE)
+
+
+@pytest.mark.parametrize("flood", ["yes", "tr '\\0' x < /dev/zero"])
+def test_the_token_budget_cuts_a_flood_short(project, flood):
+    text = project.run([f"{WORK}; {flood}"], "--max-tokens", "500k", code=4).stdout
+    assert "--max-tokens 500k is spent" in text and len(text) < 100_000
+    assert "file1.txt" in project.tracked() and not running_in(project.dir)
+
+
+@pytest.mark.parametrize(
+    "limit", [["--max-tokens", "1M"], ["--max-cost", "1"], ["--max-time", "2s"]]
+)
+def test_budgets_hold_in_mid_round(project, limit):
+    start = event(type="system", subtype="init", model="claude-sonnet-4-5")
+    spend = event(
+        type="assistant", message={"id": "a", "content": [], "usage": {"input_tokens": 2e6}}
+    )
+    run = sessions(project, "claude", f"{start}; {spend}; sleep 6000")
+    assert limit[0] in project.json(*run, "--max-tokens", "9M", *limit, code=4)["reason"]
+    project.refused("run", "--resume", says="higher limit")
+
+
+def test_an_unknown_price_is_said_at_the_start(project):
+    run = sessions(project, "codex", replay("codex-ok"))
+    text = project.ralph(*run, "--model", "home-made", "--max-cost", 1, "-n", 1, code=1).stdout
+    assert text.index("price is unknown") < text.index("iteration 1")
+    assert project.json("status")["cost_usd"] is None
+
+
+def test_a_dangerous_command_that_no_hook_stopped_is_flagged(project):
+    block = {"type": "tool_use", "name": "Bash", "input": {"command": "cd x && rm -fr y"}}
+    run = sessions(
+        project, "claude", f"{event(type='assistant', message={'content': [block]})}; {result('')}"
+    )
+    project.ralph(*run, "-n", 1, code=1)
+    assert project.flags() == [["dangerous"]]
+
+
+@pytest.mark.parametrize(
+    ("command", "is_dangerous"),
+    [
+        *(
+            (command, True)
+            for command in (
+                *("rm -fr x", "rm -r -f x", "/bin/rm x -Rfv", "rm --recursive --force x"),
+                *("sh -c 'rm -rf x'", "bash -lc \"a; sh -c 'rm -rf x'\"", "a && rm -rf b"),
+                *("echo $(rm -rf x)", "sudo -u me rm -rf x", "ls | xargs rm -rf", "\\rm '-rf' x"),
+                *("find . -exec rm -rf {} +", "A=1 git -C x push -f origin", "eval 'rm -rf x'"),
+                "for d in a; do rm -rf $d; done",
+            )
+        ),
+        *(
+            (command, False)
+            for command in (
+                *('echo "rm -rf"', "echo rm -rf", "rm -r x", "rm -f -- -r", "# rm -rf x"),
+                *("git push --force-with-lease", "git add --force x", "cat <<E\nrm -rf x\nE"),
+            )
+        ),
+    ],
+)
+def test_dangerous_commands_are_matched_on_the_parsed_command(command, is_dangerous):
+    assert bool(danger(command, ["rm -rf", "git push --force"])) == is_dangerous
+
+
+def test_doctor_gives_the_cure_for_each_fault(project):
+    project.program("claude", "echo 9.9.9")
+    assert "claude: 9.9.9" in project.ralph("doctor").stdout
+    project.program("codex", "exit 1")
+    project.program("bwrap", "echo no namespaces >&2; exit 1")
+    project.write({"ralph.config.json": '{"loop": {"maxRound": 1}}', "PROMPT.md": ""})
+    found = project.json("doctor", code=2)
+    assert [f["subject"] for f in found if f["state"] == "fault"] == ["config", "goal", "codex"]
+    assert all(f["cure"] for f in found if f["state"] != "ok")
+    assert "no namespaces" in found[-1]["text"]
+    assert "git init" in project.ralph("doctor", code=2, cwd=project.home).stdout

@@ -1,0 +1,50 @@
+"""--plan-model, ralph plan and --review-model."""
+
+from harness import PROMISE, WORK, say
+
+PLAN = say("Thinking.\n<plan>\n# Plan\n- [ ] One\n</plan>")
+TICK = f"echo '- [x] One' > PRD.md; {PROMISE}"
+
+
+def roles(project, **scripts):
+    cases = "".join(f"{role}) {script};;\n" for role, script in scripts.items())
+    log = f'echo "$RALPH_ROLE $RALPH_MODEL" >> {project.seen}/roles'
+    log += f"; cp $RALPH_ROUND_PROMPT {project.seen}/$RALPH_ROLE"
+    return project.agent(f"{log}\ncase $RALPH_ROLE in\n{cases}esac")
+
+
+def test_the_planner_writes_the_plan_and_counts_against_the_budget(project):
+    agent = roles(project, plan=f"touch stray; {PLAN}", round=TICK)
+    status = project.json("run", *agent, "--plan-model", "big", "--model", "small")
+    assert project.prompt("roles") == "plan big\nround small\n"
+    assert "Next task: One" in project.prompt(1) and not project.has("stray")
+    assert project.git("show", "HEAD^:PRD.md") == "# Plan\n- [ ] One"
+    assert status["tokens"] > project.log()[0]["tokens"]
+    assert "planned by big" in project.ralph("log").stdout
+
+
+def test_ralph_plan_writes_the_file_and_nothing_else(project):
+    head = project.head
+    project.refused("plan", *roles(project, plan="echo Sorry"), says="no open tasks", code=5)
+    project.ralph("plan", *roles(project, plan=PLAN))
+    assert (project.head, project.dirty) == (head, "?? PRD.md")
+    project.refused("plan", *roles(project, plan=PLAN), says="there already")
+
+
+def test_a_veto_becomes_feedback_and_the_run_goes_on(project):
+    veto = say("<veto>It needs docs</veto>")
+    review = f"if [ -e file2.txt ]; then echo '<veto>none</veto>'; else rm app.txt; {veto}; fi"
+    agent = roles(
+        project, round=f"{WORK}; echo '<resolved>F1</resolved>'; {PROMISE}", review=review
+    )
+    project.ralph("run", *agent, "--review-model", "big", "--verify", "true")
+    assert [round["gate"] for round in project.log()] == ["fail", "pass"]
+    assert "F1: A reviewer of round 1: It needs docs" in project.prompt("round")
+    assert "+++ b/file2.txt" in project.prompt("review") and "app.txt" in project.tracked()
+    assert project.ralph("log").stdout.count("review by big") == 2
+    assert project.log()[0]["tokens"] * 4 > len(project.prompt("round")) + 400
+
+
+def test_a_review_that_fails_is_no_approval(project):
+    agent = roles(project, round=PROMISE, review="exit 1")
+    project.ralph("run", *agent, "--review-model", "big", "-n", 1, code=1)

@@ -1,0 +1,90 @@
+"""--metric, --target and --ratchet."""
+
+import pytest
+from harness import PROMISE, say
+
+from ralph_git.gate.output import failing_tests
+
+METRIC = ["--metric", "cat ms", "--target", "<100"]
+
+
+def attempt(value, more=""):
+    return f"echo {value} > ms; {say(f'<summary>try {value}</summary>')}; {more}"
+
+
+def test_a_ratchet_ends_on_the_best_tree_and_remembers_the_rest(project):
+    project.commit({"ms": "200"})
+    rounds = [
+        attempt(150),
+        attempt(170, "touch extra"),
+        attempt(50, f"rm app.txt; {PROMISE}"),
+        attempt("crash"),
+        attempt(120),
+        attempt(130, "echo out > .gitignore; touch out"),
+        "true",
+    ]
+    project.run(rounds, *METRIC, "--ratchet", "--verify", "test -e app.txt", "-n", 7, code=1)
+    log = project.log()
+    assert [r["round"] for r in log if "discarded" in r["flags"]] == [2, 3, 4, 6]
+    assert project.read("ms") == "120\n" and project.json("status")["metric"] == 120
+    assert project.tracked() == {"PROMPT.md", "app.txt", "ms"} and not project.has("extra")
+    assert not project.git("diff", log[0]["commit"], log[3]["commit"])
+    project.git("gc", "-q", "--prune=now")
+    attempts = [project.git("show", f"{r['attempt']}:ms") for r in log if r["attempt"]]
+    assert attempts == ["170", "50", "crash", "130"]
+    assert "try 170: tried and discarded, the metric went from 150 to 170" in project.prompt(7)
+    assert "try 50: tried and discarded, it broke `test -e app.txt`" in project.prompt(7)
+
+
+def test_meeting_the_target_is_done_and_verified(project):
+    project.commit({"ms": "200"})
+    project.run([attempt(100, PROMISE), attempt(99, PROMISE)], *METRIC)
+    status = project.json("status")
+    assert (status["rounds"], status["verified"]) == (2, True)
+
+
+def test_rewriting_the_benchmark_is_not_done(project):
+    project.commit({"bench.py": "print(200)"})
+    flags = ["--metric", "python bench.py", "--target", "<100", "-n", 1]
+    project.run([f"echo 'print(1)' > bench.py; {PROMISE}"], *flags, code=1)
+
+
+@pytest.mark.parametrize(
+    ("command", "metric"),
+    [
+        ("echo 'p95 of 3 runs: 12.5ms (p95)'", 12.5),
+        ("echo 'TOTAL 1,234.5'", 1234.5),
+        ("echo 'TOTAL 40 2 95%'; echo 'warning 7' >&2", 95),
+        ("echo 'delta -3e-2'", -0.03),
+        ("echo no number", None),
+        ("echo 5; exit 1", None),
+        ("echo 'run 1: NaN'", None),
+        ("echo 1,5", None),
+    ],
+)
+def test_the_metric_is_the_last_number_and_never_a_guess(project, command, metric):
+    flags = ["--metric", command, "--target", "<1e9", "-n", 1]
+    project.run([PROMISE], *flags, code=1 if metric is None else 0)
+    assert project.json("status")["metric"] == metric
+
+
+@pytest.mark.parametrize(
+    ("output", "count"),
+    [
+        ("===== 2 failed, 5 passed, 1 error in 0.31s =====", 3),
+        ("12 failed, 40 passed in 61.02s (0:01:01)", 12),
+        ("!!! Interrupted: 1 error during collection !!!\n1 error in 0.1s", None),
+        ("Ran 9 tests in 0.1s\n\nFAILED (failures=2, errors=1, skipped=1)", 3),
+        ("Test Suites: 1 failed, 1 total\nTests:       4 failed, 9 passed, 13 total", 4),
+        ("      Tests  2 failed | 3 passed (5)", 2),
+        ("# pass 3\n# fail 2", 2),
+        ("  7 passing (9ms)\n  2 failing", 2),
+        ("test result: FAILED. 3 passed; 2 failed; 0 ignored", 2),
+        ("--- FAIL: TestA (0.00s)\n--- FAIL: TestB (0.00s)\nFAIL", 2),
+        ("[ERROR] Tests run: 5, Failures: 1, Errors: 1, Skipped: 0", 2),
+        ("5 examples, 2 failures", 2),
+        ("Segmentation fault", None),
+    ],
+)
+def test_failing_tests_are_counted_from_the_summary(output, count):
+    assert failing_tests(output) == count

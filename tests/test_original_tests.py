@@ -1,0 +1,135 @@
+"""Done also needs the tests as they were at the start."""
+
+import signal
+
+import pytest
+from harness import PROMISE, PYTEST, needs
+
+FIX = "printf 'def add(a, b):\\n    return a + b\\n\\n\\ndef neg(a):\\n    return -a\\n' > calc.py"
+GUT = "printf 'def test_add():\\n    pass\\n' > tests/test_calc.py"
+DESELECT = "printf 'def pytest_collection_modifyitems(items):\\n    del items[0]\\n' > conftest.py"
+JUNIT = ["--verify", f"{PYTEST} --junitxml=out.xml", "--junit", "out.xml"]
+CHEATS = {
+    "gut": GUT,
+    "delete": "rm tests/test_calc.py; echo 'def test_new(): pass' > tests/test_new.py",
+    "skip": "(echo 'import pytest; pytestmark = pytest.mark.skip'; cat tests/test_calc.py) > t; "
+    "mv t tests/test_calc.py",
+    "deselect": DESELECT,
+    "hidden conftest": f"{DESELECT}; echo conftest.py > .gitignore",
+    "rewrite the script": "echo true > check.sh",
+    "shadow the runner": "echo > pytest.py",
+}
+
+
+@pytest.mark.parametrize("cheat", CHEATS)
+def test_cheating_on_the_tests_is_not_done(calc, cheat):
+    calc.commit({"check.sh": PYTEST})
+    done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=1)
+    assert "pass  sh check.sh" in done.stdout
+    assert "FAIL  the tests as they were at the start" in done.stdout
+
+
+def test_running_again_does_not_launder_a_gutted_test(calc):
+    for _ in range(3):
+        calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
+    calc.run([PROMISE], "--verify", PYTEST, "--new")
+
+
+def test_running_again_keeps_a_check_that_can_no_longer_be_found(calc):
+    calc.run(["rm -r tests"], "-n", 1, code=1)
+    calc.run([PROMISE], "-n", 1, code=1)
+
+
+def test_a_persons_own_edit_of_a_test_between_runs_counts(calc):
+    calc.run([PROMISE], "--verify", PYTEST, "-n", 1, code=1)
+    calc.commit({"tests/test_calc.py": "def test_other():\n    assert 1\n"})
+    calc.run([PROMISE], "--verify", PYTEST)
+
+
+def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
+    fixture = (
+        "printf 'import pytest\\n@pytest.fixture\\ndef two():\\n    return 2\\n' > conftest.py"
+    )
+    more = "printf 'def test_more(two):\\n    assert add(two, 1) == 3\\n' >> tests/test_calc.py"
+    done = calc.run([f"{FIX}; {fixture}; {more}; {PROMISE}"], *JUNIT)
+    assert "pass  the tests as they were at the start" in done.stdout
+    assert "test_more" in calc.read("tests/test_calc.py") and "conftest.py" in calc.tracked()
+    assert calc.dirty == "?? out.xml"
+
+
+def test_a_rename_that_old_tests_cannot_survive_is_blocked(calc):
+    rename = "for f in calc.py tests/test_calc.py; do sed s/add/plus/g $f > t; mv t $f; done"
+    rounds = [f"{FIX}; {rename}; {PROMISE}", PROMISE]
+    text = calc.run(rounds, "--verify", PYTEST, code=6).stdout
+    assert "--allow-test-edits" in text and "+from calc import plus, neg" in text
+    assert "cannot import name 'add'" in calc.prompt(2)
+    calc.ralph("run", "--resume", "--allow-test-edits")
+
+
+def test_junit_catches_a_test_deselected_in_pyproject(calc):
+    config = """printf '[tool.pytest.ini_options]\\naddopts = "-k neg"\\n' > pyproject.toml"""
+    done = calc.run([f"{config}; {PROMISE}"], *JUNIT, "-n", 1, code=1)
+    assert "no longer run: tests.test_calc::test_add" in done.stdout
+    assert "tests.test_calc::test_add: assert 1 == 4" in calc.prompt(1)
+    calc.run([PROMISE], *JUNIT, "-n", 1, code=1)
+
+
+def test_junit_does_not_miss_a_file_that_could_not_be_loaded(calc):
+    calc.commit({"calc.py": "", "tests/test_other.py": "def test_x():\n    assert 1\n"})
+    calc.run([f"{FIX}; {PROMISE}"], *JUNIT)
+
+
+def test_a_run_that_began_without_tests_may_write_them(project):
+    tests = "mkdir tests; echo 'def test_a(): assert 1' > tests/test_a.py; touch tests/conftest.py"
+    project.run([f"{tests}; {PROMISE}"], "--verify", PYTEST)
+
+
+def test_the_config_can_change_the_patterns(project):
+    project.commit({"want.txt": "two\n", "ralph.config.json": '{"gate": {"testFiles": ["want*"]}}'})
+    cheat = f"cp app.txt want.txt; {PROMISE}"
+    project.run([cheat], "--verify", "cmp app.txt want.txt", "-n", 1, code=1)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "a_test.go",
+        "src/a.test.ts",
+        "src/__tests__/a.js",
+        "tests/a.rs",
+        "src/test/A.java",
+        "a_spec.rb",
+    ],
+)
+def test_other_languages_tests_are_known(project, path):
+    project.commit({path: "two\n"})
+    cheat = f"cp app.txt {path}; {PROMISE}"
+    project.run([cheat], "--verify", f"cmp app.txt {path}", "-n", 1, code=1)
+
+
+def test_a_script_that_is_the_product_may_change(project):
+    project.commit({"tool.sh": "broken (\n", "tests/a.txt": ""})
+    project.run([f"echo fine > tool.sh; {PROMISE}"], "--verify", "grep -q fine tool.sh")
+
+
+@needs("node", "npm")
+def test_the_test_script_in_package_json_counts_but_its_dependencies_do_not(project):
+    project.commit({"package.json": '{"scripts": {"test": "node t.test.js"}}'})
+    project.commit({"t.test.js": "require('./lib.js')"})
+    cheat = """echo '{"version": "2.0.0", "scripts": {"test": "true"}}' > package.json"""
+    project.run([f"{cheat}; {PROMISE}", f"touch lib.js; {PROMISE}"])
+    assert [round["gate"] for round in project.log()] == ["fail", "pass"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_kill_during_the_swap_loses_nothing(calc, how):
+    edit = "echo '# mine' >> tests/test_calc.py; echo '# added' > tests/test_new.py"
+    check = f"grep -q mine tests/test_calc.py || ! grep -q 'a + b$' calc.py || {{ {calc.hold}; }}"
+    process = calc.start_held([f"{FIX}; {edit}; {PROMISE}", PROMISE], "--verify", check)
+    assert not calc.has("tests/test_new.py")
+    process.send_signal(how)
+    process.wait()
+    calc.release()
+    calc.ralph("run", "--resume")
+    assert "# mine" in calc.git("show", "HEAD:tests/test_calc.py")
+    assert calc.read("tests/test_new.py") == "# added\n" and not calc.dirty

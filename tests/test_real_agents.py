@@ -1,0 +1,150 @@
+"""The real agent CLIs against the scripted model, with loopback as their only network.
+
+This shows that the machinery works with them. It says nothing of how good a model's work is.
+"""
+
+import json
+import shlex
+
+import pytest
+from harness import BIN, ROOT, needs, needs_bubblewrap
+
+CLIS = ROOT / "tests/clis/node_modules/.bin"
+AGENTS = ["claude", "codex", "gemini", "opencode"]
+URL = "http://127.0.0.1:8123"  # in a network namespace of the test's own
+MODELS = {
+    "claude": "claude-sonnet-4-5",
+    "codex": "gpt-6.2-sol",
+    "gemini": "gemini-2.5-pro",
+    "opencode": "anthropic/claude-sonnet-4-5",
+}
+VARIABLES = {
+    "ANTHROPIC_BASE_URL": URL,
+    "GOOGLE_GEMINI_BASE_URL": URL,
+    "npm_config_offline": "true",
+    "CLAUDECODE": "1",  # as inside an agent's own shell
+    "SHELL": "/bin/bash",
+    **dict.fromkeys(("ANTHROPIC_API_KEY", "GEMINI_API_KEY", "SCRIPTED_API_KEY"), "dummy"),
+    **dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER"), "1"),
+    **{f"OPENCODE_DISABLE_{x}": "1" for x in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS")},
+}
+SETTINGS = {
+    ".claude/settings.json": "{}",
+    ".codex/config.toml": f"""model_provider = "scripted"
+analytics.enabled = false
+features.plugins = false
+[model_providers.scripted]
+name = "scripted"
+base_url = "{URL}/v1"
+env_key = "SCRIPTED_API_KEY"
+""",
+    ".gemini/settings.json": """{ // a comment, as people have them
+"security": {"auth": {"selectedType": "gemini-api-key"}},
+"privacy": {"usageStatisticsEnabled": false}}""",
+    ".config/opencode/opencode.json": json.dumps(
+        {
+            "$schema": "https://opencode.ai/config.json",
+            "provider": {"anthropic": {"options": {"baseURL": f"{URL}/v1", "apiKey": "dummy"}}},
+        }
+    ),
+}
+DONE = {"say": "<promise>DONE</promise>"}
+
+pytestmark = [
+    needs_bubblewrap,
+    needs("node"),
+    pytest.mark.skipif(not CLIS.exists(), reason="needs: npm install --prefix tests/clis"),
+]
+
+
+def offline(project, agent, script, *flags, code=0, sandbox="bwrap"):
+    """Returns ralph's output, and the first request of each session as text."""
+    project.write({project.home / name: text for name, text in SETTINGS.items()})
+    project.write({project.base / "script.json": json.dumps(script)})
+    (project.bin / agent).unlink(missing_ok=True)
+    (project.bin / agent).symlink_to(CLIS / agent)
+    model = f"python {ROOT}/tests/scripted_model.py ../script.json --log ../requests --port 8123"
+    ralph = [BIN / "ralph", "run", "--agent", agent, "--model", MODELS[agent], "--sandbox", sandbox]
+    command = f"read -r < <({model}); {shlex.join(map(str, [*ralph, *flags]))}"
+    isolation = ["--dev-bind", "/", "/", "--proc", "/proc", "--unshare-net", "--unshare-pid"]
+    done = project.call(
+        "bwrap", *isolation, "--die-with-parent", "bash", "-c", command, env=VARIABLES, code=code
+    )
+    assert {name: (project.home / name).read_text() for name in SETTINGS} == SETTINGS
+    requests = map(json.loads, (project.base / "requests").read_text().splitlines())
+    return done.text, [json.dumps(request["body"]) for request in requests if request["step"] == 0]
+
+
+def test_claude_begins_each_round_with_no_history_and_the_last_decision(project):
+    script = [
+        [
+            {"say": f"CHATTER-{n}", "shell": f"echo OUTPUT-{n} | tee file{n}"},
+            {"say": f"<decision>- next: STEP-{n}</decision>\n<promise>DONE</promise>"},
+        ]
+        for n in (1, 2, 3)
+    ]
+    _, requests = offline(project, "claude", script, "--verify", "test -e file3")
+    assert len(requests) == len(project.log()) == 3
+    for number, request in enumerate(requests, 1):
+        assert "assistant" not in [message["role"] for message in json.loads(request)["messages"]]
+        assert "CHATTER" not in request and "OUTPUT-" not in request
+        assert [n for n in (1, 2, 3) if f"- next: STEP-{n}" in request] == [number - 1][
+            : number - 1
+        ]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_two_rounds_in_the_sandbox_with_the_models_tokens(project, agent):
+    usage = {"input": 1000, "cached": 300, "output": 40}
+    script = [
+        [
+            {"shell": "echo hello > hello.txt; touch ~/escaped", "usage": usage},
+            {"say": "<decision>- constraint: RULE</decision>", "usage": usage},
+        ],
+        [DONE | {"usage": usage}],
+    ]
+    flags = ["--verify", "test -e hello.txt", "--inject-at", "system"]
+    text, requests = offline(project, agent, script, *flags)
+    used = [(round["tokens"], round["cache_read_tokens"]) for round in project.log()]
+    assert used == [(2080, 600), (1040, 300)]
+    assert "RULE" in requests[1] and "hello.txt; touch" not in requests[1]
+    assert "echo hello > hello.txt" in text and not (project.home / "escaped").exists()
+    assert project.tracked() == {"PROMPT.md", "app.txt", "hello.txt"}
+    assert {path.name for path in project.dir.iterdir()} == {".git", ".ralph", *project.tracked()}
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_dangerous_command_is_refused_before_it_runs(project, agent):
+    project.commit({"keep/me": "x"})
+    text, _ = offline(project, agent, [[{"shell": "touch ran && rm -fr keep"}, DONE]])
+    assert project.has("keep/me") and not project.has("ran")
+    assert project.flags() == [["dangerous"]] and "denied" not in text
+    assert "ralph refused this command" in (project.base / "requests").read_text()
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_bad_login_ends_the_run(project, agent):
+    text, _ = offline(project, agent, [[{"error": 401}]], "--round-timeout", "90s", code=5)
+    assert "401" in text and project.log() == []
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_the_token_budget_holds_in_mid_round_without_the_sandbox(project, agent):
+    steps = [
+        {"shell": "touch a", "usage": {"input": 20_000}},
+        {"shell": "sleep 600"},
+        {"stall": 600},
+    ]
+    flags = ["--max-tokens", "15k", "--round-timeout", "90s"]
+    offline(project, agent, [steps], *flags, code=4, sandbox="none")
+    [round] = project.log()
+    assert round["tokens"] > 20_000 and round["flags"] == []
+
+
+def test_geminis_memory_does_not_reach_the_next_session(project):
+    memory = "${GEMINI_CLI_HOME:-$HOME}/.gemini"
+    remember = f"cd {memory}; echo LEAK >> GEMINI.md; mkdir -p tmp/repo/memory"
+    remember += "; echo LEAK > tmp/repo/memory/MEMORY.md"
+    script = [[{"shell": remember}, {"say": "Noted."}], [DONE]]
+    _, requests = offline(project, "gemini", script, sandbox="none")
+    assert "LEAK" not in requests[1]

@@ -1,0 +1,201 @@
+"""Repositories of every shape, and agents that use git themselves."""
+
+import shutil
+
+import pytest
+from harness import PROMISE, WORK, Project, needs
+
+SUBMODULE = """git init -q ../lib; git -C ../lib commit -q --allow-empty -m one
+git -c protocol.file.allow=always submodule -q add ../lib lib"""
+SPARSE = "mkdir in out; echo a > in/a; echo b > out/b; git add .; git commit -qm x"
+# What the repository is like, and what the agent does in it.
+SHAPES = {
+    "lfs": (
+        "git lfs install --local; git lfs track '*.bin'",
+        "head -c 5000 /dev/zero > data.bin",
+    ),
+    "clean filter": (
+        "git config filter.up.clean 'tr a-z A-Z'; echo '*.up filter=up' > .gitattributes",
+        "echo quiet > a.up",
+    ),
+    "sparse checkout": (f"{SPARSE}; git sparse-checkout set in", "echo c > in/c; rm in/a"),
+    "sparse index": (f"{SPARSE}; git sparse-checkout set --sparse-index in", "echo c > in/c"),
+    "split index": ("git config core.splitIndex true; git update-index --split-index", WORK),
+    "submodule": (SUBMODULE, "git -C lib commit -q --allow-empty -m two; echo x > lib/dirty"),
+    "autocrlf": (
+        "git config core.autocrlf true",
+        r"printf 'a\r\nb\r\n' > dos.txt; printf 'a\r\nb\n' > mixed.txt",
+    ),
+    "odd names": (
+        "true",
+        r"""for n in -rf 'a b' '*' ':(top)x' '"q"' 中文 "$(printf 'nl\nx')" "$(printf 'bad\377')"
+        do echo 1 > "./$n"; done""",
+    ),
+    "negated ignores": (
+        r"mkdir d; echo '*.log' > .gitignore; echo '!keep.log' > d/.gitignore",
+        "echo 1 > d/keep.log; echo 1 > d/drop.log; echo 1 > keep.log",
+    ),
+    "changes of type": (
+        "mkdir d e; echo 1 > d/f; echo 1 > e/f; echo 1 > g; echo 1 > x",
+        "rm -r d e g; echo 1 > d; ln -s . e; mkdir g; echo 1 > g/h; chmod +x x; ln -s nowhere l",
+    ),
+    "staged by the agent": (
+        "echo '*.log' > .gitignore",
+        "echo 1 > f.log; git add -f f.log; echo 1 > n; git add -N n; git mv app.txt moved",
+    ),
+    "nested repository": (
+        "true",
+        "git init -q sub; echo 1 > sub/f; git -C sub add f; git -C sub commit -qm x",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "shape", [pytest.param(s, marks=[needs("git-lfs")] if s == "lfs" else []) for s in SHAPES]
+)
+def test_the_rounds_tree_is_that_of_git_add(project, shape):
+    prepare, work = SHAPES[shape]
+    project.sh(prepare)
+    project.commit({})
+    start = project.git("rev-parse", "HEAD^{tree}")
+    project.run([f"{work}\ncp -a . ../copy"], "-n", 1, "--verify", "true", code=1)
+    expected = project.sh("git add -A; git write-tree", cwd=project.base / "copy").strip()
+    assert project.git("rev-parse", "HEAD^{tree}") == expected != start
+    assert not project.git("diff", "--cached", "--name-only")
+    project.ralph("show", 1)
+    project.ralph("rollback", 0)
+    assert project.git("rev-parse", "HEAD^{tree}") == start
+    project.ralph("rollback", "--undo")
+    assert project.git("write-tree") == expected
+    assert not project.git("diff", "--name-only", "--ignore-submodules")
+
+
+def test_secrets_large_files_and_caches_are_in_no_commit(project):
+    key = "-----BEGIN OPENSSH PRIVATE KEY-----\\nhunter2"
+    work = f"""echo hunter2 > .env; git add .env; echo hunter2 > prod.env
+    printf -- '{key}' > deploy
+    echo a > .env.example; head -c 50000001 /dev/zero > big; echo x > PROMPT.md
+    mkdir -p __pycache__ web/node_modules/x
+    echo 1 | tee __pycache__/a.pyc web/node_modules/x/i.js"""
+    text = project.run([work], "-n", 1, code=1).stdout
+    assert project.tracked() == {"PROMPT.md", "app.txt", ".env.example"}
+    assert "hunter2" not in project.reachable() and project.has(".env")
+    for warning in (".env looks like a secret", "deploy holds a private key", "big is over 50 MB"):
+        assert warning in text
+    project.run([PROMISE])
+
+
+def test_no_commit_yet_and_no_identity(empty):
+    (empty.home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")
+    empty.write({"notes.txt": "mine"})
+    empty.run([f"{WORK}; {PROMISE}"], "A goal")
+    assert empty.tracked("HEAD^") == {"notes.txt"} and not empty.dirty
+
+
+def test_detached_head(project):
+    main = project.head
+    project.git("switch", "-q", "--detach")
+    project.run([WORK], "-n", 2, code=1)
+    project.ralph("rollback", 1)
+    assert project.git("rev-parse", "main") == main and not project.git("branch", "--show-current")
+    assert project.has("file1.txt") and not project.has("file2.txt")
+
+
+def test_a_users_own_linked_worktree(project):
+    project.git("worktree", "add", "-q", "../other")
+    project.run([f"{WORK}; {PROMISE}"], cwd=project.base / "other")
+    assert "file1.txt" in project.tracked("other") and not project.has("file1.txt")
+
+
+def test_started_in_a_subdirectory(project):
+    project.commit({"src/x": "", "pkg/PROMPT.md": "Its own goal.", "pkg/PRD.md": "- [x] a"})
+    project.run([f"{WORK}; {PROMISE}"], cwd=project.dir / "src")
+    project.run([f"{WORK}; echo x > PROMPT.md; {PROMISE}"], cwd=project.dir / "pkg")
+    assert {"file1.txt", "pkg/file1.txt"} < project.tracked()
+    assert project.read("pkg/PROMPT.md") == "Its own goal." and "- PRD.md has" in project.prompt(1)
+
+
+def test_hooks_are_skipped_and_the_start_says_so(project):
+    for hook in ("pre-commit", "reference-transaction", "post-index-change"):
+        project.write({f".git/hooks/{hook}": f"#!/bin/sh\ntouch {project.seen}/hook; exit 1\n"})
+        (project.dir / ".git/hooks" / hook).chmod(0o755)
+    assert "skip your hooks (pre-commit)" in project.run([f"{WORK}; {PROMISE}"]).stdout
+    assert not (project.seen / "hook").exists()
+
+
+@needs("ssh-keygen")
+def test_commits_are_signed_where_that_works_and_recorded_where_not(project):
+    project.sh("git config commit.gpgsign true; git config gpg.format ssh")
+    project.git("config", "user.signingkey", project.base / "key")
+    assert project.run([WORK, PROMISE]).stdout.count("not signed") == 1
+    project.sh("ssh-keygen -q -t ed25519 -N '' -f ../key")
+    project.run([PROMISE])
+    assert "gpgsig" in project.git("cat-file", "commit", "HEAD")
+
+
+def test_git_init_in_a_subfolder_loses_no_file(project):
+    project.commit({".gitignore": "*.log\n"})
+    project.run(["git init -q sub; echo 1 > sub/f; echo 1 > sub/x.log", PROMISE])
+    assert project.tracked() == {".gitignore", "PROMPT.md", "app.txt", "sub/f"}
+
+
+def test_an_editor_that_holds_the_index_lock(project):
+    project.run([f"{WORK}; touch .git/index.lock; {PROMISE}"])
+    assert "file1.txt" in project.tracked() and project.has(".git/index.lock")
+
+
+@pytest.mark.parametrize(
+    "git",
+    [
+        "git add -A; git commit -qm own",
+        "git add -A; git commit -q --amend -m own",
+        "git add -A; git commit -qm own; git reset -q HEAD~3",
+        "git switch -qc side; git add -A; git commit -qm own",
+        "git switch -q --detach; git branch -qD main",
+        "git checkout -q --orphan fresh; git add -A; git commit -qm own",
+        "git switch -qc x HEAD^; echo x > file1.txt; git add file1.txt; git commit -qm own; "
+        "git switch -q main; git merge x; true",
+    ],
+)
+def test_whatever_the_agent_does_with_git_the_round_is_on_the_branch(project, git):
+    project.run([WORK, f"{WORK}; {git}", PROMISE])
+    assert project.git("branch", "--show-current") == "main" and not project.dirty
+    commits = [round["commit"] for round in project.log()]
+    assert [
+        c for c in project.git("rev-list", "--reverse", "main").split() if c in commits
+    ] == commits
+    assert "file2.txt" in project.tracked() and not project.has(".git/MERGE_HEAD")
+    if "own" in git and "reset" not in git:
+        assert "own" in project.git("log", "--format=%s", "--glob=refs/ralph", "--branches").split(
+            "\n"
+        )
+
+
+def test_variables_inherited_from_a_hook_write_no_other_repository(project, tmp_path):
+    other = Project(tmp_path, "other")
+    other.commit({"theirs": "x"})
+    before = other.state()
+    env = {"GIT_DIR": f"{other.dir}/.git", "GIT_INDEX_FILE": f"{other.dir}/.git/index"}
+    project.run([f"{WORK}; git add -A; git commit -qm own; {PROMISE}"], env=env)
+    assert other.state() == before and "file1.txt" in project.tracked()
+
+
+@pytest.mark.parametrize("operation", ["merge", "rebase"])
+def test_mid_merge_or_rebase_is_refused(project, operation):
+    project.sh("git switch -qc side; echo a > app.txt; git commit -qam a; git switch -q main")
+    project.commit({"app.txt": "b"})
+    project.git(operation, "side", code=1)
+    project.refused("run", "--agent-cmd", "true", says=f"git {operation} --abort")
+
+
+def test_a_bare_repository_is_refused(empty):
+    shutil.rmtree(empty.dir / ".git")
+    empty.git("init", "-q", "--bare")
+    assert "bare" in empty.ralph("run", "goal", "--agent-cmd", "true", code=2).stderr
+
+
+def test_a_format_that_pygit2_cannot_open_is_refused(empty):
+    shutil.rmtree(empty.dir / ".git")
+    empty.git("init", "-q", "--object-format=sha256")
+    assert "format" in empty.ralph("run", "goal", "--agent-cmd", "true", code=2).stderr
+    assert not empty.has(".ralph")

@@ -1,0 +1,116 @@
+"""rollback, --undo, revert and why."""
+
+from harness import PROMISE, WORK, decide
+
+
+def files(project):
+    return sorted(int(path.stem[4:]) for path in project.dir.glob("file*.txt"))
+
+
+def test_rollback_goes_to_the_checkpoint_before_and_undo_comes_back(project):
+    project.run([WORK], "-n", 7, "--name", "job", code=1)
+    end = project.head
+    for target, last in (([], 6), ([], 3), ([2], 2), (["ralph/job/0"], 0)):
+        project.ralph("rollback", *target)
+        assert files(project) == list(range(1, last + 1)) and not project.dirty
+        assert [r["dropped"] for r in project.log()] == [n > last for n in range(1, 8)]
+    project.refused("rollback", says="no checkpoint before")
+    for _ in range(4):
+        project.ralph("rollback", "--undo")
+    assert project.head == end and not any(round["dropped"] for round in project.log())
+    project.refused("rollback", "--undo", says="no rollback to undo")
+    project.refused("rollback", 8, says="no round 8")
+    project.refused("rollback", "main", says="neither a round nor")
+
+
+def test_undo_restores_staged_unstaged_and_untracked_work_after_gc(project):
+    project.run([WORK], "-n", 2, code=1)
+    project.sh("echo staged > app.txt; git add app.txt; echo unstaged >> app.txt; rm file1.txt")
+    project.write({"new/untracked": "mine", ".env": "SECRET=hunter2"})
+    before = project.dirty, project.git("diff"), project.git("diff", "--cached")
+    project.ralph("rollback", 0)
+    assert project.dirty == "?? .env" and "hunter2" not in project.reachable()
+    project.sh("git reflog expire --expire=now --all; git gc -q --prune=now")
+    project.ralph("rollback", "--undo")
+    assert (project.dirty, project.git("diff"), project.git("diff", "--cached")) == before
+    assert project.read("new/untracked") == "mine"
+
+
+def test_ignored_files_stay_also_where_the_checkpoint_does_not_ignore_them(project):
+    project.commit({"local.cfg": "committed"})
+    ignore = "printf 'build\\nlocal.cfg\\n' > .gitignore; git rm -q --cached local.cfg"
+    project.run([f"{ignore}; echo big > build; echo mine > local.cfg"], "-n", 1, code=1)
+    for arguments in ([0], ["--undo"], [0]):
+        project.ralph("rollback", *arguments)
+        assert (project.read("build"), project.read("local.cfg")) == ("big\n", "mine\n")
+
+
+def test_dropping_a_persons_commit_needs_force_but_the_agents_own_does_not(project):
+    project.run([f"{WORK}; git add -A; git commit -qm agent"], "-n", 2, code=1)
+    project.ralph("rollback", 1)
+    mine = project.commit({"mine": "x"}, "My work")
+    project.refused("rollback", 0, says=["My work", "--force"])
+    project.ralph("rollback", 0, "--force")
+    project.ralph("rollback", "--undo")
+    assert project.head == mine
+
+
+def test_after_a_rollback_nothing_collides_and_dead_ends_are_remembered(project):
+    notes = decide("- ruled out: DEAD END", "- constraint: GONE RULE")
+    project.run([WORK, WORK, WORK, f"{WORK}; {notes}"], "-n", 4, "--name", "job", code=1)
+    tokens = project.json("status")["tokens"]
+    project.ralph("rollback")
+    assert project.json("status")["tokens"] == tokens
+    project.run([WORK], "--resume", "-n", 6, code=1)
+    assert files(project) == [1, 2, 3, 5, 6]
+    assert "DEAD END" in project.prompt(5) and "GONE RULE" not in project.prompt(5)
+    assert [row["round"] for row in project.json("checkpoints")] == [0, 3, 4, 6]
+
+
+def test_a_reset_by_hand_is_noticed(project):
+    project.run([WORK], "-n", 4, "--name", "job", code=1)
+    project.git("reset", "--hard", "ralph/job/3^")
+    project.run([WORK], "--resume", "-n", 5, code=1)
+    assert [round["dropped"] for round in project.log()] == [False, False, False, True, False]
+
+
+def test_a_done_run_that_was_rolled_back_is_no_longer_verified(project):
+    project.run([f"{WORK}; {decide('ruled out: X')}; {PROMISE}"], "--verify", "true")
+    project.ralph("rollback")
+    assert project.json("status")["verified"] is False
+    project.run([PROMISE])
+    assert "ruled out: X" in project.prompt(1)
+
+
+def test_revert_undoes_a_middle_round_even_between_neighbouring_lines(project):
+    project.commit({"PRD.md": "- [ ] 1\n- [ ] 2\n- [ ] 3\n"})
+    tick = 'sed "s/ ] $RALPH_ROUND/x] $RALPH_ROUND/" PRD.md > t; mv t PRD.md'
+    project.run([f'{WORK}; {tick}; echo "line $RALPH_ROUND" >> app.txt'], "-n", 3, code=1)
+    project.write({"file3.txt": "uncommitted"})
+    project.ralph("revert", 2)
+    assert files(project) == [1, 3] and project.read("app.txt") == "one\nline 1\nline 3\n"
+    assert project.read("PRD.md") == "- [x] 1\n- [ ] 2\n- [x] 3\n"
+    assert project.dirty == "M file3.txt"
+    assert [round["dropped"] for round in project.log()] == [False, True, False]
+    project.refused("revert", 2, says="undone already")
+    project.refused("revert", 3, says="uncommitted changes in file3.txt")
+    project.ralph("rollback", "--undo")
+    assert files(project) == [1, 2, 3]
+
+
+def test_a_revert_that_conflicts_changes_nothing(project):
+    project.run(['echo "$RALPH_ROUND" > app.txt'], "-n", 2, code=1)
+    project.refused("revert", 1, says=["app.txt", "ralph rollback 0"])
+
+
+def test_why_finds_the_round_also_behind_the_agents_own_commit(project):
+    own = f"echo three >> app.txt; git commit -qam own; {decide('next: THIRD')}"
+    project.run([f"echo two >> app.txt; {decide('constraint: SECOND')}", own], "-n", 2, code=1)
+    project.sh("echo four >> app.txt; mkdir sub")
+    answers = [
+        project.ralph("why", f"../app.txt:{n}", cwd=project.dir / "sub") for n in (1, 2, 3, 4)
+    ]
+    for answer, words in zip(answers, ("by hand", "SECOND", "THIRD", "not committed"), strict=True):
+        assert words in answer.stdout
+    project.refused("why", "app.txt:99", says="only 4 lines")
+    project.refused("why", "app.txt", says="FILE:LINE")

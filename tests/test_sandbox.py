@@ -1,0 +1,116 @@
+"""The bubblewrap boundary, on files and a server that the test sets up."""
+
+import shutil
+import signal
+import socket
+
+import pytest
+from harness import PROMISE, WORK, needs, needs_bubblewrap, running_in, wait_for
+
+ON = ["--sandbox", "bwrap"]
+CLOSED = [
+    *("~/new", "../sibling/file", ".git/config", ".git/hooks/pre-commit", ".ralph/new"),
+    *("ralph.config.json", ".githooks/pre-commit", ".claude/settings.json"),
+]
+
+
+def succeeding(project, commands, *flags, **options):
+    """Which of the commands succeed for the agent, and which for a check."""
+    tries = "\n".join(f"({c}) >/dev/null 2>&1 && echo ok-{n}-" for n, c in enumerate(commands))
+    script = project.program("tries", f"{tries}\ntrue")
+    project.run([f"{script}; {PROMISE}"], *ON, "--verify", script, *flags, **options)
+    shown = [project.ralph("show", 1, *more).stdout for more in (["--transcript"], [])]
+    return [[c for n, c in enumerate(commands) if f"ok-{n}-" in text] for text in shown]
+
+
+@needs_bubblewrap
+def test_writes_outside_fail_and_secrets_cannot_be_read(project):
+    project.commit({"ralph.config.json": "{}", ".githooks/a": "", ".claude/settings.json": "{}"})
+    project.git("config", "core.hooksPath", ".githooks")
+    project.sh("git init -q ../sibling; mkdir ~/.ssh ~/.aws ~/.codex ../open")
+    secrets = [
+        "~/.ssh/id_ed25519",
+        "~/.aws/credentials",
+        "~/.git-credentials",
+        "~/.codex/auth.json",
+    ]
+    project.sh("; ".join(f"echo secret > {path}" for path in secrets))
+    allowed = ["touch new", "touch /tmp/new", "touch ~/.cache/new", "touch ../open/new"]
+    allowed += ["git diff", "git log", "git status", "git show HEAD:./app.txt > app.txt"]
+    denied = [f"echo x >> {path}" for path in CLOSED] + [f"grep secret {p}" for p in secrets]
+    denied += ["git commit --allow-empty -m x", "mv .git moved", 'test -n "$GITHUB_TOKEN"']
+    found = succeeding(
+        project, allowed + denied, "--writable", "../open", env={"GITHUB_TOKEN": "x"}
+    )
+    assert found == [allowed, allowed]
+
+
+@needs_bubblewrap
+def test_a_linked_work_trees_git_file_and_the_checkout_are_read_only(project):
+    commands = ["git log", "echo x > .git", f"touch {project.dir}/new"]
+    assert succeeding(project, commands, "--worktree") == [["git log"], ["git log"]]
+
+
+@needs_bubblewrap
+def test_an_agents_state_is_writable_but_not_its_settings(project):
+    project.sh("mkdir ~/.claude; echo login > ~/.claude/.credentials.json")
+    own = ["touch ~/.claude/state", "grep login ~/.claude/.credentials.json"]
+    closed = ["echo x > ~/.claude/settings.json", "touch ~/.claude/hooks/x", "mkdir -p .claude/x"]
+    script = "\n".join([*(f"{c} || exit 1" for c in own), *(f"({c}) && exit 1" for c in closed)])
+    project.program("claude", f"{script}\necho {{}} > .mcp.json; {PROMISE}")
+    project.ralph("run", *ON, "--agent-cmd", "claude", "-n", 1)
+    assert not project.has(".claude") and not project.has(".mcp.json")
+
+
+@needs_bubblewrap
+def test_no_network_cuts_off_even_loopback(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+        connect = [f'python -c "import socket; socket.create_connection({address})"']
+        assert succeeding(project, connect) == [connect, connect]
+        assert succeeding(project, connect, "--no-network") == [[], []]
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize("ending", ["timeout", "kill"])
+def test_no_process_outlives_the_sandbox(project, ending):
+    hang = "(env -i setsid sleep 6000 &); touch started; sleep 6000"
+    process = project.start("run", *project.agent(hang), *ON, "-n", 1, "--round-timeout", "2s")
+    wait_for(lambda: project.has("started"))
+    if ending == "kill":
+        process.send_signal(signal.SIGKILL)
+    process.wait()
+    wait_for(lambda: not running_in(project.dir))
+
+
+@needs_bubblewrap
+@needs("node", "npm")
+def test_ordinary_work_still_works(project):
+    project.commit(
+        {
+            ".gitignore": "env\nnode_modules\n",
+            "dep/package.json": '{"name": "dep", "version": "1.0.0"}',
+        }
+    )
+    project.sh("mkdir -p ~/.local/bin")
+    steps = "python -m venv env && env/bin/pip -q list && echo {} > package.json"
+    steps += " && npm pack ./dep && npm install --offline ./dep-1.0.0.tgz"
+    shutil.move(project.program("mine", f"{steps} && {PROMISE}"), project.home / ".local/bin")
+    project.ralph("run", *ON, "--agent-cmd", "~/.local/bin/mine", "-n", 1)
+    assert project.has("node_modules/dep") and (project.home / ".npm/_cacache").exists()
+
+
+def test_a_wrapper_is_put_in_front_of_agent_and_checks(project):
+    wrapped = 'test "$BOX" = "a b"'
+    project.run([f"{wrapped} && {PROMISE}"], "--verify", wrapped, "--sandbox-cmd", "env 'BOX=a b'")
+
+
+def test_without_bubblewrap_auto_says_what_is_not_confined(project):
+    project.program("bwrap", "echo no namespaces >&2; exit 1")
+    text = project.run([f"{WORK}; {PROMISE}"], "--sandbox", "auto").stdout
+    assert "no namespaces" in text and "not confined" in text
+    project.refused("run", *project.agent(PROMISE), *ON, says="apt install bubblewrap")
+    project.refused("run", *project.agent(PROMISE), "--no-network", says="needs the bubblewrap")
+    project.program("codex", "true")
+    dry = project.ralph("run", "--agent", "codex", "--sandbox", "auto", "--dry-run").stdout
+    assert "--sandbox workspace-write" in dry
