@@ -1,0 +1,111 @@
+"""The manual agrees with the product. To regenerate: scripts/test -n0 -k docs --update-docs"""
+
+import re
+
+import click
+import pytest
+from harness import PROMISE, ROOT, needs
+
+from ralph_git import kinds
+from ralph_git.cli import MODULES, ralph
+from ralph_git.cli.options import shown_default
+from ralph_git.settings import OPTIONS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SETTINGS = {option.name for option in OPTIONS}
+
+
+@pytest.fixture
+def generated(request):
+    def compare(page, name, text):
+        path = ROOT / "docs" / page
+        before, rest = path.read_text().split(f"<!-- {name} -->\n")
+        present, after = rest.split(f"<!-- /{name} -->\n")
+        if request.config.getoption("--update-docs"):
+            path.write_text(f"{before}<!-- {name} -->\n{text}<!-- /{name} -->\n{after}")
+        else:
+            assert present == text
+
+    return compare
+
+
+def commands():
+    for name in MODULES:
+        command = ralph.get_command(click.Context(ralph), name)
+        for inner, each in getattr(command, "commands", {"": command}).items():
+            yield f"{name} {inner}".strip(), each
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |\n" for row in lines)
+
+
+def command_row(name, command):
+    arguments = [p.make_metavar(None) for p in command.params if isinstance(p, click.Argument)]
+    options = [p for p in command.params if isinstance(p, click.Option)]
+    own = [f"`{p.opts[-1]}`" for p in options if p.name not in SETTINGS or len(options) < 20]
+    own += ["the settings"] * (len(options) >= 20)
+    usage = " ".join(["ralph", name, *arguments])
+    return [f"`{usage}`", command.get_short_help_str(200), ", ".join(own)]
+
+
+def setting_row(option):
+    flag = f"{option.flag} {option.kind.metavar}".strip()
+    default = shown_default(option)
+    if option.kind is kinds.SWITCH:
+        flag, default = flag.replace("--", "--no-" if option.default else "--", 1), option.default
+        default = str(default).lower()
+    shown = " ".join(
+        f"`{each}`" for each in (option.default if option.kind.many else [default]) if each
+    )
+    return [f"`{flag}`" + " …" * option.kind.many, f"`{option.key}`", shown, option.help]
+
+
+def test_the_reference_lists_every_command_and_setting(generated):
+    rows = (command_row(name, command) for name, command in commands())
+    generated("reference.md", "commands", table(["command", "does", "options"], rows))
+    header = ["flag", "key", "default", "meaning"]
+    generated("reference.md", "settings", table(header, map(setting_row, OPTIONS)))
+
+
+def test_the_reference_lists_every_json_field(project):
+    project.run([PROMISE])
+    text = (ROOT / "docs/reference.md").read_text().partition("## JSON")[2]
+    assert [k for k in (*project.json("status"), *project.log()[0]) if f"`{k}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_examples_use_real_options(page):
+    text, known = page.read_text().replace("\\\n", ""), dict(commands())
+    for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", text):
+        linked = (page.parent / target).read_bytes().lower()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in linked
+    for name, rest in re.findall(rf"\bralph ({'|'.join(known)})\b([^`#|\n]*)", text):
+        flags = {flag for p in known[name].params for flag in (*p.opts, *p.secondary_opts)}
+        unquoted = re.sub(r"""".*?"|'.*?'| -- .*""", "", rest)
+        assert set(re.findall(r"(?<= )--?[a-z][\w-]*", unquoted)) <= flags
+
+
+@pytest.fixture
+def demo(empty):
+    empty.ralph("demo", env={"TMPDIR": str(empty.seen)})
+    [empty.dir] = empty.seen.glob("ralph-demo-*")
+    return empty
+
+
+def test_the_prompt_in_the_manual_is_a_real_one(demo, generated):
+    prompt = demo.ralph("show", 3).stdout.split("==> Prompt\n")[1].split("\n==> Reflection")[0]
+    prompt = re.sub(r"[^`\s]*/(python)[\d.]*\b", r"\1", prompt.replace(f"{demo.dir}/", ""))
+    prompt = re.sub(r"(?m)^ *[~^]+\n", "", re.sub(r"in \d\.\d+s", "in 0.001s", prompt))
+    generated("memory.md", "prompt", f"````text\n{prompt}````\n")
+
+
+@needs("zstd")
+def test_a_run_can_be_read_and_undone_without_ralph(demo):
+    script = (ROOT / "docs/format.md").read_text().split("```sh\n")[1].split("```")[0]
+    end = demo.head
+    text = demo.sh(script)
+    for words in ("ruled out: a list", '"outcome":"done"', "You are round 2", "iter 0: start"):
+        assert words in text
+    assert demo.head == end
