@@ -54,6 +54,6 @@ class Job:
             read_only=role in models,
             dollars_left=meter.dollars_left,
         )
-        session = persist(self.agent, task, meter.brake_session)
+        session = persist(self.agent, task, meter.brake_session, meter.brake_wait)
         meter.add(session.usage)
         return session

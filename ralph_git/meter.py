@@ -8,6 +8,8 @@ from ralph_git.rounds import Fault, Usage
 from ralph_git.run import Run
 from ralph_git.stop import overspent
 
+_STOPPED = Fault("interrupted", "it was told to stop")
+
 
 class Meter:
     def __init__(self, run: Run, interrupt: Interrupt, tell: Tell) -> None:
@@ -33,6 +35,10 @@ class Meter:
     def brake_session(self, so_far: Usage) -> Fault | None:
         return self._brake(self.usage + so_far, counted=self._run.usage + self.usage + so_far)
 
+    def brake_wait(self, so_far: Usage) -> Fault | None:
+        """Asked to stop after this round, nobody wants to sit out a limit first."""
+        return _STOPPED if self._interrupt.signal else self.brake_session(so_far)
+
     def brake_check(self) -> Fault | None:
         """Checks cost no tokens, so work that the budget cut short is still judged."""
         return self._brake(self.usage, counted=Usage())
@@ -42,6 +48,6 @@ class Meter:
             self._told = time.monotonic()
             self._tell(Spent(shown))
         if self._interrupt.now:
-            return Fault("interrupted", "it was told to stop")
+            return _STOPPED
         spent = overspent(self._run.settings, counted, self._run.seconds + self.seconds)
         return Fault("budget", spent) if spent else None

@@ -110,6 +110,10 @@ class Run:
     def verified(self) -> bool:
         return self.done and self.verdict.verified
 
+    @property
+    def changed_nothing(self) -> bool:
+        return self.verdict.tree == self.first.verdict.tree
+
     def commit_of(self, number: int) -> str:
         return self.rounds[number - 1].commit if number else self.first.commit
 

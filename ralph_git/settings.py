@@ -130,6 +130,8 @@ class Settings:
 
     setup: str = setting("", "execution.setup", kinds.COMMAND,
         "Run this first in a fresh work tree, to install what git ignores.")
+    notify: str = setting("", "execution.notify", kinds.COMMAND,
+        "Run this when the run ends, with its summary as JSON on standard input.")
     auto_apply: bool = setting(False, "execution.autoApply", kinds.SWITCH,
         "Merge a worktree run that ends done and verified.")
     verify_files: bool = setting(True, "execution.verifyFiles", kinds.SWITCH,

@@ -23,6 +23,12 @@ def fenced(text: str) -> str:
     return f"{fence}\n{text.strip(chr(10))}\n{fence}"
 
 
+def as_markdown_text(text: str) -> str:
+    """One line that Markdown shows as it is, and that mentions nobody in a pull request."""
+    line = re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"^(\d*)([-+=.)])", r"\1\\\2", line).replace("@", "@\u200b")
+
+
 @cache
 def environment() -> jinja2.Environment:
     jinja = SandboxedEnvironment(
@@ -34,7 +40,11 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     jinja.filters.update(
-        fenced=fenced, plural=plural, amount=units.show_count, duration=units.show_duration
+        md=as_markdown_text,
+        fenced=fenced,
+        plural=plural,
+        amount=units.show_count,
+        duration=units.show_duration,
     )
     return jinja
 

@@ -15,7 +15,7 @@ _TRANSIENT_PAUSES = (2.0, 10.0, 40.0)  # seconds; each CLI has retried by itself
 _FIRST_LIMIT_PAUSE, _LONGEST_LIMIT_PAUSE = 15.0, 900.0
 
 
-def persist(runner: Runner, task: Task, brake: Brake) -> Session:
+def persist(runner: Runner, task: Task, brake: Brake, brake_wait: Brake) -> Session:
     schedule = _Schedule(runner.settings.max_wait)
     spent = Usage()
     dangerous: tuple[str, ...] = ()
@@ -29,7 +29,7 @@ def persist(runner: Runner, task: Task, brake: Brake) -> Session:
         until = datetime.fromtimestamp(time.time() + pause)
         waiting = f"waiting {show_duration(pause)}, until {until:%H:%M:%S}"
         runner.tell(Alert(f"{waiting}: {session.fault.words}"))
-        if fault := _wait(until, brake, spent):
+        if fault := _wait(until, brake_wait, spent):
             return replace(session, fault=fault)
 
 

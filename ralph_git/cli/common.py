@@ -12,7 +12,21 @@ from ralph_git.history.repo import Repo, open_repo
 from ralph_git.run import Run
 from ralph_git.text import plain
 
-run_option = click.option("--run", "name", metavar="RUN", help="The run; the latest by default.")
+
+def _run_names(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    try:
+        return [name for name in runs.names(here()) if name.startswith(typed)]
+    except Refusal:
+        return []
+
+
+run_option = click.option(
+    "--run",
+    "name",
+    metavar="RUN",
+    shell_complete=_run_names,
+    help="The run; the latest by default.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 ROUND = click.IntRange(min=0)
 

@@ -20,6 +20,7 @@ Try it there:
   cd {directory}
   {ralph} show 2          the false promise, and what the gate said
   {ralph} why slug.py:8   the decision behind a line
+  {ralph} report          or as a page, with --html FILE
   {ralph} rollback 1      and back again with --undo
 
 Then in a repository of your own:
@@ -38,10 +39,10 @@ def demo() -> None:
         "agent.command": f"{python} -m ralph_git.demo.agent",
         "gate.verify": [f"{python} -m unittest"],
     }
-    code, _ = conduct(Project(repo, directory), Request(given=given, name="demo"), console)
+    summary = conduct(Project(repo, directory), Request(given=given, name="demo"), console)
     echo(["", "$ git log", repo.git("log", "--no-color")])
     echo(_NEXT.format(directory=shlex.quote(str(directory)), ralph=_how_to_call()))
-    sys.exit(code)
+    sys.exit(summary["exit_code"])
 
 
 def _how_to_call() -> str:

@@ -1,12 +1,13 @@
 """ralph run."""
 
+import os
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -63,14 +64,30 @@ def run(dry_run: bool, quiet: bool, json: bool, **flags: Any) -> None:
     if dry_run:
         _show_preview(project, request, json)
         return
-    code, summary = conduct(project, request, Console(sys.stderr if json else sys.stdout, quiet))
+    summary = conduct(project, request, _console(sys.stderr if json else sys.stdout, quiet))
     if json:
         with suppress(BrokenPipeError):
             common.echo_json(summary)
-    sys.exit(code)
+    sys.exit(summary["exit_code"])
 
 
-def request_from(flags: dict[str, Any]) -> Request:
+def parse(arguments: Sequence[str]) -> tuple[Project, Request]:
+    """The options of `ralph run`, for commands that store them."""
+    with run.make_context("ralph run", list(arguments)) as context:
+        if context.params["dry_run"]:
+            raise Refusal("--dry-run makes no run.", "Try it with `ralph run` itself.")
+        return _request(context.params)
+
+
+def _console(stream: TextIO, quiet: bool) -> Console:
+    if quiet or not (stream and stream.isatty()) or os.environ.get("TERM") == "dumb":
+        return Console(stream, quiet)
+    from ralph_git.report.live import LiveConsole
+
+    return LiveConsole(stream)
+
+
+def _from_flags(flags: dict[str, Any]) -> Request:
     for name, rival in _NOT_WITH_RESUME.items():
         if flags["resume"] and flags[name]:
             raise Refusal(
@@ -85,7 +102,7 @@ def request_from(flags: dict[str, Any]) -> Request:
 
 
 def _request(flags: dict[str, Any]) -> tuple[Project, Request]:
-    request = request_from(flags)
+    request = _from_flags(flags)
     project = locate(Path.cwd())
     return project, replace(request, given=project.anchored(request.given, Path.cwd()))
 

@@ -39,6 +39,9 @@ ROUNDS = [
         PUNCTUATION,
         """<summary>Keep only letters and digits</summary>
 <reflection>That looks complete, so I did not run the tests.</reflection>
+<decision>
+- next: nothing is left
+</decision>
 <promise>DONE</promise>""",
     ),
     (

@@ -30,6 +30,10 @@ class RunFiles:
     def archives(self) -> Path:
         return self.home / ".ralph" / "archive" / self.run
 
+    @property
+    def console_log(self) -> Path:
+        return self.directory / "console.log"
+
     def path(self, number: int, kind: str) -> Path:
         return self.directory / f"round_{number}_{kind}"
 

@@ -51,7 +51,8 @@ def checkout_of(repo: Repo, run: Run) -> Repo:
         return repo
     if path := checkouts(repo).get(branch):
         return open_repo(path)
-    if run.start.origin is not None and refs.target(repo, refs.of_branch(branch)):
+    if run.start.origin is not None:
+        refs.ensure(repo, refs.of_branch(branch), lambda: run.tip)
         return _add(repo, run.name, branch)
     raise Refusal(
         f"{run.name} ran on {f'the branch {branch}' if branch else 'a detached HEAD'}, "

@@ -8,6 +8,7 @@ from typing import TextIO
 import click
 
 from ralph_git import events
+from ralph_git.history.files import RunFiles, make_ignored
 from ralph_git.report import words
 from ralph_git.rounds import Check
 from ralph_git.run import Run
@@ -48,6 +49,9 @@ class Console:
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
+    def close(self) -> None:
+        """The loop has ended."""
+
     def ending(self, run: Run, evidence: str = "") -> None:
         if self._quiet and run.done:
             return
@@ -87,6 +91,31 @@ class Console:
             self.say(f"the agent promised, but {_why_not_done(run)}: not done", "yellow")
         used = words.spent(round.usage, round.seconds)
         self.say(f"committed {round.commit[:7]}: {round.reply.summary} ({used})")
+
+
+class ConsoleLog(Console):
+    """The same lines in a file, for `ralph logs`."""
+
+    def __init__(self, files: RunFiles) -> None:
+        super().__init__()
+        self._files = files
+        self._file: TextIO | None = None
+
+    def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.RoundBegan):
+            self.close()  # the agent may have deleted it
+        super().__call__(event)
+
+    def write(self, styled: str) -> None:
+        if not self._file:
+            make_ignored(self._files.directory)
+            self._file = self._files.console_log.open("a", buffering=1, encoding="utf-8")
+        print(click.unstyle(styled), file=self._file)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
 
 
 def _why_not_done(run: Run) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from ralph_git.history.live import Pulse
+from ralph_git.report import words
 from ralph_git.rounds import End, Round, Usage
 from ralph_git.run import Run, exit_code
 
@@ -22,10 +23,13 @@ def summary(run: Run, pulse: Pulse | None = None) -> dict[str, Any]:
         "verified": run.verified,
         "rounds": len(run.rounds),
         **_usage(usage),
+        "headline": "running" if pulse else words.headline(run),
         "reason": run.end.reason if run.end else "" if pulse else "the loop was killed",
         "exit_code": exit_code(run.end) if run.end else None,
         "seconds": round(run.seconds, 1),
-        "branch": run.start.branch or None,
+        "branch": None
+        if run.first.clean_slate and run.changed_nothing
+        else run.start.branch or None,
         "commit": run.tip,
         "gate": run.verdict.word,
         "tasks": msgspec.to_builtins(run.verdict.tasks),
@@ -41,6 +45,7 @@ def no_run(end: End) -> dict[str, Any]:
         "verified": end.outcome == "done",
         "rounds": 0,
         **_usage(Usage()),
+        "headline": f"{end.outcome} before round 1",
         "reason": end.reason,
         "exit_code": exit_code(end),
         **dict.fromkeys(("seconds", "branch", "commit", "gate", "tasks", "metric")),

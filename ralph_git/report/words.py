@@ -24,8 +24,10 @@ def next_steps(run: Run) -> list[tuple[str, str]]:
     """Each as what it is for, and the command."""
     which = f"--run {run.name}"
     steps = _to_go_on(run, f"ralph run --resume {which}")
-    if run.rounds:
-        steps += [("read it", f"ralph log {which}"), ("see the change", f"ralph diff {which}")]
+    steps += [("read it", f"ralph report {which}")] if run.rounds else []
+    if run.changed_nothing:
+        return steps
+    steps.append(("see the change", f"ralph diff {which}"))
     if run.start.origin is not None:
         return [*steps, ("merge it", f"ralph apply {which}")]
     return [*steps, ("undo it all", f"ralph rollback 0 {which}")] if run.last else steps
@@ -35,11 +37,11 @@ def _to_go_on(run: Run, resume: str) -> list[tuple[str, str]]:
     steer = [("steer it", 'ralph feedback "TEXT"'), ("then go on", resume)]
     match run.end.outcome if run.end else "interrupted":
         case "interrupted":
-            return [("go on", f"the same command again, or {resume}")]
+            return [("go on", resume)]
         case "cap":
             return [("go on", f"{resume} -n {len(run.rounds) + 10}")]
         case "budget":
-            return [("go on", f"{resume}, with a higher limit")]
+            return [("go on", f"{resume} {_more_budget(run)}")]
         case "agent-error":
             return [("once the agent works", resume)]
         case "blocked" if run.last and run.last.only_old_tests_fail:
@@ -47,6 +49,16 @@ def _to_go_on(run: Run, resume: str) -> list[tuple[str, str]]:
         case "blocked" | "stalled":
             return steer
     return []
+
+
+def _more_budget(run: Run) -> str:
+    settings, reason = run.settings, run.end.reason if run.end else ""
+    doubled = {
+        "--max-tokens": show_count(2 * max(run.usage.tokens, settings.max_tokens)),
+        "--max-cost": f"{2 * max(run.usage.cost, settings.max_cost):.2f}",
+        "--max-time": show_duration(2 * max(run.seconds, settings.max_time)),
+    }
+    return next((f"{flag} {more}" for flag, more in doubled.items() if reason.startswith(flag)), "")
 
 
 def tokens(usage: Usage) -> str:

@@ -32,7 +32,7 @@ def begin(
         job = job_for(where, planned, work, interrupt, tell, stack)
         for remark in _remarks(job, planned):
             tell(remark)
-        if where.claimed:
+        if where.is_fresh:
             fresh_tree.set_up(job)
             fresh_tree.refuse_if_checks_see_the_checkout(job)
         round_zero.record(job, planned._replace(start=job.run.start), where.request)

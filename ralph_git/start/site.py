@@ -23,6 +23,7 @@ class Site(NamedTuple):
     previous: str | None = None  # known beforehand, where it is not just the branch's latest run
     claimed: tuple[str, Beacon] | None = None  # a fresh work tree is named after its run
     origin: str | None = None
+    is_fresh: bool = False  # it has no ignored files yet
 
 
 def choose(project: Project, request: Request, stack: ExitStack, tell: Tell) -> Site:
@@ -38,15 +39,20 @@ def choose(project: Project, request: Request, stack: ExitStack, tell: Tell) -> 
     there = stack.enter_context(_fresh(project, request, claimed[0], earlier, tell))
     given = request.given | _lessons(project, request)
     request = replace(request, given=given, new=earlier is None, name=claimed[0])
-    return Site(there, request, earlier.name if earlier else None, claimed, project.repo.branch)
+    return Site(
+        there, request, earlier.name if earlier else None, claimed, project.repo.branch, True
+    )
 
 
 def _of_run(project: Project, request: Request, run: Run, tell: Tell) -> Site:
+    is_fresh = run.start.origin is not None and run.start.branch not in linked.checkouts(
+        project.repo
+    )
     repo = linked.checkout_of(project.repo, run)
     if repo.top != project.repo.top:
         tell(Notice(f"working in {repo.top}"))
     there = Project(repo, repo.top / run.start.directory)
-    return Site(there, replace(request, resume=True), run.name, origin=run.start.origin)
+    return Site(there, replace(request, resume=True), run.name, None, run.start.origin, is_fresh)
 
 
 def _unfinished(project: Project, request: Request) -> Run | None:

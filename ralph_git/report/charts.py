@@ -1,0 +1,76 @@
+"""The report's charts, as numbers from 0 to 100 that the page draws."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from ralph_git.rounds import Round
+from ralph_git.run import Run
+from ralph_git.units import parse_target, show_count, show_duration
+
+
+class Point(NamedTuple):
+    round: int
+    height: float
+    label: str
+    tone: str  # a CSS class
+
+
+class Chart(NamedTuple):
+    title: str
+    kind: Literal["bars", "dots"]
+    points: list[Point]
+    low: str
+    high: str
+    rule: float | None = None  # the height of a target or threshold
+    rule_label: str = ""
+
+
+def of_run(run: Run) -> list[Chart]:
+    return [chart for chart in _every(run) if chart.points]
+
+
+def _every(run: Run) -> Iterator[Chart]:
+    def tasks_done(round: Round) -> int | None:
+        return round.verdict.tasks.done if round.verdict and round.verdict.tasks else None
+
+    def failing(round: Round) -> int | None:
+        checks = round.verdict.checks if round.verdict else ()
+        return sum(check.failing or 0 for check in checks) or None
+
+    tasks, settings = run.verdict.tasks, run.settings
+    yield _chart(run, "Failing tests", failing, show_count, tone="fail")
+    yield _chart(
+        run, "Tasks done", tasks_done, show_count, top=tasks.done + tasks.open if tasks else 0
+    )
+    if settings.target:
+        target = (parse_target(settings.target).value, f"target {settings.target}")
+        yield _chart(
+            run, "Metric", lambda r: r.verdict.metric if r.verdict else None, "{:g}".format, target
+        )
+    threshold = (settings.stability_threshold, f"threshold {settings.stability_threshold:g}")
+    title = "Similarity of decisions"
+    yield _chart(run, title, lambda r: r.similarity, "{:.2g}".format, threshold, top=1)
+    yield _chart(run, "Tokens", lambda r: r.usage.tokens, show_count)
+    yield _chart(run, "Time", lambda r: r.seconds, show_duration)
+
+
+def _chart(
+    run: Run,
+    title: str,
+    measure: Callable[[Round], float | None],
+    show: Callable[[float], str],
+    rule: tuple[float, str] | None = None,
+    top: float = 0,
+    tone: str = "",
+) -> Chart:
+    """Bars start at 0. Dots have a rule, and with no `top` they span only their own range."""
+    values = [(round, value) for round in run.rounds if (value := measure(round)) is not None]
+    span = [value for _, value in values] + ([rule[0]] if rule else [])
+    low, high = (min(span), max(span)) if rule and not top else (0, max([top, *span]))
+
+    def height(value: float) -> float:
+        return round(100 * (value - low) / (high - low), 1) if high > low else 0
+
+    points = [Point(r.number, height(v), show(v), tone if r.kept else "void") for r, v in values]
+    line = (height(rule[0]), rule[1]) if rule else (None, "")
+    return Chart(title, "dots" if rule else "bars", points, show(low), show(high), *line)
