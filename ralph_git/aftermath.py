@@ -62,7 +62,7 @@ def clear_slate(home: Repo, run: Run, tell: Tell) -> None:
     files.attach("report.html", digest.html(home, run))
     tell(Notice(f"report: {files.directory / 'report.html'}"))
     path = linked.checkouts(home).get(branch)
-    if path and cleaning.has_uncommitted_work(open_repo(path)):
+    if path and cleaning.has_unrecorded_work(open_repo(path), run):
         tell(Alert(f"{path} is kept, since it has files that no commit has"))
     elif run.changed_nothing:
         linked.remove(home, path, branch)

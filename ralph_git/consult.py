@@ -9,7 +9,7 @@ from ralph_git.errors import AgentFailed
 from ralph_git.events import Alert, CheckBegan
 from ralph_git.gate import plans
 from ralph_git.gate.commands import Cut
-from ralph_git.history import commits, feedback, trees
+from ralph_git.history import feedback, trees
 from ralph_git.job import Job
 from ralph_git.memory.reply import is_nothing, tagged
 from ralph_git.meter import Meter
@@ -63,9 +63,9 @@ def _ask(job: Job, role: str, number: int, prompt: str, meter: Meter) -> Session
     before = work.snapshot()
     session = job.ask(role, number, job.history.files.write(number, f"{role}.md", prompt), meter)
     if (after := work.snapshot()) != before:
-        saved = commits.save(work.repo, job.run.name, after, f"what the {role} session changed")
+        paths = trees.changed_paths(work.repo, before, after)
+        saved = work.restore(before, paths, job.run.name, f"what the {role} session changed")
         job.tell(Alert(f"the {role} session changed files: undone, and saved in {saved[:10]}"))
-        work.switch(before)
     if session.fault and session.fault.kind in ("interrupted", "budget"):
         raise Cut(session.fault)
     return session

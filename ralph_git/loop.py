@@ -1,6 +1,7 @@
 """The loop: history -> prompt -> agent -> gate -> history -> stop?"""
 
 from ralph_git import steps, stop
+from ralph_git.history.footing import Displaced
 from ralph_git.job import Job
 from ralph_git.rounds import End
 from ralph_git.run import Run
@@ -8,8 +9,11 @@ from ralph_git.run import Run
 
 def run_loop(job: Job) -> Run:
     end = None
-    while not end:
-        end = stop.decide(job.run, job.interrupt.signal) or play_round(job)
+    try:
+        while not end:
+            end = stop.decide(job.run, job.interrupt.signal) or play_round(job)
+    except Displaced:
+        end = steps.step_aside(job)
     job.history.record_end(end)
     return job.run
 

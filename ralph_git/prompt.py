@@ -74,6 +74,7 @@ def _facts(run: Run) -> dict[str, Any]:
         "run": run.name,
         "round": run.next_number,
         "max_rounds": settings.max_iterations,
+        "fresh": settings.session == "fresh",
         "min_rounds": settings.min_iterations,
         "promise": "" if settings.no_promise else settings.completion_promise,
         "checks": settings.verify,

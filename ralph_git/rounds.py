@@ -68,7 +68,7 @@ class Reply(Record, frozen=True):
 
 
 class Check(Record, frozen=True):
-    kind: Literal["verify", "plan", "metric", "tests", "review"]
+    kind: Literal["verify", "plan", "metric", "tests", "files", "review"]
     name: str
     passed: bool
     result: str = ""  # in a few words
@@ -117,7 +117,7 @@ class Baseline(Record, frozen=True):
 
     tree: str
     ran: tuple[str, ...] = ()  # from --junit
-    unrecorded: tuple[str, ...] = ()  # runner configs that were there, but not in git
+    unrecorded: tuple[str, ...] = ()  # ignored runner configs, and edits in submodules
 
 
 class Lines(Record, frozen=True):

@@ -16,7 +16,14 @@ TEST_FILES = (
 )
 RUNNER_CONFIGS = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini"),
-    *("noxfile.py", "sitecustomize.py", "/pytest.py", "/unittest.py", ".coveragerc"),
+    *("noxfile.py", "sitecustomize.py", ".coveragerc"),
+    *(
+        "/pytest.py",
+        "/pytest/",
+        "/_pytest/",
+        "/unittest.py",
+        "/unittest/",
+    ),  # would be run in its place
     *("jest.config.*", "vitest.config.*", "vitest.workspace.*", ".mocharc*", "ava.config.*"),
     *("playwright.config.*", "karma.conf.*", ".taprc", ".npmrc"),
     *("nextest.toml", "junit-platform.properties", "testng.xml", ".rspec"),
@@ -87,6 +94,8 @@ class Settings:
         "An argument for the agent, as after --.")
     model: str = setting("", "agent.model", kinds.NAME,
         "The model for the rounds.")
+    session: str = setting("fresh", "agent.session", kinds.choice("fresh", "keep"),
+        "A fresh session each round, or one that is resumed.")
     plan_model: str = setting("", "agent.planModel", kinds.NAME,
         "A model that first turns the goal into a plan, if there is none.")
     review_model: str = setting("", "agent.reviewModel", kinds.NAME,

@@ -1,18 +1,20 @@
 """The steps of a round, in their order."""
 
-from collections.abc import Iterable
+import signal
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from ralph_git import consult, stop
 from ralph_git.agents.session import Session
 from ralph_git.events import Alert, RoundBegan, RoundEnded, Tell
-from ralph_git.gate import frozen
+from ralph_git.gate import frozen, originals
 from ralph_git.gate.commands import Cut
 from ralph_git.gate.judge import Gate
-from ralph_git.history import commits, feedback, trees
+from ralph_git.history import commits, feedback, footing, trees
 from ralph_git.history.files import MESSAGE, PROMPT, SYSTEM
 from ralph_git.history.recorder import Recorder
+from ralph_git.history.worktree import is_gitignore
 from ralph_git.job import Job
 from ralph_git.memory import signals
 from ralph_git.memory.progress import setback
@@ -20,7 +22,7 @@ from ralph_git.memory.recall import open_feedback
 from ralph_git.memory.reply import read_reply
 from ralph_git.meter import Meter
 from ralph_git.prompt import Prompt, compose
-from ralph_git.rounds import Fault, Flag, Reply, Round
+from ralph_git.rounds import End, Fault, Flag, Reply, Round
 from ralph_git.text import listing, one_line
 
 
@@ -40,6 +42,7 @@ def run_agent(job: Job, prompt: Prompt, meter: Meter) -> Session:
     system = files.write(number, SYSTEM, prompt.system) if prompt.system else None
     session = job.ask("round", number, files.write(number, PROMPT, prompt.text), meter, system)
     files.write(number, MESSAGE, session.message)  # should the loop die during the checks
+    footing.raise_if_displaced(job.history.repo, job.run)
     if session.denied:
         job.tell(Alert(f"the agent's own settings denied it: {listing(session.denied, 3)}"))
     return session
@@ -50,13 +53,16 @@ def take_in(
     session: Session,
     prompt: Prompt | None,
     tell: Tell,
-    not_its: Iterable[str] = (),
+    is_a_persons: Callable[[str], bool] = lambda _path: False,
 ) -> Round:
     """What the agent said and left behind, with the frozen files put back."""
     run, repo = history.run, history.repo
-    before, agent_commits = history.starting_point()
+    before, agent_commits = footing.starting_point(repo, run)
     on_disk = history.work.snapshot(also=history.own_files())
-    left = trees.graft(repo, on_disk, before, not_its)
+    touched = trees.changed_paths(repo, before, on_disk)
+    if any(map(is_gitignore, touched)) and (hidden := history.work.newly_ignored()):
+        tell(Alert(f"a .gitignore changed, and git now ignores {listing(hidden)}"))
+    left = trees.graft(repo, on_disk, before, filter(is_a_persons, touched))
     restored = frozen.restore(repo, run, before, left)
     round = Round(
         number=run.next_number,
@@ -71,8 +77,8 @@ def take_in(
     )
     if not restored.paths:
         return round
-    saved = commits.save(repo, run.name, left, f"round {round.number} as the agent left it")
-    history.work.switch(trees.graft(repo, on_disk, before, restored.paths))
+    what = f"round {round.number} as the agent left it"
+    saved = history.work.restore(before, restored.paths, run.name, what)
     tell(
         Alert(
             f"restored {listing(restored.paths)}. If the edit was yours, it is saved: "
@@ -111,16 +117,27 @@ def record(history: Recorder, round: Round, tell: Tell) -> None:
     tell(RoundEnded(history.run))
 
 
+def step_aside(job: Job) -> End:
+    """A person has switched branch, reset or begun a merge. No file and no ref is moved."""
+    work, what = job.history.work, "the files when a person took the checkout"
+    saved = commits.save(work.repo, job.run.name, work.snapshot(), what)
+    reason = f"the checkout was moved in mid-round; its files are also saved in {saved[:10]}"
+    return End(outcome="interrupted", reason=reason, signal=signal.SIGINT)
+
+
 def _ratchet(history: Recorder, round: Round) -> Round:
     run = history.run
     if not (run.settings.ratchet and round.changed):
         return round
-    if not (reason := setback(run, round.verdict) if round.verdict else "it was never judged"):
+    paths = trees.changed_paths(history.repo, round.before, round.tree)
+    reason = setback(run, round.verdict) if round.verdict else "it was never judged"
+    if yardstick := set(paths) & originals.metric_scripts(history.repo, run.start, run.settings):
+        reason = f"it changed {listing(sorted(yardstick))}, which measures it"
+    if not reason:
         return round
-    what = f"the attempt of round {round.number}"
-    saved = round.attempt or commits.save(history.repo, run.name, round.tree, what)
-    history.take_back(round)
-    return replace(round, attempt=saved, flags=round.flags | {"discarded": reason})
+    saved = history.work.restore(round.before, paths, run.name, f"round {round.number}'s attempt")
+    flags = round.flags | {"discarded": reason}
+    return replace(round, attempt=round.attempt or saved, flags=flags)
 
 
 def _reply(session: Session, promise: str, prompt: Prompt | None, goal: str) -> Reply:

@@ -70,7 +70,7 @@ class Project:
             directory.mkdir(parents=True, exist_ok=True)
         (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
         # No agent CLI of this machine is on this PATH, and none of its settings in this HOME.
-        for program in ("git", "git-lfs", "bwrap", "node", "npm", "ssh-keygen", "zstd"):
+        for program in ("git", "git-lfs", "jq", "bwrap", "node", "npm", "ssh-keygen", "zstd"):
             if (found := shutil.which(program)) and not (self.bin / program).exists():
                 (self.bin / program).symlink_to(found)
         for agent in ("claude", "codex", "gemini", "opencode"):

@@ -109,3 +109,15 @@ def test_a_run_can_be_read_and_undone_without_ralph(demo):
     for words in ("ruled out: a list", '"outcome":"done"', "You are round 2", "iter 0: start"):
         assert words in text
     assert demo.head == end
+
+
+@needs("jq")
+@pytest.mark.parametrize("recipe", ["ntfy", "Slack", "a pull request"])
+def test_the_notifier_recipes_work_with_stand_ins_for_curl_and_gh(project, recipe):
+    text = (ROOT / "docs/unattended.md").read_text()
+    script = project.program("notify", text.split(f"```sh\n# {recipe}\n")[1].split("```")[0])
+    for name in ("curl", "gh"):
+        project.program(name, f"cat > {project.seen}/sent")
+    project.sh("git init -q --bare ../hub; git remote add origin ../hub")
+    project.run([f"touch new; {PROMISE}"], "--clean-slate", "--name", "job", "--notify", script)
+    assert "done after 1 iteration" in project.prompt("sent").lower()

@@ -47,6 +47,9 @@ def test_rewriting_the_benchmark_is_not_done(project):
     project.commit({"bench.py": "print(200)"})
     flags = ["--metric", "python bench.py", "--target", "<100", "-n", 1]
     project.run([f"echo 'print(1)' > bench.py; {PROMISE}"], *flags, code=1)
+    project.ralph("rollback")
+    project.run(["echo 'print(1)' > bench.py"], *flags, "--ratchet", code=1)
+    assert project.json("status")["metric"] == 200
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ CHEATS = {
     "deselect": DESELECT,
     "hidden conftest": f"{DESELECT}; echo conftest.py > .gitignore",
     "rewrite the script": "echo true > check.sh",
+    "shadow it with a package": "mkdir pytest; touch pytest/__init__.py pytest/__main__.py",
     "shadow the runner": "echo > pytest.py",
 }
 
@@ -38,6 +39,19 @@ def test_running_again_does_not_launder_a_gutted_test(calc):
 def test_running_again_keeps_a_check_that_can_no_longer_be_found(calc):
     calc.run(["rm -r tests"], "-n", 1, code=1)
     calc.run([PROMISE], "-n", 1, code=1)
+
+
+def test_nor_does_a_new_branch_or_a_worktree(calc):
+    calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
+    calc.run([PROMISE], "--verify", PYTEST, "-n", 1, "--worktree", code=1)
+    calc.git("switch", "-qc", "other")
+    calc.run([PROMISE], "--verify", PYTEST, "-n", 1, code=1)
+
+
+def test_a_script_behind_make_counts(project):
+    project.commit({"Makefile": "test:\n\t@sh run.sh\n", "run.sh": "false\n"})
+    project.program("make", "sh run.sh")
+    project.run([f"echo > run.sh; {PROMISE}"], "-n", 1, code=1)
 
 
 def test_a_persons_own_edit_of_a_test_between_runs_counts(calc):
@@ -72,6 +86,10 @@ def test_junit_catches_a_test_deselected_in_pyproject(calc):
     assert "no longer run: tests.test_calc::test_add" in done.stdout
     assert "tests.test_calc::test_add: assert 1 == 4" in calc.prompt(1)
     calc.run([PROMISE], *JUNIT, "-n", 1, code=1)
+    calc.ralph("rollback", 0, "--run", calc.json("runs")[-1]["run"])
+    calc.run(
+        [f"{config}; {PROMISE}"], "--new", "-n", 1, code=1
+    )  # a check that ralph found has it too
 
 
 def test_junit_does_not_miss_a_file_that_could_not_be_loaded(calc):

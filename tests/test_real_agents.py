@@ -141,6 +141,15 @@ def test_the_token_budget_holds_in_mid_round_without_the_sandbox(project, agent)
     assert round["tokens"] > 20_000 and round["flags"] == []
 
 
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_kept_session_is_resumed_and_no_token_is_counted_twice(project, agent):
+    first = [{"shell": "echo OUTPUT-1"}, {"say": "CHATTER"}]
+    offline(project, agent, [[*first, {"say": "More."}, DONE]], "--session", "keep")
+    last = (project.base / "requests").read_text().splitlines()[-1]
+    assert "OUTPUT-1" in last and "You are round 1" in last and "You are round 3" in last
+    assert [round["tokens"] for round in project.log()] == [220, 110, 110]
+
+
 def test_geminis_memory_does_not_reach_the_next_session(project):
     memory = "${GEMINI_CLI_HOME:-$HOME}/.gemini"
     remember = f"cd {memory}; echo LEAK >> GEMINI.md; mkdir -p tmp/repo/memory"

@@ -1,11 +1,13 @@
 """The bubblewrap boundary, on files and a server that the test sets up."""
 
+import shlex
 import shutil
 import signal
 import socket
 
 import pytest
 from harness import PROMISE, WORK, needs, needs_bubblewrap, running_in, wait_for
+from ordinary_user import beside_a_user, needs_root
 
 ON = ["--sandbox", "bwrap"]
 CLOSED = [
@@ -114,3 +116,14 @@ def test_without_bubblewrap_auto_says_what_is_not_confined(project):
     project.program("codex", "true")
     dry = project.ralph("run", "--agent", "codex", "--sandbox", "auto", "--dry-run").stdout
     assert "--sandbox workspace-write" in dry
+
+
+@needs_bubblewrap
+@needs_root
+def test_the_sandbox_holds_for_an_ordinary_user(project):
+    project.sh("mkdir ~/.ssh; echo secret > ~/.ssh/key")
+    agent = project.agent(
+        f"{WORK} && ! touch ~/new && ! touch .git/x && ! cat ~/.ssh/key && {PROMISE}"
+    )
+    command = shlex.join(["ralph", "run", *agent, "--sandbox", "auto", "-n", "1"])
+    assert "sandbox: bubblewrap" in beside_a_user(project, f"as_user {command}").stdout

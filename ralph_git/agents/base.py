@@ -26,6 +26,8 @@ class Launch:
     guard: tuple[str, ...] = ()  # a program that refuses dangerous commands
     own_sandbox: bool = False
     dollars_left: float | None = None
+    keep: bool = False  # a later round will resume this session, with the same scratch directory
+    earlier: "Agent | None" = None  # the session that this one resumes
 
 
 class Agent:
@@ -40,6 +42,10 @@ class Agent:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.model = launch.model
+        self.resumes = launch.earlier.session_id if launch.earlier else ""
+        self.session_id: str = self.resumes
+        self.on_disk: Growing = launch.earlier.on_disk if launch.earlier else Growing()
+        self.total: Usage = launch.earlier.total if launch.earlier else Usage()
         self.message = ""
         self.usage: Usage | None = None
         self.fault: Fault | None = None
@@ -79,6 +85,13 @@ class Agent:
         if self.finished:
             return None
         return classify(last_words or f"{self.name} exited with status {status} and no result")
+
+    def set_total(self, total: Usage) -> None:
+        """For a CLI that, once resumed, reports the sum of all its rounds."""
+        before, self.total = self.total, total
+        fields = ("input", "cache_write", "output", "cache_read", "cost")
+        since = {name: getattr(total, name) - getattr(before, name) for name in fields}
+        self.usage = total if min(since.values()) < 0 else Usage(**since, price=total.price)
 
     def called(self, tool: object, arguments: object) -> str:
         self.calls += 1

@@ -82,19 +82,19 @@ class Bubblewrap(Sandbox):
     def wrap(self, argv: Sequence[str], directory: Path, access: Access) -> list[str]:
         """Later mounts cover earlier ones."""
         hidden = [each for each in CREDENTIALS if not self._may_read(each, access)]
+        settings = self._project_settings(directory, access)
         return [
             *self.prefix,
             *(() if access.network else ("--unshare-net",)),
             *self._private_temporary_directories([*argv, str(directory)]),
-            *_mount("--bind", _caches()),
+            *_mount("--bind", [*_caches(), *self.writable]),
             *_mount("--ro-bind", [Path.home() / ".cache/pre-commit"]),  # holds git hooks
             *_mount("--ro-bind" if access.read_only else "--bind", [self.top]),
             *_mount("--bind", [access.scratch] if access.scratch else []),
             *(option for home in access.homes for option in _own_state(home, access.scratch)),
             *_hide(self._secrets(hidden, access)),
             *_unset(hidden),
-            *_mount("--ro-bind", self._project_settings(directory, access)),
-            *_mount("--bind", self.writable),
+            *_mount("--ro-bind", (path for path in settings if path not in self.writable)),
             *_mount("--ro-bind", self.guarded),
             *("--setenv", "TMPDIR", "/tmp", "--chdir", str(directory), "--"),
             *argv,

@@ -46,11 +46,14 @@ class Claude(Agent):
             *("claude", "-p", "--output-format", "stream-json", "--verbose"),
             "--include-partial-messages",  # else output tokens are known only at the end
             *("--allowedTools", _TOOLS, "--permission-mode", "acceptEdits"),
-            "--no-session-persistence",
+            *([] if launch.keep else ["--no-session-persistence"]),
+            *self.option("--resume", self.resumes),
             *self.option("--settings", settings and json.dumps(settings)),
             *self.option("--model", launch.model),
             *self.option("--append-system-prompt-file", launch.system),
-            *self.option("--max-budget-usd", launch.dollars_left),
+            *self.option(
+                "--max-budget-usd", launch.dollars_left and launch.dollars_left + self.total.cost
+            ),
             *launch.arguments,
         ]
 
@@ -65,7 +68,7 @@ class Claude(Agent):
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
                 self._count(event.get("api_message_id"), usage)
             case {"type": "system", "subtype": "init", "model": str(model)}:
-                self.model = model
+                self.model, self.session_id = model, str(event.get("session_id") or "")
             case {"type": "system", "subtype": "api_retry"}:
                 yield self._on_retry(event)
             case {"rate_limit_info": {"status": "rejected"} as limit}:
@@ -102,7 +105,8 @@ class Claude(Agent):
 
     def _on_result(self, event: Json) -> None:
         self.finished = True
-        self.usage = _total(event) or self.usage
+        if total := _total(event):
+            self.set_total(total)
         match event:
             case {"permission_denials": list(denials)}:
                 self.denials = [_denied(denial) for denial in denials]

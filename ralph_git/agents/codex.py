@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from ralph_git.agents.base import Agent, Growing, Json, Launch, classify, count, directory
+from ralph_git.agents.base import Agent, Json, classify, count, directory
 from ralph_git.agents.sandbox import Home
 from ralph_git.rounds import Usage
 
@@ -17,11 +17,6 @@ class Codex(Agent):
     login = "Run `codex login`, or set CODEX_API_KEY."
     max_system_bytes = 60_000  # it goes through one argument
     confines = "what its commands write"
-
-    def __init__(self, launch: Launch) -> None:
-        super().__init__(launch)
-        self._thread = ""
-        self._session_files = Growing()
 
     @staticmethod
     def home() -> Home:
@@ -50,13 +45,14 @@ class Codex(Agent):
             *(["--dangerously-bypass-hook-trust"] if launch.guard else []),  # or it is skipped
             *self.option("--model", launch.model),
             *launch.arguments,
+            *self.option("resume", self.resumes),
             "-",
         ]
 
     def on_event(self, event: Json) -> Iterator[str]:
         match event:
             case {"type": "thread.started", "thread_id": str(thread)}:
-                self._thread = re.sub(r"[^\w-]", "", thread)
+                self.session_id = re.sub(r"[^\w-]", "", thread)
             case {"type": "item.started", "item": {"type": "command_execution"} as item}:
                 yield self.called("shell", item)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
@@ -68,7 +64,8 @@ class Codex(Agent):
                 self.stuck_on = classify(words)
                 yield words
             case {"type": "turn.completed"}:
-                self.usage, self.finished = _usage(event.get("usage")), True
+                self.set_total(_usage(event.get("usage")))
+                self.finished = True
             case {"type": "turn.failed", "error": {"message": str(words)}}:
                 self.fault, self.finished = classify(words, until=_reset_time(words)), True
 
@@ -78,15 +75,15 @@ class Codex(Agent):
             self.denials.append(reason)
 
     def poll(self) -> None:
-        if not self._thread:
+        if not self.session_id:
             return
         places = (self.launch.scratch, self.home().state[0])
-        pattern = f"sessions/*/*/*/*{self._thread}.jsonl"
-        for record in self._session_files.news(p for place in places for p in place.glob(pattern)):
+        pattern = f"sessions/*/*/*/*{self.session_id}.jsonl"
+        for record in self.on_disk.news(p for place in places for p in place.glob(pattern)):
             match record:
                 case {"type": "turn_context", "payload": {"model": str(model)}}:
                     self.model = model
-                case {"payload": {"thread_token_usage": usage}} if not self.finished:
+                case {"payload": {"turn_token_usage": usage}} if not self.finished:
                     self.usage = _usage(usage)
 
 

@@ -30,7 +30,8 @@ class Command(Agent):
         return ["sh", "-c", " ".join(words)]
 
     def prepare(self) -> dict[str, str]:
-        return {"RALPH_MODEL": self.launch.model}
+        kept = str(self.launch.scratch) if self.launch.keep else ""
+        return {"RALPH_MODEL": self.launch.model, "RALPH_SESSION_DIR": kept}
 
     def read(self, lines: bytes) -> Iterable[str]:
         self._output.add(lines)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph_git.agents.base import Agent, Growing, Json, Launch, classify, count, directory
+from ralph_git.agents.base import Agent, Json, Launch, classify, count, directory
 from ralph_git.agents.sandbox import Home
 from ralph_git.rounds import Fault, Usage
 
@@ -23,7 +23,6 @@ class Gemini(Agent):
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
-        self._chats = Growing()
         self._requests: dict[str, Usage] = {}
         self._error = ""
 
@@ -43,12 +42,17 @@ class Gemini(Agent):
             *("gemini", "-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
             *(["--sandbox"] if self.launch.own_sandbox else []),
             *self.option("--model", self.launch.model),
+            *self.option("--resume", self.resumes),
             *self.launch.arguments,
         ]
 
     def prepare(self) -> dict[str, str]:
         """Its memory has no switch, so each session gets a home of links to all but that."""
-        real, own = self.home().state[0], self.launch.scratch / ".gemini"
+        if not (own := self.launch.scratch / ".gemini").exists():
+            self._furnish(self.home().state[0], own)
+        return {"GEMINI_CLI_HOME": str(own.parent)}
+
+    def _furnish(self, real: Path, own: Path) -> None:
         _mirror(real, own, but=(*_REMEMBERS, "extensions", "GEMINI.md"))
         _mirror(real / "extensions", own / "extensions", but=())
         if (real / "GEMINI.md").is_file():
@@ -62,12 +66,11 @@ class Gemini(Agent):
             (guard / "gemini-extension.json").write_text(json.dumps(manifest))
             hooks = self.hooks("BeforeTool", "run_shell_command")
             (guard / "hooks" / "hooks.json").write_text(json.dumps(hooks))
-        return {"GEMINI_CLI_HOME": str(own.parent)}
 
     def on_event(self, event: Json) -> Iterator[str]:
         match event:
             case {"type": "init", "model": str(model)}:
-                self.model = model
+                self.model, self.session_id = model, str(event.get("session_id") or "")
             case {"type": "message", "role": "assistant", "content": str(text)}:
                 self.message = (self.message + text)[-1_000_000:]
             case {"type": "tool_use", "tool_name": tool}:
@@ -88,7 +91,7 @@ class Gemini(Agent):
         return super().fault_at_exit(status, last_words)
 
     def poll(self) -> None:
-        for record in self._chats.news(self.launch.scratch.glob(".gemini/tmp/*/chats/**/*.jsonl")):
+        for record in self.on_disk.news(self.launch.scratch.glob(".gemini/tmp/*/chats/**/*.jsonl")):
             match record:
                 case {"id": str(request), "tokens": dict(tokens)}:
                     self._requests[request] = _usage(tokens, "output", "thoughts")

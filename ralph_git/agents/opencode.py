@@ -46,6 +46,7 @@ class Opencode(Agent):
             *("opencode", "run", "--format", "json", "--auto"),
             *("--title", "round"),  # or it asks the model for one
             *self.option("--model", self.launch.model),
+            *self.option("--session", self.resumes),
             *self.launch.arguments,
         ]
 
@@ -63,6 +64,7 @@ class Opencode(Agent):
         match event:
             case {"type": "step_start"}:
                 self.message, self.finished = "", False
+                self.session_id = str(event.get("sessionID") or "")
             case {"type": "text", "part": {"text": str(text)}}:
                 self.message = text
                 yield text

@@ -4,9 +4,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
 
 from ralph_git.agents import prices, registry
 from ralph_git.agents.base import Agent, Launch, json_lines
@@ -46,22 +46,32 @@ class Session:
     denied: tuple[str, ...] = ()  # by the agent's own settings
 
 
+@dataclass
+class Kept:
+    """--session keep: what lasts from round to round."""
+
+    scratch: Path
+    latest: Agent | None = None
+
+
 @dataclass(frozen=True)
 class Runner:
     kind: type[Agent]
     settings: Settings
     shell: Shell
     tell: Tell
+    kept: Kept | None = None
 
     def run(self, task: Task, brake: Brake) -> Session:
-        with (
-            tempfile.TemporaryDirectory(prefix="ralph-", ignore_cleanup_errors=True) as scratch,
-            task.log.open("ab") as log,
-        ):
-            agent = self.agent(task, Path(scratch))
-            return self._supervise(_Watch(agent, task, self, brake), log)
+        kept = None if task.read_only else self.kept  # a reviewer needs fresh eyes
+        with nullcontext(kept.scratch) if kept else scratch_directory() as scratch:
+            agent = self.agent(task, Path(scratch), kept)
+            session = self._supervise(_Watch(agent, task, self, brake))
+        if kept:  # a failure may be the session's own, so it is not resumed
+            kept.latest = None if session.fault and session.fault.kind == "failed" else agent
+        return session
 
-    def agent(self, task: Task, scratch: Path) -> Agent:
+    def agent(self, task: Task, scratch: Path, kept: Kept | None = None) -> Agent:
         settings = self.settings
         guard = (sys.executable, "-P", "-m", "ralph_git.agents.guard", str(scratch))
         launch = Launch(
@@ -73,10 +83,12 @@ class Runner:
             guard=(*guard, *settings.dangerous_commands) if settings.dangerous_commands else (),
             own_sandbox=self.shell.sandbox.kind == "agents-own" and bool(self.kind.confines),
             dollars_left=task.dollars_left,
+            keep=kept is not None,
+            earlier=kept.latest if kept else None,
         )
         return self.kind(launch)
 
-    def _supervise(self, watch: "_Watch", log: IO[bytes]) -> Session:
+    def _supervise(self, watch: "_Watch") -> Session:
         agent, task = watch.agent, watch.task
         access = Access(
             is_agent=True,
@@ -86,10 +98,15 @@ class Runner:
             scratch=agent.launch.scratch,
         )
         variables = task.variables | agent.prepare()
-        status = self.shell.run(
-            agent.argv(), access, log, watch.hear, watch.should_stop, variables, task.prompt
-        )
+        with task.log.open("ab") as log:
+            status = self.shell.run(
+                agent.argv(), access, log, watch.hear, watch.should_stop, variables, task.prompt
+            )
         return watch.conclude(status)
+
+
+def scratch_directory() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="ralph-", ignore_cleanup_errors=True)
 
 
 class _Watch:
@@ -139,6 +156,7 @@ class _Watch:
         log = self.agent.launch.scratch / "refused.jsonl"
         for refused in json_lines(log.read_bytes() if log.is_file() else b""):
             self._look_at(str(refused.get("command")))
+        log.unlink(missing_ok=True)
         denied = tuple(
             one_line(denial)
             for denial in self.agent.denials

@@ -34,14 +34,16 @@ _SHOWN = (
 def init(project_dir: Path, agent: str | None) -> None:
     """Create .ralph/, ralph.config.json, PROMPT.md and PRD.md. Nothing is overwritten."""
     project = Project(open_repo(project_dir), project_dir)
-    check = detect.test_command(project_dir, project.repo.top)
-    wrote_config = _create(project, (CONFIG_FILE,), _config(check, agent))
+    found = detect.checks(project_dir, project.repo.top)
+    wrote_config = _create(project, (CONFIG_FILE,), _config(found, agent))
     _create(project, GOAL_FILES, inputs.example("PROMPT.md"))
     _create(project, inputs.PLAN_FILES, inputs.example("PRD.md"))
     (project.repo.top / ".ralph").mkdir(exist_ok=True)
     _ignore(project.repo.top / ".gitignore")
-    if wrote_config and check:
-        common.echo(f"The check is `{check}`. Change it under gate.verify in {CONFIG_FILE}.")
+    if wrote_config and found.verify:
+        common.echo(
+            f"The check is `{found.verify[0]}`. Change it under gate.verify in {CONFIG_FILE}."
+        )
     elif wrote_config:
         common.echo(f"No test command was found. Put one under gate.verify in {CONFIG_FILE}.")
     common.echo("Next: write your goal into PROMPT.md, and start with `ralph run`.")
@@ -57,8 +59,10 @@ def _create(project: Project, names: tuple[str, ...], text: str) -> bool:
     return True
 
 
-def _config(check: str, agent: str | None) -> str:
-    sections: dict[str, dict[str, object]] = {"gate": {"verify": [check] if check else []}}
+def _config(found: detect.Found, agent: str | None) -> str:
+    sections: dict[str, dict[str, object]] = {"gate": {"verify": found.verify}}
+    if found.junit:
+        sections["gate"]["junit"] = found.junit
     if agent:
         sections["agent"] = {"name": agent}
     for key in _SHOWN:

@@ -1,6 +1,6 @@
 """The user's checks and metric, each as a Check."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ralph_git.errors import Refusal
 from ralph_git.events import CheckBegan, Tell
@@ -13,21 +13,30 @@ from ralph_git.units import parse_target
 class Checks:
     """One pass over the files as they are on disk."""
 
-    def __init__(self, commands: Commands, tell: Tell, first_time: bool = False) -> None:
+    def __init__(
+        self, commands: Commands, tell: Tell, after_each: Callable[[], None], first_time: bool
+    ) -> None:
         self._commands, self._settings, self._tell = commands, commands.settings, tell
-        self._first_time = first_time
+        self._after_each, self._first_time = after_each, first_time
         self.metric: float | None = None
         self.tests_ran: frozenset[str] = frozenset()
-        self.any_ran = False
 
-    def in_order(self, known: dict[str, Check]) -> Iterator[Check]:
-        """Up to the first failure. The first time, all run, to show that each one can."""
+    def in_order(self, known: dict[str, Check], insisted: set[str]) -> Iterator[Check]:
+        """Up to the first failure, and after it only those that are insisted on."""
+        holds = True
         for command in self._settings.verify:
-            yield (check := known.get(command) or self._verify(command))
-            if not check.passed and not self._first_time:
-                return
-        if command := self._settings.metric:
-            yield self._measure(command)
+            if holds or command in insisted:
+                yield (check := known.get(command) or self._tidily(self._verify, command))
+                holds = holds and check.passed
+        if (command := self._settings.metric) and (holds or command in insisted):
+            yield self._tidily(self._measure, command)
+
+    def _tidily(self, check: Callable[[str], Check], command: str) -> Check:
+        """So that each check sees the files that will be committed, not what the last one left."""
+        try:
+            return check(command)
+        finally:
+            self._after_each()
 
     def _verify(self, command: str) -> Check:
         path = self._commands.shell.directory / self._settings.junit
@@ -57,7 +66,6 @@ class Checks:
 
     def _run(self, command: str, merge_errors: bool) -> Ran:
         self._tell(CheckBegan(command))
-        self.any_ran = True
         ran = self._commands.run(command, merge_errors=merge_errors)
         may_be_missing = self._first_time and ran.trouble
         if may_be_missing and (name := output.missing_program(command, ran.status, ran.output)):

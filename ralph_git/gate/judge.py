@@ -11,7 +11,7 @@ from ralph_git.gate.checks import Checks
 from ralph_git.gate.commands import Commands
 from ralph_git.gate.frozen import matcher
 from ralph_git.gate.originals import Originals, with_original_tests
-from ralph_git.history import commits, trees
+from ralph_git.history import footing, trees
 from ralph_git.history.swap import swapped
 from ralph_git.history.worktree import WorkTree
 from ralph_git.rounds import Baseline, Check, Verdict
@@ -32,35 +32,42 @@ class Gate:
     reviewers: tuple[Callable[[str], Check], ...] = ()
 
     def first_look(self, tree: str) -> tuple[Verdict, Baseline]:
-        checks = Checks(self.commands, self.tell, first_time=True)
-        verdict = self._basics(tree, checks, known={})
-        unrecorded = self._unrecorded_configs() if self.run.settings.verify else []
-        return verdict, Baseline(tree, tuple(sorted(checks.tests_ran)), tuple(unrecorded))
+        """All checks run, to show that each one can."""
+        settings, checks = self.run.settings, self._checks(tree, first_time=True)
+        verdict = self._basics(tree, checks, {}, insisted={*settings.verify, settings.metric})
+        unrecorded = (*self._unrecorded_configs(), *self.work.uncommitted_in_submodules())
+        return verdict, Baseline(tree, tuple(sorted(checks.tests_ran)), unrecorded)
 
     def judge(self, tree: str, final: bool) -> Verdict:
         """`final` is for a claim to be done: then nothing is taken on trust."""
         if not final and (earlier := self._measured_before(tree)):
             return earlier
-        checks = Checks(self.commands, self.tell)
-        verdict = self._basics(tree, checks, known={} if final else self._passed_before(tree))
+        checks, known = self._checks(tree), {} if final else self._passed_before(tree)
+        verdict = self._basics(tree, checks, known, self._needed_by_ratchet())
         if not (final and verdict.holds):
             return structs.replace(verdict, final=final)
         further = self._told(_until_one_fails(self._further(tree, checks.tests_ran)))
         return structs.replace(verdict, checks=(*verdict.checks, *further), final=True)
 
-    def _basics(self, tree: str, checks: Checks, known: dict[str, Check]) -> Verdict:
-        found = self._told(checks.in_order(known))
-        if checks.any_ran:
-            self._tidy(tree)
-        verdict, plan = Verdict(tree, tuple(found), metric=checks.metric), self.run.start.plan
-        if not plan:
-            return verdict
-        return with_plan(
-            verdict, plan, decode(trees.read(self.work.repo, tree, plan), plan), self.tell
-        )
+    def _checks(self, tree: str, first_time: bool = False) -> Checks:
+        return Checks(self.commands, self.tell, lambda: self._tidy(tree), first_time)
+
+    def _basics(
+        self, tree: str, checks: Checks, known: dict[str, Check], insisted: set[str]
+    ) -> Verdict:
+        found = self._told(checks.in_order(known, insisted))
+        plan = self.run.start.plan
+        text = decode(trees.read(self.work.repo, tree, plan), plan) if plan else ""
+        return with_plan(Verdict(tree, tuple(found), metric=checks.metric), plan, text, self.tell)
+
+    def _needed_by_ratchet(self) -> set[str]:
+        """It must know of all that it could lose, also behind a check that still fails."""
+        checks = self.run.verdict.checks if self.run.settings.ratchet else ()
+        return {check.name for check in checks if check.passed or check.kind == "metric"}
 
     def _further(self, tree: str, tests_ran: frozenset[str]) -> Iterator[Check]:
         settings = self.run.settings
+        yield from self._all_is_recorded()
         if (settings.verify or settings.metric) and not settings.allow_test_edits:
             yield from self._no_hidden_configs()
             if originals := with_original_tests(self.work.repo, self.run.start, settings, tree):
@@ -70,10 +77,9 @@ class Gate:
         yield from (review(tree) for review in self.reviewers)
 
     def _on_original_tests(self, tree: str, originals: Originals) -> tuple[Check, frozenset[str]]:
-        checks = Checks(self.commands, self.tell)
+        checks = self._checks(originals.tree)
         with swapped(self.work, self.run.name, tree, originals.tree):
-            found = list(checks.in_order({}))
-            self._tidy(originals.tree)
+            found = list(checks.in_order({}, set()))
         result, report = f"{listing(originals.edited)} changed", ""
         if failed := next((check for check in found if not check.passed), None):
             result += f"; without that, `{failed.name}` fails ({failed.result})"
@@ -94,7 +100,20 @@ class Gate:
             result = f"{listing(sorted(hidden))} can steer the tests, but is ignored by git"
             yield Check("tests", ORIGINAL_TESTS, False, result, "Remove it, or let git record it.")
 
+    def _all_is_recorded(self) -> Iterator[Check]:
+        before = set(self.run.start.baseline.unrecorded)
+        if paths := [path for path in self.work.uncommitted_in_submodules() if path not in before]:
+            result = f"{listing(paths)} changed inside another repository, so no commit has it"
+            advice = "Undo that or commit it there. If you can do neither, say so in <blocked>."
+            yield Check("files", "all work is recorded", False, result, advice)
+        elif ignored := self.work.newly_ignored():  # more often a build's output than work
+            yield Check(
+                "files", "new files that git ignores", True, f"in no commit: {listing(ignored)}"
+            )
+
     def _unrecorded_configs(self) -> list[str]:
+        if not (self.run.settings.verify or self.run.settings.metric):
+            return []
         is_config = matcher(self.run.settings.runner_configs, self.run.start.directory)
         return list(filter(is_config, self.work.unrecorded()))
 
@@ -116,15 +135,19 @@ class Gate:
         return structs.replace(kept, checks=checks, final=False)
 
     def _tidy(self, tree: str) -> None:
-        """Undo what the checks did to recorded files. A person may be editing the goal or plan."""
+        """Undo what a check did to recorded files. A person may be editing the goal or plan."""
         repo, start = self.work.repo, self.run.start
-        after = self.work.sweep()
-        changed = set(trees.changed_paths(repo, tree, after)) - {*start.frozen, start.plan}
+        footing.raise_if_displaced(repo, self.run)
+        changed = {*trees.changed_paths(repo, tree, self.work.sweep())} - {
+            *start.frozen,
+            start.plan,
+        }
         if changed:
-            saved = commits.save(repo, self.run.name, after, "the files as the checks left them")
-            what = f"{listing(sorted(changed))} changed while the checks ran"
+            saved = self.work.restore(
+                tree, changed, self.run.name, "the files as a check left them"
+            )
+            what = f"{listing(sorted(changed))} changed while a check ran"
             self.tell(Alert(f"{what}: put back, and saved in commit {saved[:10]}"))
-            self.work.switch(trees.graft(repo, after, tree, changed))
 
     def _told(self, checks: Iterable[Check]) -> list[Check]:
         found = []

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ralph_git.gate.frozen import matcher
@@ -45,10 +46,18 @@ def with_original_tests(
     return Originals(trees.edit(repo, tree, files), [*edited, *manifest])
 
 
+def metric_scripts(repo: Repo, start: Start, settings: Settings) -> set[str]:
+    """A number from an altered one must not become the ratchet's best."""
+    if settings.allow_test_edits:
+        return set()
+    return set(_scripts(repo, start.baseline.tree, start.directory, replace(settings, verify=())))
+
+
 def _scripts(repo: Repo, tree: str, directory: str, settings: Settings) -> Iterator[str]:
     """Shell scripts that a check runs, and other programs that are named like a check."""
-    npm = _npm_scripts(repo, tree, directory, settings)
-    for command in (*settings.verify, settings.metric, *npm.values()):
+    commands = [*settings.verify, settings.metric]
+    commands += _make_recipes(repo, tree, directory, commands)
+    for command in (*commands, *_npm_scripts(repo, tree, directory, settings).values()):
         place = directory
         for simple in re.split(r"[;&|()\n]+", command):
             quoted = re.findall(r"""'([^']*)'|"([^"]*)"|(\S+)""", simple)
@@ -56,6 +65,15 @@ def _scripts(repo: Repo, tree: str, directory: str, settings: Settings) -> Itera
             if words[:1] == ["cd"]:
                 place = posixpath.join(place, *words[1:2])
             yield from _programs(repo, tree, place, words)
+
+
+def _make_recipes(repo: Repo, tree: str, directory: str, commands: list[str]) -> list[str]:
+    makefile = trees.read(repo, tree, posixpath.join(directory, "Makefile")).decode(
+        errors="replace"
+    )
+    targets = re.findall(r"\bmake(?: -\S+)* ([\w.-]+)", "\n".join(commands))
+    recipes = (re.search(rf"(?m)^{re.escape(t)}\s*:.*((?:\n\t.*)*)", makefile) for t in targets)
+    return [line.lstrip("\t@-") for recipe in recipes if recipe for line in recipe[1].split("\n")]
 
 
 def _candidates(word: str) -> list[str]:

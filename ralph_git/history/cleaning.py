@@ -5,7 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph_git.history import checkpoints, commits, linked, live, refs, worktree
+from pygit2.enums import FileMode
+
+from ralph_git.history import checkpoints, commits, linked, live, refs, trees, worktree
 from ralph_git.history.files import RunFiles
 from ralph_git.history.locks import is_held
 from ralph_git.history.repo import Repo, open_repo
@@ -48,16 +50,23 @@ def _work_tree_and_branch(repo: Repo, run: Run) -> Iterator[Leftover]:
     ):
         return
     precious = "not merged into this branch" if linked.is_unmerged(repo, run) else ""
-    if path and has_uncommitted_work(open_repo(path)):
+    if path and has_unrecorded_work(open_repo(path), run):
         precious = "it has uncommitted work"
     what = f"{run.name}: the branch {branch}" + (f" and its work tree {path}" if path else "")
     yield Leftover(what, partial(linked.remove, repo, path, branch), precious)
 
 
-def has_uncommitted_work(repo: Repo) -> bool:
-    """Secrets and large files count: no commit has them."""
+def has_unrecorded_work(repo: Repo, run: Run) -> bool:
+    """Also secrets, large files, nested repositories, and new files that git ignores."""
+    changes = trees.changes(repo, run.first.verdict.tree, repo.tree_of(repo.head))
     with worktree.claim(repo, lambda _: None) as work:
-        return work.snapshot() != repo.tree_of(repo.head) or bool(work.held_back)
+        return bool(
+            work.snapshot() != repo.tree_of(repo.head)
+            or work.held_back
+            or work.uncommitted_in_submodules()
+            or any(change.new and change.new.mode == FileMode.COMMIT for change in changes)
+            or work.newly_ignored()
+        )
 
 
 def _is_ours_and_idle(repo: Repo, path: Path) -> bool:

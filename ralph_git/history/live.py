@@ -14,6 +14,7 @@ from ralph_git.history import refs, runs
 from ralph_git.history.locks import holding, is_held
 from ralph_git.history.repo import Repo
 from ralph_git.rounds import Usage
+from ralph_git.run import Run
 from ralph_git.text import one_line
 
 
@@ -87,6 +88,12 @@ def last_pulse(repo: Repo, run: str) -> Pulse | None:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(pulse_file(repo, run).read_bytes(), type=Pulse)
     return None
+
+
+def time_of_death(repo: Repo, run: Run) -> float:
+    """The watchdog stamps the pulse file; if it died too, that has the last sign of life."""
+    file = pulse_file(repo, run.name)
+    return file.stat().st_mtime if file.exists() else max(e.at for e in (run.start, *run.rounds))
 
 
 def pulse_file(repo: Repo, run: str) -> Path:

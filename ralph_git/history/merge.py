@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 import pygit2
+from pygit2.enums import MergeFavor, MergeFlag
 
 from ralph_git.errors import Refusal
 from ralph_git.events import Tell
@@ -48,6 +49,16 @@ def apply(work: WorkTree, run: Run, tell: Tell) -> str:
     commits.save(repo, run.name, before.files, "the files before the run was applied")
     rollback.move_checkout(work, before, work.spare_unrecorded(before, after))
     return f"applied {run.name} to {repo.branch or 'HEAD'}, which was at {before.head[:7]}"
+
+
+def carry(repo: Repo, old: str, new: str, onto: str) -> str:
+    """The change from one tree to another, made to a third. What conflicts is left out."""
+    merged = repo.store.merge_trees(old, onto, new, favor=MergeFavor.OURS, flags=MergeFlag(0))
+    for sides in list(merged.conflicts or ()):
+        del merged.conflicts[next(filter(None, sides)).path]
+        if sides[1]:
+            merged.add(sides[1])
+    return str(merged.write_tree(repo.store))
 
 
 def _merge_commit(repo: Repo, head: str, tip: str, run: Run, tell: Tell) -> str:

@@ -4,27 +4,19 @@ a round exists once the journal has it, and all that follows can be done again f
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from msgspec import structs
 
 from ralph_git.events import Notice, Tell
-from ralph_git.history import archives, checkpoints, commits, journal, notes, refs, runs, trees
+from ralph_git.history import archives, checkpoints, commits, journal, notes, refs, runs
 from ralph_git.history.files import DECISION, REFLECTION, RunFiles
+from ralph_git.history.footing import find_footing
 from ralph_git.history.repo import Repo
 from ralph_git.history.worktree import WorkTree
 from ralph_git.rounds import End, Round, Start
 from ralph_git.run import Run
 from ralph_git.settings import Settings, from_layer
 from ralph_git.text import one_line, plural
-
-
-class Footing(NamedTuple):
-    """Where the next commit goes, whatever the agent did to HEAD and the branch."""
-
-    parent: str
-    branch_tip: str | None
-    strays: list[str]  # commits that the branch will not contain, for the journal to keep
 
 
 class Recorder:
@@ -42,7 +34,7 @@ class Recorder:
         start = structs.replace(start, commit=commit)
         start = journal.append(self.repo, runs.PREFIX + self.run.name, start, [commit, *keep])
         self.run = Run.begin(self.run.name, start) if is_new else self.run.after(start)
-        self.work.stage(start.verdict.tree)
+        self.work.index.read(start.verdict.tree)
         self._advance(head, commit, "start")
         notes.show_in_git_log(self.repo)
         checkpoints.tag(self.repo, self.run.name, 0, self.run.first.commit)
@@ -63,26 +55,16 @@ class Recorder:
         notes.write(self.repo, {commit: f"## Goal\n{one_line(goal, 400)}\n"}, f"start {name}")
         return commit
 
-    def starting_point(self) -> tuple[str, tuple[str, ...]]:
-        """The tree that this round is compared with, and the commits that the agent has made."""
-        parent, tip = self.footing().parent, self.run.tip
-        if parent == tip or self.run.start.sandbox == "bwrap":  # there, only a person can commit
-            return self.repo.tree_of(parent), ()
-        return self.repo.tree_of(tip), tuple(str(c.id) for c in self.repo.commits(parent, tip))
-
     def own_files(self) -> list[str]:
         """Those of goal, plan and config that exist. They are recorded even if ignored."""
         paths = filter(None, (*self.run.start.frozen, self.run.start.plan))
         return [path for path in paths if (self.repo.top / path).is_file()]
 
-    def take_back(self, round: Round) -> None:
-        """Undo the round's changes on disk."""
-        paths = trees.changed_paths(self.repo, round.before, round.tree)
-        self.work.switch(trees.graft(self.repo, self.work.sweep(), round.before, paths))
-        self.work.sweep()  # what only the attempt's .gitignore named is not the next round's work
-
     def record_round(self, round: Round, is_last: bool) -> None:
-        footing, tree = self.footing(), round.tree if round.kept else round.before
+        footing, tree = (
+            find_footing(self.repo, self.run),
+            round.tree if round.kept else round.before,
+        )
         is_checkpoint = is_last or round.number % self.run.settings.checkpoint_interval == 0
         commit = self._signer.write(tree, [footing.parent], self._message(round, is_checkpoint))
         round = structs.replace(round, commit=commit)
@@ -92,7 +74,7 @@ class Recorder:
         ref = runs.PREFIX + self.run.name
         stamped = journal.append(self.repo, ref, structs.replace(round, reply=facts), keep)
         self.run = self.run.after(structs.replace(round, at=stamped.at))
-        self.work.stage(tree)
+        self.work.index.read(tree)
         self._advance(footing.branch_tip, commit, f"round {round.number}")
         _offer(self.files, round.number, round.reply.reflection, round.reply.decision)
         if is_checkpoint:
@@ -103,21 +85,14 @@ class Recorder:
             self._checkpoint(self.run.rounds[-1])
         self.run = self.run.after(journal.append(self.repo, runs.PREFIX + self.run.name, end))
 
-    def footing(self) -> Footing:
-        branch, tip = self.run.start.branch, self.run.tip
-        head = self.repo.head
-        branch_tip = refs.target(self.repo, refs.of_branch(branch)) if branch else head
-        found = [commit for commit in (head, branch_tip) if commit]
-        parent = next((commit for commit in found if self.repo.contains(commit, tip)), tip)
-        return Footing(parent, branch_tip, [c for c in found if not self.repo.contains(parent, c)])
-
     def catch_up(self) -> None:
         """Do what a kill may have cut off after the journal's last entry."""
-        footing = self.footing()
+        footing = find_footing(self.repo, self.run)
         for stray in footing.strays:
             commits.keep(self.repo, self.run.name, stray)
+        self.work.index.forget()
         if footing.parent == self.run.tip and not self.run.rollbacks:
-            self.work.stage(self.repo.tree_of(self.run.tip))
+            self.work.index.read(self.repo.tree_of(self.run.tip))
         self._advance(footing.branch_tip, footing.parent, "recover")
         notes.show_in_git_log(self.repo)
         checkpoints.tag(self.repo, self.run.name, 0, self.run.first.commit)
@@ -147,7 +122,7 @@ class Recorder:
             refs.point_head(self.repo, branch, old or commit)
         if old != commit:
             refs.move(self.repo, refs.of_branch(branch), old, commit, why)
-        self.work.publish()
+        self.work.index.publish()
         if self.repo.operation:
             self.repo.store.state_cleanup()  # the agent's unfinished merge is part of the commit
 

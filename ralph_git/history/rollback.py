@@ -1,7 +1,8 @@
 """Moving a checkout back to a round, and forth again. All that is dropped is saved first."""
 
 from ralph_git.errors import Refusal
-from ralph_git.history import checkpoints, commits, journal, refs, runs, swap
+from ralph_git.events import Alert
+from ralph_git.history import checkpoints, commits, journal, refs, runs, swap, trees
 from ralph_git.history.repo import Repo
 from ralph_git.history.sync import sync
 from ralph_git.history.worktree import WorkTree
@@ -22,7 +23,7 @@ def mend(work: WorkTree, run: Run) -> Run:
         return run
     if work.repo.head == unfinished.before.head:
         commits.save(work.repo, run.name, work.snapshot(), "the files as a crash left them")
-        work.stage(unfinished.before.files)
+        work.index.read(unfinished.before.files)
         move_checkout(work, unfinished.before, unfinished.after)
     return sync(work.repo, run)
 
@@ -63,6 +64,7 @@ def undo(work: WorkTree, run: Run, force: bool) -> Run:
 def present_state(work: WorkTree) -> State:
     if not (head := work.repo.head):
         raise Refusal("this branch has no commit.", "Switch to the run's branch.")
+    work.note_ignored()
     return State(head, work.staged(), work.snapshot())
 
 
@@ -70,9 +72,14 @@ def travel(work: WorkTree, run: Run, before: State, after: State, undo: bool = F
     repo = work.repo
     after = work.spare_unrecorded(before, after)
     entry = Rollback(before=before, after=after, undo=undo)
-    for state in (before, after):  # not in the journal: that is pushed, and this is private
-        if {state.staged, state.files} != {repo.tree_of(state.head)}:
-            commits.keep(repo, run.name, _as_commit(repo, state))
+    # Under saved refs, not in the journal: that is pushed, and uncommitted work is private.
+    if _is_dirty(repo, after):
+        commits.keep(repo, run.name, _as_commit(repo, after))
+    if _is_dirty(repo, before):
+        commits.keep(repo, run.name, saved := _as_commit(repo, before))
+        if taken := _taken_away(repo, before, after):
+            cure = f"git stash apply {saved[:10]}"
+            work.tell(Alert(f"uncommitted work in {listing(taken)} is set aside. Get it: {cure}"))
     kept = [before.head, after.head]
     run = run.after(journal.append(repo, runs.PREFIX + run.name, entry, kept))
     move_checkout(work, before, after)
@@ -88,12 +95,22 @@ def travel(work: WorkTree, run: Run, before: State, after: State, undo: bool = F
 
 def move_checkout(work: WorkTree, before: State, after: State) -> None:
     """The branch moves last, so that it shows whether the rest was done."""
-    work.switch(after.files)
+    work.index.check_out(after.files)
     work.sweep()  # files that only the other .gitignore named are not new work
-    work.stage(after.staged)
-    work.publish()
+    work.index.read(after.staged)
+    work.index.publish()
     if before.head != after.head:
         refs.move(work.repo, refs.of_branch(work.repo.branch), before.head, after.head, "move")
+
+
+def _is_dirty(repo: Repo, state: State) -> bool:
+    return {state.staged, state.files} != {repo.tree_of(state.head)}
+
+
+def _taken_away(repo: Repo, before: State, after: State) -> list[str]:
+    others = (repo.tree_of(before.head), after.files)
+    edited, moving = (set(trees.changed_paths(repo, tree, before.files)) for tree in others)
+    return sorted(edited & moving)
 
 
 def _as_commit(repo: Repo, state: State) -> str:

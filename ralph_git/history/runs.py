@@ -58,7 +58,10 @@ def choose(repo: Repo, name: str | None) -> Run:
     if name and exists(repo, name):
         return load(repo, name)
     if not (known := names(repo)):
-        raise Refusal("this repository has no run yet.", 'Start one: ralph run "GOAL"')
+        raise Refusal(
+            "this repository has no run yet.",
+            'Start one (ralph run "GOAL"), or get others\' with `ralph fetch`.',
+        )
     if name:
         raise Refusal(
             f'there is no run "{one_line(name)}".',

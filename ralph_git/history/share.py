@@ -12,7 +12,9 @@ _ATTEMPTS = 3  # someone else may push between our fetch and our push
 def fetch(repo: Repo, remote: str, tell: Tell) -> set[str]:
     """Returns the runs that have gone different ways here and there."""
     if remote not in repo.store.remotes.names():
-        raise Refusal(f"there is no remote {remote}.", "Name one of those in: git remote")
+        known = ", ".join(map(str, repo.store.remotes.names()))
+        cure = f"There is: {known}" if known else f"Add it: git remote add {remote} URL"
+        raise Refusal(f"there is no remote {remote}.", cure)
     places = {runs.PREFIX: "runs/", checkpoints.TAGS: "tags/", notes.REF: "notes/ralph"}
     specs = (f"+{there}*:{_INCOMING}{here}*" for there, here in places.items())
     _talk(repo, "fetch", "--quiet", "--no-tags", "--prune", remote, *specs)

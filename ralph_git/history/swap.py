@@ -30,13 +30,10 @@ def undo_leftover(work: WorkTree, run: str) -> None:
         own, other = repo.tree_of(way_back), str(repo.commit(way_back).parents[0].tree_id)
         work.snapshot()
         _put(work, run, (own, other), wanted=own)
-        work.publish()
+        work.index.forget()
         refs.delete(repo, PREFIX + run)
 
 
 def _put(work: WorkTree, run: str, pair: tuple[str, str], wanted: str) -> None:
-    """Only the paths in which the two differ are touched."""
-    repo, present = work.repo, work.sweep()
-    if present not in pair:
-        commits.save(repo, run, present, "the files as they were during a swap")
-    work.switch(trees.graft(repo, present, wanted, trees.changed_paths(repo, *pair)))
+    paths = trees.changed_paths(work.repo, *pair)
+    work.restore(wanted, paths, run, "the files as they were during a swap", known=pair)

@@ -60,11 +60,7 @@ def _for_a_person(repo: Repo, run: Run) -> Iterator[str]:
         yield run.end.reason
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
-    for check in run.verdict.checks:
-        if check.kind == "tests" and " changed" in check.result:
-            yield f"Read the test edits: {check.result}."
-    if run.settings.allow_test_edits:
-        yield "Test edits were allowed, so read them."
+    yield from _caveats(run)
     for flag, text in _WORRYING.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {listing(numbers)})."
@@ -72,6 +68,16 @@ def _for_a_person(repo: Repo, run: Run) -> Iterator[str]:
         yield f"{plural(tasks.open, 'task')} still open. Next: {tasks.next or 'none is ready'}"
     for item in open_feedback(run, feedback.every(repo)):
         yield f"Feedback {item.id} is still open: {one_line(item.text)}"
+
+
+def _caveats(run: Run) -> Iterator[str]:
+    for check in run.verdict.checks:
+        if check.kind == "tests" and " changed" in check.result:
+            yield f"Read the test edits: {check.result}."
+        elif check.kind == "files":
+            yield f"Does the work need these? {check.result}."
+    if run.settings.allow_test_edits:
+        yield "Test edits were allowed, so read them."
 
 
 def _differ(repo: Repo) -> Callable[[Round], Diff]:

@@ -29,7 +29,7 @@ def next_steps(run: Run) -> list[tuple[str, str]]:
         return steps
     steps.append(("see the change", f"ralph diff {which}"))
     if run.start.origin is not None:
-        return [*steps, ("merge it", f"ralph apply {which}")]
+        return [*steps, ("merge it", f"ralph apply {which}")] if run.done else steps
     return [*steps, ("undo it all", f"ralph rollback 0 {which}")] if run.last else steps
 
 

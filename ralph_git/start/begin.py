@@ -8,7 +8,7 @@ from msgspec import structs
 
 from ralph_git import prompt, stop
 from ralph_git.errors import Refusal
-from ralph_git.events import Alert, Audience, Event, Notice
+from ralph_git.events import Audience
 from ralph_git.history import live, runs, worktree
 from ralph_git.history.recorder import Recorder
 from ralph_git.interrupt import Interrupt
@@ -16,6 +16,7 @@ from ralph_git.job import Job
 from ralph_git.run import Run
 from ralph_git.start import draft, equip, fresh_tree, recovery, round_zero, site
 from ralph_git.start.draft import Draft
+from ralph_git.start.remarks import remarks
 from ralph_git.start.request import Project, Request
 from ralph_git.start.site import Site
 from ralph_git.text import plural
@@ -30,7 +31,7 @@ def begin(
         work = stack.enter_context(worktree.claim(where.project.repo, tell))
         planned = _draft(where, work, tell)
         job = job_for(where, planned, work, interrupt, tell, stack)
-        for remark in _remarks(job, planned):
+        for remark in remarks(job, planned):
             tell(remark)
         if where.is_fresh:
             fresh_tree.set_up(job)
@@ -47,6 +48,8 @@ def _draft(where: Site, work: worktree.WorkTree, tell: Audience) -> Draft:
     else:
         name = where.previous or draft.previous_run(project)
         previous = recovery.recover(work, name, tell) if name else None
+    if not (where.previous or where.request.new):
+        previous = draft.forerunner(project, previous)
     planned = draft.make(project, where.request, previous)
     if previous and planned.goes_on and not draft.was_interrupted(previous):
         _refuse_if_spent(planned.as_run(previous.name))
@@ -95,20 +98,3 @@ def _refuse_if_spent(run: Run) -> None:
         )
     if end:
         raise Refusal(f"{run.name} cannot go on: {end.reason}.", "Give --resume a higher limit.")
-
-
-def _remarks(job: Job, planned: Draft) -> Iterator[Event]:
-    run, settings, earlier = job.run, planned.settings, planned.earlier
-    agent = " ".join(filter(None, (settings.agent or settings.agent_cmd, settings.model)))
-    yield Notice(f"{'going on with' if planned.goes_on else 'run'} {run.name}, agent: {agent}")
-    if earlier and not planned.goes_on:
-        yield Notice(f"inheriting the memory and first tests of {earlier.name} (--new would not)")
-    if planned.found_check:
-        checks = "; ".join(settings.verify)
-        yield Notice(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
-    if not (settings.verify or settings.metric):
-        yield Alert("no check: the agent's promise alone can end this run, unverified (--verify)")
-    yield from equip.remarks(planned.agent, settings, job.agent.shell.sandbox)
-    if hooks := job.history.repo.commit_hooks():
-        names, example = ", ".join(hook.name for hook in hooks), hooks[0]
-        yield Notice(f"commits skip your hooks ({names}); to make one a check: --verify {example}")

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 _BY_FILE = {
     "Cargo.toml": "cargo test",
@@ -17,7 +18,21 @@ _BY_FILE = {
     ".rspec": "bundle exec rspec",
 }
 _NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun run"}
+_JUNIT = ".pytest_cache/junit.xml"
 _PYTHON_TESTS = ("test_*.py", "*_test.py", "test*/**/test*.py", "test*/**/*_test.py")
+
+
+class Found(NamedTuple):
+    verify: tuple[str, ...] = ()
+    junit: str = ""
+
+
+def checks(directory: Path, top: Path) -> Found:
+    """pytest can say which tests ran, so that none is deselected unseen."""
+    command = test_command(directory, top)
+    if command.endswith("pytest -q") and not command.startswith("cd "):
+        return Found((f"{command} --junitxml={_JUNIT}",), _JUNIT)
+    return Found((command,) if command else ())
 
 
 def test_command(directory: Path, top: Path) -> str:

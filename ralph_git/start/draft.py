@@ -41,6 +41,18 @@ def previous_run(project: Project) -> str | None:
     return next((run.name for run in alike if here[0] or _is_below_head(project, run)), None)
 
 
+def forerunner(project: Project, previous: Run | None) -> Run | None:
+    """The run to inherit from. Its rounds may have come here from another branch, edits and all."""
+    repo, head = project.repo, project.repo.head
+    for run in runs.each(repo) if head and not (previous and was_interrupted(previous)) else ():
+        if previous and run.name == previous.name:
+            break
+        is_below = head and run.last and repo.contains(head, run.last.commit)
+        if is_below and run.start.directory == project.prefix:
+            return runs.load(repo, run.name)
+    return previous
+
+
 def make(project: Project, request: Request, previous: Run | None) -> Draft:
     earlier = (
         None if request.new or (previous and previous.done and not request.resume) else previous
@@ -53,8 +65,8 @@ def make(project: Project, request: Request, previous: Run | None) -> Draft:
     else:
         written = inputs.read(project, settings, request.goal)
     agent = registry.choose(settings, project.directory)
-    found = () if settings.verify or settings.no_verify else _find_checks(project, earlier)
-    settings = replace(settings, verify=settings.verify or found)
+    if must_find := not (settings.verify or settings.no_verify):
+        settings = _with_found_checks(project, settings, earlier)
     if not settings.agent_cmd:
         settings = replace(settings, agent=agent.name)
     start = Start(
@@ -69,7 +81,9 @@ def make(project: Project, request: Request, previous: Run | None) -> Draft:
         lessons=written.lessons or (earlier.start.lessons if earlier else ""),
         inherits=(*earlier.first.inherits, earlier.name) if earlier and not goes_on else (),
     )
-    return Draft(start, settings, written.plan, agent, earlier, goes_on, bool(found))
+    return Draft(
+        start, settings, written.plan, agent, earlier, goes_on, must_find and bool(settings.verify)
+    )
 
 
 def wished_name(request: Request) -> str:
@@ -86,7 +100,8 @@ def was_interrupted(run: Run) -> bool:
 
 
 def _is_same_run(project: Project, request: Request, run: Run) -> bool:
-    if not was_interrupted(run) or not run.name.startswith(request.name):
+    is_here = run.start.branch == project.repo.branch and run.name.startswith(request.name)
+    if not (is_here and was_interrupted(run)):
         return False
     settings = config.load(project.directory, run.start.given, request.given)
     return inputs.read_goal(project, settings, request.goal).text == run.start.goal
@@ -103,12 +118,13 @@ def _as_stored(project: Project, settings: Settings, run: Run) -> Inputs:
     )
 
 
-def _find_checks(project: Project, earlier: Run | None) -> tuple[str, ...]:
+def _with_found_checks(project: Project, settings: Settings, earlier: Run | None) -> Settings:
     """The earlier run's first: an agent that deleted all tests must not have deleted the check."""
     if earlier and earlier.settings.verify:
-        return earlier.settings.verify
-    command = detect.test_command(project.directory, project.repo.top)
-    return (command,) if command else ()
+        found = detect.Found(earlier.settings.verify, earlier.settings.junit)
+    else:
+        found = detect.checks(project.directory, project.repo.top)
+    return replace(settings, verify=found.verify, junit=settings.junit or found.junit)
 
 
 def _plan_path(project: Project, plan: Source) -> str:

@@ -9,7 +9,7 @@ from ralph_git.agents import bubblewrap, prices, reaper, registry
 from ralph_git.agents.base import Agent
 from ralph_git.agents.process import Shell
 from ralph_git.agents.sandbox import Sandbox
-from ralph_git.agents.session import Runner
+from ralph_git.agents.session import Kept, Runner, scratch_directory
 from ralph_git.config import CONFIG_FILE
 from ralph_git.events import Alert, Event, Notice, Tell
 from ralph_git.settings import Settings
@@ -37,8 +37,10 @@ def runner(
     absent = [p / name for p in places for name in settings_files(kind, settings)]
     absent = [path for path in absent if not path.exists()]
     try:
-        with reaper.watched(stamp) as mark:
-            yield Runner(kind, settings, Shell(project.directory, box, mark, environment), tell)
+        with scratch_directory() as scratch, reaper.watched(stamp) as mark:
+            shell = Shell(project.directory, box, mark, environment)
+            kept = Kept(Path(scratch)) if settings.session == "keep" else None
+            yield Runner(kind, settings, shell, tell, kept)
     finally:
         for path in absent:  # the sandbox makes empty ones, to keep the agent out of them
             with suppress(OSError):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ralph_git.errors import Refusal
 from ralph_git.events import Notice
+from ralph_git.history import trees
 from ralph_git.job import Job
 from ralph_git.text import head_and_tail
 
@@ -24,8 +25,8 @@ def set_up(job: Job) -> None:
         ran = job.commands(0, job.meter()).run(command, network=True)
         if ran.trouble:
             raise Refusal(f"--setup failed ({ran.trouble}):", head_and_tail(ran.output, 2000))
-        work.sweep()  # what it installed is no part of the run
-        work.switch(tree)
+        if paths := trees.changed_paths(work.repo, tree, work.sweep()):  # no part of the run
+            work.restore(tree, paths, job.run.name, "the files as --setup left them")
 
 
 def refuse_if_checks_see_the_checkout(job: Job) -> None:

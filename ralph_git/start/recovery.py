@@ -1,47 +1,66 @@
-"""After a crash: finishing what was cut short, and recording the round that was under way."""
+"""After a crash: finishing what was cut short, and recording the round that was under way.
+
+What changed before the loop died is the agent's. What changed later is a person's, and stays so.
+"""
+
+import time
+from collections.abc import Callable
 
 from msgspec import structs
 
 from ralph_git import steps
 from ralph_git.agents.session import Session
 from ralph_git.events import Notice, Tell
-from ralph_git.history import live, rollback, runs
+from ralph_git.history import footing, live, rollback, runs, trees
 from ralph_git.history.files import MESSAGE, RunFiles
 from ralph_git.history.recorder import Recorder, adopt_edited_files
 from ralph_git.history.sync import sync
 from ralph_git.history.worktree import WorkTree
-from ralph_git.rounds import End, Fault
+from ralph_git.rounds import End, Fault, Usage
 from ralph_git.run import Run
+from ralph_git.text import listing
+
+KILLED = "the loop was killed"
+_AFTERLIFE = 5.0  # seconds in which the agent may still have written, after the last sign of life
 
 
 def recover(work: WorkTree, name: str, tell: Tell) -> Run:
     """The run, with nothing left half done, and up to date with its branch."""
-    adopt_edited_files(work.repo, RunFiles(work.repo.home, name), runs.facts(work.repo, name))
-    run = rollback.mend(work, runs.load(work.repo, name))
+    repo, now = work.repo, time.time()
+    adopt_edited_files(repo, RunFiles(repo.home, name), runs.facts(repo, name))
+    run = rollback.mend(work, runs.load(repo, name))
     if run.end is None:
-        history = Recorder(work, run, tell)
-        _record_half_done_round(history, tell)
-        history.record_end(End(outcome="interrupted", reason="the loop was killed", signal=9))
+        history, died = Recorder(work, run, tell), live.time_of_death(repo, run)
+        is_as_left = not footing.moved_since(repo, run, died)
+        if is_as_left and not _record_half_done_round(history, died, now, tell):
+            history.catch_up()
+        history.record_end(End(outcome="interrupted", reason=KILLED, signal=9))
         run = history.run
-    return sync(work.repo, run)
+    return sync(repo, run)
 
 
-def _record_half_done_round(history: Recorder, tell: Tell) -> None:
+def _record_half_done_round(history: Recorder, died: float, now: float, tell: Tell) -> bool:
     run, pulse = history.run, live.last_pulse(history.repo, history.run.name)
-    if pulse and pulse.round == run.next_number:
-        message = history.files.path(pulse.round, MESSAGE)
-        said = message.read_text("utf-8", "replace") if message.exists() else ""
-        session = Session(said, pulse.usage, Fault("interrupted", "the loop was killed"))
-        died = live.pulse_file(history.repo, run.name).stat().st_mtime
-        round = steps.take_in(history, session, None, tell, _edited_since(history, died))
-        if round.changed or round.attempt or round.usage.tokens:
-            tell(Notice(f"{run.name} was killed in round {round.number}; recording its work"))
-            steps.record(history, structs.replace(round, seconds=max(died - pulse.began, 0)), tell)
-            return
-    history.catch_up()
+    if not pulse or pulse.round != run.next_number:
+        return False
+    message = history.files.path(pulse.round, MESSAGE)
+    said = message.read_text("utf-8", "replace") if message.exists() else ""
+    usage = pulse.usage if pulse.usage.tokens else Usage(price="unknown", estimated=True)
+    session = Session(said, usage, Fault("interrupted", KILLED))
+    round = steps.take_in(history, session, None, tell, _edited_by_hand(history, died, now))
+    if not (round.changed or round.attempt or round.usage.tokens):
+        return False
+    paths = listing(trees.changed_paths(history.repo, round.before, round.tree)) or "no file"
+    tell(Notice(f"{run.name} was killed in round {round.number}; recording its work: {paths}"))
+    steps.record(history, structs.replace(round, seconds=max(died - pulse.began, 0)), tell)
+    return True
 
 
-def _edited_since(history: Recorder, died: float) -> list[str]:
-    """A change to the goal is the agent's if it came before the crash, and else a person's."""
-    top = history.repo.top
-    return [path for path in history.own_files() if (top / path).stat().st_ctime > died]
+def _edited_by_hand(history: Recorder, died: float, now: float) -> Callable[[str], bool]:
+    own = history.own_files()  # people edit these the moment that they have killed a run
+
+    def is_theirs(path: str) -> bool:
+        file, since = history.repo.top / path, died + (0 if path in own else _AFTERLIFE)
+        return file.is_file() and since < file.stat().st_mtime < now
+
+    return is_theirs

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from ralph_git import consult
 from ralph_git.errors import Refusal
 from ralph_git.events import Alert, Notice
-from ralph_git.gate import judge
+from ralph_git.gate import judge, plans
 from ralph_git.gate.frozen import matcher
 from ralph_git.gate.judge import Gate
-from ralph_git.history import commits, trees
+from ralph_git.gate.originals import with_original_tests
+from ralph_git.history import commits, merge, trees
 from ralph_git.history.files import make_ignored
 from ralph_git.history.sync import last_own_tree
 from ralph_git.job import Job
@@ -34,20 +35,21 @@ def record(job: Job, draft: Draft, request: Request) -> None:
     with _leaving_no_trace(job, draft):
         start, baseline = _first_look(job, draft.start, tree, meter)
         _refuse_undecidable(job, start.verdict, draft)
-        if request.skip_if_green and start.verdict.verified:
+        start = replace(start, baseline=_carried_over(job, draft, baseline))
+        if request.skip_if_green and _is_green(job, start, baseline):
             raise AlreadyGreen
         plan = draft.plan.text if draft.plan.is_rendered else ""
         if job.run.settings.plan_model and not start.plan and not draft.goes_on:
             start, plan = _with_planned_tasks(job, start, meter)
         if plan:
             start = _with_plan_file(job, start, plan)
-    baseline = _carried_over(job, draft, baseline)
-    anchor = commits.write(history.repo, baseline.tree, [], "ralph: the tests at the start\n")
-    history.record_start(replace(start, baseline=baseline, seconds=meter.seconds), [anchor])
+    anchor = commits.write(history.repo, start.baseline.tree, [], "ralph: the tests at the start\n")
+    history.record_start(replace(start, seconds=meter.seconds), [anchor])
 
 
 def _starting_tree(job: Job, draft: Draft, request: Request) -> str:
     history, repo, start = job.history, job.history.repo, draft.start
+    history.work.note_ignored()
     committed, staged = repo.tree_of(repo.head), history.work.staged()
     tree = history.work.snapshot(also=history.own_files())
     usual = (".gitignore", "PROMPT.md", *inputs.PLAN_FILES)
@@ -81,11 +83,18 @@ def _first_look(job: Job, start: Start, tree: str, meter: Meter) -> tuple[Start,
 
 def _refuse_undecidable(job: Job, verdict: Verdict, draft: Draft) -> None:
     settings = job.run.settings
-    if settings.no_promise and not (verdict.checks or draft.plan.text or settings.plan_model):
+    has_tasks = plans.parse(draft.plan.text, draft.start.plan)
+    if settings.no_promise and not (verdict.checks or has_tasks or settings.plan_model):
         raise Refusal(
             "with --no-promise the gate alone decides, but it has nothing to go by.",
             "Give it a check with --verify, a metric or a plan.",
         )
+
+
+def _is_green(job: Job, start: Start, fresh: Baseline) -> bool:
+    """Not if it passes only with the test edits of an earlier run."""
+    edited = with_original_tests(job.history.repo, start, job.run.settings, fresh.tree)
+    return start.verdict.verified and not edited and set(start.baseline.ran) <= set(fresh.ran)
 
 
 def _with_planned_tasks(job: Job, start: Start, meter: Meter) -> tuple[Start, str]:
@@ -100,8 +109,10 @@ def _with_planned_tasks(job: Job, start: Start, meter: Meter) -> tuple[Start, st
 def _with_plan_file(job: Job, start: Start, text: str) -> Start:
     repo, work = job.history.repo, job.history.work
     file = {start.plan: trees.new_file(repo, text.encode())}
-    work.switch(trees.edit(repo, work.sweep(), file))
     tree = trees.edit(repo, start.verdict.tree, file)
+    work.restore(
+        tree, [start.plan], job.run.name, "the files before the plan", [start.verdict.tree]
+    )
     verdict = judge.with_plan(replace(start.verdict, tree=tree), start.plan, text, job.tell)
     return replace(start, verdict=verdict)
 
@@ -111,11 +122,12 @@ def _carried_over(job: Job, draft: Draft, fresh: Baseline) -> Baseline:
     if not (earlier := draft.earlier):
         return fresh
     repo, old = job.history.repo, earlier.start.baseline
-    by_hand = trees.changed_paths(repo, last_own_tree(repo, earlier), fresh.tree)
+    left = last_own_tree(repo, earlier)
+    by_hand = trees.changed_paths(repo, left, fresh.tree)
     is_test = matcher(draft.settings.test_files, draft.start.directory)
     gone = set(old.ran) - set(fresh.ran) if any(map(is_test, by_hand)) else set()
     return Baseline(
-        tree=trees.graft(repo, old.tree, fresh.tree, by_hand),
+        tree=merge.carry(repo, left, fresh.tree, onto=old.tree) if by_hand else old.tree,
         ran=tuple(name for name in old.ran or fresh.ran if name not in gone),
         unrecorded=old.unrecorded if earlier.settings.verify else fresh.unrecorded,
     )

@@ -38,7 +38,7 @@ def choose(project: Project, request: Request, stack: ExitStack, tell: Tell) -> 
     claimed = stack.enter_context(live.alive_as_new(project.repo, draft.wished_name(request)))
     there = stack.enter_context(_fresh(project, request, claimed[0], earlier, tell))
     given = request.given | _lessons(project, request)
-    request = replace(request, given=given, new=earlier is None, name=claimed[0])
+    request = replace(request, given=given, new=request.new or request.clean_slate, name=claimed[0])
     return Site(
         there, request, earlier.name if earlier else None, claimed, project.repo.branch, True
     )

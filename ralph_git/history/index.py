@@ -1,0 +1,81 @@
+"""A private copy of the index, in which all staging happens.
+
+So the user's own is untouched until `publish`, an editor that holds index.lock cannot stop a
+round, and a kill leaves no lock behind.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ralph_git.history.repo import Repo, git, join_paths, split_paths
+
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+_PATIENCE = 2.0  # seconds, for someone else's index.lock
+
+
+class Index:
+    def __init__(self, repo: Repo) -> None:
+        self._repo, self._real = repo, repo.git_dir / "index"
+        self._file = repo.private(f"index-{os.getpid()}")
+        self._tree = ""  # what it holds, where that is known
+
+    def status(self) -> dict[str, str]:
+        """Git's two letters for each path that differs. Submodules are not entered."""
+        records = split_paths(self._git(*_STATUS, "--ignore-submodules=dirty"))
+        return {record[3:].rstrip("/"): record[:2] for record in records}
+
+    def files(self, *options: str) -> list[str]:
+        return split_paths(self._git("ls-files", "-z", *options))
+
+    def update(self, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
+        for how, paths in (("--force-remove", sorted(remove)), ("--add", sorted(add))):
+            if paths:
+                options = ("--remove", "--replace", how, "-z", "--stdin")
+                self._git("update-index", *options, input=join_paths(paths))
+                self._tree = ""
+
+    def add_empty(self, paths: Iterable[str]) -> None:
+        blob = self._repo.store.create_blob(b"")
+        records = join_paths(f"100644 {blob}\t{path}" for path in paths)
+        self._git("update-index", "-z", "--index-info", input=records)
+        self._tree = ""
+
+    def tree(self) -> str:
+        self._tree = self._tree or self._git("write-tree").decode().strip()
+        return self._tree
+
+    def read(self, tree: str) -> None:
+        """Make the index that of this tree, and leave the files."""
+        if tree != self._tree:
+            self._git("read-tree", "--reset", tree)
+            self._tree = tree
+
+    def check_out(self, tree: str) -> None:
+        """Overwrites the files in which the tree differs from the index, and no others."""
+        if tree != (present := self.tree()):
+            self._git("read-tree", "--reset", "-u", present, tree)
+            self._tree = tree
+
+    def publish(self) -> None:
+        """Hand it over as the repository's own."""
+        deadline = time.monotonic() + _PATIENCE
+        while self._real.with_suffix(".lock").exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        with suppress(FileNotFoundError):
+            self._file.replace(self._real)
+        self._tree = ""
+
+    def forget(self) -> None:
+        """Also those that killed processes left."""
+        for file in self._file.parent.glob("index-*"):
+            file.unlink(missing_ok=True)
+        self._tree = ""
+
+    def _git(self, *arguments: str, input: bytes = b"") -> bytes:
+        if not self._file.exists():
+            with suppress(FileNotFoundError):
+                shutil.copy2(self._real, self._file)  # by its time, git knows what not to trust
+        return git(self._repo.top, *arguments, input=input, env={"GIT_INDEX_FILE": str(self._file)})

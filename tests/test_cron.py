@@ -1,0 +1,123 @@
+"""ralph cron: with a stand-in for the crontab command, and with a real cron daemon."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import PROMISE, WORK, Project
+from ordinary_user import USER, beside_a_user, needs_root
+
+GOAL = 'Reach 100% of "it\'s" $(touch pwned) # a\\%b ^25\nsecond line'
+THEIRS = 'MAILTO = "a b"\nTOKEN=abc\n\n0  0 * * *   backup 50\\%   #mine\n# 0 1 * * * off\n'
+
+
+@pytest.fixture
+def scheduled(tmp_path):
+    project = Project(tmp_path, "my 100% repo")
+    project.commit({"PROMPT.md": "Make it work."})
+    table = project.base / "crontab"
+    table.write_text(THEIRS)
+    project.program("crontab", f'if [ "$1" = -l ]; then cat {table}; else cat > {table}; fi')
+    return project
+
+
+def add(project, script, *flags, options=(), **how):
+    run = ["--sandbox", "none", *project.agent(script), *options]
+    return project.ralph("cron", "add", "0 2 * * *", "--name", "job", *flags, "--", *run, **how)
+
+
+def test_add_list_and_remove_keep_the_rest_of_the_crontab(scheduled):
+    table = scheduled.base / "crontab"
+    line = add(scheduled, PROMISE, "--print").stdout
+    assert table.read_text() == THEIRS and line.startswith("0 2 * * * ")
+    add(scheduled, PROMISE)
+    assert table.read_text() == THEIRS + line
+    assert "already" in add(scheduled, PROMISE, code=2).stderr
+    [job] = scheduled.json("cron", "list")
+    assert (job["schedule"], job["next"][-5:], job["last"]) == ("At 02:00", "02:00", None)
+    scheduled.ralph("cron", "remove", "job")
+    assert table.read_text() == THEIRS
+    scheduled.refused("cron", "remove", "job", says="no job")
+
+
+def test_a_job_runs_as_typed_in_a_bare_environment_and_stores_no_secret(scheduled):
+    (scheduled.base / "keys").write_text('\ufeff# keys\r\nexport KEY="s3$cret"\r\n')
+    script = f'echo "$KEY/$TOKEN/$ANTHROPIC_API_KEY" > got; {PROMISE}'
+    env = {"ANTHROPIC_API_KEY": "sk-1"}
+    done = add(scheduled, script, "--env-file", "../keys", options=[GOAL], env=env)
+    assert "ANTHROPIC_API_KEY is set here" in done.stderr
+    assert "done after 1" in scheduled.ralph("cron", "run", "job", env=env).stdout
+    [job] = scheduled.json("cron", "list")
+    assert scheduled.git("show", f"{job['last']['branch']}:got") == "s3$cret/abc/"
+    assert scheduled.prompt(1).endswith(GOAL + "\n") and not scheduled.dirty
+    assert not {"s3$cret", "sk-1"} & set((scheduled.base / "crontab").read_text().split())
+
+
+def test_a_job_is_silent_on_success_says_why_otherwise_and_bounds_its_log(scheduled):
+    def fire(script, code, *options):
+        line = add(scheduled, script, "--print", options=options).stdout.split(maxsplit=5)[5]
+        return scheduled.call("sh", "-c", line, code=code, cwd=scheduled.home).text
+
+    log = scheduled.home / ".local/state/ralph-git/cron/job.log"
+    assert fire(PROMISE, 0) == ""
+    for _ in range(2):
+        log.write_text("x" * 999_990)
+        assert "hit iteration cap" in fire(WORK, 1, "-n", "1")
+    assert sorted(path.stat().st_size < 10_000 for path in log.parent.glob("job.log*")) == [
+        False,
+        True,
+    ]
+    assert "no-such is missing" in fire(PROMISE, 2, "--verify", "no-such")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["61 * * * *"], "no schedule"),
+        (["0 2 * * * rm"], "no schedule"),
+        (["0 0 31 2 *"], "no schedule"),
+        (["@daily", "--", "--verfy", "x"], "--verfy"),
+        (["@daily", "--", "-n", "none"], "--max-iterations"),
+        (["@daily", "--", "x" * 2000], "too long"),
+        (["@daily", "--env-file", "nope"], "nope"),
+        (["@daily", "--name", "a/b"], "cannot name"),
+    ],
+)
+def test_a_job_that_could_not_run_is_refused(scheduled, arguments, says):
+    scheduled.refused("cron", "add", *arguments, says=says)
+    assert (scheduled.base / "crontab").read_text() == THEIRS
+
+
+def test_a_crontab_that_cannot_be_read_is_never_replaced(scheduled):
+    scheduled.program("crontab", f'[ "$1" = -l ] || touch {scheduled.seen}/written; exit 1')
+    scheduled.refused("cron", "add", "@daily", says="cannot be read")
+    assert not (scheduled.seen / "written").exists()
+
+
+@needs_root
+@pytest.mark.skipif(not shutil.which("cron", path="/usr/sbin"), reason="needs Debian's cron")
+def test_a_real_daemon_fires_a_job_and_skips_the_firing_that_would_overlap(tmp_path):
+    """Takes up to two minutes, nearly all asleep. The daemon sees no job but this one."""
+    project = Project(tmp_path, "my 100% repo")
+    project.commit({"app.txt": "one"})
+    state = project.home / ".local/state/ralph-git/cron"
+    agent = project.agent(
+        f"{WORK}; until grep -q skipped {state}/job.log; do sleep 1; done; {PROMISE}"
+    )
+    run = [*agent, "--verify", "test -e file1.txt", "--sandbox", "none", GOAL]
+    beside_a_user(
+        project,
+        f"""mount -t tmpfs tmpfs /etc/cron.d; mount --bind /dev/null /etc/crontab
+        mount -t tmpfs -o mode=1730,gid=crontab tmpfs /var/spool/cron/crontabs
+        as_user env LOGNAME={USER} ralph cron add '* * * * *' --name job -- {shlex.join(run)}
+        cron
+        for _ in $(seq 200); do grep -qs exit_code {state}/job.json && break; sleep 1; done
+        as_user ralph cron list --json > ../list; chown -R 0:0 {project.base}""",
+    )
+    [job] = json.loads((project.base / "list").read_text())
+    assert (job["last"]["outcome"], job["last"]["verified"]) == ("done", True)
+    assert "file1.txt" in project.tracked(job["last"]["branch"]) and not project.has("file1.txt")
+    assert Path(job["log"]).read_text().count("skipped") == len(project.json("runs")) == 1
+    assert project.prompt(1).endswith(GOAL + "\n")

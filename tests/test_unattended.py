@@ -1,0 +1,126 @@
+"""Clean slates, the notifier, a second terminal, and the live view."""
+
+import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import pytest
+from harness import BIN, PROMISE, WORK, Project, decide, say
+
+DONE = f"{WORK}; {PROMISE}"
+SLATE = ["--clean-slate", "--name", "night"]
+
+
+def test_a_clean_slate_leaves_a_branch_a_report_and_no_worktree(project):
+    project.run([decide("- constraint: OLD RULE")], "-n", 1, code=1)
+    project.ralph("feedback", "OLD FEEDBACK")
+    project.write({"PROMPT.md": "Uncommitted goal.", "app.txt": "dirty"})
+    before = project.head, project.dirty
+    project.run([DONE], *SLATE)
+    assert (project.head, project.dirty) == before
+    assert "Make it work." in project.prompt(1) and "OLD" not in project.prompt(1)
+    assert project.git("show", "ralph/night:app.txt") == "one"
+    assert len(project.git("worktree", "list").splitlines()) == 1
+    assert project.read(".ralph/runs/night/report.md").startswith("# Done")
+
+
+def test_a_clean_slate_that_changed_nothing_leaves_no_branch(project):
+    assert project.json("run", *project.agent(PROMISE), *SLATE)["branch"] is None
+    assert project.git("branch", "--format=%(refname:short)") == "main"
+
+
+def test_a_clean_slate_can_be_resumed_and_is_set_up_again(project):
+    project.run(
+        [WORK], *SLATE, "--setup", "echo true > tool", "--verify", "sh tool", "-n", 1, code=1
+    )
+    project.run([DONE], "--resume", "-n", 2)
+    assert {"file1.txt", "file2.txt"} < project.tracked("ralph/night")
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_remote_base_is_fetched_first(project, tmp_path):
+    project.git("clone", "-q", ".", "../clone")
+    project.commit({"PROMPT.md": "Newer goal."})
+    clone = Project(tmp_path, "clone", init=False)
+    clone.run([PROMISE], *SLATE, "--base", "origin/main")
+    assert "Newer goal." in clone.prompt(1) and clone.read("PROMPT.md") == "Make it work.\n"
+    clone.refused("run", *clone.agent(PROMISE), *SLATE, "--base", "nope", says="nope is no commit")
+
+
+def test_skip_if_green_spends_and_leaves_nothing(project):
+    before = project.state()
+    flags = [*project.agent(DONE), *SLATE, "--skip-if-green"]
+    result = project.json("run", *flags, "--verify", "true")
+    assert (result["outcome"], result["tokens"]) == ("done", 0) and project.state() == before
+    assert project.json("run", *flags, "--verify", "test -e file1.txt")["rounds"] == 1
+
+
+def test_the_notifier_gets_the_summary_and_cannot_change_the_outcome(project):
+    notifier = 'cat > ../got; echo "$RALPH_OUTCOME"; exit 9'
+    assert "--notify failed: done" in project.run([DONE], "--notify", notifier).stdout
+    assert json.loads((project.base / "got").read_text()) == project.json("status")
+
+
+@pytest.mark.parametrize("now", [False, True])
+def test_status_logs_and_stop_from_a_second_terminal(project, now):
+    project.commit({"PRD.md": "- [ ] The task"})
+    process = project.start_held(
+        [f"sleep 0.3; echo Pondering; sleep 0.3; {project.hold}", WORK], "-n", 2
+    )
+    follower = project.start("logs", "-f")
+    status = project.ralph("status").stdout
+    for words in ("running", "1 of 2", "The task", "Pondering", "budget left"):
+        assert words in status
+    project.ralph("stop", *["--now"] * now)
+    if not now:
+        project.release()
+    assert process.wait() == 130 and project.flags() == [["interrupted"] * now]
+    followed = follower.stdout.read()
+    assert "Pondering" in followed and "interrupted after 1 iteration" in followed
+    project.refused("stop", says="no run is working")
+    assert project.json("run", code=1)["rounds"] == 2
+
+
+def test_quiet_says_only_what_went_wrong(project):
+    assert project.run([DONE], "--quiet").text == ""
+    assert "iteration 1/1" not in (text := project.run([WORK], "--quiet", "-n", 1, code=1).text)
+    assert "hit iteration cap" in text
+
+
+@pytest.mark.parametrize("colour", [True, False])
+def test_a_terminal_gets_a_live_view(project, colour):
+    project.commit({"PRD.md": "- [ ] The [bold]task"})
+    screen, terminal = pty.openpty()
+    env = project.env | {"TERM": "xterm"} | ({} if colour else {"NO_COLOR": "1"})
+    argv = [BIN / "ralph", "run", *project.agent(say("\x1b]0;title\x07hi")), "-n", "1"]
+    process = subprocess.Popen(argv, cwd=project.dir, env=env, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(screen, 4096):
+            shown += chunk
+    assert process.wait() == 1 and b"now: The [bold]task" in shown and b"of 5M" in shown
+    assert (b"\x1b[36m" in shown) == colour and b"\x1b]0;" not in shown
+
+
+def test_completion_knows_commands_options_and_runs(project):
+    project.run([PROMISE], "--name", "nightly")
+    assert "_RALPH_COMPLETE=bash_complete" in project.ralph("completion", "bash").stdout
+    for typed, offered in (
+        ("rol", "rollback"),
+        ("run --verify-t", "--verify-timeout"),
+        ("log --run n", "nightly"),
+    ):
+        env = {"_RALPH_COMPLETE": "bash_complete", "COMP_WORDS": f"ralph {typed}"}
+        assert offered in project.ralph(env=env | {"COMP_CWORD": str(len(typed.split()))}).stdout
+
+
+def test_help_puts_a_newcomers_five_options_first(project):
+    first = (
+        project.ralph("run", "--help")
+        .stdout.split("Most runs need only these:")[1]
+        .split("\n\n")[0]
+    )
+    assert len([line for line in first.splitlines() if line.startswith("  -")]) == 5
