@@ -9,7 +9,7 @@ from typing import Any
 
 from ralph_git.errors import Refusal
 from ralph_git.settings import BY_KEY, OPTIONS, Layer, Option, Settings, from_layer
-from ralph_git.text import one_line, read_text
+from ralph_git.text import one_line, parse_json, read_text
 
 CONFIG_FILE = "ralph.config.json"
 _SECTIONS = {key.partition(".")[0] for key in BY_KEY}
@@ -69,26 +69,6 @@ def load(directory: Path, *given: Layer) -> Settings:
             "Raise the cap with -n.",
         )
     return settings
-
-
-def parse_json(text: str, name: str) -> Any:
-    def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        seen: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in seen:
-                raise Refusal(f'{name}: "{one_line(key)}" stands twice in one object.', "Keep one.")
-            seen[key] = value
-        return seen
-
-    try:
-        return json.loads(text, object_pairs_hook=no_repeats)
-    except json.JSONDecodeError as error:
-        raise Refusal(
-            f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).",
-            "Mend it there. JSON has double quotes, no comments and no comma before } or ].",
-        ) from None
-    except (RecursionError, ValueError):
-        raise Refusal(f"{name} nests too deeply or holds a huge number.", "Simplify it.") from None
 
 
 def _flatten(config: object) -> Iterator[tuple[str, object]]:

@@ -20,6 +20,7 @@ class Job:
     agent: Runner
     interrupt: Interrupt
     tell: Tell
+    role: str = "round"  # what the agent is told that its rounds are
 
     @property
     def run(self) -> Run:

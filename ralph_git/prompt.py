@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from ralph_git import stop, templates
+from ralph_git import guidance, stop, templates
 from ralph_git.history.files import CHECKS, RunFiles
 from ralph_git.memory.recall import Recall, recall
 from ralph_git.rounds import Feedback
@@ -12,7 +12,6 @@ from ralph_git.run import Run
 from ralph_git.text import head_and_tail, shorten
 
 _LONGEST_FEEDBACK = 6000  # characters; the rest is in a file
-INSTRUCTIONS = ("work", "notes")
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,11 @@ def compose(run: Run, feedback: list[Feedback], files: RunFiles, system_bytes: i
 
 
 def _round_text(run: Run, memory: str, place: str) -> str:
+    parts = guidance.with_defaults(run.start.instructions)
     values = _facts(run) | {
-        "instructions": templates.render("instructions.md.j2", **_facts(run), parts=_parts(run)),
+        "instructions": templates.render(
+            "instructions.md.j2", **_facts(run), parts=parts, skills=run.start.skills
+        ),
         "goal": run.start.goal,
         "memory": "" if place == "system" else memory,
         "inject_at": place,
@@ -62,10 +64,6 @@ def _round_text(run: Run, memory: str, place: str) -> str:
         own = templates.variables(run.settings.var)
         return templates.render_users(source, run.settings.template, own | values) + "\n"
     return templates.render("round.md.j2", **values) + "\n"
-
-
-def _parts(run: Run) -> dict[str, str]:
-    return {name: templates.bundled(f"instructions/{name}.md") for name in INSTRUCTIONS}
 
 
 def _facts(run: Run) -> dict[str, Any]:

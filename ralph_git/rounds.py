@@ -144,6 +144,8 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     frozen: tuple[str, ...] = ()  # goal, config and template files
     agent_settings: tuple[str, ...] = ()  # files that are frozen too, but not ours to commit
     template: str = ""  # the text of --template
+    instructions: dict[str, str] = {}  # the project's own, by part
+    skills: str = ""  # as the prompt shows them, for an agent that does not find them itself
     lessons: str = ""  # the text of --lessons
     inherits: tuple[str, ...] = ()  # the runs whose memory this one has, oldest first
     origin: str | None = None  # of a worktree run: the branch that it is meant for

@@ -122,6 +122,8 @@ class Settings:
         "Cut the network for checks and --agent-cmd.")
     writable: tuple[str, ...] = setting((), "sandbox.writable", kinds.PATHS,
         "A further path that the sandbox may write.")
+    hide: tuple[str, ...] = setting((), "sandbox.hide", kinds.PATHS,
+        "A further path that the sandbox may not read.")
 
     enable_decision_log: bool = setting(True, "memory.enableDecisionLog", kinds.SWITCH,
         "Put earlier reflections and decisions into the prompt.")

@@ -40,7 +40,7 @@ def write_prompt(job: Job) -> Prompt:
 def run_agent(job: Job, prompt: Prompt, meter: Meter) -> Session:
     files, number = job.history.files, job.run.next_number
     system = files.write(number, SYSTEM, prompt.system) if prompt.system else None
-    session = job.ask("round", number, files.write(number, PROMPT, prompt.text), meter, system)
+    session = job.ask(job.role, number, files.write(number, PROMPT, prompt.text), meter, system)
     files.write(number, MESSAGE, session.message)  # should the loop die during the checks
     footing.raise_if_displaced(job.history.repo, job.run)
     if session.denied:

@@ -1,8 +1,10 @@
 """Reading people's files, and making anyone's text safe and short enough to show."""
 
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from ralph_git.errors import Refusal
 
@@ -31,6 +33,38 @@ def decode(data: bytes, name: str) -> str:
     if "\0" in text:
         raise Refusal(f"{name} holds NUL bytes, as UTF-16 does.", "Save the file as UTF-8.")
     return re.sub(r"\r\n?", "\n", text)
+
+
+def parse_json(text: str, name: str) -> Any:
+    def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        seen: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in seen:
+                raise Refusal(f'{name}: "{one_line(key)}" stands twice in one object.', "Keep one.")
+            seen[key] = value
+        return seen
+
+    try:
+        return json.loads(text, object_pairs_hook=no_repeats)
+    except json.JSONDecodeError as error:
+        raise Refusal(
+            f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).",
+            "Mend it there. JSON has double quotes, no comments and no comma before } or ].",
+        ) from None
+    except (RecursionError, ValueError):
+        raise Refusal(f"{name} nests too deeply or holds a huge number.", "Simplify it.") from None
+
+
+def parse_yaml(text: str, name: str) -> Any:
+    """Every value as text, so that the id 1.10 is not 1.1."""
+    import yaml
+
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        place = f", line {mark.line + 1}" if mark else ""
+        raise Refusal(f"{name}{place}: not valid YAML ({problem}).", "Mend it there.") from None
 
 
 def plain(text: str) -> str:

@@ -103,7 +103,7 @@ class Project:
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",
-            timeout=600,
+            timeout=240,
         )
         done.text = done.stdout + done.stderr
         assert code is None or done.returncode == code, done.text[-6000:]

@@ -33,7 +33,8 @@ def commands():
     for name in MODULES:
         command = ralph.get_command(click.Context(ralph), name)
         for inner, each in getattr(command, "commands", {"": command}).items():
-            yield f"{name} {inner}".strip(), each
+            if not each.hidden:
+                yield f"{name} {inner}".strip(), each
 
 
 def table(header, rows):
@@ -44,8 +45,9 @@ def table(header, rows):
 def command_row(name, command):
     arguments = [p.make_metavar(None) for p in command.params if isinstance(p, click.Argument)]
     options = [p for p in command.params if isinstance(p, click.Option)]
-    own = [f"`{p.opts[-1]}`" for p in options if p.name not in SETTINGS or len(options) < 20]
-    own += ["the settings"] * (len(options) >= 20)
+    takes_all = {p.name for p in options} >= SETTINGS
+    own = [f"`{p.opts[-1]}`" for p in options if not (takes_all and p.name in SETTINGS)]
+    own += ["the settings"] * takes_all
     usage = " ".join(["ralph", name, *arguments])
     return [f"`{usage}`", command.get_short_help_str(200), ", ".join(own)]
 

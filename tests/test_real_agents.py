@@ -9,6 +9,8 @@ import shlex
 import pytest
 from harness import BIN, ROOT, needs, needs_bubblewrap
 
+from ralph_git.evolve import candidate
+
 CLIS = ROOT / "tests/clis/node_modules/.bin"
 AGENTS = ["claude", "codex", "gemini", "opencode"]
 URL = "http://127.0.0.1:8123"  # in a network namespace of the test's own
@@ -148,6 +150,15 @@ def test_a_kept_session_is_resumed_and_no_token_is_counted_twice(project, agent)
     last = (project.base / "requests").read_text().splitlines()[-1]
     assert "OUTPUT-1" in last and "You are round 1" in last and "You are round 3" in last
     assert [round["tokens"] for round in project.log()] == [220, 110, 110]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_kept_skill_is_listed_in_the_request(project, agent):
+    skill = "---\nname: csv-quirks\ndescription: Reading odd CSV\n---\nBODY\n"
+    candidate.adopt(project.dir, {}, candidate.with_skill({}, "csv-quirks", {"SKILL.md": skill}))
+    project.commit({})
+    _, [request] = offline(project, agent, [[DONE]])
+    assert "csv-quirks" in request and "BODY" not in request
 
 
 def test_geminis_memory_does_not_reach_the_next_session(project):

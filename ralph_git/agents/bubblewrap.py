@@ -77,6 +77,7 @@ class Bubblewrap(Sandbox):
     top: Path
     guarded: tuple[Path, ...]  # git's and the loop's own
     writable: tuple[Path, ...]
+    hidden: tuple[Path, ...]
     every_home: tuple[Home, ...]
 
     def wrap(self, argv: Sequence[str], directory: Path, access: Access) -> list[str]:
@@ -89,10 +90,12 @@ class Bubblewrap(Sandbox):
             *self._private_temporary_directories([*argv, str(directory)]),
             *_mount("--bind", [*_caches(), *self.writable]),
             *_mount("--ro-bind", [Path.home() / ".cache/pre-commit"]),  # holds git hooks
+            *_hide(self.hidden),
+            *_mount("--ro-bind", self._own_program()),
             *_mount("--ro-bind" if access.read_only else "--bind", [self.top]),
             *_mount("--bind", [access.scratch] if access.scratch else []),
             *(option for home in access.homes for option in _own_state(home, access.scratch)),
-            *_hide(self._secrets(hidden, access)),
+            *_hide([*self._secrets(hidden, access), *self._hidden_inside()]),
             *_unset(hidden),
             *_mount("--ro-bind", (path for path in settings if path not in self.writable)),
             *_mount("--ro-bind", self.guarded),
@@ -110,6 +113,14 @@ class Bubblewrap(Sandbox):
             places = [directory / name for name in sorted(names) if not _is_socket_folder(name)]
             options += ["--tmpfs", str(directory), *_mount("--ro-bind", places)]
         return options
+
+    def _own_program(self) -> Iterator[Path]:
+        """The guard must run even where ralph is installed in a hidden place."""
+        places = (Path(sys.prefix), Path(__file__).parents[1])
+        return (p for p in places if any(p.is_relative_to(hidden) for hidden in self.hidden))
+
+    def _hidden_inside(self) -> Iterator[Path]:
+        return (path for path in self.hidden if path.is_relative_to(self.top))
 
     def _may_read(self, credentials: Credentials, access: Access) -> bool:
         asked_for = any((Path.home() / p).resolve() in self.writable for p in credentials.paths)
@@ -143,17 +154,24 @@ def choose(
         sandbox = Sandbox()
     elif not (why_not := trouble()):
         homes = tuple(every_home)
+        hidden = tuple(Path(name).expanduser().resolve() for name in settings.hide)
         return Bubblewrap(
-            "bwrap", _bwrap(), top=top, guarded=tuple(guarded), writable=writable, every_home=homes
+            "bwrap",
+            _bwrap(),
+            top=top,
+            guarded=tuple(guarded),
+            writable=writable,
+            hidden=hidden,
+            every_home=homes,
         )
     elif settings.sandbox == "bwrap":
         raise Refusal(f"--sandbox bwrap cannot be had: {why_not}.", CURE)
     else:
         sandbox = Sandbox("agents-own", why_not=why_not)
-    if settings.no_network:
+    if flag := "--no-network" if settings.no_network else "--hide" if settings.hide else "":
         raise Refusal(
-            "--no-network needs the bubblewrap sandbox, which this run would not have.",
-            "Drop --no-network, or use --sandbox bwrap.",
+            f"{flag} needs the bubblewrap sandbox, which this run would not have.",
+            f"Drop {flag}, or use --sandbox bwrap.",
         )
     return sandbox
 
@@ -182,7 +200,7 @@ def _mount(how: str, paths: Iterable[Path]) -> list[str]:
 
 
 def _hide(paths: Iterable[Path]) -> Iterator[str]:
-    for path in sorted({os.path.realpath(path) for path in paths}):
+    for path in sorted({os.path.realpath(path) for path in paths}, reverse=True):  # inner first
         if os.path.isdir(path):  # noqa: PTH112 (pathlib raises where a parent is closed to us)
             yield from ("--tmpfs", path)
         elif os.path.lexists(path):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from ralph_git.agents.base import Agent, Json, amount, classify, count, directory
 from ralph_git.agents.sandbox import Home
-from ralph_git.config import parse_json
 from ralph_git.rounds import Fault, Usage
 from ralph_git.templates import render
+from ralph_git.text import parse_json
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 

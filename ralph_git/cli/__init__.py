@@ -48,6 +48,10 @@ COMMANDS = {
         "fetch": ("keep", "Get them from a remote, and merge them."),
         "clean": ("keep", "Remove old runs' worktrees, archives, tags and saved refs."),
     },
+    "Learn from past runs": {
+        "evolve": ("learn", "Improve the round's instructions, and test the result."),
+        "skills": ("learn", "Distil, list and measure skills."),
+    },
 }
 MODULES = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
 

@@ -1,6 +1,7 @@
 """Settings as click options, grouped in --help."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import click
@@ -8,11 +9,10 @@ import click
 from ralph_git import config, kinds, units
 from ralph_git.settings import OPTIONS, Layer, Option
 
-FIRST = ("verify", "max_iterations", "agent", "agent_cmd", "worktree")
 _SHORT = {"max_iterations": ["-n"]}
 _HEADINGS = {
     "first": "Most runs need only these",
-    "": "This run",
+    "": "Options",
     "goal": "Goal",
     "gate": "Gate",
     "agent": "Agent",
@@ -27,11 +27,14 @@ _SECTION_OF = {option.name: option.key.partition(".")[0] for option in OPTIONS}
 
 
 class WithSettings(click.Command):
-    """A command that takes every setting as a flag, and hands the agent all that follows --."""
+    """A command that takes settings as flags, and hands the agent all that follows --."""
+
+    taken: Collection[str] = _SECTION_OF.keys()
+    first: Collection[str] = ("verify", "max_iterations", "agent", "agent_cmd", "worktree")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.params += map(_as_click, OPTIONS)
+        self.params += (_as_click(option) for option in OPTIONS if option.name in self.taken)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:
@@ -42,10 +45,10 @@ class WithSettings(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups = defaultdict(list)
         for param in self.get_params(ctx):
-            section = "first" if param.name in FIRST else _SECTION_OF.get(param.name or "", "")
+            section = "first" if param.name in self.first else _SECTION_OF.get(param.name or "", "")
             if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 groups[_HEADINGS[section]].append(record)
-        for heading in dict.fromkeys(_HEADINGS.values()):
+        for heading in filter(groups.get, dict.fromkeys(_HEADINGS.values())):
             with formatter.section(heading):
                 formatter.write_dl(groups[heading])
 

@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pygit2.enums import FileMode
-
 from ralph_git.history import checkpoints, commits, linked, live, refs, trees, worktree
 from ralph_git.history.files import RunFiles
 from ralph_git.history.locks import is_held
@@ -64,7 +62,7 @@ def has_unrecorded_work(repo: Repo, run: Run) -> bool:
             work.snapshot() != repo.tree_of(repo.head)
             or work.held_back
             or work.uncommitted_in_submodules()
-            or any(change.new and change.new.mode == FileMode.COMMIT for change in changes)
+            or any(change.new and change.new.is_repository for change in changes)
             or work.newly_ignored()
         )
 

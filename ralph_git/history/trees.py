@@ -20,6 +20,10 @@ class File(NamedTuple):
     mode: int
     id: str
 
+    @property
+    def is_repository(self) -> bool:
+        return self.mode == FileMode.COMMIT
+
 
 class Change(NamedTuple):
     path: str

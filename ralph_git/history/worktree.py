@@ -82,7 +82,8 @@ class WorkTree:
 
     def spare_unrecorded(self, before: State, after: State) -> State:
         """The state, less those files that would overwrite something git has no copy of."""
-        changes = trees.changes(self.repo, before.files, after.files)
+        every = trees.changes(self.repo, before.files, after.files)
+        changes = (change for change in every if not (change.new and change.new.is_repository))
         others = set(self.index.files("--others"))
         taken = others | {folder for path in others for folder in folders(path)}
         unwatched = {line[2:] for line in self.index.files("-v") if line[0] in "hsS"}

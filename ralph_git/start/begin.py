@@ -35,6 +35,7 @@ def begin(
             tell(remark)
         if where.is_fresh:
             fresh_tree.set_up(job)
+        if where.is_fresh and where.origin is not None:
             fresh_tree.refuse_if_checks_see_the_checkout(job)
         round_zero.record(job, planned._replace(start=job.run.start), where.request)
         yield job

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-from ralph_git import config
+from ralph_git import config, guidance, templates
 from ralph_git.agents import registry
 from ralph_git.agents.base import Agent
 from ralph_git.errors import Refusal
@@ -78,6 +78,8 @@ def make(project: Project, request: Request, previous: Run | None) -> Draft:
         plan=_plan_path(project, written.plan),
         frozen=earlier.start.frozen if earlier and request.resume else written.frozen(project),
         template=written.template.text,
+        instructions=guidance.own_instructions(project.directory),
+        skills=_skills(project) if settings.agent_cmd else "",
         lessons=written.lessons or (earlier.start.lessons if earlier else ""),
         inherits=(*earlier.first.inherits, earlier.name) if earlier and not goes_on else (),
     )
@@ -125,6 +127,13 @@ def _with_found_checks(project: Project, settings: Settings, earlier: Run | None
     else:
         found = detect.checks(project.directory, project.repo.top)
     return replace(settings, verify=found.verify, junit=settings.junit or found.junit)
+
+
+def _skills(project: Project) -> str:
+    valid = [
+        s for s in guidance.skills(project.directory).values() if isinstance(s, guidance.Skill)
+    ]
+    return templates.render("skills.md.j2", skills=valid, folder=guidance.SKILLS) if valid else ""
 
 
 def _plan_path(project: Project, plan: Source) -> str:

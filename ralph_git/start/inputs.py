@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph_git import templates
+from ralph_git import guidance, templates
 from ralph_git.config import CONFIG_FILE
 from ralph_git.errors import Refusal
 from ralph_git.gate import plans
@@ -31,7 +31,8 @@ class Inputs(NamedTuple):
 
     def frozen(self, project: Project) -> tuple[str, ...]:
         files = (self.goal.file, self.template.file, Path(CONFIG_FILE), project.find("PRD.md.j2"))
-        return tuple(filter(None, (project.from_top(file) for file in files if file)))
+        parts = (Path(guidance.part_file(part)) for part in guidance.PARTS)
+        return tuple(filter(None, (project.from_top(file) for file in (*files, *parts) if file)))
 
 
 def read(project: Project, settings: Settings, argument: str | None) -> Inputs:

@@ -27,6 +27,7 @@ class Request:
     clean_slate: bool = False
     base: str = ""
     skip_if_green: bool = False
+    needs_setup: bool = False  # the checkout is fresh, though no worktree of ours
     confirm: Callable[[str], bool] = lambda _question: False
 
 
@@ -58,8 +59,8 @@ class Project:
             return os.path.relpath(path, self.directory) if self.from_top(path) else str(path)
 
         anchored: Layer = {key: anchor(given[key]) for key in _PATH_KEYS if key in given}
-        if writable := given.get("sandbox.writable"):
-            anchored["sandbox.writable"] = [str(typed_in / Path(p).expanduser()) for p in writable]
+        for key in given.keys() & {"sandbox.writable", "sandbox.hide"}:
+            anchored[key] = [str(typed_in / Path(path).expanduser()) for path in given[key]]
         return given | anchored
 
 

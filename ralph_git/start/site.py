@@ -30,7 +30,7 @@ def choose(project: Project, request: Request, stack: ExitStack, tell: Tell) -> 
     if request.resume:
         return _of_run(project, request, runs.choose(project.repo, request.run), tell)
     if not (request.worktree or request.clean_slate):
-        return Site(project, request)
+        return Site(project, request, is_fresh=request.needs_setup)
     earlier = None if request.new or request.clean_slate else _unfinished(project, request)
     is_same = earlier and _goal(project, request).text == earlier.start.goal
     if earlier and is_same and draft.was_interrupted(earlier):

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ralph_git.config import parse_json
 from ralph_git.errors import Refusal
 from ralph_git.gate.plans.task import Task
-from ralph_git.text import one_line
+from ralph_git.text import one_line, parse_json, parse_yaml
 
 _TITLES = ("title", "name", "description")
 _STATES = ("passes", "completed", "done", "status")
@@ -26,15 +25,7 @@ def json_tasks(text: str, name: str) -> Iterator[Task]:
 
 
 def yaml_tasks(text: str, name: str) -> Iterator[Task]:
-    import yaml
-
-    try:
-        # Every value as text, so that the id 1.10 is not 1.1.
-        return _tasks(yaml.load(text, yaml.BaseLoader), name)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        place = f", line {mark.line + 1}" if mark else ""
-        raise Refusal(f"{name}{place}: not valid YAML ({problem}).", "Mend it there.") from None
+    return _tasks(parse_yaml(text, name), name)
 
 
 def _tasks(plan: object, name: str) -> Iterator[Task]:

@@ -1,0 +1,222 @@
+"""ralph against the shell loop that anyone can write, side by side in one run.
+
+    .venv/bin/python benchmarks/run.py [rounds] [sandbox] [long] [help] [history] [prompt] [memory]
+
+The agent is a script that changes one file and writes a decision. There is no check.
+"""
+
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+RALPH = str(Path(sys.executable).parent / "ralph")
+AGENT = """cat > "$SEEN/prompt"
+echo "$$ $RALPH_ROUND" > d0/f0.txt
+echo "<summary>Step $RALPH_ROUND</summary><decision>"
+echo "- ruled out: approach $RALPH_ROUND, which was slower"
+echo "- next: try the next approach</decision>"
+"""
+BASELINE = """for i in $(seq "$1"); do
+  cat PROMPT.md | sh "$SEEN/agent.sh"
+  git add -A && git commit -qm "round $i"
+done"""
+REPEATS = 5
+
+
+def call(*argv, cwd=None, input=None):
+    """Returns wall-clock and CPU seconds, of all that it started."""
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    done = subprocess.run(list(map(str, argv)), cwd=cwd, input=input, capture_output=True)
+    wall, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+    assert done.returncode in (0, 1) and b"ralph:" not in done.stderr, done.stdout + done.stderr
+    return wall, sum(after[:2]) - sum(before[:2])
+
+
+def output(*argv, cwd):
+    return subprocess.check_output(argv, cwd=cwd, text=True)
+
+
+def repository(name, files):
+    """With 100 files in a directory."""
+    top = Path(os.environ["SEEN"], name)
+    for number in range(files):
+        (top / f"d{number // 100}").mkdir(parents=True, exist_ok=True)
+        (top / f"d{number // 100}/f{number % 100}.txt").write_text(f"file {number}\n")
+    (top / "PROMPT.md").write_text("Goal")
+    time.sleep(1.1)  # or git would not trust its index for these files
+    call("sh", "-c", "git init -q -b main; git add -A; git commit -qm first; git gc -q", cwd=top)
+    return top
+
+
+def loop(top, rounds, *flags):
+    agent = ["--agent-cmd", "sh $SEEN/agent.sh", "--no-verify", "--stability-threshold", "1"]
+    return call(RALPH, "run", *agent, "--sandbox", "none", "-n", rounds, "--new", *flags, cwd=top)
+
+
+def baseline(top, rounds):
+    return call("sh", "-c", BASELINE, "sh", rounds, cwd=top)
+
+
+def per_added_round(runners, many):
+    """For each runner in turn: (a long run - a short one) / the rounds between, as medians."""
+    samples = [[] for _ in runners]
+    for _ in range(REPEATS):
+        for runner, found in zip(runners, samples, strict=True):
+            short, long = runner(3), runner(3 + many)
+            found.append([(b - a) / many for a, b in zip(short, long, strict=True)])
+    return [[median(column) for column in zip(*found, strict=True)] for found in samples]
+
+
+def show(what, ours, theirs, unit="ms", scale=1000):
+    print(
+        f"{what}: {ours * scale:.1f} / {theirs * scale:.1f} {unit} = {ours / theirs:.2f}",
+        flush=True,
+    )
+
+
+def rounds(sizes=((100, 90), (20_000, 30), (100_000, 15))):
+    for files, many in sizes:
+        a, b = (repository(f"{who}-{files}", files) for who in ("ralph", "shell"))
+        ours, theirs = per_added_round(
+            [lambda n, a=a: loop(a, n), lambda n, b=b: baseline(b, n)], many
+        )
+        show(f"round at {files} files, ralph / shell, wall", ours[0], theirs[0])
+        show(f"round at {files} files, ralph / shell, CPU", ours[1], theirs[1])
+        for top in (a, b):
+            shutil.rmtree(top)
+
+
+def small():
+    rounds([(100, 90)])
+
+
+def sandbox():
+    top = repository("sandbox", 100)
+    runners = [lambda n: loop(top, n, "--sandbox", "bwrap"), lambda n: loop(top, n)]
+    on, off = per_added_round(runners, 60)
+    show("round, with / without the sandbox", on[0], off[0])
+
+
+def long():
+    """Rounds 6 to 20 against 986 to 1000, with archives that are not pruned."""
+    top, stamps = repository("long", 100), Path(os.environ["SEEN"], "stamps")
+    note = f'echo "$(date +%s.%N) $(wc -c < "$RALPH_ROUND_PROMPT")" >> {stamps}; sh $SEEN/agent.sh'
+    loop(top, 1001, "--agent-cmd", note, "--name", "job")
+    times, sizes = zip(
+        *(map(float, line.split()) for line in stamps.read_text().splitlines()), strict=True
+    )
+    show(
+        "time, round 1000 / round 10", (times[1000] - times[970]) / 30, (times[33] - times[3]) / 30
+    )
+    show("prompt, round 1000 / round 10", sizes[999], sizes[9], "kB", 0.001)
+    show("prompt, round 1000 / round 200", sizes[999], sizes[199], "kB", 0.001)
+    (early, early_archive), (late, late_archive) = (stored(top, last) for last in (12, 999))
+    show("stored in git, round 1000 / round 10", late, early, "kB", 0.001)
+    show(
+        "stored in all, round 1000 / round 10",
+        late + late_archive,
+        early + early_archive,
+        "kB",
+        0.001,
+    )
+
+
+def stored(top, last):
+    """What the six rounds up to `last` added, for each: packed as git would, and archived."""
+    ends = [("HEAD", 1001), ("refs/notes/ralph", 1001), ("refs/ralph/runs/job", 1002)]
+    spans = "".join(f"{ref}~{end - last}\n^{ref}~{end - last + 6}\n" for ref, end in ends)
+    pack = ["git", "pack-objects", "--revs", "--thin", "--stdout", "-q"]
+    packed = subprocess.check_output(pack, cwd=top, input=spans.encode())
+    archives = (top / f".ralph/archive/job/checkpoint-{n}.tar.zst" for n in (last - 3, last))
+    return len(packed) / 6, sum(file.stat().st_size for file in archives) / 6
+
+
+def alternately(one, other, repeats=15):
+    pairs = [(one()[0], other()[0]) for _ in range(repeats)]
+    return [median(column) for column in zip(*pairs, strict=True)]
+
+
+def help():
+    pair = alternately(
+        lambda: call(RALPH, "--help"), lambda: call(sys.executable, "-c", "import click")
+    )
+    show("ralph --help / import click", *pair)
+
+
+def history():
+    """Half of the other commits are before the run, and half after it."""
+    plain, deep = repository("plain", 100), repository("deep", 100)
+    commit = "commit refs/heads/main\ncommitter a <a@example.com> {} +0000\ndata 1\nx\n"
+
+    def add_commits():
+        stream = commit.format(0) + "from refs/heads/main^0\n"
+        stream += "".join(map(commit.format, range(1, 50_000)))
+        call("git", "fast-import", "--quiet", cwd=deep, input=stream.encode())
+
+    add_commits()
+    for top in (plain, deep):
+        loop(top, 20)
+    add_commits()
+    assert int(output("git", "rev-list", "--count", "HEAD", cwd=deep)) > 100_000
+    for command in ("status", "log"):
+        calls = (lambda top=top, c=command: call(RALPH, c, cwd=top) for top in (deep, plain))
+        show(f"ralph {command}, 100,000 other commits / none", *alternately(*calls))
+
+
+def prompt():
+    """With a check and a plan, which add to it. Counted by GPT-2's tokenizer if there is one."""
+    top = repository("first", 1)
+    (top / "PRD.md").write_text("- [ ] Task")
+    call(
+        RALPH,
+        "run",
+        "--agent-cmd",
+        "sh $SEEN/agent.sh",
+        "--verify",
+        "false",
+        "--sandbox",
+        "none",
+        "-n",
+        1,
+        cwd=top,
+    )
+    text = Path(os.environ["SEEN"], "prompt").read_text().replace(str(top), "")
+    print(f"first prompt: {len(text)} characters, {len(text.split())} words")
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        print("for its tokens: pip install tokenizers")
+    else:
+        print(
+            f"first prompt: {len(Tokenizer.from_pretrained('openai-community/gpt2').encode(text))} tokens"
+        )
+
+
+def memory():
+    top = repository("memory", 100)
+    floods = {"in lines": "yes 'a line of output'", "in one line": "tr '\\0' x < /dev/zero"}
+    for kind, flood in floods.items():
+        flags = ["--agent-cmd", f"{flood} | head -c 300000000", "--max-tokens", "1G", "-n", "1"]
+        argv = [RALPH, "run", *flags, "--no-verify", "--new", "--sandbox", "none"]
+        process = subprocess.Popen(argv, cwd=top, stdout=subprocess.DEVNULL)
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        assert '"tokens": 7500' in output(RALPH, "status", "--json", cwd=top)
+        print(f"peak memory with 300 MB of output {kind}: {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ |= {"SEEN": scratch, "GIT_CONFIG_GLOBAL": f"{scratch}/config"}
+        Path(scratch, "config").write_text(
+            "[user]\nname = a\nemail = a@example.com\n[gc]\nauto = 0\n"
+        )
+        Path(scratch, "agent.sh").write_text(AGENT)
+        every = [rounds, sandbox, long, help, history, prompt, memory]
+        for measure in [globals()[name] for name in sys.argv[1:]] or every:
+            measure()

@@ -1,0 +1,1 @@
+"""Prompts and skills improved from past runs. This uses the loop; the loop never uses it."""

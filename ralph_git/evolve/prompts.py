@@ -1,0 +1,138 @@
+"""`ralph evolve`: GEPA over the parts of the round's instructions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
+
+from ralph_git import guidance
+from ralph_git.evolve.budget import OutOfBudget
+from ralph_git.evolve.candidate import Candidate, fingerprint
+from ralph_git.evolve.evaluator import AT_FIRST_TRY, Task, score
+from ralph_git.evolve.rollout import Result
+from ralph_git.evolve.search import MINIBATCH, Search
+from ralph_git.memory.reply import tagged
+from ralph_git.templates import render
+
+LONGEST_PART = 3000  # characters; each is paid for in every round
+Parts = dict[str, str]
+Batch = EvaluationBatch[tuple[Task, Result], Result]
+
+
+def evolve(search: Search) -> Candidate:
+    adapter, splits = _Adapter(search), search.splits
+    result: Any = optimize(
+        seed_candidate={
+            part: search.start[guidance.part_file(part)].strip() for part in guidance.PARTS
+        },
+        trainset=splits.training,
+        valset=splits.validation,
+        adapter=cast(Any, adapter),
+        reflection_minibatch_size=min(MINIBATCH, len(splits.training)),
+        perfect_score=AT_FIRST_TRY,
+        use_merge=True,
+        merge_val_overlap_floor=min(5, len(splits.validation)),
+        # It counts repeats too, which cost nothing. The hard limit is the evaluator's.
+        max_metric_calls=3 * search.evaluator.budget.max_rollouts,
+        stop_callbacks=lambda gepa_state: adapter.halted is not None,
+        logger=adapter,
+        seed=search.seed,
+    )
+    if adapter.halted and not isinstance(adapter.halted, OutOfBudget):
+        raise adapter.halted
+    pool = [adapter.as_candidate(parts) for parts in result.candidates]
+    scores = result.val_aggregate_scores
+    for index, lineage in enumerate(result.parents):
+        if pool[index] in pool[:index] and len(lineage) < 2:
+            continue  # gepa lets the same child join twice
+        parents = [pool[parent] for parent in lineage if parent is not None]
+        is_scored = result.candidates[index] not in adapter.unscored
+        verdict = (
+            f"validation {scores[index]:.3f}" if is_scored else "not validated, for lack of budget"
+        )
+        search.record(pool[index], parents, _idea(pool[index], parents), verdict)
+    for parent, child in adapter.proposed.values():
+        if child not in pool:
+            verdict = "dropped after its training batch"
+            search.record(child, [parent], _idea(child, [parent]), verdict)
+    return pool[max(range(len(pool)), key=lambda index: round(scores[index], 6))]  # ties: the older
+
+
+def _idea(candidate: Candidate, parents: list[Candidate]) -> str:
+    if len(parents) != 1:
+        return "Merge two lineages" if parents else "The instructions at the start"
+    changed = (path for path, text in candidate.items() if parents[0].get(path) != text)
+    return f"Rewrite {', '.join(path.rpartition('/')[2] for path in changed)}"
+
+
+class _Adapter:
+    """gepa swallows some errors and loses its result on others. So the first is kept here, all
+    later calls do nothing, and the search is stopped in order.
+    """
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self.halted: Exception | None = None
+        self.proposed: dict[str, tuple[Candidate, Candidate]] = {}
+        self.unscored: list[Parts] = []
+
+    def as_candidate(self, parts: Parts) -> Candidate:
+        return self._search.start | {
+            guidance.part_file(p): f"{text}\n" for p, text in parts.items()
+        }
+
+    def evaluate(self, batch: list[Task], candidate: Parts, capture_traces: bool = False) -> Batch:
+        results = [Result()] * len(batch)
+        with self._halting():
+            if not self.halted:
+                results = self._search.evaluator.run(self.as_candidate(candidate), batch)
+        if self.halted and batch == self._search.splits.validation:
+            self.unscored.append(candidate)
+        traces = list(zip(batch, results, strict=True)) if capture_traces else None
+        return EvaluationBatch(results, list(map(score, results)), traces)
+
+    def make_reflective_dataset(
+        self, candidate: Parts, eval_batch: Batch, components_to_update: list[str]
+    ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        records = [
+            {"task": task, "result": result} for task, result in eval_batch.trajectories or ()
+        ]
+        return dict.fromkeys(components_to_update, records)
+
+    def propose_new_texts(
+        self,
+        candidate: Parts,
+        reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
+        components_to_update: list[str],
+    ) -> Parts:
+        """Our own, since gepa's takes whatever lies between backticks, even a refusal."""
+        new = {part: candidate[part] for part in components_to_update}
+        with self._halting():
+            for part in () if self.halted else components_to_update:
+                new[part] = self._reflect(candidate, part, reflective_dataset[part])
+        if candidate | new != candidate:
+            parent, child = self.as_candidate(candidate), self.as_candidate(candidate | new)
+            self.proposed.setdefault(fingerprint(child), (parent, child))
+        return new
+
+    def _reflect(self, parts: Parts, part: str, records: Sequence[Mapping[str, Any]]) -> str:
+        question = render(
+            "evolve/reflect.md.j2", parts=parts, part=part, records=records, longest=LONGEST_PART
+        )
+        text = tagged(self._search.evaluator.ask("reflect", question).message, "instructions")
+        if 0 < len(text) <= LONGEST_PART:
+            return text
+        self._search.say(f"the reflector gave no usable text for {part}.md")
+        return parts[part]
+
+    def log(self, message: str) -> None:
+        """gepa's own running commentary."""
+
+    @contextmanager
+    def _halting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.halted = error

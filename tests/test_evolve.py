@@ -1,0 +1,187 @@
+"""ralph evolve and ralph skills, with the scripted agent and reflector of learner.py."""
+
+import json
+import subprocess
+
+import psutil
+import pytest
+from harness import BIN, PROMISE, PYTEST, ROOT, needs_bubblewrap, running_in, wait_for
+
+LEARNER = ["--agent-cmd", f"python -S {ROOT}/tests/learner.py", "-n", 2]
+SEARCH = [*LEARNER, "--tasks", "../tasks.json", "--jobs", 2]
+MERGING_SEED = 10  # with it, each split has a task of each kind, and two lineages arise
+
+
+def pose(project, kinds):
+    tasks = []
+    for number, kind in enumerate(kinds):
+        complaint = f"task{number} failed, error: want {kind}"
+        check = f"grep -qsxE '{kind}|task{number}' out || ! echo '{complaint}'"
+        project.git("tag", f"t{number}", project.commit({"check.sh": check}))
+        tasks.append({"goal": f"Do job {number}", "commit": f"t{number}", "verify": "sh check.sh"})
+    (project.base / "tasks.json").write_text(json.dumps(tasks))
+
+
+def lineage(project):
+    log = project.git("log", "--notes=ralph", "--format=%s: %N", "--glob=refs/ralph/candidates")
+    return [line for line in log.splitlines() if line]
+
+
+def test_evolve_raises_the_test_score_merges_and_is_adopted_only_on_request(project):
+    pose(project, ["alpha", "beta", "plain"] * 3)
+    flags = [*SEARCH, "--seed", MERGING_SEED, "--max-rollouts", 45]
+    result = project.json("evolve", *flags)
+    assert (result["before"]["passed"], result["after"]["passed"], result["tasks"]) == (1, 3, 3)
+    assert result["improved"] and result["rollouts"] <= 45 and not project.dirty
+    assert "Write alpha." in result["diff"] and "Write beta." in result["diff"]
+    assert any(line.startswith("Merge two lineages") for line in lineage(project))
+    assert "-> 0.9" in project.git("log", "-1", "--notes=ralph", result["candidate"])
+    text = project.ralph("evolve", *flags, "--apply").stdout
+    assert f"({result['rollouts']} from the cache)" in text and "may well be noise" in text
+    project.run([f"echo x > .agents/ralph/work.md; {PROMISE}"])
+    assert "Write alpha." in project.prompt(1) and project.flags() == [["tamper"]]
+
+
+@pytest.mark.parametrize("command", [["evolve"], ["skills", "distill", "--iterations", 2]])
+def test_what_only_fits_the_training_tasks_is_rejected(project, command):
+    pose(project, ["alpha"] * 6)
+    flags = [*SEARCH, "--reflect-model", "memorises", "--max-rollouts", 14, "--apply"]
+    assert "No improvement" in project.ralph(*command, *flags).stdout and not project.dirty
+    [_, *tried] = [line for line in lineage(project)[::-1] if "validation" in line]
+    assert tried and all(line.endswith("0.100") for line in tried)
+
+
+def test_distill_keeps_a_skill_that_wins_and_remembers_ideas_that_lost(project):
+    pose(project, ["alpha"] * 6)
+    distill = ["skills", "distill", *SEARCH, "--iterations", 1]
+    assert "is no valid skill" in project.ralph(*distill, "--reflect-model", "sloppy").stderr
+    assert "no usable proposal" in project.ralph(*distill).stderr  # its only idea has been tried
+    project.sh("rm .git/ralph/evolve/idea-* .git/ralph/evolve/known-*")
+    result = project.json(*distill)
+    assert (result["before"]["passed"], result["after"]["passed"]) == (0, 2) and not project.dirty
+    assert project.json(*distill, "--apply")["new_rollouts"] == 0
+    assert project.json("skills", "list") == [
+        {"name": "alpha", "valid": True, "description": "On alpha"}
+    ]
+    assert project.sh(".claude/skills/alpha/scripts/help.sh") == "help\n"
+    measured = project.json("skills", "test", "alpha", *SEARCH)
+    assert (measured["wins"], measured["losses"], measured["chance"]) == (6, 0, 1 / 64)
+    project.ralph("run", *LEARNER, "--verify", "sh check.sh", "--allow-dirty")
+
+
+def test_the_token_budget_is_never_exceeded(project):
+    pose(project, ["alpha"] * 6)
+    result = project.json("evolve", *SEARCH, "--max-tokens", "5k")
+    assert 0 < result["tokens"] <= 5000 and not result["improved"]
+    assert project.json("evolve", *SEARCH, "--max-tokens", "5k")["new_rollouts"] == 0
+
+
+def test_a_killed_search_leaves_no_process_and_goes_on_from_its_cache(project):
+    pose(project, ["alpha"] * 6)
+    flags = [*SEARCH, "--max-rollouts", 14]
+    process = project.start("evolve", *flags, env={"TMPDIR": str(project.seen)})
+    wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3)
+    process.kill()
+    wait_for(lambda: not running_in(project.seen) and not list(project.seen.iterdir()))
+    result = project.json("evolve", *flags)
+    assert result["improved"] and result["new_rollouts"] <= result["rollouts"] - 3
+
+
+@pytest.mark.parametrize("words", ["Not logged in", "You have hit your usage limit"])
+@pytest.mark.parametrize("role", ["round", "reflect"])
+def test_a_login_failure_or_a_limit_is_an_error_and_never_a_score(project, words, role):
+    pose(project, ["alpha"] * 6)
+    agent = project.program("a", f"[ $RALPH_ROLE != {role} ] || ! echo '{words}'")
+    flags = ["--tasks", "../tasks.json", "--agent-cmd", agent, "-n", 1, "--max-wait", "0s"]
+    assert words in project.ralph("evolve", *flags, code=5).stderr
+    cached = list(project.dir.glob(".git/ralph/evolve/*.json"))
+    assert len(cached) == {"round": 0, "reflect": 4}[role] and not lineage(project)
+
+
+def test_too_little_to_go_on_is_refused_and_a_dry_run_spends_nothing(project):
+    project.refused("evolve", *LEARNER, says=["0 tasks", "At least 6"])
+    pose(project, ["alpha"] * 6)
+    project.refused("evolve", *SEARCH, "--max-rollouts", 5, says="--max-rollouts 14")
+    result = project.json("evolve", *SEARCH, "--dry-run")
+    assert (result["at_most"]["rounds"], result["rollouts"]) == (200, 0)
+    assert "At most 100 rollouts" in project.ralph("skills", "distill", *SEARCH, "--dry-run").stdout
+    (project.base / "tasks.json").write_text('[{"goal": "a", "verfy": "b"}]')
+    project.refused("evolve", *SEARCH, says="verfy")
+    project.program("bwrap", "exit 1")
+    project.refused("evolve", *SEARCH, "--sandbox", "auto", says="could read the answer")
+
+
+def test_past_runs_with_a_real_gate_are_tasks(project):
+    for number in range(6):
+        check = f"test -e done{number}"
+        project.run([f"touch done{number}; {PROMISE}"], "--verify", check, "--name", f"r{number}")
+    project.run([PROMISE], "--name", "unverified")
+    project.run([PROMISE], "--verify", "true", "--name", "green")
+    splits = project.json("evolve", *LEARNER, "--dry-run")["splits"]
+    assert sorted(name for split in splits.values() for name in split) == [
+        f"r{n}" for n in range(6)
+    ]
+
+
+@needs_bubblewrap
+def test_commits_become_tasks_and_a_rollout_cannot_reach_the_fix(empty):
+    empty.commit({"lib.py": "", "test_lib.py": "import lib\ndef test_0():\n    assert lib\n"})
+    for n in (1, 2):
+        code, test = f"f{n} = 'ANSWER'\n", f"def test_{n}():\n    assert lib.f{n}\n"
+        files = {
+            "lib.py": empty.read("lib.py") + code,
+            "test_lib.py": empty.read("test_lib.py") + test,
+        }
+        fix = empty.commit(files, f"Add f{n}")
+        empty.commit({"README": str(n)}, "Only docs")
+    empty.write({"../skill/SKILL.md": "---\nname: skill\ndescription: Any\n---\n"})
+    peeks = [f"git cat-file -e {fix}", f"git -C {empty.dir} log", f"cat {empty.dir}/lib.py"]
+    agent = f"""{" || ".join(peeks)} || [ $(git rev-list --count HEAD) != 2 ] && exit 1
+    grep -o 'Add f.' "$RALPH_ROUND_PROMPT" | sed 's/Add \\(.*\\)/\\1 = 1/' >> lib.py; {PROMISE}"""
+    flags = ["--from-commits", "--verify", PYTEST, "--sandbox", "auto", "--jobs", 2]
+    result = empty.json("skills", "test", "../skill", *empty.agent(agent), *flags)
+    assert (result["tasks"], result["before"]["passed"]) == (2, 2)
+
+
+def test_the_plain_loop_imports_neither_extra(project):
+    done = project.run([PROMISE], env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "ralph_git.loop" in imported and not imported & {
+        "gepa",
+        "distributed",
+        "ralph_git.evolve",
+    }
+
+
+def test_a_dask_cluster_gives_the_threads_result_also_when_a_worker_is_killed(project):
+    pose(project, ["alpha"] * 6)
+    flags = ["evolve", *SEARCH, "--max-rollouts", 14, "--json"]
+    threads = json.loads(project.ralph(*flags).stdout)
+    project.sh("rm -r .git/ralph/evolve")
+    file = project.base / "scheduler.json"
+    common = [
+        "--scheduler-file",
+        file,
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    commands = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
+    options = {"env": project.env, "cwd": project.base, "stderr": subprocess.DEVNULL}
+    cluster = [
+        subprocess.Popen([BIN / "dask", *command, *common], **options) for command in commands
+    ]
+    try:
+        address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
+        search = project.start(*flags, "--scheduler", address)
+        wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3, 120)
+        wait_for(psutil.Process(cluster[1].pid).children)  # in mid-rollout
+        cluster[1].kill()
+        output = search.stdout.read()
+        assert json.loads(output[output.index("{\n") :]) == threads and threads["improved"]
+    finally:
+        for process in cluster:
+            process.kill()
+            process.wait()
