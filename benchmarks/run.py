@@ -19,8 +19,8 @@ RALPH = str(Path(sys.executable).parent / "ralph")
 AGENT = """cat > "$SEEN/prompt"
 echo "$$ $RALPH_ROUND" > d0/f0.txt
 echo "<summary>Step $RALPH_ROUND</summary><decision>"
-echo "- ruled out: approach $RALPH_ROUND, which was slower"
-echo "- next: try the next approach</decision>"
+echo "- ruled out: approach ${LEARNS:+$RALPH_ROUND}, which was slower"
+echo "- next: try approach $$</decision>"
 """
 BASELINE = """for i in $(seq "$1"); do
   cat PROMPT.md | sh "$SEEN/agent.sh"
@@ -104,9 +104,18 @@ def sandbox():
 
 
 def long():
-    """Rounds 6 to 20 against 986 to 1000, with archives that are not pruned."""
-    top, stamps = repository("long", 100), Path(os.environ["SEEN"], "stamps")
-    note = f'echo "$(date +%s.%N) $(wc -c < "$RALPH_ROUND_PROMPT")" >> {stamps}; sh $SEEN/agent.sh'
+    for name, learns in (
+        ("its memory stays as it is", ""),
+        ("it rules out a path each round", "1"),
+    ):
+        print(f"1,000 rounds, where {name}:")
+        thousand_rounds(repository(f"long{learns}", 100), learns)
+
+
+def thousand_rounds(top, learns):
+    stamps = top.with_suffix(".stamps")
+    note = f'echo "$(date +%s.%N) $(wc -c < "$RALPH_ROUND_PROMPT")" >> {stamps}'
+    note += f"; LEARNS={learns} sh $SEEN/agent.sh"
     loop(top, 1001, "--agent-cmd", note, "--name", "job")
     times, sizes = zip(
         *(map(float, line.split()) for line in stamps.read_text().splitlines()), strict=True
@@ -193,9 +202,8 @@ def prompt():
     except ImportError:
         print("for its tokens: pip install tokenizers")
     else:
-        print(
-            f"first prompt: {len(Tokenizer.from_pretrained('openai-community/gpt2').encode(text))} tokens"
-        )
+        tokens = Tokenizer.from_pretrained("openai-community/gpt2").encode(text)
+        print(f"first prompt: {len(tokens)} tokens")
 
 
 def memory():

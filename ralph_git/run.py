@@ -1,6 +1,7 @@
 """A run, as the sum of its journal's entries. All that the loop knows is here."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from msgspec import structs
 
@@ -90,6 +91,12 @@ class Run:
     @property
     def next_number(self) -> int:
         return len(self.rounds) + 1
+
+    @cached_property
+    def unsettled(self) -> list[Round]:
+        """The rounds that no earlier ending has judged, and that had their fair chance."""
+        rounds = self.rounds[self.settled :]
+        return [r for r in rounds if not r.dropped and "interrupted" not in r.flags]
 
     @property
     def last(self) -> Round | None:

@@ -15,7 +15,7 @@ SWINGS = 3  # the first is confronted in the next prompt; two more show that it 
 
 def decide(run: Run, signal: int = 0) -> End | None:
     """The first rule that applies. Done comes first, so the last allowed round can still win."""
-    rounds = _unsettled(run)
+    rounds = run.unsettled
     for rule in _RULES if rounds else ():
         if end := rule(run, rounds):
             return end
@@ -61,9 +61,8 @@ def _after_fault(fault: Fault | None) -> End | None:
 
 def is_closing(run: Run) -> bool:
     """Is the next round the one that must promise, or do what remains?"""
-    rounds = _unsettled(run)
     may_end = run.next_number >= run.settings.min_iterations
-    return may_end and run.verdict.holds and bool(_converged(run, rounds))
+    return may_end and run.verdict.holds and bool(_converged(run, run.unsettled))
 
 
 def _done(run: Run, rounds: list[Round]) -> End | None:
@@ -130,11 +129,6 @@ def _swinging(run: Run, rounds: list[Round]) -> str:
     if swings < SWINGS or is_new_work:
         return ""
     return f"it keeps swinging back and forth: {rounds[-1].flags['oscillation']}"
-
-
-def _unsettled(run: Run) -> list[Round]:
-    """The rounds that no earlier ending has judged, and that had their fair chance."""
-    return [r for r in run.rounds[run.settled :] if not r.dropped and "interrupted" not in r.flags]
 
 
 def _streak(rounds: list[Round], test: Callable[[Round], bool]) -> list[Round]:

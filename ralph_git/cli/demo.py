@@ -40,7 +40,7 @@ def demo() -> None:
         "gate.verify": [f"{python} -m unittest"],
     }
     summary = conduct(Project(repo, directory), Request(given=given, name="demo"), console)
-    echo(["", "$ git log", repo.git("log", "--no-color")])
+    echo(["", "$ git log", repo.log()])
     echo(_NEXT.format(directory=shlex.quote(str(directory)), ralph=_how_to_call()))
     sys.exit(summary["exit_code"])
 

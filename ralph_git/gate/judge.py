@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from msgspec import structs
 
@@ -119,9 +120,11 @@ class Gate:
 
     def _earlier(self, tree: str) -> Iterator[Verdict]:
         verdicts = (round.verdict for round in reversed(self.run.rounds))
-        return (v for v in (*verdicts, self.run.start.verdict) if v and v.tree == tree)
+        return (v for v in chain(verdicts, [self.run.start.verdict]) if v and v.tree == tree)
 
     def _passed_before(self, tree: str) -> dict[str, Check]:
+        if not self.run.settings.verify:
+            return {}
         latest = next(self._earlier(tree), Verdict(tree))
         return {c.name: _reused(c) for c in latest.checks if c.kind == "verify" and c.passed}
 

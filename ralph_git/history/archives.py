@@ -1,6 +1,5 @@
 """Moving the rounds' files into one archive for each checkpoint, and reading them back."""
 
-import hashlib
 import os
 import re
 import tarfile
@@ -15,20 +14,25 @@ from ralph_git.errors import StorageError
 from ralph_git.history.files import CHECKS, DECISION, REFLECTION, RunFiles, make_ignored
 
 KEPT_ROUNDS = 3  # whose reflections and decisions stay in place
+_NAME = re.compile(r"checkpoint-(\d+)\.tar(\.zst)?")
 
 
-def pack(files: RunFiles, number: int, compress: bool) -> None:
-    """Safe to repeat after a kill: a file goes only once it has been read back from the archive."""
-    sources = {path: round for path, round in files.loose().items() if round <= number}
+def pack(files: RunFiles, number: int, compress: bool) -> int:
+    """Safe to repeat after a kill: a file goes only once it has been read back from the archive.
+    Returns the archive's size.
+    """
+    sources = {path.name: (path, round) for path, round in files.loose().items() if round <= number}
     archive = files.archives / f"checkpoint-{number}.tar{'.zst' if compress else ''}"
     if not archive.exists():
-        _write(archive, list(sources))
-    stored = {name: _digest(stream) for name, stream in _members(archive)}
-    for path, round in sources.items():
-        if not _stays(path, number - round):
-            with path.open("rb") as stream:
-                if stored.get(path.name) == _digest(stream):
-                    path.unlink()
+        _write(archive, [path for path, _ in sources.values()])
+    going = {
+        name: path for name, (path, round) in sources.items() if not _stays(path, number - round)
+    }
+    for path in [
+        going[n] for n, stream in _members(archive) if n in going and _equals(stream, going[n])
+    ]:
+        path.unlink()
+    return archive.stat().st_size
 
 
 def _stays(path: Path, age: int) -> bool:
@@ -55,21 +59,20 @@ def of_run(files: RunFiles) -> dict[int, Path]:
     return dict(sorted((int(match[1]), path) for match, path in names if match))
 
 
-def prune(files: RunFiles, megabytes: float) -> list[Path]:
-    """Delete the oldest archives of all runs until the rest fit. The newest always stays."""
+def prune(files: RunFiles, megabytes: float) -> tuple[int, float]:
+    """Delete the oldest archives of all runs until the rest fit. The newest always stays.
+    Returns how many went, and the bytes that are now free.
+    """
     ours = (p for p in files.archives.parent.glob("*/checkpoint-*") if _NAME.fullmatch(p.name))
     found = sorted(((p.stat(), p) for p in ours), key=lambda pair: pair[0].st_mtime_ns)
     excess = sum(status.st_size for status, _ in found) - megabytes * 1e6
-    removed = []
+    removed = 0
     for status, path in found[:-1]:
         if excess > 0:
             path.unlink(missing_ok=True)
-            removed.append(path)
+            removed += 1
             excess -= status.st_size
-    return removed
-
-
-_NAME = re.compile(r"checkpoint-(\d+)\.tar(\.zst)?")
+    return removed, -excess
 
 
 def _write(archive: Path, sources: list[Path]) -> None:
@@ -80,9 +83,13 @@ def _write(archive: Path, sources: list[Path]) -> None:
         sink: Any = nullcontext(file)
         if archive.suffix == ".zst":
             sink = compressor.stream_writer(file, closefd=False)
-        with sink as stream, tarfile.open(fileobj=stream, mode="w|") as tar:
+        with (
+            sink as stream,
+            tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT) as tar,
+        ):
             for source in sources:
-                tar.add(source, arcname=source.name)
+                with source.open("rb") as content:
+                    tar.addfile(_header(source), content)
         file.flush()
         os.fsync(file.fileno())  # its sources are about to go
     draft.replace(archive)
@@ -99,5 +106,16 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
         raise StorageError(f"{archive} is damaged ({error}). Move it away.") from None
 
 
-def _digest(stream: Any) -> bytes:
-    return hashlib.file_digest(stream, "sha256").digest()
+def _header(file: Path) -> tarfile.TarInfo:
+    """With no owner, which would be looked up for each file and is nobody's business."""
+    header, status = tarfile.TarInfo(file.name), file.stat()
+    header.size, header.mtime = status.st_size, int(status.st_mtime)
+    return header
+
+
+def _equals(stream: IO[bytes], file: Path) -> bool:
+    with file.open("rb") as other:
+        while chunk := stream.read(1 << 20):
+            if chunk != other.read(len(chunk)):
+                return False
+        return not other.read(1)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ralph_git.errors import Refusal, StorageError
 from ralph_git.history import commits, runs
-from ralph_git.history.repo import Repo, git
+from ralph_git.history.command import git
+from ralph_git.history.repo import Repo
 from ralph_git.rounds import Round
 from ralph_git.text import one_line
 

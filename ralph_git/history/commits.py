@@ -10,7 +10,8 @@ import pygit2
 from ralph_git.errors import StorageError
 from ralph_git.events import Alert, Tell
 from ralph_git.history import refs
-from ralph_git.history.repo import Repo, git
+from ralph_git.history.command import git
+from ralph_git.history.repo import Repo
 
 SAVED = "refs/ralph/saved/"
 _SIGNING_PATIENCE = 20.0  # seconds; a passphrase prompt that nobody answers

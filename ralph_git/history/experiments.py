@@ -9,7 +9,8 @@ from pygit2.enums import FileMode, SortMode
 
 from ralph_git.errors import Refusal, StorageError
 from ralph_git.history import commits, notes, refs, trees
-from ralph_git.history.repo import Repo, create_repo, git
+from ralph_git.history.command import git
+from ralph_git.history.repo import Repo, create_repo
 
 CANDIDATES = "refs/ralph/candidates/"
 

@@ -1,16 +1,20 @@
 """A run's files under .ralph/: prompts, transcripts, and copies of the notes for people to edit."""
 
+import os
 import re
 import shutil
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ralph_git.text import plain, read_text
 
 PROMPT, SYSTEM, OUTPUT, MESSAGE = "prompt.md", "system.md", "output.log", "message.md"
 CHECKS, REFLECTION, DECISION = "check.log", "reflection.md", "decision.md"
+NOTES = (REFLECTION, DECISION)
 
 # The checksum tells an edit of the file from an edit of the note, which leaves the file behind.
 _STAMP = "<!-- Edit freely: the next round uses what stands here. {:08x} -->\n"
@@ -21,8 +25,9 @@ _ANY_STAMP = re.compile(r"<!-- Edit freely: [^>]* ([0-9a-f]{8}) -->\n?")
 class RunFiles:
     home: Path
     run: str
+    _offered: dict[str, int] = field(default_factory=dict)  # when, so as not to read them again
 
-    @property
+    @cached_property
     def directory(self) -> Path:
         return self.home / ".ralph" / "runs" / self.run
 
@@ -44,25 +49,29 @@ class RunFiles:
 
     def write(self, number: int, kind: str, text: str) -> Path:
         path = self.create(number, kind)
-        path.write_text(text, encoding="utf-8", errors="replace")
+        path.write_bytes(text.encode(errors="replace"))
         return path
 
     def attach(self, name: str, text: str) -> None:
         make_ignored(self.directory)
-        (self.directory / name).write_text(text, encoding="utf-8")
+        (path := self.directory / name).unlink(missing_ok=True)  # truncating it would flush it
+        path.write_bytes(text.encode(errors="replace"))
 
     def offer_for_editing(self, number: int, kind: str, text: str) -> None:
         draft = self.write(number, f"{kind}.tmp", _STAMP.format(_checksum(text)) + text + "\n")
-        draft.replace(self.path(number, kind))  # half a file would read as an edit
+        path = draft.replace(self.path(number, kind))  # half a file would read as an edit
+        self._offered[path.name] = path.stat().st_mtime_ns
 
-    def edit_of(self, number: int, kind: str) -> str | None:
-        """What the file says now, if a person has changed it."""
-        path = self.path(number, kind)
-        if not path.is_file():
-            return None
-        whole = plain(read_text(path))
-        text, stamp = _ANY_STAMP.sub("", whole).strip(), _ANY_STAMP.search(whole)
-        return None if stamp and int(stamp[1], 16) == _checksum(text) else text
+    def edits(self) -> dict[int, dict[str, str]]:
+        """By round and kind: what those files say now that a person has changed."""
+        found: dict[int, dict[str, str]] = {}
+        for entry, number, kind in self._listing():
+            if kind in NOTES and entry.stat().st_mtime_ns != self._offered.get(entry.name):
+                whole = plain(read_text(Path(entry)))
+                text, stamp = _ANY_STAMP.sub("", whole).strip(), _ANY_STAMP.search(whole)
+                if not (stamp and int(stamp[1], 16) == _checksum(text)):
+                    found.setdefault(number, {})[kind] = text
+        return found
 
     def remove(self) -> None:
         """And the directories above, as far as that leaves them empty."""
@@ -74,10 +83,12 @@ class RunFiles:
 
     def loose(self) -> dict[Path, int]:
         """The rounds' files that are not archived away, each with its round."""
-        found = (
-            (p, re.fullmatch(r"round_(\d+)_\w+\.\w+", p.name)) for p in self.directory.glob("*")
-        )
-        return {path: int(match[1]) for path, match in sorted(found) if match}
+        return dict(sorted((Path(entry), number) for entry, number, _ in self._listing()))
+
+    def _listing(self) -> Iterator[tuple[os.DirEntry[str], int, str]]:
+        for entry in list(os.scandir(self.directory)) if self.directory.is_dir() else ():
+            if match := re.fullmatch(r"round_(\d+)_(\w+\.\w+)", entry.name):
+                yield entry, int(match[1]), match[2]
 
 
 def make_ignored(directory: Path) -> None:

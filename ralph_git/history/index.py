@@ -10,9 +10,13 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ralph_git.history.repo import Repo, git, join_paths, split_paths
+import pygit2
+
+from ralph_git.history.command import git, join_paths, split_paths
+from ralph_git.history.repo import Repo
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+_SMALL = 100_000  # bytes; up to here, reading the index costs less than starting git
 _PATIENCE = 2.0  # seconds, for someone else's index.lock
 
 
@@ -20,12 +24,18 @@ class Index:
     def __init__(self, repo: Repo) -> None:
         self._repo, self._real = repo, repo.git_dir / "index"
         self._file = repo.private(f"index-{os.getpid()}")
+        # Without optional locks, `git status` does not write the whole index just to refresh it.
+        self._env = {"GIT_INDEX_FILE": str(self._file), "GIT_OPTIONAL_LOCKS": "0"}
         self._tree = ""  # what it holds, where that is known
 
     def status(self) -> dict[str, str]:
         """Git's two letters for each path that differs. Submodules are not entered."""
         records = split_paths(self._git(*_STATUS, "--ignore-submodules=dirty"))
         return {record[3:].rstrip("/"): record[:2] for record in records}
+
+    def refresh(self) -> None:
+        """Once for a run, or each scan would read again all files that were merely touched."""
+        self._git("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
     def files(self, *options: str) -> list[str]:
         return split_paths(self._git("ls-files", "-z", *options))
@@ -46,6 +56,13 @@ class Index:
     def tree(self) -> str:
         self._tree = self._tree or self._git("write-tree").decode().strip()
         return self._tree
+
+    def tree_after_update(self) -> str:
+        """The same, where `update` has left no entry that is only intended to be added."""
+        if not self._tree and self._file.exists() and self._file.stat().st_size < _SMALL:
+            with suppress(pygit2.GitError):  # it cannot read a split or sparse index
+                self._tree = str(pygit2.Index(str(self._file)).write_tree(self._repo.store))
+        return self.tree()
 
     def read(self, tree: str) -> None:
         """Make the index that of this tree, and leave the files."""
@@ -78,4 +95,4 @@ class Index:
         if not self._file.exists():
             with suppress(FileNotFoundError):
                 shutil.copy2(self._real, self._file)  # by its time, git knows what not to trust
-        return git(self._repo.top, *arguments, input=input, env={"GIT_INDEX_FILE": str(self._file)})
+        return git(self._repo.top, *arguments, input=input, env=self._env)

@@ -7,8 +7,9 @@ from pathlib import Path
 from ralph_git.errors import Refusal, StorageError
 from ralph_git.events import Notice, Tell
 from ralph_git.history import refs
+from ralph_git.history.command import git
 from ralph_git.history.locks import holding
-from ralph_git.history.repo import Repo, git, open_repo
+from ralph_git.history.repo import Repo, open_repo
 from ralph_git.run import Run
 
 _FETCH_PATIENCE = 300.0  # seconds

@@ -52,9 +52,12 @@ class Beacon:
 
     def write(self) -> None:
         self._written = time.monotonic()
-        draft = self.path.with_suffix(".tmp")
-        draft.write_bytes(msgspec.json.encode(self._pulse))
-        draft.replace(self.path)
+        # One write in place: replacing a file makes some file systems flush it first.
+        file = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
+        try:
+            os.write(file, msgspec.json.encode(self._pulse).ljust(2048))
+        finally:
+            os.close(file)
 
 
 @contextmanager

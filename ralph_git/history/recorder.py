@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ralph_git.events import Notice, Tell
 from ralph_git.history import archives, checkpoints, commits, journal, notes, refs, runs
-from ralph_git.history.files import DECISION, REFLECTION, RunFiles
+from ralph_git.history.files import DECISION, NOTES, REFLECTION, RunFiles
 from ralph_git.history.footing import find_footing
 from ralph_git.history.repo import Repo
 from ralph_git.history.worktree import WorkTree
@@ -25,6 +25,7 @@ class Recorder:
         self.files = RunFiles(self.repo.home, run.name)
         self._tell = tell
         self._signer = commits.Signer(self.repo, tell)
+        self._room = 0.0  # bytes that archives may grow by before all are measured again
         self._notes_read: str | None = ""  # the notes' tip as self.run has them
 
     def record_start(self, start: Start, keep: Iterable[str]) -> None:
@@ -130,9 +131,13 @@ class Recorder:
         settings = self.run.settings
         self.adopt_edits()  # before the files that hold them are packed away
         checkpoints.tag(self.repo, self.run.name, round.number, round.commit)
-        archives.pack(self.files, round.number, settings.archive_compress)
-        if removed := archives.prune(self.files, settings.max_archive_size):
-            self._tell(Notice(f"maxArchiveSize: removed {plural(len(removed), 'old archive')}"))
+        size = archives.pack(self.files, round.number, settings.archive_compress)
+        self._room -= size
+        if self._room >= 0:
+            return
+        removed, self._room = archives.prune(self.files, settings.max_archive_size)
+        if removed:
+            self._tell(Notice(f"maxArchiveSize: removed {plural(removed, 'old archive')}"))
 
     def _message(self, round: Round, is_checkpoint: bool) -> str:
         name = self.run.name
@@ -151,17 +156,16 @@ class Recorder:
 
 def adopt_edited_files(repo: Repo, files: RunFiles, run: Run) -> list[int]:
     """Copy a person's edits of the files into the notes. Returns the rounds that had any."""
-    adopted = []
-    for number in sorted(n for n in {*files.loose().values()} if 0 < n < run.next_number):
-        edits = [files.edit_of(number, kind) for kind in (REFLECTION, DECISION)]
-        if edits != [None, None]:
-            commit = run.commit_of(number)
-            noted = notes.parse(notes.read(repo, refs.target(repo, notes.REF), commit) or "")
-            texts = [old if new is None else new for old, new in zip(noted, edits, strict=True)]
-            notes.write(repo, {commit: notes.compose(*texts)}, f"edit round {number} of {run.name}")
-            _offer(files, number, *texts)
-            adopted.append(number)
-    return adopted
+    edited = {
+        number: texts for number, texts in files.edits().items() if 0 < number < run.next_number
+    }
+    for number, edits in edited.items():
+        commit = run.commit_of(number)
+        noted = notes.parse(notes.read(repo, refs.target(repo, notes.REF), commit) or "")
+        texts = [edits.get(kind, old) for kind, old in zip(NOTES, noted, strict=True)]
+        notes.write(repo, {commit: notes.compose(*texts)}, f"edit round {number} of {run.name}")
+        _offer(files, number, *texts)
+    return sorted(edited)
 
 
 def add_to_decision(repo: Repo, round: Round, line: str) -> None:

@@ -1,17 +1,15 @@
 """A repository: pygit2 for objects and refs, the git command for the index and the work tree."""
 
 import os
-import subprocess
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import pygit2
-from pygit2.enums import RepositoryOpenFlag, SortMode
+from pygit2.enums import Option, RepositoryOpenFlag, SortMode
 
 from ralph_git.errors import Refusal, StorageError
-from ralph_git.text import plain
+from ralph_git.history.command import git
 
 # Git sets these for hooks. Inherited, they would aim us and the agent at another repository.
 _LOCATING_VARIABLES = (
@@ -19,13 +17,9 @@ _LOCATING_VARIABLES = (
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE"),
     "GIT_QUARANTINE_PATH",
 )
-_UNATTENDED = (
-    *("-c", "core.hooksPath=/dev/null"),  # a hook may fail or prompt
-    *("-c", "core.fsmonitor=false"),  # names a program, and a nested repository can set it
-    *("-c", "core.safecrlf=false"),  # would refuse to stage a file
-    *("-c", "submodule.recurse=false"),
-    "--literal-pathspecs",
-)
+# Our ids come from git or from libgit2 itself. Looking each up again took a tenth of a round.
+pygit2.option(Option.ENABLE_STRICT_OBJECT_CREATION, False)
+
 _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -33,52 +27,6 @@ _OPERATIONS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
-
-
-def git(
-    directory: Path,
-    *arguments: str,
-    input: bytes = b"",
-    env: dict[str, str] | None = None,
-    timeout: float | None = None,
-) -> bytes:
-    try:
-        done = subprocess.run(
-            ("git", *_UNATTENDED, *arguments),
-            cwd=directory,
-            input=input,
-            env=os.environ | env if env else None,
-            capture_output=True,
-            timeout=timeout,
-            start_new_session=True,  # Ctrl-C must not cut a write short
-        )
-    except FileNotFoundError as error:
-        raise Refusal(f"{error.filename} was not found.", "ralph needs git 2.34+.") from None
-    except subprocess.TimeoutExpired:
-        raise StorageError(f"git {arguments[0]} gave no answer.") from None
-    if done.returncode:
-        raise _failure(arguments, done.stderr)
-    return done.stdout
-
-
-def git_for_a_person(directory: Path, *arguments: str) -> None:
-    """With the user's hooks and terminal: a push may need LFS's hook, or a password."""
-    done = subprocess.run(("git", *arguments), cwd=directory, capture_output=True)
-    if done.returncode:
-        raise _failure(arguments, done.stderr)
-
-
-def _failure(arguments: tuple[str, ...], said: bytes) -> StorageError:
-    command = next(word for word in arguments if word[0] != "-" and "=" not in word)
-    return StorageError(plain(f"git {command}: {os.fsdecode(said).strip()}"))
-
-
-def split_paths(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def join_paths(paths: Iterable[str]) -> bytes:
-    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +38,9 @@ class Repo:
 
     def git(self, *arguments: str) -> str:
         return os.fsdecode(git(self.top, *arguments)).removesuffix("\n")
+
+    def log(self) -> str:
+        return self.git("log", "--no-color")
 
     def config(self, key: str, *options: str) -> str:
         return self.git("config", "--default=", *options, "--get", key)
@@ -211,6 +162,7 @@ def _no_work_tree(directory: Path, said: str) -> Refusal:
     return Refusal("git cannot open this repository.", said)
 
 
+@cache
 def _inside(directory: Path) -> Path:
     directory.mkdir(exist_ok=True)
     return directory

@@ -3,7 +3,8 @@
 from ralph_git.errors import Refusal, StorageError
 from ralph_git.events import Alert, Tell
 from ralph_git.history import checkpoints, commits, notes, refs, runs, trees
-from ralph_git.history.repo import Repo, git_for_a_person
+from ralph_git.history.command import git_for_a_person
+from ralph_git.history.repo import Repo
 
 _INCOMING = "refs/ralph/incoming/"
 _ATTEMPTS = 3  # someone else may push between our fetch and our push

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import pygit2
 from pygit2.enums import FileMode
 
-from ralph_git.history.repo import Repo, git, join_paths, split_paths
+from ralph_git.history.command import git, join_paths, split_paths
+from ralph_git.history.repo import Repo
 from ralph_git.rounds import Lines
 
 _COUNTED_UP_TO = 1_000_000  # bytes; larger files are data, not lines that someone wrote

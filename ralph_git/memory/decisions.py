@@ -95,6 +95,7 @@ def similarity(earlier: str, later: str) -> float | None:
     return round(fuzz.ratio(*texts) / 100, 3)  # by characters, so Chinese needs no word breaks
 
 
+@cache
 def essence(decision: str) -> frozenset[tuple[str, ...]]:
     return frozenset(each.gist for each in items(decision))
 

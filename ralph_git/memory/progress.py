@@ -1,6 +1,7 @@
 """Whether a verdict is better, or worse, than what the run had."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from ralph_git.rounds import Verdict
 from ralph_git.run import Run
@@ -12,7 +13,7 @@ def is_progress(run: Run, verdict: Verdict) -> bool:
     ahead = dict(_scores(verdict, run.settings.target))
     # Latest first: in a run that goes nowhere, the last round already matches every score.
     earlier = (round.verdict for round in reversed(run.rounds) if round.kept and round.verdict)
-    for other in (*earlier, run.start.verdict) if ahead else ():
+    for other in chain(earlier, [run.start.verdict]) if ahead else ():
         best = dict(_scores(other, run.settings.target))
         ahead = {key: score for key, score in ahead.items() if key not in best or score > best[key]}
         if not ahead:

@@ -19,10 +19,6 @@ class Recall(NamedTuple):
     rounds: int  # that left any notes
     decisions: int  # items that the prompt holds
 
-    @property
-    def size(self) -> int:
-        return sum(len(line) + 1 for line in (*self.lessons, *self.latest))
-
 
 def recall(run: Run) -> Recall:
     """The latest round gets a quarter of the room, or what is left over. Of the rest, the oldest

@@ -49,6 +49,7 @@ def record(job: Job, draft: Draft, request: Request) -> None:
 
 def _starting_tree(job: Job, draft: Draft, request: Request) -> str:
     history, repo, start = job.history, job.history.repo, draft.start
+    history.work.index.refresh()
     history.work.note_ignored()
     committed, staged = repo.tree_of(repo.head), history.work.staged()
     tree = history.work.snapshot(also=history.own_files())
@@ -83,7 +84,7 @@ def _first_look(job: Job, start: Start, tree: str, meter: Meter) -> tuple[Start,
 
 def _refuse_undecidable(job: Job, verdict: Verdict, draft: Draft) -> None:
     settings = job.run.settings
-    has_tasks = plans.parse(draft.plan.text, draft.start.plan)
+    has_tasks = draft.plan.text and plans.parse(draft.plan.text, draft.start.plan)
     if settings.no_promise and not (verdict.checks or has_tasks or settings.plan_model):
         raise Refusal(
             "with --no-promise the gate alone decides, but it has nothing to go by.",

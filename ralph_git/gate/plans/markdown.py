@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from markdown_it import MarkdownIt
-
 from ralph_git.gate.plans.task import Task
 
 # Any other mark, such as [~] or [-], is some tool's "begun" and so not done.
@@ -17,6 +15,8 @@ _BLOCK_TAG = re.compile(r"^\s*</?(details|summary|div|section)\b.*", re.MULTILIN
 
 
 def tasks(text: str, _name: str) -> Iterator[Task]:
+    from markdown_it import MarkdownIt  # many runs have no plan
+
     # Markdown reads a list as HTML if no blank line parts it from <details>; its writer does not.
     tokens = MarkdownIt("commonmark", {"maxNesting": 60}).disable("inline")
     blocks = tokens.parse(_BLOCK_TAG.sub("", text.replace("\u00a0", " ")))
