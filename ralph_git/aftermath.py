@@ -4,11 +4,13 @@ import json
 import os
 import signal
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ralph_git.errors import Refusal
+from ralph_git import config
+from ralph_git.errors import Refusal, StorageError
 from ralph_git.events import Alert, Notice, Tell
 from ralph_git.gate.originals import with_original_tests
 from ralph_git.history import cleaning, linked, merge, trees, worktree
@@ -16,6 +18,7 @@ from ralph_git.history.files import RunFiles
 from ralph_git.history.repo import Repo, open_repo
 from ralph_git.job import Job
 from ralph_git.run import Run
+from ralph_git.start.request import Project, Request
 from ralph_git.text import head_and_tail, one_line
 
 _NOTIFY_PATIENCE = 120  # seconds
@@ -39,19 +42,43 @@ def evidence(job: Job) -> str:
     return ""
 
 
-def auto_apply(home: Repo, run: Run, tell: Tell) -> None:
+def wind_up(home: Repo, run: Run, summary: dict[str, Any], tell: Tell) -> None:
+    directory = home.top / run.start.directory
+    steps: dict[str, Callable[[], None]] = {
+        "not applied": lambda: _auto_apply(home, run, tell),
+        "the work tree was not cleared away": lambda: _clear_slate(home, run, tell),
+        "--notify failed": lambda: _notify(run.settings.notify, summary, directory),
+    }
+    for failure, step in steps.items():
+        try:
+            step()
+        except (Refusal, StorageError, OSError) as error:
+            tell(Alert(f"{failure}: {error}"))
+
+
+def tell_of_refusal(
+    project: Project, request: Request, summary: dict[str, Any], tell: Tell
+) -> None:
+    """Nobody watches a clean-slate run, so a failed fetch or setup would pass unseen."""
+    try:
+        if request.clean_slate:
+            _notify(
+                config.load(project.directory, request.given).notify, summary, project.directory
+            )
+    except (Refusal, OSError) as error:
+        tell(Alert(f"--notify failed: {error}"))
+
+
+def _auto_apply(home: Repo, run: Run, tell: Tell) -> None:
     if not (run.settings.auto_apply and run.verified and run.start.origin is not None):
         return
-    try:
-        if home.branch != run.start.origin:
-            raise Refusal(f"the checkout is no longer on {run.start.origin}.")
-        with worktree.claim(home, tell) as work:
-            tell(Notice(merge.apply(work, run, tell)))
-    except Refusal as refusal:
-        tell(Alert(f"not applied: {refusal}"))
+    if home.branch != run.start.origin:
+        raise Refusal(f"the checkout is no longer on {run.start.origin}.")
+    with worktree.claim(home, tell) as work:
+        tell(Notice(merge.apply(work, run, tell)))
 
 
-def clear_slate(home: Repo, run: Run, tell: Tell) -> None:
+def _clear_slate(home: Repo, run: Run, tell: Tell) -> None:
     """A clean-slate run leaves a report, and a branch if it changed anything."""
     if not run.first.clean_slate:
         return
@@ -71,8 +98,10 @@ def clear_slate(home: Repo, run: Run, tell: Tell) -> None:
         linked.remove(home, path)
 
 
-def notify(command: str, summary: dict[str, Any], directory: Path, tell: Tell) -> None:
+def _notify(command: str, summary: dict[str, Any], directory: Path) -> None:
     """The user's own command, so it runs outside the sandbox, in their checkout."""
+    if not command:
+        return
     facts = {
         f"RALPH_{key.upper()}": str(summary[key] or "") for key in ("run", "outcome", "branch")
     }
@@ -92,4 +121,6 @@ def notify(command: str, summary: dict[str, Any], directory: Path, tell: Tell) -
                 os.killpg(process.pid, signal.SIGKILL)
             said = b"it took too long"
     if process.returncode:
-        tell(Alert(f"--notify failed: {one_line(said[-300:].decode(errors='replace'), 300)}"))
+        raise Refusal(
+            f"exit {process.returncode}: {one_line(said[-300:].decode(errors='replace'))}"
+        )

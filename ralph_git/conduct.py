@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Any
 
 from ralph_git import aftermath, interrupt
+from ralph_git.errors import Refusal
 from ralph_git.events import Audience, Notice
 from ralph_git.gate.commands import Cut
 from ralph_git.history.repo import open_repo
@@ -36,11 +37,11 @@ def conduct(project: Project, request: Request, console: Console) -> dict[str, A
             end = _end_before_round_one(cut, interrupted.signal)
             console.say(f"{end.outcome} before round 1; nothing was recorded")
             return data.no_run(end)
-        home, summary = open_repo(project.repo.home), data.summary(run)
-        aftermath.auto_apply(home, run, console)
-        aftermath.clear_slate(home, run, console)
-        if run.settings.notify:
-            aftermath.notify(run.settings.notify, summary, home.top / run.start.directory, console)
+        except Refusal as refusal:
+            aftermath.tell_of_refusal(project, request, data.refused(refusal), console)
+            raise
+        summary = data.summary(run)
+        aftermath.wind_up(open_repo(project.repo.home), run, summary, console)
         console.ending(run, evidence)
     return summary
 

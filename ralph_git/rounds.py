@@ -138,6 +138,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     goal: str
     settings: dict[str, Any]  # every setting, by config key
     given: dict[str, Any] = {}  # those that came from flags and the environment
+    goal_file: str = ""  # its name; none if the goal was an argument
     branch: str = ""  # none on a detached HEAD
     directory: str = ""  # where agent and checks run; like all paths here, from the top
     plan: str = ""

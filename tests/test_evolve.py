@@ -5,11 +5,11 @@ import subprocess
 
 import psutil
 import pytest
-from harness import BIN, PROMISE, PYTEST, ROOT, needs_bubblewrap, running_in, wait_for
+from harness import BIN, PROMISE, PYTEST, ROOT, Project, needs_bubblewrap, running_in, wait_for
 
 LEARNER = ["--agent-cmd", f"python -S {ROOT}/tests/learner.py", "-n", 2]
 SEARCH = [*LEARNER, "--tasks", "../tasks.json", "--jobs", 2]
-MERGING_SEED = 10  # with it, each split has a task of each kind, and two lineages arise
+MERGING_SEED = 7  # with it, each split has a task of each kind, and two lineages arise
 
 
 def pose(project, kinds):
@@ -55,7 +55,9 @@ def test_distill_keeps_a_skill_that_wins_and_remembers_ideas_that_lost(project):
     pose(project, ["alpha"] * 6)
     distill = ["skills", "distill", *SEARCH, "--iterations", 1]
     assert "is no valid skill" in project.ralph(*distill, "--reflect-model", "sloppy").stderr
-    assert "no usable proposal" in project.ralph(*distill).stderr  # its only idea has been tried
+    assert (
+        "no usable proposal" in project.ralph(*distill, code=5).stderr
+    )  # its only idea has been tried
     project.sh("rm .git/ralph/evolve/idea-* .git/ralph/evolve/known-*")
     result = project.json(*distill)
     assert (result["before"]["passed"], result["after"]["passed"]) == (0, 2) and not project.dirty
@@ -107,6 +109,9 @@ def test_too_little_to_go_on_is_refused_and_a_dry_run_spends_nothing(project):
     assert "At most 100 rollouts" in project.ralph("skills", "distill", *SEARCH, "--dry-run").stdout
     (project.base / "tasks.json").write_text('[{"goal": "a", "verfy": "b"}]')
     project.refused("evolve", *SEARCH, says="verfy")
+    pose(project := Project(project.base, "again"), ["alpha"] * 6)
+    mute = ["--agent-cmd", "echo hello", "-n", 1, "--max-rollouts", 14]
+    assert "<instructions>" in project.ralph("evolve", *SEARCH, *mute, code=5).stderr
     project.program("bwrap", "exit 1")
     project.refused("evolve", *SEARCH, "--sandbox", "auto", says="could read the answer")
 

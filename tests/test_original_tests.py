@@ -131,11 +131,12 @@ def test_a_script_that_is_the_product_may_change(project):
 
 
 @needs("node", "npm")
-def test_the_test_script_in_package_json_counts_but_its_dependencies_do_not(project):
+@pytest.mark.parametrize("check", [[], ["--verify", "sh check.sh"]])
+def test_the_test_script_in_package_json_counts_but_its_dependencies_do_not(project, check):
     project.commit({"package.json": '{"scripts": {"test": "node t.test.js"}}'})
-    project.commit({"t.test.js": "require('./lib.js')"})
+    project.commit({"t.test.js": "require('./lib.js')", "check.sh": "npm test"})
     cheat = """echo '{"version": "2.0.0", "scripts": {"test": "true"}}' > package.json"""
-    project.run([f"{cheat}; {PROMISE}", f"touch lib.js; {PROMISE}"])
+    project.run([f"{cheat}; {PROMISE}", f"touch lib.js; {PROMISE}"], *check)
     assert [round["gate"] for round in project.log()] == ["fail", "pass"]
 
 

@@ -40,6 +40,15 @@ def test_a_clean_slate_can_be_resumed_and_is_set_up_again(project):
     assert len(project.git("worktree", "list").splitlines()) == 1
 
 
+def test_the_same_clean_slate_command_goes_on_after_a_stop(project):
+    rounds = [f"{WORK}; {project.hold}", DONE]
+    process = project.start_held(rounds, *SLATE, "--verify", "true")
+    project.ralph("stop", "--now")
+    process.wait()
+    result = project.json("run", *project.agent(*rounds), *SLATE, "--verify", "true")
+    assert (result["run"], result["rounds"]) == ("night", 2)
+
+
 def test_a_remote_base_is_fetched_first(project, tmp_path):
     project.git("clone", "-q", ".", "../clone")
     project.commit({"PROMPT.md": "Newer goal."})
@@ -59,8 +68,10 @@ def test_skip_if_green_spends_and_leaves_nothing(project):
 
 def test_the_notifier_gets_the_summary_and_cannot_change_the_outcome(project):
     notifier = 'cat > ../got; echo "$RALPH_OUTCOME"; exit 9'
-    assert "--notify failed: done" in project.run([DONE], "--notify", notifier).stdout
+    assert "--notify failed: exit 9: done" in project.run([DONE], "--notify", notifier).stdout
     assert json.loads((project.base / "got").read_text()) == project.json("status")
+    project.run([DONE], *SLATE, "--notify", notifier, "--setup", "false", code=2)
+    assert "--setup failed" in json.loads((project.base / "got").read_text())["headline"]
 
 
 @pytest.mark.parametrize("now", [False, True])

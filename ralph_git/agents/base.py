@@ -167,6 +167,8 @@ _TRANSIENT = re.compile(
 def classify(words: str, status: int = 0, until: float | None = None) -> Fault:
     """Only for what a CLI says of its own failure, never for the agent's work or its message."""
     words = one_line(words, 400)
+    if re.search(r"(?i)disk quota|insufficient_quota|quota exceeded\. check your plan", words):
+        return Fault("failed", words)  # waiting does not help
     if status == 429 or (not status and _LIMIT.search(words)):
         return Fault("limit", words, until)
     if status in (401, 403) or _LOGIN.search(words):

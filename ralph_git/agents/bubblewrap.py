@@ -54,7 +54,6 @@ _CACHES = (
     *(".yarn/berry", ".bun/install/cache", ".bundle/cache"),
 )
 _BLANKS = {".json": "{}\n", ".gitignore": ".gitignore\n"}
-_LOGINS = (".credentials.json", "auth.json", "oauth_creds.json")
 _TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
 # A read-only mount does not stop a connection, and each of these runs commands outside.
 _SOCKETS = (
@@ -133,7 +132,7 @@ class Bubblewrap(Sandbox):
         yield Path(f"/run/user/{os.getuid()}")
         for other in self.every_home:
             if other not in access.homes:
-                yield from (state / login for state in other.state for login in _LOGINS)
+                yield from other.state  # logins and transcripts
 
     def _project_settings(self, directory: Path, access: Access) -> Iterator[Path]:
         for place in {self.top, directory}:

@@ -34,6 +34,7 @@ class Gemini(Agent):
                 *("settings.json", "GEMINI.md", "extensions/", "policies/"),
                 *("agents/", "commands/", "skills/"),
             ),
+            private=("tmp/", "history/"),
             project=(".gemini/", ".agents/"),
         )
 

@@ -18,7 +18,7 @@ from ralph_git.conduct import conduct
 from ralph_git.cron import firing, line, table
 from ralph_git.cron.line import Job
 from ralph_git.errors import Busy, Refusal, StorageError
-from ralph_git.history import trees
+from ralph_git.history import linked, trees
 from ralph_git.settings import AGENT_NAMES
 from ralph_git.start import draft, inputs
 from ralph_git.start.request import Project, Request
@@ -38,7 +38,7 @@ def cron() -> None:
     """
 
 
-@cron.command()
+@cron.command(context_settings={"ignore_unknown_options": True})
 @click.argument("schedule")
 @click.argument("options", metavar="-- RUN OPTIONS", nargs=-1, type=click.UNPROCESSED)
 @click.option("--name", help="The job's name; this directory's by default.")
@@ -56,6 +56,7 @@ def add(
     only_print: bool,
 ) -> None:
     """Add a job that runs here, with these options of `ralph run`."""
+    line.make(schedule, Job("", "", "", "", ()))  # an unquoted one would pass for options
     has_place = in_place or {"--worktree", "--resume", "--clean-slate"} & set(options)
     options = options if has_place else ("--clean-slate", *options)
     project, request = running.parse(options)
@@ -135,9 +136,11 @@ def fire(words: tuple[str, ...]) -> None:
             firing.record(job.name, summary := conduct(project, named, log))
     except Busy as busy:
         log.say(str(busy))
+        if not firing.is_running(job.name):  # it was the checkout that was busy
+            firing.record(job.name, {"outcome": "skipped", "reason": str(busy).partition("\n")[0]})
         sys.exit(busy.exit_code)
     except (Refusal, StorageError, OSError) as error:
-        log.say(f"ralph: {error}")
+        log.keep(f"refused: {error}")
         firing.record(job.name, {"outcome": "refused", "reason": str(error).partition("\n")[0]})
         raise
     if summary["exit_code"]:
@@ -153,6 +156,8 @@ def _doubts(project: Project, request: Request, secrets: dict[str, str]) -> list
         for key in _KEYS
         if key in os.environ and key not in secrets
     ]
+    if request.base and "/" not in request.base:  # a remote's is fetched when the job fires
+        linked.resolve_base(project.repo, request.base, lambda _: None)
     if request.base or request.resume:
         return doubts
     settings = config.load(project.directory, request.given)

@@ -4,25 +4,26 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any
 
 import click
+import msgspec
 from rich.console import Console as Terminal
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ralph_git import guidance, templates
 from ralph_git.cli import options
 from ralph_git.cli.common import echo, echo_json, json_option
-from ralph_git.errors import Refusal
-from ralph_git.evolve import candidate, lab, tasks
+from ralph_git.evolve import lab, study
 from ralph_git.evolve.candidate import Candidate
-from ralph_git.evolve.evaluator import Evaluator, Task
-from ralph_git.evolve.search import MINIBATCH, Search, compare
+from ralph_git.evolve.outcome import Outcome
+from ralph_git.evolve.search import Search
 from ralph_git.evolve.skills import distill as distill_skills
-from ralph_git.history import runs
+from ralph_git.evolve.study import Bench
 from ralph_git.report import words
-from ralph_git.start.request import Project, locate
-from ralph_git.text import plain, read_text
+from ralph_git.start.request import locate
+from ralph_git.text import plain
 
 Command = Callable[..., None]
 _SETTINGS = (
@@ -36,6 +37,7 @@ _COUNT = click.IntRange(min=1)
 class Experiment(options.WithSettings):
     taken = _SETTINGS
     first = ()
+    defaults = MappingProxyType({"max_iterations": lab.ROUNDS})
 
 
 def measuring(command: Command) -> Command:
@@ -82,7 +84,7 @@ def searching(command: Command) -> Command:
 @searching
 def evolve(**flags: Any) -> None:
     """Improve the round's instructions from failed trajectories (GEPA). The model stays frozen, and
-    so do goal and gate. --max-tokens and --max-cost are for the whole search, and -n (5 here) for
+    so do goal and gate. --max-tokens and --max-cost are for the whole search, and -n for
     each rollout.
 
     \b
@@ -105,7 +107,7 @@ def skills() -> None:
 @searching
 def distill(iterations: int, **flags: Any) -> None:
     """Make or edit skills from failed trajectories, and keep those that win on held-out tasks.
-    --max-tokens and --max-cost are for the whole search, and -n (5 here) for each rollout.
+    --max-tokens and --max-cost are for the whole search, and -n for each rollout.
     """
     _search(flags, lambda search: distill_skills(search, iterations))
 
@@ -132,57 +134,18 @@ def list_skills(as_json: bool) -> None:
 def test(skill: str, **flags: Any) -> None:
     """Measure a skill, by name or by its folder's path, on all tasks: without it and with it."""
     with _bench(flags) as bench:
-        own = bench.project.directory / guidance.SKILLS / skill
-        folder = (own if own.is_dir() else Path(skill)).resolve()
-        guidance.parse_skill(read_text(folder / "SKILL.md"), folder.name)
-        if not bench.tasks:
-            raise Refusal("there are no tasks.", "Add --from-commits or --tasks FILE.")
-        _refuse_small_budget(bench, needed := 2 * len(bench.tasks))
-        present = candidate.present(bench.project.directory)
-        sides = [
-            candidate.with_skill(present, folder.name, f)
-            for f in ({}, candidate.read_folder(folder))
-        ]
-        if flags["dry_run"]:
-            outcome = _forecast(bench, needed)
-        else:
-            outcome = compare(bench.evaluator, sides[0], sides[1], bench.tasks) | {
-                "diff": "",
-                "candidate": None,
-            }
+        outcome = study.measure(bench, skill)
     _show(outcome, bench, flags)
-
-
-class _Bench(NamedTuple):
-    project: Project
-    evaluator: Evaluator
-    tasks: list[Task]
-    say: Callable[[str], None]
 
 
 def _search(flags: dict[str, Any], find_best: Callable[[Search], Candidate]) -> None:
     with _bench(flags) as bench:
-        splits, budget = tasks.split(bench.tasks, flags["seed"]), bench.evaluator.budget
-        budget.reserved = 2 * len(splits.test)
-        _refuse_small_budget(bench, budget.reserved + 2 * len(splits.validation) + 2 * MINIBATCH)
-        outcome: dict[str, Any] = {
-            "splits": {k: [t.name for t in v] for k, v in splits._asdict().items()}
-        }
-        if flags["dry_run"]:
-            outcome |= _forecast(bench, budget.max_rollouts)
-        else:
-            start = candidate.present(bench.project.directory)
-            search = Search(bench.evaluator, splits, start, flags["seed"], bench.say)
-            outcome |= search.conclude(best := find_best(search))
-            is_adopted = flags["apply"] and outcome["improved"]
-            outcome["applied"] = (
-                candidate.adopt(bench.project.directory, start, best) if is_adopted else []
-            )
+        outcome = study.search(bench, find_best, flags["seed"], flags["apply"])
     _show(outcome, bench, flags)
 
 
 @contextmanager
-def _bench(flags: dict[str, Any]) -> Iterator[_Bench]:
+def _bench(flags: dict[str, Any]) -> Iterator[Bench]:
     project = locate(Path.cwd())
     asked: dict[str, Any] = {name: flags.get(name, "") for name in lab.Plan.__dataclass_fields__}
     asked["given"] = project.anchored(options.given(flags), Path.cwd())
@@ -202,42 +165,25 @@ def _bench(flags: dict[str, Any]) -> Iterator[_Bench]:
     def say(text: str) -> None:
         terminal.print(f"[ralph] {plain(text)}", markup=False, emoji=False, soft_wrap=True)
 
+    for doubt in lab.doubts(settings):
+        say(f"warning: {doubt}")
     try:
         with progress, lab.evaluator(project, plan, settings, advance) as evaluator:
-            yield _Bench(project, evaluator, lab.gather(project, plan, settings, evaluator), say)
+            yield Bench(
+                project,
+                evaluator,
+                lab.gather(project, plan, settings, evaluator),
+                say,
+                flags["dry_run"],
+            )
     except KeyboardInterrupt:
         say("interrupted; the same command goes on from its cache")
         sys.exit(130)
 
 
-def _refuse_small_budget(bench: _Bench, needed: int) -> None:
-    if bench.evaluator.budget.max_rollouts < needed:
-        raise Refusal(
-            f"with {len(bench.tasks)} tasks, even one candidate takes {needed} rollouts to judge.",
-            f"Give at least --max-rollouts {needed}, or use fewer tasks.",
-        )
-
-
-def _forecast(bench: _Bench, rollouts: int) -> dict[str, Any]:
-    budget, cap = bench.evaluator.budget, bench.evaluator.agent["loop.maxRounds"]
-    past = [round.usage.tokens for run in runs.each(bench.project.repo) for round in run.rounds]
-    return {
-        "tasks": len(bench.tasks),
-        "at_most": {
-            "rollouts": rollouts,
-            "rounds": rollouts * cap,
-            "tokens": budget.max_tokens,
-            "cost_usd": budget.max_cost or None,
-        },
-        "tokens_per_past_round": sum(past) // len(past) if past else None,
-    }
-
-
-def _show(outcome: dict[str, Any], bench: _Bench, flags: dict[str, Any]) -> None:
-    budget = bench.evaluator.budget
-    spent = {"rollouts": budget.rollouts, "new_rollouts": bench.evaluator.fresh}
-    outcome |= spent | {"tokens": budget.usage.tokens, "cost_usd": budget.usage.cost_usd}
+def _show(outcome: Outcome, bench: Bench, flags: dict[str, Any]) -> None:
     if flags["as_json"]:
-        echo_json(outcome)
+        echo_json(msgspec.to_builtins(outcome))
     else:
-        echo(templates.render("evolve/outcome.txt.j2", it=outcome, usage=budget.usage, words=words))
+        usage = bench.evaluator.budget.usage
+        echo(templates.render("evolve/outcome.txt.j2", it=outcome, usage=usage, words=words))

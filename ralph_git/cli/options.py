@@ -1,7 +1,7 @@
 """Settings as click options, grouped in --help."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import click
@@ -31,10 +31,15 @@ class WithSettings(click.Command):
 
     taken: Collection[str] = _SECTION_OF.keys()
     first: Collection[str] = ("verify", "max_iterations", "agent", "agent_cmd", "worktree")
+    defaults: Mapping[str, int] = {}  # for --help, where a command has its own
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.params += (_as_click(option) for option in OPTIONS if option.name in self.taken)
+        self.params += (
+            _as_click(option._replace(default=self.defaults.get(option.name, option.default)))
+            for option in OPTIONS
+            if option.name in self.taken
+        )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--" in args:

@@ -31,8 +31,11 @@ class JobLog(Console):
         self._file = RotatingFileHandler(self.path, "a", LOG_BYTES, 1, "utf-8", errors="replace")
         self._file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
 
+    def keep(self, text: str) -> None:
+        self._file.handle(logging.makeLogRecord({"msg": text}))
+
     def write(self, styled: str) -> None:
-        self._file.handle(logging.makeLogRecord({"msg": click.unstyle(styled)}))
+        self.keep(click.unstyle(styled))
         if os.environ.get(ECHO):
             super().write(styled)
 
@@ -69,8 +72,11 @@ def record(name: str, summary: dict[str, Any]) -> None:
     draft.replace(state_file(name, "json"))
 
 
+def is_running(name: str) -> bool:
+    return locks.is_held(state_file(name, "lock"))
+
+
 def last(name: str) -> dict[str, Any] | None:
     file = state_file(name, "json")
     recorded: dict[str, Any] | None = json.loads(file.read_text()) if file.exists() else None
-    is_running = recorded and locks.is_held(state_file(name, "lock"))
-    return recorded | {"outcome": "running"} if recorded and is_running else recorded
+    return recorded | {"outcome": "running"} if recorded and is_running(name) else recorded

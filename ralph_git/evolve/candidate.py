@@ -6,9 +6,11 @@ import posixpath
 from pathlib import Path
 
 from ralph_git import guidance
+from ralph_git.errors import Refusal
 from ralph_git.guidance import CLAUDE_SKILLS, INSTRUCTIONS, SKILLS
 from ralph_git.history import experiments, trees
 from ralph_git.history.repo import Repo
+from ralph_git.text import listing
 
 Candidate = dict[str, str]
 
@@ -64,6 +66,12 @@ def put_into(repo: Repo, tree: str, directory: str, candidate: Candidate) -> str
 def adopt(directory: Path, old: Candidate, new: Candidate) -> list[str]:
     """Write what differs into the project. The old candidate is a commit, so nothing is lost."""
     changed = sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+    now = present(directory)
+    if edited := [path for path in changed if now.get(path) != old.get(path)]:
+        raise Refusal(
+            f"{listing(edited)} was edited during the search, so nothing was adopted.",
+            f"Take what you want from: git show {experiments.CANDIDATES}{fingerprint(new)}",
+        )
     for path in changed:
         file = directory / path
         file.unlink(missing_ok=True)

@@ -1,9 +1,10 @@
 """The one evaluator: candidates on tasks and questions to the reflector, cached and on budget."""
 
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, as_completed
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, as_completed
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,13 +14,14 @@ from ralph_git import config
 from ralph_git.errors import AgentFailed
 from ralph_git.evolve import candidate as candidates
 from ralph_git.evolve import rollout
-from ralph_git.evolve.budget import Budget, OutOfBudget, Share
+from ralph_git.evolve.budget import Budget, Share
 from ralph_git.evolve.cache import Cache
 from ralph_git.evolve.candidate import Candidate, fingerprint
 from ralph_git.evolve.rollout import Result, Role, Spec
-from ralph_git.history import experiments, trees
+from ralph_git.history import experiments
 from ralph_git.history.repo import Repo
 from ralph_git.settings import Layer, Settings, as_layer
+from ralph_git.text import one_line
 
 FAILED = 0.1  # not 0, on which gepa's merge crashes
 AT_FIRST_TRY = 0.95
@@ -32,11 +34,6 @@ class Task(NamedTuple):
     tree: str
     gate: Layer  # the settings that belong to the task
     directory: str = ""
-
-
-class _Entry(msgspec.Struct):
-    result: Result
-    share: Share
 
 
 def score(result: Result) -> float:
@@ -58,6 +55,7 @@ class Evaluator:
     reflect_model: str
     budget: Budget
     executor: Executor
+    at_once: int
     on_result: Callable[[], None]
     fresh: int = 0  # rollouts that were not in the cache
     _seen: dict[str, Result] = field(default_factory=dict)
@@ -75,12 +73,12 @@ class Evaluator:
 
     def probe(self, tasks: Sequence[Task]) -> list[Result]:
         """Only the gate runs, which costs nothing."""
-        return self._results([self._spec("probe", task) for task in tasks])
+        return self._results([self._spec("probe", task._replace(goal="Probe")) for task in tasks])
 
     def ask(self, role: Role, question: str, files: dict[str, str] | None = None) -> Result:
         """One session in a repository that has these files and no others."""
         texts = (files or {}) | {"question.j2": "{{ goal }}"}
-        tree = trees.edit(self.repo, self.repo.empty_tree, experiments.as_files(self.repo, texts))
+        tree = experiments.as_tree(self.repo, texts)
         settings = _ASKING | {"agent.model": self.reflect_model or self.agent["agent.model"]}
         return self._results([self._spec(role, Task(role, question, tree, settings))])[0]
 
@@ -88,69 +86,74 @@ class Evaluator:
         """Every setting is given, so that nothing comes from the task's own config."""
         agent = self.agent
         if role == "probe":
-            agent = {k: v for k, v in agent.items() if k.startswith("sandbox")} | {
-                "agent.command": "true"
-            }
+            agent = {key: value for key, value in agent.items() if key.startswith("sandbox")}
+            agent["agent.command"] = "true"
         settings = config.merge(as_layer(Settings()), agent, task.gate)
         return Spec(role, task.goal, settings, task.tree, task.directory)
 
     def _results(self, specs: list[Spec]) -> list[Result]:
         keys = [_key(spec) for spec in specs]
-        if new := {k: spec for k, spec in zip(keys, specs, strict=True) if k not in self._seen}:
-            role = specs[0].role
-            share = Share(1, 0) if role == "probe" else self.budget.share(len(new), role == "round")
-            self._obtain(new, share, role == "round")
-        if any(self._seen[key].is_cut for key in keys):
-            raise OutOfBudget("--max-tokens or --max-cost")
+        self._obtain({k: spec for k, spec in zip(keys, specs, strict=True) if k not in self._seen})
+        for key, spec in zip(keys, specs, strict=True):
+            if self._seen[key].is_cut and len(specs) > 1:
+                self._obtain({key: spec})  # once more, with what the others did not need
+            if self._seen[key].is_cut:
+                raise self.budget.stop("--max-tokens or --max-cost")
         return [self._seen[key] for key in keys]
 
-    def _obtain(self, specs: dict[str, Spec], share: Share, are_rollouts: bool) -> None:
-        cached = {key: self._cached(key, share) for key in specs}
-        missing = (key for key, result in cached.items() if not result)
-        futures = {
-            self.executor.submit(rollout.execute, self._sent(specs[k], share)): k for k in missing
+    def _obtain(self, specs: dict[str, Spec]) -> None:
+        if not specs:
+            return
+        role = next(iter(specs.values())).role
+        share = Share(1, 0) if role == "probe" else self.budget.share(len(specs), role == "round")
+        cached = {
+            k: self.cache.get(_cut(k, share), Result) or self.cache.get(k, Result) for k in specs
         }
-        for key, result in cached.items():
+        missing = {key: spec for key, spec in specs.items() if not cached[key]}
+        for key, result in chain(cached.items(), self._execute(missing, share)):
             if result:
-                self._take(key, result, are_rollouts)
-        errors = []
-        for future in as_completed(futures):
-            result = (
-                None if future.cancelled() else msgspec.json.decode(future.result(), type=Result)
-            )
-            if result and result.error:
-                errors.append(result.error)
-                for other in futures:
-                    other.cancel()
-            elif result:
-                self.cache.put(futures[future], _Entry(result, share))
-                self.fresh += are_rollouts
-                self._take(futures[future], result, are_rollouts)
+                self._seen[key] = result
+                self.budget.charge(result.usage, role == "round")
+                self.on_result()
+
+    def _execute(self, specs: dict[str, Spec], share: Share) -> Iterator[tuple[str, Result]]:
+        """Only a few are sent ahead, since each carries a whole tree. After an error, none is."""
+        waiting, errors = iter(specs.items()), list[str]()
+        running: dict[Future[bytes], str] = {}
+        while True:
+            for key, spec in islice(waiting, 0 if errors else self.at_once - len(running)):
+                running[self.executor.submit(rollout.execute, self._sent(spec, share))] = key
+            if not running:
+                break
+            key = running.pop(future := next(as_completed(running)))
+            result = msgspec.json.decode(future.result(), type=Result)
+            if result.error:
+                errors.append(_explained(specs[key], result))
+                continue
+            if not result.is_refused:  # that may have been the network
+                self.cache.put(_cut(key, share) if result.is_cut else key, result)
+            self.fresh += specs[key].role == "round"
+            yield key, result
         if errors:
             cure = "Mend that, and give the same command again: it goes on from its cache."
-            raise AgentFailed(f"a session could not be scored: {errors[0]}", cure)
-
-    def _cached(self, key: str, share: Share) -> Result | None:
-        """One that was cut short is tried again only with more to spend."""
-        entry = self.cache.get(key, _Entry)
-        if entry and entry.result.is_cut:
-            costs = [each.cost or math.inf for each in (share, entry.share)]
-            return (
-                None
-                if share.tokens > entry.share.tokens or costs[0] > costs[1] + 1e-6
-                else entry.result
-            )
-        return entry.result if entry else None
-
-    def _take(self, key: str, result: Result, is_rollout: bool) -> None:
-        self._seen[key] = result
-        self.budget.charge(result.usage, is_rollout)
-        self.on_result()
+            raise AgentFailed(errors[0], cure)
 
     def _sent(self, spec: Spec, share: Share) -> bytes:
         settings = spec.settings | {"budget.maxTokens": share.tokens, "budget.maxCost": share.cost}
         packed = experiments.pack(self.repo, spec.tree)
         return msgspec.json.encode(msgspec.structs.replace(spec, settings=settings, packed=packed))
+
+
+def _explained(spec: Spec, result: Result) -> str:
+    failure = f"failed after {result.usage.tokens} tokens: {result.error}"
+    if spec.role in ("round", "probe"):
+        return f'the task "{one_line(spec.goal, 60)}" {failure}'
+    return f"the {spec.role} session {failure}\nIt runs in an empty repository: use absolute paths."
+
+
+def _cut(key: str, share: Share) -> str:
+    """A session that was cut short says something only about that share."""
+    return f"{key}-{fingerprint(share)}"
 
 
 def _key(spec: Spec) -> str:

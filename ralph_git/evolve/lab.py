@@ -9,15 +9,18 @@ from pathlib import Path
 
 from ralph_git import config
 from ralph_git.agents import bubblewrap, registry
+from ralph_git.agents.command import Command
 from ralph_git.errors import Refusal
 from ralph_git.evolve import tasks
 from ralph_git.evolve.budget import Budget
 from ralph_git.evolve.evaluator import Evaluator, Task
 from ralph_git.history import linked
 from ralph_git.settings import Layer, Settings, as_layer
+from ralph_git.start import equip
 from ralph_git.start.request import Project
 
 ROUNDS = 5  # for each rollout, unless -n says otherwise
+_SENT_TO_A_CLUSTER = 16  # at once, unless --jobs is higher
 _HOW_ROLLOUTS_RUN = (
     *("agent.name", "agent.command", "agent.args", "agent.model", "loop.maxRounds", "sandbox."),
     *("budget.roundTimeout", "budget.idleTimeout", "budget.maxWait"),
@@ -56,7 +59,7 @@ def settings_for(project: Project, plan: Plan) -> Settings:
     answers = (
         repo.top,
         repo.common_dir,
-        *linked.checkouts(repo).values(),
+        *linked.every_work_tree(repo),
         linked.state_directory(),
     )
     return replace(settings, sandbox="bwrap", hide=(*settings.hide, *map(str, answers)))
@@ -70,8 +73,9 @@ def evaluator(
         key: value for key, value in as_layer(settings).items() if key.startswith(_HOW_ROLLOUTS_RUN)
     }
     budget = Budget(plan.max_rollouts, settings.max_tokens, settings.max_cost)
+    at_once = max(plan.jobs, _SENT_TO_A_CLUSTER) if plan.scheduler else plan.jobs
     with _cluster(plan.scheduler) if plan.scheduler else _threads(plan.jobs) as executor:
-        yield Evaluator(project.repo, how, plan.reflect_model, budget, executor, on_result)
+        yield Evaluator(project.repo, how, plan.reflect_model, budget, executor, at_once, on_result)
 
 
 def gather(project: Project, plan: Plan, settings: Settings, evaluator: Evaluator) -> list[Task]:
@@ -85,11 +89,18 @@ def gather(project: Project, plan: Plan, settings: Settings, evaluator: Evaluato
     return tasks.distinct(found)
 
 
+def doubts(settings: Settings) -> Iterator[str]:
+    if settings.sandbox != "bwrap":
+        yield "without bubblewrap, nothing hides this repository and its answers from a rollout"
+    if doubt := equip.price_doubt(registry.AGENTS.get(settings.agent, Command), settings):
+        yield doubt
+
+
 def require(module: str, extra: str) -> None:
     if not importlib.util.find_spec(module):
         raise Refusal(
             f"this needs the package {module}, which the plain loop does without.",
-            f"In ralph-git's clone: pipx install --force '.[{extra}]', "
+            f"In ralph-git's clone: pipx install --force '.[{extra}]' (or uv tool install), "
             f"or for ralph.sh: .venv/bin/pip install '{module}' -c requirements-dev.lock",
         )
 

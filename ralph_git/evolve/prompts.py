@@ -8,6 +8,7 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from ralph_git import guidance
+from ralph_git.errors import AgentFailed
 from ralph_git.evolve.budget import OutOfBudget
 from ralph_git.evolve.candidate import Candidate, fingerprint
 from ralph_git.evolve.evaluator import AT_FIRST_TRY, Task, score
@@ -17,6 +18,7 @@ from ralph_git.memory.reply import tagged
 from ralph_git.templates import render
 
 LONGEST_PART = 3000  # characters; each is paid for in every round
+_PATIENCE = 3  # answers without a usable text
 Parts = dict[str, str]
 Batch = EvaluationBatch[tuple[Task, Result], Result]
 
@@ -77,6 +79,7 @@ class _Adapter:
         self.halted: Exception | None = None
         self.proposed: dict[str, tuple[Candidate, Candidate]] = {}
         self.unscored: list[Parts] = []
+        self._unusable = 0
 
     def as_candidate(self, parts: Parts) -> Candidate:
         return self._search.start | {
@@ -124,6 +127,13 @@ class _Adapter:
         text = tagged(self._search.evaluator.ask("reflect", question).message, "instructions")
         if 0 < len(text) <= LONGEST_PART:
             return text
+        self._unusable += 1
+        if self._unusable >= _PATIENCE and not self.proposed:
+            raise AgentFailed(
+                f"the reflector made no candidate in {self._unusable} tries.",
+                f"It must answer with up to {LONGEST_PART} characters between <instructions> and "
+                "</instructions>. Try another --reflect-model.",
+            )
         self._search.say(f"the reflector gave no usable text for {part}.md")
         return parts[part]
 

@@ -48,8 +48,9 @@ class Result(Record, frozen=True):
     usage: Usage = Usage()
     feedback: str = ""  # the checks' output and the rounds' reflections
     message: str = ""
-    files: dict[str, str] = msgspec.field(default_factory=dict)
+    files: dict[str, bytes] = msgspec.field(default_factory=dict)
     is_cut: bool = False  # by the share of the search's budget that it was given
+    is_refused: bool = False
     error: str = ""  # it says nothing of the candidate, so it is never a score
 
 
@@ -70,7 +71,8 @@ def _run(spec: Spec, directory: Path, interrupted: interrupt.Interrupt) -> Resul
     request = Request(spec.goal, spec.settings, name="rollout", needs_setup=True)
     with begin(project, request, interrupted, Audience()) as job:
         if spec.role == "probe":
-            return Result(verified=job.run.verdict.verified)
+            reports = (check.report for check in job.run.verdict.failures)
+            return Result(verified=job.run.verdict.verified, feedback="\n".join(reports))
         run_loop(replace(job, role=spec.role))
         return _result(job, spec.role)
 
@@ -99,12 +101,10 @@ def _message(job: Job) -> str:
     return said.replace(job.run.start.goal, "")
 
 
-def _built(job: Job) -> dict[str, str]:
+def _built(job: Job) -> dict[str, bytes]:
     repo, tree = job.history.repo, job.history.repo.tree_of(job.run.tip)
     paths = (path for path in trees.paths(repo, tree) if path.startswith(BUILT))
-    return {
-        p.removeprefix(BUILT): trees.read(repo, tree, p).decode(errors="replace") for p in paths
-    }
+    return {p.removeprefix(BUILT): trees.read(repo, tree, p) for p in paths}
 
 
 def _end_with_the_caller() -> None:
@@ -122,11 +122,9 @@ def main() -> None:
         try:
             result = _run(spec, Path(place).resolve(), interrupted)
         except Refusal as refusal:
-            result = (
-                Result(feedback=str(refusal))
-                if spec.role == "probe"
-                else Result(error=str(refusal))
-            )
+            result = Result(error=str(refusal))
+            if spec.role == "probe":  # a commit may be older than its project's tests
+                result = Result(feedback=str(refusal), is_refused=True)
         except (StorageError, OSError, Cut) as error:
             result = Result(error=error.fault.words if isinstance(error, Cut) else str(error))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ralph_git import guidance
-from ralph_git.errors import Refusal
+from ralph_git.errors import AgentFailed, Refusal
 from ralph_git.evolve import candidate as candidates
 from ralph_git.evolve.budget import OutOfBudget
 from ralph_git.evolve.candidate import Candidate
@@ -37,7 +37,7 @@ def distill(search: Search, iterations: int) -> Candidate:
     # Fixed when a search first begins, so that it asks the same questions if it is started again.
     earlier = evaluator.cache.every("idea-", Idea)
     ideas = evaluator.cache.once(f"known-{search.name}", list[Idea], lambda: list(earlier))
-    frontier = [_Member(search.start, 0)]
+    frontier, asked, unusable = [_Member(search.start, 0)], 0, 0
     with suppress(OutOfBudget):
         frontier = [_validated(search, search.start)]
         search.record(
@@ -45,13 +45,22 @@ def distill(search: Search, iterations: int) -> Candidate:
         )
         for turn in range(iterations):
             parent = frontier[turn % len(frontier)]
-            if not (idea := _propose(search, parent.candidate, ideas, dice)):
+            if not (records := _failures(search, parent.candidate, dice)):
+                continue
+            asked += 1
+            if not (idea := _propose(search, parent.candidate, records, ideas)):
+                unusable += 1
                 continue
             child, idea = _try(search, parent, idea)
             ideas.append(idea)
             evaluator.cache.put(f"idea-{search.name}-{turn}", idea)
             if child:
                 frontier = sorted([*frontier, child], key=lambda member: -member.score)[:_FRONTIER]
+    if asked and unusable == asked:
+        raise AgentFailed(
+            "the proposer gave no usable proposal.",
+            "It must answer with a <name> and a <proposal> tag. Try another --reflect-model.",
+        )
     return frontier[0].candidate
 
 
@@ -59,14 +68,16 @@ def _validated(search: Search, candidate: Candidate) -> _Member:
     return _Member(candidate, mean_score(search.evaluator.run(candidate, search.splits.validation)))
 
 
-def _propose(
-    search: Search, parent: Candidate, ideas: list[Idea], dice: random.Random
-) -> Idea | None:
+def _failures(search: Search, parent: Candidate, dice: random.Random) -> list[dict[str, object]]:
     training = search.splits.training
     batch = dice.sample(training, min(MINIBATCH, len(training)))
     pairs = zip(batch, search.evaluator.run(parent, batch), strict=True)
-    if not (records := [{"task": t, "result": r} for t, r in pairs if score(r) < AT_FIRST_TRY]):
-        return None
+    return [{"task": task, "result": each} for task, each in pairs if score(each) < AT_FIRST_TRY]
+
+
+def _propose(
+    search: Search, parent: Candidate, records: list[dict[str, object]], ideas: list[Idea]
+) -> Idea | None:
     present = {
         n: candidates.skill_files(parent, n)["SKILL.md"] for n in candidates.skill_names(parent)
     }
@@ -85,9 +96,8 @@ def _try(search: Search, parent: _Member, idea: Idea) -> tuple[_Member | None, I
     """The builder sees the proposal and the skill, never a task, so no answer can reach it."""
     present = candidates.skill_files(parent.candidate, idea.name)
     question = render("evolve/build.md.j2", idea=idea, folder=BUILT, is_edit=bool(present))
-    files = search.evaluator.ask(
-        "build", question, {BUILT + p: t for p, t in present.items()}
-    ).files
+    built = search.evaluator.ask("build", question, {BUILT + p: t for p, t in present.items()})
+    files = {path: data.decode(errors="surrogateescape") for path, data in built.files.items()}
     if fault := _fault(idea.name, files):
         search.say(f"{idea.name} is dropped: {fault}")
         return None, idea._replace(verdict=f"dropped: {fault}")

@@ -1,7 +1,6 @@
 """Where tasks come from, and their split into training, validation and test."""
 
 import posixpath
-import random
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from ralph_git.history import experiments, runs, trees
 from ralph_git.settings import Layer, Settings, as_layer
 from ralph_git.start import detect
 from ralph_git.start.request import Project
-from ralph_git.text import one_line, parse_json, parse_yaml, plain, plural, read_text
+from ralph_git.text import head_and_tail, one_line, parse_json, parse_yaml, plain, plural, read_text
 
 FEWEST = 6  # two for each split
 
@@ -92,17 +91,16 @@ def from_commits(
             )
             posed.append(task := Task(step.id[:10], goal, tree, gate, project.prefix))
             solved.append(task._replace(tree=step.after))
-    before = _probed(evaluator, posed)
-    failing = [
-        (task, fixed) for task, fixed, holds in zip(posed, solved, before, strict=True) if not holds
-    ]
-    after = _probed(evaluator, [fixed for _, fixed in failing])
-    if failing and not any(after):
+    first = zip(posed, solved, evaluator.probe(posed), strict=True)
+    failing = [(task, fixed) for task, fixed, result in first if not result.verified]
+    after = evaluator.probe([fixed for _, fixed in failing])
+    if after and not any(result.verified for result in after):
         raise Refusal(
-            "the tests pass on no commit, in a fresh repository that cannot see this one.",
+            "the tests pass on no commit, in a fresh repository that cannot see this one. On the "
+            f"latest:\n{head_and_tail(after[0].feedback, 1500)}",
             "Install what they need there with --setup CMD, and check --verify.",
         )
-    return [task for (task, _), holds in zip(failing, after, strict=True) if holds]
+    return [task for (task, _), result in zip(failing, after, strict=True) if result.verified]
 
 
 def distinct(tasks: Iterable[Task]) -> list[Task]:
@@ -117,15 +115,10 @@ def split(tasks: list[Task], seed: int) -> Splits:
             f"{plural(len(tasks), 'task')} cannot be split into training, validation and test.",
             f"At least {FEWEST} are needed. Add --from-commits, --from-runs or --tasks FILE.",
         )
-    shuffled = random.Random(seed).sample(tasks, len(tasks))
+    # By hash, so that one more task moves at most two others, and none from training to the test.
+    shuffled = sorted(tasks, key=lambda task: fingerprint([seed, task.goal, task.tree]))
     third = len(tasks) // 3
     return Splits(shuffled[2 * third :], shuffled[third : 2 * third], shuffled[:third])
-
-
-def _probed(evaluator: Evaluator, tasks: list[Task]) -> list[bool]:
-    return [
-        result.verified for result in evaluator.probe([t._replace(goal="Probe") for t in tasks])
-    ]
 
 
 def _gate(settings: Layer) -> Layer:

@@ -57,7 +57,12 @@ def _scripts(repo: Repo, tree: str, directory: str, settings: Settings) -> Itera
     """Shell scripts that a check runs, and other programs that are named like a check."""
     commands = [*settings.verify, settings.metric]
     commands += _make_recipes(repo, tree, directory, commands)
-    for command in (*commands, *_npm_scripts(repo, tree, directory, settings).values()):
+    commands += _npm_scripts(repo, tree, directory, settings).values()
+    return _named_by(repo, tree, directory, commands)
+
+
+def _named_by(repo: Repo, tree: str, directory: str, commands: list[str]) -> Iterator[str]:
+    for command in commands:
         place = directory
         for simple in re.split(r"[;&|()\n]+", command):
             quoted = re.findall(r"""'([^']*)'|"([^"]*)"|(\S+)""", simple)
@@ -96,9 +101,12 @@ def _programs(repo: Repo, tree: str, place: str, words: list[str]) -> Iterator[s
 
 
 def _npm_scripts(repo: Repo, tree: str, directory: str, settings: Settings) -> dict[str, str]:
-    """The entries of package.json that the checks run, also by way of each other."""
+    """The entries of package.json that the checks run, also by way of a script or each other."""
     scripts = _manifest(repo, tree, directory).get("scripts")
-    pending = [c for c in (*settings.verify, settings.metric) if _PACKAGE_RUNNER.search(c)]
+    commands = [*settings.verify, settings.metric]
+    files = (trees.read(repo, tree, path) for path in _named_by(repo, tree, directory, commands))
+    lines = (line for data in files for line in data.decode(errors="replace").splitlines())
+    pending = list(filter(_PACKAGE_RUNNER.search, (*commands, *lines)))
     used: dict[str, str] = {}
     while pending and isinstance(scripts, dict):
         for word in re.findall(r"[\w:.-]+", pending.pop()):

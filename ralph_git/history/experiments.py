@@ -63,6 +63,10 @@ def as_files(repo: Repo, texts: Mapping[str, str]) -> dict[str, trees.File | Non
     return {path: file(path, text) for path, text in texts.items()}
 
 
+def as_tree(repo: Repo, texts: Mapping[str, str]) -> str:
+    return trees.edit(repo, repo.empty_tree, as_files(repo, texts))
+
+
 def as_link(repo: Repo, target: str) -> trees.File:
     return trees.new_file(repo, target.encode())._replace(mode=FileMode.LINK)
 
@@ -71,7 +75,7 @@ def record_candidate(
     repo: Repo, name: str, texts: Mapping[str, str], parents: Sequence[str], message: str
 ) -> str:
     def commit() -> str:
-        tree = trees.edit(repo, repo.empty_tree, as_files(repo, texts))
+        tree = as_tree(repo, texts)
         return commits.write(
             repo, tree, (refs.target(repo, CANDIDATES + p) for p in parents), message
         )

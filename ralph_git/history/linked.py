@@ -62,14 +62,21 @@ def checkout_of(repo: Repo, run: Run) -> Repo:
     )
 
 
-def checkouts(repo: Repo) -> dict[str, Path]:
-    """By branch."""
+def every_work_tree(repo: Repo) -> list[Path]:
+    return [Path(block["worktree"]) for block in _listed(repo) if "worktree" in block]
+
+
+def _listed(repo: Repo) -> list[dict[str, str]]:
     with holding(repo.shared("worktrees.lock")):
         listed = repo.git("worktree", "list", "--porcelain").split("\n\n")
-    blocks = [dict(line.partition(" ")[::2] for line in block.splitlines()) for block in listed]
+    return [dict(line.partition(" ")[::2] for line in block.splitlines()) for block in listed]
+
+
+def checkouts(repo: Repo) -> dict[str, Path]:
+    """By branch."""
     return {
         block["branch"].removeprefix("refs/heads/"): Path(block["worktree"])
-        for block in blocks
+        for block in _listed(repo)
         if "branch" in block and "prunable" not in block
     }
 

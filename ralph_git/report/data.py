@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from ralph_git.errors import Refusal
 from ralph_git.history.live import Pulse
 from ralph_git.report import words
 from ralph_git.rounds import End, Round, Usage
@@ -50,6 +51,12 @@ def no_run(end: End) -> dict[str, Any]:
         "exit_code": exit_code(end),
         **dict.fromkeys(("seconds", "branch", "commit", "gate", "tasks", "metric")),
     }
+
+
+def refused(refusal: Refusal) -> dict[str, Any]:
+    reason = str(refusal).partition("\n")[0]
+    words = {"outcome": "refused", "reason": reason, "headline": f"refused: {reason}"}
+    return no_run(End(outcome="blocked")) | words | {"exit_code": refusal.exit_code}
 
 
 def of_round(round: Round) -> dict[str, Any]:

@@ -25,6 +25,8 @@ def _status_rows(run: Run, pulse: Pulse | None) -> Iterator[tuple[str, str]]:
         yield from _live_rows(run, pulse)
     else:
         yield "spent", words.spent(run.usage, run.seconds)
+    if not (run.end or pulse):
+        yield "not yet counted", f"the work and tokens of round {run.next_number}, if it had begun"
     if run.dropped:
         yield "dropped rounds", ", ".join(map(str, sorted(run.dropped)))
     if (tasks := run.verdict.tasks) and tasks.next:

@@ -9,7 +9,7 @@ from ralph_git.units import show_count, show_duration
 def headline(run: Run) -> str:
     after = f"after {plural(len(run.rounds), 'iteration')}"
     if run.end is None:
-        return f"killed {after}"
+        return f"interrupted {after}: the loop was killed"
     if run.end.outcome == "cap":
         return f"hit iteration cap {after}: not done"
     if run.end.outcome == "done":

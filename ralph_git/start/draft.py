@@ -73,6 +73,7 @@ def make(project: Project, request: Request, previous: Run | None) -> Draft:
         goal=written.goal.text,
         settings=as_layer(settings),
         given=given,
+        goal_file=written.goal.file.name if written.goal.file else "",
         branch=project.repo.branch,
         directory=project.prefix,
         plan=_plan_path(project, written.plan),

@@ -61,12 +61,13 @@ def remarks(kind: type[Agent], settings: Settings, box: Sandbox) -> Iterator[Eve
         yield Notice(f"sandbox: {names[box.kind]}")
     if settings.inject_at == "system" and not kind.max_system_bytes:
         yield Alert("this agent takes no system prompt, so the memory stands before the goal")
-    if settings.max_cost and not kind.reports_cost:
-        if not kind.hosted or (settings.model and not prices.is_known(settings.model)):
-            yield Alert(
-                "the price is unknown, so --max-cost cannot stop this run; --max-tokens can"
-            )
-        elif not settings.model:
-            yield Alert(
-                "with no --model, the price is unknown so far; --max-cost needs a known one"
-            )
+    if doubt := price_doubt(kind, settings):
+        yield Alert(doubt)
+
+
+def price_doubt(kind: type[Agent], settings: Settings) -> str:
+    if not settings.max_cost or kind.reports_cost:
+        return ""
+    if not kind.hosted or (settings.model and not prices.is_known(settings.model)):
+        return "the price is unknown, so --max-cost cannot stop this; --max-tokens can"
+    return "" if settings.model else "with no --model the price is unknown, and --max-cost needs it"

@@ -1,5 +1,6 @@
 """Where a run works: in this checkout, or in a linked work tree on a branch of its own."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph_git import config
+from ralph_git.errors import Refusal
 from ralph_git.events import Notice, Tell
 from ralph_git.history import linked, live, runs
 from ralph_git.history.live import Beacon
 from ralph_git.run import Run
 from ralph_git.settings import Layer
 from ralph_git.start import draft, inputs
-from ralph_git.start.request import GOAL_KEYS, Project, Request
+from ralph_git.start.request import GOAL_FILES, GOAL_KEYS, Project, Request
 
 
 class Site(NamedTuple):
@@ -31,6 +33,8 @@ def choose(project: Project, request: Request, stack: ExitStack, tell: Tell) -> 
         return _of_run(project, request, runs.choose(project.repo, request.run), tell)
     if not (request.worktree or request.clean_slate):
         return Site(project, request, is_fresh=request.needs_setup)
+    if request.clean_slate and (stopped := _stopped_slate(project, request)):
+        return _of_run(project, request, stopped, tell)
     earlier = None if request.new or request.clean_slate else _unfinished(project, request)
     is_same = earlier and _goal(project, request).text == earlier.start.goal
     if earlier and is_same and draft.was_interrupted(earlier):
@@ -53,6 +57,22 @@ def _of_run(project: Project, request: Request, run: Run, tell: Tell) -> Site:
         tell(Notice(f"working in {repo.top}"))
     there = Project(repo, repo.top / run.start.directory)
     return Site(there, replace(request, resume=True), run.name, None, run.start.origin, is_fresh)
+
+
+def _stopped_slate(project: Project, request: Request) -> Run | None:
+    """The latest run of this very command, if it was interrupted."""
+    repo, flags = project.repo, json.loads(json.dumps(request.given))  # as they are stored
+
+    def is_same_command(run: Run) -> bool:
+        first, is_named = run.first, run.name.startswith(request.name)
+        has_goal = first.goal == request.goal.strip() if request.goal else bool(first.goal_file)
+        is_here = (first.origin, first.directory) == (repo.branch, project.prefix)
+        return first.clean_slate and is_named and is_here and has_goal and first.given == flags
+
+    run = None if request.new else next(filter(is_same_command, runs.each(repo)), None)
+    return (
+        run if run and draft.was_interrupted(run) and not live.is_running(repo, run.name) else None
+    )
 
 
 def _unfinished(project: Project, request: Request) -> Run | None:
@@ -97,11 +117,21 @@ def _fresh(
             if not (request.clean_slate and (repo.top / path).exists()):
                 (repo.top / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(home.top / path, repo.top / path)
+        _refuse_uncommitted_goal(project, there, request)
         tell(Notice(f"working on the branch {repo.branch}, in {repo.top}"))
         yield there
     finally:
         if not runs.exists(home, name):
             linked.remove(home, repo.top, repo.branch)
+
+
+def _refuse_uncommitted_goal(here: Project, there: Project, request: Request) -> None:
+    is_usual = request.goal is None and "goal.promptFile" not in request.given
+    if is_usual and here.find("PROMPT.md") and not any(map(there.find, GOAL_FILES)):
+        raise Refusal(
+            "PROMPT.md is not committed, and a clean slate starts from what is.",
+            "Commit it, or add: --prompt-file PROMPT.md",
+        )
 
 
 def _to_bring(project: Project, request: Request, with_plan: bool) -> list[str]:
