@@ -35,6 +35,11 @@ SHAPES = {
         r"mkdir d; echo '*.log' > .gitignore; echo '!keep.log' > d/.gitignore",
         "echo 1 > d/keep.log; echo 1 > d/drop.log; echo 1 > keep.log",
     ),
+    "a large index": (
+        "mkdir d; seq 2000 | (cd d; xargs touch)",
+        "echo 1 > d/7; rm d/8; touch d.x d-",
+    ),
+    "many changes": ("true", "seq 300 | xargs touch"),
     "changes of type": (
         "mkdir d e; echo 1 > d/f; echo 1 > e/f; echo 1 > g; echo 1 > x",
         "rm -r d e g; echo 1 > d; ln -s . e; mkdir g; echo 1 > g/h; chmod +x x; ln -s nowhere l",

@@ -7,15 +7,18 @@ round, and a kill leaves no lock behind.
 import os
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import pygit2
 
+from ralph_git.history import trees
 from ralph_git.history.command import git, join_paths, split_paths
 from ralph_git.history.repo import Repo
+from ralph_git.history.trees import File
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+_FEW = 200  # paths
 _SMALL = 100_000  # bytes; up to here, reading the index costs less than starting git
 _PATIENCE = 2.0  # seconds, for someone else's index.lock
 
@@ -57,12 +60,22 @@ class Index:
         self._tree = self._tree or self._git("write-tree").decode().strip()
         return self._tree
 
-    def tree_after_update(self) -> str:
-        """The same, where `update` has left no entry that is only intended to be added."""
-        if not self._tree and self._file.exists() and self._file.stat().st_size < _SMALL:
-            with suppress(pygit2.GitError):  # it cannot read a split or sparse index
-                self._tree = str(pygit2.Index(str(self._file)).write_tree(self._repo.store))
+    def tree_from(self, base: str, differing: Collection[str]) -> str:
+        """The same, given all paths in which the index may differ from a tree. `git write-tree`
+        would write the whole index a second time.
+        """
+        if not self._tree and len(differing) <= _FEW:
+            entries = self._entries(differing) if differing else {}
+            self._tree = trees.edit(self._repo, base, {p: entries.get(p) for p in differing})
         return self.tree()
+
+    def _entries(self, paths: Collection[str]) -> dict[str, File]:
+        if self._file.exists() and self._file.stat().st_size < _SMALL:
+            with suppress(pygit2.GitError, UnicodeError):  # a split or sparse index, an odd name
+                index = pygit2.Index(str(self._file))
+                return {p: File(index[p].mode, str(index[p].id)) for p in paths if p in index}
+        records = (line.split("\t", 1) for line in self.files("--stage", "--", *paths))
+        return {path: File(int(facts[:6], 8), facts.split()[1]) for facts, path in records}
 
     def read(self, tree: str) -> None:
         """Make the index that of this tree, and leave the files."""

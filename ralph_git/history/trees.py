@@ -1,16 +1,15 @@
 """Comparing and combining trees, with no work tree involved."""
 
 import os
-import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 import pygit2
-from pygit2.enums import FileMode
+from pygit2.enums import FileMode, ObjectType
 
-from ralph_git.history.command import git, join_paths, split_paths
+from ralph_git.history.command import git, split_paths
 from ralph_git.history.repo import Repo
 from ralph_git.rounds import Lines
 
@@ -92,15 +91,35 @@ def edit(repo: Repo, tree: str, files: Mapping[str, File | None]) -> str:
     """The tree with these files put in, or taken out where they are None."""
     if not files:
         return tree
-    gone = File(0, "0" * len(tree))
-    removals_first = sorted((file or gone, path) for path, file in files.items())
-    records = join_paths(f"{file.mode:o} {file.id}\t{path}" for file, path in removals_first)
-    with tempfile.TemporaryDirectory(prefix="edit-", dir=repo.private("")) as directory:
-        env = {"GIT_INDEX_FILE": f"{directory}/index"}
-        whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
-        git(repo.top, *whole, "read-tree", tree, env=env)
-        git(repo.top, *whole, "update-index", "-z", "--index-info", input=records, env=env)
-        return git(repo.top, *whole, "write-tree", env=env).decode().strip()
+    edited = _edited(repo, tree, {os.fsencode(path): file for path, file in files.items()})
+    return str(edited or repo.empty_tree)
+
+
+def _edited(repo: Repo, tree: str | None, files: dict[bytes, File | None]) -> pygit2.Oid | None:
+    """Only the trees on the way to the files are written. None for one that is left empty."""
+    entries = dict(_entries(repo, tree))
+    below: defaultdict[bytes, dict[bytes, File | None]] = defaultdict(dict)
+    for path, file in files.items():
+        name, _, rest = path.partition(b"/")
+        below[name][rest] = file
+    for name, inner in below.items():
+        mode, id = entries.pop(name, (0, None))
+        if file := inner.get(b""):
+            entries[name] = (file.mode, pygit2.Oid(hex=file.id))
+            continue
+        deeper = {path: file for path, file in inner.items() if path}
+        if subtree := _edited(repo, str(id) if mode == FileMode.TREE else None, deeper):
+            entries[name] = (FileMode.TREE, subtree)
+        elif id and mode != FileMode.TREE and b"" not in inner:
+            entries[name] = (mode, id)  # a file, below which something was only to be removed
+    return _write(repo, entries) if entries else None
+
+
+def _write(repo: Repo, entries: dict[bytes, tuple[int, pygit2.Oid]]) -> pygit2.Oid:
+    """As git stores a tree. pygit2's TreeBuilder takes no name that is not UTF-8."""
+    order = sorted(entries, key=lambda name: name + b"/" * (entries[name][0] == FileMode.TREE))
+    data = b"".join(b"%o %s\0%s" % (entries[name][0], name, entries[name][1].raw) for name in order)
+    return repo.store.odb.write(ObjectType.TREE, data)
 
 
 def graft(repo: Repo, tree: str, source: str, which: Iterable[str]) -> str:

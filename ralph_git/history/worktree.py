@@ -32,7 +32,7 @@ class WorkTree:
         committed = self.repo.tree_of(self.repo.head)
         edited |= {p for p in also if p in status or not trees.find(self.repo, committed, p)}
         self.index.update(edited, removed | {path for path in refused if status[path] != "??"})
-        return self.index.tree_after_update()
+        return self.index.tree_from(committed, {*status, *edited})
 
     def sweep(self) -> str:
         """After a program ran: keep its new files out of commits. Returns the tree of the rest."""
