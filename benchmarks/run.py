@@ -80,8 +80,8 @@ def show(what, ours, theirs, unit="ms", scale=1000):
     )
 
 
-def rounds(sizes=((100, 90), (20_000, 30), (100_000, 15))):
-    for files, many in sizes:
+def rounds():
+    for files, many in ((100, 90), (20_000, 24), (100_000, 10)):
         a, b = (repository(f"{who}-{files}", files) for who in ("ralph", "shell"))
         ours, theirs = per_added_round(
             [lambda n, a=a: loop(a, n), lambda n, b=b: baseline(b, n)], many
@@ -90,10 +90,6 @@ def rounds(sizes=((100, 90), (20_000, 30), (100_000, 15))):
         show(f"round at {files} files, ralph / shell, CPU", ours[1], theirs[1])
         for top in (a, b):
             shutil.rmtree(top)
-
-
-def small():
-    rounds([(100, 90)])
 
 
 def sandbox():

@@ -110,6 +110,10 @@ class Run:
         return ended_done and self.dropped == self.dropped_at_end
 
     @property
+    def was_interrupted(self) -> bool:
+        return self.end is None or self.end.outcome == "interrupted"
+
+    @property
     def dropped(self) -> frozenset[int]:
         return frozenset(round.number for round in self.rounds if round.dropped)
 

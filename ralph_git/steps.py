@@ -75,17 +75,15 @@ def take_in(
         closing=bool(prompt and prompt.closing),
         agent_commits=agent_commits,
     )
-    if not restored.paths:
-        return round
+    return _put_back(history, round, restored, tell) if restored.paths else round
+
+
+def _put_back(history: Recorder, round: Round, restored: frozen.Restoration, tell: Tell) -> Round:
     what = f"round {round.number} as the agent left it"
-    saved = history.work.restore(before, restored.paths, run.name, what)
-    tell(
-        Alert(
-            f"restored {listing(restored.paths)}. If the edit was yours, it is saved: "
-            f"git show {saved[:10]}:{one_line(restored.paths[0])}. "
-            'To steer a run, use: ralph feedback "TEXT"'
-        )
-    )
+    saved = history.work.restore(round.before, restored.paths, history.run.name, what)
+    yours = f"If the edit was yours, it is saved: git show {saved[:10]}:{restored.paths[0]}"
+    steer = 'To steer a run, use: ralph feedback "TEXT"'
+    tell(Alert(f"restored {listing(restored.paths)}. {yours}. {steer}"))
     return replace(round, attempt=saved, flags=round.flags | {"tamper": restored.reason})
 
 

@@ -60,3 +60,14 @@ def test_uncommitted_work_that_a_rollback_saved_is_not_pushed(project, colleague
 
 def test_a_missing_remote_is_refused(project):
     project.refused("push", says="no remote origin")
+
+
+def test_a_fetched_run_that_is_still_going_is_never_taken_for_a_crash_here(project, colleague):
+    process = project.start_held([WORK, project.hold], "--name", "live")
+    project.ralph("push")
+    colleague.ralph("fetch")
+    head = colleague.head
+    project.release()
+    process.kill()
+    assert colleague.json("run", *colleague.agent(PROMISE))["run"] != "live"
+    assert colleague.git("rev-parse", "HEAD~2") == head

@@ -7,8 +7,8 @@ import click
 from ralph_git import prompt, templates
 from ralph_git.cli.common import chosen, echo, echo_json, here, json_option, run_option
 from ralph_git.errors import Refusal
+from ralph_git.history import edits, runs
 from ralph_git.history import feedback as stored
-from ralph_git.history import recorder, runs
 from ralph_git.history.files import RunFiles
 from ralph_git.history.repo import Repo
 from ralph_git.memory import decisions as parsing
@@ -97,7 +97,7 @@ def lessons(name: str | None) -> None:
 
 def _with_edits(name: str | None) -> tuple[Repo, Run]:
     repo, run = chosen(name)
-    is_edited = recorder.adopt_edited_files(repo, RunFiles(repo.home, run.name), run)
+    is_edited = edits.adopt(repo, RunFiles(repo.home, run.name), run)
     return repo, runs.load(repo, run.name) if is_edited else run
 
 
@@ -132,5 +132,5 @@ def _lift(repo: Repo, run: Run, text: str) -> None:
             f'no constraint or ruled-out path says "{one_line(text)}".',
             "Copy its words from `ralph decisions`.",
         )
-    recorder.add_to_decision(repo, last, f"- lifted: {lesson.item.text}")
+    edits.add_to_decision(repo, last, f"- lifted: {lesson.item.text}")
     echo(f"lifted {lesson.line.removeprefix('- ')}")

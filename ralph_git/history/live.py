@@ -14,7 +14,6 @@ from ralph_git.history import refs, runs
 from ralph_git.history.locks import holding, is_held
 from ralph_git.history.repo import Repo
 from ralph_git.rounds import Usage
-from ralph_git.run import Run
 from ralph_git.text import one_line
 
 
@@ -93,14 +92,18 @@ def last_pulse(repo: Repo, run: str) -> Pulse | None:
     return None
 
 
-def time_of_death(repo: Repo, run: Run) -> float:
+def ran_here(repo: Repo, run: str) -> bool:
+    """Rather than was fetched."""
+    return pulse_file(repo, run).exists()
+
+
+def time_of_death(repo: Repo, run: str) -> float:
     """The watchdog stamps the pulse file; if it died too, that has the last sign of life."""
-    file = pulse_file(repo, run.name)
-    return file.stat().st_mtime if file.exists() else max(e.at for e in (run.start, *run.rounds))
+    return pulse_file(repo, run).stat().st_mtime if ran_here(repo, run) else 0
 
 
 def pulse_file(repo: Repo, run: str) -> Path:
-    return repo.shared(f"run-{run}.json")
+    return repo.common_dir / "ralph" / f"run-{run}.json"
 
 
 def forget(repo: Repo, run: str) -> None:

@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from ralph_git.events import Notice, Tell
-from ralph_git.history import archives, checkpoints, commits, journal, notes, refs, runs
-from ralph_git.history.files import DECISION, NOTES, REFLECTION, RunFiles
+from ralph_git.history import archives, checkpoints, commits, edits, journal, notes, refs, runs
+from ralph_git.history.files import RunFiles
 from ralph_git.history.footing import find_footing
-from ralph_git.history.repo import Repo
 from ralph_git.history.worktree import WorkTree
 from ralph_git.rounds import End, Round, Start
 from ralph_git.run import Run
@@ -62,10 +61,8 @@ class Recorder:
         return [path for path in paths if (self.repo.top / path).is_file()]
 
     def record_round(self, round: Round, is_last: bool) -> None:
-        footing, tree = (
-            find_footing(self.repo, self.run),
-            round.tree if round.kept else round.before,
-        )
+        footing = find_footing(self.repo, self.run)
+        tree = round.tree if round.kept else round.before
         is_checkpoint = is_last or round.number % self.run.settings.checkpoint_interval == 0
         commit = self._signer.write(tree, [footing.parent], self._message(round, is_checkpoint))
         round = structs.replace(round, commit=commit)
@@ -77,7 +74,7 @@ class Recorder:
         self.run = self.run.after(structs.replace(round, at=stamped.at))
         self.work.index.read(tree)
         self._advance(footing.branch_tip, commit, f"round {round.number}")
-        _offer(self.files, round.number, round.reply.reflection, round.reply.decision)
+        edits.offer(self.files, round.number, round.reply.reflection, round.reply.decision)
         if is_checkpoint:
             self._checkpoint(round)
 
@@ -100,18 +97,17 @@ class Recorder:
 
     def adopt_edits(self) -> None:
         """Take in what people have changed in the notes, or in their copies under .ralph/."""
-        for number in adopt_edited_files(self.repo, self.files, self.run):
+        for number in edits.adopt(self.repo, self.files, self.run):
             self._tell(Notice(f"using your edit of round {number}'s notes"))
         if (tip := refs.target(self.repo, notes.REF)) != self._notes_read:
             self._notes_read, self.run = tip, runs.load(self.repo, self.run.name)
             for round in self.run.rounds[-archives.KEPT_ROUNDS :]:
-                _offer(self.files, round.number, round.reply.reflection, round.reply.decision)
+                edits.offer(self.files, round.number, round.reply.reflection, round.reply.decision)
 
     def _write_note(self, round: Round) -> None:
         note = notes.compose(round.reply.reflection, round.reply.decision)
-        tip = notes.write(
-            self.repo, {round.commit: note}, f"round {round.number} of {self.run.name}"
-        )
+        why = f"round {round.number} of {self.run.name}"
+        tip = notes.write(self.repo, {round.commit: note}, why)
         # If someone else wrote in between, the next round reads all notes again.
         if [str(id) for id in self.repo.commit(tip).parent_ids] == [self._notes_read]:
             self._notes_read = tip
@@ -152,30 +148,6 @@ class Recorder:
         }
         subject = _subject(self.run.settings, name, round.number, round.reply.summary)
         return commits.message(subject, trailers)
-
-
-def adopt_edited_files(repo: Repo, files: RunFiles, run: Run) -> list[int]:
-    """Copy a person's edits of the files into the notes. Returns the rounds that had any."""
-    edited = {
-        number: texts for number, texts in files.edits().items() if 0 < number < run.next_number
-    }
-    for number, edits in edited.items():
-        commit = run.commit_of(number)
-        noted = notes.parse(notes.read(repo, refs.target(repo, notes.REF), commit) or "")
-        texts = [edits.get(kind, old) for kind, old in zip(NOTES, noted, strict=True)]
-        notes.write(repo, {commit: notes.compose(*texts)}, f"edit round {number} of {run.name}")
-        _offer(files, number, *texts)
-    return sorted(edited)
-
-
-def add_to_decision(repo: Repo, round: Round, line: str) -> None:
-    note = notes.compose(round.reply.reflection, f"{round.reply.decision}\n{line}".strip())
-    notes.write(repo, {round.commit: note}, f"add to round {round.number}")
-
-
-def _offer(files: RunFiles, number: int, reflection: str, decision: str) -> None:
-    files.offer_for_editing(number, REFLECTION, reflection)
-    files.offer_for_editing(number, DECISION, decision)
 
 
 def _subject(settings: Settings, run: str, number: int, summary: str) -> str:

@@ -14,7 +14,7 @@ from ralph_git.history.recorder import Recorder
 from ralph_git.interrupt import Interrupt
 from ralph_git.job import Job
 from ralph_git.run import Run
-from ralph_git.start import draft, equip, fresh_tree, recovery, round_zero, site
+from ralph_git.start import draft, equip, fresh_tree, lineage, recovery, round_zero, site
 from ralph_git.start.draft import Draft
 from ralph_git.start.remarks import remarks
 from ralph_git.start.request import Project, Request
@@ -47,12 +47,12 @@ def _draft(where: Site, work: worktree.WorkTree, tell: Audience) -> Draft:
     if where.claimed:
         previous = runs.load(repo, where.previous) if where.previous else None
     else:
-        name = where.previous or draft.previous_run(project)
+        name = where.previous or lineage.previous_here(project)
         previous = recovery.recover(work, name, tell) if name else None
     if not (where.previous or where.request.new):
-        previous = draft.forerunner(project, previous)
+        previous = lineage.forerunner(project, previous)
     planned = draft.make(project, where.request, previous)
-    if previous and planned.goes_on and not draft.was_interrupted(previous):
+    if previous and planned.goes_on and not previous.was_interrupted:
         _refuse_if_spent(planned.as_run(previous.name))
     return planned
 

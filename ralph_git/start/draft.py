@@ -13,7 +13,7 @@ from ralph_git.history import runs
 from ralph_git.rounds import Start
 from ralph_git.run import Run
 from ralph_git.settings import Settings, as_layer
-from ralph_git.start import detect, inputs
+from ralph_git.start import detect, inputs, lineage
 from ralph_git.start.inputs import Inputs, Source
 from ralph_git.start.request import Project, Request
 
@@ -34,30 +34,10 @@ class Draft(NamedTuple):
         return Run.begin(name, self.start, inherited)
 
 
-def previous_run(project: Project) -> str | None:
-    """The latest on this branch, in this directory."""
-    here = (project.repo.branch, project.prefix)
-    alike = (r for r in runs.each(project.repo) if (r.start.branch, r.start.directory) == here)
-    return next((run.name for run in alike if here[0] or _is_below_head(project, run)), None)
-
-
-def forerunner(project: Project, previous: Run | None) -> Run | None:
-    """The run to inherit from. Its rounds may have come here from another branch, edits and all."""
-    repo, head = project.repo, project.repo.head
-    for run in runs.each(repo) if head and not (previous and was_interrupted(previous)) else ():
-        if previous and run.name == previous.name:
-            break
-        is_below = head and run.last and repo.contains(head, run.last.commit)
-        if is_below and run.start.directory == project.prefix:
-            return runs.load(repo, run.name)
-    return previous
-
-
 def make(project: Project, request: Request, previous: Run | None) -> Draft:
-    earlier = (
-        None if request.new or (previous and previous.done and not request.resume) else previous
-    )
-    goes_on = earlier is not None and (request.resume or _is_same_run(project, request, earlier))
+    is_fresh_start = request.new or (previous and previous.done and not request.resume)
+    earlier = None if is_fresh_start else previous
+    goes_on = bool(earlier and (request.resume or lineage.is_same_run(project, request, earlier)))
     given = config.merge(earlier.start.given if earlier and goes_on else {}, request.given)
     settings = config.load(project.directory, given)
     if earlier and request.resume:
@@ -84,9 +64,8 @@ def make(project: Project, request: Request, previous: Run | None) -> Draft:
         lessons=written.lessons or (earlier.start.lessons if earlier else ""),
         inherits=(*earlier.first.inherits, earlier.name) if earlier and not goes_on else (),
     )
-    return Draft(
-        start, settings, written.plan, agent, earlier, goes_on, must_find and bool(settings.verify)
-    )
+    found_check = must_find and bool(settings.verify)
+    return Draft(start, settings, written.plan, agent, earlier, goes_on, found_check)
 
 
 def wished_name(request: Request) -> str:
@@ -96,18 +75,6 @@ def wished_name(request: Request) -> str:
             "Use up to 100 letters, digits, hyphens, underscores and inner dots.",
         )
     return request.name or f"{date.today():%Y%m%d}-{secrets.token_hex(2)}"
-
-
-def was_interrupted(run: Run) -> bool:
-    return run.end is None or run.end.outcome == "interrupted"
-
-
-def _is_same_run(project: Project, request: Request, run: Run) -> bool:
-    is_here = run.start.branch == project.repo.branch and run.name.startswith(request.name)
-    if not (is_here and was_interrupted(run)):
-        return False
-    settings = config.load(project.directory, run.start.given, request.given)
-    return inputs.read_goal(project, settings, request.goal).text == run.start.goal
 
 
 def _as_stored(project: Project, settings: Settings, run: Run) -> Inputs:
@@ -131,9 +98,8 @@ def _with_found_checks(project: Project, settings: Settings, earlier: Run | None
 
 
 def _skills(project: Project) -> str:
-    valid = [
-        s for s in guidance.skills(project.directory).values() if isinstance(s, guidance.Skill)
-    ]
+    found = guidance.skills(project.directory).values()
+    valid = [skill for skill in found if isinstance(skill, guidance.Skill)]
     return templates.render("skills.md.j2", skills=valid, folder=guidance.SKILLS) if valid else ""
 
 
@@ -144,12 +110,3 @@ def _plan_path(project: Project, plan: Source) -> str:
             "Copy it into the project.",
         )
     return project.from_top(plan.file) if plan.file else ""
-
-
-def _is_below_head(project: Project, run: Run) -> bool:
-    """Detached checkouts have no branch to tell them apart. A kill may have left HEAD behind."""
-    repo, head = project.repo, project.repo.head
-    parents = map(str, repo.commit(run.first.commit).parent_ids)
-    return bool(
-        head and (repo.contains(head, run.first.commit) or (not run.end and head in parents))
-    )

@@ -11,13 +11,13 @@ from ralph_git.gate import judge
 from ralph_git.history import feedback, runs
 from ralph_git.history.files import OUTPUT, PROMPT, RunFiles
 from ralph_git.memory.recall import open_feedback
-from ralph_git.start import draft, equip
+from ralph_git.start import draft, equip, lineage
 from ralph_git.start.request import Project, Request
 
 
 def preview(project: Project, request: Request) -> tuple[prompt.Prompt, list[str]]:
     repo = project.repo
-    name = None if request.worktree or request.clean_slate else draft.previous_run(project)
+    name = None if request.worktree or request.clean_slate else lineage.previous_here(project)
     name = runs.choose(repo, request.run).name if request.resume else name
     planned = draft.make(project, request, runs.load(repo, name) if name else None)
     start = planned.start

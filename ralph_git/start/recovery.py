@@ -11,9 +11,9 @@ from msgspec import structs
 from ralph_git import steps
 from ralph_git.agents.session import Session
 from ralph_git.events import Notice, Tell
-from ralph_git.history import footing, live, rollback, runs, trees
+from ralph_git.history import edits, footing, live, rollback, runs, trees
 from ralph_git.history.files import MESSAGE, RunFiles
-from ralph_git.history.recorder import Recorder, adopt_edited_files
+from ralph_git.history.recorder import Recorder
 from ralph_git.history.sync import sync
 from ralph_git.history.worktree import WorkTree
 from ralph_git.rounds import End, Fault, Usage
@@ -27,11 +27,11 @@ _AFTERLIFE = 5.0  # seconds in which the agent may still have written, after the
 def recover(work: WorkTree, name: str, tell: Tell) -> Run:
     """The run, with nothing left half done, and up to date with its branch."""
     repo, now = work.repo, time.time()
-    adopt_edited_files(repo, RunFiles(repo.home, name), runs.facts(repo, name))
+    edits.adopt(repo, RunFiles(repo.home, name), runs.facts(repo, name))
     run = rollback.mend(work, runs.load(repo, name))
     if run.end is None:
-        history, died = Recorder(work, run, tell), live.time_of_death(repo, run)
-        is_as_left = not footing.moved_since(repo, run, died)
+        history, died = Recorder(work, run, tell), live.time_of_death(repo, name)
+        is_as_left = died and not footing.moved_since(repo, run, died)
         if is_as_left and not _record_half_done_round(history, died, now, tell):
             history.catch_up()
         history.record_end(End(outcome="interrupted", reason=KILLED, signal=9))

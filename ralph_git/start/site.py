@@ -1,6 +1,5 @@
 """Where a run works: in this checkout, or in a linked work tree on a branch of its own."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +14,7 @@ from ralph_git.history import linked, live, runs
 from ralph_git.history.live import Beacon
 from ralph_git.run import Run
 from ralph_git.settings import Layer
-from ralph_git.start import draft, inputs
+from ralph_git.start import draft, inputs, lineage
 from ralph_git.start.request import GOAL_FILES, GOAL_KEYS, Project, Request
 
 
@@ -31,64 +30,37 @@ class Site(NamedTuple):
 def choose(project: Project, request: Request, stack: ExitStack, tell: Tell) -> Site:
     if request.resume:
         return _of_run(project, request, runs.choose(project.repo, request.run), tell)
-    if not (request.worktree or request.clean_slate):
-        return Site(project, request, is_fresh=request.needs_setup)
-    if request.clean_slate and (stopped := _stopped_slate(project, request)):
-        return _of_run(project, request, stopped, tell)
-    earlier = None if request.new or request.clean_slate else _unfinished(project, request)
-    is_same = earlier and _goal(project, request).text == earlier.start.goal
-    if earlier and is_same and draft.was_interrupted(earlier):
-        return _of_run(project, request, earlier, tell)
-    claimed = stack.enter_context(live.alive_as_new(project.repo, draft.wished_name(request)))
-    there = stack.enter_context(_fresh(project, request, claimed[0], earlier, tell))
-    given = request.given | _lessons(project, request)
-    request = replace(request, given=given, new=request.new or request.clean_slate, name=claimed[0])
-    return Site(
-        there, request, earlier.name if earlier else None, claimed, project.repo.branch, True
-    )
+    if request.clean_slate:
+        if stopped := lineage.stopped_slate(project, request):
+            return _of_run(project, request, stopped, tell)
+        return _in_new_work_tree(project, replace(request, new=True), None, stack, tell)
+    if request.worktree:
+        earlier = lineage.unfinished_worktree_run(project, request)
+        goal = lineage.goal(project, request).text
+        if earlier and earlier.was_interrupted and earlier.start.goal == goal:
+            return _of_run(project, request, earlier, tell)
+        return _in_new_work_tree(project, request, earlier, stack, tell)
+    return Site(project, request, is_fresh=request.needs_setup)
+
+
+def _in_new_work_tree(
+    project: Project, request: Request, earlier: Run | None, stack: ExitStack, tell: Tell
+) -> Site:
+    name, beacon = stack.enter_context(live.alive_as_new(project.repo, draft.wished_name(request)))
+    there = stack.enter_context(_fresh(project, request, name, earlier, tell))
+    request = replace(request, given=request.given | _lessons(project, request), name=name)
+    previous = earlier.name if earlier else None
+    return Site(there, request, previous, (name, beacon), project.repo.branch, is_fresh=True)
 
 
 def _of_run(project: Project, request: Request, run: Run, tell: Tell) -> Site:
-    is_fresh = run.start.origin is not None and run.start.branch not in linked.checkouts(
-        project.repo
-    )
+    origin = run.start.origin
+    is_fresh = origin is not None and run.start.branch not in linked.checkouts(project.repo)
     repo = linked.checkout_of(project.repo, run)
     if repo.top != project.repo.top:
         tell(Notice(f"working in {repo.top}"))
     there = Project(repo, repo.top / run.start.directory)
-    return Site(there, replace(request, resume=True), run.name, None, run.start.origin, is_fresh)
-
-
-def _stopped_slate(project: Project, request: Request) -> Run | None:
-    """The latest run of this very command, if it was interrupted."""
-    repo, flags = project.repo, json.loads(json.dumps(request.given))  # as they are stored
-
-    def is_same_command(run: Run) -> bool:
-        first, is_named = run.first, run.name.startswith(request.name)
-        has_goal = first.goal == request.goal.strip() if request.goal else bool(first.goal_file)
-        is_here = (first.origin, first.directory) == (repo.branch, project.prefix)
-        return first.clean_slate and is_named and is_here and has_goal and first.given == flags
-
-    run = None if request.new else next(filter(is_same_command, runs.each(repo)), None)
-    return (
-        run if run and draft.was_interrupted(run) and not live.is_running(repo, run.name) else None
-    )
-
-
-def _unfinished(project: Project, request: Request) -> Run | None:
-    """The latest worktree run for the same goal or goal file, if its work is still waiting."""
-    repo, goal = project.repo, _goal(project, request)
-    file = goal.file and project.from_top(goal.file)
-
-    def is_same_job(run: Run) -> bool:
-        start = run.start
-        is_for_here = (start.origin, start.directory) == (repo.branch, project.prefix)
-        has_goal = start.goal == goal.text or file in start.frozen
-        return is_for_here and has_goal and run.name.startswith(request.name)
-
-    run = next((r for r in runs.each(repo) if is_same_job(r) and not r.start.clean_slate), None)
-    is_waiting = run and not live.is_running(repo, run.name) and linked.is_unmerged(repo, run)
-    return run if run and is_waiting and not run.done else None
+    return Site(there, replace(request, resume=True), run.name, origin=origin, is_fresh=is_fresh)
 
 
 def _lessons(project: Project, request: Request) -> Layer:
@@ -96,10 +68,6 @@ def _lessons(project: Project, request: Request) -> Layer:
     settings = None if request.clean_slate else config.load(project.directory, request.given)
     file = settings.lessons if settings else request.given.get("memory.lessons")
     return {"memory.lessons": str(project.directory / file)} if file else {}
-
-
-def _goal(project: Project, request: Request) -> inputs.Source:
-    return inputs.read_goal(project, config.load(project.directory, request.given), request.goal)
 
 
 @contextmanager
