@@ -134,10 +134,10 @@ def thousand_rounds(top, learns):
 
 def stored(top, last):
     """What the six rounds up to `last` added, for each: packed as git would, and archived."""
-    ends = [("HEAD", 1001), ("refs/notes/ralph", 1001), ("refs/ralph/runs/job", 1002)]
-    spans = "".join(f"{ref}~{end - last}\n^{ref}~{end - last + 6}\n" for ref, end in ends)
-    pack = ["git", "pack-objects", "--revs", "--thin", "--stdout", "-q"]
-    packed = subprocess.check_output(pack, cwd=top, input=spans.encode())
+    pack, packed = ["git", "pack-objects", "--revs", "--thin", "--stdout", "-q"], b""
+    for ref, end in (("refs/notes/ralph", 1001), ("refs/ralph/runs/job", 1002)):  # and its rounds
+        span = f"{ref}~{end - last}\n^{ref}~{end - last + 6}\n"
+        packed += subprocess.check_output(pack, cwd=top, input=span.encode())
     archives = (top / f".ralph/archive/job/checkpoint-{n}.tar.zst" for n in (last - 3, last))
     return len(packed) / 6, sum(file.stat().st_size for file in archives) / 6
 
@@ -196,7 +196,7 @@ def prompt():
     try:
         from tokenizers import Tokenizer
     except ImportError:
-        print("for its tokens: pip install tokenizers")
+        print("for its tokens: pip install 'tokenizers<1'")
     else:
         tokens = Tokenizer.from_pretrained("openai-community/gpt2").encode(text)
         print(f"first prompt: {len(tokens)} tokens")
