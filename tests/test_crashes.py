@@ -65,6 +65,7 @@ def kill_during(project, arguments, dice, within):
     code, output = process.wait(), process.stdout.read()
     assert code in (0, 6, -9) or "no checkpoint" in output or "no rollback" in output, output
     wait_for(lambda: not running_in(project.dir))
+    return code == -9  # or it had ended by itself
 
 
 def test_kill_at_random_moments(project, seed):
@@ -72,11 +73,14 @@ def test_kill_at_random_moments(project, seed):
     project.commit({"tests/a.txt": "first\n"})
     # The first tests never pass, so each run swaps twice and then ends blocked.
     command = ["run", *flags(project), "--verify", "grep -q - tests/a.txt", "--min-iterations", 3]
-    for _ in range(KILLS_IN_A_REPOSITORY):
+    kills = 0
+    while kills < KILLS_IN_A_REPOSITORY:
         if dice.random() < 0.3 and project.git("tag"):
-            kill_during(project, ["rollback", *dice.choice([[], [0], ["--undo"]])], dice, 0.08)
+            kills += kill_during(
+                project, ["rollback", *dice.choice([[], [0], ["--undo"]])], dice, 0.08
+            )
         else:
-            kill_during(project, command, dice, 0.45)
+            kills += kill_during(project, command, dice, 0.45)
     project.ralph(*command, code=6)
     assert_nothing_is_lost(project)
 
