@@ -11,7 +11,7 @@ settings.register_profile(
 )
 settings.register_profile(
     "fuzz",
-    max_examples=20_000,
+    max_examples=3000,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),

@@ -147,3 +147,10 @@ def test_likely_slips_are_pointed_out_at_the_start(project):
     text = project.run([PROMISE], "goal.md", "--verify", "false | tail -5").stdout
     for cure in ("Drop the pipe", "--prd PRD.md", "--prompt-file goal.md"):
         assert cure in text
+
+
+def test_a_rollback_after_a_crash_first_records_the_half_done_round(project):
+    crash(project)
+    project.ralph("rollback", 0)
+    project.ralph("rollback", "--undo")
+    assert "file2.txt" in project.tracked() and not project.dirty

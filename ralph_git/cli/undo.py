@@ -8,11 +8,12 @@ import click
 from ralph_git import interrupt
 from ralph_git.cli.common import chosen, existing, run_option
 from ralph_git.errors import Refusal
-from ralph_git.history import checkpoints, linked, merge, runs, worktree
+from ralph_git.history import checkpoints, linked, merge, worktree
 from ralph_git.history import rollback as moving
 from ralph_git.history.worktree import WorkTree
 from ralph_git.report.console import Console
 from ralph_git.run import Run
+from ralph_git.start.recovery import recover
 
 
 @click.command()
@@ -71,4 +72,5 @@ def _claimed(name: str | None, console: Console) -> Iterator[tuple[WorkTree, Run
     repo, run = chosen(name)
     repo.refuse_if_mid_operation()
     with interrupt.catching(), worktree.claim(linked.checkout_of(repo, run), console) as work:
-        yield work, moving.prepare(work, runs.load(repo, run.name))
+        work.repo.refuse_if_mid_operation()
+        yield work, recover(work, run.name, console)

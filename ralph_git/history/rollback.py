@@ -11,13 +11,8 @@ from ralph_git.run import Run
 from ralph_git.text import listing, one_line, plural
 
 
-def prepare(work: WorkTree, run: Run) -> Run:
-    """Finish what a kill cut short, and see where the rounds stand."""
-    work.repo.refuse_if_mid_operation()
-    return sync(work.repo, mend(work, run))
-
-
 def mend(work: WorkTree, run: Run) -> Run:
+    """Finish a swap or a rollback that a kill cut short."""
     swap.undo_leftover(work, run.name)
     if not (unfinished := run.unfinished):
         return run
