@@ -207,6 +207,11 @@ def test_dangerous_commands_are_matched_on_the_parsed_command(command, is_danger
     assert bool(danger(command, ["rm -rf", "git push --force"])) == is_dangerous
 
 
+def test_no_code_point_crashes_the_command_parser():
+    for point in range(0x10000, 0x110000, 0x1003):
+        assert danger(f"rm -rf x\necho {{{chr(point)}", ["rm -rf"])
+
+
 def test_doctor_gives_the_cure_for_each_fault(project):
     project.program("claude", "echo 9.9.9")
     assert "claude: 9.9.9" in project.ralph("doctor").stdout

@@ -48,7 +48,8 @@ def danger(command: str, patterns: Sequence[str]) -> str:
 
 
 def _calls(script: str, depth: int = 0) -> Iterator[Call]:
-    pending = [_parser().parse(script.encode(errors="replace")).root_node]
+    # As ASCII: tree-sitter-bash crashes the whole process on some high code points.
+    pending = [_parser().parse(script.encode("ascii", "backslashreplace")).root_node]
     while pending and depth < _MAX_NESTING:
         node = pending.pop()
         pending.extend(reversed(node.named_children))
