@@ -4,8 +4,10 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import cache
@@ -20,6 +22,8 @@ BIN = Path(sys.executable).parent
 PYTEST = "python -m pytest -q -p no:cacheprovider"
 PROMISE = "echo '<promise>DONE</promise>'"
 WORK = 'echo "$RALPH_ROUND" > "file$RALPH_ROUND.txt"'
+TIMEOUT = 240  # seconds, for any one command
+DECODING = {"encoding": "utf-8", "errors": "surrogateescape"}
 
 
 def say(text):
@@ -62,7 +66,38 @@ def running_in(directory):
     return found
 
 
+@cache
+def _fork_server():
+    command = [sys.executable, "-P", ROOT / "tests/fork_server.py"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def _run_forked(argv, cwd, env, input):
+    with tempfile.TemporaryDirectory() as scratch:
+        streams = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
+        for path, text in zip(streams, (input, "", ""), strict=True):
+            path.write_text(text, **DECODING)
+        request = {"arguments": argv[1:], "cwd": cwd, "env": env, "streams": streams}
+        line = json.dumps(request | {"timeout": TIMEOUT}, default=str)
+        print(line, file=_fork_server().stdin, flush=True)
+        status = int(_fork_server().stdout.readline())
+        output = (path.read_text(**DECODING) for path in streams[1:])
+        return subprocess.CompletedProcess(argv, status, *output)
+
+
+def _run(argv, **options):
+    return subprocess.run(argv, capture_output=True, timeout=TIMEOUT, **DECODING, **options)
+
+
+def _default_signals():
+    """Under nohup, or in the background, the tests themselves ignore these."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Project:
+    fork = True  # --no-fork turns it off
+
     def __init__(self, base, name="repo", init=True):
         self.base, self.dir = Path(base).resolve(), Path(base).resolve() / name
         self.home, self.bin, self.seen = (self.base / d for d in ("home", "bin", "seen"))
@@ -94,16 +129,12 @@ class Project:
             process.wait()
             process.stdout.close()
 
-    def call(self, *argv, code=0, env=None, cwd=None, input=""):
-        done = subprocess.run(
+    def call(self, *argv, code=0, env=None, cwd=None, input="", runner=_run):
+        done = runner(
             list(map(str, argv)),
             cwd=cwd or self.dir,
             env={k: v for k, v in (self.env | (env or {})).items() if v is not None},
             input=input,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            timeout=240,
         )
         done.text = done.stdout + done.stderr
         assert code is None or done.returncode == code, done.text[-6000:]
@@ -117,7 +148,9 @@ class Project:
         return self.call("git", *arguments, **options).stdout.strip()
 
     def ralph(self, *arguments, **options):
-        return self.call(BIN / "ralph", *arguments, **options)
+        """A test that sets variables gets a new interpreter, which reads some as it starts."""
+        runner = _run_forked if self.fork and "env" not in options else _run
+        return self.call(BIN / "ralph", *arguments, runner=runner, **options)
 
     def json(self, *arguments, **options):
         return json.loads(self.ralph(*arguments, "--json", **options).stdout)
@@ -142,6 +175,7 @@ class Project:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
+            preexec_fn=_default_signals,
         )
         self._started.append(process)
         return process

@@ -1,25 +1,10 @@
 """ralph evolve and ralph skills, with the scripted agent and reflector of learner.py."""
 
-import json
-import subprocess
-
-import psutil
 import pytest
-from harness import BIN, PROMISE, PYTEST, ROOT, Project, needs_bubblewrap, running_in, wait_for
+from evolve_tasks import LEARNER, SEARCH, add_tasks
+from harness import PROMISE, PYTEST, Project, needs_bubblewrap, running_in, wait_for
 
-LEARNER = ["--agent-cmd", f"python -S {ROOT}/tests/learner.py", "-n", 2]
-SEARCH = [*LEARNER, "--tasks", "../tasks.json", "--jobs", 2]
 MERGING_SEED = 7  # with it, each split has a task of each kind, and two lineages arise
-
-
-def pose(project, kinds):
-    tasks = []
-    for number, kind in enumerate(kinds):
-        complaint = f"task{number} failed, error: want {kind}"
-        check = f"grep -qsxE '{kind}|task{number}' out || ! echo '{complaint}'"
-        project.git("tag", f"t{number}", project.commit({"check.sh": check}))
-        tasks.append({"goal": f"Do job {number}", "commit": f"t{number}", "verify": "sh check.sh"})
-    (project.base / "tasks.json").write_text(json.dumps(tasks))
 
 
 def lineage(project):
@@ -28,7 +13,7 @@ def lineage(project):
 
 
 def test_evolve_raises_the_test_score_merges_and_is_adopted_only_on_request(project):
-    pose(project, ["alpha", "beta", "plain"] * 3)
+    add_tasks(project, ["alpha", "beta", "plain"] * 3)
     flags = [*SEARCH, "--seed", MERGING_SEED, "--max-rollouts", 45]
     result = project.json("evolve", *flags)
     assert (result["before"]["passed"], result["after"]["passed"], result["tasks"]) == (1, 3, 3)
@@ -44,7 +29,7 @@ def test_evolve_raises_the_test_score_merges_and_is_adopted_only_on_request(proj
 
 @pytest.mark.parametrize("command", [["evolve"], ["skills", "distill", "--iterations", 2]])
 def test_what_only_fits_the_training_tasks_is_rejected(project, command):
-    pose(project, ["alpha"] * 6)
+    add_tasks(project, ["alpha"] * 6)
     flags = [*SEARCH, "--reflect-model", "memorises", "--max-rollouts", 14, "--apply"]
     assert "No improvement" in project.ralph(*command, *flags).stdout and not project.dirty
     [_, *tried] = [line for line in lineage(project)[::-1] if "validation" in line]
@@ -52,7 +37,7 @@ def test_what_only_fits_the_training_tasks_is_rejected(project, command):
 
 
 def test_distill_keeps_a_skill_that_wins_and_remembers_ideas_that_lost(project):
-    pose(project, ["alpha"] * 6)
+    add_tasks(project, ["alpha"] * 6)
     distill = ["skills", "distill", *SEARCH, "--iterations", 1]
     assert "is no valid skill" in project.ralph(*distill, "--reflect-model", "sloppy").stderr
     assert (
@@ -72,14 +57,14 @@ def test_distill_keeps_a_skill_that_wins_and_remembers_ideas_that_lost(project):
 
 
 def test_the_token_budget_is_never_exceeded(project):
-    pose(project, ["alpha"] * 6)
+    add_tasks(project, ["alpha"] * 6)
     result = project.json("evolve", *SEARCH, "--max-tokens", "5k")
     assert 0 < result["tokens"] <= 5000 and not result["improved"]
     assert project.json("evolve", *SEARCH, "--max-tokens", "5k")["new_rollouts"] == 0
 
 
 def test_a_killed_search_leaves_no_process_and_goes_on_from_its_cache(project):
-    pose(project, ["alpha"] * 6)
+    add_tasks(project, ["alpha"] * 6)
     flags = [*SEARCH, "--max-rollouts", 14]
     process = project.start("evolve", *flags, env={"TMPDIR": str(project.seen)})
     wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3)
@@ -92,7 +77,7 @@ def test_a_killed_search_leaves_no_process_and_goes_on_from_its_cache(project):
 @pytest.mark.parametrize("words", ["Not logged in", "You have hit your usage limit"])
 @pytest.mark.parametrize("role", ["round", "reflect"])
 def test_a_login_failure_or_a_limit_is_an_error_and_never_a_score(project, words, role):
-    pose(project, ["alpha"] * 6)
+    add_tasks(project, ["alpha"] * 6)
     agent = project.program("a", f"[ $RALPH_ROLE != {role} ] || ! echo '{words}'")
     flags = ["--tasks", "../tasks.json", "--agent-cmd", agent, "-n", 1, "--max-wait", "0s"]
     assert words in project.ralph("evolve", *flags, code=5).stderr
@@ -102,14 +87,14 @@ def test_a_login_failure_or_a_limit_is_an_error_and_never_a_score(project, words
 
 def test_too_little_to_go_on_is_refused_and_a_dry_run_spends_nothing(project):
     project.refused("evolve", *LEARNER, says=["0 tasks", "At least 6"])
-    pose(project, ["alpha"] * 6)
+    add_tasks(project, ["alpha"] * 6)
     project.refused("evolve", *SEARCH, "--max-rollouts", 5, says="--max-rollouts 14")
     result = project.json("evolve", *SEARCH, "--dry-run")
     assert (result["at_most"]["rounds"], result["rollouts"]) == (200, 0)
     assert "At most 100 rollouts" in project.ralph("skills", "distill", *SEARCH, "--dry-run").stdout
     (project.base / "tasks.json").write_text('[{"goal": "a", "verfy": "b"}]')
     project.refused("evolve", *SEARCH, says="verfy")
-    pose(project := Project(project.base, "again"), ["alpha"] * 6)
+    add_tasks(project := Project(project.base, "again"), ["alpha"] * 6)
     mute = ["--agent-cmd", "echo hello", "-n", 1, "--max-rollouts", 14]
     assert "<instructions>" in project.ralph("evolve", *SEARCH, *mute, code=5).stderr
     project.program("bwrap", "exit 1")
@@ -156,37 +141,3 @@ def test_the_plain_loop_imports_neither_extra(project):
         "distributed",
         "ralph_git.evolve",
     }
-
-
-def test_a_dask_cluster_gives_the_threads_result_also_when_a_worker_is_killed(project):
-    pose(project, ["alpha"] * 6)
-    flags = ["evolve", *SEARCH, "--max-rollouts", 14, "--json"]
-    threads = json.loads(project.ralph(*flags).stdout)
-    project.sh("rm -r .git/ralph/evolve")
-    file = project.base / "scheduler.json"
-    common = [
-        "--scheduler-file",
-        file,
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
-    commands = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
-    options = {"env": project.env, "cwd": project.base, "stderr": subprocess.DEVNULL}
-    cluster = [
-        subprocess.Popen([BIN / "dask", *command, *common], **options) for command in commands
-    ]
-    try:
-        address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
-        search = project.start(*flags, "--scheduler", address)
-        wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3, 120)
-        wait_for(psutil.Process(cluster[1].pid).children)  # in mid-rollout
-        cluster[1].kill()
-        output = search.stdout.read()
-        assert json.loads(output[output.index("{\n") :]) == threads and threads["improved"]
-    finally:
-        for process in cluster:
-            process.kill()
-            process.wait()

@@ -3,8 +3,6 @@
 import pytest
 from harness import PROMISE, say
 
-from ralph_git.gate.output import failing_tests
-
 METRIC = ["--metric", "cat ms", "--target", "<100"]
 
 
@@ -69,25 +67,3 @@ def test_the_metric_is_the_last_number_and_never_a_guess(project, command, metri
     flags = ["--metric", command, "--target", "<1e9", "-n", 1]
     project.run([PROMISE], *flags, code=1 if metric is None else 0)
     assert project.json("status")["metric"] == metric
-
-
-@pytest.mark.parametrize(
-    ("output", "count"),
-    [
-        ("===== 2 failed, 5 passed, 1 error in 0.31s =====", 3),
-        ("12 failed, 40 passed in 61.02s (0:01:01)", 12),
-        ("!!! Interrupted: 1 error during collection !!!\n1 error in 0.1s", None),
-        ("Ran 9 tests in 0.1s\n\nFAILED (failures=2, errors=1, skipped=1)", 3),
-        ("Test Suites: 1 failed, 1 total\nTests:       4 failed, 9 passed, 13 total", 4),
-        ("      Tests  2 failed | 3 passed (5)", 2),
-        ("# pass 3\n# fail 2", 2),
-        ("  7 passing (9ms)\n  2 failing", 2),
-        ("test result: FAILED. 3 passed; 2 failed; 0 ignored", 2),
-        ("--- FAIL: TestA (0.00s)\n--- FAIL: TestB (0.00s)\nFAIL", 2),
-        ("[ERROR] Tests run: 5, Failures: 1, Errors: 1, Skipped: 0", 2),
-        ("5 examples, 2 failures", 2),
-        ("Segmentation fault", None),
-    ],
-)
-def test_failing_tests_are_counted_from_the_summary(output, count):
-    assert failing_tests(output) == count

@@ -55,7 +55,7 @@ DONE = {"say": "<promise>DONE</promise>"}
 pytestmark = [
     needs_bubblewrap,
     needs("node"),
-    pytest.mark.skipif(not CLIS.exists(), reason="needs: npm install --prefix tests/clis"),
+    pytest.mark.skipif(not CLIS.exists(), reason="needs npm, and a run of scripts/test"),
 ]
 
 
