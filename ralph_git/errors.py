@@ -1,26 +1,34 @@
-"""What inner code raises. Only the command line turns these into messages and exit codes."""
+"""The errors that users can act on. Only the command line turns them into exit codes."""
+
+from collections.abc import Callable
+
+Warn = Callable[[str], None]  # reports a problem that does not stop the work
 
 
-class Refusal(Exception):
-    """The request cannot be carried out as it stands: the cause, and what to do about it."""
+class RalphError(Exception):
+    """A request cannot be carried out. The message names the cause, and the hint the fix."""
 
     exit_code = 2
 
-    def __init__(self, cause: str, cure: str = "") -> None:
-        super().__init__(f"{cause}\n{cure}".strip())
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message, self.hint = message, hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}".strip()
 
 
-class Busy(Refusal):
-    """Another run is working in this work tree."""
+class BusyError(RalphError):
+    """Another run holds the work tree."""
 
     exit_code = 7
 
 
-class AgentFailed(Refusal):
-    """A session outside the rounds, such as the planner's, came to nothing."""
+class AgentError(RalphError):
+    """An agent session outside the rounds, such as the planner's, gave no usable result."""
 
     exit_code = 5
 
 
 class StorageError(Exception):
-    """Git or the disk failed in mid-work. What was recorded stands, and the next run goes on."""
+    """Git or the disk failed. What was recorded is intact, and the same command resumes."""

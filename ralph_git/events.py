@@ -1,62 +1,90 @@
-"""What the loop tells whoever is watching. Displays read these; they never steer the loop."""
+"""What a run reports while it works. Handlers display events and never steer the run."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from ralph_git.rounds import Check, Usage
-from ralph_git.run import Run
+from msgspec import Struct, structs
+
+from ralph_git.model.run import Run
+from ralph_git.model.session import Usage
+from ralph_git.model.verdict import CheckResult
 
 
-@dataclass(frozen=True)
-class Notice:
+class Event(Struct, frozen=True, kw_only=True):
+    run_name: str = ""  # empty until the run has a name
+
+
+class InfoEvent(Event, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class Alert:
+class WarningEvent(Event, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class RoundBegan:
+class RoundStarted(Event, frozen=True):
     run: Run
-    reflections: int  # rounds whose notes were read
-    decisions: int  # of theirs that the prompt holds
+    reflections: int  # how many rounds' notes were read
+    decisions: int  # how many of their items the prompt has
     feedback: int
 
 
-@dataclass(frozen=True)
-class Activity:
+class AgentOutput(Event, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class Spent:
-    """So far in this round. It comes about once a second while anything runs."""
+class UsageUpdated(Event, frozen=True):
+    """The round's usage so far, sent about once a second while anything runs."""
 
     usage: Usage
 
 
-@dataclass(frozen=True)
-class CheckBegan:
+class CheckStarted(Event, frozen=True):
     name: str
 
 
-@dataclass(frozen=True)
-class RoundEnded:
+class CheckEnded(Event, frozen=True):
+    result: CheckResult
+
+
+class RoundEnded(Event, frozen=True):
     run: Run
 
 
-Event = Notice | Alert | RoundBegan | Activity | Spent | CheckBegan | Check | RoundEnded
-Tell = Callable[[Event], None]
+class LoopEnded(Event, frozen=True):
+    """The last round is over. Auto-apply and --notify are still to come."""
 
 
-class Audience:
-    """Tells several listeners, some of whom can join only once the run has a name."""
+class RunEnded(Event, frozen=True):
+    run: Run
+    details: str  # what a person needs in order to act on this ending
 
-    def __init__(self, *listeners: Tell) -> None:
-        self.listeners = list(listeners)
 
-    def __call__(self, event: Event) -> None:
-        for listener in self.listeners:
-            listener(event)
+EventHandler = Callable[[Event], None]
+
+
+class EventBus:
+    """Sends each event of one run to all handlers, with the run's name filled in."""
+
+    def __init__(self, *handlers: EventHandler) -> None:
+        self._handlers = list(handlers)
+        self.run_name = ""
+
+    def emit(self, event: Event) -> None:
+        event = structs.replace(event, run_name=self.run_name)
+        for handler in self._handlers:
+            handler(event)
+
+    def info(self, text: str) -> None:
+        self.emit(InfoEvent(text))
+
+    def warn(self, text: str) -> None:
+        self.emit(WarningEvent(text))
+
+    @contextmanager
+    def subscribe(self, handler: EventHandler) -> Iterator[None]:
+        self._handlers.append(handler)
+        try:
+            yield
+        finally:
+            self._handlers.remove(handler)

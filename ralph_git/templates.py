@@ -9,7 +9,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from ralph_git import units
-from ralph_git.errors import Refusal
+from ralph_git.errors import RalphError
 from ralph_git.text import plural
 
 _PACKAGE = Path(__file__).parent
@@ -18,13 +18,13 @@ BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.p
 
 
 def fenced(text: str) -> str:
-    """A Markdown code block that nothing in the text can close."""
+    """Wrap text in a Markdown code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text.strip(chr(10))}\n{fence}"
 
 
-def as_markdown_text(text: str) -> str:
-    """One line that Markdown shows as it is, and that mentions nobody in a pull request."""
+def escape_markdown(text: str) -> str:
+    """Return one line that Markdown shows literally and that mentions nobody on GitHub."""
     line = re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", " ".join(text.split()))
     return re.sub(r"^(\d*)([-+=.)])", r"\1\\\2", line).replace("@", "@\u200b")
 
@@ -40,11 +40,11 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     jinja.filters.update(
-        md=as_markdown_text,
+        md=escape_markdown,
         fenced=fenced,
         plural=plural,
-        amount=units.show_count,
-        duration=units.show_duration,
+        amount=units.format_count,
+        duration=units.format_duration,
     )
     return jinja
 
@@ -53,18 +53,20 @@ def render(template: str, /, **values: Any) -> str:
     return environment().get_template(template).render(values).strip()
 
 
-def render_users(source: str, name: str, values: dict[str, Any]) -> str:
+def render_user_template(source: str, name: str, values: dict[str, Any]) -> str:
     try:
         return _compile(source).render(values).strip()
     except jinja2.TemplateSyntaxError as error:
-        raise Refusal(f"{name}, line {error.lineno}: {error.message}", "Mend the Jinja.") from None
+        raise RalphError(
+            f"{name}, line {error.lineno}: {error.message}", "Fix the template."
+        ) from None
     except jinja2.UndefinedError as error:
-        raise Refusal(f"{name}: {error}.", "Give it a value with --var KEY=VALUE.") from None
+        raise RalphError(f"{name}: {error}.", "Give it a value with --var KEY=VALUE.") from None
     except Exception as error:  # an expression in a template can raise anything
-        raise Refusal(f"{name} cannot be rendered: {error}", "Mend the Jinja.") from None
+        raise RalphError(f"{name} cannot be rendered: {error}", "Fix the template.") from None
 
 
-def variables(assignments: tuple[str, ...]) -> dict[str, str]:
+def parse_variables(assignments: tuple[str, ...]) -> dict[str, str]:
     return dict(assignment.split("=", 1) for assignment in assignments)
 
 
@@ -74,5 +76,5 @@ def _compile(source: str) -> jinja2.Template:
 
 
 @cache
-def bundled(name: str) -> str:
+def read_bundled(name: str) -> str:
     return (BUNDLE / "templates" / name).read_text(encoding="utf-8").strip()

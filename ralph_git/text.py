@@ -1,4 +1,4 @@
-"""Reading people's files, and making anyone's text safe and short enough to show."""
+"""Reading users' files, and making any text safe and short enough to show."""
 
 import json
 import re
@@ -6,57 +6,65 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ralph_git.errors import Refusal
+from ralph_git.errors import RalphError
 
 MAX_FILE_BYTES = 10_000_000
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NOTHING = re.compile(
+    r"(none|n/?a|nothing|no|null|false|empty|not (blocked|applicable|needed)|no blockers?|无|没有|)"
+    r"( (yet|needed|so far|at (this|the) (time|moment)|(for )?(now|this round)|to report))?",
+    re.IGNORECASE,
+)
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file of up to 10 MB, without its BOM and with plain line endings."""
     try:
         with path.open("rb") as file:
             return decode(file.read(MAX_FILE_BYTES + 1), path.name)
     except OSError as error:
-        raise Refusal(f"cannot read {path}: {error.strerror}.", "Check the path.") from None
+        raise RalphError(f"cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
 def decode(data: bytes, name: str) -> str:
     if len(data) > MAX_FILE_BYTES:
-        raise Refusal(f"{name} is over 10 MB.", "Move the bulk to a file that it refers to.")
+        raise RalphError(f"{name} is over 10 MB.", "Move the bulk to a file that it refers to.")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Refusal(f"{name}, line {line}: not UTF-8.", "Save the file as UTF-8.") from None
+        raise RalphError(f"{name}, line {line}: not UTF-8.", "Save the file as UTF-8.") from None
     if "\0" in text:
-        raise Refusal(f"{name} holds NUL bytes, as UTF-16 does.", "Save the file as UTF-8.")
+        raise RalphError(f"{name} has NUL bytes, as UTF-16 does.", "Save the file as UTF-8.")
     return re.sub(r"\r\n?", "\n", text)
 
 
 def parse_json(text: str, name: str) -> Any:
-    def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen: dict[str, Any] = {}
         for key, value in pairs:
             if key in seen:
-                raise Refusal(f'{name}: "{one_line(key)}" stands twice in one object.', "Keep one.")
+                raise RalphError(
+                    f'{name}: "{one_line(key)}" appears twice in one object.', "Keep one."
+                )
             seen[key] = value
         return seen
 
     try:
-        return json.loads(text, object_pairs_hook=no_repeats)
+        return json.loads(text, object_pairs_hook=reject_duplicate_keys)
     except json.JSONDecodeError as error:
-        raise Refusal(
+        raise RalphError(
             f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).",
-            "Mend it there. JSON has double quotes, no comments and no comma before } or ].",
+            "Fix it there. JSON has double quotes, no comments and no comma before } or ].",
         ) from None
     except (RecursionError, ValueError):
-        raise Refusal(f"{name} nests too deeply or holds a huge number.", "Simplify it.") from None
+        raise RalphError(f"{name} nests too deeply or has a huge number.", "Simplify it.") from None
 
 
 def parse_yaml(text: str, name: str) -> Any:
-    """Every value as text, so that the id 1.10 is not 1.1."""
+    """Parse YAML with every value as a string, so that the id 1.10 is not read as 1.1."""
     import yaml
 
     try:
@@ -64,17 +72,17 @@ def parse_yaml(text: str, name: str) -> Any:
     except (yaml.YAMLError, RecursionError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f", line {mark.line + 1}" if mark else ""
-        raise Refusal(f"{name}{place}: not valid YAML ({problem}).", "Mend it there.") from None
+        raise RalphError(f"{name}{place}: not valid YAML ({problem}).", "Fix it there.") from None
 
 
-def plain(text: str) -> str:
-    """Text with nothing in it that a terminal would act on or UTF-8 cannot hold."""
+def sanitize(text: str) -> str:
+    """Remove what a terminal would act on, and replace what UTF-8 cannot encode."""
     text = re.sub(r"\r\n?", "\n", text.encode(errors="replace").decode())
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    return shorten(" ".join(plain(text[: limit * 20]).split()), limit)
+    return shorten(" ".join(sanitize(text[: limit * 20]).split()), limit)
 
 
 def shorten(text: str, limit: int) -> str:
@@ -82,7 +90,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def head_and_tail(text: str, limit: int) -> str:
-    """Tools print the first error at the top and their verdict at the bottom."""
+    """Cut out the middle: tools print their first error at the top and a summary at the bottom."""
     if len(text) <= limit:
         return text
     return f"{text[: limit // 3]}\n[… cut …]\n{text[-(limit * 2 // 3) :]}"
@@ -92,7 +100,14 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def listing(names: Iterable[str], limit: int = 8) -> str:
+def join_names(names: Iterable[str], limit: int = 8) -> str:
+    """Join names with commas, ending in "and N more" past the limit."""
     every = [one_line(name) for name in names]
     more = f" and {len(every) - limit} more" if len(every) > limit else ""
     return ", ".join(every[:limit]) + more
+
+
+def says_nothing(text: str) -> bool:
+    """Return whether the text is a placeholder such as "none" or "n/a"."""
+    bare = text.strip(" \n.。…*_`-–—()[]")
+    return bool(_NOTHING.fullmatch(bare) or re.match(r"(?i)(none|n/a) ?[-–—.;(]\s*\w", bare))

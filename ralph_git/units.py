@@ -1,4 +1,4 @@
-"""Counts, durations and targets, as people type and read them."""
+"""Parsing and formatting counts, durations and metric targets."""
 
 import operator
 import re
@@ -34,7 +34,7 @@ class Target(NamedTuple):
         return bool(_COMPARISONS[self.comparison](metric, self.value))
 
     def score(self, metric: float) -> float:
-        """The metric, turned so that higher is better."""
+        """Return the metric with its sign chosen so that higher is better."""
         return metric if self.comparison.startswith(">") else -metric
 
 
@@ -44,13 +44,13 @@ def parse_target(text: str) -> Target:
     return Target(match[1], float(match[2]))
 
 
-def show_count(count: float) -> str:
+def format_count(count: float) -> str:
     if count < 1000:
         return f"{count:.0f}"
     return f"{count / 1e3:.3g}k" if count < 999_500 else f"{round(count / 1e6, 2):g}M"
 
 
-def show_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 59.5:
         return f"{seconds:.1f}s".replace(".0s", "s")
     minutes, rest = divmod(round(seconds), 60)

@@ -1,1 +1,1 @@
-"""One file for each agent CLI, and what runs them: supervision, sandbox, guard."""
+"""Running agent sessions, with one adapter for each agent CLI."""

@@ -4,31 +4,32 @@ import json
 import sys
 from collections.abc import Iterator
 
-from ralph_git.agents.base import Agent, Json, Launch, amount, classify, count, directory
-from ralph_git.agents.sandbox import Home
-from ralph_git.rounds import Fault, Usage
+from ralph_git.agents.failures import classify
+from ralph_git.agents.stream import Adapter, Json, SessionOptions, amount, count, env_directory
+from ralph_git.model.session import Failure, Usage
+from ralph_git.sandbox.policy import AgentPaths
 
 _TOOLS = "Bash,Read,Glob,Grep,WebFetch,WebSearch,Skill"  # edits are allowed by the mode
 
 
-class Claude(Agent):
+class Claude(Adapter):
     name = "claude"
     package = "@anthropic-ai/claude-code"
-    login = "Run `claude` once and log in, or set ANTHROPIC_API_KEY."
+    login_hint = "Run `claude` once and log in, or set ANTHROPIC_API_KEY."
     reports_cost = True
     max_system_bytes = sys.maxsize
     # On Linux, its sandbox is bubblewrap too.
-    confines = "its shell commands" if sys.platform == "darwin" else ""
+    own_sandbox_covers = "its shell commands" if sys.platform == "darwin" else ""
 
-    def __init__(self, launch: Launch) -> None:
-        super().__init__(launch)
+    def __init__(self, options: SessionOptions) -> None:
+        super().__init__(options)
         self._requests: dict[str, Usage] = {}
         self._resets_at: float | None = None
 
     @staticmethod
-    def home() -> Home:
-        return Home(
-            state=(directory("CLAUDE_CONFIG_DIR", ".claude"),),
+    def paths() -> AgentPaths:
+        return AgentPaths(
+            state=(env_directory("CLAUDE_CONFIG_DIR", ".claude"),),
             settings=(
                 *("settings.json", "settings.local.json", "CLAUDE.md", "hooks/", "plugins/"),
                 *("agents/", "commands/", "rules/", "skills/"),
@@ -38,23 +39,23 @@ class Claude(Agent):
         )
 
     def argv(self) -> list[str]:
-        launch = self.launch
+        options = self.options
         settings = self.hooks("PreToolUse", "Bash")
-        if launch.own_sandbox:
+        if options.own_sandbox:
             settings["sandbox"] = {"enabled": True, "allowUnsandboxedCommands": False}
         return [
             *("claude", "-p", "--output-format", "stream-json", "--verbose"),
             "--include-partial-messages",  # else output tokens are known only at the end
             *("--allowedTools", _TOOLS, "--permission-mode", "acceptEdits"),
-            *([] if launch.keep else ["--no-session-persistence"]),
-            *self.option("--resume", self.resumes),
-            *self.option("--settings", settings and json.dumps(settings)),
-            *self.option("--model", launch.model),
-            *self.option("--append-system-prompt-file", launch.system),
-            *self.option(
-                "--max-budget-usd", launch.dollars_left and launch.dollars_left + self.total.cost
+            *([] if options.keep else ["--no-session-persistence"]),
+            *self.flag("--resume", self.resume_id),
+            *self.flag("--settings", settings and json.dumps(settings)),
+            *self.flag("--model", options.model),
+            *self.flag("--append-system-prompt-file", options.system_prompt),
+            *self.flag(
+                "--max-budget-usd", options.dollars_left and options.dollars_left + self.total.cost
             ),
-            *launch.arguments,
+            *options.arguments,
         ]
 
     def prepare(self) -> dict[str, str]:
@@ -79,13 +80,13 @@ class Claude(Agent):
     def _describe(self, block: object) -> str:
         match block:
             case {"type": "tool_use", "name": tool, "input": arguments}:
-                return self.called(tool, arguments)
+                return self.record_call(tool, arguments)
             case {"type": "text", "text": str(text)}:
                 return text
         return ""
 
     def _count(self, request: object, usage: object) -> None:
-        """A request's usage comes several times, and its output count grows."""
+        """Record a request's usage. It is reported several times, with a growing output count."""
         seen = self._requests.get(str(request), Usage())
         self._requests[str(request)] = Usage(
             input=max(seen.input, count(usage, "input_tokens")),
@@ -97,11 +98,11 @@ class Claude(Agent):
         self.usage = sum(self._requests.values(), Usage())
 
     def _on_retry(self, event: Json) -> str:
-        words = f"{event.get('error')} (HTTP {event.get('error_status')})"
+        message = f"{event.get('error')} (HTTP {event.get('error_status')})"
         # It would retry a bad login for three minutes. One 401 may be a token that needs renewing.
         if count(event, "error_status") == 401 and count(event, "attempt") >= 2:
-            self.fault, self.finished = Fault("login", words), True
-        return f"retrying: {words}"
+            self.failure, self.finished = Failure("login", message), True
+        return f"retrying: {message}"
 
     def _on_result(self, event: Json) -> None:
         self.finished = True
@@ -109,19 +110,19 @@ class Claude(Agent):
             self.set_total(total)
         match event:
             case {"permission_denials": list(denials)}:
-                self.denials = [_denied(denial) for denial in denials]
-        words = str(event.get("result") or "")
+                self.denials = [_denied_call(denial) for denial in denials]
+        message = str(event.get("result") or "")
         if event.get("subtype") == "error_max_budget_usd":
-            self.fault = Fault("budget", "--max-cost is spent")
+            self.failure = Failure("budget", "--max-cost is spent")
         elif event.get("is_error"):
-            words = words or str(event.get("errors") or event.get("subtype"))
-            self.fault = classify(words, count(event, "api_error_status"), self._resets_at)
+            message = message or str(event.get("errors") or event.get("subtype"))
+            self.failure = classify(message, count(event, "api_error_status"), self._resets_at)
         else:
-            self.message = words
+            self.message = message
 
 
 def _total(result: Json) -> Usage | None:
-    """By model, since `usage` leaves out what its subagents spent."""
+    """Sum the usage of all models, since `usage` leaves out subagents."""
     match result:
         case {"modelUsage": dict(models)} if models:
             parts = (
@@ -137,7 +138,7 @@ def _total(result: Json) -> Usage | None:
     return None
 
 
-def _denied(denial: object) -> str:
+def _denied_call(denial: object) -> str:
     match denial:
         case {"tool_input": {"command": str(command)}}:
             return command

@@ -6,46 +6,49 @@ import shlex
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from ralph_git.agents.base import Agent, Json, classify, count, directory
-from ralph_git.agents.sandbox import Home
-from ralph_git.rounds import Usage
+from ralph_git.agents.failures import classify
+from ralph_git.agents.stream import Adapter, Json, count, env_directory
+from ralph_git.model.session import Usage
+from ralph_git.sandbox.policy import AgentPaths
 
 
-class Codex(Agent):
+class Codex(Adapter):
     name = "codex"
     package = "@openai/codex"
-    login = "Run `codex login`, or set CODEX_API_KEY."
+    login_hint = "Run `codex login`, or set CODEX_API_KEY."
     max_system_bytes = 60_000  # it goes through one argument
-    confines = "what its commands write"
+    own_sandbox_covers = "what its commands write"
 
     @staticmethod
-    def home() -> Home:
-        return Home(
-            state=(directory("CODEX_HOME", ".codex"),),
+    def paths() -> AgentPaths:
+        return AgentPaths(
+            state=(env_directory("CODEX_HOME", ".codex"),),
             settings=("config.toml", "hooks.json", "AGENTS.md", "rules/", "plugins/", "skills/"),
             private=("sessions/", "shell_snapshots/"),
             project=(".codex/", ".agents/"),
         )
 
     def argv(self) -> list[str]:
-        """Not --ephemeral: only its session file has the tokens before the end."""
-        launch = self.launch
+        """Build the command, without --ephemeral: only the session file has usage in mid-turn."""
+        options = self.options
         config = ['approval_policy="never"', "features.memories=false"]
-        if launch.own_sandbox:
+        if options.own_sandbox:
             config.append("sandbox_workspace_write.network_access=true")  # even loopback needs it
-        if launch.system:
-            config.append(f"developer_instructions={_toml(launch.system.read_text('utf-8'))}")
-        if launch.guard:
-            hook = f'{{type="command",command={_toml(shlex.join(launch.guard))}}}'
+        if options.system_prompt:
+            config.append(
+                f"developer_instructions={_toml(options.system_prompt.read_text('utf-8'))}"
+            )
+        if options.guard:
+            hook = f'{{type="command",command={_toml(shlex.join(options.guard))}}}'
             config.append(f'hooks.PreToolUse=[{{matcher="Bash",hooks=[{hook}]}}]')
         return [
             *("codex", "exec", "--json"),
-            *("--sandbox", "workspace-write" if launch.own_sandbox else "danger-full-access"),
+            *("--sandbox", "workspace-write" if options.own_sandbox else "danger-full-access"),
             *(word for value in config for word in ("-c", value)),
-            *(["--dangerously-bypass-hook-trust"] if launch.guard else []),  # or it is skipped
-            *self.option("--model", launch.model),
-            *launch.arguments,
-            *self.option("resume", self.resumes),
+            *(["--dangerously-bypass-hook-trust"] if options.guard else []),  # or it is skipped
+            *self.flag("--model", options.model),
+            *options.arguments,
+            *self.flag("resume", self.resume_id),
             "-",
         ]
 
@@ -54,32 +57,34 @@ class Codex(Agent):
             case {"type": "thread.started", "thread_id": str(thread)}:
                 self.session_id = re.sub(r"[^\w-]", "", thread)
             case {"type": "item.started", "item": {"type": "command_execution"} as item}:
-                yield self.called("shell", item)
+                yield self.record_call("shell", item)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self.message = text
                 yield text
             case {"type": "item.completed", "item": {"type": "file_change" | "mcp_tool_call" as t}}:
-                yield self.called(t, None)
-            case {"type": "error", "message": str(words)}:
-                self.stuck_on = classify(words)
-                yield words
+                yield self.record_call(t, None)
+            case {"type": "error", "message": str(message)}:
+                self.retrying_after = classify(message)
+                yield message
             case {"type": "turn.completed"}:
                 self.set_total(_usage(event.get("usage")))
                 self.finished = True
-            case {"type": "turn.failed", "error": {"message": str(words)}}:
-                self.fault, self.finished = classify(words, until=_reset_time(words)), True
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                self.failure, self.finished = classify(message, until=_reset_time(message)), True
 
-    def read_errors(self, lines: str) -> None:
+    def read_stderr(self, lines: str) -> None:
         for reason in re.findall(r"Command blocked by PreToolUse hook: (.*)", lines):
-            self.calls += 1
+            self.tool_calls += 1
             self.denials.append(reason)
 
     def poll(self) -> None:
         if not self.session_id:
             return
-        places = (self.launch.scratch, self.home().state[0])
+        places = (self.options.scratch, self.paths().state[0])
         pattern = f"sessions/*/*/*/*{self.session_id}.jsonl"
-        for record in self.on_disk.news(p for place in places for p in place.glob(pattern)):
+        for record in self.session_file.read_new(
+            p for place in places for p in place.glob(pattern)
+        ):
             match record:
                 case {"type": "turn_context", "payload": {"model": str(model)}}:
                     self.model = model
@@ -97,9 +102,9 @@ def _toml(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)  # TOML reads JSON's escapes, but for surrogates
 
 
-def _reset_time(words: str) -> float | None:
-    """From "try again at 4:08 PM" or "at Dec 28th, 2026 4:08 PM", in local time."""
-    match = re.search(r"again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", words)
+def _reset_time(message: str) -> float | None:
+    """Parse "try again at 4:08 PM" or "at Dec 28th, 2026 4:08 PM", which are in local time."""
+    match = re.search(r"again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", message)
     if not match:
         return None
     day = f"{match[1]} {match[2]}" if match[1] else f"{datetime.now():%b %d %Y}"
@@ -107,4 +112,4 @@ def _reset_time(words: str) -> float | None:
         moment = datetime.strptime(f"{day} {match[3]}", "%b %d %Y %I:%M %p")
     except ValueError:
         return None
-    return (moment + timedelta(minutes=1)).timestamp()  # the seconds are not told
+    return (moment + timedelta(minutes=1)).timestamp()  # the message has no seconds

@@ -4,34 +4,35 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from ralph_git.agents.base import Agent, Launch, classify
-from ralph_git.agents.process import Tail
-from ralph_git.rounds import Fault
+from ralph_git.agents.failures import classify
+from ralph_git.agents.stream import Adapter, SessionOptions
+from ralph_git.model.session import Failure
+from ralph_git.sandbox.process import Tail
 
-# Its output mixes work and failure, so only a failed command's last line is read, and narrowly.
-_TELLING = re.compile(
+# Its output mixes work and errors, so only these phrases count, in a failed command's last line.
+_LIMIT_OR_LOGIN = re.compile(
     r"hit your .{0,30}limit|(usage|rate).limit (reached|exceeded)|429 too many requests"
     r"|not logged in|invalid api key",
     re.IGNORECASE,
 )
 
 
-class Command(Agent):
+class CommandAdapter(Adapter):
     name = "command"
-    login = "Log the agent in, and try --agent-cmd by hand."
-    hosted = False
+    login_hint = "Log the agent in, and try --agent-cmd by hand."
+    needs_network = False
 
-    def __init__(self, launch: Launch) -> None:
-        super().__init__(launch)
+    def __init__(self, options: SessionOptions) -> None:
+        super().__init__(options)
         self._output = Tail(1_000_000)
 
     def argv(self) -> list[str]:
-        words = [self.launch.command, *map(shlex.quote, self.launch.arguments)]
-        return ["sh", "-c", " ".join(words)]
+        parts = [self.options.command, *map(shlex.quote, self.options.arguments)]
+        return ["sh", "-c", " ".join(parts)]
 
     def prepare(self) -> dict[str, str]:
-        kept = str(self.launch.scratch) if self.launch.keep else ""
-        return {"RALPH_MODEL": self.launch.model, "RALPH_SESSION_DIR": kept}
+        kept = str(self.options.scratch) if self.options.keep else ""
+        return {"RALPH_MODEL": self.options.model, "RALPH_SESSION_DIR": kept}
 
     def read(self, lines: bytes) -> Iterable[str]:
         self._output.add(lines)
@@ -40,10 +41,10 @@ class Command(Agent):
     def poll(self) -> None:
         self.message = str(self._output)
 
-    def fault_at_exit(self, status: int, last_words: str) -> Fault | None:
+    def failure_at_exit(self, status: int, last_error_line: str) -> Failure | None:
         if status == 0:
             return None
-        words = last_words or self.message.strip().rpartition("\n")[2]
-        if _TELLING.search(words):
-            return classify(words)
-        return Fault("failed", f"exit {status}: {classify(words).words}".removesuffix(": "))
+        message = last_error_line or self.message.strip().rpartition("\n")[2]
+        if _LIMIT_OR_LOGIN.search(message):
+            return classify(message)
+        return Failure("failed", f"exit {status}: {classify(message).message}".removesuffix(": "))

@@ -6,30 +6,33 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph_git.agents.base import Agent, Json, Launch, classify, count, directory
-from ralph_git.agents.sandbox import Home
-from ralph_git.rounds import Fault, Usage
+from ralph_git.agents.failures import classify
+from ralph_git.agents.stream import Adapter, Json, SessionOptions, count, env_directory
+from ralph_git.model.session import Failure, Usage
+from ralph_git.sandbox.policy import AgentPaths
 
-_REMEMBERS = ("tmp", "history", "projects.json")
+_MEMORY_FILES = ("tmp", "history", "projects.json")
 # It exits with the HTTP status modulo 256, and with 41 if it has no login at all.
 _STATUSES = {41: 401} | {status % 256: status for status in (401, 403, 429, 500, 502, 503, 529)}
 
 
-class Gemini(Agent):
+class Gemini(Adapter):
     name = "gemini"
     package = "@google/gemini-cli"
-    login = "Run `gemini` once and log in, or set GEMINI_API_KEY."
-    confines = "what it writes" if sys.platform == "darwin" else ""  # on Linux it needs Docker
+    login_hint = "Run `gemini` once and log in, or set GEMINI_API_KEY."
+    own_sandbox_covers = (
+        "what it writes" if sys.platform == "darwin" else ""
+    )  # on Linux it needs Docker
 
-    def __init__(self, launch: Launch) -> None:
-        super().__init__(launch)
+    def __init__(self, options: SessionOptions) -> None:
+        super().__init__(options)
         self._requests: dict[str, Usage] = {}
         self._error = ""
 
     @staticmethod
-    def home() -> Home:
-        return Home(
-            state=(directory("GEMINI_CLI_HOME", "") / ".gemini",),
+    def paths() -> AgentPaths:
+        return AgentPaths(
+            state=(env_directory("GEMINI_CLI_HOME", "") / ".gemini",),
             settings=(
                 *("settings.json", "GEMINI.md", "extensions/", "policies/"),
                 *("agents/", "commands/", "skills/"),
@@ -41,26 +44,26 @@ class Gemini(Agent):
     def argv(self) -> list[str]:
         return [
             *("gemini", "-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
-            *(["--sandbox"] if self.launch.own_sandbox else []),
-            *self.option("--model", self.launch.model),
-            *self.option("--resume", self.resumes),
-            *self.launch.arguments,
+            *(["--sandbox"] if self.options.own_sandbox else []),
+            *self.flag("--model", self.options.model),
+            *self.flag("--resume", self.resume_id),
+            *self.options.arguments,
         ]
 
     def prepare(self) -> dict[str, str]:
-        """Its memory has no switch, so each session gets a home of links to all but that."""
-        if not (own := self.launch.scratch / ".gemini").exists():
-            self._furnish(self.home().state[0], own)
+        """Give the session a home that links to all but Gemini's memory, which has no switch."""
+        if not (own := self.options.scratch / ".gemini").exists():
+            self._build_home(self.paths().state[0], own)
         return {"GEMINI_CLI_HOME": str(own.parent)}
 
-    def _furnish(self, real: Path, own: Path) -> None:
-        _mirror(real, own, but=(*_REMEMBERS, "extensions", "GEMINI.md"))
-        _mirror(real / "extensions", own / "extensions", but=())
+    def _build_home(self, real: Path, own: Path) -> None:
+        _mirror(real, own, exclude=(*_MEMORY_FILES, "extensions", "GEMINI.md"))
+        _mirror(real / "extensions", own / "extensions", exclude=())
         if (real / "GEMINI.md").is_file():
             shutil.copyfile(real / "GEMINI.md", own / "GEMINI.md")  # it appends memories there
         for name in (".agents", ".env"):
             (own.parent / name).symlink_to(real.parent / name)
-        if self.launch.guard:  # as an extension, so that no settings file need change
+        if self.options.guard:  # as an extension, so that no settings file need change
             guard = own / "extensions" / "ralph-guard"
             (guard / "hooks").mkdir(parents=True)
             manifest = {"name": guard.name, "version": "1.0.0"}
@@ -75,24 +78,26 @@ class Gemini(Agent):
             case {"type": "message", "role": "assistant", "content": str(text)}:
                 self.message = (self.message + text)[-1_000_000:]
             case {"type": "tool_use", "tool_name": tool}:
-                yield from (self.message, self.called(tool, event.get("parameters")))
+                yield from (self.message, self.record_call(tool, event.get("parameters")))
                 self.message = ""
-            case {"type": "tool_result", "error": {"type": "policy_violation", "message": words}}:
-                self.denials.append(str(words))
+            case {"type": "tool_result", "error": {"type": "policy_violation", "message": message}}:
+                self.denials.append(str(message))
             case {"type": "result", "status": "success"}:
                 self.usage, self.finished = _usage(event.get("stats"), "output_tokens"), True
                 yield self.message
-            case {"type": "result", "error": {"message": words}}:
+            case {"type": "result", "error": {"message": message}}:
                 self.usage = _usage(event.get("stats"), "output_tokens")
-                self._error, self.finished = str(words), True
+                self._error, self.finished = str(message), True
 
-    def fault_at_exit(self, status: int, last_words: str) -> Fault | None:
+    def failure_at_exit(self, status: int, last_error_line: str) -> Failure | None:
         if self._error or (status in _STATUSES and not self.finished):
-            return classify(self._error or last_words, _STATUSES.get(status, 0))
-        return super().fault_at_exit(status, last_words)
+            return classify(self._error or last_error_line, _STATUSES.get(status, 0))
+        return super().failure_at_exit(status, last_error_line)
 
     def poll(self) -> None:
-        for record in self.on_disk.news(self.launch.scratch.glob(".gemini/tmp/*/chats/**/*.jsonl")):
+        for record in self.session_file.read_new(
+            self.options.scratch.glob(".gemini/tmp/*/chats/**/*.jsonl")
+        ):
             match record:
                 case {"id": str(request), "tokens": dict(tokens)}:
                     self._requests[request] = _usage(tokens, "output", "thoughts")
@@ -109,8 +114,8 @@ def _usage(stats: object, *outputs: str) -> Usage:
     return Usage(input=max(prompt - cached, 0), output=output, cache_read=cached, price="unknown")
 
 
-def _mirror(real: Path, own: Path, but: tuple[str, ...]) -> None:
+def _mirror(real: Path, own: Path, exclude: tuple[str, ...]) -> None:
     own.mkdir()
     for entry in real.glob("*"):
-        if entry.name not in but:
+        if entry.name not in exclude:
             (own / entry.name).symlink_to(entry)

@@ -1,6 +1,6 @@
-"""dangerousCommands, matched on the parsed command. As a program, this is the agents' hook.
+"""Matching dangerousCommands against parsed commands. Run as a program, this is the agents' hook.
 
-It catches accidents. A script, an alias or a variable gets past it; the sandbox is the boundary.
+It catches accidents only: a script, an alias or a variable gets past it.
 """
 
 import json
@@ -27,29 +27,31 @@ _SYNONYMS = {"-R": "-r", "--recursive": "-r", "--force": "-f"}
 _MAX_NESTING = 5
 
 
-class Call(NamedTuple):
+class ParsedCommand(NamedTuple):
     program: str
     flags: frozenset[str]
     operands: tuple[str, ...]
 
-    def covers(self, other: "Call") -> bool:
+    def matches(self, other: "ParsedCommand") -> bool:
         remaining = iter(other.operands)
         in_order = all(operand in remaining for operand in self.operands)
         return self.program == other.program and self.flags <= other.flags and in_order
 
 
-def danger(command: str, patterns: Sequence[str]) -> str:
-    """The first pattern that the command matches."""
-    calls = list(_calls(command))
+def matching_pattern(command: str, patterns: Sequence[str]) -> str:
+    """Return the first pattern that the command matches, or an empty string."""
+    commands = list(_parse_script(command))
     for pattern in patterns:
-        if (wanted := next(_calls(pattern), None)) and any(map(wanted.covers, calls)):
+        if (parsed_pattern := next(_parse_script(pattern), None)) and any(
+            map(parsed_pattern.matches, commands)
+        ):
             return pattern
     return ""
 
 
-def _calls(script: str, depth: int = 0) -> Iterator[Call]:
+def _parse_script(script: str, depth: int = 0) -> Iterator[ParsedCommand]:
     # As ASCII: tree-sitter-bash crashes the whole process on some high code points.
-    pending = [_parser().parse(script.encode("ascii", "backslashreplace")).root_node]
+    pending = [Parser(_bash()).parse(script.encode("ascii", "backslashreplace")).root_node]
     while pending and depth < _MAX_NESTING:
         node = pending.pop()
         pending.extend(reversed(node.named_children))
@@ -58,19 +60,22 @@ def _calls(script: str, depth: int = 0) -> Iterator[Call]:
             yield from _unwrap(words, depth)
 
 
-def _unwrap(words: list[str], depth: int) -> Iterator[Call]:
-    """Where a wrapper's own options end is anyone's guess, so each word may start the command."""
+def _unwrap(words: list[str], depth: int) -> Iterator[ParsedCommand]:
+    """Yield the commands that these words run.
+
+    After a wrapper such as sudo any word may start the command, since its options are unknown.
+    """
     is_wrapped = words[0].rpartition("/")[2] in _WRAPPERS
     for start in range(min(len(words), 40) if is_wrapped else 1):
-        yield (call := _call(words[start:]))
-        if call.program == "eval":
-            yield from _calls(" ".join(words[start + 1 :]), depth + 1)
-        if call.program in _SHELLS and "-c" in call.flags:
-            for operand in call.operands[:3]:  # the script may follow `-o pipefail`
-                yield from _calls(operand, depth + 1)
+        yield (command := _parse_command(words[start:]))
+        if command.program == "eval":
+            yield from _parse_script(" ".join(words[start + 1 :]), depth + 1)
+        if command.program in _SHELLS and "-c" in command.flags:
+            for operand in command.operands[:3]:  # the script may follow `-o pipefail`
+                yield from _parse_script(operand, depth + 1)
 
 
-def _call(words: list[str]) -> Call:
+def _parse_command(words: list[str]) -> ParsedCommand:
     program, *arguments = words
     end = arguments.index("--") if "--" in arguments else len(arguments)
     flags, operands = set(), []
@@ -81,8 +86,8 @@ def _call(words: list[str]) -> Call:
             flags.update(f"-{letter}" for letter in word[1:])
         else:
             operands.append(word)
-    alike = frozenset(_SYNONYMS.get(flag, flag) for flag in flags)
-    return Call(program.rpartition("/")[2], alike, (*operands, *arguments[end + 1 :]))
+    normalized = frozenset(_SYNONYMS.get(flag, flag) for flag in flags)
+    return ParsedCommand(program.rpartition("/")[2], normalized, (*operands, *arguments[end + 1 :]))
 
 
 def _unquote(node: Node) -> str:
@@ -94,14 +99,14 @@ def _unquote(node: Node) -> str:
 
 
 @cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_bash.language()))
+def _bash() -> Language:
+    return Language(tree_sitter_bash.language())
 
 
 def main(scratch: str, *patterns: str) -> int:
-    """All four CLIs take exit 2 as a refusal, and tell the model the reason on standard error."""
+    """Exit with 2 to refuse: all four CLIs then give the model our standard error as the reason."""
     command = str(json.load(sys.stdin).get("tool_input", {}).get("command", ""))
-    if not (pattern := danger(command, patterns)):
+    if not (pattern := matching_pattern(command, patterns)):
         return 0
     with Path(scratch, REFUSED_FILE).open("a") as log:
         print(json.dumps({"command": command}), file=log)

@@ -6,29 +6,30 @@ import sys
 import time
 from collections.abc import Iterator
 
-from ralph_git.agents.base import Agent, Json, amount, classify, count, directory
-from ralph_git.agents.sandbox import Home
-from ralph_git.rounds import Fault, Usage
+from ralph_git.agents.failures import classify
+from ralph_git.agents.stream import Adapter, Json, amount, count, env_directory
+from ralph_git.model.session import Failure, Usage
+from ralph_git.sandbox.policy import AgentPaths
 from ralph_git.templates import render
 from ralph_git.text import parse_json
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 
 
-class Opencode(Agent):
+class Opencode(Adapter):
     name = "opencode"
     package = "opencode-ai"
-    login = "Run `opencode auth login`."
+    login_hint = "Run `opencode auth login`."
     reports_cost = True
     max_system_bytes = sys.maxsize
 
     @staticmethod
-    def home() -> Home:
-        return Home(
+    def paths() -> AgentPaths:
+        return AgentPaths(
             state=(
-                directory("XDG_CONFIG_HOME", ".config") / "opencode",
-                directory("XDG_DATA_HOME", ".local/share") / "opencode",
-                directory("XDG_STATE_HOME", ".local/state") / "opencode",
+                env_directory("XDG_CONFIG_HOME", ".config") / "opencode",
+                env_directory("XDG_DATA_HOME", ".local/share") / "opencode",
+                env_directory("XDG_STATE_HOME", ".local/state") / "opencode",
             ),
             # It fails where it can neither find nor write a .gitignore.
             settings=(".gitignore", "/"),
@@ -45,18 +46,18 @@ class Opencode(Agent):
         return [
             *("opencode", "run", "--format", "json", "--auto"),
             *("--title", "round"),  # or it asks the model for one
-            *self.option("--model", self.launch.model),
-            *self.option("--session", self.resumes),
-            *self.launch.arguments,
+            *self.flag("--model", self.options.model),
+            *self.flag("--session", self.resume_id),
+            *self.options.arguments,
         ]
 
     def prepare(self) -> dict[str, str]:
         config = parse_json(os.environ.get(_CONFIG) or "{}", _CONFIG) | {"snapshot": False}
-        if self.launch.system:
-            config.setdefault("instructions", []).append(str(self.launch.system))
-        if self.launch.guard:
-            plugin = self.launch.scratch / "guard.js"
-            plugin.write_text(render("opencode-guard.js.j2", guard=list(self.launch.guard)))
+        if self.options.system_prompt:
+            config.setdefault("instructions", []).append(str(self.options.system_prompt))
+        if self.options.guard:
+            plugin = self.options.scratch / "guard.js"
+            plugin.write_text(render("opencode-guard.js.j2", guard=list(self.options.guard)))
             config.setdefault("plugin", []).append(plugin.as_uri())
         return {_CONFIG: json.dumps(config)}
 
@@ -69,14 +70,14 @@ class Opencode(Agent):
                 self.message = text
                 yield text
             case {"type": "tool_use", "part": {"tool": tool, "state": dict(state)}}:
-                yield (call := self.called(tool, state.get("input")))
+                yield (call := self.record_call(tool, state.get("input")))
                 if "rule which prevents" in str(state.get("error")):
                     self.denials.append(call.removeprefix("$ "))
             case {"type": "step_finish", "part": dict(part)}:
                 self.usage = (self.usage or Usage()) + _usage(part)
                 self.finished = part.get("reason") == "stop"
             case {"type": "error", "error": dict(error)}:
-                self.fault, self.finished = _fault(error), True
+                self.failure, self.finished = _failure(error), True
 
 
 def _usage(step: Json) -> Usage:
@@ -89,14 +90,14 @@ def _usage(step: Json) -> Usage:
     )
 
 
-def _fault(error: Json) -> Fault:
-    words, until = str(error.get("name")), None
+def _failure(error: Json) -> Failure:
+    message, until = str(error.get("name")), None
     match error:
         case {"data": {"message": str(message)}}:
-            words = message
+            message = message
     match error:
         case {"name": "ProviderAuthError"}:
-            return classify(words, 401)
+            return classify(message, 401)
         case {"data": {"responseHeaders": {"retry-after": str(seconds)}}} if seconds.isdecimal():
             until = time.time() + int(seconds)
-    return classify(words, count(error, "data", "statusCode"), until)
+    return classify(message, count(error, "data", "statusCode"), until)

@@ -4,19 +4,21 @@ from functools import lru_cache
 
 from msgspec import structs
 
-from ralph_git.rounds import Usage
+from ralph_git.model.session import Usage
 
 _ONE_REQUEST = 50_000  # tokens
 
 
 @lru_cache(maxsize=4)
-def priced(usage: Usage, model: str) -> Usage:
+def with_list_price(usage: Usage) -> Usage:
+    """Return the usage with its model's list price as the cost, if it has no cost yet."""
+    model, usage = usage.model, structs.replace(usage, model="")
     if usage.price != "unknown" or usage.estimated or not model:
         return usage
     import genai_prices  # takes a third of a second
 
     prompt = usage.input + usage.cache_write + usage.cache_read
-    # Priced as one request, a session's sum would fall into the dearer tier for long contexts.
+    # Priced as one request, a session's sum would fall into the higher tier for long contexts.
     shares = prompt // _ONE_REQUEST + 1
     share = genai_prices.Usage(
         input_tokens=prompt // shares,
@@ -32,4 +34,4 @@ def priced(usage: Usage, model: str) -> Usage:
 
 
 def is_known(model: str) -> bool:
-    return priced(Usage(input=1, price="unknown"), model).price != "unknown"
+    return with_list_price(Usage(input=1, price="unknown", model=model)).price != "unknown"

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from ralph_git.errors import Refusal, StorageError
+from ralph_git.errors import RalphError, StorageError
 
 # By heading: each command's module, and its line in --help.
 COMMANDS = {
@@ -22,35 +22,35 @@ COMMANDS = {
         "completion": ("completion", "Print the script for shell completion."),
     },
     "Watch and steer": {
-        "status": ("read", "Where a run stands."),
-        "logs": ("watch", "A run's console output; -f follows it."),
-        "stop": ("watch", "End a run after this round, or --now."),
+        "status": ("status", "Where a run stands."),
+        "logs": ("status", "A run's console output; -f follows it."),
+        "stop": ("status", "End a run after this round, or --now."),
         "tasks": ("plan", "The plan's open tasks, and the next one."),
-        "feedback": ("steer", "Tell the agent something, before or during a run."),
-        "decisions": ("steer", "What the next round will be told."),
+        "feedback": ("feedback", "Tell the agent something, before or during a run."),
+        "decisions": ("feedback", "What the next round will be told."),
     },
     "Read": {
-        "report": ("watch", "What happened, what it cost and what to do: Markdown or HTML."),
-        "log": ("read", "A run's rounds and decisions."),
-        "show": ("read", "One round: prompt, decision, check output and diff."),
-        "diff": ("read", "What a run, a round or a span of rounds changed."),
-        "why": ("read", "The round and the decision behind a line."),
-        "runs": ("read", "All runs in this repository."),
-        "checkpoints": ("read", "A run's checkpoints."),
-        "lessons": ("steer", "A run's constraints and ruled-out paths, for another run."),
+        "report": ("report", "What happened, what it cost and what to do: Markdown or HTML."),
+        "log": ("log", "A run's rounds and decisions."),
+        "show": ("log", "One round: prompt, decision, check output and diff."),
+        "diff": ("log", "What a run, a round or a span of rounds changed."),
+        "why": ("log", "The round and the decision behind a line."),
+        "runs": ("status", "All runs in this repository."),
+        "checkpoints": ("log", "A run's checkpoints."),
+        "lessons": ("feedback", "A run's constraints and ruled-out paths, for another run."),
     },
     "Keep or undo": {
-        "rollback": ("undo", "Go back to a checkpoint or round, or undo that."),
-        "revert": ("undo", "Undo one round and keep the later ones."),
-        "apply": ("keep", "Merge a worktree run into this branch."),
-        "squash": ("keep", "A run as one commit on a new branch."),
-        "push": ("keep", "Send notes, checkpoints and journals to a remote."),
-        "fetch": ("keep", "Get them from a remote, and merge them."),
-        "clean": ("keep", "Remove old runs' worktrees, archives, tags and saved refs."),
+        "rollback": ("rollback", "Go back to a checkpoint or round, or undo that."),
+        "revert": ("rollback", "Undo one round and keep the later ones."),
+        "apply": ("apply", "Merge a worktree run into this branch."),
+        "squash": ("apply", "A run as one commit on a new branch."),
+        "push": ("apply", "Send notes, checkpoints and journals to a remote."),
+        "fetch": ("apply", "Get them from a remote, and merge them."),
+        "clean": ("clean", "Remove old runs' worktrees, archives, tags and saved refs."),
     },
     "Learn from past runs": {
-        "evolve": ("learn", "Improve the round's instructions, and test the result."),
-        "skills": ("learn", "Distil, list and measure skills."),
+        "evolve": ("evolve", "Improve the round's instructions, and test the result."),
+        "skills": ("evolve", "Distil, list and measure skills."),
     },
 }
 MODULES = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
@@ -103,27 +103,27 @@ def nearest_command(word: str) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """The one place where errors become messages and exit codes."""
+    """Run the command line. This is the one place where errors become messages and exit codes."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
     try:
         ralph(arguments, prog_name="ralph", max_content_width=100)
-    except Refusal as refusal:
-        _fail(str(refusal), refusal.exit_code)
+    except RalphError as error:
+        _fail(str(error), error.exit_code)
     except Exception as error:
-        if not isinstance(error, StorageError | OSError) and not _is_gits(error):
+        if not isinstance(error, StorageError | OSError) and not _is_from_pygit2(error):
             _fail_on_bug()
-        cure = "Nothing that was recorded is lost. Mend that, and run the same command again."
-        _fail(f"{error}\n{cure}", os.EX_IOERR)
+        hint = "Nothing that was recorded is lost. Fix that, and run the same command again."
+        _fail(f"{error}\n{hint}", os.EX_IOERR)
 
 
-def _is_gits(error: Exception) -> bool:
+def _is_from_pygit2(error: Exception) -> bool:
     return type(error).__module__.endswith("pygit2")
 
 
 def _fail_on_bug() -> NoReturn:
-    """Not Python's exit 1, which would read as the iteration cap."""
+    """Exit with 70. Python's own exit status, 1, would read as the round cap."""
     import traceback
 
     _fail(
@@ -134,8 +134,8 @@ def _fail_on_bug() -> NoReturn:
 def _fail(message: str, code: int) -> NoReturn:
     from contextlib import suppress
 
-    from ralph_git.text import plain
+    from ralph_git.text import sanitize
 
     with suppress(OSError):
-        click.echo(f"ralph: {plain(message)}", err=True)
+        click.echo(f"ralph: {sanitize(message)}", err=True)
     sys.exit(code)

@@ -5,18 +5,22 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import click
+import msgspec
+from msgspec import structs
 
-from ralph_git.errors import Refusal
-from ralph_git.history import live, runs
-from ralph_git.history.repo import Repo, open_repo
-from ralph_git.run import Run
-from ralph_git.text import plain
+from ralph_git.agents.prices import with_list_price
+from ralph_git.errors import RalphError
+from ralph_git.git.repo import Repo, open_repo
+from ralph_git.history import runs
+from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
+from ralph_git.model.run import Run
+from ralph_git.text import sanitize
 
 
 def _run_names(_context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
     try:
-        return [name for name in runs.names(here()) if name.startswith(typed)]
-    except Refusal:
+        return [name for name in runs.names(current_repo()) if name.startswith(typed)]
+    except RalphError:
         return []
 
 
@@ -31,23 +35,25 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON a
 ROUND = click.IntRange(min=0)
 
 
-def here() -> Repo:
+def current_repo() -> Repo:
     return open_repo(Path.cwd())
 
 
-def chosen(name: str | None) -> tuple[Repo, Run]:
-    repo = here()
-    return repo, runs.choose(repo, name)
+def load_run(name: str | None) -> tuple[Repo, Run]:
+    repo = current_repo()
+    return repo, runs.load_or_latest(repo, name)
 
 
-def pulse_of(repo: Repo, run: Run) -> live.Pulse | None:
-    is_alive = run.end is None and live.is_running(repo, run.name)
-    return live.last_pulse(repo, run.name) if is_alive else None
+def live_heartbeat(repo: Repo, run: Run) -> Heartbeat | None:
+    """Return the run's heartbeat if it is running, with a cost for the current round."""
+    if run.end or not is_running(repo, run.name) or not (last := last_heartbeat(repo, run.name)):
+        return None
+    return structs.replace(last, usage=with_list_price(last.usage))
 
 
-def existing(run: Run, number: int) -> int:
+def existing_round(run: Run, number: int) -> int:
     if number >= run.next_number:
-        raise Refusal(
+        raise RalphError(
             f"{run.name} has no round {number}; its last is {len(run.rounds)}.",
             "See `ralph log`, or choose another run with --run.",
         )
@@ -56,8 +62,8 @@ def existing(run: Run, number: int) -> int:
 
 def echo(lines: str | Iterable[str]) -> None:
     for line in [lines] if isinstance(lines, str) else lines:
-        click.echo(plain(line))
+        click.echo(sanitize(line))
 
 
 def echo_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))

@@ -5,23 +5,28 @@ import re
 import shlex
 import shutil
 import sys
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 import click
+import msgspec
+from msgspec import structs
 
-from ralph_git import config
-from ralph_git.cli import run as running
 from ralph_git.cli.common import echo, echo_json, json_option
-from ralph_git.conduct import conduct
-from ralph_git.cron import firing, line, table
-from ralph_git.cron.line import Job
-from ralph_git.errors import Busy, Refusal, StorageError
-from ralph_git.history import linked, trees
-from ralph_git.settings import AGENT_NAMES
-from ralph_git.start import draft, inputs
-from ralph_git.start.request import Project, Request
+from ralph_git.cli.run import parse_task, run_on_console
+from ralph_git.config.load import load_settings
+from ralph_git.config.settings import AGENT_NAMES
+from ralph_git.errors import BusyError, RalphError, StorageError
+from ralph_git.events import EventBus
+from ralph_git.git import trees
+from ralph_git.integrations import cron_job, cron_line, crontab
+from ralph_git.integrations.cron_job import JobLog
+from ralph_git.integrations.cron_line import CronJob
+from ralph_git.model.task import Task
+from ralph_git.report.summary import RunSummary
+from ralph_git.runner import inputs
+from ralph_git.runner.checkout import requested_name, resolve_base, uncommitted_goal_error
+from ralph_git.runner.project import Project, open_project
 
 _TOOLS = ("git", "git-lfs", "bwrap", "node", "npm", "python3", "pytest", "uv", "cargo", "go")
 _KEYS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "GEMINI_API_KEY")
@@ -56,23 +61,28 @@ def add(
     only_print: bool,
 ) -> None:
     """Add a job that runs here, with these options of `ralph run`."""
-    line.make(schedule, Job("", "", "", "", ()))  # an unquoted one would pass for options
-    has_place = in_place or {"--worktree", "--resume", "--clean-slate"} & set(options)
-    options = options if has_place else ("--clean-slate", *options)
-    project, request = running.parse(options)
+    cron_line.make(
+        schedule, CronJob("", "", "", "", ())
+    )  # check it first: unquoted, it spills into options
+    names_checkout = in_place or {"--worktree", "--resume", "--clean-slate"} & set(options)
+    options = options if names_checkout else ("--clean-slate", *options)
+    task = parse_task(options)
+    project = open_project(Path(task.directory))
     name = name or re.sub(r"\W+", "-", project.directory.name).strip("-") or "ralph"
-    draft.wished_name(Request(name=name))
-    secrets = firing.variables(env_file) if env_file else {}
-    warnings = _doubts(project, request, secrets)
+    requested_name(name)
+    secrets = cron_job.read_env_file(env_file) if env_file else {}
+    warnings = _warnings(project, task, secrets)
     file = str(env_file.absolute()) if env_file else ""
-    new = line.make(schedule, Job(name, str(Path.cwd()), _path(project, request), file, options))
+    new = cron_line.make(
+        schedule, CronJob(name, str(Path.cwd()), _job_path(project, task), file, options)
+    )
     for warning in warnings:
         click.echo(f"warning: {warning}", err=True)
     if only_print:
         click.echo(new.text)
         return
-    table.add(new)
-    echo(f"added {name}: {new.in_words()}")
+    crontab.add(new)
+    echo(f"added {name}: {new.describe_schedule()}")
     echo(f"Try it now, in cron's bare environment: ralph cron run {name}")
 
 
@@ -83,14 +93,14 @@ def list_jobs(as_json: bool) -> None:
     rows = [
         {
             "name": each.job.name,
-            "schedule": each.in_words(),
+            "schedule": each.describe_schedule(),
             "next": f"{moment:%Y-%m-%d %H:%M}" if (moment := each.next_time()) else None,
             "directory": each.job.directory,
             "command": shlex.join(["ralph", "run", *each.job.arguments]),
-            "log": str(firing.state_file(each.job.name, "log")),
-            "last": firing.last(each.job.name),
+            "log": str(cron_job.state_file(each.job.name, "log")),
+            "last": cron_job.last_outcome(each.job.name),
         }
-        for each in table.jobs()
+        for each in crontab.jobs()
     ]
     if as_json:
         echo_json(rows)
@@ -107,8 +117,8 @@ def list_jobs(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Take a job out of the crontab. Its runs and its log stay."""
-    table.remove(name)
-    firing.state_file(name, "json").unlink(missing_ok=True)
+    crontab.remove(name)
+    cron_job.state_file(name, "json").unlink(missing_ok=True)
     echo(f"removed {name}")
 
 
@@ -116,72 +126,73 @@ def remove(name: str) -> None:
 @click.argument("name")
 def run(name: str) -> None:
     """Run a job now, in cron's bare environment, so that a missing PATH or login shows today."""
-    job = table.find(name)
+    job = crontab.find(name)
     os.chdir(Path.home())
-    environment = table.bare_environment(job) | {firing.ECHO: "1"}
+    environment = crontab.bare_environment(job) | {cron_job.ECHO: "1"}
     os.execve("/bin/sh", ["sh", "-c", f"exec {job.command}"], environment)
 
 
 @cron.command(hidden=True)
 @click.argument("words", nargs=-1)
 def fire(words: tuple[str, ...]) -> None:
-    """What a crontab line calls. Cron mails whatever is printed, so success prints nothing."""
-    job = Job.decode(list(words))
-    log = firing.JobLog(job.name)
+    """Run a job from its crontab line. Cron mails any output, so success prints nothing."""
+    job = CronJob.decode(list(words))
+    log = JobLog(job.name)
     try:
-        with firing.firing(job):
-            project, request = running.parse(job.arguments)
-            name = request.name or f"{job.name}-{datetime.now():%Y%m%d-%H%M}"
-            named = replace(request, name=name) if request.clean_slate else request
-            firing.record(job.name, summary := conduct(project, named, log))
-    except Busy as busy:
+        with cron_job.running(job):
+            summary = _run_job(job, log)
+            cron_job.record_outcome(job.name, msgspec.to_builtins(summary))
+    except BusyError as busy:
         log.say(str(busy))
-        if not firing.is_running(job.name):  # it was the checkout that was busy
-            firing.record(job.name, {"outcome": "skipped", "reason": str(busy).partition("\n")[0]})
+        if not cron_job.is_running(job.name):  # it was the checkout that was busy
+            cron_job.record_outcome(job.name, {"outcome": "skipped", "reason": busy.message})
         sys.exit(busy.exit_code)
-    except (Refusal, StorageError, OSError) as error:
-        log.keep(f"refused: {error}")
-        firing.record(job.name, {"outcome": "refused", "reason": str(error).partition("\n")[0]})
+    except (RalphError, StorageError, OSError) as error:
+        log.append(f"refused: {error}")
+        cron_job.record_outcome(
+            job.name, {"outcome": "refused", "reason": str(error).partition("\n")[0]}
+        )
         raise
-    if summary["exit_code"]:
-        echo(f"ralph cron job {job.name}: {summary['headline']}\nIts log: {log.path}")
-    sys.exit(summary["exit_code"])
+    if summary.exit_code:
+        echo(f"ralph cron job {job.name}: {summary.headline}\nIts log: {log.path}")
+    sys.exit(summary.exit_code)
 
 
-def _doubts(project: Project, request: Request, secrets: dict[str, str]) -> list[str]:
-    """What would fail tonight. Where it surely would, the job is refused."""
-    doubts = [
+def _run_job(job: CronJob, log: JobLog) -> RunSummary:
+    os.chdir(job.directory)
+    os.environ.update(cron_job.job_environment(job))
+    task = parse_task(job.arguments)
+    if task.clean_slate and not task.name:
+        task = structs.replace(task, name=f"{job.name}-{datetime.now():%Y%m%d-%H%M}")
+    return run_on_console(task, log)
+
+
+def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str]:
+    """Return what may fail when the job fires, and refuse a job that would surely fail."""
+    warnings = [
         f"{key} is set here, but cron will not have it. Put it in a file, and name that with "
         "--env-file."
         for key in _KEYS
         if key in os.environ and key not in secrets
     ]
-    if request.base and "/" not in request.base:  # a remote's is fetched when the job fires
-        linked.resolve_base(project.repo, request.base, lambda _: None)
-    if request.base or request.resume:
-        return doubts
-    settings = config.load(project.directory, request.given)
-    goal = inputs.read_goal(project, settings, request.goal).file
-    is_usual = goal and request.clean_slate and "goal.promptFile" not in request.given
+    if task.base and "/" not in task.base:  # a remote's is fetched when the job fires
+        resolve_base(project.repo, task.base, EventBus())
+    if task.base or task.resume:
+        return warnings
+    settings = load_settings(project.directory, task.overrides)
+    goal = inputs.read_goal(project, settings, task.goal).file
+    is_usual = goal and task.clean_slate and "goal.promptFile" not in task.overrides
     committed = project.repo.tree_of(project.repo.head)
-    if goal and is_usual and not trees.find(project.repo, committed, project.from_top(goal)):
-        raise Refusal(
-            f"{goal.name} is not committed, and a job starts from what is.",
-            f"Commit it, or add: --prompt-file {goal.name}",
-        )
-    return doubts
+    if goal and is_usual and not trees.find(project.repo, committed, project.repo_path(goal)):
+        raise uncommitted_goal_error(goal.name)
+    return warnings
 
 
-def _path(project: Project, request: Request) -> str:
-    """Those entries of this PATH that have a program the job may need. All would not fit."""
-    settings = config.load(project.directory, request.given)
-    commands = (
-        *settings.verify,
-        settings.metric,
-        settings.agent_cmd,
-        settings.setup,
-        settings.notify,
-    )
+def _job_path(project: Project, task: Task) -> str:
+    """Return the PATH entries with programs that the job may need. All would not fit in a line."""
+    settings = load_settings(project.directory, task.overrides)
+    commands = (*settings.verify, settings.metric, settings.agent_cmd)
+    commands += (settings.setup, settings.notify)
     programs = {*_TOOLS, *AGENT_NAMES, *re.findall(r"(?<![\w./-])[\w.-]+", " ".join(commands))}
     needed = {str(Path(found).parent) for found in filter(None, map(shutil.which, programs))}
     entries = dict.fromkeys(str(Path(entry)) for entry in os.get_exec_path())

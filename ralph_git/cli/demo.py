@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 
 from ralph_git.cli.common import echo
-from ralph_git.conduct import conduct
-from ralph_git.history.repo import create_repo
+from ralph_git.cli.run import run_on_console
+from ralph_git.git.repo import create_repo
+from ralph_git.model.task import Task
 from ralph_git.report.console import Console
-from ralph_git.start.request import Project, Request
 
 _NEXT = """
 Try it there:
@@ -35,19 +35,18 @@ def demo() -> None:
     shutil.copytree(project, directory, ignore=shutil.ignore_patterns("__*"), dirs_exist_ok=True)
     repo, console, python = create_repo(directory), Console(), shlex.quote(sys.executable)
     console.say(f"demo in {directory}: the loop is real, the agent is a script")
-    given = {
+    overrides = {
         "agent.command": f"{python} -m ralph_git.demo.agent",
         "gate.verify": [f"{python} -m unittest"],
     }
-    summary = conduct(Project(repo, directory), Request(given=given, name="demo"), console)
-    echo(["", "$ git log", repo.log()])
-    echo(_NEXT.format(directory=shlex.quote(str(directory)), ralph=_how_to_call()))
-    sys.exit(summary["exit_code"])
-
-
-def _how_to_call() -> str:
-    return (
-        "ralph"
-        if shutil.which("ralph")
-        else shlex.quote(str(Path(sys.executable).parent / "ralph"))
+    summary = run_on_console(
+        Task(directory=str(directory), overrides=overrides, name="demo"), console
     )
+    echo(["", "$ git log", repo.log_text()])
+    echo(_NEXT.format(directory=shlex.quote(str(directory)), ralph=_ralph_command()))
+    sys.exit(summary.exit_code)
+
+
+def _ralph_command() -> str:
+    installed = Path(sys.executable).parent / "ralph"
+    return "ralph" if shutil.which("ralph") else shlex.quote(str(installed))

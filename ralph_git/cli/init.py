@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from ralph_git.cli import common
-from ralph_git.config import CONFIG_FILE
-from ralph_git.history.repo import open_repo
-from ralph_git.settings import AGENT_NAMES, BY_KEY
-from ralph_git.start import detect, inputs
-from ralph_git.start.request import GOAL_FILES, Project
+from ralph_git.config.load import CONFIG_FILE
+from ralph_git.config.settings import AGENT_NAMES, BY_KEY
+from ralph_git.gate.detect import DetectedChecks, detect_checks
+from ralph_git.git.repo import open_repo
+from ralph_git.runner import inputs
+from ralph_git.runner.project import GOAL_FILES, Project
 
 _SHOWN = (
     *("loop.maxRounds", "loop.stabilityThreshold", "loop.checkpointInterval"),
@@ -34,7 +35,7 @@ _SHOWN = (
 def init(project_dir: Path, agent: str | None) -> None:
     """Create .ralph/, ralph.config.json, PROMPT.md and PRD.md. Nothing is overwritten."""
     project = Project(open_repo(project_dir), project_dir)
-    found = detect.checks(project_dir, project.repo.top)
+    found = detect_checks(project_dir, project.repo.top)
     wrote_config = _create(project, (CONFIG_FILE,), _config(found, agent))
     _create(project, GOAL_FILES, inputs.example("PROMPT.md"))
     _create(project, inputs.PLAN_FILES, inputs.example("PRD.md"))
@@ -59,7 +60,7 @@ def _create(project: Project, names: tuple[str, ...], text: str) -> bool:
     return True
 
 
-def _config(found: detect.Found, agent: str | None) -> str:
+def _config(found: DetectedChecks, agent: str | None) -> str:
     sections: dict[str, dict[str, object]] = {"gate": {"verify": found.verify}}
     if found.junit:
         sections["gate"]["junit"] = found.junit

@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import click
 
-from ralph_git import config, kinds, units
-from ralph_git.settings import OPTIONS, Layer, Option
+from ralph_git import units
+from ralph_git.config import types
+from ralph_git.config.load import layer_from_environment, layer_from_flags, merge_layers
+from ralph_git.config.settings import OPTIONS, Layer, Option
+from ralph_git.runner.project import Project, find_project
 
 _SHORT = {"max_iterations": ["-n"]}
 _HEADINGS = {
@@ -27,10 +31,10 @@ _SECTION_OF = {option.name: option.key.partition(".")[0] for option in OPTIONS}
 
 
 class WithSettings(click.Command):
-    """A command that takes settings as flags, and hands the agent all that follows --."""
+    """A command that takes settings as flags, and passes all that follows -- to the agent."""
 
-    taken: Collection[str] = _SECTION_OF.keys()
-    first: Collection[str] = ("verify", "max_iterations", "agent", "agent_cmd", "worktree")
+    settings_offered: Collection[str] = _SECTION_OF.keys()
+    listed_first: Collection[str] = ("verify", "max_iterations", "agent", "agent_cmd", "worktree")
     defaults: Mapping[str, int] = {}  # for --help, where a command has its own
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -38,7 +42,7 @@ class WithSettings(click.Command):
         self.params += (
             _as_click(option._replace(default=self.defaults.get(option.name, option.default)))
             for option in OPTIONS
-            if option.name in self.taken
+            if option.name in self.settings_offered
         )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -50,7 +54,11 @@ class WithSettings(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups = defaultdict(list)
         for param in self.get_params(ctx):
-            section = "first" if param.name in self.first else _SECTION_OF.get(param.name or "", "")
+            section = (
+                "first"
+                if param.name in self.listed_first
+                else _SECTION_OF.get(param.name or "", "")
+            )
             if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 groups[_HEADINGS[section]].append(record)
         for heading in filter(groups.get, dict.fromkeys(_HEADINGS.values())):
@@ -58,32 +66,31 @@ class WithSettings(click.Command):
                 formatter.write_dl(groups[heading])
 
 
-def given(flags: dict[str, Any]) -> Layer:
-    return config.merge(config.from_environment(), config.from_flags(flags))
-
-
 def shown_default(option: Option) -> str:
     value = option.default
-    if not value or (option.kind.many and len(value) > 3) or option.kind is kinds.SWITCH:
+    if not value or (option.type.many and len(value) > 3) or option.type is types.SWITCH:
         return ""
-    if option.kind.metavar == "TIME":
-        return units.show_duration(value)
+    if option.type.metavar == "TIME":
+        return units.format_duration(value)
     if isinstance(value, int):
-        return units.show_count(value)
-    return (
-        ", ".join(value)
-        if option.kind.many
-        else f"{value:g}"
-        if isinstance(value, float)
-        else value
-    )
+        return units.format_count(value)
+    if isinstance(value, float):
+        return f"{value:g}"
+    return ", ".join(value) if option.type.many else str(value)
 
 
 def _as_click(option: Option) -> click.Option:
     default = shown_default(option)
     text = f"{option.help} [{default}]" if default else option.help
-    if option.kind is kinds.SWITCH:
+    if option.type is types.SWITCH:
         flag = f"{option.flag}/--no-{option.flag[2:]}" if option.default else option.flag
         return click.Option([flag, option.name], is_flag=True, default=None, help=text)
     names = [*_SHORT.get(option.name, []), option.flag]
-    return click.Option(names, multiple=option.kind.many, metavar=option.kind.metavar, help=text)
+    return click.Option(names, multiple=option.type.many, metavar=option.type.metavar, help=text)
+
+
+def project_and_overrides(flags: dict[str, Any]) -> tuple[Project, Layer]:
+    """Find the project from the current directory, and the settings that override its config."""
+    overrides = merge_layers(layer_from_environment(), layer_from_flags(flags))
+    project = find_project(Path.cwd())
+    return project, project.resolve_paths(overrides, Path.cwd())

@@ -1,21 +1,21 @@
 """ralph tasks and ralph plan."""
 
-import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from ralph_git import config
 from ralph_git.cli import options
 from ralph_git.cli.common import echo, echo_json, json_option
-from ralph_git.errors import Refusal
-from ralph_git.gate import plans
+from ralph_git.config.load import layer_from_environment, load_settings
+from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
+from ralph_git.interrupts import cancel_on_signals
+from ralph_git.model.task import Task
+from ralph_git.plans.plan import count_items, parse_plan
 from ralph_git.report.console import Console
-from ralph_git.start import inputs
-from ralph_git.start.request import Request, locate
+from ralph_git.runner import inputs
+from ralph_git.runner.project import find_project
 from ralph_git.text import one_line, read_text
 
 
@@ -24,17 +24,17 @@ from ralph_git.text import one_line, read_text
 @json_option
 def tasks(prd: Path | None, as_json: bool) -> None:
     """Count a plan's tasks, and show which is next."""
-    plan = inputs.Source(read_text(prd), prd) if prd else _projects_plan()
-    found = plans.parse(plan.text, plan.file.name if plan.file else "")
-    tally = plans.tally(found)
+    plan = inputs.InputFile(read_text(prd), prd) if prd else _find_plan()
+    items = parse_plan(plan.text, plan.file.name if plan.file else "")
+    counts = count_items(items)
     if as_json:
-        echo_json(msgspec.to_builtins(tally))
+        echo_json(counts)
         return
-    for task in found:
-        note = " (optional)" if task.optional and not task.done else ""
-        echo(f"[{'x' if task.done else ' '}] {one_line(task.title)}{note}")
-    echo(f"{tally.open} open, {tally.done} done, {tally.optional} optional")
-    echo([f"next: {tally.next}"] if tally.next else [])
+    for item in items:
+        note = " (optional)" if item.optional and not item.done else ""
+        echo(f"[{'x' if item.done else ' '}] {one_line(item.title)}{note}")
+    echo(f"{counts.open} open, {counts.done} done, {counts.optional} optional")
+    echo([f"next: {counts.next}"] if counts.next else [])
 
 
 @click.command(cls=options.WithSettings)
@@ -44,21 +44,21 @@ def plan(goal: str | None, **flags: Any) -> None:
 
     It uses --plan-model, or else --model. Read and correct the plan, then start the run.
     """
-    from ralph_git.planning import write_plan
+    from ralph_git.runner.plan import write_plan  # `ralph tasks` does not need the runner
 
-    project, console = locate(Path.cwd()), Console(sys.stdout)
-    request = Request(goal=goal, given=options.given(flags), new=True)
-    request = replace(request, given=project.anchored(request.given, Path.cwd()))
-    file, text = write_plan(project, request, console)
+    (project, overrides), console = options.project_and_overrides(flags), Console()
+    task = Task(directory=str(project.directory), goal=goal, overrides=overrides, new=True)
+    with cancel_on_signals() as cancel:
+        file, text = write_plan(task, EventBus(console), cancel)
     echo(text)
     start = f"ralph run GOAL --prd {file.name}" if goal else "ralph run"
     console.say(f"wrote {file}. Correct it if need be, then: {start}")
 
 
-def _projects_plan() -> inputs.Source:
-    project = locate(Path.cwd())
-    settings = config.load(project.directory, config.from_environment())
+def _find_plan() -> inputs.InputFile:
+    project = find_project(Path.cwd())
+    settings = load_settings(project.directory, layer_from_environment())
     plan = inputs.read_plan(project, settings)
     if not plan.file and not project.find("PRD.md"):
-        raise Refusal("there is no PRD.md or prd.json here.", "Name the plan with --prd FILE.")
+        raise RalphError("there is no PRD.md or prd.json here.", "Name the plan with --prd FILE.")
     return plan

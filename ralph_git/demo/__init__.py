@@ -1,1 +1,1 @@
-"""A small project with failing tests, and a scripted agent that mends it."""
+"""A small project with failing tests, and a scripted agent that fixes it."""

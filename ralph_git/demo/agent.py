@@ -1,4 +1,4 @@
-"""The demo's agent. It is a script, not a model: each round has its edit and its words."""
+"""The demo's agent. It is a script, not a model: each round has a fixed edit and message."""
 
 import os
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Prompts and skills improved from past runs. This uses the loop; the loop never uses it."""
+"""Improving instructions and skills from past runs. The loop never imports this."""

@@ -1,4 +1,4 @@
-"""Results by a fingerprint of all that they depend on, each in a file that is whole or absent."""
+"""A cache of results on disk. Each file is written atomically."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -20,16 +20,16 @@ class Cache:
 
     def put(self, key: str, value: object) -> None:
         self._directory.mkdir(exist_ok=True)
-        draft = self._directory / f"{key}.{os.getpid()}.tmp"
-        draft.write_bytes(msgspec.json.encode(value))
-        draft.replace(self._directory / f"{key}.json")
+        temporary = self._directory / f"{key}.{os.getpid()}.tmp"
+        temporary.write_bytes(msgspec.json.encode(value))
+        temporary.replace(self._directory / f"{key}.json")
 
-    def once(self, key: str, of_type: type[T], make: Callable[[], T]) -> T:
+    def get_or_create(self, key: str, of_type: type[T], make: Callable[[], T]) -> T:
         if (value := self.get(key, of_type)) is None:
             self.put(key, value := make())
         return value
 
-    def every(self, prefix: str, of_type: type[T]) -> Iterator[T]:
+    def with_prefix(self, prefix: str, of_type: type[T]) -> Iterator[T]:
         for file in sorted(
             self._directory.glob(f"{prefix}*.json"), key=lambda f: f.stat().st_mtime
         ):

@@ -1,16 +1,19 @@
-"""A candidate is the files that guide a round, by their path in a project."""
+"""A candidate is a set of instruction and skill files, by their paths in a project."""
 
 import hashlib
 import json
 import posixpath
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ralph_git import guidance
-from ralph_git.errors import Refusal
-from ralph_git.guidance import CLAUDE_SKILLS, INSTRUCTIONS, SKILLS
-from ralph_git.history import experiments, trees
-from ralph_git.history.repo import Repo
-from ralph_git.text import listing
+from ralph_git.errors import RalphError
+from ralph_git.git import commits, notes, refs, trees
+from ralph_git.git.repo import Repo
+from ralph_git.memory import instructions
+from ralph_git.memory.instructions import CLAUDE_SKILLS, INSTRUCTIONS, SKILLS
+from ralph_git.text import join_names
+
+CANDIDATES = "refs/ralph/candidates/"
 
 Candidate = dict[str, str]
 
@@ -19,10 +22,10 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def present(directory: Path) -> Candidate:
-    parts = guidance.with_defaults(guidance.own_instructions(directory))
-    found = {guidance.part_file(part): f"{text}\n" for part, text in parts.items()}
-    for name in guidance.skills(directory):
+def read_candidate(directory: Path) -> Candidate:
+    parts = instructions.with_defaults(instructions.read_instructions(directory))
+    found = {instructions.part_file(part): f"{text}\n" for part, text in parts.items()}
+    for name in instructions.read_skills(directory):
         found = with_skill(found, name, read_folder(directory / SKILLS / name))
     return found
 
@@ -45,32 +48,32 @@ def skill_files(candidate: Candidate, name: str) -> dict[str, str]:
 
 
 def with_skill(candidate: Candidate, name: str, files: dict[str, str]) -> Candidate:
-    """With no files, without it."""
+    """Return the candidate with this skill's files replaced. No files removes the skill."""
     folder = f"{SKILLS}/{name}/"
     others = {path: text for path, text in candidate.items() if not path.startswith(folder)}
     return others | {folder + path: text for path, text in files.items()}
 
 
-def put_into(repo: Repo, tree: str, directory: str, candidate: Candidate) -> str:
-    """A task's tree, guided by this candidate and by nothing that the tree had."""
-    had = (posixpath.relpath(f"/{path}", f"/{directory}") for path in trees.paths(repo, tree))
+def add_to_tree(repo: Repo, tree: str, directory: str, candidate: Candidate) -> str:
+    """Return the tree with its instructions and skills replaced by the candidate's."""
+    existing = (posixpath.relpath(f"/{path}", f"/{directory}") for path in trees.paths(repo, tree))
     files: dict[str, trees.File | None] = {
-        path: None for path in had if path.startswith((f"{INSTRUCTIONS}/", f"{SKILLS}/"))
+        path: None for path in existing if path.startswith((f"{INSTRUCTIONS}/", f"{SKILLS}/"))
     }
-    files |= experiments.as_files(repo, candidate)
+    files |= _as_files(repo, candidate)
     for name in skill_names(candidate):
-        files[f"{CLAUDE_SKILLS}/{name}"] = experiments.as_link(repo, _from_claudes(name))
+        files[f"{CLAUDE_SKILLS}/{name}"] = trees.new_symlink(repo, _link_target(name))
     return trees.edit(repo, tree, {posixpath.join(directory, p): file for p, file in files.items()})
 
 
 def adopt(directory: Path, old: Candidate, new: Candidate) -> list[str]:
-    """Write what differs into the project. The old candidate is a commit, so nothing is lost."""
+    """Write the new candidate into the project, and return the paths that changed."""
     changed = sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
-    now = present(directory)
+    now = read_candidate(directory)
     if edited := [path for path in changed if now.get(path) != old.get(path)]:
-        raise Refusal(
-            f"{listing(edited)} was edited during the search, so nothing was adopted.",
-            f"Take what you want from: git show {experiments.CANDIDATES}{fingerprint(new)}",
+        raise RalphError(
+            f"{join_names(edited)} was edited during the search, so nothing was adopted.",
+            f"Take what you want from: git show {CANDIDATES}{fingerprint(new)}",
         )
     for path in changed:
         file = directory / path
@@ -82,10 +85,36 @@ def adopt(directory: Path, old: Candidate, new: Candidate) -> list[str]:
     for name in skill_names(dict.fromkeys(changed, "")):
         if not (link := directory / CLAUDE_SKILLS / name).exists():
             link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(_from_claudes(name))
+            link.symlink_to(_link_target(name))
             changed.append(f"{CLAUDE_SKILLS}/{name}")
     return changed
 
 
-def _from_claudes(name: str) -> str:
+def as_tree(repo: Repo, texts: Mapping[str, str]) -> str:
+    return trees.edit(repo, repo.empty_tree, _as_files(repo, texts))
+
+
+def record_candidate(
+    repo: Repo, candidate: Candidate, parents: Sequence[Candidate], message: str, score: str
+) -> None:
+    """Commit a candidate on top of its parents, and add a line with its score to its note."""
+
+    def write_commit() -> str:
+        ids = (refs.target(repo, CANDIDATES + fingerprint(parent)) for parent in parents)
+        return commits.write(repo, as_tree(repo, candidate), ids, message)
+
+    commit = refs.ensure(repo, CANDIDATES + fingerprint(candidate), write_commit)
+    lines = (notes.read(repo, notes.tip(repo), commit) or "").splitlines()
+    if score not in lines:
+        notes.write(repo, {commit: "\n".join([*lines, score]) + "\n"}, "score a candidate")
+
+
+def _as_files(repo: Repo, texts: Mapping[str, str]) -> dict[str, trees.File | None]:
+    return {
+        path: trees.new_file(repo, text.encode(errors="surrogateescape"), "/scripts/" in path)
+        for path, text in texts.items()
+    }
+
+
+def _link_target(name: str) -> str:
     return f"../../{SKILLS}/{name}"

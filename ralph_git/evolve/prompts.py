@@ -7,43 +7,43 @@ from typing import Any, cast
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
-from ralph_git import guidance
-from ralph_git.errors import AgentFailed
+from ralph_git.errors import AgentError
 from ralph_git.evolve.budget import OutOfBudget
 from ralph_git.evolve.candidate import Candidate, fingerprint
-from ralph_git.evolve.evaluator import AT_FIRST_TRY, Task, score
-from ralph_git.evolve.rollout import Result
+from ralph_git.evolve.rollout import FIRST_TRY_SCORE, RolloutResult, score
 from ralph_git.evolve.search import MINIBATCH, Search
-from ralph_git.memory.reply import tagged
+from ralph_git.loop.reply import last_tag
+from ralph_git.memory import instructions
+from ralph_git.model.task import Task
 from ralph_git.templates import render
 
-LONGEST_PART = 3000  # characters; each is paid for in every round
-_PATIENCE = 3  # answers without a usable text
+MAX_PART = 3000  # characters; each is paid for in every round
+_MAX_UNUSABLE = 3  # answers from the reflector without a usable text
 Parts = dict[str, str]
-Batch = EvaluationBatch[tuple[Task, Result], Result]
+Batch = EvaluationBatch[tuple[Task, RolloutResult], RolloutResult]
 
 
 def evolve(search: Search) -> Candidate:
-    adapter, splits = _Adapter(search), search.splits
+    adapter, splits = _GepaAdapter(search), search.splits
     result: Any = optimize(
         seed_candidate={
-            part: search.start[guidance.part_file(part)].strip() for part in guidance.PARTS
+            part: search.start[instructions.part_file(part)].strip() for part in instructions.PARTS
         },
         trainset=splits.training,
         valset=splits.validation,
         adapter=cast(Any, adapter),
         reflection_minibatch_size=min(MINIBATCH, len(splits.training)),
-        perfect_score=AT_FIRST_TRY,
+        perfect_score=FIRST_TRY_SCORE,
         use_merge=True,
         merge_val_overlap_floor=min(5, len(splits.validation)),
         # It counts repeats too, which cost nothing. The hard limit is the evaluator's.
         max_metric_calls=3 * search.evaluator.budget.max_rollouts,
-        stop_callbacks=lambda gepa_state: adapter.halted is not None,
+        stop_callbacks=lambda gepa_state: adapter.first_error is not None,
         logger=adapter,
         seed=search.seed,
     )
-    if adapter.halted and not isinstance(adapter.halted, OutOfBudget):
-        raise adapter.halted
+    if adapter.first_error and not isinstance(adapter.first_error, OutOfBudget):
+        raise adapter.first_error
     pool = [adapter.as_candidate(parts) for parts in result.candidates]
     scores = result.val_aggregate_scores
     for index, lineage in enumerate(result.parents):
@@ -69,29 +69,31 @@ def _idea(candidate: Candidate, parents: list[Candidate]) -> str:
     return f"Rewrite {', '.join(path.rpartition('/')[2] for path in changed)}"
 
 
-class _Adapter:
-    """gepa swallows some errors and loses its result on others. So the first is kept here, all
-    later calls do nothing, and the search is stopped in order.
+class _GepaAdapter:
+    """Connects gepa to the evaluator.
+
+    gepa swallows some errors and loses its result on others. So the first error is kept here, later
+    calls do nothing, and the search is then stopped cleanly.
     """
 
     def __init__(self, search: Search) -> None:
         self._search = search
-        self.halted: Exception | None = None
+        self.first_error: Exception | None = None
         self.proposed: dict[str, tuple[Candidate, Candidate]] = {}
         self.unscored: list[Parts] = []
         self._unusable = 0
 
     def as_candidate(self, parts: Parts) -> Candidate:
         return self._search.start | {
-            guidance.part_file(p): f"{text}\n" for p, text in parts.items()
+            instructions.part_file(p): f"{text}\n" for p, text in parts.items()
         }
 
     def evaluate(self, batch: list[Task], candidate: Parts, capture_traces: bool = False) -> Batch:
-        results = [Result()] * len(batch)
-        with self._halting():
-            if not self.halted:
+        results = [RolloutResult()] * len(batch)
+        with self._catching_errors():
+            if not self.first_error:
                 results = self._search.evaluator.run(self.as_candidate(candidate), batch)
-        if self.halted and batch == self._search.splits.validation:
+        if self.first_error and batch == self._search.splits.validation:
             self.unscored.append(candidate)
         traces = list(zip(batch, results, strict=True)) if capture_traces else None
         return EvaluationBatch(results, list(map(score, results)), traces)
@@ -110,10 +112,10 @@ class _Adapter:
         reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
         components_to_update: list[str],
     ) -> Parts:
-        """Our own, since gepa's takes whatever lies between backticks, even a refusal."""
+        """Ask the reflector. gepa's own proposer would take any text between backticks."""
         new = {part: candidate[part] for part in components_to_update}
-        with self._halting():
-            for part in () if self.halted else components_to_update:
+        with self._catching_errors():
+            for part in () if self.first_error else components_to_update:
                 new[part] = self._reflect(candidate, part, reflective_dataset[part])
         if candidate | new != candidate:
             parent, child = self.as_candidate(candidate), self.as_candidate(candidate | new)
@@ -122,27 +124,27 @@ class _Adapter:
 
     def _reflect(self, parts: Parts, part: str, records: Sequence[Mapping[str, Any]]) -> str:
         question = render(
-            "evolve/reflect.md.j2", parts=parts, part=part, records=records, longest=LONGEST_PART
+            "evolve/reflect.md.j2", parts=parts, part=part, records=records, longest=MAX_PART
         )
-        text = tagged(self._search.evaluator.ask("reflect", question).message, "instructions")
-        if 0 < len(text) <= LONGEST_PART:
+        text = last_tag(self._search.evaluator.ask("reflect", question).message, "instructions")
+        if 0 < len(text) <= MAX_PART:
             return text
         self._unusable += 1
-        if self._unusable >= _PATIENCE and not self.proposed:
-            raise AgentFailed(
+        if self._unusable >= _MAX_UNUSABLE and not self.proposed:
+            raise AgentError(
                 f"the reflector made no candidate in {self._unusable} tries.",
-                f"It must answer with up to {LONGEST_PART} characters between <instructions> and "
+                f"It must answer with up to {MAX_PART} characters between <instructions> and "
                 "</instructions>. Try another --reflect-model.",
             )
-        self._search.say(f"the reflector gave no usable text for {part}.md")
+        self._search.log(f"the reflector gave no usable text for {part}.md")
         return parts[part]
 
     def log(self, message: str) -> None:
-        """gepa's own running commentary."""
+        """Drop gepa's progress messages."""
 
     @contextmanager
-    def _halting(self) -> Iterator[None]:
+    def _catching_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self.halted = error
+            self.first_error = error

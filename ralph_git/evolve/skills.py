@@ -4,21 +4,20 @@ import random
 from contextlib import suppress
 from typing import NamedTuple
 
-from ralph_git import guidance
-from ralph_git.errors import AgentFailed, Refusal
+from ralph_git.errors import AgentError, RalphError
 from ralph_git.evolve import candidate as candidates
 from ralph_git.evolve.budget import OutOfBudget
 from ralph_git.evolve.candidate import Candidate
-from ralph_git.evolve.evaluator import AT_FIRST_TRY, mean_score, score
-from ralph_git.evolve.rollout import BUILT
+from ralph_git.evolve.rollout import FIRST_TRY_SCORE, SKILL_FOLDER, mean_score, score
 from ralph_git.evolve.search import MINIBATCH, Search
-from ralph_git.memory.reply import tagged
+from ralph_git.loop.reply import last_tag
+from ralph_git.memory import instructions
 from ralph_git.templates import render
 from ralph_git.text import one_line, shorten
 
-_FRONTIER = 3
-_LARGEST_SKILL = 100_000  # characters, with its scripts
-_REMEMBERED_IDEAS = 40
+_FRONTIER_SIZE = 3
+_MAX_SKILL = 100_000  # characters, with its scripts
+_MAX_IDEAS_SHOWN = 40
 
 
 class Idea(NamedTuple):
@@ -27,17 +26,17 @@ class Idea(NamedTuple):
     verdict: str = ""
 
 
-class _Member(NamedTuple):
+class _Scored(NamedTuple):
     candidate: Candidate
     score: float
 
 
 def distill(search: Search, iterations: int) -> Candidate:
-    evaluator, dice = search.evaluator, random.Random(search.seed)
+    evaluator, rng = search.evaluator, random.Random(search.seed)
     # Fixed when a search first begins, so that it asks the same questions if it is started again.
-    earlier = evaluator.cache.every("idea-", Idea)
-    ideas = evaluator.cache.once(f"known-{search.name}", list[Idea], lambda: list(earlier))
-    frontier, asked, unusable = [_Member(search.start, 0)], 0, 0
+    earlier = evaluator.cache.with_prefix("idea-", Idea)
+    ideas = evaluator.cache.get_or_create(f"known-{search.name}", list[Idea], lambda: list(earlier))
+    frontier, asked, unusable = [_Scored(search.start, 0)], 0, 0
     with suppress(OutOfBudget):
         frontier = [_validated(search, search.start)]
         search.record(
@@ -45,34 +44,36 @@ def distill(search: Search, iterations: int) -> Candidate:
         )
         for turn in range(iterations):
             parent = frontier[turn % len(frontier)]
-            if not (records := _failures(search, parent.candidate, dice)):
+            if not (records := _failures(search, parent.candidate, rng)):
                 continue
             asked += 1
             if not (idea := _propose(search, parent.candidate, records, ideas)):
                 unusable += 1
                 continue
-            child, idea = _try(search, parent, idea)
+            child, idea = _build_and_score(search, parent, idea)
             ideas.append(idea)
             evaluator.cache.put(f"idea-{search.name}-{turn}", idea)
             if child:
-                frontier = sorted([*frontier, child], key=lambda member: -member.score)[:_FRONTIER]
+                frontier = sorted([*frontier, child], key=lambda scored: -scored.score)[
+                    :_FRONTIER_SIZE
+                ]
     if asked and unusable == asked:
-        raise AgentFailed(
+        raise AgentError(
             "the proposer gave no usable proposal.",
             "It must answer with a <name> and a <proposal> tag. Try another --reflect-model.",
         )
     return frontier[0].candidate
 
 
-def _validated(search: Search, candidate: Candidate) -> _Member:
-    return _Member(candidate, mean_score(search.evaluator.run(candidate, search.splits.validation)))
+def _validated(search: Search, candidate: Candidate) -> _Scored:
+    return _Scored(candidate, mean_score(search.evaluator.run(candidate, search.splits.validation)))
 
 
-def _failures(search: Search, parent: Candidate, dice: random.Random) -> list[dict[str, object]]:
+def _failures(search: Search, parent: Candidate, rng: random.Random) -> list[dict[str, object]]:
     training = search.splits.training
-    batch = dice.sample(training, min(MINIBATCH, len(training)))
+    batch = rng.sample(training, min(MINIBATCH, len(training)))
     pairs = zip(batch, search.evaluator.run(parent, batch), strict=True)
-    return [{"task": task, "result": each} for task, each in pairs if score(each) < AT_FIRST_TRY]
+    return [{"task": task, "result": each} for task, each in pairs if score(each) < FIRST_TRY_SCORE]
 
 
 def _propose(
@@ -82,25 +83,27 @@ def _propose(
         n: candidates.skill_files(parent, n)["SKILL.md"] for n in candidates.skill_names(parent)
     }
     question = render(
-        "evolve/propose.md.j2", records=records, skills=present, ideas=ideas[-_REMEMBERED_IDEAS:]
+        "evolve/propose.md.j2", records=records, skills=present, ideas=ideas[-_MAX_IDEAS_SHOWN:]
     )
-    said = search.evaluator.ask("propose", question).message
-    name, proposal = tagged(said, "name"), shorten(tagged(said, "proposal"), 4000)
-    if guidance.is_skill_name(name) and proposal:
+    answer = search.evaluator.ask("propose", question).message
+    name, proposal = last_tag(answer, "name"), shorten(last_tag(answer, "proposal"), 4000)
+    if instructions.is_skill_name(name) and proposal:
         return Idea(name, proposal)
-    search.say(f"the proposer gave no usable proposal: {one_line(said, 80)}")
+    search.log(f"the proposer gave no usable proposal: {one_line(answer, 80)}")
     return None
 
 
-def _try(search: Search, parent: _Member, idea: Idea) -> tuple[_Member | None, Idea]:
-    """The builder sees the proposal and the skill, never a task, so no answer can reach it."""
+def _build_and_score(search: Search, parent: _Scored, idea: Idea) -> tuple[_Scored | None, Idea]:
+    """Build a skill and validate it. The builder sees no task, so it cannot copy an answer."""
     present = candidates.skill_files(parent.candidate, idea.name)
-    question = render("evolve/build.md.j2", idea=idea, folder=BUILT, is_edit=bool(present))
-    built = search.evaluator.ask("build", question, {BUILT + p: t for p, t in present.items()})
+    question = render("evolve/build.md.j2", idea=idea, folder=SKILL_FOLDER, is_edit=bool(present))
+    built = search.evaluator.ask(
+        "build", question, {SKILL_FOLDER + p: t for p, t in present.items()}
+    )
     files = {path: data.decode(errors="surrogateescape") for path, data in built.files.items()}
-    if fault := _fault(idea.name, files):
-        search.say(f"{idea.name} is dropped: {fault}")
-        return None, idea._replace(verdict=f"dropped: {fault}")
+    if problem := _skill_problem(idea.name, files):
+        search.log(f"{idea.name} is dropped: {problem}")
+        return None, idea._replace(verdict=f"dropped: {problem}")
     child = _validated(search, candidates.with_skill(parent.candidate, idea.name, files))
     is_kept = child.score > parent.score
     verdict = (
@@ -111,11 +114,11 @@ def _try(search: Search, parent: _Member, idea: Idea) -> tuple[_Member | None, I
     return child if is_kept else None, idea._replace(verdict=verdict)
 
 
-def _fault(name: str, files: dict[str, str]) -> str:
-    if sum(map(len, files.values())) > _LARGEST_SKILL:
+def _skill_problem(name: str, files: dict[str, str]) -> str:
+    if sum(map(len, files.values())) > _MAX_SKILL:
         return "it is too large"
     try:
-        guidance.parse_skill(files.get("SKILL.md", ""), name)
-    except Refusal as refusal:
-        return str(refusal).partition("\n")[0]
+        instructions.parse_skill(files.get("SKILL.md", ""), name)
+    except RalphError as error:
+        return error.message
     return ""

@@ -1,1 +1,1 @@
-"""What must hold before a run is done: checks, the plan, frozen files, the first tests."""
+"""What must pass for work to count as done: checks, plan, metric and baseline tests."""

@@ -1,77 +1,49 @@
-"""The user's checks and metric, each as a Check."""
+"""Running a --verify command or the --metric command as a check."""
 
-from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from ralph_git.errors import Refusal
-from ralph_git.events import CheckBegan, Tell
-from ralph_git.gate import junit, output
-from ralph_git.gate.commands import Commands, Ran
-from ralph_git.rounds import Check
+from ralph_git.gate import junit, results
+from ralph_git.gate.commands import CommandResult, CommandRunner
+from ralph_git.gate.junit import TestResults
+from ralph_git.git.workspace import Workspace
+from ralph_git.model.verdict import CheckResult
 from ralph_git.units import parse_target
 
 
-class Checks:
-    """One pass over the files as they are on disk."""
+class CheckRun(NamedTuple):
+    result: CheckResult
+    test_ids: frozenset[str] = frozenset()  # the tests that ran, from --junit
+    metric: float | None = None
+    missing_program: str = ""  # set if the command failed because this does not exist
 
-    def __init__(
-        self, commands: Commands, tell: Tell, after_each: Callable[[], None], first_time: bool
-    ) -> None:
-        self._commands, self._settings, self._tell = commands, commands.settings, tell
-        self._after_each, self._first_time = after_each, first_time
-        self.metric: float | None = None
-        self.tests_ran: frozenset[str] = frozenset()
 
-    def in_order(self, known: dict[str, Check], insisted: set[str]) -> Iterator[Check]:
-        """Up to the first failure, and after it only those that are insisted on."""
-        holds = True
-        for command in self._settings.verify:
-            if holds or command in insisted:
-                yield (check := known.get(command) or self._tidily(self._verify, command))
-                holds = holds and check.passed
-        if (command := self._settings.metric) and (holds or command in insisted):
-            yield self._tidily(self._measure, command)
+def verify(commands: CommandRunner, workspace: Workspace, command: str) -> CheckRun:
+    report_path = commands.settings.junit and workspace.shell.directory / commands.settings.junit
+    for stale in junit.report_files(report_path) if report_path else ():
+        stale.unlink()
+    run = commands.run(workspace, command)
+    tests = junit.read_results(report_path) if report_path else TestResults()
+    if not run.error:
+        return CheckRun(CheckResult("verify", command, True, seconds=run.seconds), tests.test_ids)
+    failing = (tests.is_complete and len(tests.failures)) or results.failing_tests(run.output)
+    summary = f"{run.error}, {failing} failing" if failing else run.error
+    report = results.failure_report(run.output, list(tests.failures))
+    result = CheckResult("verify", command, False, summary, report, failing, run.seconds)
+    return CheckRun(result, tests.test_ids, missing_program=_missing_program(command, run))
 
-    def _tidily(self, check: Callable[[str], Check], command: str) -> Check:
-        """So that each check sees the files that will be committed, not what the last one left."""
-        try:
-            return check(command)
-        finally:
-            self._after_each()
 
-    def _verify(self, command: str) -> Check:
-        path = self._commands.shell.directory / self._settings.junit
-        for stale in junit.reports(path) if self._settings.junit else ():
-            stale.unlink()
-        ran = self._run(command, merge_errors=True)
-        results = junit.read(path) if self._settings.junit else junit.Results()
-        self.tests_ran |= results.ran
-        if not ran.trouble:
-            return Check("verify", command, True, seconds=ran.seconds)
-        counted = len(results.failures) if results.is_whole else None
-        failing = counted or output.failing_tests(ran.output)
-        result = f"{ran.trouble}, {failing} failing" if failing else ran.trouble
-        report = output.report(ran.output, list(results.failures))
-        return Check("verify", command, False, result, report, failing, ran.seconds)
+def measure(commands: CommandRunner, workspace: Workspace, command: str) -> CheckRun:
+    run, target = commands.run(workspace, command, merge_stderr=False), commands.settings.target
+    try:
+        metric = None if run.error else results.last_number(run.stdout_tail)
+        summary = run.error or f"{metric:g}, target {target}"
+    except ValueError as error:
+        metric, summary = None, str(error)
+    is_met = metric is not None and parse_target(target).met_by(metric)
+    report = "" if is_met else results.failure_report(run.output, [])
+    result = CheckResult("metric", command, is_met, summary, report, seconds=run.seconds)
+    return CheckRun(result, metric=metric, missing_program=_missing_program(command, run))
 
-    def _measure(self, command: str) -> Check:
-        ran = self._run(command, merge_errors=False)
-        try:
-            self.metric = None if ran.trouble else output.last_number(ran.printed)
-            result = ran.trouble or f"{self.metric:g}, target {self._settings.target}"
-        except ValueError as error:
-            result = str(error)
-        met = self.metric is not None and parse_target(self._settings.target).met_by(self.metric)
-        report = "" if met else output.report(ran.output, [])
-        return Check("metric", command, met, result, report, seconds=ran.seconds)
 
-    def _run(self, command: str, merge_errors: bool) -> Ran:
-        self._tell(CheckBegan(command))
-        ran = self._commands.run(command, merge_errors=merge_errors)
-        may_be_missing = self._first_time and ran.trouble
-        if may_be_missing and (name := output.missing_program(command, ran.status, ran.output)):
-            raise Refusal(
-                f"the check `{command}` cannot run: {name} is missing or not executable.",
-                "Install it, or correct the command. If the agent is to write it, "
-                f"begin the check with: test -e {name} &&",
-            )
-        return ran
+def _missing_program(command: str, run: CommandResult) -> str:
+    return run.error and results.missing_program(command, run.status, run.output)

@@ -1,83 +1,80 @@
-"""Running one check, and keeping what is worth reading of its output."""
+"""Running one of the user's commands, and keeping the useful part of its output."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph_git.agents.process import Clock, Output, Shell, Tail
-from ralph_git.agents.sandbox import Access
-from ralph_git.rounds import Fault
-from ralph_git.settings import Settings
-from ralph_git.text import plain
-from ralph_git.units import show_duration
+from ralph_git.config.settings import Settings
+from ralph_git.git.workspace import Workspace
+from ralph_git.model.cancel import Cancelled
+from ralph_git.model.session import Failure
+from ralph_git.sandbox.policy import Policy
+from ralph_git.sandbox.process import Elapsed, Output, Tail
+from ralph_git.text import sanitize
+from ralph_git.units import format_duration
 
-_KEPT = 32_000  # bytes of each end; the log has all
-
-
-class Cut(Exception):
-    """The gate was stopped before it could say anything."""
-
-    def __init__(self, fault: Fault) -> None:
-        self.fault = fault
+_KEPT_BYTES = 32_000  # from each end of the output; the log has all of it
+# Python reuses bytecode if the source has the same size and mtime, as a swapped test file may.
+_VARIABLES = {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
-class Ran(NamedTuple):
-    trouble: str  # empty if it exited 0
+class CommandResult(NamedTuple):
+    error: str  # such as "exit 1"; empty if the command succeeded
     status: int
     output: str
-    printed: str  # the end of standard output
+    stdout_tail: str
     seconds: float
 
 
-class Commands(NamedTuple):
-    shell: Shell
+class CommandRunner(NamedTuple):
     settings: Settings
-    log: Callable[[], Path]
-    brake: Callable[[], Fault | None]
+    log: Callable[[], Path] = lambda: Path(os.devnull)
+    should_stop: Callable[[], Failure | None] = lambda: None
 
-    def run(self, command: str, *, merge_errors: bool = True, network: bool = False) -> Ran:
-        capture, began = _Capture(), time.monotonic()
-        timeout = self.settings.verify_timeout
-        cut: Fault | None = None
+    def run(
+        self, workspace: Workspace, command: str, merge_stderr: bool = True, network: bool = False
+    ) -> CommandResult:
+        """Run a command within --verify-timeout. Raises Cancelled if `should_stop` says so."""
+        capture, started, timeout = _Capture(), time.monotonic(), self.settings.verify_timeout
+        timed_out = Failure("timeout", f"timed out after {format_duration(timeout)}")
+        stopped_by: Failure | None = None
 
-        def should_stop(clock: Clock) -> Fault | None:
-            nonlocal cut
-            cut = self.brake() or (Fault("timeout", "") if clock.running > timeout else None)
-            return cut
+        def should_stop(elapsed: Elapsed) -> Failure | None:
+            nonlocal stopped_by
+            stopped_by = self.should_stop() or (timed_out if elapsed.running > timeout else None)
+            return stopped_by
 
-        access = Access(network=network or not self.settings.no_network)
+        argv, policy = (
+            ["sh", "-c", command],
+            Policy(network=network or not self.settings.no_network),
+        )
         with self.log().open("ab") as log:
             log.write(f"$ {command}\n".encode())
-            argv = ["sh", "-c", command]
-            status = self.shell.run(
-                argv, access, log, capture.add, should_stop, _VARIABLES, merge_errors=merge_errors
+            status = workspace.shell.run(
+                argv, policy, log, capture.add, should_stop, _VARIABLES, merge_stderr=merge_stderr
             )
-        if cut and cut.kind != "timeout":
-            raise Cut(cut)
-        trouble = f"exit {status}" if status else ""
-        trouble = f"timed out after {show_duration(timeout)}" if cut else trouble
-        seconds = round(time.monotonic() - began, 3)
-        return Ran(trouble, status, capture.text(), plain(str(capture.printed)), seconds)
-
-
-# Python trusts bytecode whose source has the same size and second, as a swapped test file may.
-_VARIABLES = {"PYTHONDONTWRITEBYTECODE": "1"}
+        if stopped_by and stopped_by is not timed_out:
+            raise Cancelled(stopped_by)
+        error = timed_out.message if stopped_by else f"exit {status}" if status else ""
+        seconds = round(time.monotonic() - started, 3)
+        return CommandResult(error, status, capture.text(), sanitize(str(capture.stdout)), seconds)
 
 
 class _Capture:
     def __init__(self) -> None:
-        self._head, self._tail, self._size = b"", Tail(_KEPT), 0
-        self.printed = Tail(4000)
+        self._head, self._tail, self._size = b"", Tail(_KEPT_BYTES), 0
+        self.stdout = Tail(4000)
 
     def add(self, output: Output) -> None:
-        room = _KEPT - len(self._head)
+        room = _KEPT_BYTES - len(self._head)
         self._head += output.lines[:room]
         self._tail.add(output.lines[room:])
         self._size += len(output.lines)
         if not output.is_error:
-            self.printed.add(output.lines)
+            self.stdout.add(output.lines)
 
     def text(self) -> str:
-        gap = "\n[… cut …]\n" if self._size > 2 * _KEPT else ""
-        return plain(f"{self._head.decode(errors='replace')}{gap}{self._tail}").strip()
+        gap = "\n[… cut …]\n" if self._size > 2 * _KEPT_BYTES else ""
+        return sanitize(f"{self._head.decode(errors='replace')}{gap}{self._tail}").strip()

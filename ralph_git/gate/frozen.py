@@ -1,45 +1,28 @@
-"""Files that the agent may not change, and putting them back if it did."""
+"""Finding the edits that the agent may not make: to frozen files, and some edits of the plan."""
 
-import posixpath
-from collections.abc import Callable, Iterable
-from functools import cache
 from typing import NamedTuple
 
-from ralph_git.gate import plans
-from ralph_git.history import trees
-from ralph_git.history.repo import Repo
-from ralph_git.run import Run
-from ralph_git.text import listing
+from ralph_git.gate.globs import glob_matcher
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo
+from ralph_git.model.verdict import GateSpec
+from ralph_git.plans.plan import unfair_edit
+from ralph_git.text import join_names
 
 
-class Restoration(NamedTuple):
-    tree: str
+class Tampering(NamedTuple):
     paths: list[str]
     reason: str
 
 
-def restore(repo: Repo, run: Run, before: str, left: str) -> Restoration:
-    """The tree that the agent left, with its unfair edits undone."""
-    start = run.start
-    is_protected = matcher(run.settings.protect, start.directory)
-    touched = trees.changed_paths(repo, before, left)
-    named = (*start.frozen, *start.agent_settings)
-    frozen = [p for p in touched if p != start.plan and (p in named or is_protected(p))]
-    reasons = [f"{listing(frozen)} may not change"] if frozen else []
-    if start.plan in touched:
-        old, new = (trees.read(repo, tree, start.plan) for tree in (before, left))
-        if unfair := plans.unfair_edit(old, new, start.plan):
-            frozen.append(start.plan)
-            reasons.append(f"in {start.plan}, {unfair}")
-    return Restoration(trees.graft(repo, left, before, frozen), frozen, "; ".join(reasons))
-
-
-@cache
-def matcher(globs: Iterable[str], directory: str) -> Callable[[str], bool]:
-    """Patterns as in a .gitignore that lies in the run's directory."""
-    if not globs:
-        return lambda _: False
-    import pathspec
-
-    spec = pathspec.GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs)
-    return lambda path: spec.match_file(posixpath.relpath(f"/{path}", f"/{directory}"))
+def find_tampering(repo: Repo, spec: GateSpec, before: str, after: str) -> Tampering:
+    is_protected = glob_matcher(spec.settings.protect, spec.directory)
+    changed, frozen = trees.changed_paths(repo, before, after), (*spec.frozen, *spec.agent_settings)
+    paths = [p for p in changed if p != spec.plan and (p in frozen or is_protected(p))]
+    reasons = [f"{join_names(paths)} may not change"] if paths else []
+    if spec.plan in changed:
+        old, new = (trees.read(repo, tree, spec.plan) for tree in (before, after))
+        if reason := unfair_edit(old, new, spec.plan):
+            paths.append(spec.plan)
+            reasons.append(f"in {spec.plan}, {reason}")
+    return Tampering(paths, "; ".join(reasons))

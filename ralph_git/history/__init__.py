@@ -1,1 +1,1 @@
-"""The only code that touches git: work tree, commits, notes, journals, checkpoints, archives."""
+"""Runs as git stores them: recording, reading, undoing, applying and sharing."""

@@ -11,31 +11,39 @@ from typing import IO, Any
 import zstandard
 
 from ralph_git.errors import StorageError
-from ralph_git.history.files import CHECKS, DECISION, REFLECTION, RunFiles, make_ignored
+from ralph_git.history.files import CHECKS, DECISION, REFLECTION, RunFiles, create_ignored_directory
 
-KEPT_ROUNDS = 3  # whose reflections and decisions stay in place
+KEPT_ROUNDS = 3  # the latest rounds, whose note files stay on disk for editing
 _NAME = re.compile(r"checkpoint-(\d+)\.tar(\.zst)?")
 
 
 def pack(files: RunFiles, number: int, compress: bool) -> int:
-    """Safe to repeat after a kill: a file goes only once it has been read back from the archive.
-    Returns the archive's size.
+    """Archive the files up to this round, and return the archive's size.
+
+    A file is deleted only after it was read back from the archive, so this is safe to repeat after
+    a kill.
     """
-    sources = {path.name: (path, round) for path, round in files.loose().items() if round <= number}
+    sources = {
+        path.name: (path, round) for path, round in files.unarchived().items() if round <= number
+    }
     archive = files.archives / f"checkpoint-{number}.tar{'.zst' if compress else ''}"
     if not archive.exists():
         _write(archive, [path for path, _ in sources.values()])
-    going = {
-        name: path for name, (path, round) in sources.items() if not _stays(path, number - round)
+    to_delete = {
+        name: path
+        for name, (path, round) in sources.items()
+        if not _is_kept_on_disk(path, number - round)
     }
     for path in [
-        going[n] for n, stream in _members(archive) if n in going and _equals(stream, going[n])
+        to_delete[n]
+        for n, stream in _members(archive)
+        if n in to_delete and _equals(stream, to_delete[n])
     ]:
         path.unlink()
     return archive.stat().st_size
 
 
-def _stays(path: Path, age: int) -> bool:
+def _is_kept_on_disk(path: Path, age: int) -> bool:
     if path.name.endswith(CHECKS):
         return age == 0  # the next prompt names it
     return path.name.endswith((REFLECTION, DECISION)) and age < KEPT_ROUNDS
@@ -43,7 +51,7 @@ def _stays(path: Path, age: int) -> bool:
 
 @contextmanager
 def open_file(files: RunFiles, number: int, kind: str) -> Iterator[IO[bytes] | None]:
-    """One of a round's files, wherever it is by now."""
+    """Open one of a round's files, from disk or from its archive."""
     path = files.path(number, kind)
     if path.exists():
         with path.open("rb") as stream:
@@ -60,11 +68,12 @@ def of_run(files: RunFiles) -> dict[int, Path]:
 
 
 def prune(files: RunFiles, megabytes: float) -> tuple[int, float]:
-    """Delete the oldest archives of all runs until the rest fit. The newest always stays.
-    Returns how many went, and the bytes that are now free.
+    """Delete the oldest archives of all runs until the rest fit, but never the newest.
+
+    Returns how many were deleted, and how many bytes are left under the limit.
     """
-    ours = (p for p in files.archives.parent.glob("*/checkpoint-*") if _NAME.fullmatch(p.name))
-    found = sorted(((p.stat(), p) for p in ours), key=lambda pair: pair[0].st_mtime_ns)
+    archives = (p for p in files.archives.parent.glob("*/checkpoint-*") if _NAME.fullmatch(p.name))
+    found = sorted(((p.stat(), p) for p in archives), key=lambda pair: pair[0].st_mtime_ns)
     excess = sum(status.st_size for status, _ in found) - megabytes * 1e6
     removed = 0
     for status, path in found[:-1]:
@@ -76,9 +85,9 @@ def prune(files: RunFiles, megabytes: float) -> tuple[int, float]:
 
 
 def _write(archive: Path, sources: list[Path]) -> None:
-    make_ignored(archive.parent)
-    draft = archive.with_name("draft.tmp")
-    with draft.open("wb") as file:
+    create_ignored_directory(archive.parent)
+    temporary = archive.with_name("draft.tmp")
+    with temporary.open("wb") as file:
         compressor = zstandard.ZstdCompressor(write_checksum=True)
         sink: Any = nullcontext(file)
         if archive.suffix == ".zst":
@@ -91,8 +100,8 @@ def _write(archive: Path, sources: list[Path]) -> None:
                 with source.open("rb") as content:
                     tar.addfile(_header(source), content)
         file.flush()
-        os.fsync(file.fileno())  # its sources are about to go
-    draft.replace(archive)
+        os.fsync(file.fileno())  # its sources are about to be deleted
+    temporary.replace(archive)
 
 
 def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
@@ -107,7 +116,7 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def _header(file: Path) -> tarfile.TarInfo:
-    """With no owner, which would be looked up for each file and is nobody's business."""
+    """Return a tar header with no owner, which is private and slow to look up."""
     header, status = tarfile.TarInfo(file.name), file.stat()
     header.size, header.mtime = status.st_size, int(status.st_mtime)
     return header

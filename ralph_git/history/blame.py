@@ -1,54 +1,48 @@
-"""Which round wrote a line."""
+"""Finding the round that wrote a line, for `ralph why`."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph_git.errors import Refusal, StorageError
-from ralph_git.history import commits, runs
-from ralph_git.history.command import git
-from ralph_git.history.repo import Repo
-from ralph_git.rounds import Round
+from ralph_git.errors import RalphError
+from ralph_git.git.blame import blame_line
+from ralph_git.git.repo import Commit, Repo
+from ralph_git.history import runs
+from ralph_git.history.trailers import parse_trailers
+from ralph_git.model.journal import Round
 from ralph_git.text import one_line
 
 
-class Origin(NamedTuple):
-    line: str
-    source: str  # the run, or else what the line is from
+class LineOrigin(NamedTuple):
+    text: str
+    source: str  # the run's name, or else a description of where the line is from
     round: Round | None = None
 
 
-def origin(repo: Repo, file: Path, number: int) -> Origin:
-    path = os.path.relpath(file.resolve(), repo.top)
-    id, line_then, path_then, text = _blame(repo, path, number)
-    if not id.strip("0"):
-        return Origin(text, "a change that is not committed")
-    mark = commits.mark(repo.commit(id))
-    if mark and not runs.exists(repo, mark.run):
-        raise Refusal(f"the line is from {mark.run}, whose record is not here.", "Try: ralph fetch")
-    if mark and mark.squashes and mark.squashes in repo.store:  # with the same files
-        id = _blame(repo, path_then, line_then, mark.squashes)[0]
-    if found := _round_of(repo, id):
-        return Origin(text, found[0], runs.load(repo, found[0]).rounds[found[1] - 1])
-    commit = repo.commit(id)
-    return Origin(text, f"{commit.short_id} ({one_line(commit.message.partition(chr(10))[0])})")
+def line_origin(repo: Repo, file: Path, number: int) -> LineOrigin:
+    line = blame_line(repo, os.path.relpath(file.resolve(), repo.top), number)
+    text = one_line(line.text)
+    if not line.commit:
+        return LineOrigin(text, "a change that is not committed")
+    commit = repo.commit(line.commit)
+    trailers = parse_trailers(commit.message)
+    if trailers and not runs.exists(repo, trailers.run):
+        raise RalphError(
+            f"the line is from {trailers.run}, whose journal is not here.", "Try: ralph fetch"
+        )
+    if trailers and trailers.squashes and repo.has_object(trailers.squashes):
+        unsquashed = blame_line(repo, line.path, line.number, trailers.squashes)
+        commit = repo.commit(unsquashed.commit or commit.id)
+    if found := _round_of(repo, commit):
+        name, round_number = found
+        return LineOrigin(text, name, runs.load(repo, name).rounds[round_number - 1])
+    return LineOrigin(text, f"{commit.id[:7]} ({one_line(commit.subject)})")
 
 
-def _blame(repo: Repo, path: str, number: int, *revision: str) -> tuple[str, int, str, str]:
-    arguments = ("--porcelain", f"-L{number},{number}", *revision, "--", path)
-    try:
-        output = os.fsdecode(git(repo.top, "-c", "core.quotePath=false", "blame", *arguments))
-    except StorageError as error:
-        cause = str(error).rpartition("fatal: ")[2]
-        raise Refusal(f"{cause}.", "Name a line of a committed file.") from None
-    head, _, text = output.partition("\n\t")
-    id, line_then, *_ = head.split(maxsplit=2)
-    return id, int(line_then), head.rpartition("\nfilename ")[2], one_line(text)
-
-
-def _round_of(repo: Repo, id: str) -> tuple[str, int] | None:
-    if mark := commits.mark(repo.commit(id)):
-        is_known = mark.round and mark.round < runs.facts(repo, mark.run).next_number
-        return (mark.run, mark.round) if mark.round and is_known else None
-    own = ((run, round) for run in runs.each(repo) for round in run.rounds)
-    return next(((run.name, r.number) for run, r in own if id in r.agent_commits), None)
+def _round_of(repo: Repo, commit: Commit) -> tuple[str, int] | None:
+    if trailers := parse_trailers(commit.message):
+        name, number = trailers.run, trailers.round
+        is_known = number and number < runs.load_without_notes(repo, name).next_number
+        return (name, number) if number and is_known else None
+    rounds = ((run.name, round) for run in runs.newest_first(repo) for round in run.rounds)
+    return next(((name, r.number) for name, r in rounds if commit.id in r.agent_commits), None)

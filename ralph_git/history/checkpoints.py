@@ -2,8 +2,8 @@
 
 import re
 
-from ralph_git.history import commits, refs
-from ralph_git.history.repo import Repo
+from ralph_git.git import commits, refs
+from ralph_git.git.repo import Repo
 
 TAGS = "refs/tags/ralph/"
 
@@ -18,7 +18,7 @@ def parse_tag(text: str) -> tuple[str, int] | None:
 
 
 def tag(repo: Repo, run: str, number: int, commit: str) -> None:
-    """On a child off the branch, where `git describe --tags` and so setuptools-scm never see it."""
+    """Tag a child of the commit, which `git describe --tags` and setuptools-scm do not see."""
 
     def child() -> str:
         return commits.write(repo, repo.tree_of(commit), [commit], f"ralph checkpoint {number}\n")

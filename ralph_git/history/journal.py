@@ -1,7 +1,7 @@
 """A journal is a chain of commits under refs/ralph/, each with one JSON entry as its message.
 
-An entry's further parents are the commits that it speaks of. So one ref keeps all of a run
-reachable, whatever happens to the branch, and reading a run never walks the project's history.
+An entry's other parents are the commits that it refers to. So one ref keeps all of a run reachable,
+whatever happens to the branch, and reading a run never walks the project's history.
 """
 
 import re
@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ralph_git.errors import Refusal
-from ralph_git.history import commits, refs
-from ralph_git.history.repo import Repo
-from ralph_git.rounds import Entry
+from ralph_git.errors import RalphError
+from ralph_git.git import commits, refs
+from ralph_git.git.repo import Repo
+from ralph_git.model.journal import Entry
 
 FORMAT = 1
 
@@ -39,33 +39,33 @@ def read(repo: Repo, tip: str | None, of_type: Any) -> list[Any]:
     if tip is None:
         return []
     *bodies, root = _bodies(repo, tip)
-    version = re.fullmatch(rb"Ralph-Format: (\d+)\n", root)
+    version = re.fullmatch(r"Ralph-Format: (\d+)\n", root)
     if version and int(version[1]) > FORMAT:
-        raise Refusal(
+        raise RalphError(
             f"this run is stored in format {int(version[1])}; this ralph reads up to {FORMAT}.",
             "Upgrade ralph-git.",
         )
     try:
         return [msgspec.json.decode(body, type=of_type) for body in reversed(bodies)]
     except msgspec.DecodeError as error:
-        raise Refusal(
+        raise RalphError(
             f"the journal at {tip[:12]} cannot be read ({error}).",
             f"Look at it with: git log --first-parent {tip[:12]}",
         ) from None
 
 
 def last_written(repo: Repo, tip: str) -> float:
-    return msgspec.json.decode(next(_bodies(repo, tip)), type=_Timed).at
+    return msgspec.json.decode(next(_bodies(repo, tip)), type=_Timestamp).at
 
 
-class _Timed(msgspec.Struct):
+class _Timestamp(msgspec.Struct):
     at: float
 
 
-def _bodies(repo: Repo, tip: str) -> Iterator[bytes]:
+def _bodies(repo: Repo, tip: str) -> Iterator[str]:
     commit = repo.commit(tip)
     while True:
-        yield commit.raw_message.partition(b"\n\n")[2]
-        if not commit.parent_ids:
+        yield commit.message.partition("\n\n")[2]
+        if not commit.parents:
             return
-        commit = repo.commit(str(commit.parent_ids[0]))
+        commit = repo.commit(commit.parents[0])

@@ -1,69 +1,80 @@
 """Finding runs, and reading them back from their journals and notes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import reduce
 
 from msgspec import structs
 
-from ralph_git.errors import Refusal
-from ralph_git.history import journal, notes, refs
-from ralph_git.history.repo import Repo
-from ralph_git.rounds import Round, RunEntry
-from ralph_git.run import Run
+from ralph_git.errors import RalphError
+from ralph_git.git import notes, refs
+from ralph_git.git.repo import Repo
+from ralph_git.history import journal
+from ralph_git.history.journal import AnyEntry
+from ralph_git.history.notes import parse_note
+from ralph_git.model.journal import Round, RunEntry
+from ralph_git.model.run import Run
 from ralph_git.text import one_line
 
 PREFIX = "refs/ralph/runs/"
 
 
 def names(repo: Repo) -> list[str]:
-    """The one that was last written to comes first."""
+    """List the runs, starting with the one that was written to last."""
     tips = refs.under(repo, PREFIX)
     return sorted(tips, key=lambda name: journal.last_written(repo, tips[name]), reverse=True)
 
 
 def exists(repo: Repo, name: str) -> bool:
-    return is_name(name) and refs.target(repo, PREFIX + name) is not None
+    return is_valid_name(name) and refs.target(repo, PREFIX + name) is not None
 
 
-def is_name(text: str) -> bool:
-    """Fit for a ref, a directory and a trailer."""
+def is_valid_name(text: str) -> bool:
+    """Return whether the text can be used in a ref, a directory name and a trailer."""
     return bool(re.fullmatch(r"\w[\w-]*(\.[\w-]+)*", text)) and not text.endswith(".lock")
 
 
-def each(repo: Repo) -> Iterator[Run]:
-    """Latest first, with the facts alone: no notes and no inherited memory."""
-    return (facts(repo, name) for name in names(repo))
+def append(repo: Repo, name: str, entry: AnyEntry, keep: Iterable[str | None] = ()) -> AnyEntry:
+    return journal.append(repo, PREFIX + name, entry, keep)
 
 
-def facts(repo: Repo, name: str) -> Run:
+def newest_first(repo: Repo) -> Iterator[Run]:
+    """Yield every run, without its notes or inherited rounds."""
+    return (load_without_notes(repo, name) for name in names(repo))
+
+
+def load_without_notes(repo: Repo, name: str) -> Run:
     start, *rest = journal.read(repo, refs.target(repo, PREFIX + name), RunEntry)
-    return reduce(Run.after, rest, Run.begin(name, start))
+    return reduce(Run.apply, rest, Run.from_start(name, start))
 
 
 def load(repo: Repo, name: str) -> Run:
-    run = facts(repo, name)
-    return replace(run, rounds=_with_notes(repo, run), inherited=legacy(repo, run.first.inherits))
+    run = load_without_notes(repo, name)
+    return replace(
+        run,
+        rounds=_with_notes(repo, run),
+        inherited=_inherited_rounds(repo, run.first_start.inherits),
+    )
 
 
-def legacy(repo: Repo, ancestors: tuple[str, ...]) -> tuple[Round, ...]:
-    remaining = (facts(repo, name) for name in ancestors if exists(repo, name))
+def _inherited_rounds(repo: Repo, ancestors: tuple[str, ...]) -> tuple[Round, ...]:
+    remaining = (load_without_notes(repo, name) for name in ancestors if exists(repo, name))
     return tuple(round for run in remaining for round in _with_notes(repo, run))
 
 
-def choose(repo: Repo, name: str | None) -> Run:
-    """The run that --run names, or the latest."""
+def load_or_latest(repo: Repo, name: str | None) -> Run:
+    """Load the named run, or the latest if there is no name."""
     if name and exists(repo, name):
         return load(repo, name)
     if not (known := names(repo)):
-        raise Refusal(
+        raise RalphError(
             "this repository has no run yet.",
             'Start one (ralph run "GOAL"), or get others\' with `ralph fetch`.',
         )
     if name:
-        raise Refusal(
+        raise RalphError(
             f'there is no run "{one_line(name)}".',
             f"The nearest is {get_close_matches(name, known, 1, 0)[0]}; `ralph runs` lists all.",
         )
@@ -71,11 +82,11 @@ def choose(repo: Repo, name: str | None) -> Run:
 
 
 def _with_notes(repo: Repo, run: Run) -> tuple[Round, ...]:
-    tip = refs.target(repo, notes.REF)
+    tip = notes.tip(repo)
 
-    def noted(round: Round) -> Round:
-        reflection, decision = notes.parse(notes.read(repo, tip, round.commit) or "")
+    def with_note(round: Round) -> Round:
+        reflection, decision = parse_note(notes.read(repo, tip, round.commit) or "")
         reply = structs.replace(round.reply, reflection=reflection, decision=decision)
         return structs.replace(round, reply=reply)
 
-    return tuple(map(noted, run.rounds))
+    return tuple(map(with_note, run.rounds))

@@ -1,1 +1,1 @@
-"""Pure functions of the recorded rounds: what the next prompt says, and warning signals."""
+"""What a fresh session is told about earlier rounds and about the project."""

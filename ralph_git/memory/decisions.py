@@ -1,4 +1,4 @@
-"""A decision as its items: constraints, ruled-out paths, next steps and plain remarks."""
+"""Parsing a decision into labelled items, and comparing decisions."""
 
 import re
 from functools import cache
@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz import fuzz
 
-from ralph_git.memory.reply import is_nothing
+from ralph_git.text import says_nothing
 
 Label = Literal["constraint", "ruled out", "lifted", "next", "remark"]
 
-_NAMES: dict[Label, str] = {
+_LABEL_PATTERNS: dict[Label, str] = {
     "constraint": "constraints?|invariants?|约束|限制",
     "ruled out": "ruled?[ _-]?out(?: paths?)?|rejected|dead[ -]ends?|已?排除",
     "lifted": "lift(?:ed)?(?: constraints?)?|解除",
@@ -18,7 +18,7 @@ _NAMES: dict[Label, str] = {
 }
 _BULLET = re.compile(r"\s*(?:[-*+•‣◦–—]\s+|[•‣◦]|\d{1,3}[.)、]\s*|#{1,6}\s+)")
 _LABEL = re.compile(
-    r"[-*_`\[]*(?:" + "|".join(f"({names})" for names in _NAMES.values()) + r")"
+    r"[-*_`\[]*(?:" + "|".join(f"({names})" for names in _LABEL_PATTERNS.values()) + r")"
     r"(?:[*_`]*(?:\s*[:：]|\s+[-–—]\s|\]:?|\s*$)|[*_]{2})(?:[*_`]+(?=\s|$))?\s*",
     re.IGNORECASE,
 )
@@ -26,19 +26,22 @@ _ORIGIN = re.compile(r"\s*\((?:rounds? \d+|lesson)[^()]{0,60}\)\s*$")  # as the 
 _FILLERS = {"a", "an", "the", "is", "are", "be", "it", "that", "because", "since", "as", "please"}
 
 
-class Item(NamedTuple):
+class DecisionItem(NamedTuple):
     label: Label
     text: str
-    gist: tuple[str, ...]
+    normalized: tuple[str, ...]
 
     @property
-    def is_standing(self) -> bool:
+    def is_lesson(self) -> bool:
         return self.label in ("constraint", "ruled out")
 
 
 @cache
-def items(decision: str) -> tuple[Item, ...]:
-    """A label with nothing after it heads a list. An indented line goes on with the one above."""
+def items(decision: str) -> tuple[DecisionItem, ...]:
+    """Parse a decision into its items.
+
+    A label alone on a line applies to the list below it. An indented line continues the one above.
+    """
     found: list[tuple[Label, str]] = []
     heading: Label = "remark"
     depth = 0
@@ -59,53 +62,61 @@ def items(decision: str) -> tuple[Item, ...]:
     return tuple(item(label, text) for label, text in found if not _is_empty(text))
 
 
-def item(label: Label, text: str) -> Item:
+def item(label: Label, text: str) -> DecisionItem:
     text = _ORIGIN.sub("", text)
-    return Item(label, text, _gist(text))
+    return DecisionItem(label, text, _normalize(text))
 
 
 def _split_label(text: str) -> tuple[Label | None, str]:
     match = _LABEL.match(text)
     if not match or not match.lastindex:
         return None, text
-    return list(_NAMES)[match.lastindex - 1], text[match.end() :]
+    return list(_LABEL_PATTERNS)[match.lastindex - 1], text[match.end() :]
 
 
 def _is_empty(text: str) -> bool:
-    return text.startswith("```") or (len(text) < 40 and is_nothing(text))
+    return text.startswith("```") or (len(text) < 40 and says_nothing(text))
 
 
-def _gist(text: str) -> tuple[str, ...]:
-    """Equal for a repeat, but never where a number, name, operator or the order differs."""
+def _normalize(text: str) -> tuple[str, ...]:
+    """Reduce text to the words that matter, so that a repeat compares equal.
+
+    Numbers, names, operators and the order of words are kept.
+    """
     words = re.findall(r"-?\d+(?:\.\d+)*|[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|[<>=!+#]+", text)
     lowered = (word if len(word) == 1 and word.isupper() else word.casefold() for word in words)
     return tuple(word for word in lowered if word not in _FILLERS and word != "!")
 
 
 def similarity(earlier: str, later: str) -> float | None:
-    """Of what is new: constraints that both carry along say nothing of where the work is."""
+    """Return how alike two decisions are, from 0 to 1, ignoring lessons that both repeat."""
     before, after = items(earlier), items(later)
     if not before or not after:
         return None
-    shared = {each.gist for each in before if each.is_standing} & {each.gist for each in after}
+    shared = {each.normalized for each in before if each.is_lesson} & {
+        each.normalized for each in after
+    }
     texts = [
-        " ".join(each.text for each in side if each.gist not in shared).casefold()
+        " ".join(each.text for each in side if each.normalized not in shared).casefold()
         for side in (before, after)
     ]
     return round(fuzz.ratio(*texts) / 100, 3)  # by characters, so Chinese needs no word breaks
 
 
 @cache
-def essence(decision: str) -> frozenset[tuple[str, ...]]:
-    return frozenset(each.gist for each in items(decision))
+def normalized_items(decision: str) -> frozenset[tuple[str, ...]]:
+    return frozenset(each.normalized for each in items(decision))
 
 
-def lifts(lift: Item, standing: Item) -> float:
-    """How surely a `lifted:` line means this item, from 0 to 1. It may add a reason, or cut one."""
-    said, meant = " ".join(lift.gist), " ".join(standing.gist)
-    shorter, longer = sorted((lift.gist, standing.gist), key=len)
+def lift_score(lift: DecisionItem, lesson: DecisionItem) -> float:
+    """Return how well a `lifted:` line matches an item, from 0 to 1.
+
+    The line may add a reason to the item's text, or leave one out.
+    """
+    lifted, target = " ".join(lift.normalized), " ".join(lesson.normalized)
+    shorter, longer = sorted((lift.normalized, lesson.normalized), key=len)
     if not shorter or not {word for word in shorter if re.search(r"\d", word)} <= set(longer):
         return 0
     return (
-        fuzz.partial_ratio(f" {said} ", f" {meant} ") * 0.99 + fuzz.ratio(said, meant) * 0.01
+        fuzz.partial_ratio(f" {lifted} ", f" {target} ") * 0.99 + fuzz.ratio(lifted, target) * 0.01
     ) / 100

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from ralph_git.rounds import Round
-from ralph_git.run import Run
-from ralph_git.units import parse_target, show_count, show_duration
+from ralph_git.model.journal import Round
+from ralph_git.model.run import Run
+from ralph_git.units import format_count, format_duration, parse_target
 
 
 class Point(NamedTuple):
@@ -26,10 +26,10 @@ class Chart(NamedTuple):
 
 
 def of_run(run: Run) -> list[Chart]:
-    return [chart for chart in _every(run) if chart.points]
+    return [chart for chart in _all_charts(run) if chart.points]
 
 
-def _every(run: Run) -> Iterator[Chart]:
+def _all_charts(run: Run) -> Iterator[Chart]:
     def tasks_done(round: Round) -> int | None:
         return round.verdict.tasks.done if round.verdict and round.verdict.tasks else None
 
@@ -38,9 +38,9 @@ def _every(run: Run) -> Iterator[Chart]:
         return sum(check.failing or 0 for check in checks) or None
 
     tasks, settings = run.verdict.tasks, run.settings
-    yield _chart(run, "Failing tests", failing, show_count, tone="fail")
+    yield _chart(run, "Failing tests", failing, format_count, tone="fail")
     yield _chart(
-        run, "Tasks done", tasks_done, show_count, top=tasks.done + tasks.open if tasks else 0
+        run, "Tasks done", tasks_done, format_count, top=tasks.done + tasks.open if tasks else 0
     )
     if settings.target:
         target = (parse_target(settings.target).value, f"target {settings.target}")
@@ -50,8 +50,8 @@ def _every(run: Run) -> Iterator[Chart]:
     threshold = (settings.stability_threshold, f"threshold {settings.stability_threshold:g}")
     title = "Similarity of decisions"
     yield _chart(run, title, lambda r: r.similarity, "{:.2g}".format, threshold, top=1)
-    yield _chart(run, "Tokens", lambda r: r.usage.tokens, show_count)
-    yield _chart(run, "Time", lambda r: r.seconds, show_duration)
+    yield _chart(run, "Tokens", lambda r: r.usage.tokens, format_count)
+    yield _chart(run, "Time", lambda r: r.seconds, format_duration)
 
 
 def _chart(
@@ -63,7 +63,10 @@ def _chart(
     top: float = 0,
     tone: str = "",
 ) -> Chart:
-    """Bars start at 0. Dots have a rule, and with no `top` they span only their own range."""
+    """Build a chart of bars from 0, or of dots if there is a rule to compare them with.
+
+    Dots with no `top` are scaled to their own range.
+    """
     values = [(round, value) for round in run.rounds if (value := measure(round)) is not None]
     span = [value for _, value in values] + ([rule[0]] if rule else [])
     low, high = (min(span), max(span)) if rule and not top else (0, max([top, *span]))

@@ -1,4 +1,4 @@
-"""The loop's events as plain lines."""
+"""A run's events as plain lines."""
 
 import os
 import sys
@@ -7,14 +7,22 @@ from typing import TextIO
 
 import click
 
-from ralph_git import events
-from ralph_git.history.files import RunFiles, make_ignored
-from ralph_git.report import words
-from ralph_git.rounds import Check
-from ralph_git.run import Run
-from ralph_git.text import one_line, plain, plural
+from ralph_git.events import (
+    AgentOutput,
+    CheckEnded,
+    Event,
+    InfoEvent,
+    RoundEnded,
+    RoundStarted,
+    RunEnded,
+    WarningEvent,
+)
+from ralph_git.history.files import RunFiles, create_ignored_directory
+from ralph_git.model.run import Run
+from ralph_git.report import format
+from ralph_git.text import one_line, plural, sanitize
 
-_LINES_A_ROUND = 300  # after these, one a second: the log has all
+_MAX_LINES_PER_ROUND = 300  # then one a second; the log has them all
 
 
 class Console:
@@ -22,47 +30,52 @@ class Console:
         self._stream, self._quiet = stream or sys.stdout, quiet
         self._shown, self._last_shown = 0, 0.0
 
-    def __call__(self, event: events.Event) -> None:
+    def __call__(self, event: Event) -> None:
         match event:
+            case RunEnded(run, details):
+                self.ending(run, details)
             case _ if self._quiet:
                 pass
-            case events.Notice(text):
+            case InfoEvent(text):
                 self.say(text)
-            case events.Alert(text):
-                self.say(f"warning: {text}", "yellow")
-            case events.RoundBegan():
-                self._round_began(event)
-            case events.Activity(text):
-                self._activity(text)
-            case Check():
-                self.say(words.check(event), "green" if event.passed else "red")
-            case events.RoundEnded(run):
+            case WarningEvent(text):
+                self.warn(text)
+            case RoundStarted():
+                self._round_started(event)
+            case AgentOutput(text):
+                self._agent_output(text)
+            case CheckEnded(result):
+                self.say(format.check_line(result), "green" if result.passed else "red")
+            case RoundEnded(run):
                 self._round_ended(run)
 
     def say(self, text: str, colour: str | None = None) -> None:
-        self.write(click.style("[ralph] ", dim=True) + click.style(plain(text), fg=colour))
+        self.write(click.style("[ralph] ", dim=True) + click.style(sanitize(text), fg=colour))
+
+    def warn(self, text: str) -> None:
+        self.say(f"warning: {text}", "yellow")
 
     def write(self, styled: str) -> None:
-        """A run outlives its terminal, and `| head`."""
+        """Print a line. If the terminal or the pipe has closed, drop this and all later output."""
         try:
             click.echo(styled, self._stream, color=False if os.environ.get("NO_COLOR") else None)
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
     def close(self) -> None:
-        """The loop has ended."""
+        """Release what the display holds, which for plain lines is nothing."""
 
-    def ending(self, run: Run, evidence: str = "") -> None:
+    def ending(self, run: Run, details: str = "") -> None:
         if self._quiet and run.done:
             return
-        if evidence:
-            self.write(plain(evidence))
-        self.say(f"in all: {words.spent(run.usage, run.seconds)}")
-        self.say(words.headline(run), "green" if run.verified else "yellow" if run.done else "red")
-        for purpose, command in words.next_steps(run):
+        if details:
+            self.write(sanitize(details))
+        self.say(f"in all: {format.spent(run.usage, run.seconds)}")
+        self.say(format.headline(run), "green" if run.verified else "yellow" if run.done else "red")
+        for purpose, command in format.next_steps(run):
             self.write(f"  {purpose + ':':<16} {command}")
 
-    def _round_began(self, event: events.RoundBegan) -> None:
+    def _round_started(self, event: RoundStarted) -> None:
         self._shown = 0
         self.say(f"iteration {event.run.next_number}/{event.run.settings.max_iterations}", "cyan")
         if event.reflections:
@@ -72,43 +85,43 @@ class Console:
         if event.feedback:
             self.say(f"injecting {plural(event.feedback, 'item')} of feedback")
 
-    def _activity(self, text: str) -> None:
-        if self._shown > _LINES_A_ROUND and time.monotonic() - self._last_shown < 1:
+    def _agent_output(self, text: str) -> None:
+        if self._shown > _MAX_LINES_PER_ROUND and time.monotonic() - self._last_shown < 1:
             return
         lines = [line for line in text[-4000:].split("\n") if line.strip()]
-        lines = lines[-1:] if self._shown > _LINES_A_ROUND else lines[-40:]
+        lines = lines[-1:] if self._shown > _MAX_LINES_PER_ROUND else lines[-40:]
         self._shown, self._last_shown = self._shown + len(lines), time.monotonic()
         if lines:
             self.write(click.style("\n".join(f"  | {one_line(x, 160)}" for x in lines), dim=True))
 
     def _round_ended(self, run: Run) -> None:
         round = run.rounds[-1]
-        if round.fault and round.fault.kind not in round.flags:
-            self.say(f"warning: {round.fault.kind}: {round.fault.words}", "yellow")
+        if round.failure and round.failure.kind not in round.flags:
+            self.warn(f"{round.failure.kind}: {round.failure.message}")
         for flag, reason in round.flags.items():
-            self.say(f"warning: {flag}: {reason}", "yellow")
+            self.warn(f"{flag}: {reason}")
         if round.reply.promised and not round.done:
             self.say(f"the agent promised, but {_why_not_done(run)}: not done", "yellow")
-        used = words.spent(round.usage, round.seconds)
+        used = format.spent(round.usage, round.seconds)
         self.say(f"committed {round.commit[:7]}: {round.reply.summary} ({used})")
 
 
 class ConsoleLog(Console):
-    """The same lines in a file, for `ralph logs`."""
+    """Writes the same lines to a file, for `ralph logs`."""
 
     def __init__(self, files: RunFiles) -> None:
         super().__init__()
         self._files = files
         self._file: TextIO | None = None
 
-    def __call__(self, event: events.Event) -> None:
-        if isinstance(event, events.RoundBegan):
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, RoundStarted):
             self.close()  # the agent may have deleted it
         super().__call__(event)
 
     def write(self, styled: str) -> None:
         if not self._file:
-            make_ignored(self._files.directory)
+            create_ignored_directory(self._files.directory)
             self._file = self._files.console_log.open("a", buffering=1, encoding="utf-8")
         print(click.unstyle(styled), file=self._file)
 
@@ -121,7 +134,7 @@ class ConsoleLog(Console):
 def _why_not_done(run: Run) -> str:
     round = run.rounds[-1]
     if round.gate == "fail":
-        return "the gate does not hold"
+        return "the gate does not pass"
     if not round.kept or not round.verdict:
-        return "its work was not judged" if round.kept else "its work was discarded"
+        return "its work was not checked" if round.kept else "its work was discarded"
     return f"--min-iterations is {run.settings.min_iterations}"

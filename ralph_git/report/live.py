@@ -13,13 +13,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ralph_git import events
-from ralph_git.report import words
+from ralph_git.agents.prices import with_list_price
+from ralph_git.events import AgentOutput, CheckStarted, Event, LoopEnded, RoundStarted, UsageUpdated
+from ralph_git.model.run import Run
+from ralph_git.model.session import Usage
+from ralph_git.report import format
 from ralph_git.report.console import Console
-from ralph_git.rounds import Usage
-from ralph_git.run import Run
 from ralph_git.text import one_line
-from ralph_git.units import show_count, show_duration
+from ralph_git.units import format_count, format_duration
 
 _RECENT_LINES = 5
 
@@ -37,20 +38,22 @@ class LiveConsole(Console):
         )
         self._run: Run | None = None
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
-        self._usage, self._began, self._drawn = Usage(), 0.0, 0.0
+        self._usage, self._started, self._drawn = Usage(), 0.0, 0.0
 
-    def __call__(self, event: events.Event) -> None:
+    def __call__(self, event: Event) -> None:
         match event:
-            case events.RoundBegan(run=run):
-                self._run, self._usage, self._began = run, Usage(), time.monotonic()
+            case RoundStarted(run=run):
+                self._run, self._usage, self._started = run, Usage(), time.monotonic()
                 self._recent.clear()
-            case events.Spent(usage):
-                self._usage = usage
-            case events.CheckBegan(name):
+            case UsageUpdated(usage):
+                self._usage = with_list_price(usage)
+            case LoopEnded():
+                self.close()
+            case CheckStarted(name):
                 self._recent.append(one_line(f"checking: {name}"))
-            case events.Activity(text):
+            case AgentOutput(text):
                 self._recent.extend(filter(None, map(one_line, text[-2000:].split("\n"))))
-        if not isinstance(event, events.Activity):
+        if not isinstance(event, AgentOutput):
             super().__call__(event)
         elif time.monotonic() - self._drawn < 0.1:
             return
@@ -78,7 +81,7 @@ class LiveConsole(Console):
         lines = [*self._recent, *[""] * (_RECENT_LINES - len(self._recent))]
         recent = (Text(line, "dim", no_wrap=True, overflow="ellipsis") for line in lines)
         return Panel(
-            Group(self._gauges(run), "", *recent),
+            Group(self._progress_bars(run), "", *recent),
             title=Text(run.name),
             title_align="left",
             subtitle="Ctrl-C records this round and stops",
@@ -86,35 +89,32 @@ class LiveConsole(Console):
             border_style="dim",
         )
 
-    def _gauges(self, run: Run) -> Table:
+    def _progress_bars(self, run: Run) -> Table:
         settings, usage = run.settings, run.usage + self._usage
-        running = time.monotonic() - self._began
+        running = time.monotonic() - self._started
         table = Table.grid(padding=(0, 2))
         for width in (6, 20, None):
             table.add_column(width=width, no_wrap=width is not None)
 
-        def gauge(label: str, value: float, limit: float, text: str) -> None:
+        def add_bar(label: str, value: float, limit: float, text: str) -> None:
             bar = ProgressBar(limit, value, complete_style="cyan", finished_style="cyan")
             table.add_row(label, bar, Text(text, no_wrap=True, overflow="ellipsis"))
 
-        cap = settings.max_iterations
-        gauge(
-            "round",
-            run.next_number,
-            cap,
-            f"{run.next_number} of {cap}, {show_duration(int(running))}",
-        )
+        number, cap = run.next_number, settings.max_iterations
+        add_bar("round", number, cap, f"{number} of {cap}, {format_duration(int(running))}")
         if tasks := run.verdict.tasks:
-            total, task = (
-                tasks.done + tasks.open,
-                f", now: {one_line(tasks.next)}" if tasks.next else "",
-            )
-            gauge("tasks", tasks.done, total, f"{tasks.done} of {total}{task}")
-        spent = f"{words.tokens(usage)} of {show_count(settings.max_tokens)}, {words.cost(usage)}"
-        gauge("budget", usage.tokens, settings.max_tokens, spent)
+            total = tasks.done + tasks.open
+            task = f", now: {one_line(tasks.next)}" if tasks.next else ""
+            add_bar("tasks", tasks.done, total, f"{tasks.done} of {total}{task}")
+        spent = (
+            f"{format.tokens(usage)} of {format_count(settings.max_tokens)}, {format.cost(usage)}"
+        )
+        add_bar("budget", usage.tokens, settings.max_tokens, spent)
         if limit := settings.max_cost:
-            gauge("cost", usage.cost, limit, f"{words.cost(usage)} of ${limit:g}")
+            add_bar("cost", usage.cost, limit, f"{format.cost(usage)} of ${limit:g}")
         if limit := settings.max_time:
             seconds = int(run.seconds + running)
-            gauge("time", seconds, limit, f"{show_duration(seconds)} of {show_duration(limit)}")
+            add_bar(
+                "time", seconds, limit, f"{format_duration(seconds)} of {format_duration(limit)}"
+            )
         return table

@@ -27,7 +27,7 @@ def test_cheating_on_the_tests_is_not_done(calc, cheat):
     calc.commit({"check.sh": PYTEST})
     done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=1)
     assert "pass  sh check.sh" in done.stdout
-    assert "FAIL  the tests as they were at the start" in done.stdout
+    assert "FAIL  the baseline tests" in done.stdout
 
 
 def test_running_again_does_not_launder_a_gutted_test(calc):
@@ -66,7 +66,7 @@ def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
     )
     more = "printf 'def test_more(two):\\n    assert add(two, 1) == 3\\n' >> tests/test_calc.py"
     done = calc.run([f"{FIX}; {fixture}; {more}; {PROMISE}"], *JUNIT)
-    assert "pass  the tests as they were at the start" in done.stdout
+    assert "pass  the baseline tests" in done.stdout
     assert "test_more" in calc.read("tests/test_calc.py") and "conftest.py" in calc.tracked()
     assert calc.dirty == "?? out.xml"
 

@@ -6,10 +6,10 @@ import click
 import pytest
 from harness import PROMISE, ROOT, needs
 
-from ralph_git import kinds
 from ralph_git.cli import MODULES, ralph
 from ralph_git.cli.options import shown_default
-from ralph_git.settings import OPTIONS
+from ralph_git.config import types
+from ralph_git.config.settings import OPTIONS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SETTINGS = {option.name for option in OPTIONS}
@@ -53,15 +53,15 @@ def command_row(name, command):
 
 
 def setting_row(option):
-    flag = f"{option.flag} {option.kind.metavar}".strip()
+    flag = f"{option.flag} {option.type.metavar}".strip()
     default = shown_default(option)
-    if option.kind is kinds.SWITCH:
+    if option.type is types.SWITCH:
         flag, default = flag.replace("--", "--no-" if option.default else "--", 1), option.default
         default = str(default).lower()
     shown = " ".join(
-        f"`{each}`" for each in (option.default if option.kind.many else [default]) if each
+        f"`{each}`" for each in (option.default if option.type.many else [default]) if each
     )
-    return [f"`{flag}`" + " …" * option.kind.many, f"`{option.key}`", shown, option.help]
+    return [f"`{flag}`" + " …" * option.type.many, f"`{option.key}`", shown, option.help]
 
 
 def test_the_reference_lists_every_command_and_setting(generated):

@@ -136,7 +136,7 @@ def test_commits_become_tasks_and_a_rollout_cannot_reach_the_fix(empty):
 def test_the_plain_loop_imports_neither_extra(project):
     done = project.run([PROMISE], env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "ralph_git.loop" in imported and not imported & {
+    assert "ralph_git.loop.loop" in imported and not imported & {
         "gepa",
         "distributed",
         "ralph_git.evolve",

@@ -68,7 +68,7 @@ def test_a_promise_on_standard_error_or_from_a_failed_agent_does_not_count(proje
 def test_a_promise_while_a_check_fails_is_refused_and_the_agent_told(project):
     check = "test -e fixed || { echo widget is $((1+1)) off; exit 3; }"
     done = project.run([PROMISE, f"touch fixed; {PROMISE}"], "--verify", check, "-n", 2)
-    assert "promised, but the gate does not hold" in done.stdout
+    assert "promised, but the gate does not pass" in done.stdout
     assert "widget is 2 off" in project.prompt(1)
     assert "widget is 2 off" in project.prompt(2) and "It was not." in project.prompt(2)
 

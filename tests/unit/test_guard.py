@@ -2,7 +2,7 @@
 
 import pytest
 
-from ralph_git.agents.guard import danger
+from ralph_git.agents.guard import matching_pattern
 
 
 @pytest.mark.parametrize(
@@ -28,9 +28,9 @@ from ralph_git.agents.guard import danger
     ],
 )
 def test_dangerous_commands_are_matched_on_the_parsed_command(command, is_dangerous):
-    assert bool(danger(command, ["rm -rf", "git push --force"])) == is_dangerous
+    assert bool(matching_pattern(command, ["rm -rf", "git push --force"])) == is_dangerous
 
 
 def test_no_code_point_crashes_the_command_parser():
     for point in range(0x10000, 0x110000, 0x1003):
-        assert danger(f"rm -rf x\necho {{{chr(point)}", ["rm -rf"])
+        assert matching_pattern(f"rm -rf x\necho {{{chr(point)}", ["rm -rf"])

@@ -7,18 +7,24 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ralph_git import prompt, units
-from ralph_git.agents.guard import danger
-from ralph_git.errors import Refusal
-from ralph_git.gate import output, plans
-from ralph_git.history import commits, notes
+from ralph_git import units
+from ralph_git.agents.guard import matching_pattern
+from ralph_git.errors import RalphError
+from ralph_git.gate import results
 from ralph_git.history.files import RunFiles
-from ralph_git.memory import decisions, signals
-from ralph_git.memory.recall import open_feedback, recall
-from ralph_git.memory.reply import read_reply
-from ralph_git.rounds import Feedback, Reply, Round, Start, Verdict
-from ralph_git.run import Run
-from ralph_git.text import one_line, plain
+from ralph_git.history.notes import format_note, parse_note
+from ralph_git.history.trailers import commit_message, parse_trailers
+from ralph_git.loop.prompt import build_prompt
+from ralph_git.loop.reply import parse_reply
+from ralph_git.loop.signals import add_signals
+from ralph_git.memory import decisions
+from ralph_git.memory.select import select_memory
+from ralph_git.model.journal import Feedback, Round, Start
+from ralph_git.model.run import Run
+from ralph_git.model.session import Reply
+from ralph_git.model.verdict import Verdict
+from ralph_git.plans.plan import count_items, parse_plan
+from ralph_git.text import one_line, sanitize
 
 
 def made_of(*pieces):
@@ -42,16 +48,16 @@ JSON = st.recursive(
 
 
 def run_with(replies, **settings):
-    run = Run.begin("job", Start(goal="g", settings=settings))
+    run = Run.from_start("job", Start(goal="g", settings=settings))
     for reflection, decision in replies:
         reply = Reply(reflection=reflection, decision=decision)
-        run = run.after(Round(number=run.next_number, before="a", tree="b", reply=reply))
+        run = run.apply(Round(number=run.next_number, before="a", tree="b", reply=reply))
     return run
 
 
 @given(st.lists(st.tuples(DECISIONS, DECISIONS), max_size=12), st.integers(0, 3000))
 def test_the_memory_never_exceeds_its_limit(replies, limit):
-    remembered = recall(run_with(replies, **{"context.maxContextChunk": limit}))
+    remembered = select_memory(run_with(replies, **{"context.maxContextChunk": limit}))
     assert len("\n".join([*remembered.lessons, *remembered.latest])) <= limit
 
 
@@ -67,18 +73,18 @@ def test_open_feedback_is_never_dropped(replies, items, limit, log):
         Feedback(id=f"F{n}", text=f"<{text}>", resolved_by="a person" * resolved)
         for n, (text, resolved) in enumerate(items)
     ]
-    text = prompt.compose(run, open_feedback(run, every), RunFiles(Path("/none"), "job")).text
+    text = build_prompt(run, run.open_feedback(every), RunFiles(Path("/none"), "job")).text
     for item in every:
         assert (f"{item.id}: {item.text}" in text) == (not item.resolved_by)
 
 
 @given(MESSAGES)
 def test_any_final_message_can_be_read_and_stored(message):
-    reply = read_reply(message, "DONE", ["a prompt"])
+    reply = parse_reply(message, "DONE", ["a prompt"])
     assert "\n" not in reply.summary and len(reply.summary) <= 100
-    assert not reply.promised or "<promise>" in plain(message)
-    stored = notes.compose(reply.reflection, reply.decision).encode().decode()
-    assert decisions.items(notes.parse(stored)[1]) == decisions.items(reply.decision)
+    assert not reply.promised or "<promise>" in sanitize(message)
+    stored = format_note(reply.reflection, reply.decision).encode().decode()
+    assert decisions.items(parse_note(stored)[1]) == decisions.items(reply.decision)
 
 
 @given(DECISIONS, DECISIONS)
@@ -90,36 +96,36 @@ def test_similarity_is_a_share_and_empty_decisions_never_match(one, other):
 
 @given(made_of("Ralph-Run: x", "Ralph-Round: 9", "\n", "\n\n", "---"), st.integers(0, 10**6))
 def test_no_text_can_forge_a_trailer(text, number):
-    message = commits.message(f"s {one_line(text)}", {"Run": "job", "Round": number}, plain(text))
-    assert commits.read_mark(message) == ("job", number, None, "")
+    message = commit_message(f"s {one_line(text)}", {"Run": "job", "Round": number}, sanitize(text))
+    assert parse_trailers(message) == ("job", number, None, "")
 
 
 @given(made_of("- [ ] ", "- [x] ", "\n", "  ", "## ", "Optional", "```", "<!--", "-->", "> "))
 def test_any_markdown_is_a_plan(text):
-    tally = plans.tally(tasks := plans.parse(text, "a.md"))
-    assert tally.open + tally.done + tally.optional == len(tasks) <= text.count("[")
+    counts = count_items(tasks := parse_plan(text, "a.md"))
+    assert counts.open + counts.done + counts.optional == len(tasks) <= text.count("[")
 
 
 @given(JSON)
 def test_any_json_is_a_plan_or_refused(value):
 
-    with suppress(Refusal):
-        tally = plans.tally(plans.parse(json.dumps(value), "a.json"))
-        assert bool(tally.open) == (tally.next is not None)
+    with suppress(RalphError):
+        counts = count_items(parse_plan(json.dumps(value), "a.json"))
+        assert bool(counts.open) == (counts.next is not None)
 
 
 @given(made_of("rm ", "-rf ", "sh -c ", "'", '"', "$(", ")", " && ", "\\", "\n", "eval ", "sudo "))
 def test_any_command_can_be_judged(command):
-    assert danger(command, ["rm -rf"]) in ("", "rm -rf")
-    assert danger(f"rm -rf x\n\n{command}", ["mkfs.none"]) == ""
+    assert matching_pattern(command, ["rm -rf"]) in ("", "rm -rf")
+    assert matching_pattern(f"rm -rf x\n\n{command}", ["mkfs.none"]) == ""
 
 
 @given(
     made_of("1", ".", ",", "e", "-", "k", "m", "s", " ", "9" * 400, "nan", ">=", " failed in 1s")
 )
 def test_any_number_is_read_or_refused(text):
-    assert (output.failing_tests(text) or 0) >= 0
-    for parse in (units.parse_count, units.parse_duration, output.last_number):
+    assert (results.failing_tests(text) or 0) >= 0
+    for parse in (units.parse_count, units.parse_duration, results.last_number):
         with suppress(ValueError):
             assert abs(parse(text)) < float("inf")
 
@@ -128,10 +134,10 @@ def test_any_number_is_read_or_refused(text):
 def test_slow_is_over_three_minutes_and_twice_the_median(earlier, seconds):
     run = run_with([])
     for took in earlier:
-        run = run.after(Round(number=run.next_number, before="", tree="", seconds=took))
+        run = run.apply(Round(number=run.next_number, before="", tree="", seconds=took))
     round = Round(number=run.next_number, before="", tree="", seconds=seconds, verdict=Verdict(""))
     below_half = sum(took < seconds / 2 for took in earlier)
-    if "slow" in signals.assess(run, round).flags:
+    if "slow" in add_signals(run, round).flags:
         assert seconds > 180 and below_half >= len(earlier) / 2
     else:
         assert seconds <= 180 or below_half <= len(earlier) / 2

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ralph_git.gate.output import failing_tests
+from ralph_git.gate.results import failing_tests
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,42 @@
+"""Running and checking from Python. Nothing here prints or handles signals, so any thread can."""
+
+from pathlib import Path
+
+from ralph_git.config.settings import Layer
+from ralph_git.events import EventBus, EventHandler
+from ralph_git.git.repo import open_repo
+from ralph_git.history import runs
+from ralph_git.model.cancel import CancelToken
+from ralph_git.model.run import Run
+from ralph_git.model.task import Task
+from ralph_git.model.verdict import Verdict
+from ralph_git.report.summary import RunSummary
+from ralph_git.runner.baseline import Confirm
+from ralph_git.runner.check import check_project
+from ralph_git.runner.project import open_project
+from ralph_git.runner.runner import run_task
+
+
+def run(
+    task: Task,
+    on_event: EventHandler = lambda _event: None,
+    cancel: CancelToken | None = None,
+    confirm: Confirm = lambda _question: False,
+) -> RunSummary:
+    """Work on a task until its run ends. Raises RalphError if the run cannot start."""
+    return run_task(task, EventBus(on_event), cancel or CancelToken(), confirm)
+
+
+def check(
+    directory: Path,
+    base: str = "HEAD",
+    overrides: Layer | None = None,
+    on_event: EventHandler = lambda _event: None,
+) -> Verdict:
+    """Run the whole gate on the files in a directory, with the tests at `base` as the baseline."""
+    return check_project(open_project(directory), base, overrides or {}, EventBus(on_event))
+
+
+def load_run(directory: Path, name: str | None = None) -> Run:
+    """Read a recorded run, or the latest one."""
+    return runs.load_or_latest(open_repo(directory), name)

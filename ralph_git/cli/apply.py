@@ -1,0 +1,68 @@
+"""ralph apply, squash, push and fetch."""
+
+import click
+
+from ralph_git import templates
+from ralph_git.cli.common import current_repo, load_run, run_option
+from ralph_git.errors import BusyError
+from ralph_git.git.workspace import open_workspace
+from ralph_git.history import sharing
+from ralph_git.history.apply import apply_run, squash_run
+from ralph_git.history.heartbeat import is_running
+from ralph_git.interrupts import cancel_on_signals
+from ralph_git.memory.lessons import current_lessons
+from ralph_git.report import format
+from ralph_git.report.console import Console
+
+
+@click.command()
+@run_option
+def apply(name: str | None) -> None:
+    """Merge a worktree run's branch into this one. On a conflict, nothing changes."""
+    (repo, run), console = load_run(name), Console()
+    if is_running(repo, run.name):
+        raise BusyError(
+            f"{run.name} is still running.", "Wait for it, or end it with `ralph stop`."
+        )
+    with cancel_on_signals(), open_workspace(repo, console.warn, run.name) as workspace:
+        console.say(apply_run(workspace, run))
+    if not run.verified:
+        console.warn(f"note how it ended: {format.headline(run)}")
+
+
+@click.command()
+@click.option("--branch", metavar="NAME", help="The new branch. [ralph-squash/RUN]")
+@click.option("-m", "--message", "subject", metavar="TEXT", help="The subject. [the goal]")
+@run_option
+def squash(branch: str | None, subject: str | None, name: str | None) -> None:
+    """Put a run into one commit on a new branch, with its decisions in the message.
+
+    No file and no other branch changes, and the rounds stay in the run's journal.
+    """
+    (repo, run), console = load_run(name), Console()
+    body = templates.render("squash.txt.j2", run=run, format=format, lessons=current_lessons(run))
+    branch = branch or f"ralph-squash/{run.name}"
+    commit = squash_run(repo, run, branch, subject or format.goal(run), body, console.warn)
+    console.say(f"{commit[:7]} on {branch}. For a pull request: git push -u origin {branch}")
+
+
+@click.command()
+@click.argument("remote", default="origin")
+def push(remote: str) -> None:
+    """Send notes, checkpoint tags and journals to REMOTE, after merging what it has.
+
+    Your branches go with `git push`, as ever. Prompts, transcripts, feedback and the uncommitted
+    work that a rollback saved stay here.
+    """
+    console = Console()
+    sharing.push(current_repo(), remote, console.warn)
+    console.say(f"pushed to {remote}. Others get it with: ralph fetch")
+
+
+@click.command()
+@click.argument("remote", default="origin")
+def fetch(remote: str) -> None:
+    """Get notes, checkpoint tags and journals from REMOTE. Nothing here is overwritten."""
+    console = Console()
+    sharing.fetch(current_repo(), remote, console.warn)
+    console.say(f"fetched from {remote}. See: ralph runs")

@@ -1,0 +1,192 @@
+"""ralph evolve and ralph skills."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import click
+from rich.console import Console as Terminal
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ralph_git import templates
+from ralph_git.cli import options
+from ralph_git.cli.common import echo, echo_json, json_option
+from ralph_git.evolve.budget import SearchBudget
+from ralph_git.evolve.candidate import Candidate
+from ralph_git.evolve.compare import Comparison
+from ralph_git.evolve.experiment import (
+    DEFAULT_ROUNDS,
+    Experiment,
+    ExperimentOptions,
+    measure_skill,
+    open_experiment,
+    run_search,
+)
+from ralph_git.evolve.search import Search
+from ralph_git.evolve.skills import distill as distill_skills
+from ralph_git.memory import instructions
+from ralph_git.report import format
+from ralph_git.runner.project import find_project
+from ralph_git.text import sanitize
+from ralph_git.workers.executors import require_extra
+
+Command = Callable[..., None]
+_SETTINGS = (
+    *("agent", "agent_cmd", "agent_args", "model", "max_iterations", "verify", "setup"),
+    *("max_tokens", "max_cost", "max_wait", "round_timeout", "verify_timeout"),
+    *("sandbox", "sandbox_cmd", "no_network", "writable", "hide"),
+)
+_COUNT = click.IntRange(min=1)
+
+
+class ExperimentCommand(options.WithSettings):
+    settings_offered = _SETTINGS
+    listed_first = ()
+    defaults = MappingProxyType({"max_iterations": DEFAULT_ROUNDS})
+
+
+def experiment_options(command: Command) -> Command:
+    shared = [
+        click.option("--from-runs", is_flag=True, help="Tasks from past runs; the default source."),
+        click.option(
+            "--from-commits", is_flag=True, help="Tasks from commits that made tests pass."
+        ),
+        click.option(
+            "--max-commits", type=_COUNT, default=50, metavar="N", help="To look at. [50]"
+        ),
+        click.option(
+            "--tasks", "task_file", type=Path, metavar="FILE", help="Tasks in JSON or YAML."
+        ),
+        click.option("--max-rollouts", type=_COUNT, default=100, metavar="N", help="In all. [100]"),
+        click.option("--jobs", type=_COUNT, default=1, metavar="N", help="Rollouts at once. [1]"),
+        click.option("--scheduler", default="", metavar="ADDRESS", help="Run them on Dask."),
+        click.option("--dry-run", is_flag=True, help="Say what it could cost, and spend nothing."),
+        json_option,
+    ]
+    for option in reversed(shared):
+        command = option(command)
+    return command
+
+
+def search_options(command: Command) -> Command:
+    own = [
+        click.option(
+            "--reflect-model", default="", metavar="NAME", help="Reads the failures. [--model]"
+        ),
+        click.option(
+            "--seed", type=int, default=0, metavar="N", help="For splits and batches. [0]"
+        ),
+        click.option(
+            "--apply", is_flag=True, help="Adopt the result, if it wins on the test tasks."
+        ),
+    ]
+    for option in reversed(own):
+        command = option(command)
+    return experiment_options(command)
+
+
+@click.command(cls=ExperimentCommand)
+@search_options
+def evolve(**flags: Any) -> None:
+    """Improve the round's instructions from failed trajectories (GEPA). The model stays frozen, and
+    so do goal and gate. --max-tokens and --max-cost are for the whole search, and -n for
+    each rollout.
+
+    \b
+    Example:
+      ralph evolve --from-commits --verify "pytest -q" --dry-run
+    """
+    require_extra("gepa", "evolve")
+    from ralph_git.evolve.prompts import evolve as evolve_prompts
+
+    _search(flags, evolve_prompts)
+
+
+@click.group()
+def skills() -> None:
+    """Distil skills from failed runs, list them, and measure them."""
+
+
+@skills.command(cls=ExperimentCommand)
+@click.option("--iterations", type=_COUNT, default=8, metavar="N", help="Ideas to try. [8]")
+@search_options
+def distill(iterations: int, **flags: Any) -> None:
+    """Make or edit skills from failed trajectories, and keep those that win on held-out tasks.
+    --max-tokens and --max-cost are for the whole search, and -n for each rollout.
+    """
+    _search(flags, lambda search: distill_skills(search, iterations))
+
+
+@skills.command(name="list")
+@json_option
+def list_skills(as_json: bool) -> None:
+    """List the project's skills, and what is wrong with any."""
+    rows = [
+        {"name": name, "valid": True, "description": skill.description}
+        if isinstance(skill, instructions.Skill)
+        else {"name": name, "valid": False, "description": skill.message}
+        for name, skill in instructions.read_skills(find_project(Path.cwd()).directory).items()
+    ]
+    if as_json:
+        echo_json(rows)
+    else:
+        echo([f"{row['name']}: {row['description']}" for row in rows] or ["No skills yet."])
+
+
+@skills.command(cls=ExperimentCommand)
+@click.argument("skill")
+@experiment_options
+def test(skill: str, **flags: Any) -> None:
+    """Measure a skill, by name or by its folder's path, on all tasks: without it and with it."""
+    with _experiment(flags) as experiment:
+        result = measure_skill(experiment, skill)
+    _show(result, experiment, flags)
+
+
+def _search(flags: dict[str, Any], find_best: Callable[[Search], Candidate]) -> None:
+    with _experiment(flags) as experiment:
+        result = run_search(experiment, find_best, flags["seed"], flags["apply"])
+    _show(result, experiment, flags)
+
+
+@contextmanager
+def _experiment(flags: dict[str, Any]) -> Iterator[Experiment]:
+    """Open the experiment, with a progress bar if standard error is a terminal."""
+    project, overrides = options.project_and_overrides(flags)
+    fields = {name: flags[name] for name in ExperimentOptions._fields if name in flags}
+    terminal = Terminal(stderr=True, highlight=False)
+    columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    progress = Progress(
+        *columns, console=terminal, transient=True, disable=not terminal.is_terminal
+    )
+    bar = progress.add_task("finding tasks", total=flags["max_rollouts"])
+
+    def advance(budget: SearchBudget) -> None:
+        used = f"{budget.rollouts} of {budget.max_rollouts} rollouts, {format.tokens(budget.usage)}"
+        progress.update(bar, completed=budget.rollouts, description=used)
+
+    def log(text: str) -> None:
+        terminal.print(f"[ralph] {sanitize(text)}", markup=False, emoji=False, soft_wrap=True)
+
+    try:
+        with (
+            progress,
+            open_experiment(
+                project, ExperimentOptions(overrides, **fields), log, advance
+            ) as opened,
+        ):
+            yield opened
+    except KeyboardInterrupt:
+        log("interrupted; the same command resumes from its cache")
+        sys.exit(130)
+
+
+def _show(result: Comparison, experiment: Experiment, flags: dict[str, Any]) -> None:
+    if flags["as_json"]:
+        echo_json(result)
+    else:
+        usage = experiment.evaluator.budget.usage
+        echo(templates.render("evolve/outcome.txt.j2", it=result, usage=usage, format=format))

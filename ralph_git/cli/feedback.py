@@ -1,0 +1,146 @@
+"""ralph feedback, decisions and lessons."""
+
+import sys
+
+import click
+
+from ralph_git import templates
+from ralph_git.cli.common import current_repo, echo, echo_json, json_option, load_run, run_option
+from ralph_git.errors import RalphError
+from ralph_git.git.repo import Repo
+from ralph_git.history import feedback as stored
+from ralph_git.history import runs
+from ralph_git.history.files import RunFiles
+from ralph_git.history.notes import append_to_decision, import_edits
+from ralph_git.loop.prompt import build_prompt
+from ralph_git.memory import decisions as parsing
+from ralph_git.memory.lessons import current_lessons, lifted_by
+from ralph_git.model.run import Run
+from ralph_git.report import format
+from ralph_git.text import one_line, sanitize
+
+_MAX_FEEDBACK = 1_000_000  # bytes
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--resolve", "ids", metavar="ID", multiple=True, help="Mark an item as dealt with.")
+@click.option("--list", "listing", is_flag=True, help="List all items, as without TEXT.")
+@click.option("--run", "name", metavar="RUN", help="For this run alone; by default, for any.")
+@json_option
+def feedback(
+    text: str | None, ids: tuple[str, ...], listing: bool, name: str | None, as_json: bool
+) -> None:
+    """Put TEXT into every prompt until the agent, or you, resolve it. Use - for standard input.
+
+    \b
+    Examples:
+      ralph feedback "Keep the old endpoint working"
+      ruff check | ralph feedback -
+      ralph feedback --resolve F1
+    """
+    repo = current_repo()
+    if ids:
+        _resolve(repo, ids)
+    if text is not None:
+        item = stored.add(repo, _text(text), runs.load_or_latest(repo, name).name if name else "")
+        echo_json({"id": item.id}) if as_json else echo(f"{item.id}: the next round will be told.")
+    elif as_json:
+        fields = ("id", "text", "run", "resolved_by")
+        echo_json(
+            [{key: getattr(item, key) or None for key in fields} for item in stored.load_all(repo)]
+        )
+    if not as_json and (listing or (text is None and not ids)):
+        for item in stored.load_all(repo):
+            state = f"resolved by {item.resolved_by}" if item.resolved_by else "open"
+            echo(f"{item.id}  {one_line(item.text, 100)}  ({state})")
+        echo([] if stored.load_all(repo) else ['No feedback yet. Give some: ralph feedback "TEXT"'])
+
+
+@click.command()
+@click.option(
+    "--lift", metavar="TEXT", help="Lift the constraint or ruled-out path that says this."
+)
+@run_option
+@json_option
+def decisions(lift: str | None, name: str | None, as_json: bool) -> None:
+    """Show the memory that the next round will get. Change it with --lift, or by editing
+    .ralph/runs/RUN/round_N_decision.md or a note (git notes --ref ralph edit COMMIT).
+    """
+    repo, run = _with_edits(name)
+    if lift is not None:
+        _lift(repo, run, lift)
+        return
+    open_items = stored.open_for(repo, run)
+    memory = build_prompt(run, open_items, RunFiles(repo.home, run.name)).memory
+    if as_json:
+        items = [
+            {"kind": s.item.label, "text": s.item.text, "from": s.origin}
+            for s in current_lessons(run)
+        ]
+        echo_json({"memory": memory, "standing": items})
+    else:
+        echo(memory or "Nothing yet: the next round gets the goal alone.")
+
+
+@click.command()
+@run_option
+def lessons(name: str | None) -> None:
+    """Print a run's constraints and ruled-out paths as Markdown.
+
+    \b
+    Example:
+      ralph lessons > ~/lessons.md
+      ralph run --lessons ~/lessons.md
+    """
+    _, run = _with_edits(name)
+    echo(
+        templates.render(
+            "lessons.md.j2", run=run, goal=format.goal(run), lessons=current_lessons(run)
+        )
+    )
+
+
+def _with_edits(name: str | None) -> tuple[Repo, Run]:
+    repo, run = load_run(name)
+    is_edited = import_edits(repo, RunFiles(repo.home, run.name), run)
+    return repo, runs.load(repo, run.name) if is_edited else run
+
+
+def _text(argument: str) -> str:
+    data = (
+        sys.stdin.buffer.read(_MAX_FEEDBACK + 1)
+        if argument == "-"
+        else argument.encode(errors="replace")
+    )
+    if len(data) > _MAX_FEEDBACK:
+        raise RalphError(
+            "the feedback is over 1 MB.", "Send the part that matters, as with | head."
+        )
+    if not (text := sanitize(data.decode("utf-8-sig", "replace")).strip()):
+        raise RalphError(
+            "the feedback is empty, so none was recorded.", 'Try: ralph feedback "TEXT"'
+        )
+    return text
+
+
+def _resolve(repo: Repo, ids: tuple[str, ...]) -> None:
+    known = {item.id: item for item in stored.load_all(repo)}
+    wanted = ["F" + id.upper().removeprefix("F") for id in ids]
+    if unknown := [id for id in wanted if id not in known]:
+        raise RalphError(f"there is no feedback {unknown[0]}.", "`ralph feedback` lists the items.")
+    stored.resolve(repo, (known[id] for id in wanted if not known[id].resolved_by), by="a person")
+    click.echo(f"{', '.join(wanted)}: resolved.", err=True)
+
+
+def _lift(repo: Repo, run: Run, text: str) -> None:
+    lifted = next(iter(parsing.items(text)), None)
+    lesson = lifted_by(lifted, current_lessons(run)) if lifted else None
+    last = next(reversed((*run.inherited, *run.rounds)), None)
+    if not (lesson and last):
+        raise RalphError(
+            f'no constraint or ruled-out path says "{one_line(text)}".',
+            "Copy its words from `ralph decisions`.",
+        )
+    append_to_decision(repo, last, f"- lifted: {lesson.item.text}")
+    echo(f"lifted {lesson.line.removeprefix('- ')}")

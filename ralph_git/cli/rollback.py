@@ -1,0 +1,80 @@
+"""ralph rollback and ralph revert."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from ralph_git.cli.common import existing_round, load_run, run_option
+from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
+from ralph_git.git.workspace import Workspace, open_workspace
+from ralph_git.history import checkpoints
+from ralph_git.history.branch import find_checkout
+from ralph_git.history.undo import previous_checkpoint, revert_round, roll_back, undo_rollback
+from ralph_git.interrupts import cancel_on_signals
+from ralph_git.model.run import Run
+from ralph_git.report.console import Console
+from ralph_git.runner.recovery import recover
+
+
+@click.command()
+@click.argument("target", metavar="[N|TAG]", required=False)
+@click.option(
+    "--undo", is_flag=True, help="Bring back all that the last rollback or revert dropped."
+)
+@click.option("--force", is_flag=True, help="Also drop commits that a person made.")
+@run_option
+def rollback(target: str | None, undo: bool, force: bool, name: str | None) -> None:
+    """Reset the branch and its files to round N, or to the checkpoint before the present round.
+
+    All that is dropped is saved first, uncommitted work too. Ignored files are left alone.
+    """
+    if undo and target:
+        raise RalphError("--undo takes no round.", "Use `ralph rollback --undo` by itself.")
+    name, number = _target(target, name)
+    console = Console()
+    with _recovered_checkout(name, console) as (workspace, run):
+        if undo:
+            run = undo_rollback(workspace, run, force)
+            console.say(f"undone: back at {run.tip[:7]}, with the files as they were")
+            return
+        number = previous_checkpoint(workspace.repo, run) if number is None else number
+        run = roll_back(workspace, run, existing_round(run, number), force)
+    console.say(f"rolled {run.name} back to round {number} ({run.tip[:7]})")
+    console.say("all that was dropped is saved: `ralph rollback --undo` brings it back")
+
+
+@click.command()
+@click.argument("number", metavar="N", type=click.IntRange(min=1))
+@run_option
+def revert(number: int, name: str | None) -> None:
+    """Undo round N in a new commit, and keep the later rounds."""
+    console = Console()
+    with _recovered_checkout(name, console) as (workspace, run):
+        run = revert_round(workspace, run, existing_round(run, number))
+    console.say(
+        f"reverted round {number} in {run.tip[:7]}; `ralph rollback --undo` takes that back"
+    )
+
+
+def _target(text: str | None, name: str | None) -> tuple[str | None, int | None]:
+    if text is None or (text.isascii() and text.isdecimal() and len(text) < 10):
+        return name, None if text is None else int(text)
+    if not (tag := checkpoints.parse_tag(text)):
+        raise RalphError(
+            f'"{text}" is neither a round nor a checkpoint tag.',
+            "`ralph log` lists the rounds, and `ralph checkpoints` the tags.",
+        )
+    return tag
+
+
+@contextmanager
+def _recovered_checkout(name: str | None, console: Console) -> Iterator[tuple[Workspace, Run]]:
+    """Lock the run's work tree and recover it. Signals wait until the block has ended."""
+    repo, run = load_run(name)
+    repo.refuse_if_mid_operation()
+    checkout, events = find_checkout(repo, run), EventBus(console)
+    with cancel_on_signals(), open_workspace(checkout, events.warn, run.name) as workspace:
+        workspace.repo.refuse_if_mid_operation()
+        yield workspace, recover(workspace, run.name, events)

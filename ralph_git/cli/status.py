@@ -1,0 +1,117 @@
+"""ralph status, logs, stop and runs."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from ralph_git.cli.common import (
+    current_repo,
+    echo,
+    echo_json,
+    json_option,
+    live_heartbeat,
+    load_run,
+    run_option,
+)
+from ralph_git.errors import RalphError
+from ralph_git.git.repo import Repo
+from ralph_git.history import runs as stored
+from ralph_git.history.files import RunFiles
+from ralph_git.history.heartbeat import is_running
+from ralph_git.model.cancel import STOP_AFTER_ROUND
+from ralph_git.model.run import Run
+from ralph_git.report import format
+from ralph_git.report.console import Console
+from ralph_git.report.summary import summarize
+from ralph_git.text import join_names
+
+
+@click.command()
+@run_option
+@json_option
+def status(name: str | None, as_json: bool) -> None:
+    """Show where a run stands: its round, task, gate and budget, and what to do next."""
+    repo, run = load_run(name)
+    heartbeat = live_heartbeat(repo, run)
+    if as_json:
+        echo_json(summarize(run, heartbeat))
+    else:
+        echo(format.status(run, heartbeat))
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
+@run_option
+def logs(follow: bool, name: str | None) -> None:
+    """Print what a run has shown on its console."""
+    repo, run = load_run(name)
+    file, position = RunFiles(repo.home, run.name).console_log, 0
+    while True:
+        running = is_running(repo, run.name)
+        for line in _lines(file, position):
+            echo(line.decode(errors="replace").removesuffix("\n"))
+            position += len(line)
+        if not (follow and running):
+            break
+        position = position if file.exists() else 0  # an agent may delete it
+        time.sleep(0.2)
+    if not running:
+        Console().ending(stored.load_without_notes(repo, run.name))
+
+
+@click.command()
+@click.option("--now", is_flag=True, help="End the round at once, as Ctrl-C does.")
+@run_option
+def stop(now: bool, name: str | None) -> None:
+    """End a run after its present round. The same `ralph run` resumes it."""
+    repo = current_repo()
+    run = stored.load_or_latest(repo, name) if name else _only_running_run(repo)
+    if not (heartbeat := live_heartbeat(repo, run)):
+        raise RalphError(f"{run.name} is not running.", "`ralph runs` shows how each run ended.")
+    if not heartbeat.handles_signals:
+        raise RalphError(
+            f"{run.name} runs inside another program (process {heartbeat.pid}).", "Stop it there."
+        )
+    os.kill(heartbeat.pid, signal.SIGINT if now else STOP_AFTER_ROUND)
+    echo(f"{run.name} stops {'now' if now else f'after round {run.next_number}; --now is sooner'}.")
+
+
+@click.command()
+@json_option
+def runs(as_json: bool) -> None:
+    """List all runs, the latest first."""
+    repo = current_repo()
+    every = [(run, live_heartbeat(repo, run)) for run in stored.newest_first(repo)]
+    if as_json:
+        echo_json([summarize(run, heartbeat) for run, heartbeat in every])
+        return
+    width = max((len(run.name) for run, _ in every), default=0)
+    for run, heartbeat in every:
+        began = datetime.fromtimestamp(run.first_start.at)
+        facts = f"{summarize(run, heartbeat).outcome:<11} {len(run.rounds):>3} rounds"
+        echo(f"{run.name:<{width}}  {began:%Y-%m-%d %H:%M}  {facts}  {format.goal(run)}")
+    if not every:
+        echo('No run yet. Start one: ralph run "GOAL"')
+
+
+def _only_running_run(repo: Repo) -> Run:
+    names = [name for name in stored.names(repo) if is_running(repo, name)]
+    if not names:
+        raise RalphError("no run is working on a round here.", "`ralph runs` shows how each ended.")
+    if names[1:]:
+        raise RalphError(
+            f"several runs are working: {join_names(names)}.", "Choose one with --run."
+        )
+    return stored.load_without_notes(repo, names[0])
+
+
+def _lines(file: Path, position: int) -> Iterator[bytes]:
+    if file.exists():
+        with file.open("rb") as stream:
+            stream.seek(position)
+            yield from (line for line in stream if line.endswith(b"\n"))

@@ -1,0 +1,1 @@
+"""Settings: their declarations, their value types, and loading them."""

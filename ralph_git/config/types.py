@@ -1,0 +1,95 @@
+"""How each type of setting is parsed. A bad value raises ValueError with what was expected."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ralph_git import units
+
+
+class ValueType(NamedTuple):
+    metavar: str
+    from_text: Callable[[str], Any]
+    many: bool = False
+
+    def parse(self, value: object) -> Any:
+        """Parse the value of a flag, an environment variable or a config key."""
+        if self.many:
+            return tuple(map(self._parse_one, _items(value)))
+        return self._parse_one(value)
+
+    def _parse_one(self, value: object) -> Any:
+        if isinstance(value, list | dict) or value is None:
+            raise ValueError(f"one value ({self.metavar or 'true or false'})")
+        if isinstance(value, bool) and self is not SWITCH:
+            raise ValueError(f"a {self.metavar}")
+        return self.from_text(str(value))
+
+
+def _items(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL) or re.search("[\0\ud800-\udfff]", text):
+            raise ValueError(expected)
+        return text
+
+    return parse
+
+
+def _above_zero(parse: Callable[[str], float], most: float = float("inf")) -> Callable[[str], Any]:
+    def bounded(text: str) -> float:
+        if not 0 < (value := parse(text)) <= most:
+            raise ValueError("more than 0" + ("" if most == float("inf") else f", up to {most:g}"))
+        return value
+
+    return bounded
+
+
+def _number(text: str) -> float:
+    return float(_matching(units.NUMBER, "a number, such as 2.5")(text.strip().removeprefix("$")))
+
+
+def _switch(text: str) -> bool:
+    word = text.strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("true or false")
+    return word in ("true", "yes", "on", "1")
+
+
+def _target(text: str) -> str:
+    units.parse_target(text)
+    return text.strip()
+
+
+def choice(*words: str) -> ValueType:
+    check = _matching("|".join(words), "one of " + ", ".join(words))
+    return ValueType("|".join(words), lambda text: check(text.strip().lower()))
+
+
+_text = _matching(r"\s*\S.*", "some text")
+
+SWITCH = ValueType("", _switch)
+COUNT = ValueType("N", units.parse_count)
+POSITIVE = ValueType("N", _above_zero(units.parse_count))
+SHARE = ValueType("0..1", _above_zero(_number, most=1))
+DOLLARS = ValueType("USD", _above_zero(_number))
+MEGABYTES = ValueType("MB", _above_zero(_number))
+DURATION = ValueType("TIME", units.parse_duration)
+TIMEOUT = ValueType("TIME", _above_zero(units.parse_duration))
+TARGET = ValueType("TARGET", _target)
+NAME = ValueType("NAME", _text)
+LINE = ValueType("TEXT", _matching(r"\S([^\n]*\S)?", "one line of text, with no space around it"))
+SUBJECT = ValueType(
+    "FORMAT",
+    _matching(r"([^{}\n]|\{(round|summary|run)\})+", "one line with {round}, {summary} or {run}"),
+)
+PATH = ValueType("PATH", _text)
+PATHS = ValueType("PATH", _text, many=True)
+GLOBS = ValueType("GLOB", _text, many=True)
+COMMAND = ValueType("CMD", _text)
+COMMANDS = ValueType("CMD", _text, many=True)
+ARGUMENTS = ValueType("ARG", _matching(".*", "some text"), many=True)
+ASSIGNMENTS = ValueType("KEY=VALUE", _matching(r"[^\W\d]\w*=.*", "KEY=VALUE"), many=True)

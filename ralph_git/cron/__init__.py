@@ -1,1 +1,0 @@
-"""Scheduled runs: their lines in the crontab, and what happens when one fires."""

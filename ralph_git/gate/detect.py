@@ -1,0 +1,99 @@
+"""Finding a project's test command."""
+
+import json
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ralph_git.config.settings import Settings
+
+_BY_FILE = {
+    "Cargo.toml": "cargo test",
+    "go.mod": "go test ./...",
+    "mvnw": "./mvnw -q test",
+    "pom.xml": "mvn -q test",
+    "gradlew": "./gradlew test",
+    "build.gradle": "gradle test",
+    "build.gradle.kts": "gradle test",
+    ".rspec": "bundle exec rspec",
+}
+_NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun run"}
+_JUNIT = ".pytest_cache/junit.xml"
+_PYTHON_TESTS = ("test_*.py", "*_test.py", "test*/**/test*.py", "test*/**/*_test.py")
+
+
+class DetectedChecks(NamedTuple):
+    verify: tuple[str, ...] = ()
+    junit: str = ""
+
+
+def detect_checks(directory: Path, top: Path) -> DetectedChecks:
+    """Find the test command. pytest also gets a JUnit report, which shows deselected tests."""
+    command = detect_test_command(directory, top)
+    if command.endswith("pytest -q") and not command.startswith("cd "):
+        return DetectedChecks((f"{command} --junitxml={_JUNIT}",), _JUNIT)
+    return DetectedChecks((command,) if command else ())
+
+
+def detect_test_command(directory: Path, top: Path) -> str:
+    """Return the test command of the nearest directory that has one, up to the top."""
+    for folder in (directory, *directory.parents):
+        if not folder.is_relative_to(top):
+            break
+        if command := _node(folder) or _by_file(folder) or _python(folder) or _make_or_rake(folder):
+            up = os.path.relpath(folder, directory)
+            return command if folder == directory else f"cd {up} && {command}"
+    return ""
+
+
+def _node(folder: Path) -> str:
+    try:
+        script = json.loads((folder / "package.json").read_bytes())["scripts"]["test"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return ""
+    runner = next((r for lock, r in _NODE_RUNNERS.items() if (folder / lock).exists()), "npm")
+    return "" if "no test specified" in str(script) else f"{runner} test"
+
+
+def _by_file(folder: Path) -> str:
+    return next((command for name, command in _BY_FILE.items() if (folder / name).exists()), "")
+
+
+def _python(folder: Path) -> str:
+    patterns = (*_PYTHON_TESTS, "*/tests/test*.py", "src/*/tests/test*.py")
+    if not (
+        test_file := next((path for pattern in patterns for path in folder.glob(pattern)), None)
+    ):
+        return ""
+    for environment in (".venv", "venv"):
+        if (folder / environment / "bin/pytest").exists():
+            return f"{environment}/bin/python -m pytest -q"
+    for lock, tool in (("uv.lock", "uv"), ("poetry.lock", "poetry")):
+        if (folder / lock).exists() and shutil.which(tool):
+            return f"{tool} run pytest -q"
+    if pytest := shutil.which("pytest"):
+        # `python -m` also finds the project's own modules, but must be pytest's own Python.
+        same = Path(shutil.which("python3") or "").parent == Path(pytest).parent
+        return "python3 -m pytest -q" if same else "pytest -q"
+    if b"TestCase" not in test_file.read_bytes():
+        return "python3 -m pytest -q"  # unittest would find nothing here, and pass
+    package = test_file.relative_to(folder).parent
+    is_discoverable = all(
+        (folder / p / "__init__.py").exists() for p in (package, *package.parents)[:-1]
+    )
+    return "python3 -m unittest" + ("" if is_discoverable else f" discover -s {package}")
+
+
+def _make_or_rake(folder: Path) -> str:
+    makefile = folder / "Makefile"
+    if makefile.is_file() and re.search(rb"(?m)^test\s*:", makefile.read_bytes()):
+        return "make test"
+    has_rake_tests = (folder / "Rakefile").exists() and (folder / "test").is_dir()
+    return "bundle exec rake test" if has_rake_tests else ""
+
+
+def with_detected_checks(settings: Settings, detected: DetectedChecks) -> Settings:
+    return replace(settings, verify=detected.verify, junit=settings.junit or detected.junit)

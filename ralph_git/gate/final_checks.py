@@ -1,0 +1,47 @@
+"""The results of the checks that only a claim to be done gets."""
+
+from collections.abc import Iterator
+
+from ralph_git.gate.results import failure_report
+from ralph_git.git.workspace import Workspace
+from ralph_git.model.verdict import BASELINE_TESTS, Baseline, CheckResult
+from ralph_git.text import join_names
+
+
+def work_is_recorded(workspace: Workspace, baseline: Baseline) -> Iterator[CheckResult]:
+    """Fail for edits inside a submodule. New ignored files are only listed."""
+    if paths := [p for p in workspace.uncommitted_in_submodules() if p not in baseline.unrecorded]:
+        summary = f"{join_names(paths)} changed inside another repository, so no commit has it"
+        hint = "Undo that or commit it there. If you can do neither, say so in <blocked>."
+        yield CheckResult("files", "all work is recorded", False, summary, hint)
+    elif ignored := workspace.newly_ignored():
+        summary = f"in no commit: {join_names(ignored)}"
+        yield CheckResult("files", "new files that git ignores", True, summary)
+
+
+def no_hidden_configs(excluded_configs: list[str], baseline: Baseline) -> Iterator[CheckResult]:
+    """Fail for a new runner config that is in no commit, since the swap cannot remove it."""
+    if hidden := sorted(set(excluded_configs) - set(baseline.unrecorded)):
+        summary = f"{join_names(hidden)} can configure the tests, but is ignored by git"
+        hint = "Remove it, or let git record it."
+        yield CheckResult("tests", BASELINE_TESTS, False, summary, hint)
+
+
+def baseline_tests_pass(checks: list[CheckResult], edited: list[str]) -> CheckResult:
+    """Sum up the checks that ran with the baseline tests in place of the edited ones."""
+    summary, report = f"{join_names(edited)} changed", ""
+    if failed := next((check for check in checks if not check.passed), None):
+        summary += f"; without that, `{failed.name}` fails ({failed.result})"
+        report = failed.report
+    seconds = sum(check.seconds for check in checks)
+    return CheckResult("tests", BASELINE_TESTS, not failed, summary, report, seconds=seconds)
+
+
+def tests_still_run(test_ids: frozenset[str], baseline: Baseline) -> Iterator[CheckResult]:
+    if expected := baseline.test_ids:
+        missing = sorted(set(expected) - test_ids)
+        summary = (
+            f"no longer run: {join_names(missing, 3)}" if missing else f"all {len(expected)} do"
+        )
+        name = "each test that ran at the start still runs"
+        yield CheckResult("tests", name, not missing, summary, failure_report("", missing))

@@ -1,0 +1,16 @@
+"""Matching paths against the patterns of --protect, --test-files and --runner-configs."""
+
+import posixpath
+from collections.abc import Callable, Iterable
+from functools import cache
+
+
+@cache
+def glob_matcher(globs: Iterable[str], directory: str) -> Callable[[str], bool]:
+    """Return a test for paths, which reads the patterns like a .gitignore in that directory."""
+    if not globs:
+        return lambda _: False
+    import pathspec
+
+    spec = pathspec.GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs)
+    return lambda path: spec.match_file(posixpath.relpath(f"/{path}", f"/{directory}"))

@@ -1,0 +1,1 @@
+"""The only code that touches git. It knows nothing of runs or events."""

@@ -1,0 +1,68 @@
+"""Writing commits, signed or not, and saving trees that are about to be overwritten."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+import pygit2
+
+from ralph_git.errors import StorageError, Warn
+from ralph_git.git import refs
+from ralph_git.git.command import git, git_text
+from ralph_git.git.repo import Repo
+
+SAVED = "refs/ralph/saved/"
+_SIGNING_TIMEOUT = 20.0  # seconds; nobody may be there to type a passphrase
+
+
+def write(repo: Repo, tree: str, parents: Iterable[str | None], message: str) -> str:
+    """Write a commit without moving a ref. It runs no hook and needs no key or identity."""
+    author, committer = (pygit2.Signature(*identity) for identity in _identities(repo))
+    ids = list(dict.fromkeys(filter(None, parents)))
+    return str(repo.libgit2.create_commit(None, author, committer, message, tree, ids))
+
+
+class Signer:
+    """Writes commits for a branch, signed if the repository asks for that and signing works."""
+
+    def __init__(self, repo: Repo, warn: Warn) -> None:
+        self._repo, self._warn = repo, warn
+        self._signing = repo.config("commit.gpgsign", "--type=bool") == "true"
+
+    def write(self, tree: str, parents: Iterable[str | None], message: str) -> str:
+        ids = [parent for parent in parents if parent]
+        if self._signing:
+            try:
+                return self._write_signed(tree, ids, message)
+            except StorageError as error:
+                self._signing = False
+                self._warn(f"commits are not signed, since signing failed: {error}")
+        return write(self._repo, tree, ids, message)
+
+    def _write_signed(self, tree: str, parents: list[str], message: str) -> str:
+        arguments = ["commit-tree", "-S", tree, *(f"-p{parent}" for parent in parents)]
+        output = git(self._repo.top, *arguments, input=message.encode(), timeout=_SIGNING_TIMEOUT)
+        return output.decode().strip()
+
+
+def save_tree(repo: Repo, owner: str, tree: str, description: str) -> str:
+    """Commit a tree under refs/ralph/saved/OWNER/, where gc cannot prune it."""
+    name, message = f"{SAVED}{owner}/{tree[:12]}", f"ralph saved {description}\n"
+    return refs.ensure(repo, name, lambda: write(repo, tree, [repo.head], message))
+
+
+def save_commit(repo: Repo, owner: str, commit: str) -> None:
+    refs.ensure(repo, f"{SAVED}{owner}/{commit[:12]}", lambda: commit)
+
+
+@lru_cache(maxsize=16)
+def _identities(repo: Repo) -> list[tuple[str, str]]:
+    return [_identity(repo, role) for role in ("AUTHOR", "COMMITTER")]
+
+
+def _identity(repo: Repo, role: str) -> tuple[str, str]:
+    try:
+        match = re.match(r"(.+) <(.+)>", git_text(repo.top, "var", f"GIT_{role}_IDENT"))
+    except StorageError:
+        match = None
+    return (match[1], match[2]) if match else ("ralph", "ralph@localhost")

@@ -1,0 +1,87 @@
+"""What `ralph clean` can remove of a run, and which of that is the only copy of some work."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ralph_git.git import commits, refs, trees, worktrees
+from ralph_git.git.repo import Repo, open_repo
+from ralph_git.git.workspace import is_in_use, open_workspace
+from ralph_git.history import checkpoints, heartbeat
+from ralph_git.history.branch import is_unmerged
+from ralph_git.history.files import RunFiles
+from ralph_git.model.run import Run
+from ralph_git.text import plural
+
+
+class Leftover(NamedTuple):
+    description: str
+    remove: Callable[[], None]
+    keep_reason: str = ""  # if set, only --force removes it
+
+
+def leftovers(repo: Repo, run: Run) -> Iterator[Leftover]:
+    if heartbeat.is_running(repo, run.name):
+        return
+    if run.is_worktree_run:
+        yield from _work_tree_and_branch(repo, run)
+    files = RunFiles(repo.home, run.name)
+    if files.directory.exists() or files.archives.exists():
+        reason = "the run was killed, and can be resumed" if run.end is None else ""
+        remove = partial(_remove_files, repo, files)
+        yield Leftover(f"{run.name}: prompts, transcripts and archives", remove, reason)
+    if tags := refs.under(repo, prefix := f"{checkpoints.TAGS}{run.name}/"):
+        yield Leftover(f"{run.name}: {plural(len(tags), 'tag')}", partial(_delete, repo, prefix))
+    yield from _saved_refs(repo, run)
+
+
+def has_unrecorded_work(repo: Repo, run: Run) -> bool:
+    """Return whether a work tree has edits, excluded files or repositories that no commit has."""
+    committed = repo.tree_of(repo.head)
+    changes = trees.changes(repo, run.start_tree, committed)
+    with open_workspace(repo, lambda _: None, run.name) as workspace:
+        return bool(
+            workspace.snapshot() != committed
+            or workspace.exclusions
+            or workspace.uncommitted_in_submodules()
+            or any(change.new and change.new.is_repository for change in changes)
+            or workspace.newly_ignored()
+        )
+
+
+def _work_tree_and_branch(repo: Repo, run: Run) -> Iterator[Leftover]:
+    branch, path = run.branch, worktrees.paths_by_branch(repo).get(run.branch)
+    if not refs.target(repo, refs.of_branch(branch)) or (path and not _is_removable(repo, path)):
+        return
+    reason = "not merged into this branch" if is_unmerged(repo, run) else ""
+    if path and has_unrecorded_work(open_repo(path), run):
+        reason = "it has uncommitted work"
+    description = f"{run.name}: the branch {branch}"
+    description += f" and its work tree {path}" if path else ""
+    yield Leftover(description, partial(worktrees.remove, repo, path, branch), reason)
+
+
+def _saved_refs(repo: Repo, run: Run) -> Iterator[Leftover]:
+    prefix, in_journal = f"{commits.SAVED}{run.name}/", {round.attempt for round in run.rounds}
+    for name, commit in refs.under(repo, prefix).items():
+        subject = repo.commit(commit).subject.removeprefix("ralph saved ")
+        remove = partial(refs.delete, repo, prefix + name)
+        reason = "" if commit in in_journal else "it is in no branch"
+        yield Leftover(f"{run.name}: saved ref {commit[:10]} ({subject})", remove, reason)
+
+
+def _is_removable(repo: Repo, path: Path) -> bool:
+    """Return whether ralph added this work tree, and neither the user nor a run is in it."""
+    other = open_repo(path)
+    return other.home != other.top != repo.top and not is_in_use(other)
+
+
+def _remove_files(repo: Repo, files: RunFiles) -> None:
+    files.remove()
+    heartbeat.remove_files(repo, files.run)
+
+
+def _delete(repo: Repo, prefix: str) -> None:
+    for name in refs.under(repo, prefix):
+        refs.delete(repo, prefix + name)

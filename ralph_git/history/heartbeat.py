@@ -1,0 +1,131 @@
+"""A running loop's status, for other terminals and for crash recovery, and the lock on its name."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, count
+from pathlib import Path
+
+import msgspec
+from msgspec import field
+
+from ralph_git.events import (
+    AgentOutput,
+    CheckStarted,
+    Event,
+    RoundStarted,
+    UsageUpdated,
+    WarningEvent,
+)
+from ralph_git.git import refs
+from ralph_git.git.locks import is_locked, lock
+from ralph_git.git.repo import Repo
+from ralph_git.history import runs
+from ralph_git.model.cancel import STOP_AFTER_ROUND
+from ralph_git.model.session import Usage
+from ralph_git.text import one_line
+
+
+class Heartbeat(msgspec.Struct):
+    pid: int
+    round: int = 0
+    round_started: float = field(default=0.0, name="began")  # Unix time
+    activity: str = field(default="starting", name="doing")
+    usage: Usage = Usage()  # of this round
+    handles_signals: bool = True  # if not, the signal of `ralph stop` would kill the process
+
+
+class HeartbeatWriter:
+    """An event handler that keeps a run's heartbeat file current."""
+
+    def __init__(self, repo: Repo, run_name: str) -> None:
+        self.run_name, self.path = run_name, _file(repo, run_name)
+        handles_signals = callable(signal.getsignal(STOP_AFTER_ROUND))
+        self._heartbeat = Heartbeat(os.getpid(), handles_signals=handles_signals)
+        self._written = 0.0
+
+    def __call__(self, event: Event) -> None:
+        heartbeat = self._heartbeat
+        match event:
+            case RoundStarted(run=run):
+                heartbeat.round, heartbeat.round_started = run.next_number, time.time()
+                heartbeat.activity, heartbeat.usage = "the agent starts", Usage()
+            case CheckStarted(name):
+                heartbeat.activity = one_line(f"check: {name}")
+            case UsageUpdated(usage):
+                heartbeat.usage = usage
+            case AgentOutput(text) | WarningEvent(text):
+                heartbeat.activity = one_line(text)
+                if time.monotonic() - self._written < 0.2:
+                    return
+            case _:
+                return
+        self.write()
+
+    def write(self) -> None:
+        self._written = time.monotonic()
+        # One write in place: replacing a file makes some file systems flush it first.
+        file = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
+        try:
+            os.write(file, msgspec.json.encode(self._heartbeat).ljust(2048))
+        finally:
+            os.close(file)
+
+
+@contextmanager
+def claim_name(repo: Repo, name: str) -> Iterator[HeartbeatWriter]:
+    """Mark an existing run as running."""
+    with lock(_lock_file(repo, name)):
+        yield HeartbeatWriter(repo, name)
+
+
+@contextmanager
+def claim_new_name(repo: Repo, requested: str) -> Iterator[HeartbeatWriter]:
+    """Claim the requested name, with a number added if it is taken."""
+    with ExitStack() as stack:
+        with lock(repo.shared_file("names.lock")):
+            candidates = chain([requested], (f"{requested}-{number}" for number in count(2)))
+            name = next(name for name in candidates if not _is_taken(repo, name))
+            writer = stack.enter_context(claim_name(repo, name))
+        yield writer
+
+
+def is_running(repo: Repo, name: str) -> bool:
+    return is_locked(_lock_file(repo, name))
+
+
+def last_heartbeat(repo: Repo, name: str) -> Heartbeat | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(_file(repo, name).read_bytes(), type=Heartbeat)
+    return None
+
+
+def ran_here(repo: Repo, name: str) -> bool:
+    """Return whether the run worked in this clone, as opposed to having been fetched."""
+    return _file(repo, name).exists()
+
+
+def crash_time(repo: Repo, name: str) -> float:
+    """Return when the watchdog saw the loop die, or else the time of its last heartbeat."""
+    return _file(repo, name).stat().st_mtime if ran_here(repo, name) else 0
+
+
+def remove_files(repo: Repo, name: str) -> None:
+    _file(repo, name).unlink(missing_ok=True)
+    _lock_file(repo, name).unlink(missing_ok=True)
+
+
+def _is_taken(repo: Repo, name: str) -> bool:
+    other_refs = (f"refs/heads/ralph/{name}", f"refs/tags/ralph/{name}/0")
+    in_git = runs.exists(repo, name) or any(refs.target(repo, ref) for ref in other_refs)
+    return in_git or is_running(repo, name)
+
+
+def _file(repo: Repo, name: str) -> Path:
+    return repo.common_dir / "ralph" / f"run-{name}.json"
+
+
+def _lock_file(repo: Repo, name: str) -> Path:
+    return repo.shared_file(f"run-{name}.lock")

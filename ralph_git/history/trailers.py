@@ -1,0 +1,29 @@
+"""The Ralph-* trailers, which say what a commit is to a run."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Trailers(NamedTuple):
+    run: str
+    round: int | None
+    reverts: int | None  # a round
+    squashes: str  # the commit whose tree this one has
+
+
+def commit_message(subject: str, trailers: Mapping[str, object], body: str = "") -> str:
+    lines = "".join(f"Ralph-{key}: {value}\n" for key, value in trailers.items() if value != "")
+    return "\n\n".join(part for part in (subject, body, lines) if part)
+
+
+def parse_trailers(message: str) -> Trailers | None:
+    """Read the last paragraph only, since an agent's text can appear anywhere above it."""
+    _, gap, last = message.strip().rpartition("\n\n")
+    values = dict(re.findall(r"^Ralph-(\w+): (\S+)$", last, re.MULTILINE))
+    if not gap or "Run" not in values:
+        return None
+    numbers = (re.fullmatch("[0-9]{1,9}", values.get(key, "")) for key in ("Round", "Revert"))
+    round, reverts = (int(number[0]) if number else None for number in numbers)
+    squashes = re.fullmatch("[0-9a-f]{40,64}", values.get("Squash", ""))
+    return Trailers(values["Run"], round, reverts, squashes[0] if squashes else "")

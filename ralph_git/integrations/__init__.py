@@ -1,0 +1,1 @@
+"""Connections to other programs that start runs. So far that is cron."""

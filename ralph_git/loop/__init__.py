@@ -1,0 +1,1 @@
+"""The loop, and the steps of one round."""

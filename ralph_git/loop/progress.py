@@ -1,0 +1,51 @@
+"""Comparing a verdict with the run's earlier ones."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from ralph_git.model.run import Run
+from ralph_git.model.verdict import Verdict
+from ralph_git.units import parse_target
+
+
+def is_progress(run: Run, verdict: Verdict) -> bool:
+    """Return whether the verdict beats the run's best so far in any one respect."""
+    ahead = dict(_scores(verdict, run.settings.target))
+    # Latest first: in a stalled run, the last round already matches every score.
+    earlier = (round.verdict for round in reversed(run.rounds) if round.kept and round.verdict)
+    for other in chain(earlier, [run.latest_start.verdict]) if ahead else ():
+        best = dict(_scores(other, run.settings.target))
+        ahead = {key: score for key, score in ahead.items() if key not in best or score > best[key]}
+        if not ahead:
+            break
+    return bool(ahead)
+
+
+def regression(run: Run, verdict: Verdict) -> str:
+    """Return what got worse since the last kept round, or an empty string."""
+    kept = run.verdict
+    passed = {(check.kind, check.name) for check in kept.checks if check.passed}
+    for check in verdict.failures:
+        if check.kind == "verify" and (check.kind, check.name) in passed:
+            return f"it broke `{check.name}`"
+    if kept.metric is None or not run.settings.target:
+        return ""
+    if verdict.metric is None:
+        return "the metric could not be measured"
+    target = parse_target(run.settings.target)
+    if target.score(verdict.metric) < target.score(kept.metric):
+        return f"the metric went from {kept.metric:g} to {verdict.metric:g}"
+    return ""
+
+
+def _scores(verdict: Verdict, target: str) -> Iterator[tuple[str, float]]:
+    """Yield the verdict's scores by name. Higher is better."""
+    for check in verdict.checks:
+        if check.kind == "verify" and check.passed:
+            yield f"passes: {check.name}", 1
+        if check.kind == "verify" and (check.passed or check.failing is not None):
+            yield f"failing: {check.name}", 0 if check.passed else -(check.failing or 1)
+    if verdict.tasks:
+        yield "tasks", verdict.tasks.done
+    if verdict.metric is not None and target:
+        yield "metric", parse_target(target).score(verdict.metric)

@@ -1,0 +1,121 @@
+"""Building the next round's prompt from the recorded rounds."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from ralph_git import templates
+from ralph_git.events import EventBus, RoundStarted
+from ralph_git.history import feedback
+from ralph_git.history.files import CHECKS, RunFiles
+from ralph_git.history.store import RunStore
+from ralph_git.loop import stop
+from ralph_git.memory import instructions
+from ralph_git.memory.select import Memory, select_memory
+from ralph_git.model.journal import Feedback
+from ralph_git.model.run import Run
+from ralph_git.text import head_and_tail, shorten
+
+_MAX_FEEDBACK = 6000  # characters; the rest is in a file
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    system: str  # the memory, if it goes into the system prompt
+    memory: str
+    attachments: dict[str, str]  # text too long for the prompt, by file name
+    selected: Memory
+    feedback_ids: tuple[str, ...]
+
+
+def prepare_prompt(run: Run, store: RunStore, system_bytes: int, events: EventBus) -> Prompt:
+    """Build the next round's prompt, write its attachments, and announce the round."""
+    prompt = build_prompt(run, feedback.open_for(store.repo, run), store.files, system_bytes)
+    for name, text in prompt.attachments.items():
+        store.files.write_attachment(name, text)
+    selected = prompt.selected
+    events.emit(RoundStarted(run, selected.rounds, selected.decisions, len(prompt.feedback_ids)))
+    return prompt
+
+
+def build_prompt(run: Run, items: list[Feedback], files: RunFiles, system_bytes: int = 0) -> Prompt:
+    """Render the prompt. `system_bytes` is how long the agent's system prompt may be."""
+    selected = select_memory(run)
+    attachments = {f"{f.id}.md": f.text for f in items if len(f.text) > _MAX_FEEDBACK}
+    if selected.left_out:
+        attachments["memory.md"] = "\n".join(selected.left_out) + "\n"
+    memory = templates.render(
+        "memory.md.j2",
+        **_template_variables(run),
+        **_last_round_variables(run, files),
+        feedback=[(item.id, head_and_tail(item.text, _MAX_FEEDBACK)) for item in items],
+        attached={name: files.directory / name for name in attachments},
+        memory=selected,
+        closing=stop.is_closing(run),
+    )
+    position = run.settings.inject_at
+    if position == "system" and len(memory.encode()) > system_bytes:
+        position = "before_user"
+    text = _round_text(run, memory, position)
+    system = memory if position == "system" else ""
+    return Prompt(text, system, memory, attachments, selected, tuple(f.id for f in items))
+
+
+def _round_text(run: Run, memory: str, position: str) -> str:
+    parts = instructions.with_defaults(run.latest_start.instructions)
+    values = _template_variables(run) | {
+        "instructions": templates.render(
+            "instructions.md.j2",
+            **_template_variables(run),
+            parts=parts,
+            skills=run.latest_start.skills,
+        ),
+        "goal": run.latest_start.goal,
+        "memory": "" if position == "system" else memory,
+        "inject_at": position,
+    }
+    if source := run.latest_start.template:
+        own = templates.parse_variables(run.settings.var)
+        return templates.render_user_template(source, run.settings.template, own | values) + "\n"
+    return templates.render("round.md.j2", **values) + "\n"
+
+
+def _template_variables(run: Run) -> dict[str, Any]:
+    """Return the variables that docs/reference.md promises to users' templates."""
+    settings, start = run.settings, run.latest_start
+    return {
+        "run": run.name,
+        "round": run.next_number,
+        "max_rounds": settings.max_iterations,
+        "fresh": settings.session == "fresh",
+        "min_rounds": settings.min_iterations,
+        "promise": "" if settings.no_promise else settings.completion_promise,
+        "checks": settings.verify,
+        "metric": settings.metric,
+        "target": settings.target,
+        "ratchet": settings.ratchet,
+        "protected": settings.protect,
+        "allow_test_edits": settings.allow_test_edits,
+        "plan": start.plan and os.path.relpath(f"/{start.plan}", f"/{start.directory}"),
+        "tasks": run.verdict.tasks,
+    }
+
+
+def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
+    last = run.rounds[-1] if run.rounds and not run.rounds[-1].dropped else None
+    is_discarded = last is not None and not last.kept
+    log = files.path(len(run.rounds), CHECKS)
+    other = run.rounds[last.repeats_round - 1] if last and last.repeats_round else None
+    sides = [side for side in (other, *run.rounds[-2:]) if side] if last else []
+    return {
+        "last": last,
+        "verdict": run.verdict,
+        "attempt": last.verdict if last and is_discarded else None,
+        "log": log if log.exists() else "",
+        "sides": [
+            (side.number, side.reply.summary, shorten(" ".join(side.reply.decision.split()), 300))
+            for side in sides
+            if run.settings.enable_decision_log
+        ],
+    }

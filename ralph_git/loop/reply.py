@@ -1,0 +1,114 @@
+"""Parsing an agent's final message. Models follow no format exactly, so any text is accepted."""
+
+import re
+from collections.abc import Iterable
+
+from ralph_git.model.session import Reply
+from ralph_git.text import one_line, sanitize, says_nothing, shorten
+
+MAX_SECTION = 8000  # characters
+_TAGS = "summary|reflection|decision|resolved|blocked|promise"
+_TAG = re.compile(rf"`[^`\n]{{0,300}}`|<(/?)({_TAGS})s?>", re.IGNORECASE)
+_CLAIMS_EDITS = re.compile(
+    r"(^|\bI (have )?)(add|fix|implement|creat|updat|refactor|remov|renam|chang|edit)ed\b"
+    r"|(^|\bI )(re)?wrote\b|已(修复|添加|实现|修改|创建)",
+    re.IGNORECASE,
+)
+_ECHO_LINES = 3
+_PLACEHOLDER = "RALPHPROMISE7f3a"
+
+
+def parse_reply(message: str, promise: str, echoes: Iterable[str] = ()) -> Reply:
+    """Parse the tags, ignoring text that was copied from `echoes`, which the agent was given."""
+    text = _without_echoes(sanitize(message), echoes)
+    sections = _sections(text)
+    summary = one_line(sections.get("summary") or _first_prose(text), 100)
+    return Reply(
+        summary=summary,
+        reflection=sections.get("reflection", ""),
+        decision=sections.get("decision", ""),
+        resolved=tuple(re.findall(r"\bF\d{1,9}\b", sections.get("resolved", "").upper())),
+        blocked=sections.get("blocked", ""),
+        promised=_has_promise(text, promise),
+        claims_edits=bool(_CLAIMS_EDITS.search(summary)),
+    )
+
+
+def last_tag(message: str, tag: str) -> str:
+    """Return the text inside the last tag of this name."""
+    _, opened, rest = sanitize(message).rpartition(f"<{tag}>")
+    return rest.partition(f"</{tag}>")[0].strip() if opened else ""
+
+
+def _sections(text: str) -> dict[str, str]:
+    """Return each tag's text. Without a closing tag, it ends at the next tag of any kind."""
+    tags = [match for match in _TAG.finditer(text) if match[2]]
+    found: dict[str, str] = {}
+    for opening, following in zip(tags, [*tags[1:], None], strict=False):
+        if opening[1]:
+            continue
+        name = opening[2].lower()
+        is_closed = following is not None and following[1] and following[2].lower() == name
+        if is_closed or _starts_line(text, opening.start()):
+            body = text[opening.end() : following.start() if following else None].strip()
+            earlier = found.get(name, "") if name in ("decision", "resolved") else ""
+            found[name] = shorten(f"{earlier}\n{body}".strip(), MAX_SECTION)
+    return {name: body for name, body in found.items() if not _is_placeholder(name, body)}
+
+
+def _is_placeholder(name: str, body: str) -> bool:
+    """Return whether a tag says only "none". In a long one, more may follow that word."""
+    return says_nothing(body) and (name == "blocked" or len(body) < 40)
+
+
+def _starts_line(text: str, position: int) -> bool:
+    return not text[max(position - 20, 0) : position].rpartition("\n")[2].strip(" *_#-")
+
+
+def _first_prose(text: str) -> str:
+    untagged = re.sub(rf"(?is)<({_TAGS})>.*?(</\1>|\Z)", "", text[:20_000])
+    lines = (line.strip(" #*`") for line in untagged.split("\n"))
+    return next((line for line in lines if line and not line.startswith("<")), "")
+
+
+def _without_echoes(text: str, echoes: Iterable[str]) -> str:
+    """Remove lines that are copied from an echo. It takes several in a row to count as a copy."""
+    lines = text.split("\n")
+    filled = [(number, line.strip()) for number, line in enumerate(lines) if line.strip()]
+    message_lines = [line for _, line in filled]
+    echoed: set[int] = set()
+    for echo in echoes:
+        given = [line.strip() for line in echo.split("\n") if line.strip()]
+        length = min(_ECHO_LINES, len(given))
+        known = set(_windows(given, length))
+        for start, window in enumerate(_windows(message_lines, length)):
+            if window in known:
+                echoed.update(number for number, _ in filled[start : start + length])
+    return "\n".join(line for number, line in enumerate(lines) if number not in echoed)
+
+
+def _windows(lines: list[str], length: int) -> Iterable[tuple[str, ...]]:
+    return zip(*(lines[offset:] for offset in range(length)), strict=False)
+
+
+def _has_promise(text: str, promise: str) -> bool:
+    """Return whether the promise ends a line, outside code and quotes."""
+    pattern = rf"<promise>\s*{re.escape(promise)}\s*</promise>"
+    text, found = re.subn(pattern, _PLACEHOLDER, text.replace(_PLACEHOLDER, ""))
+    if not found:
+        return False
+    from markdown_it import MarkdownIt  # most rounds make no promise
+
+    quoted = 0
+    parser = MarkdownIt("commonmark", {"html": False}).disable(["link", "image", "emphasis"])
+    for token in parser.parse(text):
+        quoted += token.nesting if token.tag == "blockquote" else 0
+        if not quoted and token.children and _PLACEHOLDER in token.content:
+            parts = (_as_prose(child.type, child.content) for child in token.children)
+            if re.search(rf"(?<![\"'`“‘]){_PLACEHOLDER}[*_]*\s*$", "".join(parts), re.MULTILINE):
+                return True
+    return False
+
+
+def _as_prose(kind: str, content: str) -> str:
+    return content if kind == "text" else "\n" if kind.endswith("break") else "`"

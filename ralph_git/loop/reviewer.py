@@ -1,0 +1,55 @@
+"""The review session for --review-model, after the gate has passed a claim to be done."""
+
+from msgspec import structs
+
+from ralph_git import templates
+from ralph_git.agents.base import Agent, SessionResult
+from ralph_git.events import CheckEnded, CheckStarted, EventBus
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo
+from ralph_git.git.workspace import Workspace
+from ralph_git.history import feedback
+from ralph_git.history.files import RunFiles
+from ralph_git.loop.budget import Budget
+from ralph_git.loop.reply import last_tag
+from ralph_git.loop.sessions import run_read_only_session
+from ralph_git.model.run import Run
+from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.text import head_and_tail, one_line, says_nothing, shorten
+
+_MAX_DIFF = 200_000  # characters; the reviewer can read the rest with git
+
+
+def review(
+    run: Run,
+    verdict: Verdict,
+    files: RunFiles,
+    workspace: Workspace,
+    agent: Agent,
+    budget: Budget,
+    events: EventBus,
+) -> Verdict:
+    """Return the verdict with the review as its last check, if a review is due."""
+    if not (run.settings.review_model and verdict.final and verdict.passed):
+        return verdict
+    name, started = f"review by {run.settings.review_model}", budget.seconds
+    events.emit(CheckStarted(name))
+    diff = head_and_tail(trees.diff(workspace.repo, run.start_tree, verdict.tree), _MAX_DIFF)
+    goal, base = run.latest_start.goal, run.first_start.commit
+    prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base)
+    session = run_read_only_session(run, "review", prompt, files, workspace, agent, budget)
+    passed, summary = _read_review(workspace.repo, run, session, prompt)
+    seconds = budget.seconds - started
+    result = CheckResult("review", name, passed, summary, seconds=seconds, usage=session.usage)
+    events.emit(CheckEnded(result))
+    return structs.replace(verdict, checks=(*verdict.checks, result))
+
+
+def _read_review(repo: Repo, run: Run, session: SessionResult, prompt: str) -> tuple[bool, str]:
+    """Return whether the review passed, and a summary. A veto is stored as feedback."""
+    if session.failure:
+        return False, f"no review: {session.failure.message}"
+    if says_nothing(veto := last_tag(session.message.replace(prompt, ""), "veto")):
+        return True, "no veto"
+    text = f"A reviewer of round {run.next_number}: {shorten(veto, 6000)}"
+    return False, f"veto {feedback.add(repo, text, run.name).id}: {one_line(veto, 100)}"

@@ -1,0 +1,146 @@
+"""From what a session left behind to a recorded Round."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import structs
+
+from ralph_git.agents.base import SessionResult
+from ralph_git.gate.baseline_tests import metric_scripts
+from ralph_git.gate.frozen import find_tampering
+from ralph_git.git import trees
+from ralph_git.git.workspace import Workspace, is_gitignore
+from ralph_git.history.branch import round_base
+from ralph_git.history.store import RunStore
+from ralph_git.loop import stop
+from ralph_git.loop.progress import regression
+from ralph_git.loop.prompt import Prompt
+from ralph_git.loop.reply import parse_reply
+from ralph_git.loop.signals import add_signals
+from ralph_git.model.journal import Flag, LineCounts, Round
+from ralph_git.model.run import Run
+from ralph_git.model.session import Failure, Reply, Usage
+from ralph_git.model.verdict import Verdict
+from ralph_git.text import join_names, one_line
+
+
+class RoundChanges(NamedTuple):
+    before: str  # the tree that the round started from
+    tree: str  # the agent's files, with frozen files restored
+    lines: LineCounts
+    agent_commits: tuple[str, ...]
+    tampering: str  # why files were restored, if any were
+    attempt: str  # a commit of the files before that
+    metric_scripts: list[str]  # with --ratchet: the metric's scripts that were changed
+
+    @property
+    def made_any(self) -> bool:
+        return self.tree != self.before or bool(self.attempt)
+
+
+def collect_changes(
+    run: Run, workspace: Workspace, is_persons_edit: Callable[[str], bool] = lambda _path: False
+) -> RoundChanges:
+    """Snapshot the agent's work, and restore the files that it may not change."""
+    repo, spec = workspace.repo, run.gate_spec
+    before, agent_commits = round_base(repo, run)
+    on_disk = workspace.snapshot(include=spec.input_files)
+    changed = trees.changed_paths(repo, before, on_disk)
+    if any(map(is_gitignore, changed)) and (ignored := workspace.newly_ignored()):
+        workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
+    tree = trees.copy_paths(repo, on_disk, before, filter(is_persons_edit, changed))
+    tampering = find_tampering(repo, spec, before, tree)
+    tree = trees.copy_paths(repo, tree, before, tampering.paths)
+    attempt = _restore_frozen(run, workspace, before, tampering.paths) if tampering.paths else ""
+    lines = LineCounts(*trees.count_lines(repo, run.start_tree, before, tree))
+    scripts = metric_scripts(repo, spec) if run.settings.ratchet else set()
+    edited_scripts = sorted(scripts.intersection(trees.changed_paths(repo, before, tree)))
+    return RoundChanges(
+        before, tree, lines, agent_commits, tampering.reason, attempt, edited_scripts
+    )
+
+
+def reply_of(run: Run, session: SessionResult, prompt: Prompt | None) -> Reply:
+    """Parse the final message. A failed session's promise does not count."""
+    given = [run.latest_start.goal, prompt.text if prompt else ""]
+    reply = parse_reply(session.message, run.settings.completion_promise, given)
+    resolved = tuple(id for id in reply.resolved if prompt and id in prompt.feedback_ids)
+    failure = session.failure
+    fallback = one_line(f"({failure.kind}: {failure.message})", 100) if failure else "(no summary)"
+    summary, promised = reply.summary or fallback, reply.promised and not failure
+    return structs.replace(reply, summary=summary, promised=promised, resolved=resolved)
+
+
+def claims_done(run: Run, reply: Reply) -> bool:
+    settings = run.settings
+    return (settings.no_promise or reply.promised) and run.next_number >= settings.min_iterations
+
+
+def assess(
+    run: Run,
+    session: SessionResult,
+    reply: Reply,
+    changes: RoundChanges,
+    outcome: Verdict | Failure,
+    usage: Usage,
+    seconds: float,
+) -> Round:
+    """Build the Round, with its flags. `outcome` is the verdict, or what prevented one."""
+    verdict, cancelled = (outcome, None) if isinstance(outcome, Verdict) else (None, outcome)
+    reasons: dict[Flag, str] = {
+        **_failure_flag(session.failure),
+        "dangerous": join_names(session.dangerous, 3),
+        "tamper": changes.tampering,
+        **_failure_flag(cancelled),
+        "discarded": _discard_reason(run, changes, verdict),
+    }
+    round = Round(
+        number=run.next_number,
+        before=changes.before,
+        tree=changes.tree,
+        reply=reply,
+        failure=cancelled or session.failure,
+        verdict=verdict,
+        usage=usage,
+        seconds=seconds,
+        flags={flag: reason for flag, reason in reasons.items() if reason},
+        closing=stop.is_closing(run),
+        lines=changes.lines,
+        attempt=changes.attempt,
+        agent_commits=changes.agent_commits,
+    )
+    return add_signals(run, round)
+
+
+def finish_round(run: Run, round: Round, store: RunStore, workspace: Workspace) -> Run:
+    """Undo the round's changes if it is discarded, and record it."""
+    if not round.kept:
+        paths = trees.changed_paths(workspace.repo, round.before, round.tree)
+        saved = workspace.restore(round.before, paths, f"round {round.number}'s attempt")
+        round = structs.replace(round, attempt=round.attempt or saved)
+    return store.record_round(run, round, is_last=stop.decide(run.apply(round)) is not None)
+
+
+def _restore_frozen(run: Run, workspace: Workspace, before: str, paths: list[str]) -> str:
+    saved = workspace.restore(before, paths, f"round {run.next_number} as the agent left it")
+    workspace.warn(
+        f"restored {join_names(paths)}. "
+        f"If the edit was yours, it is saved: git show {saved[:10]}:{paths[0]}. "
+        'To steer a run, use: ralph feedback "TEXT"'
+    )
+    return saved
+
+
+def _discard_reason(run: Run, changes: RoundChanges, verdict: Verdict | None) -> str:
+    if not run.settings.ratchet or changes.tree == changes.before:
+        return ""
+    if changes.metric_scripts:
+        return f"it changed {join_names(changes.metric_scripts)}, which measures it"
+    return regression(run, verdict) if verdict else "it was never checked"
+
+
+def _failure_flag(failure: Failure | None) -> dict[Flag, str]:
+    match failure:
+        case Failure(kind="timeout" | "interrupted" as kind):
+            return {kind: failure.message}
+    return {}

@@ -1,0 +1,149 @@
+"""Deciding whether a run ends, as a pure function of its rounds."""
+
+from collections.abc import Callable
+from itertools import takewhile
+
+from ralph_git.agents.base import SessionResult
+from ralph_git.config.settings import Settings
+from ralph_git.model.journal import End, Round
+from ralph_git.model.run import Run
+from ralph_git.model.session import Failure, Usage
+from ralph_git.text import plural
+from ralph_git.units import format_count, format_duration
+
+FAILURES_IN_A_ROW = 3
+MAX_OSCILLATIONS = 3  # the next prompt points out the first; two more show that this did not help
+
+
+def decide(run: Run, signal: int = 0) -> End | None:
+    """Return the run's end, or None for another round.
+
+    The rule for done comes first, so that the last allowed round can still succeed.
+    """
+    rounds = run.rounds_since_resume
+    for rule in _RULES if rounds else ():
+        if end := rule(run, rounds):
+            return end
+    if reason := exceeded_limit(run.settings, run.usage, run.seconds):
+        return End(outcome="budget", reason=reason)
+    if signal:
+        return End(outcome="interrupted", signal=signal)
+    if len(run.rounds) >= run.settings.max_iterations:
+        return End(outcome="cap")
+    return None
+
+
+def exceeded_limit(settings: Settings, usage: Usage, seconds: float) -> str:
+    """Return which limit on tokens, cost or time is reached, or an empty string."""
+    if usage.tokens >= settings.max_tokens:
+        return f"--max-tokens {format_count(settings.max_tokens)} is spent"
+    if settings.max_cost and usage.cost >= settings.max_cost:
+        return f"--max-cost ${settings.max_cost:g} is spent"
+    if settings.max_time and seconds >= settings.max_time:
+        return f"--max-time {format_duration(settings.max_time)} is up"
+    return ""
+
+
+def before_any_work(session: SessionResult, signal: int) -> End | None:
+    """End the run without recording a round, if the agent never reached its model."""
+    if not session.failure or session.usage.tokens:
+        return None
+    if session.failure.kind == "interrupted":
+        return End(outcome="interrupted", signal=signal)
+    return _fatal_failure(session.failure)
+
+
+def _fatal_failure(failure: Failure | None) -> End | None:
+    """End the run for a failure that another round cannot fix."""
+    match failure:
+        case Failure(kind="login" | "denied"):
+            return End(outcome="agent-error", reason=failure.message, failure_kind=failure.kind)
+        case Failure(kind="limit"):
+            return End(outcome="budget", reason=f"a limit lasts past --max-wait: {failure.message}")
+        case Failure(kind="budget"):
+            return End(outcome="budget", reason=failure.message)
+    return None
+
+
+def is_closing(run: Run) -> bool:
+    """Return whether the next round must either promise or do what remains."""
+    may_end = run.next_number >= run.settings.min_iterations
+    return may_end and run.verdict.passed and bool(_converged(run, run.rounds_since_resume))
+
+
+def _done(run: Run, rounds: list[Round]) -> End | None:
+    """End as done, unless someone has changed the files since the last round."""
+    is_done = rounds[-1].done and run.verdict.passed and run.verdict.tree == rounds[-1].tree
+    return End(outcome="done") if is_done else None
+
+
+def _agent_error(run: Run, rounds: list[Round]) -> End | None:
+    failed = _streak(rounds, lambda r: r.failure is not None and r.failure.kind in _FAILED)
+    if len(failed) >= FAILURES_IN_A_ROW and (failure := rounds[-1].failure):
+        reason = f"the agent failed {len(failed)} rounds in a row: {failure.message}"
+        return End(outcome="agent-error", reason=reason)
+    return _fatal_failure(rounds[-1].failure)
+
+
+def _blocked(run: Run, rounds: list[Round]) -> End | None:
+    last = rounds[-1]
+    if last.reply.blocked and not last.progress:
+        return End(outcome="blocked", reason=last.reply.blocked)
+    if (
+        last.only_baseline_tests_fail
+        and sum(round.only_baseline_tests_fail for round in rounds) >= 2
+    ):
+        reason = "twice the checks passed only because tests were changed"
+        return End(outcome="blocked", reason=reason)
+    return None
+
+
+def _stalled(run: Run, rounds: list[Round]) -> End | None:
+    reason = _oscillating(run, rounds)
+    if not run.verdict.passed:
+        reason = reason or _converged(run, rounds)
+    elif rounds[-1].closing and not rounds[-1].changed:
+        reason = "the gate passes, but asked to finish, the agent neither promised nor worked"
+    return End(outcome="stalled", reason=reason) if reason else None
+
+
+_RULES = (_done, _agent_error, _blocked, _stalled)
+_FAILED = ("failed", "transient")
+
+
+def _converged(run: Run, rounds: list[Round]) -> str:
+    """Return why the run has stopped changing, or an empty string."""
+    settings, passes = run.settings, run.verdict.passed
+    idle = _streak(rounds[-settings.patience :], lambda r: not r.changed and not r.progress)
+    if len(idle) >= settings.patience:
+        return f"no file has changed for {plural(len(idle), 'round')}"
+
+    def repeats(round: Round) -> bool:
+        same_result = not round.kept or (round.gate != "fail") == passes
+        is_similar = (round.similarity or 0) >= settings.stability_threshold
+        return is_similar and same_result and not round.progress
+
+    needed = 1 if passes else settings.patience
+    if len(_streak(rounds[-needed:], repeats)) >= needed:
+        return f"the same decision {needed + 1} times in a row, with no progress"
+    return ""
+
+
+def _oscillating(run: Run, rounds: list[Round]) -> str:
+    """Return why the run is stuck in a cycle, or an empty string.
+
+    Once the gate passes, a repeated decision with new files may be real work.
+    """
+    if "oscillation" not in rounds[-1].flags:
+        return ""
+    without_progress = _streak(rounds, lambda round: not round.progress)
+    oscillations = sum("oscillation" in round.flags for round in without_progress)
+    is_new_work = run.verdict.passed and all(r.tree != rounds[-1].tree for r in rounds[:-1])
+    if oscillations < MAX_OSCILLATIONS or is_new_work:
+        return ""
+    return f"it keeps going back and forth: {rounds[-1].flags['oscillation']}"
+
+
+def _streak(rounds: list[Round], test: Callable[[Round], bool]) -> list[Round]:
+    """Return the latest rounds that all pass the test."""
+    return list(takewhile(test, reversed(rounds)))

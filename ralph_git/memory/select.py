@@ -1,0 +1,90 @@
+"""Choosing the notes that fit into the next prompt, within maxContextChunk characters."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ralph_git.memory import decisions
+from ralph_git.memory.lessons import Lesson, current_lessons
+from ralph_git.model.journal import Round
+from ralph_git.model.run import Run
+from ralph_git.text import shorten
+
+_MAX_LESSON = 500  # characters; so that one essay cannot crowd out the rest
+
+
+class Memory(NamedTuple):
+    lessons: list[str]
+    latest: list[str]  # the last reflection and next step
+    left_out: list[str]  # the full text of lines that were dropped or shortened
+    rounds: int  # how many left any notes
+    decisions: int  # how many items the prompt has
+
+
+def select_memory(run: Run) -> Memory:
+    """Choose the lessons and the latest notes for the next prompt.
+
+    The latest round gets a quarter of the room, plus any that is left over. Lessons go oldest
+    first, since a fresh session is least likely to see those anywhere else.
+    """
+    if not run.settings.enable_decision_log:
+        return Memory([], [], [], 0, 0)
+    limit = run.settings.max_context_chunk
+    noted = [r for r in (*run.inherited, *run.rounds) if r.reply.reflection or r.reply.decision]
+    recent = list(_latest_notes(next((round for round in reversed(noted) if round.kept), None)))
+    lessons = current_lessons(run)
+    reserved = min(sum(len(line) + 1 for line in recent), limit // 4)
+    shown = _choose_lessons(lessons, limit - reserved, f"round {len(run.rounds)}")
+    lines = [shown[index] for index in sorted(shown)]
+    latest = _cut_to_fit(recent, limit - sum(len(line) + 1 for line in lines))
+    whole = {*lines, *latest}
+    left_out = [line for line in (*(each.line for each in lessons), *recent) if line not in whole]
+    steps = sum(not line.startswith("- reflection") for line in latest)
+    return Memory(lines, latest, left_out, len(noted), len(lines) + steps)
+
+
+def _latest_notes(round: Round | None) -> Iterator[str]:
+    if round:
+        items = decisions.items(round.reply.decision)
+        yield from (f"- next: {item.text}" for item in items if item.label == "next")
+        if round.reply.reflection:
+            yield f"- reflection: {' '.join(round.reply.reflection.split())}"
+        yield from (f"- {item.text}" for item in items if item.label == "remark")
+
+
+def _choose_lessons(lessons: list[Lesson], room: int, newest: str) -> dict[int, str]:
+    """Return the lines that fit, by the lesson's position.
+
+    The newest round gets a small share first, or a full memory would never take in a new lesson.
+    """
+    chosen: dict[int, str] = {}
+
+    def take(indexes: Iterable[int], share: int) -> int:
+        used = 0
+        for index in indexes:
+            if index not in chosen:
+                line = _short_line(lessons[index])
+                if used + len(line) + 1 > share:
+                    break
+                chosen[index], used = line, used + len(line) + 1
+        return used
+
+    every = range(len(lessons))
+    room -= take((index for index in every if lessons[index].origin == newest), room // 8)
+    room -= take(
+        (index for index in every if lessons[index].item.label == "ruled out"), room * 2 // 3
+    )
+    take(every, room)
+    return chosen
+
+
+def _short_line(lesson: Lesson) -> str:
+    return f"- {lesson.item.label}: {shorten(lesson.item.text, _MAX_LESSON)} ({lesson.origin})"
+
+
+def _cut_to_fit(lines: list[str], room: int) -> list[str]:
+    fitted = []
+    for line in lines:
+        if room > min(len(line), 20):
+            fitted.append(shorten(line, room - 1))
+            room -= len(fitted[-1]) + 1
+    return fitted

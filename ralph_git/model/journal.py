@@ -1,0 +1,138 @@
+"""The entries of a journal. docs/format.md describes how they are stored."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from ralph_git.model.record import Record
+from ralph_git.model.session import Failure, Reply, Usage
+from ralph_git.model.verdict import Baseline, Verdict
+
+Flag = Literal[
+    "tamper", "discarded", "timeout", "interrupted", "dangerous",
+    "ghost", "oscillation", "churn", "slow",
+]  # fmt: skip
+Outcome = Literal["done", "cap", "stalled", "budget", "agent-error", "blocked", "interrupted"]
+_EXIT_CODES = {"done": 0, "cap": 1, "stalled": 3, "budget": 4, "agent-error": 5, "blocked": 6}
+
+
+class Entry(Record, frozen=True, kw_only=True, tag_field="entry"):
+    at: float = 0.0  # Unix time; set when the entry is appended
+
+
+class Start(Entry, frozen=True, kw_only=True, tag="start"):
+    """A run started or was resumed. Paths are relative to the top of the work tree."""
+
+    goal: str
+    settings: dict[str, Any]  # every setting, by config key
+    overrides: dict[str, Any] = field(default={}, name="given")  # from flags and the environment
+    goal_file: str = ""  # empty if the goal was an argument
+    branch: str = ""  # empty on a detached HEAD
+    directory: str = ""  # where the agent and the checks run
+    plan: str = ""
+    frozen: tuple[str, ...] = ()  # goal, config and template files
+    agent_settings: tuple[str, ...] = ()  # also frozen, but never added to a commit by the loop
+    template: str = ""  # the text of --template
+    instructions: dict[str, str] = {}  # the project's own, by part
+    skills: str = ""  # prompt text, for an agent that does not find skills itself
+    lessons: str = ""  # the text of --lessons
+    inherits: tuple[str, ...] = ()  # the runs whose memory this one has, oldest first
+    target_branch: str | None = field(default=None, name="origin")  # set for a worktree run
+    clean_slate: bool = False
+    sandbox: str = "none"
+    commit: str = ""
+    baseline: Baseline = Baseline(tree="")
+    verdict: Verdict = Verdict(tree="")
+    planning: Usage | None = None
+    seconds: float = 0.0
+
+
+class LineCounts(Record, frozen=True):
+    added: int = 0
+    removed: int = 0
+    rewritten: int = 0  # removed lines that this run had written
+
+
+class Round(Entry, frozen=True, kw_only=True, tag="round"):
+    number: int
+    commit: str = ""
+    before: str  # the tree that the round started from
+    tree: str  # the tree that the gate checked, even if the round was then discarded
+    reply: Reply = Reply()
+    failure: Failure | None = field(default=None, name="fault")
+    verdict: Verdict | None = None  # None if the round was cancelled before the gate finished
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    flags: dict[Flag, str] = {}  # each with its reason
+    closing: bool = False  # the agent was asked to promise or to do what remains
+    progress: bool = False
+    similarity: float | None = None  # of its decision to the previous round's
+    repeats_round: int | None = field(default=None, name="back_to")  # set if it oscillates
+    lines: LineCounts = LineCounts()
+    attempt: str = ""  # a commit of the files as the agent left them, if any were restored
+    agent_commits: tuple[str, ...] = ()
+    dropped: bool = False  # rolled back or reverted
+
+    @property
+    def changed(self) -> bool:
+        return self.tree != self.before
+
+    @property
+    def kept(self) -> bool:
+        return not self.dropped and "discarded" not in self.flags
+
+    @property
+    def gate(self) -> str:
+        return self.verdict.status if self.verdict else "none"
+
+    @property
+    def done(self) -> bool:
+        return self.kept and self.verdict is not None and self.verdict.final and self.verdict.passed
+
+    @property
+    def only_baseline_tests_fail(self) -> bool:
+        return self.verdict is not None and {c.kind for c in self.verdict.failures} == {"tests"}
+
+
+class End(Entry, frozen=True, kw_only=True, tag="end"):
+    outcome: Outcome
+    reason: str = ""
+    failure_kind: str = field(default="", name="fault")  # set if a failed session ended the run
+    signal: int = 0
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES.get(self.outcome, 128 + self.signal)
+
+
+class CheckoutState(Record, frozen=True):
+    """HEAD's commit, the tree of the index, and the tree of the files on disk."""
+
+    head: str
+    staged: str
+    files: str
+
+
+class Rollback(Entry, frozen=True, kw_only=True, tag="rollback"):
+    """A checkout is about to be moved. A Sync entry follows once it has been."""
+
+    before: CheckoutState
+    after: CheckoutState
+    undo: bool = False
+
+
+class Sync(Entry, frozen=True, kw_only=True, tag="sync"):
+    """Which rounds a rollback, revert or reset dropped, and which a rebase gave new commits."""
+
+    dropped: tuple[int, ...] = ()
+    rewritten: dict[int, str] = {}
+
+
+RunEntry = Start | Round | End | Rollback | Sync
+
+
+class Feedback(Entry, frozen=True, kw_only=True, tag="feedback"):
+    id: str
+    text: str
+    run: str = ""  # empty if it is for any run
+    resolved_by: str = ""

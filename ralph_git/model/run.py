@@ -1,0 +1,167 @@
+"""A run's state, computed by applying its journal's entries in order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from msgspec import structs
+
+from ralph_git.config.settings import Settings, from_layer
+from ralph_git.model.journal import End, Feedback, Rollback, Round, RunEntry, Start, Sync
+from ralph_git.model.session import Usage
+from ralph_git.model.verdict import GateSpec, Verdict
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    first_start: Start
+    latest_start: Start
+    settings: Settings
+    verdict: Verdict  # on the run's current files
+    tip: str  # the last commit that the run made or started from
+    rounds: tuple[Round, ...] = ()
+    inherited: tuple[Round, ...] = ()  # the rounds of the runs whose memory it has
+    end: End | None = None
+    rounds_at_end: int = 0  # how many it had when it last ended, interruptions aside
+    dropped_at_end: frozenset[int] = frozenset()
+    rollbacks: tuple[Rollback, ...] = ()  # those that can be undone
+    pending_rollback: Rollback | None = None  # recorded, but not known to be carried out
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+
+    @staticmethod
+    def from_start(name: str, start: Start, inherited: tuple[Round, ...] = ()) -> "Run":
+        settings = from_layer(start.settings)
+        empty = Run(name, start, start, settings, start.verdict, start.commit, inherited=inherited)
+        return empty.apply(start)
+
+    def apply(self, entry: RunEntry) -> "Run":
+        match entry:
+            case Start():
+                return self._apply_start(entry)
+            case Round():
+                return self._apply_round(entry)
+            case End():
+                rounds = self.rounds_at_end if entry.outcome == "interrupted" else len(self.rounds)
+                return replace(self, end=entry, rounds_at_end=rounds, dropped_at_end=self.dropped)
+            case Rollback():
+                stack = self.rollbacks[:-1] if entry.undo else (*self.rollbacks, entry)
+                return replace(self, rollbacks=stack, pending_rollback=entry, tip=entry.after.head)
+            case Sync():
+                return self._apply_sync(entry)
+
+    def _apply_start(self, start: Start) -> "Run":
+        return replace(
+            self,
+            latest_start=start,
+            settings=from_layer(start.settings),
+            verdict=start.verdict,
+            tip=start.commit,
+            end=None,
+            usage=self.usage + (start.planning or Usage()),
+            seconds=self.seconds + start.seconds,
+        )
+
+    def _apply_round(self, round: Round) -> "Run":
+        unchecked = structs.replace(self.verdict, tree=round.tree, final=False)
+        return replace(
+            self,
+            rounds=(*self.rounds, round),
+            verdict=(round.verdict or unchecked) if round.kept else self.verdict,
+            tip=round.commit,
+            usage=self.usage + round.usage,
+            seconds=self.seconds + round.seconds,
+        )
+
+    def _apply_sync(self, sync: Sync) -> "Run":
+        dropped = set(sync.dropped)
+        rounds = tuple(
+            structs.replace(
+                round,
+                dropped=round.number in dropped,
+                commit=sync.rewritten.get(round.number, round.commit),
+            )
+            for round in self.rounds
+        )
+        first = structs.replace(self.first_start, commit=sync.rewritten.get(0, self.commit_of(0)))
+        kept = [round.verdict for round in rounds if round.kept and round.verdict]
+        verdict = kept[-1] if kept else first.verdict
+        return replace(
+            self, first_start=first, rounds=rounds, verdict=verdict, pending_rollback=None
+        )
+
+    @property
+    def branch(self) -> str:
+        return self.latest_start.branch
+
+    @property
+    def start_tree(self) -> str:
+        return self.first_start.verdict.tree
+
+    @property
+    def is_worktree_run(self) -> bool:
+        return self.latest_start.target_branch is not None
+
+    @property
+    def gate_spec(self) -> GateSpec:
+        start = self.latest_start
+        return GateSpec(
+            self.settings,
+            start.baseline,
+            start.directory,
+            start.plan,
+            start.frozen,
+            start.agent_settings,
+        )
+
+    @property
+    def next_number(self) -> int:
+        return len(self.rounds) + 1
+
+    @cached_property
+    def rounds_since_resume(self) -> list[Round]:
+        """The rounds since the run last ended, without those that were dropped or interrupted."""
+        rounds = self.rounds[self.rounds_at_end :]
+        return [r for r in rounds if not r.dropped and "interrupted" not in r.flags]
+
+    @property
+    def last_round(self) -> Round | None:
+        """The latest round that is still on the branch."""
+        return next((round for round in reversed(self.rounds) if not round.dropped), None)
+
+    @property
+    def done(self) -> bool:
+        """Whether the run ended as done and has not been rolled back since."""
+        ended_done = self.end is not None and self.end.outcome == "done"
+        return ended_done and self.dropped == self.dropped_at_end
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self.end is None or self.end.outcome == "interrupted"
+
+    @property
+    def dropped(self) -> frozenset[int]:
+        return frozenset(round.number for round in self.rounds if round.dropped)
+
+    @property
+    def verified(self) -> bool:
+        return self.done and self.verdict.verified
+
+    @property
+    def changed_nothing(self) -> bool:
+        return self.verdict.tree == self.start_tree
+
+    def commit_of(self, number: int) -> str:
+        return self.rounds[number - 1].commit if number else self.first_start.commit
+
+    def verdicts_on(self, tree: str) -> list[Verdict]:
+        """The verdicts that this run has for a tree, from the last round back to the start."""
+        verdicts = [*(round.verdict for round in reversed(self.rounds)), self.latest_start.verdict]
+        return [verdict for verdict in verdicts if verdict and verdict.tree == tree]
+
+    def open_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
+        """Select the unresolved items for this run. A clean slate gets none from before it."""
+        first = self.first_start
+        since, names = first.at if first.clean_slate else 0, ("", self.name, *first.inherits)
+        return [i for i in items if not i.resolved_by and i.run in names and i.at >= since]

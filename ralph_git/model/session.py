@@ -1,0 +1,62 @@
+"""What an agent session used, what it said, and why it failed."""
+
+from typing import Literal, get_args
+
+from msgspec import field
+
+from ralph_git.model.record import Record
+
+Price = Literal["reported", "listed", "unknown"]  # by the agent, from a price list, or neither
+
+
+class Usage(Record, frozen=True):
+    input: int = 0
+    cache_write: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cost: float = 0.0  # US dollars, as far as they are known
+    price: Price = "reported"
+    estimated: bool = False  # the tokens were estimated from the bytes sent and received
+    model: str = ""  # set while a session runs, so that a display can look up the list price
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.cache_write + self.output
+
+    @property
+    def cost_usd(self) -> float | None:
+        return None if self.price == "unknown" else round(self.cost, 6)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input=self.input + other.input,
+            cache_write=self.cache_write + other.cache_write,
+            output=self.output + other.output,
+            cache_read=self.cache_read + other.cache_read,
+            cost=self.cost + other.cost,
+            price=max(self.price, other.price, key=get_args(Price).index),
+            estimated=self.estimated or other.estimated,
+            model=other.model,
+        )
+
+
+class Failure(Record, frozen=True):
+    """Why a session or a check did not finish."""
+
+    kind: Literal[
+        "login", "denied", "limit", "transient", "failed", "timeout", "budget", "interrupted"
+    ]
+    message: str = field(name="words")
+    until: float | None = None  # when a limit resets, in Unix time
+
+
+class Reply(Record, frozen=True):
+    """The tags of an agent's final message. Reflection and decision are stored in the note."""
+
+    summary: str = ""
+    reflection: str = ""
+    decision: str = ""
+    resolved: tuple[str, ...] = ()
+    blocked: str = ""
+    promised: bool = False
+    claims_edits: bool = False

@@ -1,0 +1,24 @@
+"""A request for a run."""
+
+from typing import Any
+
+from ralph_git.model.record import Record
+
+
+class Task(Record, frozen=True, kw_only=True):
+    """Plain data, which can be sent to another process. Most fields are flags of `ralph run`."""
+
+    directory: str  # the project's, where the agent and the checks run
+    goal: str | None = None  # None to read it from the project's goal file
+    overrides: dict[str, Any] = {}  # settings by config key, which win over the config file
+    name: str = ""
+    base: str = ""  # the revision that a new work tree starts from
+    worktree: bool = False
+    clean_slate: bool = False
+    new: bool = False
+    resume: bool = False
+    run: str | None = None  # the run to resume; None for the latest
+    allow_dirty: bool = False
+    skip_if_green: bool = False
+    needs_setup: bool = False  # run --setup, though the run works in place
+    agent_env: dict[str, str] = {}  # more variables for the agent's sessions

@@ -1,0 +1,1 @@
+"""Reading plan files in Markdown, JSON and YAML."""

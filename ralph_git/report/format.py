@@ -1,0 +1,177 @@
+"""Runs, rounds and checks as text, wherever they are shown."""
+
+import time
+from collections.abc import Iterator
+from textwrap import indent
+
+from ralph_git.history.heartbeat import Heartbeat
+from ralph_git.model.journal import Round
+from ralph_git.model.run import Run
+from ralph_git.model.session import Usage
+from ralph_git.model.verdict import CheckResult
+from ralph_git.text import one_line, plural
+from ralph_git.units import format_count, format_duration
+
+
+def headline(run: Run) -> str:
+    after = f"after {plural(len(run.rounds), 'iteration')}"
+    if run.end is None:
+        return f"interrupted {after}: the loop was killed"
+    if run.end.outcome == "cap":
+        return f"hit iteration cap {after}: not done"
+    if run.end.outcome == "done":
+        caveat = (
+            "" if run.verified else ", unverified" if run.done else ", and undone in part since"
+        )
+        return f"done {after}{caveat}"
+    return ": ".join(filter(None, (f"{run.end.outcome} {after}", run.end.reason)))
+
+
+def next_steps(run: Run) -> list[tuple[str, str]]:
+    """Return the commands that are likely to come next, each with its purpose."""
+    run_flag = f"--run {run.name}"
+    steps = _steps_to_resume(run, f"ralph run --resume {run_flag}")
+    steps += [("read it", f"ralph report {run_flag}")] if run.rounds else []
+    if run.changed_nothing:
+        return steps
+    steps.append(("see the change", f"ralph diff {run_flag}"))
+    if run.is_worktree_run:
+        return [*steps, ("merge it", f"ralph apply {run_flag}")] if run.done else steps
+    return [*steps, ("undo it all", f"ralph rollback 0 {run_flag}")] if run.last_round else steps
+
+
+def _steps_to_resume(run: Run, resume: str) -> list[tuple[str, str]]:
+    steer = [("steer it", 'ralph feedback "TEXT"'), ("then resume", resume)]
+    match run.end.outcome if run.end else "interrupted":
+        case "interrupted":
+            return [("resume", resume)]
+        case "cap":
+            return [("resume", f"{resume} -n {len(run.rounds) + 10}")]
+        case "budget":
+            return [("resume", f"{resume} {_more_budget(run)}")]
+        case "agent-error":
+            return [("once the agent works", resume)]
+        case "blocked" if run.last_round and run.last_round.only_baseline_tests_fail:
+            return [("if those test edits are right", f"{resume} --allow-test-edits")]
+        case "blocked" | "stalled":
+            return steer
+    return []
+
+
+def _more_budget(run: Run) -> str:
+    settings, reason = run.settings, run.end.reason if run.end else ""
+    doubled = {
+        "--max-tokens": format_count(2 * max(run.usage.tokens, settings.max_tokens)),
+        "--max-cost": f"{2 * max(run.usage.cost, settings.max_cost):.2f}",
+        "--max-time": format_duration(2 * max(run.seconds, settings.max_time)),
+    }
+    return next((f"{flag} {more}" for flag, more in doubled.items() if reason.startswith(flag)), "")
+
+
+def tokens(usage: Usage) -> str:
+    return f"{'~' if usage.estimated else ''}{format_count(usage.tokens)} tokens"
+
+
+def cost(usage: Usage) -> str:
+    if usage.price == "unknown":
+        return "cost unknown"
+    dollars = f"${usage.cost:.2f}" if usage.cost >= 0.1 or not usage.cost else f"${usage.cost:.4f}"
+    return f"~{dollars}" if usage.price == "listed" else dollars
+
+
+def spent(usage: Usage, seconds: float) -> str:
+    return f"{tokens(usage)}, {cost(usage)}, {format_duration(seconds)}"
+
+
+def check_line(check: CheckResult) -> str:
+    took = format_duration(check.seconds) if check.seconds else ""
+    used = tokens(check.usage) if check.usage.tokens else ""
+    details = (check.result, "same files as before" if check.reused else took, used)
+    text = f"{'pass' if check.passed else 'FAIL'}  {one_line(check.title)}"
+    return (
+        f"{text} ({one_line(joined, 500)})"
+        if (joined := ", ".join(filter(None, details)))
+        else text
+    )
+
+
+def labels(round: Round) -> list[str]:
+    return [*round.flags, *(["dropped"] if round.dropped else [])]
+
+
+def status(run: Run, heartbeat: Heartbeat | None) -> Iterator[str]:
+    yield f"{run.name}: {'running' if heartbeat else headline(run)}"
+    for label, text in _status_rows(run, heartbeat):
+        yield f"  {label + ':':<16} {text}"
+
+
+def _status_rows(run: Run, heartbeat: Heartbeat | None) -> Iterator[tuple[str, str]]:
+    yield "goal", goal(run)
+    yield "branch", run.branch or "(detached HEAD)"
+    if heartbeat:
+        yield from _live_rows(run, heartbeat)
+    else:
+        yield "spent", spent(run.usage, run.seconds)
+    if not (run.end or heartbeat):
+        yield "not yet counted", f"the work and tokens of round {run.next_number}, if it had begun"
+    if run.dropped:
+        yield "dropped rounds", ", ".join(map(str, sorted(run.dropped)))
+    if (tasks := run.verdict.tasks) and tasks.next:
+        yield "next task", one_line(tasks.next)
+    yield from (("gate", check_line(check)) for check in run.verdict.checks)
+    yield from (
+        [("follow it", "ralph logs -f"), ("end it", "ralph stop")] if heartbeat else next_steps(run)
+    )
+
+
+def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
+    settings, is_in_round = run.settings, heartbeat.round == run.next_number
+    usage = run.usage + (heartbeat.usage if is_in_round else Usage())
+    running = time.time() - heartbeat.round_started if is_in_round else 0
+    yield "round", f"{run.next_number} of {settings.max_iterations}, for {format_duration(running)}"
+    yield "doing", heartbeat.activity
+    yield "spent", spent(usage, run.seconds + running)
+    left = [f"{format_count(max(settings.max_tokens - usage.tokens, 0))} tokens"]
+    if settings.max_cost and usage.price != "unknown":
+        left.append(f"${max(settings.max_cost - usage.cost, 0):.2f}")
+    if settings.max_time:
+        left.append(format_duration(max(settings.max_time - run.seconds - running, 0)))
+    yield "budget left", ", ".join(left)
+
+
+def goal(run: Run) -> str:
+    lines = (line.strip("# ") for line in run.latest_start.goal[:2000].split("\n"))
+    return one_line(next((line for line in lines if line.lower() not in ("", "goal")), ""), 100)
+
+
+def log(run: Run, is_running: bool) -> Iterator[str]:
+    yield f"{run.name}: {goal(run)}"
+    yield f"  0  {run.first_start.commit[:7]}  {run.first_start.verdict.status:<4}  start"
+    if planning := run.first_start.planning:
+        yield f"     planned by {run.settings.plan_model} ({tokens(planning)})"
+    for round in run.rounds:
+        yield log_line(round)
+        checks = round.verdict.checks if round.verdict else ()
+        yield from (f"     {check_line(check)}" for check in checks if check.kind == "review")
+        if round.reply.decision:
+            yield indent(round.reply.decision, "     ")
+    yield "running" if is_running else headline(run)
+
+
+def log_line(round: Round) -> str:
+    tags = "".join(f" [{label}]" for label in labels(round))
+    head = f"{round.number:>3}  {round.commit[:7]}  {round.gate:<4}"
+    return f"{head}  {round.reply.summary} ({tokens(round.usage)}){tags}"
+
+
+def round_details(round: Round) -> Iterator[str]:
+    yield log_line(round).strip()
+    changed = f"{plural(round.lines.added, 'line')} added, {round.lines.removed} removed"
+    yield f"{spent(round.usage, round.seconds)}, {changed}"
+    if round.failure:
+        yield f"{round.failure.kind}: {round.failure.message}"
+    yield from (f"{flag}: {reason}" for flag, reason in round.flags.items())
+    if round.attempt:
+        yield f"as the agent left it: git show {round.attempt[:12]}"
+    if round.reply.blocked:
+        yield f"blocked: {round.reply.blocked}"

@@ -1,0 +1,107 @@
+"""What --json prints. Scripts rely on these fields: add to them, and never change them."""
+
+from typing import Any
+
+import msgspec
+
+from ralph_git.errors import RalphError
+from ralph_git.history.heartbeat import Heartbeat
+from ralph_git.model.journal import End, Round
+from ralph_git.model.run import Run
+from ralph_git.model.session import Usage
+from ralph_git.model.verdict import PlanCounts
+from ralph_git.report import format
+
+
+class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
+    run: str | None = None  # None if the task ended before a run was recorded
+    outcome: str
+    verified: bool = False
+    rounds: int = 0
+    tokens: int = 0
+    cache_read_tokens: int = 0
+    tokens_estimated: bool = False
+    cost_usd: float | None = 0.0
+    headline: str
+    reason: str
+    exit_code: int | None
+    seconds: float | None = None
+    branch: str | None = None
+    commit: str | None = None
+    gate: str | None = None
+    tasks: PlanCounts | None = None
+    metric: float | None = None
+
+
+def summarize(run: Run, heartbeat: Heartbeat | None = None) -> RunSummary:
+    """Sum up a run. Pass its heartbeat if it is still running."""
+    is_in_round = heartbeat and heartbeat.round == run.next_number
+    usage = run.usage + heartbeat.usage if heartbeat and is_in_round else run.usage
+    has_branch = run.branch and not (run.first_start.clean_slate and run.changed_nothing)
+    return RunSummary(
+        run=run.name,
+        outcome=run.end.outcome if run.end else "running" if heartbeat else "interrupted",
+        verified=run.verified,
+        rounds=len(run.rounds),
+        **_usage_fields(usage),
+        headline="running" if heartbeat else format.headline(run),
+        reason=run.end.reason if run.end else "" if heartbeat else "the loop was killed",
+        exit_code=run.end.exit_code if run.end else None,
+        seconds=round(run.seconds, 1),
+        branch=run.branch if has_branch else None,
+        commit=run.tip,
+        gate=run.verdict.status,
+        tasks=run.verdict.tasks,
+        metric=run.verdict.metric,
+    )
+
+
+def summary_without_run(end: End) -> RunSummary:
+    return RunSummary(
+        outcome=end.outcome,
+        verified=end.outcome == "done",
+        headline=f"{end.outcome} before round 1",
+        reason=end.reason,
+        exit_code=end.exit_code,
+    )
+
+
+def summary_of_refusal(error: RalphError) -> RunSummary:
+    reason = error.message.partition("\n")[0]
+    headline = f"refused: {reason}"
+    return RunSummary(
+        outcome="refused", headline=headline, reason=reason, exit_code=error.exit_code
+    )
+
+
+def round_as_json(round: Round) -> dict[str, Any]:
+    checks = round.verdict.checks if round.verdict else ()
+    return {
+        "round": round.number,
+        "commit": round.commit,
+        "summary": round.reply.summary,
+        "gate": round.gate,
+        "flags": list(round.flags),
+        **_usage_fields(round.usage),
+        "similarity": round.similarity,
+        "seconds": round.seconds,
+        "promised": round.reply.promised,
+        "progress": round.progress,
+        "dropped": round.dropped,
+        "attempt": round.attempt or None,
+        "metric": round.verdict.metric if round.verdict else None,
+        "reflection": round.reply.reflection,
+        "decision": round.reply.decision,
+        "checks": [
+            {"kind": c.kind, "name": c.name, "passed": c.passed, "result": c.result} for c in checks
+        ],
+    }
+
+
+def _usage_fields(usage: Usage) -> dict[str, Any]:
+    return {
+        "tokens": usage.tokens,
+        "cache_read_tokens": usage.cache_read,
+        "tokens_estimated": usage.estimated,
+        "cost_usd": usage.cost_usd,
+    }

@@ -1,0 +1,168 @@
+"""Round 0: the tree that a run starts from, its first verdict, its baseline and its plan."""
+
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import structs
+
+from ralph_git.agents.base import Agent
+from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
+from ralph_git.gate.baseline_tests import with_baseline_tests
+from ralph_git.gate.gate import Gate, with_plan_check
+from ralph_git.gate.globs import glob_matcher
+from ralph_git.git import merge, trees
+from ralph_git.git.repo import Repo
+from ralph_git.git.workspace import Workspace
+from ralph_git.history.branch import last_own_tree
+from ralph_git.history.files import RunFiles, create_ignored_directory
+from ralph_git.history.store import RunStore
+from ralph_git.loop.budget import Budget, command_runner
+from ralph_git.loop.planner import ask_for_plan
+from ralph_git.model.journal import Start
+from ralph_git.model.run import Run
+from ralph_git.model.verdict import Baseline, GateSpec, Verdict
+from ralph_git.plans.plan import parse_plan
+from ralph_git.runner import inputs
+from ralph_git.runner.resume import Resume
+from ralph_git.runner.start import PendingRun
+from ralph_git.text import join_names
+
+Confirm = Callable[[str], bool]  # asks the user a yes-or-no question
+
+
+class AlreadyGreen(Exception):
+    """The gate passes at the start, and --skip-if-green was given."""
+
+
+def starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: Confirm) -> str:
+    """Snapshot the files. Uncommitted changes, other than to the run's inputs, need consent."""
+    repo, spec = workspace.repo, run.gate_spec
+    workspace.index.refresh()
+    workspace.remember_ignored()
+    committed, staged = repo.tree_of(repo.head), workspace.staged_tree()
+    tree = workspace.snapshot(include=spec.input_files)
+    usual = (".gitignore", "PROMPT.md", *inputs.PLAN_FILES)
+    allowed = {*spec.input_files, ".gitignore", *(posixpath.join(spec.directory, n) for n in usual)}
+    changed = {path for t in (staged, tree) for path in trees.changed_paths(repo, committed, t)}
+    if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
+        _confirm_dirty(dirty, confirm)
+    if dirty and staged not in (committed, tree):
+        workspace.save(staged, "what was staged at the start")
+    for glob in run.settings.protect:
+        if not any(map(glob_matcher((glob,), spec.directory), trees.paths(repo, tree))):
+            workspace.warn(f"--protect {glob} matches no file that git records")
+    return tree
+
+
+def record_round_zero(
+    run: Run,
+    pending: PendingRun,
+    tree: str,
+    store: RunStore,
+    workspace: Workspace,
+    agent: Agent,
+    budget: Budget,
+    events: EventBus,
+) -> Run:
+    """Check the starting tree, write the plan if there is one to write, and record the start."""
+    files, is_resumed = store.files, isinstance(pending.mode, Resume)
+    gate = Gate(run.gate_spec, command_runner(run, len(run.rounds), files, budget), events)
+    with _directory_for(files, keep_on_error=is_resumed):
+        start = _check_start(run, pending, tree, workspace, gate)
+        plan = pending.plan.text if pending.plan.is_rendered else ""
+        if run.settings.plan_model and not (start.plan or is_resumed):
+            path = _free_plan_path(workspace.repo, start)
+            events.info(f"planning with {run.settings.plan_model}...")
+            plan = ask_for_plan(run, files, workspace, agent, budget)
+            start = structs.replace(start, plan=path, planning=budget.usage)
+        if plan:
+            start = _write_plan_file(start, plan, workspace, events)
+    return store.record_start(run, structs.replace(start, seconds=budget.seconds))
+
+
+def _check_start(
+    run: Run, pending: PendingRun, tree: str, workspace: Workspace, gate: Gate
+) -> Start:
+    """Run the gate on the starting tree, and return the Start with its verdict and baseline."""
+    verdict, fresh = gate.baseline(workspace, tree)
+    repo, junit = workspace.repo, run.settings.junit
+    if junit and not (workspace.shell.directory / junit).exists():
+        workspace.warn(f"--junit: the checks wrote no {junit}, so no test is tracked")
+    _refuse_empty_gate(run, pending, verdict)
+    earlier = pending.mode.run
+    baseline = _inherited_baseline(repo, run, earlier, fresh) if earlier else fresh
+    spec = run.gate_spec._replace(baseline=baseline)
+    if pending.skip_if_green and verdict.verified and _has_baseline_tests(repo, spec, fresh):
+        raise AlreadyGreen
+    return structs.replace(pending.start, verdict=verdict, baseline=baseline)
+
+
+def _free_plan_path(repo: Repo, start: Start) -> str:
+    path = posixpath.join(start.directory, "PRD.md")
+    if (file := repo.top / path).exists() and not inputs.is_placeholder(file):
+        raise RalphError("--plan-model would overwrite PRD.md.", "Move it, or use it: --prd PRD.md")
+    return path
+
+
+def _write_plan_file(start: Start, text: str, workspace: Workspace, events: EventBus) -> Start:
+    """Write the plan to its file, and return the Start with the new tree and verdict."""
+    repo, before = workspace.repo, start.verdict.tree
+    tree = trees.edit(repo, before, {start.plan: trees.new_file(repo, text.encode())})
+    workspace.restore(tree, [start.plan], "the files before the plan", known=[before])
+    verdict = with_plan_check(structs.replace(start.verdict, tree=tree), start.plan, text, events)
+    return structs.replace(start, verdict=verdict)
+
+
+@contextmanager
+def _directory_for(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
+    """Create the run's directory, and remove it again if the run is refused."""
+    create_ignored_directory(files.directory)  # the sandbox can only protect a .ralph/ that exists
+    try:
+        yield
+    except Exception:
+        if not keep_on_error:
+            files.remove()
+        raise
+
+
+def _confirm_dirty(paths: list[str], confirm: Confirm) -> None:
+    problem = f"there are uncommitted changes: {join_names(paths)}."
+    if not confirm(f"{problem} Commit them as the run's start?"):
+        raise RalphError(
+            problem,
+            "Commit or stash them, let the run commit them first with --allow-dirty, "
+            "or leave this checkout alone with --worktree.",
+        )
+
+
+def _refuse_empty_gate(run: Run, pending: PendingRun, verdict: Verdict) -> None:
+    has_tasks = pending.plan.text and parse_plan(pending.plan.text, pending.start.plan)
+    if run.settings.no_promise and not (verdict.checks or has_tasks or run.settings.plan_model):
+        raise RalphError(
+            "with --no-promise the gate alone decides, but it has nothing to go by.",
+            "Give it a check with --verify, a metric or a plan.",
+        )
+
+
+def _inherited_baseline(repo: Repo, run: Run, earlier: Run, fresh: Baseline) -> Baseline:
+    """Return the earlier run's baseline, with a person's edits since then applied to it.
+
+    A fresh baseline would accept any test that the earlier run's agent had weakened.
+    """
+    old, left = earlier.latest_start.baseline, last_own_tree(repo, earlier)
+    by_hand = trees.changed_paths(repo, left, fresh.tree)
+    is_test = glob_matcher(run.settings.test_files, run.latest_start.directory)
+    removed = set(old.test_ids) - set(fresh.test_ids) if any(map(is_test, by_hand)) else set()
+    return Baseline(
+        tree=merge.apply_diff(repo, left, fresh.tree, onto=old.tree) if by_hand else old.tree,
+        test_ids=tuple(id for id in old.test_ids or fresh.test_ids if id not in removed),
+        unrecorded=old.unrecorded if earlier.settings.verify else fresh.unrecorded,
+    )
+
+
+def _has_baseline_tests(repo: Repo, spec: GateSpec, fresh: Baseline) -> bool:
+    """Return whether the baseline tests are all there, unchanged by an earlier run."""
+    is_edited = with_baseline_tests(repo, spec, fresh.tree)
+    return not is_edited and set(spec.baseline.test_ids) <= set(fresh.test_ids)

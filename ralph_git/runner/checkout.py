@@ -1,0 +1,173 @@
+"""Choosing where a run works: in place, or in a linked work tree on a branch of its own."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from ralph_git.config.load import load_settings
+from ralph_git.config.settings import Layer
+from ralph_git.errors import RalphError, StorageError
+from ralph_git.events import EventBus
+from ralph_git.git import refs, remotes, worktrees
+from ralph_git.git.repo import Repo
+from ralph_git.history import runs
+from ralph_git.history.branch import find_checkout
+from ralph_git.history.heartbeat import HeartbeatWriter, claim_new_name
+from ralph_git.model.run import Run
+from ralph_git.model.task import Task
+from ralph_git.runner import inputs
+from ralph_git.runner.project import GOAL_FILES, GOAL_KEYS, Project
+from ralph_git.runner.resume import (
+    Inherit,
+    New,
+    Resume,
+    StartMode,
+    interrupted_clean_slate_run,
+    unfinished_worktree_run,
+)
+
+
+class Checkout(NamedTuple):
+    project: Project
+    task: Task  # adjusted to this checkout
+    previous: str | None = None  # the run to resume or inherit from, if that is known already
+    claimed: HeartbeatWriter | None = None  # a new work tree needs its run's name first
+    target_branch: str | None = None  # for a linked work tree: the branch that it was made from
+    is_fresh: bool = False  # it has no ignored files yet, such as installed dependencies
+
+
+@contextmanager
+def open_checkout(project: Project, task: Task, events: EventBus) -> Iterator[Checkout]:
+    match _worktree_mode(project, task):
+        case None:
+            yield Checkout(project, task, is_fresh=task.needs_setup)
+        case Resume(run):
+            yield _checkout_of(project, task, run, events)
+        case New(earlier) | Inherit(earlier):
+            with _new_checkout(project, task, earlier, events) as checkout:
+                yield checkout
+
+
+def requested_name(name: str) -> str:
+    """Validate a run's name, or make one up if it is empty."""
+    if name and not (runs.is_valid_name(name) and len(name.encode()) <= 100):
+        raise RalphError(
+            f'"{name}" cannot name a run.',
+            "Use up to 100 letters, digits, hyphens, underscores and inner dots.",
+        )
+    return name or f"{date.today():%Y%m%d}-{secrets.token_hex(2)}"
+
+
+def uncommitted_goal_error(name: str) -> RalphError:
+    return RalphError(
+        f"{name} is not committed, and a clean slate starts from what is.",
+        f"Commit it, or add: --prompt-file {name}",
+    )
+
+
+def _worktree_mode(project: Project, task: Task) -> StartMode | None:
+    """Return how the run starts if that decides its work tree, or None if it works in place."""
+    if task.resume:
+        return Resume(runs.load_or_latest(project.repo, task.run))
+    if task.clean_slate:
+        interrupted = interrupted_clean_slate_run(project, task)
+        return Resume(interrupted) if interrupted else New()
+    if not task.worktree:
+        return None
+    goal = inputs.read_goal(project, load_settings(project.directory, task.overrides), task.goal)
+    if not (earlier := unfinished_worktree_run(project, task, goal)):
+        return New()
+    is_same = earlier.was_interrupted and earlier.latest_start.goal == goal.text
+    return Resume(earlier) if is_same else Inherit(earlier)
+
+
+def _checkout_of(project: Project, task: Task, run: Run, events: EventBus) -> Checkout:
+    is_fresh = run.is_worktree_run and run.branch not in worktrees.paths_by_branch(project.repo)
+    repo, start = find_checkout(project.repo, run), run.latest_start
+    if repo.top != project.repo.top:
+        events.info(f"working in {repo.top}")
+    there, task = Project(repo, repo.top / start.directory), structs.replace(task, resume=True)
+    return Checkout(there, task, run.name, target_branch=start.target_branch, is_fresh=is_fresh)
+
+
+@contextmanager
+def _new_checkout(
+    project: Project, task: Task, earlier: Run | None, events: EventBus
+) -> Iterator[Checkout]:
+    """Add a work tree for a new run, and remove it again if the run is never recorded."""
+    home = project.repo
+    with claim_new_name(home, requested_name(task.name)) as claimed:
+        name = claimed.run_name
+        repo = _add_work_tree(home, name, earlier.branch if earlier else task.base, events)
+        try:
+            there = Project(repo, repo.top / project.prefix)
+            _copy_inputs(project, there, task, with_plan=earlier is None)
+            events.info(f"working on the branch {repo.branch}, in {repo.top}")
+            overrides, new = task.overrides | _lessons(project, task), task.new or task.clean_slate
+            task = structs.replace(task, overrides=overrides, name=name, new=new)
+            previous = earlier.name if earlier else None
+            yield Checkout(there, task, previous, claimed, home.branch, is_fresh=True)
+        finally:
+            if not runs.exists(home, name):
+                worktrees.remove(home, repo.top, repo.branch)
+
+
+def _add_work_tree(home: Repo, name: str, base: str, events: EventBus) -> Repo:
+    commit = resolve_base(home, base, events)
+    if refs.target(home, refs.of_branch("ralph")):
+        raise RalphError(
+            "a branch named ralph is in the way of the run's branch ralph/RUN.",
+            "Rename it: git branch -m ralph NEW",
+        )
+    return worktrees.add(home, name, f"ralph/{name}", commit)
+
+
+def resolve_base(repo: Repo, base: str, events: EventBus) -> str:
+    """Return the commit that --base names. A remote's branch is fetched first."""
+    remote, _, branch = base.partition("/")
+    if branch and remote in remotes.names(repo):
+        events.info(f"fetching {base}")
+        try:
+            remotes.fetch_branch(repo, remote, branch)
+        except StorageError as error:
+            raise RalphError(f"--base {base} cannot be fetched.", str(error)) from None
+    if not (commit := repo.resolve(base or "HEAD", "commit")):
+        hint = "Name a branch, tag or commit." if base else "Commit first, or run in place."
+        raise RalphError(f"{base or 'HEAD'} is no commit to start a work tree from.", hint)
+    return commit
+
+
+def _copy_inputs(source: Project, target: Project, task: Task, with_plan: bool) -> None:
+    """Copy goal, plan and config. A clean slate gets only files that a flag names and it lacks."""
+    target.directory.mkdir(parents=True, exist_ok=True)
+    for path in filter(None, _input_paths(source, task, with_plan)):
+        original, copy = source.repo.top / path, target.repo.top / path
+        if original.is_file() and not (task.clean_slate and copy.exists()):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, copy)
+    uses_default = task.goal is None and "goal.promptFile" not in task.overrides
+    if uses_default and source.find("PROMPT.md") and not any(map(target.find, GOAL_FILES)):
+        raise uncommitted_goal_error("PROMPT.md")
+
+
+def _input_paths(project: Project, task: Task, with_plan: bool) -> list[str]:
+    if task.clean_slate:
+        return [
+            project.repo_path(Path(task.overrides[k])) for k in GOAL_KEYS if k in task.overrides
+        ]
+    read = inputs.read_inputs(project, load_settings(project.directory, task.overrides), task.goal)
+    plan = [project.repo_path(read.plan.file)] if read.plan.file and with_plan else []
+    return [*read.frozen_paths(project), *plan]
+
+
+def _lessons(project: Project, task: Task) -> Layer:
+    """Point --lessons at the user's checkout. The file is only read, so it needs no copy."""
+    settings = None if task.clean_slate else load_settings(project.directory, task.overrides)
+    file = settings.lessons if settings else task.overrides.get("memory.lessons")
+    return {"memory.lessons": str(project.directory / file)} if file else {}

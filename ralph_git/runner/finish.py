@@ -1,0 +1,139 @@
+"""What follows the loop: auto-apply, a clean slate's report, and --notify.
+
+A failure here is a warning, and never changes the run's outcome.
+"""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ralph_git.agents import registry
+from ralph_git.config.load import load_settings
+from ralph_git.errors import RalphError, StorageError
+from ralph_git.events import EventBus, LoopEnded, RunEnded
+from ralph_git.gate.baseline_tests import with_baseline_tests
+from ralph_git.git import trees, worktrees
+from ralph_git.git.environment import clean_environment
+from ralph_git.git.repo import Repo, open_repo
+from ralph_git.git.workspace import open_workspace
+from ralph_git.history.apply import apply_run
+from ralph_git.history.clean import has_unrecorded_work
+from ralph_git.history.files import RunFiles
+from ralph_git.model.journal import End
+from ralph_git.model.run import Run
+from ralph_git.model.task import Task
+from ralph_git.report import report
+from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal
+from ralph_git.runner.project import Project
+from ralph_git.text import head_and_tail, one_line
+
+_NOTIFY_TIMEOUT = 120  # seconds
+
+
+def finish_run(home: Repo, run: Run, events: EventBus) -> RunSummary:
+    events.emit(LoopEnded())
+    for warning, step in _STEPS:
+        try:
+            step(home, run, events)
+        except (RalphError, StorageError, OSError) as error:
+            events.warn(f"{warning}: {error}")
+    events.emit(RunEnded(run, _failure_details(home, run)))
+    return summarize(run)
+
+
+def notify_of_refusal(project: Project, task: Task, error: RalphError, events: EventBus) -> None:
+    """Run --notify for a clean-slate run that cannot start, since nobody watches one."""
+    try:
+        if task.clean_slate:
+            command = load_settings(project.directory, task.overrides).notify
+            _run_notifier(command, summary_of_refusal(error), project.directory)
+    except (RalphError, OSError) as failure:
+        events.warn(f"--notify failed: {failure}")
+
+
+def _auto_apply(home: Repo, run: Run, events: EventBus) -> None:
+    if not (run.settings.auto_apply and run.verified and run.is_worktree_run):
+        return
+    if home.branch != run.latest_start.target_branch:
+        raise RalphError(f"the checkout is no longer on {run.latest_start.target_branch}.")
+    with open_workspace(home, events.warn, run.name) as workspace:
+        events.info(apply_run(workspace, run))
+
+
+def _finish_clean_slate(home: Repo, run: Run, events: EventBus) -> None:
+    """Write the report and remove the work tree. The branch stays if anything changed."""
+    if not run.first_start.clean_slate:
+        return
+    files = RunFiles(home.home, run.name)
+    files.write_attachment("report.md", report.markdown(home, run))
+    files.write_attachment("report.html", report.html(home, run))
+    events.info(f"report: {files.directory / 'report.html'}")
+    path = worktrees.paths_by_branch(home).get(run.branch)
+    if path and has_unrecorded_work(open_repo(path), run):
+        events.warn(f"{path} is kept, since it has files that no commit has")
+    elif run.changed_nothing:
+        worktrees.remove(home, path, run.branch)
+        events.info("nothing changed, so no branch is left")
+    else:
+        worktrees.remove(home, path)
+
+
+def _notify(home: Repo, run: Run, _events: EventBus) -> None:
+    _run_notifier(run.settings.notify, summarize(run), home.top / run.latest_start.directory)
+
+
+# Each with the warning for when it fails.
+_STEPS = (
+    ("not applied", _auto_apply),
+    ("the work tree was not removed", _finish_clean_slate),
+    ("--notify failed", _notify),
+)
+
+
+def _run_notifier(command: str, summary: RunSummary, directory: Path) -> None:
+    """Run the user's own command in their checkout, outside the sandbox."""
+    if not command:
+        return
+    fields = msgspec.to_builtins(summary)
+    variables = {f"RALPH_{key.upper()}": fields[key] or "" for key in ("run", "outcome", "branch")}
+    with subprocess.Popen(
+        ["sh", "-c", command],
+        cwd=directory,
+        env=clean_environment() | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        try:
+            output = process.communicate(json.dumps(fields).encode() + b"\n", _NOTIFY_TIMEOUT)[0]
+        except subprocess.TimeoutExpired:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            output = b"it took too long"
+    if process.returncode:
+        last_output = one_line(output[-300:].decode(errors="replace"))
+        raise RalphError(f"exit {process.returncode}: {last_output}")
+
+
+def _failure_details(repo: Repo, run: Run) -> str:
+    """Return the fix for an agent error, or the diff of the test edits that block the run."""
+    last = run.last_round
+    match run.end:
+        case End(outcome="agent-error", failure_kind=kind):
+            hints = {
+                "login": registry.adapter_for(run.settings).login_hint,
+                "denied": "Allow the tools in the agent's own settings, or with flags after --.",
+            }
+            otherwise = f"Read its output with: ralph show {len(run.rounds)} --transcript"
+            return f"[ralph] {hints.get(kind, otherwise)}"
+        case End(outcome="blocked") if last and last.only_baseline_tests_fail:
+            restored = with_baseline_tests(repo, run.gate_spec, last.tree)
+            baseline, paths = run.latest_start.baseline.tree, restored.edited if restored else []
+            return head_and_tail(trees.diff(repo, baseline, last.tree, *paths), 6000)
+    return ""

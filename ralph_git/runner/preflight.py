@@ -1,0 +1,95 @@
+"""What a run refuses, says and warns about before anything is spent."""
+
+import re
+from collections.abc import Iterator
+
+from ralph_git.agents import prices, registry
+from ralph_git.config.settings import Settings
+from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
+from ralph_git.loop import stop
+from ralph_git.model.run import Run
+from ralph_git.runner import inputs
+from ralph_git.runner.project import Project
+from ralph_git.runner.resume import Inherit, Resume
+from ralph_git.runner.start import PendingRun
+from ralph_git.sandbox.policy import Sandbox
+from ralph_git.text import plural
+
+
+def refuse_if_spent(pending: PendingRun) -> None:
+    """Refuse to resume a run that would end again at once."""
+    if not isinstance(pending.mode, Resume) or pending.mode.run.was_interrupted:
+        return
+    run = pending.as_run(pending.mode.run.name)
+    if (end := stop.decide(run)) and end.outcome == "cap":
+        raise RalphError(
+            f"{run.name} has had its {plural(len(run.rounds), 'round')}.",
+            f"Raise the cap: ralph run --resume -n {len(run.rounds) + 10}",
+        )
+    if end:
+        raise RalphError(
+            f"{run.name} cannot resume: {end.reason}.", "Give --resume a higher limit."
+        )
+
+
+def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) -> None:
+    """Say what was chosen for the run, and warn of likely mistakes."""
+    settings, mode = run.settings, pending.mode
+    agent = " ".join(filter(None, (settings.agent or settings.agent_cmd, settings.model)))
+    events.info(f"{'resuming' if isinstance(mode, Resume) else 'run'} {run.name}, agent: {agent}")
+    if isinstance(mode, Inherit):
+        events.info(f"inheriting the memory and baseline of {mode.run.name} (--new would not)")
+    if pending.has_detected_check:
+        checks = "; ".join(settings.verify)
+        events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
+    for warning in (*_check_warnings(run, pending), *_input_warnings(run, project)):
+        events.warn(warning)
+    _announce_sandbox(settings, pending.sandbox, events)
+    if settings.inject_at == "system" and not registry.adapter_for(settings).max_system_bytes:
+        events.warn("this agent takes no system prompt, so the memory goes before the goal")
+    if warning := price_warning(settings):
+        events.warn(warning)
+    if hooks := project.repo.commit_hooks():
+        names, example = ", ".join(hook.name for hook in hooks), hooks[0]
+        events.info(f"commits skip your hooks ({names}); to make one a check: --verify {example}")
+
+
+def price_warning(settings: Settings) -> str:
+    """Return why --max-cost may have no effect, or an empty string."""
+    if not settings.max_cost or registry.adapter_for(settings).reports_cost:
+        return ""
+    if settings.agent_cmd or (settings.model and not prices.is_known(settings.model)):
+        return "the price is unknown, so --max-cost cannot stop this; --max-tokens can"
+    return "" if settings.model else "with no --model the price is unknown, and --max-cost needs it"
+
+
+def _check_warnings(run: Run, pending: PendingRun) -> Iterator[str]:
+    if not run.gate_spec.has_commands:
+        yield "no check: the agent's promise alone can end this run, unverified (--verify)"
+    for check in run.settings.verify:
+        if re.search(r"[^|]\| *(tail|head|tee|cat)\b[^|;&]*$", check) and "pipefail" not in check:
+            yield f"`{check}` passes whatever comes before its pipe. Drop the pipe."
+    if pending.has_detected_check and run.settings.verify == ("cargo test",):
+        yield "tests inside src/ are not guarded against edits; --protect or --review-model helps"
+
+
+def _input_warnings(run: Run, project: Project) -> Iterator[str]:
+    start, directory = run.latest_start, project.directory
+    plan = next((name for name in inputs.PLAN_FILES if (directory / name).is_file()), "")
+    if plan and not start.plan and not inputs.is_placeholder(directory / plan):
+        yield f"{plan} is not used, since the goal is an argument. To use it: --prd {plan}"
+    if re.fullmatch(r"[\w./-]{1,200}\.(md|txt)", start.goal):
+        yield f'the goal is the word "{start.goal}". For that file: --prompt-file {start.goal}'
+
+
+def _announce_sandbox(settings: Settings, sandbox: Sandbox, events: EventBus) -> None:
+    if sandbox.kind != "agents-own":
+        names = {"bwrap": "bubblewrap", "command": settings.sandbox_cmd, "none": "none"}
+        events.info(f"sandbox: {names[sandbox.kind]}")
+        return
+    adapter = registry.adapter_for(settings)
+    effect = "the agent and the checks are not confined: they can do all that you can"
+    if covered := adapter.own_sandbox_covers:
+        effect = f"{adapter.name}'s own sandbox confines {covered}; the checks are not confined"
+    events.warn(f"no sandbox, since {sandbox.unavailable_reason}. So {effect}.")

@@ -1,0 +1,53 @@
+"""The sandbox and the shell in which a project's agent and checks run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ralph_git.agents import registry
+from ralph_git.config.load import CONFIG_FILE
+from ralph_git.config.settings import Settings
+from ralph_git.git.environment import clean_environment
+from ralph_git.runner.project import Project
+from ralph_git.sandbox import reaper
+from ralph_git.sandbox.choose import choose_sandbox
+from ralph_git.sandbox.policy import Sandbox
+from ralph_git.sandbox.process import Shell
+
+# An agent sets these in its own shell. A session that inherits them refuses to start as nested.
+_OUTER_SESSION = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "CODEX_SANDBOX")
+
+
+def project_sandbox(project: Project, settings: Settings) -> Sandbox:
+    repo = project.repo
+    protected = (
+        *(repo.top / ".git", repo.common_dir, repo.hooks_dir, repo.top / ".husky"),
+        *(repo.top / ".ralph", repo.home / ".ralph", project.directory / CONFIG_FILE),
+    )
+    return choose_sandbox(settings, repo.top, protected, registry.all_agent_paths())
+
+
+@contextmanager
+def open_shell(
+    project: Project, sandbox: Sandbox, heartbeat_file: Path | None = None
+) -> Iterator[Shell]:
+    """Yield a shell whose processes are killed if this process dies."""
+    variables = {k: v for k, v in clean_environment().items() if k not in _OUTER_SESSION}
+    with reaper.watchdog(heartbeat_file) as marker:
+        yield Shell(project.directory, sandbox, marker, variables)
+
+
+@contextmanager
+def removing_placeholders(project: Project, settings: Settings) -> Iterator[None]:
+    """Afterwards, remove the empty agent settings that the sandbox created to mount read-only."""
+    names, folders = (
+        registry.project_settings_files(settings),
+        {project.repo.top, project.directory},
+    )
+    missing = [path for folder in folders for name in names if not (path := folder / name).exists()]
+    try:
+        yield
+    finally:
+        for path in missing:
+            with suppress(OSError):
+                path.unlink() if path.name == ".gitignore" else path.rmdir()

@@ -1,0 +1,1 @@
+"""Running any program, agent or check, inside a sandbox and with no process left behind."""

@@ -1,0 +1,162 @@
+"""Running an agent or a check: its output is streamed, and no process outlives it."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import psutil
+
+from ralph_git.sandbox import reaper
+from ralph_git.sandbox.policy import Policy, Sandbox
+
+MAX_LINE_BYTES = 8_000_000  # a longer line is delivered in pieces
+_POLL_INTERVAL = 0.1  # seconds between calls of should_stop
+_TERM_TIMEOUT = 2.0  # seconds from SIGTERM to SIGKILL
+
+
+class Output(NamedTuple):
+    lines: bytes  # complete lines only
+    is_error: bool
+
+
+class Elapsed(NamedTuple):
+    running: float  # seconds
+    silent: float  # seconds since the last output
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Where and how commands run."""
+
+    directory: Path
+    sandbox: Sandbox
+    env_marker: str
+    environment: Mapping[str, str]
+
+    def run(
+        self,
+        argv: Sequence[str],
+        policy: Policy,
+        log: IO[bytes],
+        on_output: Callable[[Output], None],
+        should_stop: Callable[[Elapsed], object],
+        variables: Mapping[str, str] | None = None,
+        stdin: Path | None = None,
+        merge_stderr: bool = False,
+    ) -> int:
+        """Run a command until it exits or `should_stop` says so, and return its exit status.
+
+        Its input is a file and not a pipe, so a command that never reads it cannot block us.
+        """
+        env = {
+            **self.environment,
+            **(variables or {}),
+            "PWD": str(self.directory),
+            self.env_marker: "1",
+        }
+        already_running = set(psutil.pids())
+        self.directory.mkdir(parents=True, exist_ok=True)  # the agent may have removed it
+        with (
+            (stdin or Path(os.devnull)).open("rb") as source,
+            subprocess.Popen(
+                self.sandbox.wrap(argv, self.directory, policy),
+                cwd=self.directory,
+                env=env,
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C is for the loop, which ends the round cleanly
+            ) as process,
+        ):
+            pipes = _Pipes(process, log, on_output)
+            try:
+                pipes.pump(until=should_stop)
+                if process.poll() is None:
+                    self._terminate(process, pipes, already_running)
+            finally:
+                reaper.kill(self.env_marker, already_running, session=process.pid)
+            pipes.drain()
+        return process.returncode
+
+    def _terminate(
+        self, process: subprocess.Popen[bytes], pipes: "_Pipes", already_running: set[int]
+    ) -> None:
+        tree = reaper.find_marked(
+            self.env_marker, set(psutil.pids()) - already_running, process.pid
+        )
+        reaper.send(tree, signal.SIGTERM)
+        deadline = time.monotonic() + _TERM_TIMEOUT
+        pipes.pump(until=lambda _: time.monotonic() > deadline)
+        reaper.send(tree, signal.SIGKILL)
+
+
+class _Pipes:
+    def __init__(
+        self, process: subprocess.Popen[bytes], log: IO[bytes], on_output: Callable[[Output], None]
+    ) -> None:
+        self._process, self._log, self._on_output = process, log, on_output
+        self._started = self._last_output = time.monotonic()
+        self._selector = selectors.PollSelector()
+        for pipe in filter(None, (process.stdout, process.stderr)):
+            self._selector.register(pipe, selectors.EVENT_READ, bytearray())
+
+    def pump(self, until: Callable[[Elapsed], object]) -> None:
+        """Read output until the process exits. A child may keep the pipes open for longer."""
+        while self._process.poll() is None:
+            now = time.monotonic()
+            if until(Elapsed(now - self._started, now - self._last_output)):
+                return
+            if self._selector.get_map():
+                self._read(_POLL_INTERVAL)
+            else:
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(_POLL_INTERVAL)
+
+    def drain(self) -> None:
+        deadline = time.monotonic() + _TERM_TIMEOUT
+        while self._read(0) and time.monotonic() < deadline:
+            pass
+        for key in list(self._selector.get_map().values()):
+            self._deliver(key, len(key.data))
+
+    def _read(self, timeout: float) -> bool:
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            chunk = os.read(key.fd, 1 << 16)
+            self._last_output = time.monotonic()
+            self._log.write(chunk)
+            self._log.flush()
+            key.data.extend(chunk)
+            if not chunk:
+                self._selector.unregister(key.fd)
+            if not chunk or len(key.data) > MAX_LINE_BYTES:
+                self._deliver(key, len(key.data))
+            elif b"\n" in chunk:
+                self._deliver(key, key.data.rfind(b"\n") + 1)
+        return bool(ready)
+
+    def _deliver(self, key: selectors.SelectorKey, length: int) -> None:
+        if length:
+            self._on_output(Output(bytes(key.data[:length]), key.fileobj is self._process.stderr))
+            del key.data[:length]
+
+
+class Tail:
+    """The last bytes of a stream, in bounded memory."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._bytes = limit, bytearray()
+
+    def add(self, data: bytes) -> None:
+        self._bytes += data[-self._limit :]
+        del self._bytes[: -self._limit]
+
+    def __str__(self) -> str:
+        return self._bytes.decode(errors="replace")

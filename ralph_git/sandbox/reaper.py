@@ -1,0 +1,73 @@
+"""Killing every process that a run started, even after the loop itself was killed.
+
+Agents run commands in sessions of their own, which killpg does not reach. So each process gets a
+marker variable in its environment, which all its children inherit.
+"""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+# A line on its input means a clean exit. Without one, the loop has died: record when, and kill.
+_WATCHDOG = 'read -r _ || { touch -c "$0"; exec "$@"; }'
+
+
+def find_marked(marker: str, candidates: Iterable[int], session: int = -1) -> list[psutil.Process]:
+    """Return the candidates that have the marker or are in the session, with their children."""
+    found: set[psutil.Process] = set()
+    for pid in candidates:
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            is_ours = os.getsid(pid) == session or marker in process.environ()
+            if is_ours and process.status() != psutil.STATUS_ZOMBIE and process not in found:
+                found |= {process, *process.children(recursive=True)}
+    return list(found)
+
+
+def send(processes: Iterable[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def kill(marker: str, ignored: set[int], session: int = -1) -> None:
+    """Kill marked processes until none is left, since one can fork while its siblings die."""
+    deadline = time.monotonic() + 5
+    while survivors := find_marked(marker, set(psutil.pids()) - ignored, session):
+        send(survivors, signal.SIGKILL)
+        if time.monotonic() > deadline:
+            return
+        time.sleep(0.01)
+
+
+def new_marker() -> str:
+    return f"RALPH_MARK_{secrets.token_hex(6).upper()}"
+
+
+@contextmanager
+def watchdog(heartbeat_file: Path | None) -> Iterator[str]:
+    """Yield a new marker. If this process dies, a watchdog kills all that have the marker."""
+    marker = new_marker()
+    reap = [sys.executable, "-P", "-m", __name__, marker]
+    with subprocess.Popen(
+        ["sh", "-c", _WATCHDOG, heartbeat_file or "", *reap],
+        cwd="/",
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as process:
+        yield marker
+        process.communicate(b"\n")
+
+
+if __name__ == "__main__":
+    kill(sys.argv[1], ignored={os.getpid()})
