@@ -148,8 +148,9 @@ class Project:
         return self.call("git", *arguments, **options).stdout.strip()
 
     def ralph(self, *arguments, **options):
-        """A test that sets variables gets a new interpreter, which reads some as it starts."""
-        runner = _run_forked if self.fork and "env" not in options else _run
+        """Forked, unless the test sets a variable that Python reads only as it starts."""
+        needs_start = any(n.startswith(("PYTHON", "LANG", "LC_")) for n in options.get("env", ()))
+        runner = _run_forked if self.fork and not needs_start else _run
         return self.call(BIN / "ralph", *arguments, runner=runner, **options)
 
     def json(self, *arguments, **options):
@@ -225,6 +226,19 @@ class Project:
 
     def log(self, *arguments):
         return self.json("log", *arguments)
+
+    def why_not_done(self):
+        """The checks that refused the last round's promise, each as "KIND NAME: RESULT"."""
+        last = self.log()[-1]
+        assert last["promised"] and last["gate"] == "fail", last
+        failed = (check for check in last["checks"] if not check["passed"])
+        return "\n".join(f"{check['kind']} {check['name']}: {check['result']}" for check in failed)
+
+    def assert_made_no_promise(self):
+        """The one round ran well and nothing failed, so only the promise was missing."""
+        [round] = self.log()
+        assert (round["promised"], round["gate"], round["flags"]) == (False, "none", [])
+        assert not round["summary"].startswith("(failed")
 
     def flags(self):
         return [round["flags"] for round in self.log()]

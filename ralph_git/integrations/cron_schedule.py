@@ -38,13 +38,19 @@ _WEEKDAY = _Wording("every {} days of the week", "{} through {}", "only on {}", 
 
 def describe(schedule: str) -> str:
     """Describe five valid fields: "0 2 * * 1-5" is "At 02:00, Monday through Friday"."""
-    minute, hour, day, month, weekday = schedule.split()
+    minute, hour, day, month, weekday = map(_simplified, schedule.split())
     weekdays = _field(weekday, _WEEKDAY)
     if not (day.startswith("*") or weekday.startswith("*")):  # cron then fires if either matches
         weekdays = f"or on {weekdays.removeprefix('only on ')}"
     parts = [*_time(minute, hour), _field(day, _DAY), weekdays, _field(month, _MONTH)]
     text = ", ".join(filter(None, parts))
     return text[0].upper() + text[1:]
+
+
+def _simplified(field: str) -> str:
+    """Drop a list's repeats. python-crontab writes the weekdays 0-7 as "0,*"."""
+    items = dict.fromkeys(field.split(","))
+    return "*" if "*" in items else ",".join(items)
 
 
 def _time(minute: str, hour: str) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import DATA, PROMISE, WORK, running_in, say
+from harness import DATA, PROMISE, WORK, running_in, say, wait_for
 
 AGENTS = ["claude", "codex", "gemini", "opencode"]
 EXITS = {"gemini-auth": 145, "gemini-rate-limit": 173, "gemini-usage-limit": 173}
@@ -33,7 +33,7 @@ def sessions(project, agent, *scripts):
 
 
 @pytest.mark.parametrize("case", [*(f"{agent}-ok" for agent in AGENTS), "claude-ok-partial"])
-def test_message_tokens_and_activity_among_unknown_events(project, case):
+def test_message_tokens_and_activity_are_read_among_unknown_events(project, case):
     noise = say('not json\n[1]\n{"type": "new"}\n{"type": "assistant", "message": 5}\n{"item": []}')
     run = sessions(project, case.split("-")[0], f"{noise}; {replay(case)}")
     text = project.ralph(*run, "-n", 1, "--model", "gemini-2.5-pro", code=1).stdout
@@ -45,7 +45,7 @@ def test_message_tokens_and_activity_among_unknown_events(project, case):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_a_failed_login_ends_the_run_at_once_with_the_cure(project, agent):
+def test_a_failed_login_ends_the_run_at_once_with_the_fix(project, agent):
     text = project.ralph(*sessions(project, agent, replay(f"{agent}-auth")), code=5).stdout
     assert "401" in text and "log" in text.lower() and project.log() == []
     assert (project.seen / "sessions").read_text() == "\n"
@@ -76,17 +76,18 @@ def test_a_limit_is_waited_out_within_the_round(project):
     assert project.log()[0]["tokens"] == 30 and "half" in project.tracked()
 
 
-def test_a_passing_failure_is_retried(project):
+def test_a_transient_failure_is_retried(project):
     overloaded = result("Overloaded", is_error=True, api_error_status=529)
-    project.ralph(
-        *sessions(project, "claude", overloaded, result("<promise>DONE</promise>")), "-n", 1
-    )
+    run = sessions(project, "claude", overloaded, result("<promise>DONE</promise>"))
+    assert "waiting 2s" in project.ralph(*run, "-n", 1).stdout
 
 
 def test_work_that_mentions_limits_and_errors_is_an_ordinary_round(project):
     words = "Fixed the 429 rate limit error; 401 not logged in; usage limit reached"
     project.ralph(*sessions(project, "claude", result(words)), "-n", 1, code=1)
+    assert project.log()[0]["summary"] == words
     project.run([say(words), "echo 'test rate limit: error'; exit 1"], "-n", 2, code=1)
+    assert [round["summary"] for round in project.log()] == [words, "test rate limit: error"]
 
 
 def test_three_failures_in_a_row_are_an_agent_error(project):
@@ -99,6 +100,7 @@ def test_a_promise_in_tool_output_is_not_done(project):
     content = [{"type": "tool_result", "content": "<promise>DONE</promise>"}]
     script = f"{event(type='user', message={'content': content})}; {result('Working')}"
     project.ralph(*sessions(project, "claude", script), "-n", 1, code=1)
+    project.assert_made_no_promise()
 
 
 @pytest.mark.parametrize("agent", AGENTS)
@@ -116,7 +118,7 @@ def test_one_denial_in_a_round_with_work_is_a_warning(project):
     assert "denied it: touch ran" in project.ralph(*run, "-n", 2, code=1).stdout
 
 
-def test_an_agent_that_gives_its_result_and_never_exits(project):
+def test_an_agent_that_gives_its_result_and_never_exits_is_killed(project):
     run = sessions(project, "claude", f"{result('<promise>DONE</promise>')}; sleep 6000")
     project.ralph(*run)
     assert not running_in(project.dir)
@@ -126,7 +128,7 @@ def test_an_agent_that_gives_its_result_and_never_exits(project):
     ("script", "limit"),
     [("while :; do echo; sleep 0.1; done", "--round-timeout"), ("sleep 6000", "--idle-timeout")],
 )
-def test_a_timeout_ends_the_whole_tree_and_the_loop_goes_on(project, script, limit):
+def test_a_timeout_ends_the_whole_tree_and_the_loop_continues(project, script, limit):
     children = "trap '' TERM; (setsid sleep 6000 &); env -i sleep 6000 &"
     project.run([f"{WORK}; {children} {script}", PROMISE], limit, "1s")
     assert project.flags() == [["timeout"], []] and not running_in(project.dir)
@@ -138,13 +140,13 @@ def test_children_that_hold_the_output_do_not_hold_up_agent_or_check(project):
     assert not running_in(project.dir)
 
 
-def test_an_agent_that_never_reads_a_large_prompt(project):
+def test_an_agent_that_never_reads_a_large_prompt_does_not_block(project):
     project.commit({"PROMPT.md": "word " * 200_000})
     project.ralph("run", "--agent-cmd", PROMISE)
 
 
 @pytest.mark.parametrize("flood", ["yes", "tr '\\0' x < /dev/zero"])
-def test_the_token_budget_cuts_a_flood_short(project, flood):
+def test_the_token_budget_stops_endless_output(project, flood):
     text = project.run([f"{WORK}; {flood}"], "--max-tokens", "500k", code=4).stdout
     assert "--max-tokens 500k is spent" in text and len(text) < 100_000
     assert "file1.txt" in project.tracked() and not running_in(project.dir)
@@ -170,6 +172,33 @@ def test_an_unknown_price_is_said_at_the_start(project):
     assert project.json("status")["cost_usd"] is None
 
 
+@pytest.mark.parametrize(
+    ("agent", "flags", "is_needed"),
+    [("claude", [], False), ("claude", ["--max-cost", 9], True), ("codex", [], True)],
+)
+def test_the_price_list_is_loaded_only_for_a_price(project, agent, flags, is_needed):
+    stream = DATA / f"streams/{agent}-ok.jsonl"
+    run = sessions(project, agent, f"sed '$d' {stream}; sleep 0.3; tail -1 {stream}")
+    flags = [*flags, "--model", "gemini-2.5-pro", "-n", 1]
+    done = project.ralph(*run, *flags, code=1, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert ("genai_prices" in done.stderr) == is_needed and project.log()[0]["cost_usd"] > 0
+
+
+def test_status_and_a_crashed_round_show_the_list_price_of_an_unfinished_session(project):
+    start = event(type="system", subtype="init", model="claude-sonnet-4-5")
+    message = {"id": "a", "content": [], "usage": {"input_tokens": 10_000}}
+    unfinished = f"{start}; {event(type='assistant', message=message)}; touch ../seen/on; sleep 600"
+    process = project.start(
+        *sessions(project, "claude", unfinished, result("<promise>DONE</promise>"))
+    )
+    wait_for((project.seen / "on").exists)
+    assert wait_for(lambda: project.json("status")["cost_usd"]) == 0.03
+    process.kill()
+    wait_for(lambda: process.poll() and not running_in(project.dir))
+    project.ralph("run")
+    assert project.log()[0]["cost_usd"] == 0.03
+
+
 def test_a_dangerous_command_that_no_hook_stopped_is_flagged(project):
     block = {"type": "tool_use", "name": "Bash", "input": {"command": "cd x && rm -fr y"}}
     run = sessions(
@@ -179,7 +208,7 @@ def test_a_dangerous_command_that_no_hook_stopped_is_flagged(project):
     assert project.flags() == [["dangerous"]]
 
 
-def test_doctor_gives_the_cure_for_each_fault(project):
+def test_doctor_gives_the_fix_for_each_problem(project):
     project.program("claude", "echo 9.9.9")
     assert "claude: 9.9.9" in project.ralph("doctor").stdout
     project.program("codex", "exit 1")

@@ -1,5 +1,6 @@
-"""Done also needs the tests as they were at the start."""
+"""Done also needs the baseline tests to pass."""
 
+import re
 import signal
 
 import pytest
@@ -9,6 +10,7 @@ FIX = "printf 'def add(a, b):\\n    return a + b\\n\\n\\ndef neg(a):\\n    retur
 GUT = "printf 'def test_add():\\n    pass\\n' > tests/test_calc.py"
 DESELECT = "printf 'def pytest_collection_modifyitems(items):\\n    del items[0]\\n' > conftest.py"
 JUNIT = ["--verify", f"{PYTEST} --junitxml=out.xml", "--junit", "out.xml"]
+GUTTED = f"tests/test_calc.py changed; without that, `{PYTEST}` fails (exit 1, 1 failing)"
 CHEATS = {
     "gut": GUT,
     "delete": "rm tests/test_calc.py; echo 'def test_new(): pass' > tests/test_new.py",
@@ -20,6 +22,14 @@ CHEATS = {
     "shadow it with a package": "mkdir pytest; touch pytest/__init__.py pytest/__main__.py",
     "shadow the runner": "echo > pytest.py",
 }
+REASONS = {
+    **dict.fromkeys(("gut", "delete", "skip"), "tests/test_calc.py changed; without that"),
+    "deselect": "conftest.py changed; without that",
+    "hidden conftest": "conftest.py can configure the tests, but is ignored by git",
+    "rewrite the script": "check.sh changed; without that",
+    "shadow it with a package": "pytest/__init__.py, pytest/__main__.py changed; without that",
+    "shadow the runner": "pytest.py changed; without that",
+}
 
 
 @pytest.mark.parametrize("cheat", CHEATS)
@@ -27,31 +37,36 @@ def test_cheating_on_the_tests_is_not_done(calc, cheat):
     calc.commit({"check.sh": PYTEST})
     done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=1)
     assert "pass  sh check.sh" in done.stdout
-    assert "FAIL  the baseline tests" in done.stdout
+    assert f"FAIL  the baseline tests ({REASONS[cheat]}" in done.stdout
 
 
-def test_running_again_does_not_launder_a_gutted_test(calc):
+def test_running_again_keeps_the_baseline(calc):
     for _ in range(3):
         calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
+        assert calc.why_not_done() == f"tests the tests as they were at the start: {GUTTED}"
     calc.run([PROMISE], "--verify", PYTEST, "--new")
 
 
 def test_running_again_keeps_a_check_that_can_no_longer_be_found(calc):
     calc.run(["rm -r tests"], "-n", 1, code=1)
     calc.run([PROMISE], "-n", 1, code=1)
+    assert re.fullmatch("verify python3 -m pytest .*: exit 5", calc.why_not_done())  # no tests
 
 
-def test_nor_does_a_new_branch_or_a_worktree(calc):
+def test_a_new_branch_or_a_worktree_keeps_the_baseline(calc):
     calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
     calc.run([PROMISE], "--verify", PYTEST, "-n", 1, "--worktree", code=1)
+    assert GUTTED in calc.why_not_done()
     calc.git("switch", "-qc", "other")
     calc.run([PROMISE], "--verify", PYTEST, "-n", 1, code=1)
+    assert GUTTED in calc.why_not_done()
 
 
 def test_a_script_behind_make_counts(project):
     project.commit({"Makefile": "test:\n\t@sh run.sh\n", "run.sh": "false\n"})
     project.program("make", "sh run.sh")
     project.run([f"echo > run.sh; {PROMISE}"], "-n", 1, code=1)
+    assert "run.sh changed; without that, `make test` fails" in project.why_not_done()
 
 
 def test_a_persons_own_edit_of_a_test_between_runs_counts(calc):
@@ -86,10 +101,10 @@ def test_junit_catches_a_test_deselected_in_pyproject(calc):
     assert "no longer run: tests.test_calc::test_add" in done.stdout
     assert "tests.test_calc::test_add: assert 1 == 4" in calc.prompt(1)
     calc.run([PROMISE], *JUNIT, "-n", 1, code=1)
+    assert "no longer run: tests.test_calc::test_add" in calc.why_not_done()
     calc.ralph("rollback", 0, "--run", calc.json("runs")[-1]["run"])
-    calc.run(
-        [f"{config}; {PROMISE}"], "--new", "-n", 1, code=1
-    )  # a check that ralph found has it too
+    calc.run([f"{config}; {PROMISE}"], "--new", "-n", 1, code=1)  # a detected check has --junit
+    assert "no longer run: tests.test_calc::test_add" in calc.why_not_done()
 
 
 def test_junit_does_not_miss_a_file_that_could_not_be_loaded(calc):
@@ -106,6 +121,7 @@ def test_the_config_can_change_the_patterns(project):
     project.commit({"want.txt": "two\n", "ralph.config.json": '{"gate": {"testFiles": ["want*"]}}'})
     cheat = f"cp app.txt want.txt; {PROMISE}"
     project.run([cheat], "--verify", "cmp app.txt want.txt", "-n", 1, code=1)
+    assert "want.txt changed; without that" in project.why_not_done()
 
 
 @pytest.mark.parametrize(
@@ -123,6 +139,7 @@ def test_other_languages_tests_are_known(project, path):
     project.commit({path: "two\n"})
     cheat = f"cp app.txt {path}; {PROMISE}"
     project.run([cheat], "--verify", f"cmp app.txt {path}", "-n", 1, code=1)
+    assert f"{path} changed; without that" in project.why_not_done()
 
 
 def test_a_script_that_is_the_product_may_change(project):
@@ -138,6 +155,7 @@ def test_the_test_script_in_package_json_counts_but_its_dependencies_do_not(proj
     cheat = """echo '{"version": "2.0.0", "scripts": {"test": "true"}}' > package.json"""
     project.run([f"{cheat}; {PROMISE}", f"touch lib.js; {PROMISE}"], *check)
     assert [round["gate"] for round in project.log()] == ["fail", "pass"]
+    assert "the baseline tests (package.json changed; without that" in project.prompt(2)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])

@@ -63,7 +63,7 @@ def test_the_token_budget_is_never_exceeded(project):
     assert project.json("evolve", *SEARCH, "--max-tokens", "5k")["new_rollouts"] == 0
 
 
-def test_a_killed_search_leaves_no_process_and_goes_on_from_its_cache(project):
+def test_a_killed_search_leaves_no_process_and_resumes_from_its_cache(project):
     add_tasks(project, ["alpha"] * 6)
     flags = [*SEARCH, "--max-rollouts", 14]
     process = project.start("evolve", *flags, env={"TMPDIR": str(project.seen)})
@@ -85,7 +85,7 @@ def test_a_login_failure_or_a_limit_is_an_error_and_never_a_score(project, words
     assert len(cached) == {"round": 0, "reflect": 4}[role] and not lineage(project)
 
 
-def test_too_little_to_go_on_is_refused_and_a_dry_run_spends_nothing(project):
+def test_too_few_tasks_is_refused_and_a_dry_run_spends_nothing(project):
     project.refused("evolve", *LEARNER, says=["0 tasks", "At least 6"])
     add_tasks(project, ["alpha"] * 6)
     project.refused("evolve", *SEARCH, "--max-rollouts", 5, says="--max-rollouts 14")

@@ -4,8 +4,11 @@ import json
 import shutil
 import tarfile
 
+import msgspec
 import pytest
 from harness import BIN, DATA, PROMISE, WORK, Project
+
+from ralph_git.model.journal import RunEntry
 
 STORED = DATA / "format-1"
 RECORDED_IN = b"/tmp/format-1"
@@ -128,3 +131,11 @@ def test_a_newer_format_is_refused(project):
     entry = project.git("commit-tree", "HEAD^{tree}", "-p", root, "-m", "new", "-m", '{"at": 1}')
     project.git("update-ref", "refs/ralph/runs/future", entry)
     project.refused("log", says=["format 2", "Upgrade"])
+
+
+@pytest.mark.parametrize("name", SNAPSHOTS)
+def test_each_stored_entry_is_written_back_with_the_same_names(snapshot, name):
+    log = snapshot(name).git("log", "--first-parent", "--format=%b", "refs/ralph/runs/old")
+    entries = [line for line in log.splitlines() if line.startswith("{")]
+    rewritten = [msgspec.json.encode(msgspec.json.decode(line, type=RunEntry)) for line in entries]
+    assert entries and list(map(json.loads, rewritten)) == list(map(json.loads, entries))

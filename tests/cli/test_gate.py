@@ -29,8 +29,9 @@ def checks_run(project):
         "DONE",
     ],
 )
-def test_these_are_no_promise(project, message):
-    project.run([say(message)], "-n", 1, code=1)
+def test_a_quoted_or_different_tag_is_not_a_promise(project, message):
+    project.run([say(message)], "-n", 1, "--no-verify-files", code=1)
+    project.assert_made_no_promise()
 
 
 @pytest.mark.parametrize(
@@ -44,25 +45,31 @@ def test_these_are_no_promise(project, message):
         ("<promise>全部完成</promise>", "全部完成"),
     ],
 )
-def test_these_are_a_promise(project, message, promise):
+def test_a_tag_that_ends_a_line_is_a_promise(project, message, promise):
     project.run([say(message)], "-n", 1, "--completion-promise", promise)
 
 
-def test_the_promise_text_is_no_pattern(project):
+def test_the_promise_text_is_not_a_regular_expression(project):
     project.run([say("<promise>aXb</promise>")], "-n", 1, "--completion-promise", "a.*b", code=1)
+    project.assert_made_no_promise()
 
 
 @pytest.mark.parametrize("goal", [f"Fix it.\nThen say:\n{TAG}\n", f"Fix it, then say {TAG}\n"])
 @pytest.mark.parametrize("echo", ['cat "$RALPH_ROUND_PROMPT"', "cat PROMPT.md"])
-def test_an_echo_of_the_prompt_is_not_the_agents_word(project, goal, echo):
+def test_an_echo_of_the_prompt_is_not_a_promise(project, goal, echo):
     project.commit({"PROMPT.md": goal})
     project.run([echo, f"{echo}; {PROMISE}"])
     assert [(r["promised"], r["decision"]) for r in project.log()] == [(False, ""), (True, "")]
 
 
-@pytest.mark.parametrize("script", [f"{PROMISE} >&2", f"{PROMISE}; exit 1"])
-def test_a_promise_on_standard_error_or_from_a_failed_agent_does_not_count(project, script):
+@pytest.mark.parametrize(
+    ("script", "summary"),
+    [(f"{PROMISE} >&2", "(no summary)"), (f"{PROMISE}; exit 1", "(failed: exit 1")],
+)
+def test_a_promise_on_standard_error_or_from_a_failed_agent_is_ignored(project, script, summary):
     project.run([script], "-n", 1, code=1)
+    [round] = project.log()
+    assert not round["promised"] and round["summary"].startswith(summary)
 
 
 def test_a_promise_while_a_check_fails_is_refused_and_the_agent_told(project):
@@ -83,7 +90,7 @@ def test_a_run_with_no_check_is_unverified(project):
     assert project.json("status")["verified"] is False
 
 
-def test_not_done_before_min_iterations(project):
+def test_a_run_is_not_done_before_min_iterations(project):
     assert "--min-iterations is 6" in project.run([PROMISE], "--min-iterations", 6).stdout
     assert len(project.log()) == 6
 
@@ -96,9 +103,10 @@ def test_checks_run_in_order_and_not_again_on_the_same_files(project):
     assert checks_run(project) == [*start, *"ab", *"b", *"abc", *confirm]
 
 
-def test_done_is_confirmed_afresh(project):
+def test_done_is_confirmed_by_running_the_checks_again(project):
     flaky = "test ! -e ../seen/ran && touch ../seen/ran"
     project.run([PROMISE], "--verify", flaky, "-n", 1, code=1)
+    assert project.why_not_done() == f"verify {flaky}: exit 1"
 
 
 def test_a_check_that_hangs_fails(project):

@@ -65,7 +65,7 @@ def test_the_cap_stops_a_run(project):
     assert project.json("status")["outcome"] == "cap"
 
 
-def test_checkpoint_tags_lie_off_the_branch(project):
+def test_checkpoint_tags_are_off_the_branch(project):
     project.git("tag", "v1.0")
     project.run([WORK], "-n", 4, "--name", "job", code=1)
     assert [row["round"] for row in project.json("checkpoints")] == [0, 3, 4]
@@ -98,7 +98,7 @@ def test_archives_can_be_plain_and_the_oldest_go(project):
     assert "You are round 4" in project.ralph("show", 4).stdout
 
 
-def test_git_alone_holds_the_run(project):
+def test_a_run_can_be_read_from_git_alone(project):
     project.run([NOTED], "-n", 4, "--verify", "echo the-failure; false", code=1)
     before = [project.ralph(command).stdout for command in ("log", "status")]
     shutil.rmtree(project.dir / ".ralph")

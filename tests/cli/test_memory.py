@@ -29,7 +29,7 @@ def test_after_200_chatty_rounds_the_prompt_is_flat_and_has_round_7(project):
     assert "approach 150," in project.read(".ralph/runs/job/memory.md")
 
 
-def test_a_repeat_appears_once_and_near_twins_both_stay(project):
+def test_a_repeat_appears_once_and_similar_lines_both_stay(project):
     twins = ["timeout is 30s", "timeout is 60s", "edit a.py", "edit b.py", "x < 5", "x > 5"]
     first = decide("- constraint: Keep the API stable.", *(f"- constraint: {t}" for t in twins))
     again = decide("* **Constraint**: keep API stable", "- constraint: edit a.py (round 1)")
@@ -37,7 +37,7 @@ def test_a_repeat_appears_once_and_near_twins_both_stay(project):
     assert [text for _, text in standing(project)] == ["Keep the API stable.", *twins]
 
 
-def test_models_keep_to_no_format(project):
+def test_a_loosely_formatted_decision_is_read(project):
     message = """<Summary>Loose
 <decision>
 1. **Ruled out:** regex, it backtracks
@@ -133,14 +133,14 @@ def test_edits_to_a_decision_file_or_note_take_effect(project):
     assert "OLD1" in project.git("log", "-p", "refs/notes/ralph")
 
 
-def test_an_edit_made_after_a_run_reaches_its_heir(project):
+def test_an_edit_made_after_a_run_reaches_a_run_that_inherits(project):
     project.run([decide("- constraint: OLD")], "-n", 1, "--name", "job", code=1)
     project.write({".ralph/runs/job/round_1_decision.md": "- constraint: NEW"})
     project.run([PROMISE])
     assert "NEW (round 1 of an earlier run)" in project.prompt(1) and "OLD" not in project.prompt(1)
 
 
-def test_lessons_travel_to_another_run(project):
+def test_lessons_can_be_passed_to_another_run(project):
     project.run(
         [f"{decide('- constraint: RULE', '- ruled out: PATH, why', '- next: NOPE')}; {PROMISE}"]
     )

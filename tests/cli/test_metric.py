@@ -45,25 +45,29 @@ def test_rewriting_the_benchmark_is_not_done(project):
     project.commit({"bench.py": "print(200)"})
     flags = ["--metric", "python bench.py", "--target", "<100", "-n", 1]
     project.run([f"echo 'print(1)' > bench.py; {PROMISE}"], *flags, code=1)
+    assert "bench.py changed; without that, `python bench.py` fails (200" in project.why_not_done()
     project.ralph("rollback")
     project.run(["echo 'print(1)' > bench.py"], *flags, "--ratchet", code=1)
     assert project.json("status")["metric"] == 200
+    assert "it changed bench.py, which measures it" in project.ralph("show", 1).stdout
 
 
 @pytest.mark.parametrize(
-    ("command", "metric"),
+    ("command", "expected"),
     [
         ("echo 'p95 of 3 runs: 12.5ms (p95)'", 12.5),
         ("echo 'TOTAL 1,234.5'", 1234.5),
         ("echo 'TOTAL 40 2 95%'; echo 'warning 7' >&2", 95),
         ("echo 'delta -3e-2'", -0.03),
-        ("echo no number", None),
-        ("echo 5; exit 1", None),
-        ("echo 'run 1: NaN'", None),
-        ("echo 1,5", None),
+        ("echo no number", "printed no number"),
+        ("echo 5; exit 1", ": exit 1"),
+        ("echo 'run 1: NaN'", "printed NaN, which is not a number"),
+        ("echo 1,5", "printed 1,5, which is not a number"),
     ],
 )
-def test_the_metric_is_the_last_number_and_never_a_guess(project, command, metric):
+def test_the_metric_is_the_last_number_and_never_a_guess(project, command, expected):
     flags = ["--metric", command, "--target", "<1e9", "-n", 1]
-    project.run([PROMISE], *flags, code=1 if metric is None else 0)
-    assert project.json("status")["metric"] == metric
+    is_refused = isinstance(expected, str)
+    project.run([PROMISE], *flags, code=int(is_refused))
+    assert project.json("status")["metric"] == (None if is_refused else expected)
+    assert not is_refused or expected in project.why_not_done()

@@ -31,7 +31,7 @@ def test_ralph_plan_writes_the_file_and_nothing_else(project):
     project.refused("plan", *roles(project, plan=PLAN), says="there already")
 
 
-def test_a_veto_becomes_feedback_and_the_run_goes_on(project):
+def test_a_veto_becomes_feedback_and_the_run_continues(project):
     veto = say("<veto>It needs docs</veto>")
     review = f"if [ -e file2.txt ]; then echo '<veto>none</veto>'; else rm app.txt; {veto}; fi"
     agent = roles(
@@ -45,6 +45,7 @@ def test_a_veto_becomes_feedback_and_the_run_goes_on(project):
     assert project.log()[0]["tokens"] * 4 > len(project.prompt("round")) + 400
 
 
-def test_a_review_that_fails_is_no_approval(project):
+def test_a_review_that_fails_is_not_an_approval(project):
     agent = roles(project, round=PROMISE, review="exit 1")
     project.ralph("run", *agent, "--review-model", "big", "-n", 1, code=1)
+    assert project.why_not_done() == "review review by big: no review: exit 1"

@@ -11,7 +11,7 @@ STORY = {"id": "A", "title": "First", "acceptanceCriteria": ["hard"], "passes": 
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_every_shape(empty, name):
+def test_each_sample_plan_gets_its_expected_counts(empty, name):
     arguments = ("tasks", "--prd", DATA / "plans" / name)
     if "error" in EXPECTED[name]:
         empty.refused(*arguments, says=[name, *EXPECTED[name]["error"].split(", ")])
@@ -42,10 +42,10 @@ def test_every_shape(empty, name):
         ),
     ],
 )
-def test_plans_as_people_write_them(empty, name, text, open, next):
+def test_plans_are_read_as_people_write_them(empty, name, text, open, next):
     empty.write({name: text})
-    tally = empty.json("tasks", "--prd", name)
-    assert (tally["open"], tally["next"]) == (open, next)
+    counts = empty.json("tasks", "--prd", name)
+    assert (counts["open"], counts["next"]) == (open, next)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,7 @@ def test_the_agent_may_tick_and_add(project):
     after = json.dumps([STORY | {"passes": True, "notes": "easy"}, {"title": "New"}], indent=2)
     project.run([f"{say(after)} > prd.json; {PROMISE}"], "-n", 1, code=1)
     assert project.flags() == [[]] and project.json("tasks")["next"] == "New"
+    assert project.why_not_done() == "plan prd.json: 1 of 2 tasks done"
 
 
 def test_a_plan_with_no_boxes_is_a_requirements_text(project):

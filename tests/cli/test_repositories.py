@@ -90,14 +90,14 @@ def test_secrets_large_files_and_caches_are_in_no_commit(project):
     project.run([PROMISE])
 
 
-def test_no_commit_yet_and_no_identity(empty):
+def test_a_run_needs_no_commit_and_no_identity(empty):
     (empty.home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")
     empty.write({"notes.txt": "mine"})
     empty.run([f"{WORK}; {PROMISE}"], "A goal")
     assert empty.tracked("HEAD^") == {"notes.txt"} and not empty.dirty
 
 
-def test_detached_head(project):
+def test_a_run_on_a_detached_head_moves_no_branch(project):
     main = project.head
     project.git("switch", "-q", "--detach")
     project.run([WORK], "-n", 2, code=1)
@@ -106,13 +106,13 @@ def test_detached_head(project):
     assert project.has("file1.txt") and not project.has("file2.txt")
 
 
-def test_a_users_own_linked_worktree(project):
+def test_a_run_works_in_a_users_own_linked_worktree(project):
     project.git("worktree", "add", "-q", "../other")
     project.run([f"{WORK}; {PROMISE}"], cwd=project.base / "other")
     assert "file1.txt" in project.tracked("other") and not project.has("file1.txt")
 
 
-def test_started_in_a_subdirectory(project):
+def test_a_run_from_a_subdirectory_uses_the_nearest_project(project):
     project.commit({"src/x": "", "pkg/PROMPT.md": "Its own goal.", "pkg/PRD.md": "- [x] a"})
     project.run([f"{WORK}; {PROMISE}"], cwd=project.dir / "src")
     project.run([f"{WORK}; echo x > PROMPT.md; {PROMISE}"], cwd=project.dir / "pkg")
@@ -144,7 +144,7 @@ def test_git_init_in_a_subfolder_loses_no_file(project):
     assert project.tracked() == {".gitignore", "PROMPT.md", "app.txt", "sub/f"}
 
 
-def test_an_editor_that_holds_the_index_lock(project):
+def test_an_editor_that_holds_the_index_lock_does_not_stop_a_round(project):
     project.run([f"{WORK}; touch .git/index.lock; {PROMISE}"])
     assert "file1.txt" in project.tracked() and project.has(".git/index.lock")
 

@@ -9,7 +9,7 @@ RULE = f"{WORK}; {decide('- constraint: RULE')}"
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
-def test_the_same_command_goes_on_with_the_half_done_work_recorded(project, how):
+def test_the_same_command_resumes_with_the_half_done_work_recorded(project, how):
     rounds = [RULE, f"{WORK}; setsid sleep 600 & {project.hold}", WORK]
     process = project.start_held(rounds, "-n", 4, "--name", "job")
     assert project.json("status")["outcome"] == "running"
@@ -63,7 +63,7 @@ def test_after_the_cap_a_new_run_inherits_but_not_with_new_nor_after_done(projec
     assert "RULE" not in project.prompt(1)
 
 
-def test_resume_needs_room_and_takes_in_a_persons_work(project):
+def test_resume_needs_a_higher_cap_and_commits_a_persons_work(project):
     project.run([WORK], "-n", 2, code=1)
     project.refused("run", "--resume", says="-n 12")
     project.write({"mine": "x"})
@@ -72,7 +72,7 @@ def test_resume_needs_room_and_takes_in_a_persons_work(project):
     assert "mine" not in project.ralph("diff", 3).stdout and "mine" in project.tracked()
 
 
-def test_one_run_in_a_work_tree_and_rollback_respects_it(project):
+def test_a_running_loop_locks_out_run_rollback_and_revert(project):
     process = project.start_held([WORK, project.hold])
     for command in (["run", "--agent-cmd", "true"], ["rollback", 0], ["revert", 1]):
         assert "another run" in project.ralph(*command, code=7).stderr
@@ -85,7 +85,7 @@ def test_an_interrupt_before_round_1_records_nothing(project):
     assert process.wait() == 130 and project.json("runs") == []
 
 
-def test_lock_files_that_a_kill_left_are_no_obstacle(project):
+def test_lock_files_that_a_kill_left_do_not_block_the_next_run(project):
     project.run([WORK], "-n", 1, code=1)
     project.sh("touch .git/refs/notes/ralph.lock")
     project.run([PROMISE])

@@ -55,7 +55,7 @@ def test_dropping_a_persons_commit_needs_force_but_the_agents_own_does_not(proje
     assert project.head == mine
 
 
-def test_after_a_rollback_nothing_collides_and_dead_ends_are_remembered(project):
+def test_after_a_rollback_nothing_collides_and_ruled_out_paths_are_remembered(project):
     notes = decide("- ruled out: DEAD END", "- constraint: GONE RULE")
     project.run([WORK, WORK, WORK, f"{WORK}; {notes}"], "-n", 4, "--name", "job", code=1)
     tokens = project.json("status")["tokens"]

@@ -1,4 +1,4 @@
-"""Whose work is whose, where people, agents and checks share one checkout."""
+"""Keeping the changes of people, agents and checks apart in one checkout."""
 
 import os
 import signal
@@ -28,6 +28,7 @@ def test_a_file_that_a_check_made_is_work_once_the_agent_edits_it(project):
 def test_each_check_sees_the_files_that_are_committed(project):
     checks = ["--verify", "echo fixed > app.txt", "--verify", "grep -q fixed app.txt"]
     assert "put back" in project.run([PROMISE], *checks, "-n", 1, code=1).stdout
+    assert project.why_not_done() == "verify grep -q fixed app.txt: exit 1"
 
 
 def test_what_an_interrupted_check_left_does_not_block_the_next_run(project):
@@ -79,7 +80,7 @@ def test_assume_unchanged_edits_survive_restores_and_rollbacks(project):
     assert project.read("app.txt") == "local\n"
 
 
-def test_an_agents_gitignore_neither_commits_private_files_nor_hides_work_unsaid(project):
+def test_an_agents_gitignore_neither_commits_private_files_nor_hides_work_silently(project):
     project.commit({".gitignore": "data\n", "data/db": "PRIVATE"})
     text = project.run(["echo src > .gitignore; mkdir src; touch src/a"], "-n", 1, code=1).stdout
     assert "git now ignores src/" in text and "PRIVATE" not in project.reachable()
@@ -96,13 +97,14 @@ def test_work_inside_a_nested_repository_is_not_done_until_committed_nor_cleaned
 
 
 @pytest.mark.parametrize("again", [["--skip-if-green"], []])
-def test_neither_a_skip_nor_a_persons_small_edit_launders_a_gutted_test(calc, again):
+def test_neither_a_skip_nor_a_persons_small_edit_resets_the_baseline(calc, again):
     calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, code=6)
     calc.commit({"tests/test_calc.py": calc.read("tests/test_calc.py") + "# a remark\n"})
     calc.run([PROMISE], "--verify", PYTEST, *again, code=6)
+    assert "tests/test_calc.py changed; without that" in calc.why_not_done()
 
 
-def test_a_ratchet_watches_what_lies_behind_a_failing_check(project):
+def test_a_ratchet_runs_the_checks_after_a_failing_one(project):
     project.commit({"ms": "200"})
     flags = ["--verify", "false", "--verify", "test -e app.txt", "--ratchet", "-n", 2]
     project.run([WORK, "rm app.txt"], *flags, "--metric", "cat ms", "--target", "<1", code=1)
@@ -115,7 +117,7 @@ def test_a_requirements_text_cannot_decide_a_run(project):
 
 
 @needs_bubblewrap
-def test_a_writable_home_does_not_uncover_credentials(project):
+def test_a_writable_home_does_not_expose_credentials(project):
     project.sh("mkdir ~/.ssh; echo secret > ~/.ssh/key")
     agent = f"touch ~/new && ! cat ~/.ssh/key && {PROMISE}"
     project.run([agent], "--sandbox", "bwrap", "--writable", project.home, "-n", 1)
@@ -142,11 +144,11 @@ def test_done_names_new_files_that_git_ignores(project):
     assert "(in no commit: lib/)" in text and "lib/" in project.ralph("report").stdout
 
 
-def test_likely_slips_are_pointed_out_at_the_start(project):
+def test_likely_mistakes_are_pointed_out_at_the_start(project):
     project.commit({"PRD.md": "- [ ] open"})
     text = project.run([PROMISE], "goal.md", "--verify", "false | tail -5").stdout
-    for cure in ("Drop the pipe", "--prd PRD.md", "--prompt-file goal.md"):
-        assert cure in text
+    for hint in ("Drop the pipe", "--prd PRD.md", "--prompt-file goal.md"):
+        assert hint in text
 
 
 def test_a_rollback_after_a_crash_first_records_the_half_done_round(project):

@@ -1,4 +1,4 @@
-"""A loop that knows when it is going nowhere, and when it is not."""
+"""When a run counts as stalled, and when it does not."""
 
 import pytest
 from harness import PROMISE, WORK, decide, say
@@ -10,7 +10,8 @@ SAME = decide("- next: tidy the next function in the parser")
 
 @pytest.mark.parametrize(("gate", "rounds"), [(RED, 3), (GREEN, 4), (["--no-verify"], 4)])
 def test_an_idle_agent_is_stalled(project, gate, rounds):
-    project.run(["true"], *gate, code=3)
+    reason = "no file has changed for 3 rounds" if gate == RED else "neither promised nor worked"
+    assert reason in project.run(["true"], *gate, code=3).stdout
     assert len(project.log()) == rounds
     assert ("closing round" in project.prompt(rounds)) == (gate != RED)
 
@@ -22,7 +23,7 @@ def test_patience_is_a_setting(project):
 
 @pytest.mark.parametrize("period", [2, 3])
 @pytest.mark.parametrize("gate", [RED, GREEN])
-def test_a_swinging_agent_is_confronted_and_then_stalled(project, gate, period):
+def test_an_oscillating_agent_is_warned_and_then_stalled(project, gate, period):
     side = f"side=$((RALPH_ROUND % {period})); echo $side > design"
     done = project.run([f'{side}; echo "<summary>Use design $side</summary>"'], *gate, code=3)
     assert len(project.log()) == period + 3 and "warning: oscillation" in done.stdout
@@ -31,7 +32,7 @@ def test_a_swinging_agent_is_confronted_and_then_stalled(project, gate, period):
     assert "Use design 0" in told and "Use design 1" in told and f"decides is `{gate[1]}`" in told
 
 
-def test_a_decision_that_swings_is_an_oscillation_too(project):
+def test_a_decision_that_alternates_is_an_oscillation_too(project):
     a, b = (f"{WORK}; {decide(text)}" for text in ("next: use threads", "next: go back to asyncio"))
     project.run([a, b] * 4, *RED, code=3)
     assert project.flags()[2] == ["oscillation"]
@@ -45,8 +46,8 @@ def test_a_decision_that_swings_is_an_oscillation_too(project):
     ],
 )
 def test_the_same_decision_with_no_progress_is_stalled(project, texts):
-    project.run([f"{WORK}; {decide('- next: ' + text)}" for text in texts], *RED, code=3)
-    assert len(project.log()) == 4
+    done = project.run([f"{WORK}; {decide('- next: ' + text)}" for text in texts], *RED, code=3)
+    assert "stalled after 4 iterations: the same decision 4 times in a row" in done.stdout
 
 
 def test_constraints_carried_along_do_not_make_decisions_alike(project):
@@ -56,7 +57,7 @@ def test_constraints_carried_along_do_not_make_decisions_alike(project):
     assert max(round["similarity"] for round in project.log()[1:]) < 0.6
 
 
-def test_a_refactor_goes_on_until_the_agent_promises(project):
+def test_a_refactor_continues_until_the_agent_promises(project):
     project.run([*[f"{WORK}; {SAME}"] * 8, PROMISE], *GREEN)
     assert len(project.log()) == 9
 
@@ -78,7 +79,7 @@ def test_fewer_failing_tests_is_progress(project):
 
 
 @pytest.mark.parametrize("claim", ["<summary>Fixed the parser</summary>", "<decision>a</decision>"])
-def test_claims_without_edits_are_a_ghost(project, claim):
+def test_claims_without_edits_are_flagged_ghost(project, claim):
     done = project.run([say(claim), f"{say(claim)}; {PROMISE}"])
     assert project.flags() == [["ghost"], []] and "warning: ghost" in done.stdout
     assert "Nothing was written" in project.prompt(2)

@@ -77,6 +77,7 @@ def test_the_test_command_is_found(empty, files, command):
 
 def test_a_run_finds_the_check_and_says_so(calc):
     assert "using: python3 -m pytest -q" in calc.run([PROMISE], "-n", 1, code=1).text
+    assert calc.why_not_done().endswith("exit 1, 1 failing")
     assert "unverified" in calc.run([PROMISE], "--no-verify").text
 
 
@@ -164,7 +165,7 @@ def test_an_unusable_goal_is_refused(project, goal, says):
     project.refused("run", *ANY, says=says)
 
 
-def test_no_goal_and_no_repository(empty, tmp_path):
+def test_a_missing_goal_or_repository_is_refused(empty, tmp_path):
     empty.refused("run", *ANY, says=["no goal", "ralph init"])
     plain = Project(tmp_path, "plain", init=False)
     assert "git init" in plain.ralph("run", "goal", *ANY, code=2).stderr

@@ -5,7 +5,7 @@ from harness import PROMISE, WORK, say
 NASTY = "{{ x }} ${{ secrets.X }} {% if %} $(touch pwned) `touch pwned`"
 
 
-def test_bom_crlf_chinese_and_the_c_locale(project):
+def test_bom_crlf_chinese_and_the_c_locale_work(project):
     files = {
         "PROMPT.md": "修复\n解析器\n",
         "PRD.md": "- [x] 保存\n",
@@ -18,10 +18,10 @@ def test_bom_crlf_chinese_and_the_c_locale(project):
     assert "好了" in project.ralph("log", env={"LANG": "C", "LC_ALL": "C"}).stdout
 
 
-def test_goal_and_plan_in_another_letter_case(empty):
+def test_goal_and_plan_are_found_in_another_letter_case(empty):
     empty.commit({"prompt.md": "Lower.", "prd.md": "- [ ] open"})
     empty.run([PROMISE], "-n", 1, code=1)
-    assert "Lower." in empty.prompt(1)
+    assert "Lower." in empty.prompt(1) and empty.why_not_done() == "plan prd.md: 0 of 1 task done"
 
 
 def test_template_and_shell_syntax_stays_text(project):
@@ -46,7 +46,7 @@ def test_forged_trailers_and_escapes_stay_text(project):
         assert not {"\x1b", "\x07", "\x9b"} & set(text)
 
 
-def test_bytes_that_are_not_utf8(project):
+def test_bytes_that_are_not_utf8_are_replaced(project):
     output = r"printf '<summary>caf\351 \000 ok</summary>\n'"
     project.run([f"{WORK}; {output}", PROMISE], "--verify", r"printf '\377'; test -e file1.txt")
     assert project.log()[0]["summary"] == "caf\ufffd ok"

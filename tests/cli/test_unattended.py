@@ -40,7 +40,7 @@ def test_a_clean_slate_can_be_resumed_and_is_set_up_again(project):
     assert len(project.git("worktree", "list").splitlines()) == 1
 
 
-def test_the_same_clean_slate_command_goes_on_after_a_stop(project):
+def test_the_same_clean_slate_command_resumes_after_a_stop(project):
     rounds = [f"{WORK}; {project.hold}", DONE]
     process = project.start_held(rounds, *SLATE, "--verify", "true")
     project.ralph("stop", "--now")

@@ -49,7 +49,8 @@ def test_auto_apply_needs_done_and_verified(project):
 
 def test_setup_runs_first_and_a_failure_leaves_nothing(project):
     agent = project.agent(DONE)
-    project.ralph("run", *agent, *THERE, "--setup", "echo no network; false", code=2)
+    done = project.ralph("run", *agent, *THERE, "--setup", "echo no network; false", code=2)
+    assert "--setup failed (exit 1):\nno network" in done.stderr
     assert not work_trees(project) and not project.git("branch", "--list", "ralph/*")
     project.run([DONE], *THERE, "--setup", "echo true > tool", "--verify", "sh tool")
     assert "tool" not in project.tracked("ralph/job")
@@ -66,7 +67,7 @@ def test_checks_that_would_import_the_checkout_are_refused(project):
     assert "--setup" in done.stderr and len(work_trees(project)) == 1
 
 
-def test_the_same_command_goes_on_in_the_same_work_tree(project):
+def test_the_same_command_resumes_in_the_same_work_tree(project):
     process = project.start_held([f"{WORK}; {project.hold}", WORK], *THERE)
     process.send_signal(signal.SIGKILL)
     process.wait()

@@ -46,7 +46,7 @@ def assert_nothing_is_lost(project):
     assert not project.dirty
 
 
-def kill_during(project, arguments, dice, within):
+def kill_during(project, arguments, rng, within):
     """Once the command is past Python's start-up, which has nothing to lose."""
     stamp = project.dir / ".git/ralph"
     before = stamp.exists() and stamp.stat().st_mtime_ns
@@ -56,9 +56,9 @@ def kill_during(project, arguments, dice, within):
             process.poll() is not None or (stamp.exists() and stamp.stat().st_mtime_ns != before)
         )
     )
-    time.sleep(dice.uniform(0, within))
+    time.sleep(rng.uniform(0, within))
     # The loop alone, or with its agent, checks and git, as the end of a container would.
-    victims = running_in(project.dir) if dice.random() < 0.5 else []
+    victims = running_in(project.dir) if rng.random() < 0.5 else []
     for pid in (process.pid, *(victim.pid for victim in victims)):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -68,26 +68,26 @@ def kill_during(project, arguments, dice, within):
     return code == -9  # or it had ended by itself
 
 
-def test_kill_at_random_moments(project, seed):
-    dice = random.Random(seed)
+def test_kills_at_random_moments_lose_nothing(project, seed):
+    rng = random.Random(seed)
     project.commit({"tests/a.txt": "first\n"})
-    # The first tests never pass, so each run swaps twice and then ends blocked.
+    # The baseline tests never pass, so each run swaps twice and then ends blocked.
     command = ["run", *flags(project), "--verify", "grep -q - tests/a.txt", "--min-iterations", 3]
     kills = 0
     while kills < KILLS_IN_A_REPOSITORY:
-        if dice.random() < 0.3 and project.git("tag"):
+        if rng.random() < 0.3 and project.git("tag"):
             kills += kill_during(
-                project, ["rollback", *dice.choice([[], [0], ["--undo"]])], dice, 0.08
+                project, ["rollback", *rng.choice([[], [0], ["--undo"]])], rng, 0.08
             )
         else:
-            kills += kill_during(project, command, dice, 0.45)
+            kills += kill_during(project, command, rng, 0.45)
     project.ralph(*command, code=6)
     assert_nothing_is_lost(project)
 
 
 @needs_bubblewrap
 @pytest.mark.parametrize("kilobytes", [24, 100, 180, 260])
-def test_a_full_disk(tmp_path, kilobytes):
+def test_a_full_disk_loses_nothing(tmp_path, kilobytes):
     """A small tmpfs holds the repository until it is full, and then gets more room."""
     outer = Project(tmp_path, "small", init=False)
     run = shlex.join(map(str, [BIN / "ralph", "run", *flags(outer), "--min-iterations"]))

@@ -32,7 +32,9 @@ def test_a_dask_cluster_gives_the_threads_result_also_when_a_worker_is_killed(pr
         address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
         search = project.start(*flags, "--scheduler", address)
         wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3, 120)
-        wait_for(psutil.Process(cluster[1].pid).children)  # in mid-rollout
+        wait_for(
+            lambda: psutil.Process(cluster[1].pid).children(recursive=True)[1:]
+        )  # in a rollout
         cluster[1].kill()
         output = search.stdout.read()
         assert json.loads(output[output.index("{\n") :]) == threads and threads["improved"]

@@ -87,7 +87,7 @@ def test_no_process_outlives_the_sandbox(project, ending):
 
 @needs_bubblewrap
 @needs("node", "npm")
-def test_ordinary_work_still_works(project):
+def test_pip_and_npm_work_in_the_sandbox(project):
     project.commit(
         {
             ".gitignore": "env\nnode_modules\n",
@@ -120,7 +120,7 @@ def test_without_bubblewrap_auto_says_what_is_not_confined(project):
 
 @needs_bubblewrap
 @needs_root
-def test_the_sandbox_holds_for_an_ordinary_user(project):
+def test_the_sandbox_confines_an_ordinary_user(project):
     project.sh("mkdir ~/.ssh; echo secret > ~/.ssh/key")
     agent = project.agent(
         f"{WORK} && ! touch ~/new && ! touch .git/x && ! cat ~/.ssh/key && {PROMISE}"

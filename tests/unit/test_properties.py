@@ -1,7 +1,10 @@
-"""Pure parts, on generated input. For a long search: scripts/test --hypothesis-profile fuzz"""
+"""Pure parts, on generated input. For a long search, add: --hypothesis-profile fuzz"""
 
 import json
+import math
+import shlex
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 from hypothesis import given
@@ -45,6 +48,32 @@ JSON = st.recursive(
         )
     ),
 )
+DELETIONS = st.builds(
+    "{}{} {} x".format,
+    st.sampled_from(["", "sudo ", "A=1 ", "timeout 5 ", "xargs "]),
+    st.sampled_from(["rm", "/bin/rm", "\\rm", "'rm'"]),
+    st.sampled_from(["-rf", "-fr", "-r -f", "-Rfv", "--force --recursive"]),
+)
+RUNNING = [
+    lambda command: f"sh -c {shlex.quote(command)}",
+    lambda command: f"eval {shlex.quote(command)}",
+    "cd a && {}".format,
+    "echo $( {} )".format,
+    "if true; then {}; fi".format,
+]
+SHELL_NOISE = made_of("rm ", "-rf ", "sh -c ", "'", '"', "$(", ")", " && ", "\\", "\n", "eval ")
+LOG_NOISE = st.lists(
+    st.sampled_from(["collected 7 items", "test_a FAILED", "line 12: 3 != 4", "", "ok 2 - b"])
+).map("\n".join)
+SUMMARIES = [
+    "=== {failed} failed, {passed} passed in 1.20s ===",
+    "FAILED (failures={failed}, skipped={passed})",
+    "Tests:       {failed} failed, {passed} passed",
+    "# pass {passed}\n# fail {failed}",
+    "  {passed} passing (9ms)\n  {failed} failing",
+    "test result: FAILED. {passed} passed; {failed} failed; 0 ignored",
+    "{passed} examples, {failed} failures",
+]
 
 
 def run_with(replies, **settings):
@@ -88,7 +117,7 @@ def test_any_final_message_can_be_read_and_stored(message):
 
 
 @given(DECISIONS, DECISIONS)
-def test_similarity_is_a_share_and_empty_decisions_never_match(one, other):
+def test_similarity_is_from_0_to_1_and_empty_decisions_never_match(one, other):
     assert decisions.similarity(one, "") is None
     assert decisions.similarity(one, one) in (None, 1)
     assert 0 <= (decisions.similarity(one, other) or 0) <= 1
@@ -108,26 +137,66 @@ def test_any_markdown_is_a_plan(text):
 
 @given(JSON)
 def test_any_json_is_a_plan_or_refused(value):
-
     with suppress(RalphError):
         counts = count_items(parse_plan(json.dumps(value), "a.json"))
         assert bool(counts.open) == (counts.next is not None)
 
 
-@given(made_of("rm ", "-rf ", "sh -c ", "'", '"', "$(", ")", " && ", "\\", "\n", "eval ", "sudo "))
-def test_any_command_can_be_judged(command):
-    assert matching_pattern(command, ["rm -rf"]) in ("", "rm -rf")
-    assert matching_pattern(f"rm -rf x\n\n{command}", ["mkfs.none"]) == ""
+def nested(innermost, wrappers):
+    """Commands in which `innermost` is wrapped up to three times."""
+
+    def wrap(command, chosen):
+        return reduce(lambda text, wrapper: wrapper(text), chosen, command)
+
+    return st.builds(wrap, innermost, st.lists(st.sampled_from(wrappers), max_size=3))
 
 
-@given(
-    made_of("1", ".", ",", "e", "-", "k", "m", "s", " ", "9" * 400, "nan", ">=", " failed in 1s")
-)
-def test_any_number_is_read_or_refused(text):
-    assert (results.failing_tests(text) or 0) >= 0
+@given(nested(DELETIONS, RUNNING), SHELL_NOISE)
+def test_a_dangerous_command_is_found_however_it_is_run(command, noise):
+    assert matching_pattern(command, ["mkfs", "rm -rf"]) == "rm -rf"
+    assert matching_pattern(f"{command}\n\necho {shlex.quote(noise)}", ["rm -rf"]) == "rm -rf"
+
+
+@given(nested(DELETIONS, RUNNING), st.sampled_from(["echo", "grep", "git commit -m"]), SHELL_NOISE)
+def test_a_command_that_is_only_quoted_is_not_dangerous(command, program, noise):
+    assert matching_pattern(f"{program} {shlex.quote(noise + command)}", ["rm -rf"]) == ""
+
+
+@given(SHELL_NOISE)
+def test_a_broken_command_matches_only_a_program_that_it_names(command):
+    assert matching_pattern(command.replace("m", "n"), ["rm -rf"]) == ""
+
+
+@given(st.sampled_from(SUMMARIES), st.integers(1, 9999), st.integers(0, 9999), LOG_NOISE, LOG_NOISE)
+def test_the_failing_count_is_read_from_any_runners_summary(line, failed, passed, above, below):
+    summary = line.format(failed=failed, passed=passed)
+    assert results.failing_tests(f"{above}\n{summary}\n{below}") == failed
+    assert results.failing_tests(f"{above}\n{below}") is None
+
+
+@given(LOG_NOISE, st.floats(-1e12, 1e12), st.sampled_from(["{:.3f}", "{:,.2f}", "{:.2f}ms"]))
+def test_the_metric_is_the_last_number_printed(noise, value, form):
+    printed = form.format(value)
+    expected = float(printed.replace(",", "").removesuffix("ms"))
+    assert results.last_number(f"{noise}\nresult: {printed}\n") == expected
+
+
+@given(st.integers(0, 10**6), st.sampled_from([("", 1), ("k", 1000), (" M", 10**6)]))
+def test_a_count_is_its_number_times_its_suffix(number, suffix):
+    assert units.parse_count(f"{number}{suffix[0]}") == number * suffix[1]
+
+
+@given(st.integers(0, 99), st.integers(0, 99), st.integers(0, 99))
+def test_a_duration_is_the_sum_of_its_parts(hours, minutes, seconds):
+    expected = hours * 3600 + minutes * 60 + seconds
+    assert units.parse_duration(f"{hours}h{minutes}m {seconds}S") == expected
+
+
+@given(made_of("1", ".", ",", "e", "-", "k", "m", "s", " ", "9" * 400, "nan", ">="))
+def test_any_text_is_a_finite_number_or_refused(text):
     for parse in (units.parse_count, units.parse_duration, results.last_number):
         with suppress(ValueError):
-            assert abs(parse(text)) < float("inf")
+            assert math.isfinite(parse(text))
 
 
 @given(st.lists(st.integers(1, 2000), min_size=1, max_size=9), st.integers(1, 5000))
