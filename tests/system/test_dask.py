@@ -32,9 +32,8 @@ def test_a_dask_cluster_gives_the_threads_result_also_when_a_worker_is_killed(pr
         address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
         search = project.start(*flags, "--scheduler", address)
         wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3, 120)
-        wait_for(
-            lambda: psutil.Process(cluster[1].pid).children(recursive=True)[1:]
-        )  # in a rollout
+        worker = psutil.Process(cluster[1].pid)
+        wait_for(lambda: worker.children(recursive=True)[1:])  # in mid-rollout
         cluster[1].kill()
         output = search.stdout.read()
         assert json.loads(output[output.index("{\n") :]) == threads and threads["improved"]

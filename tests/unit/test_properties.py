@@ -61,7 +61,11 @@ RUNNING = [
     "echo $( {} )".format,
     "if true; then {}; fi".format,
 ]
-SHELL_NOISE = made_of("rm ", "-rf ", "sh -c ", "'", '"', "$(", ")", " && ", "\\", "\n", "eval ")
+SHELL_NOISE = made_of(
+    "rm ", "-rf ", "sh -c ", "'", '"', "$(", ")", " && ", "\\", "\n", "eval "
+).map(
+    lambda text: text.replace("\0", "")  # no command line can have one
+)
 LOG_NOISE = st.lists(
     st.sampled_from(["collected 7 items", "test_a FAILED", "line 12: 3 != 4", "", "ok 2 - b"])
 ).map("\n".join)
