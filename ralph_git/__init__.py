@@ -1,1 +1,1 @@
-"""A git-native Ralph loop: done means done, nothing is lost, it stops."""
+"""Runs a coding agent in a loop, with one commit a round, until the checks pass."""

@@ -1,4 +1,4 @@
-"""Running and checking from Python. Nothing here prints or handles signals, so any thread can."""
+"""Running and checking from Python, in any thread. Nothing here prints or handles signals."""
 
 from pathlib import Path
 
@@ -33,7 +33,11 @@ def check(
     overrides: Layer | None = None,
     on_event: EventHandler = lambda _event: None,
 ) -> Verdict:
-    """Run the whole gate on the files in a directory, with the tests at `base` as the baseline."""
+    """Run the gate on the files in a directory, with the test files at `base` as the baseline.
+
+    The checks are not run at `base`, so it is not known which tests ran there, nor which ignored
+    runner configs it had.
+    """
     return check_project(open_project(directory), base, overrides or {}, EventBus(on_event))
 
 

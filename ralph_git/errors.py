@@ -14,6 +14,10 @@ class RalphError(Exception):
         super().__init__(message, hint)
         self.message, self.hint = message, hint
 
+    @property
+    def first_line(self) -> str:
+        return self.message.partition("\n")[0]
+
     def __str__(self) -> str:
         return f"{self.message}\n{self.hint}".strip()
 

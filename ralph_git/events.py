@@ -24,7 +24,7 @@ class WarningEvent(Event, frozen=True):
 
 class RoundStarted(Event, frozen=True):
     run: Run
-    reflections: int  # how many rounds' notes were read
+    rounds_with_notes: int
     decisions: int  # how many of their items the prompt has
     feedback: int
 

@@ -14,7 +14,7 @@ def cancel_on_signals() -> Iterator[CancelToken]:
 
     def now(number: int, _frame: object) -> None:
         token.cancel_now(number)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C is a crash, which is safe
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C kills the process
 
     def after_round(_number: int, _frame: object) -> None:
         token.cancel_after_round()
@@ -32,7 +32,7 @@ def cancel_on_signals() -> Iterator[CancelToken]:
 
 @contextmanager
 def allow_keyboard_interrupt() -> Iterator[None]:
-    """Inside the block, Ctrl-C raises KeyboardInterrupt again, as a prompt needs."""
+    """Inside the block, Ctrl-C raises KeyboardInterrupt again, for a yes-or-no question."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         yield

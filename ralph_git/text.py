@@ -1,6 +1,8 @@
-"""Reading users' files, and making any text safe and short enough to show."""
+"""Reading and writing files, and making any text safe and short enough to show."""
 
 import json
+import os
+import posixpath
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -111,3 +113,14 @@ def says_nothing(text: str) -> bool:
     """Return whether the text is a placeholder such as "none" or "n/a"."""
     bare = text.strip(" \n.。…*_`-–—()[]")
     return bool(_NOTHING.fullmatch(bare) or re.match(r"(?i)(none|n/a) ?[-–—.;(]\s*\w", bare))
+
+
+def relative_to(path: str, directory: str) -> str:
+    """Rewrite a path from the top of the work tree as one from a directory in it."""
+    return posixpath.relpath(f"/{path}", f"/{directory}")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    temporary.write_bytes(data)
+    temporary.replace(path)

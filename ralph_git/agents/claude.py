@@ -1,15 +1,15 @@
-"""Claude Code."""
+"""The adapter for Claude Code."""
 
 import json
 import sys
 from collections.abc import Iterator
 
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, Json, SessionOptions, amount, count, env_directory
+from ralph_git.agents.stream import Adapter, Json, SessionOptions, env_directory, int_at, number_at
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import AgentPaths
 
-_TOOLS = "Bash,Read,Glob,Grep,WebFetch,WebSearch,Skill"  # edits are allowed by the mode
+_TOOLS = "Bash,Read,Glob,Grep,WebFetch,WebSearch,Skill"  # acceptEdits allows the edit tools
 
 
 class Claude(Adapter):
@@ -40,7 +40,7 @@ class Claude(Adapter):
 
     def argv(self) -> list[str]:
         options = self.options
-        settings = self.hooks("PreToolUse", "Bash")
+        settings = self.guard_hook_settings("PreToolUse", "Bash")
         if options.own_sandbox:
             settings["sandbox"] = {"enabled": True, "allowUnsandboxedCommands": False}
         return [
@@ -48,11 +48,11 @@ class Claude(Adapter):
             "--include-partial-messages",  # else output tokens are known only at the end
             *("--allowedTools", _TOOLS, "--permission-mode", "acceptEdits"),
             *([] if options.keep else ["--no-session-persistence"]),
-            *self.flag("--resume", self.resume_id),
-            *self.flag("--settings", settings and json.dumps(settings)),
-            *self.flag("--model", options.model),
-            *self.flag("--append-system-prompt-file", options.system_prompt),
-            *self.flag(
+            *self.option_if_set("--resume", self.resume_id),
+            *self.option_if_set("--settings", settings and json.dumps(settings)),
+            *self.option_if_set("--model", options.model),
+            *self.option_if_set("--append-system-prompt-file", options.system_prompt),
+            *self.option_if_set(
                 "--max-budget-usd", options.dollars_left and options.dollars_left + self.total.cost
             ),
             *options.arguments,
@@ -73,7 +73,7 @@ class Claude(Adapter):
             case {"type": "system", "subtype": "api_retry"}:
                 yield self._on_retry(event)
             case {"rate_limit_info": {"status": "rejected"} as limit}:
-                self._resets_at = amount(limit, "resetsAt") or None
+                self._resets_at = number_at(limit, "resetsAt") or None
             case {"type": "result"}:
                 self._on_result(event)
 
@@ -89,10 +89,10 @@ class Claude(Adapter):
         """Record a request's usage. It is reported several times, with a growing output count."""
         seen = self._requests.get(str(request), Usage())
         self._requests[str(request)] = Usage(
-            input=max(seen.input, count(usage, "input_tokens")),
-            cache_write=max(seen.cache_write, count(usage, "cache_creation_input_tokens")),
-            output=max(seen.output, count(usage, "output_tokens")),
-            cache_read=max(seen.cache_read, count(usage, "cache_read_input_tokens")),
+            input=max(seen.input, int_at(usage, "input_tokens")),
+            cache_write=max(seen.cache_write, int_at(usage, "cache_creation_input_tokens")),
+            output=max(seen.output, int_at(usage, "output_tokens")),
+            cache_read=max(seen.cache_read, int_at(usage, "cache_read_input_tokens")),
             price="unknown",
         )
         self.usage = sum(self._requests.values(), Usage())
@@ -100,7 +100,7 @@ class Claude(Adapter):
     def _on_retry(self, event: Json) -> str:
         message = f"{event.get('error')} (HTTP {event.get('error_status')})"
         # It would retry a bad login for three minutes. One 401 may be a token that needs renewing.
-        if count(event, "error_status") == 401 and count(event, "attempt") >= 2:
+        if int_at(event, "error_status") == 401 and int_at(event, "attempt") >= 2:
             self.failure, self.finished = Failure("login", message), True
         return f"retrying: {message}"
 
@@ -116,7 +116,7 @@ class Claude(Adapter):
             self.failure = Failure("budget", "--max-cost is spent")
         elif event.get("is_error"):
             message = message or str(event.get("errors") or event.get("subtype"))
-            self.failure = classify(message, count(event, "api_error_status"), self._resets_at)
+            self.failure = classify(message, int_at(event, "api_error_status"), self._resets_at)
         else:
             self.message = message
 
@@ -127,14 +127,14 @@ def _total(result: Json) -> Usage | None:
         case {"modelUsage": dict(models)} if models:
             parts = (
                 Usage(
-                    input=count(model, "inputTokens"),
-                    cache_write=count(model, "cacheCreationInputTokens"),
-                    output=count(model, "outputTokens"),
-                    cache_read=count(model, "cacheReadInputTokens"),
+                    input=int_at(model, "inputTokens"),
+                    cache_write=int_at(model, "cacheCreationInputTokens"),
+                    output=int_at(model, "outputTokens"),
+                    cache_read=int_at(model, "cacheReadInputTokens"),
                 )
                 for model in models.values()
             )
-            return sum(parts, Usage(cost=amount(result, "total_cost_usd")))
+            return sum(parts, Usage(cost=number_at(result, "total_cost_usd")))
     return None
 
 

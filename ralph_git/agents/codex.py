@@ -1,4 +1,4 @@
-"""OpenAI's Codex CLI."""
+"""The adapter for OpenAI's Codex CLI."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, Json, count, env_directory
+from ralph_git.agents.stream import Adapter, Json, env_directory, int_at
 from ralph_git.model.session import Usage
 from ralph_git.sandbox.policy import AgentPaths
 
@@ -16,7 +16,7 @@ class Codex(Adapter):
     name = "codex"
     package = "@openai/codex"
     login_hint = "Run `codex login`, or set CODEX_API_KEY."
-    max_system_bytes = 60_000  # it goes through one argument
+    max_system_bytes = 60_000  # it is passed as one argument
     own_sandbox_covers = "what its commands write"
 
     @staticmethod
@@ -46,9 +46,9 @@ class Codex(Adapter):
             *("--sandbox", "workspace-write" if options.own_sandbox else "danger-full-access"),
             *(word for value in config for word in ("-c", value)),
             *(["--dangerously-bypass-hook-trust"] if options.guard else []),  # or it is skipped
-            *self.flag("--model", options.model),
+            *self.option_if_set("--model", options.model),
             *options.arguments,
-            *self.flag("resume", self.resume_id),
+            *self.option_if_set("resume", self.resume_id),
             "-",
         ]
 
@@ -64,7 +64,7 @@ class Codex(Adapter):
             case {"type": "item.completed", "item": {"type": "file_change" | "mcp_tool_call" as t}}:
                 yield self.record_call(t, None)
             case {"type": "error", "message": str(message)}:
-                self.retrying_after = classify(message)
+                self.retry_cause = classify(message)
                 yield message
             case {"type": "turn.completed"}:
                 self.set_total(_usage(event.get("usage")))
@@ -93,13 +93,13 @@ class Codex(Adapter):
 
 
 def _usage(usage: object) -> Usage:
-    read, written = count(usage, "cached_input_tokens"), count(usage, "cache_write_input_tokens")
-    fresh = max(count(usage, "input_tokens") - read - written, 0)
-    return Usage(fresh, written, count(usage, "output_tokens"), read, price="unknown")
+    read, written = int_at(usage, "cached_input_tokens"), int_at(usage, "cache_write_input_tokens")
+    fresh = max(int_at(usage, "input_tokens") - read - written, 0)
+    return Usage(fresh, written, int_at(usage, "output_tokens"), read, price="unknown")
 
 
 def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # TOML reads JSON's escapes, but for surrogates
+    return json.dumps(text, ensure_ascii=False)  # TOML reads JSON's escapes, except surrogates
 
 
 def _reset_time(message: str) -> float | None:

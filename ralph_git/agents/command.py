@@ -9,7 +9,7 @@ from ralph_git.agents.stream import Adapter, SessionOptions
 from ralph_git.model.session import Failure
 from ralph_git.sandbox.process import Tail
 
-# Its output mixes work and errors, so only these phrases count, in a failed command's last line.
+# Only these phrases, in a failed command's last line, mean a limit or a failed login.
 _LIMIT_OR_LOGIN = re.compile(
     r"hit your .{0,30}limit|(usage|rate).limit (reached|exceeded)|429 too many requests"
     r"|not logged in|invalid api key",

@@ -21,8 +21,9 @@ _TRANSIENT = re.compile(
 
 
 def classify(message: str, status: int = 0, until: float | None = None) -> Failure:
-    """Classify a CLI's own error message. The agent's output may mention errors too: never pass
-    that.
+    """Classify a CLI's own error message.
+
+    Never pass the agent's output, which may mention errors that it is working on.
     """
     message = one_line(message, 400)
     if re.search(r"(?i)disk quota|insufficient_quota|quota exceeded\. check your plan", message):

@@ -1,4 +1,4 @@
-"""Google's Gemini CLI."""
+"""The adapter for Google's Gemini CLI."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, Json, SessionOptions, count, env_directory
+from ralph_git.agents.stream import Adapter, Json, SessionOptions, env_directory, int_at
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import AgentPaths
 
@@ -20,9 +20,8 @@ class Gemini(Adapter):
     name = "gemini"
     package = "@google/gemini-cli"
     login_hint = "Run `gemini` once and log in, or set GEMINI_API_KEY."
-    own_sandbox_covers = (
-        "what it writes" if sys.platform == "darwin" else ""
-    )  # on Linux it needs Docker
+    # On Linux, its sandbox needs Docker.
+    own_sandbox_covers = "what it writes" if sys.platform == "darwin" else ""
 
     def __init__(self, options: SessionOptions) -> None:
         super().__init__(options)
@@ -45,30 +44,35 @@ class Gemini(Adapter):
         return [
             *("gemini", "-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
             *(["--sandbox"] if self.options.own_sandbox else []),
-            *self.flag("--model", self.options.model),
-            *self.flag("--resume", self.resume_id),
+            *self.option_if_set("--model", self.options.model),
+            *self.option_if_set("--resume", self.resume_id),
             *self.options.arguments,
         ]
 
     def prepare(self) -> dict[str, str]:
-        """Give the session a home that links to all but Gemini's memory, which has no switch."""
-        if not (own := self.options.scratch / ".gemini").exists():
-            self._build_home(self.paths().state[0], own)
-        return {"GEMINI_CLI_HOME": str(own.parent)}
+        """Give the session a home of links to the user's files, without Gemini's memory.
 
-    def _build_home(self, real: Path, own: Path) -> None:
-        _mirror(real, own, exclude=(*_MEMORY_FILES, "extensions", "GEMINI.md"))
-        _mirror(real / "extensions", own / "extensions", exclude=())
-        if (real / "GEMINI.md").is_file():
-            shutil.copyfile(real / "GEMINI.md", own / "GEMINI.md")  # it appends memories there
+        That memory cannot be turned off.
+        """
+        if not (session_home := self.options.scratch / ".gemini").exists():
+            self._build_home(self.paths().state[0], session_home)
+        return {"GEMINI_CLI_HOME": str(session_home.parent)}
+
+    def _build_home(self, user_home: Path, session_home: Path) -> None:
+        _mirror(user_home, session_home, exclude=(*_MEMORY_FILES, "extensions", "GEMINI.md"))
+        _mirror(user_home / "extensions", session_home / "extensions", exclude=())
+        if (user_home / "GEMINI.md").is_file():
+            shutil.copyfile(
+                user_home / "GEMINI.md", session_home / "GEMINI.md"
+            )  # it appends memories there
         for name in (".agents", ".env"):
-            (own.parent / name).symlink_to(real.parent / name)
+            (session_home.parent / name).symlink_to(user_home.parent / name)
         if self.options.guard:  # as an extension, so that no settings file need change
-            guard = own / "extensions" / "ralph-guard"
+            guard = session_home / "extensions" / "ralph-guard"
             (guard / "hooks").mkdir(parents=True)
             manifest = {"name": guard.name, "version": "1.0.0"}
             (guard / "gemini-extension.json").write_text(json.dumps(manifest))
-            hooks = self.hooks("BeforeTool", "run_shell_command")
+            hooks = self.guard_hook_settings("BeforeTool", "run_shell_command")
             (guard / "hooks" / "hooks.json").write_text(json.dumps(hooks))
 
     def on_event(self, event: Json) -> Iterator[str]:
@@ -107,15 +111,15 @@ class Gemini(Adapter):
 
 
 def _usage(stats: object, *outputs: str) -> Usage:
-    cached = count(stats, "cached")
-    prompt = count(stats, "input_tokens") or count(stats, "input")  # the cached ones are inside
-    total = count(stats, "total_tokens") or count(stats, "total")  # with its thoughts
-    output = max(total - prompt, sum(count(stats, key) for key in outputs))
+    cached = int_at(stats, "cached")
+    prompt = int_at(stats, "input_tokens") or int_at(stats, "input")  # includes cached tokens
+    total = int_at(stats, "total_tokens") or int_at(stats, "total")  # includes thinking tokens
+    output = max(total - prompt, sum(int_at(stats, key) for key in outputs))
     return Usage(input=max(prompt - cached, 0), output=output, cache_read=cached, price="unknown")
 
 
-def _mirror(real: Path, own: Path, exclude: tuple[str, ...]) -> None:
-    own.mkdir()
-    for entry in real.glob("*"):
+def _mirror(user_home: Path, session_home: Path, exclude: tuple[str, ...]) -> None:
+    session_home.mkdir()
+    for entry in user_home.glob("*"):
         if entry.name not in exclude:
-            (own / entry.name).symlink_to(entry)
+            (session_home / entry.name).symlink_to(entry)

@@ -32,7 +32,7 @@ class ParsedCommand(NamedTuple):
     flags: frozenset[str]
     operands: tuple[str, ...]
 
-    def matches(self, other: "ParsedCommand") -> bool:
+    def is_pattern_for(self, other: "ParsedCommand") -> bool:
         remaining = iter(other.operands)
         in_order = all(operand in remaining for operand in self.operands)
         return self.program == other.program and self.flags <= other.flags and in_order
@@ -42,9 +42,8 @@ def matching_pattern(command: str, patterns: Sequence[str]) -> str:
     """Return the first pattern that the command matches, or an empty string."""
     commands = list(_parse_script(command))
     for pattern in patterns:
-        if (parsed_pattern := next(_parse_script(pattern), None)) and any(
-            map(parsed_pattern.matches, commands)
-        ):
+        parsed = next(_parse_script(pattern), None)
+        if parsed and any(map(parsed.is_pattern_for, commands)):
             return pattern
     return ""
 

@@ -42,11 +42,11 @@ class SessionMonitor:
     def on_output(self, output: Output) -> None:
         adapter = self._adapter
         self._output_bytes += len(output.lines)
-        if output.is_error:
+        if output.is_stderr:
             self._stderr.add(output.lines)
             adapter.read_stderr(output.lines.decode(errors="replace"))
             return
-        adapter.retrying_after = None
+        adapter.retry_cause = None
         for text in filter(None, adapter.read(output.lines)):
             self._events.emit(AgentOutput(text))
         while adapter.pending_commands:
@@ -118,5 +118,5 @@ class SessionMonitor:
             message = f"silent for {format_duration(idle_timeout)} (--idle-timeout)"
         else:
             return None
-        cause = self._adapter.retrying_after
+        cause = self._adapter.retry_cause
         return cause if cause and cause.kind == "limit" else Failure("timeout", message)

@@ -1,4 +1,4 @@
-"""opencode."""
+"""The adapter for opencode."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, Json, amount, count, env_directory
+from ralph_git.agents.stream import Adapter, Json, env_directory, int_at, number_at
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import AgentPaths
 from ralph_git.templates import render
@@ -31,7 +31,7 @@ class Opencode(Adapter):
                 env_directory("XDG_DATA_HOME", ".local/share") / "opencode",
                 env_directory("XDG_STATE_HOME", ".local/state") / "opencode",
             ),
-            # It fails where it can neither find nor write a .gitignore.
+            # It fails where it can neither find nor write a .gitignore. "/" is the whole directory.
             settings=(".gitignore", "/"),
             project=(
                 ".opencode/.gitignore",
@@ -46,8 +46,8 @@ class Opencode(Adapter):
         return [
             *("opencode", "run", "--format", "json", "--auto"),
             *("--title", "round"),  # or it asks the model for one
-            *self.flag("--model", self.options.model),
-            *self.flag("--session", self.resume_id),
+            *self.option_if_set("--model", self.options.model),
+            *self.option_if_set("--session", self.resume_id),
             *self.options.arguments,
         ]
 
@@ -82,22 +82,22 @@ class Opencode(Adapter):
 
 def _usage(step: Json) -> Usage:
     return Usage(
-        input=count(step, "tokens", "input"),
-        cache_write=count(step, "tokens", "cache", "write"),
-        output=count(step, "tokens", "output") + count(step, "tokens", "reasoning"),
-        cache_read=count(step, "tokens", "cache", "read"),
-        cost=amount(step, "cost"),
+        input=int_at(step, "tokens", "input"),
+        cache_write=int_at(step, "tokens", "cache", "write"),
+        output=int_at(step, "tokens", "output") + int_at(step, "tokens", "reasoning"),
+        cache_read=int_at(step, "tokens", "cache", "read"),
+        cost=number_at(step, "cost"),
     )
 
 
 def _failure(error: Json) -> Failure:
     message, until = str(error.get("name")), None
     match error:
-        case {"data": {"message": str(message)}}:
-            message = message
+        case {"data": {"message": str(text)}}:
+            message = text
     match error:
         case {"name": "ProviderAuthError"}:
             return classify(message, 401)
         case {"data": {"responseHeaders": {"retry-after": str(seconds)}}} if seconds.isdecimal():
             until = time.time() + int(seconds)
-    return classify(message, count(error, "data", "statusCode"), until)
+    return classify(message, int_at(error, "data", "statusCode"), until)

@@ -19,19 +19,24 @@ def with_list_price(usage: Usage) -> Usage:
 
     prompt = usage.input + usage.cache_write + usage.cache_read
     # Priced as one request, a session's sum would fall into the higher tier for long contexts.
-    shares = prompt // _ONE_REQUEST + 1
-    share = genai_prices.Usage(
-        input_tokens=prompt // shares,
-        cache_write_tokens=usage.cache_write // shares,
-        cache_read_tokens=usage.cache_read // shares,
-        output_tokens=usage.output // shares,
+    requests = prompt // _ONE_REQUEST + 1
+    per_request = genai_prices.Usage(
+        input_tokens=prompt // requests,
+        cache_write_tokens=usage.cache_write // requests,
+        cache_read_tokens=usage.cache_read // requests,
+        output_tokens=usage.output // requests,
     )
     try:
-        price = genai_prices.calc_price(share, model.rpartition("/")[2]).total_price
+        price = genai_prices.calc_price(per_request, model.rpartition("/")[2]).total_price
     except (LookupError, ValueError):
         return usage
-    return structs.replace(usage, cost=float(price) * shares, price="listed")
+    return structs.replace(usage, cost=float(price) * requests, price="listed")
 
 
 def is_known(model: str) -> bool:
     return with_list_price(Usage(input=1, price="unknown", model=model)).price != "unknown"
+
+
+def add_running(ended: Usage, running: Usage) -> Usage:
+    """Add a running session's usage to that of ended ones, which may have had another model."""
+    return ended + with_list_price(running) if ended.tokens else running

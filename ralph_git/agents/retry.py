@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from ralph_git.agents.base import SessionRequest, SessionResult, StopCondition
+from ralph_git.agents.prices import add_running
 from ralph_git.errors import Warn
 from ralph_git.model.session import Failure, Usage
 from ralph_git.units import format_duration
@@ -24,7 +25,7 @@ def run_with_retries(
     backoff, total = _Backoff(max_wait), SessionResult()
 
     def should_stop_attempt(used: Usage) -> Failure | None:
-        return should_stop(total.usage + used)
+        return should_stop(add_running(total.usage, used))
 
     while True:
         left = request.dollars_left and max(request.dollars_left - total.usage.cost, 0.0001)
@@ -54,11 +55,13 @@ class _Backoff:
         until_reset = (failure.until or 0) - time.time()
         if until_reset > self._wait_left:
             return None
-        delay = min(until_reset + 1 if until_reset > 0 else self._doubling(), self._wait_left)
+        delay = min(
+            until_reset + 1 if until_reset > 0 else self._next_limit_delay(), self._wait_left
+        )
         self._wait_left -= delay
         return delay
 
-    def _doubling(self) -> float:
+    def _next_limit_delay(self) -> float:
         delay, self._limit_delay = self._limit_delay, min(2 * self._limit_delay, _MAX_LIMIT_DELAY)
         return delay
 

@@ -38,23 +38,20 @@ class Adapter:
     reports_cost: ClassVar[bool] = False
     needs_network: ClassVar[bool] = True
     max_system_bytes: ClassVar[int] = 0
-    own_sandbox_covers: ClassVar[str] = ""
+    own_sandbox_covers: ClassVar[str] = ""  # what its built-in sandbox confines, if it has one
 
     def __init__(self, options: SessionOptions) -> None:
         self.options = options
         self.model = options.model
-        self.resume_id = options.resumed.session_id if options.resumed else ""
+        resumed = options.resumed
+        self.resume_id = resumed.session_id if resumed else ""
         self.session_id: str = self.resume_id
-        self.session_file: JsonlReader = (
-            options.resumed.session_file if options.resumed else JsonlReader()
-        )
-        self.total: Usage = options.resumed.total if options.resumed else Usage()
+        self.session_file: JsonlReader = resumed.session_file if resumed else JsonlReader()
+        self.total: Usage = resumed.total if resumed else Usage()
         self.message = ""
         self.usage: Usage | None = None
         self.failure: Failure | None = None
-        self.retrying_after: Failure | None = (
-            None  # the error that the CLI itself is retrying after
-        )
+        self.retry_cause: Failure | None = None  # set while the CLI retries by itself
         self.finished = False  # it has given its result, even if it has not exited
         self.tool_calls = 0
         self.pending_commands: list[str] = []  # shell commands that are still to be checked
@@ -108,14 +105,14 @@ class Adapter:
                 return f"{tool} {what}"
         return str(tool)
 
-    def flag(self, name: str, value: object) -> list[str]:
+    def option_if_set(self, name: str, value: object) -> list[str]:
         return [name, str(value)] if value else []
 
-    def hooks(self, event: str, tool: str) -> Json:
+    def guard_hook_settings(self, event: str, tool: str) -> Json:
+        if not self.options.guard:
+            return {}
         hook = {"type": "command", "command": shlex.join(self.options.guard)}
-        return (
-            {"hooks": {event: [{"matcher": tool, "hooks": [hook]}]}} if self.options.guard else {}
-        )
+        return {"hooks": {event: [{"matcher": tool, "hooks": [hook]}]}}
 
 
 def json_lines(lines: bytes) -> Iterator[Json]:
@@ -142,11 +139,11 @@ class JsonlReader:
                     yield from json_lines(line)
 
 
-def count(values: object, *path: str) -> int:
-    return int(amount(values, *path))
+def int_at(values: object, *path: str) -> int:
+    return int(number_at(values, *path))
 
 
-def amount(values: object, *path: str) -> float:
+def number_at(values: object, *path: str) -> float:
     """Return the number at a path in nested objects, or 0 if there is no plausible one."""
     for key in path:
         values = values.get(key) if isinstance(values, dict) else None

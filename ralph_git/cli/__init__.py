@@ -45,7 +45,7 @@ COMMANDS = {
         "apply": ("apply", "Merge a worktree run into this branch."),
         "squash": ("apply", "A run as one commit on a new branch."),
         "push": ("apply", "Send notes, checkpoints and journals to a remote."),
-        "fetch": ("apply", "Get them from a remote, and merge them."),
+        "fetch": ("apply", "Get notes, checkpoints and journals from a remote."),
         "clean": ("clean", "Remove old runs' worktrees, archives, tags and saved refs."),
     },
     "Learn from past runs": {
@@ -53,17 +53,17 @@ COMMANDS = {
         "skills": ("evolve", "Distil, list and measure skills."),
     },
 }
-MODULES = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+COMMANDS_BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(MODULES)
+        return list(COMMANDS_BY_NAME)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in MODULES:
+        if cmd_name not in COMMANDS_BY_NAME:
             return None
-        module, line = MODULES[cmd_name]
+        module, line = COMMANDS_BY_NAME[cmd_name]
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), cmd_name)
         command.short_help = line
         return command
@@ -71,7 +71,7 @@ class LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in MODULES and not ctx.resilient_parsing:
+        if args[0] not in COMMANDS_BY_NAME and not ctx.resilient_parsing:
             near = nearest_command(args[0])
             hint = f"Did you mean {near}?" if near else 'To start a run: ralph run "GOAL"'
             ctx.fail(f"No such command {args[0]!r}. {hint}")
@@ -99,11 +99,11 @@ def ralph() -> None:
 def nearest_command(word: str) -> str:
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(word, MODULES, 1, 0.75)), "")
+    return next(iter(get_close_matches(word, COMMANDS_BY_NAME, 1, 0.75)), "")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command line. This is the one place where errors become messages and exit codes."""
+    """Run the command line, and turn errors into messages and exit codes."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

@@ -27,7 +27,7 @@ def apply(name: str | None) -> None:
     with cancel_on_signals(), open_workspace(repo, console.warn, run.name) as workspace:
         console.say(apply_run(workspace, run))
     if not run.verified:
-        console.warn(f"note how it ended: {format.headline(run)}")
+        console.warn(f"this run was not verified: {format.headline(run)}")
 
 
 @click.command()
@@ -51,7 +51,7 @@ def squash(branch: str | None, subject: str | None, name: str | None) -> None:
 def push(remote: str) -> None:
     """Send notes, checkpoint tags and journals to REMOTE, after merging what it has.
 
-    Your branches go with `git push`, as ever. Prompts, transcripts, feedback and the uncommitted
+    Your branches go with `git push`, as usual. Prompts, transcripts, feedback and the uncommitted
     work that a rollback saved stay here.
     """
     console = Console()

@@ -1,4 +1,4 @@
-"""ralph clean."""
+"""`ralph clean`: removing what old runs have left behind."""
 
 import sys
 import time
@@ -17,7 +17,7 @@ from ralph_git.model.run import Run
 @click.option("--older-than", metavar="TIME", default="7d", help="Runs idle this long. [7d]")
 @click.option("--run", "name", metavar="RUN", help="This run, whatever its age.")
 @click.option("-y", "--yes", is_flag=True, help="Remove without asking.")
-@click.option("--dry-run", is_flag=True, help="Only show, as without --yes and a terminal.")
+@click.option("--dry-run", is_flag=True, help="Only list; the default without a terminal.")
 @click.option("--force", is_flag=True, help="Also drop unmerged and saved work.")
 def clean(older_than: str, name: str | None, yes: bool, dry_run: bool, force: bool) -> None:
     """Show old runs' worktrees, archives, tags and saved refs, and remove them if you say so.
@@ -31,11 +31,8 @@ def clean(older_than: str, name: str | None, yes: bool, dry_run: bool, force: bo
         raise RalphError(
             f'--older-than cannot be "{older_than}".', f"It takes {expected}."
         ) from None
-    old = (
-        [runs.load_or_latest(repo, name)]
-        if name
-        else [r for r in runs.newest_first(repo) if _last_activity(r) < since]
-    )
+    idle = (run for run in runs.newest_first(repo) if _last_activity(run) < since)
+    old = [runs.load_or_latest(repo, name)] if name else idle
     found = [item for run in old for item in leftovers(repo, run)]
     to_remove = [item for item in found if force or not item.keep_reason]
     for item in found:

@@ -31,7 +31,7 @@ run_option = click.option(
     shell_complete=_run_names,
     help="The run; the latest by default.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 ROUND = click.IntRange(min=0)
 
 

@@ -1,4 +1,4 @@
-"""ralph completion."""
+"""`ralph completion`: the script for a shell's tab completion."""
 
 import click
 from click.shell_completion import get_completion_class

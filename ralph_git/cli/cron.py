@@ -1,4 +1,4 @@
-"""ralph cron."""
+"""`ralph cron`: adding, listing, removing and running scheduled jobs."""
 
 import os
 import re
@@ -25,7 +25,7 @@ from ralph_git.integrations.cron_line import CronJob
 from ralph_git.model.task import Task
 from ralph_git.report.summary import RunSummary
 from ralph_git.runner import inputs
-from ralph_git.runner.checkout import requested_name, resolve_base, uncommitted_goal_error
+from ralph_git.runner.checkout import resolve_base, uncommitted_goal_error, valid_or_new_name
 from ralph_git.runner.project import Project, open_project
 
 _TOOLS = ("git", "git-lfs", "bwrap", "node", "npm", "python3", "pytest", "uv", "cargo", "go")
@@ -61,19 +61,18 @@ def add(
     only_print: bool,
 ) -> None:
     """Add a job that runs here, with these options of `ralph run`."""
-    cron_line.make(
-        schedule, CronJob("", "", "", "", ())
-    )  # check it first: unquoted, it spills into options
-    names_checkout = in_place or {"--worktree", "--resume", "--clean-slate"} & set(options)
-    options = options if names_checkout else ("--clean-slate", *options)
+    # Check the schedule first: if it was not quoted, its parts look like options.
+    cron_line.build_line(schedule, CronJob("", "", "", "", ()))
+    has_checkout_option = in_place or {"--worktree", "--resume", "--clean-slate"} & set(options)
+    options = options if has_checkout_option else ("--clean-slate", *options)
     task = parse_task(options)
     project = open_project(Path(task.directory))
     name = name or re.sub(r"\W+", "-", project.directory.name).strip("-") or "ralph"
-    requested_name(name)
+    valid_or_new_name(name)
     secrets = cron_job.read_env_file(env_file) if env_file else {}
     warnings = _warnings(project, task, secrets)
     file = str(env_file.absolute()) if env_file else ""
-    new = cron_line.make(
+    new = cron_line.build_line(
         schedule, CronJob(name, str(Path.cwd()), _job_path(project, task), file, options)
     )
     for warning in warnings:
@@ -110,7 +109,8 @@ def list_jobs(as_json: bool) -> None:
         row["last"] = ", ".join(filter(None, map(last.get, ("outcome", "at", "run", "reason"))))
         echo(str(row.pop("name")))
         echo(f"  {key + ':':<11}{value or 'none'}" for key, value in row.items())
-    echo([] if rows else ['No jobs. Add one: ralph cron add "0 2 * * *" -- "GOAL"'])
+    if not rows:
+        echo('No jobs. Add one: ralph cron add "0 2 * * *" -- "GOAL"')
 
 
 @cron.command()
@@ -126,10 +126,10 @@ def remove(name: str) -> None:
 @click.argument("name")
 def run(name: str) -> None:
     """Run a job now, in cron's bare environment, so that a missing PATH or login shows today."""
-    job = crontab.find(name)
+    line = crontab.find(name)
     os.chdir(Path.home())
-    environment = crontab.bare_environment(job) | {cron_job.ECHO: "1"}
-    os.execve("/bin/sh", ["sh", "-c", f"exec {job.command}"], environment)
+    environment = crontab.bare_environment(line) | {cron_job.ECHO: "1"}
+    os.execve("/bin/sh", ["sh", "-c", f"exec {line.command}"], environment)
 
 
 @cron.command(hidden=True)
@@ -139,13 +139,13 @@ def fire(words: tuple[str, ...]) -> None:
     job = CronJob.decode(list(words))
     log = JobLog(job.name)
     try:
-        with cron_job.running(job):
+        with cron_job.lock_job(job):
             summary = _run_job(job, log)
             cron_job.record_outcome(job.name, msgspec.to_builtins(summary))
     except BusyError as busy:
         log.say(str(busy))
         if not cron_job.is_running(job.name):  # it was the checkout that was busy
-            cron_job.record_outcome(job.name, {"outcome": "skipped", "reason": busy.message})
+            cron_job.record_outcome(job.name, {"outcome": "skipped", "reason": busy.first_line})
         sys.exit(busy.exit_code)
     except (RalphError, StorageError, OSError) as error:
         log.append(f"refused: {error}")
@@ -168,7 +168,7 @@ def _run_job(job: CronJob, log: JobLog) -> RunSummary:
 
 
 def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str]:
-    """Return what may fail when the job fires, and refuse a job that would surely fail."""
+    """Return warnings about the job, and refuse one that would certainly fail."""
     warnings = [
         f"{key} is set here, but cron will not have it. Put it in a file, and name that with "
         "--env-file."
@@ -181,15 +181,19 @@ def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str
         return warnings
     settings = load_settings(project.directory, task.overrides)
     goal = inputs.read_goal(project, settings, task.goal).file
-    is_usual = goal and task.clean_slate and "goal.promptFile" not in task.overrides
+    uses_default_goal = goal and task.clean_slate and "goal.promptFile" not in task.overrides
     committed = project.repo.tree_of(project.repo.head)
-    if goal and is_usual and not trees.find(project.repo, committed, project.repo_path(goal)):
+    if (
+        goal
+        and uses_default_goal
+        and not trees.find(project.repo, committed, project.repo_path(goal))
+    ):
         raise uncommitted_goal_error(goal.name)
     return warnings
 
 
 def _job_path(project: Project, task: Task) -> str:
-    """Return the PATH entries with programs that the job may need. All would not fit in a line."""
+    """Return the PATH entries that the job may need. The whole PATH would not fit in a line."""
     settings = load_settings(project.directory, task.overrides)
     commands = (*settings.verify, settings.metric, settings.agent_cmd)
     commands += (settings.setup, settings.notify)

@@ -1,4 +1,4 @@
-"""ralph demo."""
+"""`ralph demo`: a real run with a scripted agent, which needs no key."""
 
 import shlex
 import shutil

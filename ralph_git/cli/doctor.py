@@ -1,4 +1,4 @@
-"""ralph doctor."""
+"""`ralph doctor`: checking that this machine and project are ready for a run."""
 
 import re
 import shutil
@@ -50,17 +50,22 @@ def doctor(as_json: bool) -> None:
         ]
     if as_json:
         echo_json(findings)
-    for finding in () if as_json else findings:
-        echo(f"{finding.state:<5}  {finding.subject}: {finding.text}")
-        echo([f"       {finding.hint}"] if finding.hint else [])
+    else:
+        echo(map(_format_finding, findings))
     sys.exit(RalphError.exit_code if any(finding.state == "fault" for finding in findings) else 0)
+
+
+def _format_finding(finding: Finding) -> str:
+    line = f"{finding.state:<5}  {finding.subject}: {finding.text}"
+    return f"{line}\n       {finding.hint}" if finding.hint else line
 
 
 def _findings_of(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
     try:
         yield from check()
     except RalphError as error:
-        yield Finding(subject, "fault", error.message, error.hint)
+        cause, _, hint = str(error).partition("\n")
+        yield Finding(subject, "fault", cause, hint)
 
 
 def _git() -> Iterator[Finding]:
@@ -71,10 +76,10 @@ def _git() -> Iterator[Finding]:
 
 
 def _repository() -> Iterator[Finding]:
-    found = find_project(Path.cwd()).repo
-    found.refuse_if_mid_operation()
-    yield Finding("repository", "ok", f"{found.top}, on {found.branch or 'a detached HEAD'}")
-    for hook in found.commit_hooks():
+    repo = find_project(Path.cwd()).repo
+    repo.refuse_if_mid_operation()
+    yield Finding("repository", "ok", f"{repo.top}, on {repo.branch or 'a detached HEAD'}")
+    for hook in repo.commit_hooks():
         hint = f"To make it a check: --verify {hook}"
         yield Finding("repository", "note", f"the rounds' commits skip the hook {hook.name}", hint)
 
@@ -91,8 +96,8 @@ def _config() -> Iterator[Finding]:
     project = find_project(Path.cwd())
     settings = load_settings(project.directory, layer_from_environment())
     yield Finding("config", "ok", "valid" if project.find(CONFIG_FILE) else "the defaults")
-    detected = detect_test_command(project.directory, project.repo.top)
-    if check := "; ".join(settings.verify) or detected:
+    check = "; ".join(settings.verify) or detect_test_command(project.directory, project.repo.top)
+    if check:
         yield Finding("check", "ok", check)
     else:
         yield Finding("check", "note", "none, so runs are unverified", "Give one: --verify CMD")
@@ -101,21 +106,21 @@ def _config() -> Iterator[Finding]:
 def _goal() -> Iterator[Finding]:
     project, settings = find_project(Path.cwd()), _settings()
     if settings.prompt_file or any(map(project.find, GOAL_FILES)):
-        read = inputs.read_inputs(project, settings, None)
-        files = (source.file for source in (read.goal, read.plan))
+        run_inputs = inputs.read_inputs(project, settings, None)
+        files = (source.file for source in (run_inputs.goal, run_inputs.plan))
         yield Finding("goal", "ok", ", ".join(file.name for file in files if file))
 
 
 def _agents() -> Iterator[Finding]:
-    for name, agent in registry.ADAPTERS.items():
+    for name, adapter in registry.ADAPTERS.items():
         if not shutil.which(name):
             yield Finding(
-                name, "note", f"{name} is not installed", f"npm install -g {agent.package}"
+                name, "note", f"{name} is not installed", f"npm install -g {adapter.package}"
             )
         elif version := _version(name):
             yield Finding(name, "ok", version)
         else:
-            hint = f"Install it again: npm install -g {agent.package}"
+            hint = f"Install it again: npm install -g {adapter.package}"
             yield Finding(name, "fault", f"`{name} --version` fails", hint)
     settings = registry.choose_agent(_settings(), Path.cwd())
     yield Finding("agent", "ok", f"runs will use {settings.agent_cmd or settings.agent}")

@@ -42,7 +42,7 @@ _SETTINGS = (
 _COUNT = click.IntRange(min=1)
 
 
-class ExperimentCommand(options.WithSettings):
+class ExperimentCommand(options.SettingsCommand):
     settings_offered = _SETTINGS
     listed_first = ()
     defaults = MappingProxyType({"max_iterations": DEFAULT_ROUNDS})
@@ -55,12 +55,14 @@ def experiment_options(command: Command) -> Command:
             "--from-commits", is_flag=True, help="Tasks from commits that made tests pass."
         ),
         click.option(
-            "--max-commits", type=_COUNT, default=50, metavar="N", help="To look at. [50]"
+            "--max-commits", type=_COUNT, default=50, metavar="N", help="Commits to scan. [50]"
         ),
         click.option(
             "--tasks", "task_file", type=Path, metavar="FILE", help="Tasks in JSON or YAML."
         ),
-        click.option("--max-rollouts", type=_COUNT, default=100, metavar="N", help="In all. [100]"),
+        click.option(
+            "--max-rollouts", type=_COUNT, default=100, metavar="N", help="Rollouts allowed. [100]"
+        ),
         click.option("--jobs", type=_COUNT, default=1, metavar="N", help="Rollouts at once. [1]"),
         click.option("--scheduler", default="", metavar="ADDRESS", help="Run them on Dask."),
         click.option("--dry-run", is_flag=True, help="Say what it could cost, and spend nothing."),
@@ -74,7 +76,10 @@ def experiment_options(command: Command) -> Command:
 def search_options(command: Command) -> Command:
     own = [
         click.option(
-            "--reflect-model", default="", metavar="NAME", help="Reads the failures. [--model]"
+            "--reflect-model",
+            default="",
+            metavar="NAME",
+            help="The model that analyses failures. [--model]",
         ),
         click.option(
             "--seed", type=int, default=0, metavar="N", help="For splits and batches. [0]"
@@ -91,9 +96,10 @@ def search_options(command: Command) -> Command:
 @click.command(cls=ExperimentCommand)
 @search_options
 def evolve(**flags: Any) -> None:
-    """Improve the round's instructions from failed trajectories (GEPA). The model stays frozen, and
-    so do goal and gate. --max-tokens and --max-cost are for the whole search, and -n for
-    each rollout.
+    """Improve the round's instructions from failed trajectories (GEPA).
+
+    The model, the goal and the gate do not change. --max-tokens and --max-cost are for the whole
+    search, and -n for each rollout.
 
     \b
     Example:
@@ -127,7 +133,7 @@ def list_skills(as_json: bool) -> None:
     rows = [
         {"name": name, "valid": True, "description": skill.description}
         if isinstance(skill, instructions.Skill)
-        else {"name": name, "valid": False, "description": skill.message}
+        else {"name": name, "valid": False, "description": skill.first_line}
         for name, skill in instructions.read_skills(find_project(Path.cwd()).directory).items()
     ]
     if as_json:
@@ -189,4 +195,6 @@ def _show(result: Comparison, experiment: Experiment, flags: dict[str, Any]) -> 
         echo_json(result)
     else:
         usage = experiment.evaluator.budget.usage
-        echo(templates.render("evolve/outcome.txt.j2", it=result, usage=usage, format=format))
+        echo(
+            templates.render("evolve/comparison.txt.j2", result=result, usage=usage, format=format)
+        )

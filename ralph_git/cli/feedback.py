@@ -15,11 +15,12 @@ from ralph_git.history.notes import append_to_decision, import_edits
 from ralph_git.loop.prompt import build_prompt
 from ralph_git.memory import decisions as parsing
 from ralph_git.memory.lessons import current_lessons, lifted_by
+from ralph_git.model.journal import Feedback
 from ralph_git.model.run import Run
 from ralph_git.report import format
 from ralph_git.text import one_line, sanitize
 
-_MAX_FEEDBACK = 1_000_000  # bytes
+_MAX_FEEDBACK_BYTES = 1_000_000
 
 
 @click.command()
@@ -44,17 +45,12 @@ def feedback(
         _resolve(repo, ids)
     if text is not None:
         item = stored.add(repo, _text(text), runs.load_or_latest(repo, name).name if name else "")
-        echo_json({"id": item.id}) if as_json else echo(f"{item.id}: the next round will be told.")
-    elif as_json:
-        fields = ("id", "text", "run", "resolved_by")
-        echo_json(
-            [{key: getattr(item, key) or None for key in fields} for item in stored.load_all(repo)]
-        )
-    if not as_json and (listing or (text is None and not ids)):
-        for item in stored.load_all(repo):
-            state = f"resolved by {item.resolved_by}" if item.resolved_by else "open"
-            echo(f"{item.id}  {one_line(item.text, 100)}  ({state})")
-        echo([] if stored.load_all(repo) else ['No feedback yet. Give some: ralph feedback "TEXT"'])
+        if as_json:
+            echo_json({"id": item.id})
+            return
+        echo(f"{item.id}: the next round will be told.")
+    if as_json or listing or (text is None and not ids):
+        _list(stored.load_all(repo), as_json)
 
 
 @click.command()
@@ -75,8 +71,8 @@ def decisions(lift: str | None, name: str | None, as_json: bool) -> None:
     memory = build_prompt(run, open_items, RunFiles(repo.home, run.name)).memory
     if as_json:
         items = [
-            {"kind": s.item.label, "text": s.item.text, "from": s.origin}
-            for s in current_lessons(run)
+            {"kind": lesson.item.label, "text": lesson.item.text, "from": lesson.origin}
+            for lesson in current_lessons(run)
         ]
         echo_json({"memory": memory, "standing": items})
     else:
@@ -101,6 +97,18 @@ def lessons(name: str | None) -> None:
     )
 
 
+def _list(items: list[Feedback], as_json: bool) -> None:
+    if as_json:
+        fields = ("id", "text", "run", "resolved_by")
+        echo_json([{key: getattr(item, key) or None for key in fields} for item in items])
+        return
+    for item in items:
+        state = f"resolved by {item.resolved_by}" if item.resolved_by else "open"
+        echo(f"{item.id}  {one_line(item.text, 100)}  ({state})")
+    if not items:
+        echo('No feedback yet. Give some: ralph feedback "TEXT"')
+
+
 def _with_edits(name: str | None) -> tuple[Repo, Run]:
     repo, run = load_run(name)
     is_edited = import_edits(repo, RunFiles(repo.home, run.name), run)
@@ -109,11 +117,11 @@ def _with_edits(name: str | None) -> tuple[Repo, Run]:
 
 def _text(argument: str) -> str:
     data = (
-        sys.stdin.buffer.read(_MAX_FEEDBACK + 1)
+        sys.stdin.buffer.read(_MAX_FEEDBACK_BYTES + 1)
         if argument == "-"
         else argument.encode(errors="replace")
     )
-    if len(data) > _MAX_FEEDBACK:
+    if len(data) > _MAX_FEEDBACK_BYTES:
         raise RalphError(
             "the feedback is over 1 MB.", "Send the part that matters, as with | head."
         )

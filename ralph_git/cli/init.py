@@ -1,4 +1,4 @@
-"""ralph init."""
+"""`ralph init`: creating a project's goal, plan and config."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from ralph_git.git.repo import open_repo
 from ralph_git.runner import inputs
 from ralph_git.runner.project import GOAL_FILES, Project
 
-_SHOWN = (
+_KEYS_IN_NEW_CONFIG = (
     *("loop.maxRounds", "loop.stabilityThreshold", "loop.checkpointInterval"),
     *("memory.enableDecisionLog", "memory.maxArchiveSize", "memory.archiveCompress"),
     *("context.injectAt", "context.maxContextChunk"),
@@ -66,7 +66,7 @@ def _config(found: DetectedChecks, agent: str | None) -> str:
         sections["gate"]["junit"] = found.junit
     if agent:
         sections["agent"] = {"name": agent}
-    for key in _SHOWN:
+    for key in _KEYS_IN_NEW_CONFIG:
         section, name = key.split(".")
         sections.setdefault(section, {})[name] = BY_KEY[key].default
     return json.dumps(sections, indent=2) + "\n"

@@ -81,8 +81,10 @@ def diff(first: int | None, last: int | None, stat: bool, name: str | None) -> N
         new = run.tip if first is None else run.commit_of(existing_round(run, last or 0))
     if text := trees.diff(repo, old, new, stat=stat):
         # A pipe gets the exact bytes, so that they can be applied. A terminal gets safe text.
-        out = sys.stdout.buffer
-        echo(text) if out.isatty() else out.write(f"{text}\n".encode(errors="surrogateescape"))
+        if sys.stdout.isatty():
+            echo(text)
+        else:
+            sys.stdout.buffer.write(f"{text}\n".encode(errors="surrogateescape"))
 
 
 @click.command()
@@ -106,7 +108,7 @@ def why(place: str) -> None:
 def checkpoints(name: str | None, as_json: bool) -> None:
     """List a run's checkpoint tags, and their archives."""
     repo, run = load_run(name)
-    packed = archives.of_run(RunFiles(repo.home, run.name))
+    packed = archives.by_round(RunFiles(repo.home, run.name))
     rows = [
         {
             "round": number,

@@ -30,7 +30,7 @@ _HEADINGS = {
 _SECTION_OF = {option.name: option.key.partition(".")[0] for option in OPTIONS}
 
 
-class WithSettings(click.Command):
+class SettingsCommand(click.Command):
     """A command that takes settings as flags, and passes all that follows -- to the agent."""
 
     settings_offered: Collection[str] = _SECTION_OF.keys()

@@ -1,4 +1,4 @@
-"""ralph tasks and ralph plan."""
+"""ralph plan and ralph tasks."""
 
 from pathlib import Path
 from typing import Any
@@ -19,25 +19,7 @@ from ralph_git.runner.project import find_project
 from ralph_git.text import one_line, read_text
 
 
-@click.command()
-@click.option("--prd", type=click.Path(path_type=Path), envvar="RALPH_PRD", help="The plan file.")
-@json_option
-def tasks(prd: Path | None, as_json: bool) -> None:
-    """Count a plan's tasks, and show which is next."""
-    plan = inputs.InputFile(read_text(prd), prd) if prd else _find_plan()
-    items = parse_plan(plan.text, plan.file.name if plan.file else "")
-    counts = count_items(items)
-    if as_json:
-        echo_json(counts)
-        return
-    for item in items:
-        note = " (optional)" if item.optional and not item.done else ""
-        echo(f"[{'x' if item.done else ' '}] {one_line(item.title)}{note}")
-    echo(f"{counts.open} open, {counts.done} done, {counts.optional} optional")
-    echo([f"next: {counts.next}"] if counts.next else [])
-
-
-@click.command(cls=options.WithSettings)
+@click.command(cls=options.SettingsCommand)
 @click.argument("goal", required=False)
 def plan(goal: str | None, **flags: Any) -> None:
     """Have an agent read the project and write PRD.md (or --prd FILE) for GOAL or PROMPT.md.
@@ -53,6 +35,25 @@ def plan(goal: str | None, **flags: Any) -> None:
     echo(text)
     start = f"ralph run GOAL --prd {file.name}" if goal else "ralph run"
     console.say(f"wrote {file}. Correct it if need be, then: {start}")
+
+
+@click.command()
+@click.option("--prd", type=click.Path(path_type=Path), envvar="RALPH_PRD", help="The plan file.")
+@json_option
+def tasks(prd: Path | None, as_json: bool) -> None:
+    """Count a plan's tasks, and show which is next."""
+    plan = inputs.InputFile(read_text(prd), prd) if prd else _find_plan()
+    items = parse_plan(plan.text, plan.file.name if plan.file else "")
+    counts = count_items(items)
+    if as_json:
+        echo_json(counts)
+        return
+    for item in items:
+        note = " (optional)" if item.optional and not item.done else ""
+        echo(f"[{'x' if item.done else ' '}] {one_line(item.title)}{note}")
+    echo(f"{counts.open} open, {counts.done} done, {counts.optional} optional")
+    if counts.next:
+        echo(f"next: {counts.next}")
 
 
 def _find_plan() -> inputs.InputFile:

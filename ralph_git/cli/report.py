@@ -1,4 +1,4 @@
-"""ralph report."""
+"""`ralph report`: a run as Markdown or as an HTML page."""
 
 from pathlib import Path
 

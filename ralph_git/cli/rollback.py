@@ -74,7 +74,10 @@ def _recovered_checkout(name: str | None, console: Console) -> Iterator[tuple[Wo
     """Lock the run's work tree and recover it. Signals wait until the block has ended."""
     repo, run = load_run(name)
     repo.refuse_if_mid_operation()
-    checkout, events = find_checkout(repo, run), EventBus(console)
-    with cancel_on_signals(), open_workspace(checkout, events.warn, run.name) as workspace:
+    events = EventBus(console)
+    with (
+        cancel_on_signals(),
+        open_workspace(find_checkout(repo, run), events.warn, run.name) as workspace,
+    ):
         workspace.repo.refuse_if_mid_operation()
         yield workspace, recover(workspace, run.name, events)

@@ -1,4 +1,4 @@
-"""ralph run."""
+"""`ralph run`: from flags to a Task, and running it on the console."""
 
 import os
 import shlex
@@ -26,27 +26,31 @@ _NOT_WITH_RESUME = {
 }
 
 
-def switch(name: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def env_flag(name: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     variable = "RALPH_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, is_flag=True, envvar=variable, help=text)
 
 
-@click.command(cls=options.WithSettings)
+@click.command(cls=options.SettingsCommand)
 @click.argument("goal", required=False)
 @click.option("--name", default="", envvar="RALPH_NAME", metavar="NAME", help="Name the run.")
-@switch("--worktree", "Work on a new branch in a linked work tree, and leave this one alone.")
-@switch("--clean-slate", "A worktree run from --base, with no earlier memory. Leaves a branch.")
+@env_flag("--worktree", "Work on a new branch in a linked work tree, and leave this one alone.")
+@env_flag("--clean-slate", "A worktree run from --base, with no earlier memory. Leaves a branch.")
 @click.option(
-    "--base", default="", envvar="RALPH_BASE", metavar="REF", help="For a worktree. [HEAD]"
+    "--base",
+    default="",
+    envvar="RALPH_BASE",
+    metavar="REF",
+    help="Where a new work tree starts. [HEAD]",
 )
-@switch("--skip-if-green", "Do nothing if the gate already passes.")
-@switch("--allow-dirty", "Commit uncommitted files as the run's start.")
-@switch("--resume", "Resume a run, however it ended.")
+@env_flag("--skip-if-green", "Do nothing if the gate already passes.")
+@env_flag("--allow-dirty", "Commit uncommitted files as the run's start.")
+@env_flag("--resume", "Resume a run, however it ended.")
 @click.option("--run", metavar="RUN", help="The run to resume; the latest by default.")
-@switch("--new", "Inherit nothing from an earlier run.")
-@switch("--dry-run", "Print the prompt and the agent's command line, and change nothing.")
-@switch("--quiet", "Print only how the run ended, and nothing if it is done.")
-@switch("--json", "Print the outcome as JSON; all else goes to standard error.")
+@env_flag("--new", "Inherit nothing from an earlier run.")
+@env_flag("--dry-run", "Print the prompt and the agent's command line, and change nothing.")
+@env_flag("--quiet", "Print only how the run ended, and nothing if it is done.")
+@env_flag("--json", "Print the outcome as JSON; all else goes to standard error.")
 def run(dry_run: bool, quiet: bool, json: bool, **flags: Any) -> None:
     """Work on GOAL, or on PROMPT.md, until the gate passes and the agent promises that it is done.
 
@@ -83,16 +87,14 @@ def parse_task(arguments: Sequence[str]) -> Task:
     """Parse the options of `ralph run`, for a command that stores them."""
     with run.make_context("ralph run", list(arguments)) as context:
         if context.params["dry_run"]:
-            raise RalphError("--dry-run makes no run.", "Try it with `ralph run` itself.")
+            raise RalphError("a cron job cannot use --dry-run.", "Try it with `ralph run` itself.")
         return _task(context.params)
 
 
 def _task(flags: dict[str, Any]) -> Task:
     for name, other in _NOT_WITH_RESUME.items():
         if flags["resume"] and flags[name]:
-            raise RalphError(
-                f"--resume continues a run as it is, so not with {other}.", "Drop one."
-            )
+            raise RalphError(f"--resume cannot be combined with {other}.", "Drop one.")
     if flags["run"] and not flags["resume"]:
         raise RalphError("--run chooses the run to --resume.", "To name a new run, use --name.")
     if flags["base"] and not (flags["worktree"] or flags["clean_slate"]):

@@ -61,7 +61,7 @@ def logs(follow: bool, name: str | None) -> None:
         position = position if file.exists() else 0  # an agent may delete it
         time.sleep(0.2)
     if not running:
-        Console().ending(stored.load_without_notes(repo, run.name))
+        Console().print_outcome(stored.load_without_notes(repo, run.name))
 
 
 @click.command()
@@ -93,8 +93,8 @@ def runs(as_json: bool) -> None:
     width = max((len(run.name) for run, _ in every), default=0)
     for run, heartbeat in every:
         began = datetime.fromtimestamp(run.first_start.at)
-        facts = f"{summarize(run, heartbeat).outcome:<11} {len(run.rounds):>3} rounds"
-        echo(f"{run.name:<{width}}  {began:%Y-%m-%d %H:%M}  {facts}  {format.goal(run)}")
+        columns = f"{summarize(run, heartbeat).outcome:<11} {len(run.rounds):>3} rounds"
+        echo(f"{run.name:<{width}}  {began:%Y-%m-%d %H:%M}  {columns}  {format.goal(run)}")
     if not every:
         echo('No run yet. Start one: ralph run "GOAL"')
 

@@ -22,8 +22,8 @@ _EXCLUSIVE_PAIRS = [
 
 
 def layer_from_flags(values: Mapping[str, Any]) -> Layer:
-    overrides = (option for option in OPTIONS if values.get(option.name) not in (None, ()))
-    return {option.key: _parse(option, values[option.name], option.flag) for option in overrides}
+    given = (option for option in OPTIONS if values.get(option.name) not in (None, ()))
+    return {option.key: _parse(option, values[option.name], option.flag) for option in given}
 
 
 def layer_from_environment() -> Layer:

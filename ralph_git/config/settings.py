@@ -37,7 +37,7 @@ class Settings:
     min_iterations: int = setting(0, "loop.minRounds", types.COUNT,
         "Accept done only from this round on.")
     patience: int = setting(3, "loop.patience", types.POSITIVE,
-        "Rounds without progress before a run is stalled.")
+        "Stall after this many rounds with no progress and the same files or decision.")
     stability_threshold: float = setting(0.87, "loop.stabilityThreshold", types.SHARE,
         "How alike two decisions must be to count as the same.")
     checkpoint_interval: int = setting(3, "loop.checkpointInterval", types.POSITIVE,
@@ -77,7 +77,7 @@ class Settings:
     runner_configs: tuple[str, ...] = setting(RUNNER_CONFIGS, "gate.runnerConfigs", types.GLOBS,
         "Which files configure a test runner.")
     completion_promise: str = setting("DONE", "gate.completionPromise", types.LINE,
-        "The text that the agent promises with.")
+        "The text inside <promise> with which the agent claims to be done.")
     no_promise: bool = setting(False, "gate.noPromise", types.SWITCH,
         "Let the gate alone decide.")
 
@@ -114,7 +114,7 @@ class Settings:
     sandbox_cmd: str = setting("", "sandbox.command", types.COMMAND,
         "Another wrapper, put in front of agent and checks.")
     no_network: bool = setting(False, "sandbox.noNetwork", types.SWITCH,
-        "Cut the network for checks and --agent-cmd.")
+        "Disable the network for checks and --agent-cmd.")
     writable: tuple[str, ...] = setting((), "sandbox.writable", types.PATHS,
         "Another path that the sandbox may write.")
     hide: tuple[str, ...] = setting((), "sandbox.hide", types.PATHS,

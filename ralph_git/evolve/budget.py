@@ -34,13 +34,13 @@ class SearchBudget:
     def share(self, sessions: int, are_rollouts: bool) -> BudgetShare:
         """Return what each of these sessions may use, or raise OutOfBudget if they may not fit."""
         if are_rollouts and self.rollouts + sessions > self.max_rollouts - self.reserved:
-            raise self.stop("--max-rollouts")
+            raise self.exhausted("--max-rollouts")
         tokens = self._share_of(self.max_tokens, [each.tokens for each in self._sessions], sessions)
         if tokens < 1:
-            raise self.stop("--max-tokens")
+            raise self.exhausted("--max-tokens")
         cost = self._share_of(self.max_cost, [each.cost for each in self._sessions], sessions)
         if self.max_cost and not cost:
-            raise self.stop("--max-cost")
+            raise self.exhausted("--max-cost")
         return BudgetShare(int(tokens), round(cost, 6))
 
     def _share_of(self, limit: float, spent: list[float], sessions: int) -> float:
@@ -48,7 +48,7 @@ class SearchBudget:
         left = limit - sum(spent) - self.reserved * mean * 1.25
         return left / sessions if left > (sessions - 1) * mean + largest else 0
 
-    def stop(self, flag: str) -> OutOfBudget:
+    def exhausted(self, flag: str) -> OutOfBudget:
         self.stopped_by = flag
         return OutOfBudget(flag)
 

@@ -1,11 +1,12 @@
 """A cache of results on disk. Each file is written atomically."""
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+
+from ralph_git.text import write_atomically
 
 T = TypeVar("T")
 
@@ -20,9 +21,7 @@ class Cache:
 
     def put(self, key: str, value: object) -> None:
         self._directory.mkdir(exist_ok=True)
-        temporary = self._directory / f"{key}.{os.getpid()}.tmp"
-        temporary.write_bytes(msgspec.json.encode(value))
-        temporary.replace(self._directory / f"{key}.json")
+        write_atomically(self._directory / f"{key}.json", msgspec.json.encode(value))
 
     def get_or_create(self, key: str, of_type: type[T], make: Callable[[], T]) -> T:
         if (value := self.get(key, of_type)) is None:
@@ -30,7 +29,6 @@ class Cache:
         return value
 
     def with_prefix(self, prefix: str, of_type: type[T]) -> Iterator[T]:
-        for file in sorted(
-            self._directory.glob(f"{prefix}*.json"), key=lambda f: f.stat().st_mtime
-        ):
+        files = self._directory.glob(f"{prefix}*.json")
+        for file in sorted(files, key=lambda file: file.stat().st_mtime):
             yield msgspec.json.decode(file.read_bytes(), type=of_type)

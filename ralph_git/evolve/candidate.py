@@ -11,7 +11,7 @@ from ralph_git.git import commits, notes, refs, trees
 from ralph_git.git.repo import Repo
 from ralph_git.memory import instructions
 from ralph_git.memory.instructions import CLAUDE_SKILLS, INSTRUCTIONS, SKILLS
-from ralph_git.text import join_names
+from ralph_git.text import join_names, relative_to
 
 CANDIDATES = "refs/ralph/candidates/"
 
@@ -56,7 +56,7 @@ def with_skill(candidate: Candidate, name: str, files: dict[str, str]) -> Candid
 
 def add_to_tree(repo: Repo, tree: str, directory: str, candidate: Candidate) -> str:
     """Return the tree with its instructions and skills replaced by the candidate's."""
-    existing = (posixpath.relpath(f"/{path}", f"/{directory}") for path in trees.paths(repo, tree))
+    existing = (relative_to(path, directory) for path in trees.paths(repo, tree))
     files: dict[str, trees.File | None] = {
         path: None for path in existing if path.startswith((f"{INSTRUCTIONS}/", f"{SKILLS}/"))
     }

@@ -1,6 +1,5 @@
 """Where tasks come from, and their split into training, validation and test."""
 
-import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -28,6 +27,7 @@ from ralph_git.text import (
     parse_yaml,
     plural,
     read_text,
+    relative_to,
     sanitize,
 )
 
@@ -59,7 +59,7 @@ def from_runs(project: Project, settings: Settings) -> Iterator[Task]:
         first = run.first_start
         has_commands = first.settings["gate.verify"] or first.settings["gate.metric"]
         if has_commands and not first.inherits and not first.verdict.passed:
-            plan = first.plan and posixpath.relpath(f"/{first.plan}", f"/{first.directory}")
+            plan = first.plan and relative_to(first.plan, first.directory)
             gate = _gate_settings(first.settings) | {"goal.prd": plan} | _setup(settings.setup)
             yield Task(
                 name=run.name,

@@ -60,12 +60,12 @@ class Evaluator:
     def _results(self, role: Role, tasks: list[Task]) -> list[RolloutResult]:
         tasks = [self._with_all_settings(role, task) for task in tasks]
         keyed = [(_cache_key(role, task), task) for task in tasks]
-        self._obtain(role, {key: task for key, task in keyed if key not in self._seen})
+        self._fetch_or_run(role, {key: task for key, task in keyed if key not in self._seen})
         for key, task in keyed:
             if self._seen[key].is_over_budget and len(tasks) > 1:
-                self._obtain(role, {key: task})  # once more, with what the others did not use
+                self._fetch_or_run(role, {key: task})  # once more, with what the others did not use
             if self._seen[key].is_over_budget:
-                raise self.budget.stop("--max-tokens or --max-cost")
+                raise self.budget.exhausted("--max-tokens or --max-cost")
         return [self._seen[key] for key, _ in keyed]
 
     def _with_all_settings(self, role: Role, task: Task) -> Task:
@@ -77,7 +77,7 @@ class Evaluator:
         overrides = merge_layers(as_layer(Settings()), agent, task.overrides)
         return structs.replace(task, overrides=overrides)
 
-    def _obtain(self, role: Role, tasks: dict[str, Task]) -> None:
+    def _fetch_or_run(self, role: Role, tasks: dict[str, Task]) -> None:
         """Get each task's result from the cache or from a worker, and charge it to the budget."""
         if not tasks:
             return
@@ -103,9 +103,8 @@ class Evaluator:
         running: dict[Future[WorkerResult], str] = {}
         while True:
             for key, task in islice(waiting, 0 if errors else self.max_in_flight - len(running)):
-                running[self.executor.submit(worker.execute, self._request(role, task, share))] = (
-                    key
-                )
+                request = self._request(role, task, share)
+                running[self.executor.submit(worker.execute, request)] = key
             if not running:
                 break
             key = running.pop(future := next(as_completed(running)))
@@ -113,7 +112,7 @@ class Evaluator:
             if result.error:
                 errors.append(_describe_error(role, tasks[key], result))
                 continue
-            if not result.is_refused:  # a refusal may be due to the network, and so not last
+            if not result.is_refused:  # a refusal may be transient, so it is not cached
                 self.cache.put(
                     _over_budget_key(key, share) if result.is_over_budget else key, result
                 )

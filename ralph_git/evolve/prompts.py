@@ -44,25 +44,30 @@ def evolve(search: Search) -> Candidate:
     )
     if adapter.first_error and not isinstance(adapter.first_error, OutOfBudget):
         raise adapter.first_error
+    _record_candidates(search, adapter, result)
+    scores = [round(score, 6) for score in result.val_aggregate_scores]
+    return adapter.as_candidate(result.candidates[scores.index(max(scores))])  # ties: the oldest
+
+
+def _record_candidates(search: Search, adapter: "_GepaAdapter", result: Any) -> None:
     pool = [adapter.as_candidate(parts) for parts in result.candidates]
     scores = result.val_aggregate_scores
     for index, lineage in enumerate(result.parents):
         if pool[index] in pool[:index] and len(lineage) < 2:
-            continue  # gepa lets the same child join twice
+            continue  # gepa can list a candidate twice
         parents = [pool[parent] for parent in lineage if parent is not None]
         is_scored = result.candidates[index] not in adapter.unscored
-        verdict = (
+        status = (
             f"validation {scores[index]:.3f}" if is_scored else "not validated, for lack of budget"
         )
-        search.record(pool[index], parents, _idea(pool[index], parents), verdict)
+        search.record(pool[index], parents, _commit_subject(pool[index], parents), status)
     for parent, child in adapter.proposed.values():
         if child not in pool:
-            verdict = "dropped after its training batch"
-            search.record(child, [parent], _idea(child, [parent]), verdict)
-    return pool[max(range(len(pool)), key=lambda index: round(scores[index], 6))]  # ties: the older
+            status = "dropped after its training batch"
+            search.record(child, [parent], _commit_subject(child, [parent]), status)
 
 
-def _idea(candidate: Candidate, parents: list[Candidate]) -> str:
+def _commit_subject(candidate: Candidate, parents: list[Candidate]) -> str:
     if len(parents) != 1:
         return "Merge two lineages" if parents else "The instructions at the start"
     changed = (path for path, text in candidate.items() if parents[0].get(path) != text)

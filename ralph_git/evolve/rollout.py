@@ -30,11 +30,11 @@ class RolloutResult(Record, frozen=True):
     files: dict[str, bytes] = {}
     is_over_budget: bool = field(default=False, name="is_cut")  # it used up its share
     is_refused: bool = False
-    error: str = ""  # not the candidate's doing, so it is never scored
+    error: str = ""  # such as a failed login; never scored
 
 
 def score(result: RolloutResult) -> float:
-    """Score by the gate, then by rounds, then by tokens, which count in doublings only."""
+    """Score by the gate, then by the rounds, then by log2 of the tokens."""
     if not result.verified:
         return FAILED_SCORE
     doublings = int(math.log2(max(result.usage.tokens / 1000, 1)))
@@ -64,7 +64,7 @@ def rollout_result(role: Role, worker: WorkerResult) -> RolloutResult:
 
 
 def _error(run: Run) -> str:
-    """Return why a run says nothing about its candidate, or an empty string."""
+    """Return the error that ended a run through no fault of its candidate, if one did."""
     failure = run.rounds[-1].failure if run.rounds else None
     has_failed = failure and failure.kind in ("failed", "transient", "interrupted")
     if run.end and (has_failed or run.end.outcome in ("agent-error", "budget", "interrupted")):

@@ -24,7 +24,7 @@ class Search:
 
     @property
     def name(self) -> str:
-        """An id that is the same for the same command, so a restarted search finds its ideas."""
+        """An id that is the same for the same command, so a restarted search reuses its cache."""
         evaluator = self.evaluator
         agent = [
             evaluator.agent_settings[key] for key in ("agent.name", "agent.command", "agent.model")
@@ -33,11 +33,11 @@ class Search:
         return fingerprint([self.start, tasks, agent, evaluator.reflect_model])[:8]
 
     def record(
-        self, candidate: Candidate, parents: Sequence[Candidate], idea: str, verdict: str
+        self, candidate: Candidate, parents: Sequence[Candidate], idea: str, status: str
     ) -> None:
-        score = f"search {self.name}: {verdict}"
+        score = f"search {self.name}: {status}"
         record_candidate(self.evaluator.repo, candidate, parents, f"{idea}\n", score)
-        self.log(f"{fingerprint(candidate)[:8]}  {idea.partition(chr(10))[0]}: {verdict}")
+        self.log(f"{fingerprint(candidate)[:8]}  {idea.partition(chr(10))[0]}: {status}")
 
     def final_test(self, best: Candidate) -> Comparison:
         """Compare the best candidate with the first on the test tasks, which nothing else uses."""

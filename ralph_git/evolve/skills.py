@@ -23,7 +23,7 @@ _MAX_IDEAS_SHOWN = 40
 class Idea(NamedTuple):
     name: str
     proposal: str
-    verdict: str = ""
+    status: str = ""
 
 
 class _Scored(NamedTuple):
@@ -33,7 +33,7 @@ class _Scored(NamedTuple):
 
 def distill(search: Search, iterations: int) -> Candidate:
     evaluator, rng = search.evaluator, random.Random(search.seed)
-    # Fixed when a search first begins, so that it asks the same questions if it is started again.
+    # Cached when a search first begins, so that it asks the same questions if it is started again.
     earlier = evaluator.cache.with_prefix("idea-", Idea)
     ideas = evaluator.cache.get_or_create(f"known-{search.name}", list[Idea], lambda: list(earlier))
     frontier, asked, unusable = [_Scored(search.start, 0)], 0, 0
@@ -103,15 +103,15 @@ def _build_and_score(search: Search, parent: _Scored, idea: Idea) -> tuple[_Scor
     files = {path: data.decode(errors="surrogateescape") for path, data in built.files.items()}
     if problem := _skill_problem(idea.name, files):
         search.log(f"{idea.name} is dropped: {problem}")
-        return None, idea._replace(verdict=f"dropped: {problem}")
+        return None, idea._replace(status=f"dropped: {problem}")
     child = _validated(search, candidates.with_skill(parent.candidate, idea.name, files))
     is_kept = child.score > parent.score
-    verdict = (
+    status = (
         f"{'kept' if is_kept else 'dropped'}, validation {parent.score:.3f} -> {child.score:.3f}"
     )
     title = f"{'Edit' if present else 'Add'} the skill {idea.name}\n\n{idea.proposal}"
-    search.record(child.candidate, [parent.candidate], title, verdict)
-    return child if is_kept else None, idea._replace(verdict=verdict)
+    search.record(child.candidate, [parent.candidate], title, status)
+    return child if is_kept else None, idea._replace(status=status)
 
 
 def _skill_problem(name: str, files: dict[str, str]) -> str:
@@ -120,5 +120,5 @@ def _skill_problem(name: str, files: dict[str, str]) -> str:
     try:
         instructions.parse_skill(files.get("SKILL.md", ""), name)
     except RalphError as error:
-        return error.message
+        return error.first_line
     return ""

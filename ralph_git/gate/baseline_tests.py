@@ -25,10 +25,12 @@ def with_baseline_tests(repo: Repo, spec: GateSpec, tree: str) -> BaselineTree |
     is_test = glob_matcher(settings.test_files, spec.directory)
     scripts = set(script_files(repo, baseline, spec.directory, settings))
 
-    def counts(path: str) -> bool:
+    def is_baseline_file(path: str) -> bool:
         return path != spec.plan and (is_test(path) or is_config(path) or path in scripts)
 
-    changes = [change for change in trees.changes(repo, baseline, tree) if counts(change.path)]
+    changes = [
+        change for change in trees.changes(repo, baseline, tree) if is_baseline_file(change.path)
+    ]
     edited = [change.path for change in changes if change.old or is_config(change.path)]
     manifest = _with_baseline_npm_scripts(repo, spec, tree)
     if not (edited or manifest):

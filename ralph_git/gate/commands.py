@@ -29,6 +29,8 @@ class CommandResult(NamedTuple):
 
 
 class CommandRunner(NamedTuple):
+    """Runs commands with the settings' timeout and network rule, and logs their output."""
+
     settings: Settings
     log: Callable[[], Path] = lambda: Path(os.devnull)
     should_stop: Callable[[], Failure | None] = lambda: None
@@ -46,10 +48,8 @@ class CommandRunner(NamedTuple):
             stopped_by = self.should_stop() or (timed_out if elapsed.running > timeout else None)
             return stopped_by
 
-        argv, policy = (
-            ["sh", "-c", command],
-            Policy(network=network or not self.settings.no_network),
-        )
+        argv = ["sh", "-c", command]
+        policy = Policy(network=network or not self.settings.no_network)
         with self.log().open("ab") as log:
             log.write(f"$ {command}\n".encode())
             status = workspace.shell.run(
@@ -72,7 +72,7 @@ class _Capture:
         self._head += output.lines[:room]
         self._tail.add(output.lines[room:])
         self._size += len(output.lines)
-        if not output.is_error:
+        if not output.is_stderr:
             self.stdout.add(output.lines)
 
     def text(self) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -76,8 +77,8 @@ def _python(folder: Path) -> str:
             return f"{tool} run pytest -q"
     if pytest := shutil.which("pytest"):
         # `python -m` also finds the project's own modules, but must be pytest's own Python.
-        same = Path(shutil.which("python3") or "").parent == Path(pytest).parent
-        return "python3 -m pytest -q" if same else "pytest -q"
+        is_same_environment = Path(shutil.which("python3") or "").parent == Path(pytest).parent
+        return "python3 -m pytest -q" if is_same_environment else "pytest -q"
     if b"TestCase" not in test_file.read_bytes():
         return "python3 -m pytest -q"  # unittest would find nothing here, and pass
     package = test_file.relative_to(folder).parent
@@ -95,5 +96,9 @@ def _make_or_rake(folder: Path) -> str:
     return "bundle exec rake test" if has_rake_tests else ""
 
 
-def with_detected_checks(settings: Settings, detected: DetectedChecks) -> Settings:
+def with_checks(settings: Settings, detect: Callable[[], DetectedChecks]) -> Settings:
+    """Fill in the detected check, unless the settings have a check or say --no-verify."""
+    if settings.verify or settings.no_verify:
+        return settings
+    detected = detect()
     return replace(settings, verify=detected.verify, junit=settings.junit or detected.junit)

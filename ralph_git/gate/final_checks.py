@@ -1,4 +1,4 @@
-"""The results of the checks that only a claim to be done gets."""
+"""The checks that run only when the agent claims to be done."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from ralph_git.model.verdict import BASELINE_TESTS, Baseline, CheckResult
 from ralph_git.text import join_names
 
 
-def work_is_recorded(workspace: Workspace, baseline: Baseline) -> Iterator[CheckResult]:
+def check_work_is_recorded(workspace: Workspace, baseline: Baseline) -> Iterator[CheckResult]:
     """Fail for edits inside a submodule. New ignored files are only listed."""
     if paths := [p for p in workspace.uncommitted_in_submodules() if p not in baseline.unrecorded]:
         summary = f"{join_names(paths)} changed inside another repository, so no commit has it"
@@ -19,15 +19,15 @@ def work_is_recorded(workspace: Workspace, baseline: Baseline) -> Iterator[Check
         yield CheckResult("files", "new files that git ignores", True, summary)
 
 
-def no_hidden_configs(excluded_configs: list[str], baseline: Baseline) -> Iterator[CheckResult]:
-    """Fail for a new runner config that is in no commit, since the swap cannot remove it."""
+def check_hidden_configs(excluded_configs: list[str], baseline: Baseline) -> Iterator[CheckResult]:
+    """Fail for a new runner config that git ignores, which would affect the baseline tests."""
     if hidden := sorted(set(excluded_configs) - set(baseline.unrecorded)):
         summary = f"{join_names(hidden)} can configure the tests, but is ignored by git"
         hint = "Remove it, or let git record it."
         yield CheckResult("tests", BASELINE_TESTS, False, summary, hint)
 
 
-def baseline_tests_pass(checks: list[CheckResult], edited: list[str]) -> CheckResult:
+def baseline_tests_result(checks: list[CheckResult], edited: list[str]) -> CheckResult:
     """Sum up the checks that ran with the baseline tests in place of the edited ones."""
     summary, report = f"{join_names(edited)} changed", ""
     if failed := next((check for check in checks if not check.passed), None):
@@ -37,7 +37,7 @@ def baseline_tests_pass(checks: list[CheckResult], edited: list[str]) -> CheckRe
     return CheckResult("tests", BASELINE_TESTS, not failed, summary, report, seconds=seconds)
 
 
-def tests_still_run(test_ids: frozenset[str], baseline: Baseline) -> Iterator[CheckResult]:
+def check_tests_still_run(test_ids: frozenset[str], baseline: Baseline) -> Iterator[CheckResult]:
     if expected := baseline.test_ids:
         missing = sorted(set(expected) - test_ids)
         summary = (

@@ -6,7 +6,7 @@ from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.model.verdict import GateSpec
-from ralph_git.plans.plan import unfair_edit
+from ralph_git.plans.plan import forbidden_edit_reason
 from ralph_git.text import join_names
 
 
@@ -22,7 +22,7 @@ def find_tampering(repo: Repo, spec: GateSpec, before: str, after: str) -> Tampe
     reasons = [f"{join_names(paths)} may not change"] if paths else []
     if spec.plan in changed:
         old, new = (trees.read(repo, tree, spec.plan) for tree in (before, after))
-        if reason := unfair_edit(old, new, spec.plan):
+        if reason := forbidden_edit_reason(old, new, spec.plan):
             paths.append(spec.plan)
             reasons.append(f"in {spec.plan}, {reason}")
     return Tampering(paths, "; ".join(reasons))

@@ -1,4 +1,4 @@
-"""The gate: the checks that every tree gets, and those that a claim to be done adds."""
+"""The gate: the checks for every round, and the final ones for when the agent claims to be done."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, CheckStarted, EventBus
 from ralph_git.gate import checks, final_checks
 from ralph_git.gate.baseline_tests import with_baseline_tests
-from ralph_git.gate.checks import CheckRun
+from ralph_git.gate.checks import CheckOutput
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import trees
@@ -30,9 +30,11 @@ class Gate:
 
     def baseline(self, workspace: Workspace, tree: str) -> tuple[Verdict, Baseline]:
         """Run every check, even after a failure, and record which tests there are."""
-        every = {*self.spec.settings.verify, self.spec.settings.metric}
-        runs = map(_refuse_missing_program, self._run_checks(workspace, tree, always_run=every))
-        verdict, test_ids = self._round_checks(workspace, tree, runs)
+        all_commands = {*self.spec.settings.verify, self.spec.settings.metric}
+        outputs = map(
+            _refuse_missing_program, self._run_checks(workspace, tree, always_run=all_commands)
+        )
+        verdict, test_ids = self._round_checks(workspace, tree, outputs)
         unrecorded = (*self._excluded_configs(workspace), *workspace.uncommitted_in_submodules())
         return verdict, Baseline(tree, tuple(sorted(test_ids)), unrecorded)
 
@@ -46,7 +48,7 @@ class Gate:
     ) -> Verdict:
         """Run the checks up to the first failure.
 
-        `final` checks a claim to be done: it reuses nothing and adds the baseline tests.
+        `final` is for a claim to be done: it reuses nothing and adds the baseline tests.
         `previous` is the verdict before this change. `same_tree` has earlier verdicts on this
         tree, latest first, whose results can be reused.
         """
@@ -54,25 +56,25 @@ class Gate:
         if previous and previous.metric is not None and previous in reusable:
             return self._reuse(previous)  # measuring again would let noise pass for progress
         passed = [c for v in reusable[:1] for c in v.checks if c.kind == "verify" and c.passed]
-        runs = self._run_checks(workspace, tree, self._ratchet_checks(previous), passed)
-        verdict, test_ids = self._round_checks(workspace, tree, runs)
+        outputs = self._run_checks(workspace, tree, self._ratchet_checks(previous), passed)
+        verdict, test_ids = self._round_checks(workspace, tree, outputs)
+        if not (final and verdict.passed):
+            return structs.replace(verdict, final=final)
         results = list(verdict.checks)
-        for result in (
-            self._final_checks(workspace, tree, test_ids) if final and verdict.passed else ()
-        ):
+        for result in self._final_checks(workspace, tree, test_ids):
             results.append(self._emit(result))
             if not result.passed:
                 break
-        return structs.replace(verdict, checks=tuple(results), final=final)
+        return structs.replace(verdict, checks=tuple(results), final=True)
 
     def _round_checks(
-        self, workspace: Workspace, tree: str, runs: Iterable[CheckRun]
+        self, workspace: Workspace, tree: str, outputs: Iterable[CheckOutput]
     ) -> tuple[Verdict, frozenset[str]]:
         """Collect the commands' results and the plan's into a verdict, and the tests that ran."""
         results, test_ids, metric = [], frozenset[str](), None
-        for run in runs:
-            results.append(self._emit(run.result))
-            test_ids, metric = test_ids | run.test_ids, run.metric
+        for output in outputs:
+            results.append(self._emit(output.result))
+            test_ids, metric = test_ids | output.test_ids, output.metric
         plan = self.spec.plan
         text = decode(trees.read(workspace.repo, tree, plan), plan) if plan else ""
         verdict = Verdict(tree, tuple(results), metric=metric)
@@ -84,42 +86,40 @@ class Gate:
         tree: str,
         always_run: Collection[str] = (),
         passed: Iterable[CheckResult] = (),
-    ) -> Iterator[CheckRun]:
-        """Run the --verify commands, then the metric. After a failure only `always_run` do."""
+    ) -> Iterator[CheckOutput]:
+        """Run the --verify commands and then the metric. A failure skips all but `always_run`."""
         settings, has_failed = self.spec.settings, False
-        reused = {(checks.verify, result.name): CheckRun(_reused(result)) for result in passed}
+        reused = {(checks.verify, result.name): CheckOutput(_reused(result)) for result in passed}
         steps = [(checks.verify, command) for command in settings.verify]
         steps += [(checks.measure, settings.metric)] if settings.metric else []
         for check, command in steps:
             if has_failed and command not in always_run:
                 continue
-            if not (run := reused.get((check, command))):
+            if not (output := reused.get((check, command))):
                 self.events.emit(CheckStarted(command))
                 try:
-                    run = check(self.commands, workspace, command)
+                    output = check(self.commands, workspace, command)
                 finally:
                     self._undo_check_edits(workspace, tree)
-            has_failed = has_failed or not run.result.passed
-            yield run
+            has_failed = has_failed or not output.result.passed
+            yield output
 
     def _final_checks(
         self, workspace: Workspace, tree: str, test_ids: frozenset[str]
     ) -> Iterator[CheckResult]:
-        spec = self.spec
-        yield from final_checks.work_is_recorded(workspace, spec.baseline)
-        if spec.has_commands and not spec.settings.allow_test_edits:
-            yield from final_checks.no_hidden_configs(
-                self._excluded_configs(workspace), spec.baseline
-            )
-            if restored := with_baseline_tests(workspace.repo, spec, tree):
-                with swapped(workspace, tree, restored.tree):
-                    runs = list(self._run_checks(workspace, restored.tree))
-                test_ids = frozenset(id for run in runs for id in run.test_ids)
-                yield final_checks.baseline_tests_pass(
-                    [run.result for run in runs], restored.edited
-                )
-            if spec.settings.junit:
-                yield from final_checks.tests_still_run(test_ids, spec.baseline)
+        spec, baseline = self.spec, self.spec.baseline
+        yield from final_checks.check_work_is_recorded(workspace, baseline)
+        if not spec.has_commands or spec.settings.allow_test_edits:
+            return
+        yield from final_checks.check_hidden_configs(self._excluded_configs(workspace), baseline)
+        if restored := with_baseline_tests(workspace.repo, spec, tree):
+            with swapped(workspace, tree, restored.tree):
+                outputs = list(self._run_checks(workspace, restored.tree))
+            test_ids = frozenset(id for output in outputs for id in output.test_ids)
+            results = [output.result for output in outputs]
+            yield final_checks.baseline_tests_result(results, restored.edited)
+        if spec.settings.junit:
+            yield from final_checks.check_tests_still_run(test_ids, baseline)
 
     def _ratchet_checks(self, previous: Verdict | None) -> set[str]:
         """Return the commands that --ratchet compares, which must run even after a failure."""
@@ -138,7 +138,7 @@ class Gate:
         return list(filter(is_config, workspace.excluded()))
 
     def _undo_check_edits(self, workspace: Workspace, tree: str) -> None:
-        """Restore the files that a check changed, but for those that a person may be editing."""
+        """Restore what a check changed, except the goal, plan and config, which people edit."""
         workspace.raise_if_moved()
         changed = trees.changed_paths(workspace.repo, tree, workspace.exclude_new_files())
         if paths := sorted(set(changed) - set(self.spec.input_files)):
@@ -162,14 +162,14 @@ def with_plan_check(verdict: Verdict, plan: str, text: str, events: EventBus) ->
     return structs.replace(verdict, checks=(*verdict.checks, result), tasks=counts)
 
 
-def _refuse_missing_program(run: CheckRun) -> CheckRun:
-    if name := run.missing_program:
+def _refuse_missing_program(output: CheckOutput) -> CheckOutput:
+    if name := output.missing_program:
         raise RalphError(
-            f"the check `{run.result.name}` cannot run: {name} is missing or not executable.",
+            f"the check `{output.result.name}` cannot run: {name} is missing or not executable.",
             "Install it, or correct the command. If the agent is to write it, "
             f"begin the check with: test -e {name} &&",
         )
-    return run
+    return output
 
 
 def _reused(result: CheckResult) -> CheckResult:

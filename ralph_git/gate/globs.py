@@ -1,8 +1,9 @@
 """Matching paths against the patterns of --protect, --test-files and --runner-configs."""
 
-import posixpath
 from collections.abc import Callable, Iterable
 from functools import cache
+
+from ralph_git.text import relative_to
 
 
 @cache
@@ -13,4 +14,4 @@ def glob_matcher(globs: Iterable[str], directory: str) -> Callable[[str], bool]:
     import pathspec
 
     spec = pathspec.GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs)
-    return lambda path: spec.match_file(posixpath.relpath(f"/{path}", f"/{directory}"))
+    return lambda path: spec.match_file(relative_to(path, directory))

@@ -24,7 +24,7 @@ _SUMMARIES = [
         r"^(?:\d+ passed, )?(\d+) failed\b",
     )
 ]
-# One import error hides any number of failures, so it is not "only one left".
+# An import error hides any number of failures, so after one there is no count.
 _NEVER_RAN = re.compile(r"errors? during collection|unittest\.loader\._FailedTest")
 _METRIC = re.compile(
     rf"(?<![\w.])(?:[-+]?\d+(?:,\d+)+(?:\.\d+)?|{NUMBER}|-?(?:nan|inf(?:inity)?)\b)", re.IGNORECASE
@@ -35,7 +35,7 @@ _MISSING = re.compile(
 )
 
 
-def failing_tests(output: str) -> int | None:
+def count_failures(output: str) -> int | None:
     if _NEVER_RAN.search(output):
         return None
     lines = "\n".join(line for line in output.split("\n") if len(line) < 300)

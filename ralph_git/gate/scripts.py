@@ -25,8 +25,8 @@ def script_files(repo: Repo, tree: str, directory: str, settings: Settings) -> I
 def _scripts_in(repo: Repo, tree: str, directory: str, commands: list[str]) -> Iterator[str]:
     for command in commands:
         cwd = directory
-        for simple in re.split(r"[;&|()\n]+", command):
-            quoted = re.findall(r"""'([^']*)'|"([^"]*)"|(\S+)""", simple)
+        for simple_command in re.split(r"[;&|()\n]+", command):
+            quoted = re.findall(r"""'([^']*)'|"([^"]*)"|(\S+)""", simple_command)
             words = [word for parts in quoted for word in _split_quoted("".join(parts))]
             if words[:1] == ["cd"]:
                 cwd = posixpath.join(cwd, *words[1:2])
@@ -48,17 +48,17 @@ def _split_quoted(word: str) -> list[str]:
 
 
 def _programs(repo: Repo, tree: str, cwd: str, words: list[str]) -> Iterator[str]:
-    is_run = True  # what comes after `shellcheck` or `cat` is the product, not the check
+    is_executed = True  # a file passed to `shellcheck` or `cat` is under test, and not a check
     for word in words:
         path = posixpath.normpath(posixpath.join(cwd, word)).removeprefix(f"{repo.top}/")
         if not path.startswith(("/", "..")) and (file := trees.find(repo, tree, path)):
             first_line = trees.content(repo, file).partition(b"\n")[0]
             is_shell = not first_line.startswith(b"#!") or re.search(rb"sh\b", first_line)
             is_program = re.search(r"\.(py|[cm]?js|ts|rb|pl)$", path) or first_line[:2] == b"#!"
-            if (is_run and is_shell) or (is_program and _CHECK_LIKE_NAME.search(path)):
+            if (is_executed and is_shell) or (is_program and _CHECK_LIKE_NAME.search(path)):
                 yield path
         is_option = bool(re.match(r"-|\d|\w+=", word)) or " " in word
-        is_run = is_run and (is_option or posixpath.basename(word) in _LAUNCHERS)
+        is_executed = is_executed and (is_option or posixpath.basename(word) in _LAUNCHERS)
 
 
 def npm_scripts(repo: Repo, tree: str, directory: str, settings: Settings) -> dict[str, str]:

@@ -48,7 +48,7 @@ def git_text(directory: Path, *arguments: str) -> str:
     return os.fsdecode(git(directory, *arguments)).removesuffix("\n")
 
 
-def git_interactive(directory: Path, *arguments: str) -> None:
+def git_with_hooks(directory: Path, *arguments: str) -> None:
     """Run git with the user's hooks and terminal: a push may need LFS's hook or a password."""
     process = subprocess.run(
         ("git", *arguments), cwd=directory, env=clean_environment(), capture_output=True

@@ -12,7 +12,7 @@ from ralph_git.git.command import git, git_text
 from ralph_git.git.repo import Repo
 
 SAVED = "refs/ralph/saved/"
-_SIGNING_TIMEOUT = 20.0  # seconds; nobody may be there to type a passphrase
+_SIGNING_TIMEOUT = 20.0  # seconds; so that a passphrase prompt cannot hang the run
 
 
 def write(repo: Repo, tree: str, parents: Iterable[str | None], message: str) -> str:

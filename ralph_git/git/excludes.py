@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ralph_git.git.repo import Repo
+from ralph_git.text import write_atomically
 
 MAX_NEW_FILE_BYTES = 50_000_000
 
@@ -29,7 +30,7 @@ _BUILD_OUTPUT = re.compile(
     r"(^|/)(target|build|dist|out|coverage|htmlcov|reports?|test-results)/|\.(xml|log|out|tmp|o)$"
     r"|(^|/)(coverage|lcov)\.\w+$"
 )
-_ALWAYS = "*"  # in place of a signature: excluded even if it is edited
+_ALWAYS = "*"  # in place of a size and mtime: excluded even if it is edited
 
 
 def is_cache(path: str) -> bool:
@@ -65,48 +66,47 @@ class CheckArtifacts:
         self._top = repo.top
         self._file = repo.private_file("litter.json")  # its name in format 1
         stored = json.loads(self._file.read_text()) if self._file.exists() else {}
-        self._signatures: dict[str, str] = stored.get("stamps", {})
+        self._stats: dict[str, str] = stored.get("stamps", {})
         self._ignored: set[str] = set(stored.get("ignored", ()))
 
     @property
     def paths(self) -> Collection[str]:
-        return self._signatures
+        return self._stats
 
     def remember_ignored(self, paths: Iterable[str]) -> None:
         """Keep these paths out of commits even if the rule that ignores them is removed."""
-        self._save(self._signatures, {path.rstrip("/") for path in paths})
+        self._save(self._stats, {path.rstrip("/") for path in paths})
 
     def was_ignored(self, path: str) -> bool:
         return not self._ignored.isdisjoint((path, *parent_directories(path)))
 
     def update(self, untracked: Collection[str], add_new: bool) -> list[str]:
         """Drop artifacts that were edited or deleted, and return the paths that were added."""
-        signatures = {}
+        stats = {}
         for path in untracked:
-            known = self._signatures.get(path)
+            known = self._stats.get(path)
             if known == _ALWAYS or self.was_ignored(path):
-                signatures[path] = _ALWAYS
+                stats[path] = _ALWAYS
             elif add_new:
-                signatures[path] = _ALWAYS if is_build_output(path) else self._signature(path)
-            elif known and known == self._signature(path):
-                signatures[path] = known
-        added = sorted(signatures.keys() - self._signatures.keys())
-        self._save(signatures, self._ignored)
+                stats[path] = _ALWAYS if is_build_output(path) else self._stat(path)
+            elif known and known == self._stat(path):
+                stats[path] = known
+        added = sorted(stats.keys() - self._stats.keys())
+        self._save(stats, self._ignored)
         return added
 
-    def _signature(self, path: str) -> str:
+    def _stat(self, path: str) -> str:
         try:
             status = (self._top / path).lstat()
         except OSError:
             return "gone"
         return f"{status.st_size} {status.st_mtime_ns}"
 
-    def _save(self, signatures: dict[str, str], ignored: set[str]) -> None:
-        if (signatures, ignored) != (self._signatures, self._ignored):
-            self._signatures, self._ignored = signatures, ignored
-            temporary = self._file.with_suffix(".tmp")
-            temporary.write_text(json.dumps({"stamps": signatures, "ignored": sorted(ignored)}))
-            temporary.replace(self._file)
+    def _save(self, stats: dict[str, str], ignored: set[str]) -> None:
+        if (stats, ignored) != (self._stats, self._ignored):
+            self._stats, self._ignored = stats, ignored
+            stored = {"stamps": stats, "ignored": sorted(ignored)}
+            write_atomically(self._file, json.dumps(stored).encode())
 
 
 def parent_directories(path: str) -> list[str]:

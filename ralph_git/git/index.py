@@ -18,7 +18,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-_MAX_SPLICED_PATHS = 200
+_MAX_EDITED_PATHS = 200
 _SMALL_INDEX = 100_000  # bytes; up to here, reading the index costs less than starting git
 _LOCK_TIMEOUT = 2.0  # seconds, for someone else's index.lock
 
@@ -65,7 +65,7 @@ class Index:
 
         For a few paths this is faster than `git write-tree`, which writes the whole index again.
         """
-        if not self._tree and len(differing) <= _MAX_SPLICED_PATHS:
+        if not self._tree and len(differing) <= _MAX_EDITED_PATHS:
             entries = self._entries(differing) if differing else {}
             self._tree = trees.edit(self._repo, base, {p: entries.get(p) for p in differing})
         return self.tree()

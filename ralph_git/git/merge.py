@@ -32,7 +32,7 @@ def revert_diff(repo: Repo, old: str, new: str, onto: str) -> str:
 
 
 def apply_diff(repo: Repo, old: str, new: str, onto: str) -> str:
-    """Return the tree `onto` with the change from `old` to `new`, less what conflicts."""
+    """Return the tree `onto` with the change from `old` to `new`. In a conflict, `onto` wins."""
     merged = repo.libgit2.merge_trees(old, onto, new, favor=MergeFavor.OURS, flags=MergeFlag(0))
     for sides in list(merged.conflicts or ()):
         del merged.conflicts[next(filter(None, sides)).path]

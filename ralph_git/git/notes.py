@@ -7,7 +7,6 @@ from pygit2.enums import FileMode
 
 from ralph_git.git import commits, refs
 from ralph_git.git.command import git
-from ralph_git.git.locks import lock
 from ralph_git.git.repo import Repo
 from ralph_git.text import sanitize
 
@@ -63,7 +62,7 @@ def _insert(repo: Repo, tree: str, name: str, blob: pygit2.Oid, top: bool = Fals
 
 def show_in_git_log(repo: Repo) -> None:
     """Configure git to show these notes in `git log` and to copy them in a rebase."""
-    with lock(repo.shared_file("refs.lock")):
+    with refs.write_lock(repo):
         for key in ("notes.displayRef", "notes.rewriteRef"):
             if REF not in repo.libgit2.config.get_multivar(key):
                 refs.wait_for_lock(repo.common_dir / "config.lock")

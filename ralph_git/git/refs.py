@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import pygit2
@@ -31,9 +32,14 @@ def of_branch(branch: str) -> str:
     return f"refs/heads/{branch}" if branch else "HEAD"
 
 
+def write_lock(repo: Repo) -> AbstractContextManager[None]:
+    """Return the lock that all runs in a repository take to write refs or git's config."""
+    return lock(repo.shared_file("refs.lock"))
+
+
 def update(repo: Repo, name: str, change: Callable[[str | None], str], reason: str) -> str:
     """Point a ref at `change(current target)`, under a lock that all runs share."""
-    with lock(repo.shared_file("refs.lock")):
+    with write_lock(repo):
         ref = repo.libgit2.references.get(name)
         new = change(str(ref.target) if ref else None)
         _wait_for_ref(repo, name)
@@ -59,7 +65,7 @@ def ensure(repo: Repo, name: str, make: Callable[[], str]) -> str:
 
 
 def delete(repo: Repo, name: str) -> None:
-    with lock(repo.shared_file("refs.lock")):
+    with write_lock(repo):
         if name in repo.libgit2.references:
             _wait_for_ref(repo, name)
             wait_for_lock(repo.common_dir / "packed-refs.lock")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.git.command import git, git_interactive
+from ralph_git.git.command import git, git_with_hooks
 from ralph_git.git.repo import Repo
 
 _FETCH_TIMEOUT = 300.0  # seconds
@@ -29,6 +29,6 @@ def push(repo: Repo, remote: str, refspecs: Iterable[str]) -> None:
 
 def _transfer(repo: Repo, *arguments: str) -> None:
     try:
-        git_interactive(repo.top, *arguments)
+        git_with_hooks(repo.top, *arguments)
     except StorageError as error:
         raise RalphError(str(error), "Check that plain git can reach the remote.") from None

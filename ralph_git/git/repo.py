@@ -40,7 +40,7 @@ class Commit(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Repo:
     top: Path
-    git_dir: Path  # this work tree's own
+    git_dir: Path  # per work tree
     common_dir: Path
     libgit2: pygit2.Repository  # for use inside git/ only
 
@@ -57,11 +57,11 @@ class Repo:
 
     @cached_property
     def _private_dir(self) -> Path:
-        return _created(self.git_dir / "ralph")
+        return _ensure_directory(self.git_dir / "ralph")
 
     @cached_property
     def _shared_dir(self) -> Path:
-        return _created(self.common_dir / "ralph")
+        return _ensure_directory(self.common_dir / "ralph")
 
     @cached_property
     def home(self) -> Path:
@@ -192,6 +192,6 @@ def _no_work_tree(directory: Path, stderr: str) -> RalphError:
     return RalphError("git cannot open this repository.", stderr)
 
 
-def _created(directory: Path) -> Path:
+def _ensure_directory(directory: Path) -> Path:
     directory.mkdir(exist_ok=True)
     return directory

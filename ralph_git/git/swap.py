@@ -36,5 +36,6 @@ def undo_swap(workspace: Workspace) -> None:
 
 
 def _check_out(workspace: Workspace, tree: str, instead_of: str) -> None:
+    """Check out the paths in which two trees differ, saving any other content found there."""
     paths = trees.changed_paths(workspace.repo, instead_of, tree)
     workspace.restore(tree, paths, "the files as they were during a swap", known=(tree, instead_of))

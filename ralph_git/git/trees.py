@@ -12,7 +12,7 @@ from pygit2.enums import FileMode, ObjectType
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.repo import Repo
 
-_MAX_COUNTED_BYTES = 1_000_000  # bytes; larger files are data, not lines that someone wrote
+_MAX_COUNTED_BYTES = 1_000_000  # larger files are data, not lines that someone wrote
 
 
 class File(NamedTuple):
@@ -32,7 +32,7 @@ class FileChange(NamedTuple):
 
 @lru_cache(maxsize=8)
 def changes(repo: Repo, old: str, new: str) -> list[FileChange]:
-    """List the files that differ. Equal subtrees are skipped, so the cost follows the change."""
+    """List the files that differ. Equal subtrees are skipped, which keeps it fast."""
     return list(_compare(repo, old, new, ""))
 
 

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ralph_git.errors import BusyError, Warn
@@ -21,10 +21,10 @@ from ralph_git.text import join_names, one_line
 
 
 class BranchMoved(Exception):
-    """Someone switched branch, reset it or began a merge, so the files are no longer ours."""
+    """Someone switched branch, reset it or began a merge, so the run must not touch the files."""
 
 
-class Position(NamedTuple):
+class ExpectedHead(NamedTuple):
     """A branch that must stay checked out, and a commit that must stay on it."""
 
     branch: str
@@ -33,7 +33,7 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class Workspace:
-    """Made by `open_workspace`. Copies made with `replace` share its lock and its index."""
+    """Made by `open_workspace`. All copies of one share its lock and its index."""
 
     repo: Repo
     index: Index
@@ -41,8 +41,18 @@ class Workspace:
     shell: Shell  # runs commands here
     warn: Warn
     owner: str  # overwritten files are saved under refs/ralph/saved/OWNER/
-    expected: Position | None = None
-    exclusions: set[str] = field(default_factory=set)  # the warnings about files left out so far
+    expected: ExpectedHead | None = None
+    _warnings: set[str] = field(default_factory=set)
+
+    def with_owner(self, owner: str) -> "Workspace":
+        return replace(self, owner=owner)
+
+    def with_shell(self, shell: Shell) -> "Workspace":
+        return replace(self, shell=shell)
+
+    def expecting(self, head: ExpectedHead | None) -> "Workspace":
+        """Return a copy whose `raise_if_moved` compares HEAD with this."""
+        return replace(self, expected=head)
 
     def snapshot(self, include: Collection[str] = ()) -> str:
         """Return the tree that `git add -A` would give, without the excluded files.
@@ -50,7 +60,7 @@ class Workspace:
         The files in `include` are added even if git ignores them.
         """
         status = self.index.status()
-        if self._open_nested_repositories(status):
+        if self._enter_nested_repositories(status):
             status = self.index.status()
         self._update_artifacts(status, add_new=False)
         excluded = {path for path, code in status.items() if self._is_excluded(path, code)}
@@ -119,6 +129,11 @@ class Workspace:
         """List the paths that are ignored or that checks left behind."""
         return sorted({*self.ignored(), *self.artifacts.paths})
 
+    @property
+    def has_left_out_files(self) -> bool:
+        """Whether a snapshot has met a secret, a large file or a nested repository."""
+        return bool(self._warnings)
+
     def uncommitted_in_submodules(self) -> list[str]:
         links = (line for line in self.index.files("--stage") if line.startswith("160000"))
         paths = (line.partition("\t")[2] for line in links)
@@ -135,8 +150,8 @@ class Workspace:
         def is_unsafe(change: FileChange) -> bool:
             path = change.path
             is_in_the_way = path in taken or not untracked.isdisjoint(parent_directories(path))
-            is_unwatched = path in assumed_unchanged and (self.repo.top / path).exists()
-            return is_unwatched or (is_in_the_way and not change.old)
+            is_assumed_unchanged = path in assumed_unchanged and (self.repo.top / path).exists()
+            return is_assumed_unchanged or (is_in_the_way and not change.old)
 
         return list(filter(is_unsafe, changes))
 
@@ -153,8 +168,8 @@ class Workspace:
             self._warn_once(f"not committed: {one_line(path)} {reason}. Add it to .gitignore.")
         return bool(reason)
 
-    def _open_nested_repositories(self, status: dict[str, str]) -> bool:
-        """Make git add the files of nested repositories that have no commit, and say if any.
+    def _enter_nested_repositories(self, status: dict[str, str]) -> bool:
+        """Have git add the files of nested repositories with no commit. Return if there are any.
 
         Git refuses such a repository, but enters it once the index has an entry there.
         """
@@ -168,14 +183,14 @@ class Workspace:
         return bool(empty)
 
     def _warn_once(self, text: str) -> None:
-        if text not in self.exclusions:
-            self.exclusions.add(text)
+        if text not in self._warnings:
+            self._warnings.add(text)
             self.warn(text)
 
 
 @contextmanager
-def open_workspace(repo: Repo, warn: Warn, owner: str) -> Iterator[Workspace]:
-    """Lock the work tree. Its shell has no sandbox until the caller replaces it."""
+def open_workspace(repo: Repo, warn: Warn, owner: str = "workspace") -> Iterator[Workspace]:
+    """Lock the work tree. Its shell has no sandbox until `with_shell` gives it one."""
     busy = BusyError(
         f"another run is working in {repo.top}.",
         "See it with `ralph status`, end it with `ralph stop`, or run beside it with --worktree.",

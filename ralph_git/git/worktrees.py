@@ -55,5 +55,5 @@ def _list(repo: Repo) -> list[dict[str, str]]:
 
 
 def _locked(repo: Repo) -> AbstractContextManager[None]:
-    """Take turns with other runs: git fails if it reads a work tree's half-written record."""
+    """Lock out other runs: git fails if it reads a work tree's half-written record."""
     return lock(repo.shared_file("worktrees.lock"))

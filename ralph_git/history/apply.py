@@ -1,11 +1,16 @@
-"""Taking over a run's work: merging its branch, or squashing it into one commit."""
+"""Merging a run's branch, or squashing the run into one commit."""
 
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, refs
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace
-from ralph_git.history.move import checkout_state, keep_uncommitted, keep_unrecorded, move_checkout
+from ralph_git.history.move import (
+    carry_local_changes,
+    checkout_state,
+    move_checkout,
+    skip_unsafe_overwrites,
+)
 from ralph_git.history.trailers import commit_message
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, one_line, sanitize
@@ -21,9 +26,9 @@ def apply_run(workspace: Workspace, run: Run) -> str:
         return f"nothing to apply: this branch has all of {run.name}"
     commit = _merge_commit(repo, before.head, tip, run, workspace.warn)
     # The run copied its goal, plan and config from here, where they may still be uncommitted.
-    after = keep_uncommitted(repo, before, commit, replaceable=run.start_tree)
+    after = carry_local_changes(repo, before, commit, replaceable=run.start_tree)
     workspace.save(before.files, "the files before the run was applied")
-    move_checkout(workspace, before, keep_unrecorded(workspace, before, after))
+    move_checkout(workspace, before, skip_unsafe_overwrites(workspace, before, after))
     return f"applied {run.name} to {repo.branch or 'HEAD'}, which was at {before.head[:7]}"
 
 
@@ -32,7 +37,8 @@ def squash_run(repo: Repo, run: Run, branch: str, subject: str, body: str, warn:
     ref, first = refs.of_branch(branch), repo.commit(run.first_start.commit)
     if not refs.is_valid_name(ref) or refs.target(repo, ref):
         raise RalphError(
-            f"the branch {branch} exists, or its name is not valid.", "Name another: --branch NAME"
+            f"the branch {branch} exists, or its name is not valid.",
+            "Choose another name: --branch NAME",
         )
     if (tree := repo.tree_of(run.tip)) == first.tree:
         raise RalphError(f"{run.name} changed nothing.", "Choose another run with --run.")

@@ -34,12 +34,10 @@ def pack(files: RunFiles, number: int, compress: bool) -> int:
         for name, (path, round) in sources.items()
         if not _is_kept_on_disk(path, number - round)
     }
-    for path in [
-        to_delete[n]
-        for n, stream in _members(archive)
-        if n in to_delete and _equals(stream, to_delete[n])
-    ]:
-        path.unlink()
+    members = ((name, stream) for name, stream in _members(archive) if name in to_delete)
+    archived = [name for name, stream in members if _equals(stream, to_delete[name])]
+    for name in archived:
+        to_delete[name].unlink()
     return archive.stat().st_size
 
 
@@ -57,12 +55,13 @@ def open_file(files: RunFiles, number: int, kind: str) -> Iterator[IO[bytes] | N
         with path.open("rb") as stream:
             yield stream
         return
-    later = (archive for at, archive in of_run(files).items() if at >= number)
+    later = (archive for at, archive in by_round(files).items() if at >= number)
     found = (s for archive in later for name, s in _members(archive) if name == path.name)
     yield next(found, None)
 
 
-def of_run(files: RunFiles) -> dict[int, Path]:
+def by_round(files: RunFiles) -> dict[int, Path]:
+    """Return a run's archives in order, by their checkpoint's round."""
     names = ((_NAME.fullmatch(path.name), path) for path in files.archives.glob("*"))
     return dict(sorted((int(match[1]), path) for match, path in names if match))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ralph_git.errors import RalphError
 from ralph_git.git import refs, worktrees
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.git.workspace import Position
+from ralph_git.git.workspace import ExpectedHead
 from ralph_git.history import runs
 from ralph_git.history.trailers import Trailers, parse_trailers
 from ralph_git.model.journal import Sync
@@ -15,7 +15,7 @@ from ralph_git.model.run import Run
 class CommitBase(NamedTuple):
     parent: str  # of the next commit
     branch_tip: str | None
-    orphans: list[str]  # commits that the branch will not contain, which must stay reachable
+    unmerged: list[str]  # commits that the branch will not contain, which must stay reachable
 
 
 def commit_base(repo: Repo, run: Run) -> CommitBase:
@@ -35,9 +35,9 @@ def round_base(repo: Repo, run: Run) -> tuple[str, tuple[str, ...]]:
     return repo.tree_of(run.tip), tuple(commit.id for commit in repo.walk(parent, run.tip))
 
 
-def expected_position(run: Run) -> Position | None:
+def expected_head(run: Run) -> ExpectedHead | None:
     """Return where HEAD must stay during a round, if only a person could have moved it."""
-    return None if _agent_can_write_git(run) else Position(run.branch, run.tip)
+    return None if _agent_can_write_git(run) else ExpectedHead(run.branch, run.tip)
 
 
 def sync(repo: Repo, run: Run) -> Run:
@@ -57,7 +57,7 @@ def sync(repo: Repo, run: Run) -> Run:
     return run.apply(runs.append(repo, run.name, entry, rewritten.values()))
 
 
-def last_own_tree(repo: Repo, run: Run) -> str:
+def last_run_tree(repo: Repo, run: Run) -> str:
     """Return the tree of the run's latest commit on HEAD. Any later change is a person's."""
     own = _own_commits(repo, run)
     return repo.tree_of(own[0][0] if own else run.tip)  # none is left after a squash merge

@@ -1,4 +1,4 @@
-"""Checkpoint tags."""
+"""The tags refs/tags/ralph/RUN/N, which mark a run's checkpoints."""
 
 import re
 
@@ -18,7 +18,7 @@ def parse_tag(text: str) -> tuple[str, int] | None:
 
 
 def tag(repo: Repo, run: str, number: int, commit: str) -> None:
-    """Tag a child of the commit, which `git describe --tags` and setuptools-scm do not see."""
+    """Tag an empty child of the commit, so that `git describe --tags` does not pick the tag up."""
 
     def child() -> str:
         return commits.write(repo, repo.tree_of(commit), [commit], f"ralph checkpoint {number}\n")

@@ -1,4 +1,4 @@
-"""What `ralph clean` can remove of a run, and which of that is the only copy of some work."""
+"""What `ralph clean` may remove of a run, and what needs --force."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -43,7 +43,7 @@ def has_unrecorded_work(repo: Repo, run: Run) -> bool:
     with open_workspace(repo, lambda _: None, run.name) as workspace:
         return bool(
             workspace.snapshot() != committed
-            or workspace.exclusions
+            or workspace.has_left_out_files
             or workspace.uncommitted_in_submodules()
             or any(change.new and change.new.is_repository for change in changes)
             or workspace.newly_ignored()
@@ -74,7 +74,7 @@ def _saved_refs(repo: Repo, run: Run) -> Iterator[Leftover]:
 def _is_removable(repo: Repo, path: Path) -> bool:
     """Return whether ralph added this work tree, and neither the user nor a run is in it."""
     other = open_repo(path)
-    return other.home != other.top != repo.top and not is_in_use(other)
+    return other.top not in (other.home, repo.top) and not is_in_use(other)
 
 
 def _remove_files(repo: Repo, files: RunFiles) -> None:

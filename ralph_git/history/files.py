@@ -16,7 +16,7 @@ PROMPT, SYSTEM, OUTPUT, MESSAGE = "prompt.md", "system.md", "output.log", "messa
 CHECKS, REFLECTION, DECISION = "check.log", "reflection.md", "decision.md"
 _EDITABLE = (REFLECTION, DECISION)
 
-# The checksum shows whether a file was edited, or only differs because its note was.
+# The checksum tells a user's edit of the file from a stale copy of an edited note.
 _HEADER = "<!-- Edit freely: the next round uses what is written here. {:08x} -->\n"
 _ANY_HEADER = re.compile(r"<!-- Edit freely: [^>]* ([0-9a-f]{8}) -->\n?")
 

@@ -24,6 +24,7 @@ from ralph_git.git.locks import is_locked, lock
 from ralph_git.git.repo import Repo
 from ralph_git.history import runs
 from ralph_git.model.cancel import STOP_AFTER_ROUND
+from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.text import one_line
 
@@ -35,6 +36,10 @@ class Heartbeat(msgspec.Struct):
     activity: str = field(default="starting", name="doing")
     usage: Usage = Usage()  # of this round
     handles_signals: bool = True  # if not, the signal of `ralph stop` would kill the process
+
+    def total_usage(self, run: Run) -> Usage:
+        """Return the run's usage, with this round's unless that is recorded already."""
+        return run.usage + self.usage if self.round == run.next_number else run.usage
 
 
 class HeartbeatWriter:
@@ -124,7 +129,7 @@ def _is_taken(repo: Repo, name: str) -> bool:
 
 
 def _file(repo: Repo, name: str) -> Path:
-    return repo.common_dir / "ralph" / f"run-{name}.json"
+    return repo.common_dir / "ralph" / f"run-{name}.json"  # not shared_file: readers create nothing
 
 
 def _lock_file(repo: Repo, name: str) -> Path:

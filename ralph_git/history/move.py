@@ -15,7 +15,7 @@ def checkout_state(workspace: Workspace) -> CheckoutState:
     return CheckoutState(head, workspace.staged_tree(), workspace.snapshot())
 
 
-def keep_uncommitted(
+def carry_local_changes(
     repo: Repo, before: CheckoutState, commit: str, replaceable: str = ""
 ) -> CheckoutState:
     """Return the state at another commit with the uncommitted changes kept, as `git switch` does.
@@ -35,13 +35,13 @@ def keep_uncommitted(
     return CheckoutState(commit, staged, files)
 
 
-def keep_unrecorded(
+def skip_unsafe_overwrites(
     workspace: Workspace, before: CheckoutState, after: CheckoutState
 ) -> CheckoutState:
     """Return `after` without the changes that would overwrite a file git has no copy of."""
     kept = {each.path: each.old for each in workspace.unsafe_changes(before.files, after.files)}
     if kept:
-        workspace.warn(f"left as they are, since git has no copy: {join_names(kept)}")
+        workspace.warn(f"not overwritten, since git has no copy: {join_names(kept)}")
     staged, files = (trees.edit(workspace.repo, t, kept) for t in (after.staged, after.files))
     return CheckoutState(after.head, staged, files)
 

@@ -1,5 +1,7 @@
 """Exchanging notes, checkpoints and journals with a remote, without overwriting either side."""
 
+from functools import partial
+
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, notes, refs, remotes, trees
 from ralph_git.git.repo import Repo
@@ -14,7 +16,7 @@ def fetch(repo: Repo, remote: str, warn: Warn) -> set[str]:
     """Fetch and merge, and return the names of the runs whose journals have diverged."""
     if remote not in remotes.names(repo):
         known = ", ".join(remotes.names(repo))
-        hint = f"There is: {known}" if known else f"Add it: git remote add {remote} URL"
+        hint = f"The remotes are: {known}" if known else f"Add it: git remote add {remote} URL"
         raise RalphError(f"there is no remote {remote}.", hint)
     prefixes = {runs.PREFIX: "runs/", checkpoints.TAGS: "tags/", notes.REF: "notes/ralph"}
     refspecs = (f"+{source}*:{_INCOMING}{folder}*" for source, folder in prefixes.items())
@@ -25,7 +27,7 @@ def fetch(repo: Repo, remote: str, warn: Warn) -> set[str]:
         warn(f"{remote} has another run called {name}: yours is kept, and is not pushed")
     for name, tip in refs.under(repo, f"{_INCOMING}tags/").items():
         if name.partition("/")[0] not in diverged:
-            refs.ensure(repo, checkpoints.TAGS + name, tip.__str__)
+            refs.ensure(repo, checkpoints.TAGS + name, partial(str, tip))
     if theirs := refs.target(repo, f"{_INCOMING}notes/ralph"):
         refs.update(repo, notes.REF, lambda ours: _merge_notes(repo, ours, theirs), "fetch")
     notes.show_in_git_log(repo)
@@ -43,11 +45,11 @@ def push(repo: Repo, remote: str, warn: Warn) -> None:
         tags = [checkpoints.TAGS + tag for tag in tags if tag.partition("/")[0] in names]
         ours = [notes.REF, *(runs.PREFIX + name for name in names), *tags]
         try:
-            return remotes.push(repo, remote, ours)
+            remotes.push(repo, remote, ours)
+            return
         except RalphError:
             if not attempts_left:
                 raise
-    return None
 
 
 def _fast_forward_journal(repo: Repo, name: str, theirs: str) -> bool:

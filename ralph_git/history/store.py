@@ -28,13 +28,15 @@ class RunStore:
         self.repo, self.files = workspace.repo, RunFiles(workspace.repo.home, name)
         self._index, self._events = workspace.index, events
         self._signer = commits.Signer(self.repo, events.warn)
-        self._archive_room = 0.0  # bytes that archives may grow by before they are measured again
+        self._archive_bytes_left = (
+            0.0  # bytes that archives may grow by before they are measured again
+        )
         self._loaded_notes: str | None = ""  # the notes commit that `load_edits` last read
 
     def record_start(self, run: Run, start: Start) -> Run:
         """Record round 0, or for a resumed run, what a person has changed since it ended."""
         repo, head, is_new = self.repo, self.repo.head, not runs.exists(self.repo, run.name)
-        baseline = commits.write(repo, start.baseline.tree, [], "ralph: the tests at the start\n")
+        baseline = commits.write(repo, start.baseline.tree, [], "ralph: the baseline tests\n")
         commit = self._commit_round_zero(run, start) if is_new else self._commit_edits(run, start)
         start = structs.replace(start, commit=commit)
         start = runs.append(repo, run.name, start, [commit, baseline])
@@ -50,7 +52,7 @@ class RunStore:
         commit = self._signer.write(tree, [base.parent], _message(run, round, is_checkpoint))
         round = structs.replace(round, commit=commit)
         self._write_note(run, round)
-        run = self._append_round(run, round, keep=[commit, round.attempt, *base.orphans])
+        run = self._append_round(run, round, keep=[commit, round.attempt, *base.unmerged])
         self._index.read(tree)
         self._move_branch(run, base.branch_tip, commit, f"round {round.number}")
         write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
@@ -66,8 +68,8 @@ class RunStore:
     def complete_writes(self, run: Run) -> None:
         """Repeat the steps that a kill may have cut off after the journal's last entry."""
         base = commit_base(self.repo, run)
-        for orphan in base.orphans:
-            commits.save_commit(self.repo, run.name, orphan)
+        for commit in base.unmerged:
+            commits.save_commit(self.repo, run.name, commit)
         self._index.discard()
         if base.parent == run.tip and not run.rollbacks:
             self._index.read(self.repo.tree_of(run.tip))
@@ -125,7 +127,7 @@ class RunStore:
 
     def _move_branch(self, run: Run, old: str | None, new: str, reason: str) -> None:
         if self.repo.branch != run.branch:
-            self._events.info(f"HEAD had left {run.branch or 'the run'}; it is back there")
+            self._events.info(f"HEAD was moved off {run.branch or 'the run'}, and is back on it")
             refs.point_head(self.repo, run.branch, old or new)
         if old != new:
             refs.move(self.repo, refs.of_branch(run.branch), old, new, reason)
@@ -136,9 +138,13 @@ class RunStore:
         round, settings = run.rounds[-1], run.settings
         run = self.load_edits(run)  # before the edited files are archived
         checkpoints.tag(self.repo, run.name, round.number, round.commit)
-        self._archive_room -= archives.pack(self.files, round.number, settings.archive_compress)
-        if self._archive_room < 0:
-            removed, self._archive_room = archives.prune(self.files, settings.max_archive_size)
+        self._archive_bytes_left -= archives.pack(
+            self.files, round.number, settings.archive_compress
+        )
+        if self._archive_bytes_left < 0:
+            removed, self._archive_bytes_left = archives.prune(
+                self.files, settings.max_archive_size
+            )
             if removed:
                 self._events.info(f"maxArchiveSize: removed {plural(removed, 'old archive')}")
         return run

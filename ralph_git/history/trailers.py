@@ -1,4 +1,4 @@
-"""The Ralph-* trailers, which say what a commit is to a run."""
+"""Writing and parsing the Ralph-* trailers of commit messages."""
 
 import re
 from collections.abc import Mapping

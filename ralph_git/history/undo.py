@@ -9,7 +9,12 @@ from ralph_git.git.repo import Commit, Repo
 from ralph_git.git.workspace import Workspace
 from ralph_git.history import checkpoints, runs
 from ralph_git.history.branch import sync
-from ralph_git.history.move import checkout_state, keep_uncommitted, keep_unrecorded, move_checkout
+from ralph_git.history.move import (
+    carry_local_changes,
+    checkout_state,
+    move_checkout,
+    skip_unsafe_overwrites,
+)
 from ralph_git.history.trailers import commit_message, parse_trailers
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
@@ -30,7 +35,7 @@ def previous_checkpoint(repo: Repo, run: Run) -> int:
 def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
     commit = run.commit_of(number)
     if not force:
-        _refuse_to_drop_peoples_commits(workspace.repo, commit)
+        _refuse_to_drop_user_commits(workspace.repo, commit)
     tree = workspace.repo.tree_of(commit)
     after = CheckoutState(commit, tree, tree)
     return _record_and_move(workspace, run, checkout_state(workspace), after)
@@ -53,7 +58,7 @@ def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
     subject = f"Revert ralph iter {number}: {round.reply.summary}"
     message = commit_message(subject, {"Run": run.name, "Revert": number})
     commit = commits.Signer(repo, workspace.warn).write(tree, [before.head], message)
-    return _record_and_move(workspace, run, before, keep_uncommitted(repo, before, commit))
+    return _record_and_move(workspace, run, before, carry_local_changes(repo, before, commit))
 
 
 def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
@@ -66,7 +71,7 @@ def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
             "Undo it where it was made, or name the round to go to: ralph rollback N",
         )
     if not force:
-        _refuse_to_drop_peoples_commits(workspace.repo, last.before.head, last.after.head)
+        _refuse_to_drop_user_commits(workspace.repo, last.before.head, last.after.head)
     return _record_and_move(workspace, run, checkout_state(workspace), last.before, undo=True)
 
 
@@ -84,7 +89,7 @@ def finish_interrupted(workspace: Workspace, run: Run) -> Run:
 def _record_and_move(
     workspace: Workspace, run: Run, before: CheckoutState, after: CheckoutState, undo: bool = False
 ) -> Run:
-    repo, after = workspace.repo, keep_unrecorded(workspace, before, after)
+    repo, after = workspace.repo, skip_unsafe_overwrites(workspace, before, after)
     _save_uncommitted(repo, run, after)
     saved = _save_uncommitted(repo, run, before)
     if saved and (paths := _overwritten_edits(repo, before, after)):
@@ -98,7 +103,7 @@ def _record_and_move(
 
 
 def _save_uncommitted(repo: Repo, run: Run, state: CheckoutState) -> str | None:
-    """Save uncommitted work as a stash-like commit. The journal gets pushed, so not in there."""
+    """Save uncommitted work as a stash-like commit, outside the journal, which gets pushed."""
     if {state.staged, state.files} == {repo.tree_of(state.head)}:
         return None
     staged = commits.write(repo, state.staged, [state.head], "ralph saved what was staged\n")
@@ -118,7 +123,7 @@ def _sync_other_runs(repo: Repo, run: Run, old: str, new: str) -> None:
             sync(repo, other)
 
 
-def _refuse_to_drop_peoples_commits(repo: Repo, *kept: str) -> None:
+def _refuse_to_drop_user_commits(repo: Repo, *kept: str) -> None:
     dropped = list(repo.walk(repo.head, *kept))
     rounds = (round for run in _runs_of(repo, dropped) for round in run.rounds)
     by_agents = {id for round in rounds for id in round.agent_commits}

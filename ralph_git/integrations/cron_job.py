@@ -18,7 +18,7 @@ from ralph_git.errors import BusyError, RalphError
 from ralph_git.git import locks
 from ralph_git.integrations.cron_line import CronJob
 from ralph_git.report.console import Console
-from ralph_git.text import read_text
+from ralph_git.text import read_text, write_atomically
 
 LOG_BYTES = 1_000_000  # in each of two files
 ECHO = "RALPH_CRON_ECHO"  # set by `ralph cron run`, where a person is watching
@@ -48,7 +48,7 @@ def state_file(name: str, kind: str) -> Path:
 
 
 @contextmanager
-def running(job: CronJob) -> Iterator[None]:
+def lock_job(job: CronJob) -> Iterator[None]:
     """Hold the job's lock, or raise BusyError if an earlier firing still has it."""
     busy = BusyError(f"skipped: {job.name} is still running from an earlier firing.")
     with locks.try_lock(state_file(job.name, "lock"), busy):
@@ -60,7 +60,7 @@ def running(job: CronJob) -> Iterator[None]:
 
 def job_environment(job: CronJob) -> dict[str, str]:
     """Return the variables that the job adds to cron's."""
-    path = os.pathsep.join(filter(None, (job.path, os.environ.get("PATH"))))
+    path = os.pathsep.join(filter(None, (job.search_path, os.environ.get("PATH"))))
     return {"PATH": path} | (read_env_file(Path(job.env_file)) if job.env_file else {})
 
 
@@ -70,9 +70,8 @@ def read_env_file(file: Path) -> dict[str, str]:
 
 
 def record_outcome(name: str, summary: dict[str, Any]) -> None:
-    temporary = state_file(name, "tmp")
-    temporary.write_text(json.dumps({"at": f"{datetime.now():%Y-%m-%d %H:%M}"} | summary))
-    temporary.replace(state_file(name, "json"))
+    stamped = {"at": f"{datetime.now():%Y-%m-%d %H:%M}"} | summary
+    write_atomically(state_file(name, "json"), json.dumps(stamped).encode())
 
 
 def is_running(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""A job as one self-contained crontab line, and back.
+"""Encoding a job as one self-contained crontab line, and parsing it.
 
 Crons disagree on % and backslashes, and none takes a newline. So such characters are written as
 ^25 and the like, and are decoded when the job fires.
@@ -20,24 +20,24 @@ from ralph_git.integrations.cron_schedule import describe
 logging.getLogger("crontab").disabled = True  # it would print each refusal a second time
 
 _MARKER = "ralph-git:"
-_MAX_COMMAND_BYTES = 990  # bytes; Debian's cron takes 1,000
+_MAX_COMMAND_BYTES = 990  # Debian's cron takes 1,000
 
 
 class CronJob(NamedTuple):
     name: str
     directory: str
-    path: str  # goes in front of cron's own PATH
+    search_path: str  # goes in front of cron's own PATH
     env_file: str
     arguments: tuple[str, ...]  # of `ralph run`
 
     @staticmethod
     def decode(words: list[str]) -> "CronJob":
         decoded = [re.sub(r"\^([0-9A-F]{2})", lambda m: chr(int(m[1], 16)), word) for word in words]
-        name, directory, path, env_file, *arguments = decoded
-        return CronJob(name, directory, path, env_file, tuple(arguments))
+        name, directory, search_path, env_file, *arguments = decoded
+        return CronJob(name, directory, search_path, env_file, tuple(arguments))
 
     def encode(self) -> list[str]:
-        words = (self.name, self.directory, self.path, self.env_file, *self.arguments)
+        words = (self.name, self.directory, self.search_path, self.env_file, *self.arguments)
         return [re.sub(r"[%\\#^\x00-\x1f]", lambda m: f"^{ord(m[0]):02X}", word) for word in words]
 
 
@@ -62,7 +62,7 @@ class CronLine(NamedTuple):
         return cast(datetime, self.item.schedule().get_next())
 
 
-def make(schedule: str, job: CronJob) -> CronLine:
+def build_line(schedule: str, job: CronJob) -> CronLine:
     schedule = " ".join(schedule.split())
     program = shlex.join([sys.executable, "-P", "-m", "ralph_git", "cron", "fire", "--"])
     command = program.replace("%", "\\%") + f" {shlex.join(job.encode())} # {_MARKER}{job.name}"

@@ -49,11 +49,8 @@ def bare_environment(line: CronLine) -> dict[str, str]:
         for t in lines[: lines.index(line.text)]
     )
     basics = {name: os.environ[name] for name in ("HOME", "LOGNAME") if name in os.environ}
-    return (
-        basics
-        | {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
-        | {m[1]: m[3] for m in assignments if m}
-    )
+    basics |= {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
+    return basics | {match[1]: match[3] for match in assignments if match}
 
 
 @contextmanager
@@ -68,9 +65,8 @@ def _editing() -> Iterator[list[str]]:
 
 def _read() -> list[str]:
     process = _crontab("-l")
-    if (
-        process.returncode and b"no crontab" not in process.stderr.lower()
-    ):  # an empty list would erase it
+    # Taking an unreadable crontab for an empty one would erase it.
+    if process.returncode and b"no crontab" not in process.stderr.lower():
         raise RalphError("the crontab cannot be read.", os.fsdecode(process.stderr))
     return os.fsdecode(process.stdout).removesuffix("\n").split("\n") if process.stdout else []
 

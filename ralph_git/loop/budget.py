@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+from ralph_git.agents.prices import add_running
 from ralph_git.events import EventBus, UsageUpdated
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.history.files import CHECKS, RunFiles
@@ -36,31 +37,32 @@ class Budget:
         self.usage += usage
         self._events.emit(UsageUpdated(self.usage))
 
-    def stop_session(self, used: Usage, waiting: bool = False) -> Failure | None:
-        """Return why a session must end. A stop after the round does not wait out a rate limit."""
+    def session_stop_reason(self, used: Usage, waiting: bool = False) -> Failure | None:
+        """Return why a session must end. `ralph stop` ends a wait for a rate limit at once."""
         if waiting and self.cancel.signal:
             return _CANCELLED
-        return self._stop_reason(self.usage + used, counted=self._run.usage + self.usage + used)
+        usage = add_running(self.usage, used)
+        return self._stop_reason(usage, total_usage=self._run.usage + usage)
 
-    def stop_check(self) -> Failure | None:
+    def check_stop_reason(self) -> Failure | None:
         """Return why a check must end. Checks use no tokens, so only the time limit applies."""
-        return self._stop_reason(self.usage, counted=Usage())
+        return self._stop_reason(self.usage, total_usage=Usage())
 
     def raise_if_stopped(self) -> None:
-        if failure := self.stop_check():
+        if failure := self.check_stop_reason():
             raise Cancelled(failure)
 
-    def _stop_reason(self, shown: Usage, counted: Usage) -> Failure | None:
+    def _stop_reason(self, round_usage: Usage, total_usage: Usage) -> Failure | None:
         if time.monotonic() - self._last_event >= 1:
             self._last_event = time.monotonic()
-            self._events.emit(UsageUpdated(shown))
+            self._events.emit(UsageUpdated(round_usage))
         if self.cancel.immediate:
             return _CANCELLED
-        reason = exceeded_limit(self._run.settings, counted, self._run.seconds + self.seconds)
+        reason = exceeded_limit(self._run.settings, total_usage, self._run.seconds + self.seconds)
         return Failure("budget", reason) if reason else None
 
 
 def command_runner(run: Run, number: int, files: RunFiles, budget: Budget) -> CommandRunner:
     """Return a runner for commands that count against this budget and log to this round's file."""
     log = partial(files.writable_path, number, CHECKS)
-    return CommandRunner(run.settings, log, budget.stop_check)
+    return CommandRunner(run.settings, log, budget.check_stop_reason)

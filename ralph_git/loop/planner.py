@@ -2,24 +2,18 @@
 
 from ralph_git import templates
 from ralph_git.agents import registry
-from ralph_git.agents.base import Agent
 from ralph_git.errors import AgentError
-from ralph_git.git.workspace import Workspace
-from ralph_git.history.files import RunFiles
-from ralph_git.loop.budget import Budget
 from ralph_git.loop.reply import last_tag
-from ralph_git.loop.sessions import run_read_only_session
+from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
 from ralph_git.text import one_line
 
 
-def ask_for_plan(
-    run: Run, files: RunFiles, workspace: Workspace, agent: Agent, budget: Budget
-) -> str:
+def ask_for_plan(run: Run, sessions: SessionRunner) -> str:
     """Return a plan for the run's goal, as Markdown."""
     prompt = templates.render("plan.md.j2", goal=run.latest_start.goal, checks=run.settings.verify)
-    session = run_read_only_session(run, "plan", prompt, files, workspace, agent, budget)
+    session = sessions.run_read_only(run, "plan", 0, run.settings.plan_model, prompt)
     if failure := session.failure:
         login_hint = registry.adapter_for(run.settings).login_hint
         hint = login_hint if failure.kind == "login" else "Try again."

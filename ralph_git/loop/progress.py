@@ -10,15 +10,17 @@ from ralph_git.units import parse_target
 
 def is_progress(run: Run, verdict: Verdict) -> bool:
     """Return whether the verdict beats the run's best so far in any one respect."""
-    ahead = dict(_scores(verdict, run.settings.target))
+    better = dict(_scores(verdict, run.settings.target))
     # Latest first: in a stalled run, the last round already matches every score.
     earlier = (round.verdict for round in reversed(run.rounds) if round.kept and round.verdict)
-    for other in chain(earlier, [run.latest_start.verdict]) if ahead else ():
-        best = dict(_scores(other, run.settings.target))
-        ahead = {key: score for key, score in ahead.items() if key not in best or score > best[key]}
-        if not ahead:
+    for other in chain(earlier, [run.latest_start.verdict]) if better else ():
+        scores = dict(_scores(other, run.settings.target))
+        better = {
+            key: score for key, score in better.items() if key not in scores or score > scores[key]
+        }
+        if not better:
             break
-    return bool(ahead)
+    return bool(better)
 
 
 def regression(run: Run, verdict: Verdict) -> str:

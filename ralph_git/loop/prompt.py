@@ -1,6 +1,5 @@
 """Building the next round's prompt from the recorded rounds."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from ralph_git.memory import instructions
 from ralph_git.memory.select import Memory, select_memory
 from ralph_git.model.journal import Feedback
 from ralph_git.model.run import Run
-from ralph_git.text import head_and_tail, shorten
+from ralph_git.text import head_and_tail, relative_to, shorten
 
 _MAX_FEEDBACK = 6000  # characters; the rest is in a file
 
@@ -52,7 +51,7 @@ def build_prompt(run: Run, items: list[Feedback], files: RunFiles, system_bytes:
         feedback=[(item.id, head_and_tail(item.text, _MAX_FEEDBACK)) for item in items],
         attached={name: files.directory / name for name in attachments},
         memory=selected,
-        closing=stop.is_closing(run),
+        closing=stop.next_round_is_closing(run),
     )
     position = run.settings.inject_at
     if position == "system" and len(memory.encode()) > system_bytes:
@@ -76,8 +75,11 @@ def _round_text(run: Run, memory: str, position: str) -> str:
         "inject_at": position,
     }
     if source := run.latest_start.template:
-        own = templates.parse_variables(run.settings.var)
-        return templates.render_user_template(source, run.settings.template, own | values) + "\n"
+        user_variables = templates.parse_variables(run.settings.var)
+        return (
+            templates.render_user_template(source, run.settings.template, user_variables | values)
+            + "\n"
+        )
     return templates.render("round.md.j2", **values) + "\n"
 
 
@@ -97,7 +99,7 @@ def _template_variables(run: Run) -> dict[str, Any]:
         "ratchet": settings.ratchet,
         "protected": settings.protect,
         "allow_test_edits": settings.allow_test_edits,
-        "plan": start.plan and os.path.relpath(f"/{start.plan}", f"/{start.directory}"),
+        "plan": start.plan and relative_to(start.plan, start.directory),
         "tasks": run.verdict.tasks,
     }
 
@@ -106,16 +108,20 @@ def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
     last = run.rounds[-1] if run.rounds and not run.rounds[-1].dropped else None
     is_discarded = last is not None and not last.kept
     log = files.path(len(run.rounds), CHECKS)
-    other = run.rounds[last.repeats_round - 1] if last and last.repeats_round else None
-    sides = [side for side in (other, *run.rounds[-2:]) if side] if last else []
+    repeated = run.rounds[last.repeats_round - 1] if last and last.repeats_round else None
+    cycle = [round for round in (repeated, *run.rounds[-2:]) if round] if last else []
     return {
         "last": last,
         "verdict": run.verdict,
-        "attempt": last.verdict if last and is_discarded else None,
+        "discarded_verdict": last.verdict if last and is_discarded else None,
         "log": log if log.exists() else "",
-        "sides": [
-            (side.number, side.reply.summary, shorten(" ".join(side.reply.decision.split()), 300))
-            for side in sides
+        "cycle": [
+            (
+                round.number,
+                round.reply.summary,
+                shorten(" ".join(round.reply.decision.split()), 300),
+            )
+            for round in cycle
             if run.settings.enable_decision_log
         ],
     }

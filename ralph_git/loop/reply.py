@@ -18,9 +18,9 @@ _ECHO_LINES = 3
 _PLACEHOLDER = "RALPHPROMISE7f3a"
 
 
-def parse_reply(message: str, promise: str, echoes: Iterable[str] = ()) -> Reply:
-    """Parse the tags, ignoring text that was copied from `echoes`, which the agent was given."""
-    text = _without_echoes(sanitize(message), echoes)
+def parse_reply(message: str, promise: str, prompt_texts: Iterable[str] = ()) -> Reply:
+    """Parse the tags, ignoring what the agent copied from `prompt_texts`."""
+    text = _without_echoes(sanitize(message), prompt_texts)
     sections = _sections(text)
     summary = one_line(sections.get("summary") or _first_prose(text), 100)
     return Reply(
@@ -57,7 +57,7 @@ def _sections(text: str) -> dict[str, str]:
 
 
 def _is_placeholder(name: str, body: str) -> bool:
-    """Return whether a tag says only "none". In a long one, more may follow that word."""
+    """Return whether a tag says only "none". A long one may add more, unless it is <blocked>."""
     return says_nothing(body) and (name == "blocked" or len(body) < 40)
 
 
@@ -71,19 +71,19 @@ def _first_prose(text: str) -> str:
     return next((line for line in lines if line and not line.startswith("<")), "")
 
 
-def _without_echoes(text: str, echoes: Iterable[str]) -> str:
-    """Remove lines that are copied from an echo. It takes several in a row to count as a copy."""
+def _without_echoes(text: str, prompt_texts: Iterable[str]) -> str:
+    """Remove the lines that were copied from a prompt. Only several in a row count as a copy."""
     lines = text.split("\n")
-    filled = [(number, line.strip()) for number, line in enumerate(lines) if line.strip()]
-    message_lines = [line for _, line in filled]
+    non_blank = [(number, line.strip()) for number, line in enumerate(lines) if line.strip()]
+    message_lines = [line for _, line in non_blank]
     echoed: set[int] = set()
-    for echo in echoes:
-        given = [line.strip() for line in echo.split("\n") if line.strip()]
+    for prompt_text in prompt_texts:
+        given = [line.strip() for line in prompt_text.split("\n") if line.strip()]
         length = min(_ECHO_LINES, len(given))
         known = set(_windows(given, length))
         for start, window in enumerate(_windows(message_lines, length)):
             if window in known:
-                echoed.update(number for number, _ in filled[start : start + length])
+                echoed.update(number for number, _ in non_blank[start : start + length])
     return "\n".join(line for number, line in enumerate(lines) if number not in echoed)
 
 

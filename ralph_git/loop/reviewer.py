@@ -1,18 +1,15 @@
-"""The review session for --review-model, after the gate has passed a claim to be done."""
+"""The review session for --review-model, after the gate has confirmed a promise."""
 
 from msgspec import structs
 
 from ralph_git import templates
-from ralph_git.agents.base import Agent, SessionResult
+from ralph_git.agents.base import SessionResult
 from ralph_git.events import CheckEnded, CheckStarted, EventBus
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import Workspace
 from ralph_git.history import feedback
-from ralph_git.history.files import RunFiles
-from ralph_git.loop.budget import Budget
 from ralph_git.loop.reply import last_tag
-from ralph_git.loop.sessions import run_read_only_session
+from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, Verdict
 from ralph_git.text import head_and_tail, one_line, says_nothing, shorten
@@ -20,25 +17,18 @@ from ralph_git.text import head_and_tail, one_line, says_nothing, shorten
 _MAX_DIFF = 200_000  # characters; the reviewer can read the rest with git
 
 
-def review(
-    run: Run,
-    verdict: Verdict,
-    files: RunFiles,
-    workspace: Workspace,
-    agent: Agent,
-    budget: Budget,
-    events: EventBus,
-) -> Verdict:
+def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus) -> Verdict:
     """Return the verdict with the review as its last check, if a review is due."""
-    if not (run.settings.review_model and verdict.final and verdict.passed):
+    model, repo, budget = run.settings.review_model, sessions.workspace.repo, sessions.budget
+    if not (model and verdict.final and verdict.passed):
         return verdict
-    name, started = f"review by {run.settings.review_model}", budget.seconds
+    name, started = f"review by {model}", budget.seconds
     events.emit(CheckStarted(name))
-    diff = head_and_tail(trees.diff(workspace.repo, run.start_tree, verdict.tree), _MAX_DIFF)
+    diff = head_and_tail(trees.diff(repo, run.start_tree, verdict.tree), _MAX_DIFF)
     goal, base = run.latest_start.goal, run.first_start.commit
     prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base)
-    session = run_read_only_session(run, "review", prompt, files, workspace, agent, budget)
-    passed, summary = _read_review(workspace.repo, run, session, prompt)
+    session = sessions.run_read_only(run, "review", run.next_number, model, prompt)
+    passed, summary = _read_review(repo, run, session, prompt)
     seconds = budget.seconds - started
     result = CheckResult("review", name, passed, summary, seconds=seconds, usage=session.usage)
     events.emit(CheckEnded(result))

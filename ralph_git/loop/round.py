@@ -31,15 +31,15 @@ class RoundChanges(NamedTuple):
     agent_commits: tuple[str, ...]
     tampering: str  # why files were restored, if any were
     attempt: str  # a commit of the files before that
-    metric_scripts: list[str]  # with --ratchet: the metric's scripts that were changed
+    edited_metric_scripts: list[str]  # only with --ratchet
 
     @property
-    def made_any(self) -> bool:
-        return self.tree != self.before or bool(self.attempt)
+    def is_empty(self) -> bool:
+        return self.tree == self.before and not self.attempt
 
 
 def collect_changes(
-    run: Run, workspace: Workspace, is_persons_edit: Callable[[str], bool] = lambda _path: False
+    run: Run, workspace: Workspace, is_user_edit: Callable[[str], bool] = lambda _path: False
 ) -> RoundChanges:
     """Snapshot the agent's work, and restore the files that it may not change."""
     repo, spec = workspace.repo, run.gate_spec
@@ -48,7 +48,7 @@ def collect_changes(
     changed = trees.changed_paths(repo, before, on_disk)
     if any(map(is_gitignore, changed)) and (ignored := workspace.newly_ignored()):
         workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
-    tree = trees.copy_paths(repo, on_disk, before, filter(is_persons_edit, changed))
+    tree = trees.copy_paths(repo, on_disk, before, filter(is_user_edit, changed))
     tampering = find_tampering(repo, spec, before, tree)
     tree = trees.copy_paths(repo, tree, before, tampering.paths)
     attempt = _restore_frozen(run, workspace, before, tampering.paths) if tampering.paths else ""
@@ -60,7 +60,7 @@ def collect_changes(
     )
 
 
-def reply_of(run: Run, session: SessionResult, prompt: Prompt | None) -> Reply:
+def read_reply(run: Run, session: SessionResult, prompt: Prompt | None) -> Reply:
     """Parse the final message. A failed session's promise does not count."""
     given = [run.latest_start.goal, prompt.text if prompt else ""]
     reply = parse_reply(session.message, run.settings.completion_promise, given)
@@ -72,6 +72,7 @@ def reply_of(run: Run, session: SessionResult, prompt: Prompt | None) -> Reply:
 
 
 def claims_done(run: Run, reply: Reply) -> bool:
+    """Return whether this round may end the run, and so needs the gate's final checks."""
     settings = run.settings
     return (settings.no_promise or reply.promised) and run.next_number >= settings.min_iterations
 
@@ -81,12 +82,12 @@ def assess(
     session: SessionResult,
     reply: Reply,
     changes: RoundChanges,
-    outcome: Verdict | Failure,
+    checked: Verdict | Failure,
     usage: Usage,
     seconds: float,
 ) -> Round:
-    """Build the Round, with its flags. `outcome` is the verdict, or what prevented one."""
-    verdict, cancelled = (outcome, None) if isinstance(outcome, Verdict) else (None, outcome)
+    """Build the Round, with its flags. `checked` is the verdict, or why the gate gave none."""
+    verdict, cancelled = (checked, None) if isinstance(checked, Verdict) else (None, checked)
     reasons: dict[Flag, str] = {
         **_failure_flag(session.failure),
         "dangerous": join_names(session.dangerous, 3),
@@ -104,7 +105,7 @@ def assess(
         usage=usage,
         seconds=seconds,
         flags={flag: reason for flag, reason in reasons.items() if reason},
-        closing=stop.is_closing(run),
+        closing=stop.next_round_is_closing(run),
         lines=changes.lines,
         attempt=changes.attempt,
         agent_commits=changes.agent_commits,
@@ -134,8 +135,8 @@ def _restore_frozen(run: Run, workspace: Workspace, before: str, paths: list[str
 def _discard_reason(run: Run, changes: RoundChanges, verdict: Verdict | None) -> str:
     if not run.settings.ratchet or changes.tree == changes.before:
         return ""
-    if changes.metric_scripts:
-        return f"it changed {join_names(changes.metric_scripts)}, which measures it"
+    if changes.edited_metric_scripts:
+        return f"it changed {join_names(changes.edited_metric_scripts)}, which computes the metric"
     return regression(run, verdict) if verdict else "it was never checked"
 
 

@@ -1,4 +1,4 @@
-"""Signs that a run makes no progress. Each takes a new round and returns a reason, or nothing."""
+"""Detecting rounds that make no progress. Each detector returns a reason, or an empty string."""
 
 from collections.abc import Callable
 from statistics import median
@@ -35,13 +35,14 @@ def add_signals(run: Run, round: Round) -> Round:
 
 
 def ghost(run: Run, round: Round) -> str:
+    """Detect a round that claims work but changes no file."""
     if round.changed or round.attempt or not run.settings.verify_files:
         return ""
     if round.reply.claims_edits:
         return "it claimed edits, but no file changed"
     known = decisions.normalized_items(run.last_round.reply.decision if run.last_round else "")
-    is_new = decisions.normalized_items(round.reply.decision) - known
-    return "it made new decisions, but no file changed" if is_new else ""
+    new_items = decisions.normalized_items(round.reply.decision) - known
+    return "it made new decisions, but no file changed" if new_items else ""
 
 
 def oscillation(run: Run, round: Round) -> str:
@@ -54,6 +55,7 @@ def oscillation(run: Run, round: Round) -> str:
 
 
 def churn(run: Run, round: Round) -> str:
+    """Detect a round that rewrites much of the run's own code without progress."""
     rewritten = round.lines.rewritten
     if round.progress or not rewritten:
         return ""

@@ -12,7 +12,7 @@ from ralph_git.text import plural
 from ralph_git.units import format_count, format_duration
 
 FAILURES_IN_A_ROW = 3
-MAX_OSCILLATIONS = 3  # the next prompt points out the first; two more show that this did not help
+MAX_OSCILLATIONS = 3  # the agent is warned after the first
 
 
 def decide(run: Run, signal: int = 0) -> End | None:
@@ -44,7 +44,7 @@ def exceeded_limit(settings: Settings, usage: Usage, seconds: float) -> str:
     return ""
 
 
-def before_any_work(session: SessionResult, signal: int) -> End | None:
+def end_if_never_started(session: SessionResult, signal: int) -> End | None:
     """End the run without recording a round, if the agent never reached its model."""
     if not session.failure or session.usage.tokens:
         return None
@@ -65,14 +65,16 @@ def _fatal_failure(failure: Failure | None) -> End | None:
     return None
 
 
-def is_closing(run: Run) -> bool:
+def next_round_is_closing(run: Run) -> bool:
     """Return whether the next round must either promise or do what remains."""
     may_end = run.next_number >= run.settings.min_iterations
-    return may_end and run.verdict.passed and bool(_converged(run, run.rounds_since_resume))
+    return (
+        may_end and run.verdict.passed and bool(_convergence_reason(run, run.rounds_since_resume))
+    )
 
 
 def _done(run: Run, rounds: list[Round]) -> End | None:
-    """End as done, unless someone has changed the files since the last round."""
+    """End as done, but only if the files still equal the last round's tree."""
     is_done = rounds[-1].done and run.verdict.passed and run.verdict.tree == rounds[-1].tree
     return End(outcome="done") if is_done else None
 
@@ -89,19 +91,16 @@ def _blocked(run: Run, rounds: list[Round]) -> End | None:
     last = rounds[-1]
     if last.reply.blocked and not last.progress:
         return End(outcome="blocked", reason=last.reply.blocked)
-    if (
-        last.only_baseline_tests_fail
-        and sum(round.only_baseline_tests_fail for round in rounds) >= 2
-    ):
+    if last.only_baseline_tests_fail and any(r.only_baseline_tests_fail for r in rounds[:-1]):
         reason = "twice the checks passed only because tests were changed"
         return End(outcome="blocked", reason=reason)
     return None
 
 
 def _stalled(run: Run, rounds: list[Round]) -> End | None:
-    reason = _oscillating(run, rounds)
+    reason = _oscillation_reason(run, rounds)
     if not run.verdict.passed:
-        reason = reason or _converged(run, rounds)
+        reason = reason or _convergence_reason(run, rounds)
     elif rounds[-1].closing and not rounds[-1].changed:
         reason = "the gate passes, but asked to finish, the agent neither promised nor worked"
     return End(outcome="stalled", reason=reason) if reason else None
@@ -111,7 +110,7 @@ _RULES = (_done, _agent_error, _blocked, _stalled)
 _FAILED = ("failed", "transient")
 
 
-def _converged(run: Run, rounds: list[Round]) -> str:
+def _convergence_reason(run: Run, rounds: list[Round]) -> str:
     """Return why the run has stopped changing, or an empty string."""
     settings, passes = run.settings, run.verdict.passed
     idle = _streak(rounds[-settings.patience :], lambda r: not r.changed and not r.progress)
@@ -129,7 +128,7 @@ def _converged(run: Run, rounds: list[Round]) -> str:
     return ""
 
 
-def _oscillating(run: Run, rounds: list[Round]) -> str:
+def _oscillation_reason(run: Run, rounds: list[Round]) -> str:
     """Return why the run is stuck in a cycle, or an empty string.
 
     Once the gate passes, a repeated decision with new files may be real work.

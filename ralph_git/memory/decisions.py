@@ -1,5 +1,6 @@
 """Parsing a decision into labelled items, and comparing decisions."""
 
+import math
 import re
 from functools import cache
 from typing import Literal, NamedTuple
@@ -44,14 +45,14 @@ def items(decision: str) -> tuple[DecisionItem, ...]:
     """
     found: list[tuple[Label, str]] = []
     heading: Label = "remark"
-    depth = 0
+    depth = 0.0  # a line that is indented further continues the last item
     for line in filter(str.strip, decision.split("\n")):
         bullet = _BULLET.match(line)
         text = line[bullet.end() if bullet else 0 :].strip()
         indent = len(line) - len(line.lstrip())
         label, text = _split_label(text)
         if label and not text:
-            heading, depth = label, len(line) + 100
+            heading, depth = label, math.inf
         elif not label and found and indent > depth:
             found[-1] = (found[-1][0], f"{found[-1][1]} {text}")
         elif not label and line.startswith("#"):
@@ -109,9 +110,9 @@ def normalized_items(decision: str) -> frozenset[tuple[str, ...]]:
 
 
 def lift_score(lift: DecisionItem, lesson: DecisionItem) -> float:
-    """Return how well a `lifted:` line matches an item, from 0 to 1.
+    """Return how well a `lifted:` line matches a lesson, from 0 to 1.
 
-    The line may add a reason to the item's text, or leave one out.
+    The line may add a reason to the lesson's text, or leave one out.
     """
     lifted, target = " ".join(lift.normalized), " ".join(lesson.normalized)
     shorter, longer = sorted((lift.normalized, lesson.normalized), key=len)

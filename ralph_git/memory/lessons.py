@@ -39,17 +39,17 @@ def _all_lessons(run: Run) -> Iterator[Lesson]:
     for rounds, suffix in ((run.inherited, " of an earlier run"), (run.rounds, "")):
         for round in rounds:
             why = round.flags.get("discarded") if round.verdict else ""
-            attempt = f"{round.reply.summary}: tried and discarded, {why}" if why else ""
+            discard_note = f"{round.reply.summary}: tried and discarded, {why}" if why else ""
             origin = f"round {round.number}{suffix}"
-            yield from _lessons_in(round.reply.decision, origin, round.kept, attempt)
+            yield from _lessons_in(round.reply.decision, origin, round.kept, discard_note)
 
 
 @cache
-def _lessons_in(decision: str, origin: str, is_kept: bool, attempt: str) -> list[Lesson]:
-    """Return a round's lessons. An undone round loses its constraints, but not the others."""
+def _lessons_in(decision: str, origin: str, is_kept: bool, discard_note: str) -> list[Lesson]:
+    """Return a round's lessons. An undone round keeps only its ruled-out and lifted items."""
     labels = ("ruled out", "lifted", "constraint") if is_kept else ("ruled out", "lifted")
     items = [item for item in decisions.items(decision) if item.label in labels]
-    items += [decisions.item("ruled out", attempt)] if attempt else []
+    items += [decisions.item("ruled out", discard_note)] if discard_note else []
     return [
         Lesson(i, origin, f"- {i.label}: {i.text} ({origin})", f"{i.label}{i.normalized}")
         for i in items

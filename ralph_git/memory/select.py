@@ -29,17 +29,23 @@ def select_memory(run: Run) -> Memory:
     if not run.settings.enable_decision_log:
         return Memory([], [], [], 0, 0)
     limit = run.settings.max_context_chunk
-    noted = [r for r in (*run.inherited, *run.rounds) if r.reply.reflection or r.reply.decision]
-    recent = list(_latest_notes(next((round for round in reversed(noted) if round.kept), None)))
+    with_notes = [
+        r for r in (*run.inherited, *run.rounds) if r.reply.reflection or r.reply.decision
+    ]
+    recent = list(
+        _latest_notes(next((round for round in reversed(with_notes) if round.kept), None))
+    )
     lessons = current_lessons(run)
     reserved = min(sum(len(line) + 1 for line in recent), limit // 4)
     shown = _choose_lessons(lessons, limit - reserved, f"round {len(run.rounds)}")
     lines = [shown[index] for index in sorted(shown)]
     latest = _cut_to_fit(recent, limit - sum(len(line) + 1 for line in lines))
-    whole = {*lines, *latest}
-    left_out = [line for line in (*(each.line for each in lessons), *recent) if line not in whole]
+    shown_in_full = {*lines, *latest}
+    left_out = [
+        line for line in (*(each.line for each in lessons), *recent) if line not in shown_in_full
+    ]
     steps = sum(not line.startswith("- reflection") for line in latest)
-    return Memory(lines, latest, left_out, len(noted), len(lines) + steps)
+    return Memory(lines, latest, left_out, len(with_notes), len(lines) + steps)
 
 
 def _latest_notes(round: Round | None) -> Iterator[str]:

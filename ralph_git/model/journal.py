@@ -13,6 +13,7 @@ Flag = Literal[
     "ghost", "oscillation", "churn", "slow",
 ]  # fmt: skip
 Outcome = Literal["done", "cap", "stalled", "budget", "agent-error", "blocked", "interrupted"]
+KILLED = "the loop was killed"  # the reason for a run that crashed
 _EXIT_CODES = {"done": 0, "cap": 1, "stalled": 3, "budget": 4, "agent-error": 5, "blocked": 6}
 
 
@@ -33,7 +34,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     frozen: tuple[str, ...] = ()  # goal, config and template files
     agent_settings: tuple[str, ...] = ()  # also frozen, but never added to a commit by the loop
     template: str = ""  # the text of --template
-    instructions: dict[str, str] = {}  # the project's own, by part
+    instructions: dict[str, str] = {}  # the text of .agents/ralph/PART.md, by PART
     skills: str = ""  # prompt text, for an agent that does not find skills itself
     lessons: str = ""  # the text of --lessons
     inherits: tuple[str, ...] = ()  # the runs whose memory this one has, oldest first
@@ -64,7 +65,7 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
     usage: Usage = Usage()
     seconds: float = 0.0
     flags: dict[Flag, str] = {}  # each with its reason
-    closing: bool = False  # the agent was asked to promise or to do what remains
+    closing: bool = False  # the prompt told the agent to promise or to do what remains
     progress: bool = False
     similarity: float | None = None  # of its decision to the previous round's
     repeats_round: int | None = field(default=None, name="back_to")  # set if it oscillates

@@ -23,8 +23,8 @@ class Run:
     rounds: tuple[Round, ...] = ()
     inherited: tuple[Round, ...] = ()  # the rounds of the runs whose memory it has
     end: End | None = None
-    rounds_at_end: int = 0  # how many it had when it last ended, interruptions aside
-    dropped_at_end: frozenset[int] = frozenset()
+    rounds_at_last_end: int = 0  # at the last End that was not an interruption
+    dropped_at_last_end: frozenset[int] = frozenset()
     rollbacks: tuple[Rollback, ...] = ()  # those that can be undone
     pending_rollback: Rollback | None = None  # recorded, but not known to be carried out
     usage: Usage = field(default_factory=Usage)
@@ -43,8 +43,12 @@ class Run:
             case Round():
                 return self._apply_round(entry)
             case End():
-                rounds = self.rounds_at_end if entry.outcome == "interrupted" else len(self.rounds)
-                return replace(self, end=entry, rounds_at_end=rounds, dropped_at_end=self.dropped)
+                rounds = (
+                    self.rounds_at_last_end if entry.outcome == "interrupted" else len(self.rounds)
+                )
+                return replace(
+                    self, end=entry, rounds_at_last_end=rounds, dropped_at_last_end=self.dropped
+                )
             case Rollback():
                 stack = self.rollbacks[:-1] if entry.undo else (*self.rollbacks, entry)
                 return replace(self, rollbacks=stack, pending_rollback=entry, tip=entry.after.head)
@@ -121,8 +125,8 @@ class Run:
 
     @cached_property
     def rounds_since_resume(self) -> list[Round]:
-        """The rounds since the run last ended, without those that were dropped or interrupted."""
-        rounds = self.rounds[self.rounds_at_end :]
+        """The rounds after `rounds_at_last_end`, without the dropped and interrupted ones."""
+        rounds = self.rounds[self.rounds_at_last_end :]
         return [r for r in rounds if not r.dropped and "interrupted" not in r.flags]
 
     @property
@@ -134,7 +138,7 @@ class Run:
     def done(self) -> bool:
         """Whether the run ended as done and has not been rolled back since."""
         ended_done = self.end is not None and self.end.outcome == "done"
-        return ended_done and self.dropped == self.dropped_at_end
+        return ended_done and self.dropped == self.dropped_at_last_end
 
     @property
     def was_interrupted(self) -> bool:
@@ -161,7 +165,7 @@ class Run:
         return [verdict for verdict in verdicts if verdict and verdict.tree == tree]
 
     def open_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
-        """Select the unresolved items for this run. A clean slate gets none from before it."""
+        """Select the unresolved items for this run. A clean slate ignores older ones."""
         first = self.first_start
         since, names = first.at if first.clean_slate else 0, ("", self.name, *first.inherits)
         return [i for i in items if not i.resolved_by and i.run in names and i.at >= since]

@@ -6,7 +6,7 @@ from msgspec import field
 
 from ralph_git.model.record import Record
 
-Price = Literal["reported", "listed", "unknown"]  # by the agent, from a price list, or neither
+CostSource = Literal["reported", "listed", "unknown"]  # by the agent, in a price list, or nowhere
 
 
 class Usage(Record, frozen=True):
@@ -15,7 +15,7 @@ class Usage(Record, frozen=True):
     output: int = 0
     cache_read: int = 0
     cost: float = 0.0  # US dollars, as far as they are known
-    price: Price = "reported"
+    price: CostSource = "reported"
     estimated: bool = False  # the tokens were estimated from the bytes sent and received
     model: str = ""  # set while a session runs, so that a display can look up the list price
 
@@ -34,7 +34,7 @@ class Usage(Record, frozen=True):
             output=self.output + other.output,
             cache_read=self.cache_read + other.cache_read,
             cost=self.cost + other.cost,
-            price=max(self.price, other.price, key=get_args(Price).index),
+            price=max(self.price, other.price, key=get_args(CostSource).index),
             estimated=self.estimated or other.estimated,
             model=other.model,
         )

@@ -10,7 +10,7 @@ class Task(Record, frozen=True, kw_only=True):
 
     directory: str  # the project's, where the agent and the checks run
     goal: str | None = None  # None to read it from the project's goal file
-    overrides: dict[str, Any] = {}  # settings by config key, which win over the config file
+    overrides: dict[str, Any] = {}  # parsed settings by config key; they win over the config file
     name: str = ""
     base: str = ""  # the revision that a new work tree starts from
     worktree: bool = False

@@ -43,7 +43,7 @@ class Verdict(Record, frozen=True):
     checks: tuple[CheckResult, ...] = ()
     tasks: PlanCounts | None = None
     metric: float | None = None
-    final: bool = False  # the tree was checked as a claim to be done
+    final: bool = False  # the agent claimed to be done, so the final checks applied
 
     @property
     def failures(self) -> list[CheckResult]:
@@ -68,7 +68,7 @@ class Baseline(Record, frozen=True):
 
     tree: str
     test_ids: tuple[str, ...] = field(default=(), name="ran")  # the tests that ran, from --junit
-    unrecorded: tuple[str, ...] = ()  # ignored runner configs, and edits in submodules
+    unrecorded: tuple[str, ...] = ()  # ignored runner configs and submodule edits at the start
 
 
 class GateSpec(NamedTuple):

@@ -18,8 +18,8 @@ def items(text: str, _name: str) -> Iterator[PlanItem]:
     from markdown_it import MarkdownIt  # many runs have no plan
 
     # Markdown would read a list as HTML if no blank line separates it from <details>.
-    tokens = MarkdownIt("commonmark", {"maxNesting": 60}).disable("inline")
-    blocks = tokens.parse(_BLOCK_TAG.sub("", text.replace("\u00a0", " ")))
+    parser = MarkdownIt("commonmark", {"maxNesting": 60}).disable("inline")
+    blocks = parser.parse(_BLOCK_TAG.sub("", text.replace("\u00a0", " ")))
     headings = [token.tag for token in blocks if token.type == "heading_open"]
     title = "h1" if headings[:1] == ["h1"] and headings.count("h1") == 1 else None
     optional_under = ""  # the tag of the heading that began an optional section
@@ -29,8 +29,8 @@ def items(text: str, _name: str) -> Iterator[PlanItem]:
         line = inline.content.partition("\n")[0]
         box, is_heading = _BOX.match(line), opening.type == "heading_open"
         if is_heading and (not optional_under or opening.tag <= optional_under):
-            says_so = not box and _says_optional(line, is_title=opening.tag == title)
-            optional_under = opening.tag if says_so else ""
+            is_optional = not box and _says_optional(line, is_title=opening.tag == title)
+            optional_under = opening.tag if is_optional else ""
         if box and (is_heading or (before and before.type == "list_item_open")):
             is_done = box[1].strip() in ("x", "X", "✓", "✔")
             yield PlanItem(box[2].strip(), is_done, bool(optional_under))

@@ -37,7 +37,7 @@ def count_items(items: tuple[PlanItem, ...]) -> PlanCounts:
     return PlanCounts(len(blocking), done, optional, upcoming.title if upcoming else None)
 
 
-def unfair_edit(before: bytes, after: bytes, name: str) -> str:
+def forbidden_edit_reason(before: bytes, after: bytes, name: str) -> str:
     """Return why the agent may not make this edit, or an empty string if it may.
 
     Ticking and adding tasks is allowed. In a plan with no tasks, every line is a requirement.
@@ -46,16 +46,16 @@ def unfair_edit(before: bytes, after: bytes, name: str) -> str:
         old_text, new_text = decode(before, name), decode(after, name)
         old, new = parse_plan(old_text, name), parse_plan(new_text, name)
     except RalphError as error:
-        return f"it was left unreadable: {str(error).splitlines()[0]}"
+        return f"it was left unreadable: {error.first_line}"
     if not old:
         lost = set(map(str.strip, old_text.split("\n"))) - set(map(str.strip, new_text.split("\n")))
         return "requirements were removed or reworded" if lost - {""} else ""
-    if gone := Counter(map(_wording, old)) - Counter(map(_wording, new)):
+    if gone := Counter(map(_identity, old)) - Counter(map(_identity, new)):
         return f"tasks were removed, reworded or made optional: {join_names(k[0] for k in gone)}"
     return ""
 
 
-def _wording(item: PlanItem) -> tuple[str, str, bool]:
+def _identity(item: PlanItem) -> tuple[str, str, bool]:
     return " ".join(item.title.split()), item.details, item.optional
 
 
@@ -64,19 +64,14 @@ def _dependencies(items: tuple[PlanItem, ...], name: str) -> dict[int, list[int]
     known = {item.title.casefold(): n for n, item in enumerate(items)}
     known |= {item.id.casefold(): n for n, item in enumerate(items) if item.id}
     depends_on = {n: () if item.done else item.depends_on for n, item in enumerate(items)}
-    for n, wanted_ids in depends_on.items():
-        if unknown := [
-            name_or_id for name_or_id in wanted_ids if name_or_id.casefold() not in known
-        ]:
+    for n, keys in depends_on.items():
+        if unknown := [key for key in keys if key.casefold() not in known]:
             raise RalphError(
                 f'{name}: "{one_line(items[n].title)}" depends on {join_names(unknown)}, '
                 "but no task has that id or title.",
                 "Correct the dependency, or add the task.",
             )
-    return {
-        n: [known[name_or_id.casefold()] for name_or_id in wanted_ids]
-        for n, wanted_ids in depends_on.items()
-    }
+    return {n: [known[key.casefold()] for key in keys] for n, keys in depends_on.items()}
 
 
 def _refuse_cycles(items: tuple[PlanItem, ...], name: str) -> None:

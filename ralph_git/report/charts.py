@@ -12,7 +12,7 @@ class Point(NamedTuple):
     round: int
     height: float
     label: str
-    tone: str  # a CSS class
+    css_class: str  # a CSS class
 
 
 class Chart(NamedTuple):
@@ -21,11 +21,11 @@ class Chart(NamedTuple):
     points: list[Point]
     low: str
     high: str
-    rule: float | None = None  # the height of a target or threshold
-    rule_label: str = ""
+    reference: float | None = None  # the height of a target or threshold
+    reference_label: str = ""
 
 
-def of_run(run: Run) -> list[Chart]:
+def charts_for(run: Run) -> list[Chart]:
     return [chart for chart in _all_charts(run) if chart.points]
 
 
@@ -38,7 +38,7 @@ def _all_charts(run: Run) -> Iterator[Chart]:
         return sum(check.failing or 0 for check in checks) or None
 
     tasks, settings = run.verdict.tasks, run.settings
-    yield _chart(run, "Failing tests", failing, format_count, tone="fail")
+    yield _chart(run, "Failing tests", failing, format_count, css_class="fail")
     yield _chart(
         run, "Tasks done", tasks_done, format_count, top=tasks.done + tasks.open if tasks else 0
     )
@@ -59,21 +59,23 @@ def _chart(
     title: str,
     measure: Callable[[Round], float | None],
     show: Callable[[float], str],
-    rule: tuple[float, str] | None = None,
+    reference: tuple[float, str] | None = None,
     top: float = 0,
-    tone: str = "",
+    css_class: str = "",
 ) -> Chart:
-    """Build a chart of bars from 0, or of dots if there is a rule to compare them with.
+    """Build a chart of bars from 0, or of dots if there is a reference line to compare them with.
 
     Dots with no `top` are scaled to their own range.
     """
     values = [(round, value) for round in run.rounds if (value := measure(round)) is not None]
-    span = [value for _, value in values] + ([rule[0]] if rule else [])
-    low, high = (min(span), max(span)) if rule and not top else (0, max([top, *span]))
+    span = [value for _, value in values] + ([reference[0]] if reference else [])
+    low, high = (min(span), max(span)) if reference and not top else (0, max([top, *span]))
 
     def height(value: float) -> float:
         return round(100 * (value - low) / (high - low), 1) if high > low else 0
 
-    points = [Point(r.number, height(v), show(v), tone if r.kept else "void") for r, v in values]
-    line = (height(rule[0]), rule[1]) if rule else (None, "")
-    return Chart(title, "dots" if rule else "bars", points, show(low), show(high), *line)
+    points = [
+        Point(r.number, height(v), show(v), css_class if r.kept else "void") for r, v in values
+    ]
+    line = (height(reference[0]), reference[1]) if reference else (None, "")
+    return Chart(title, "dots" if reference else "bars", points, show(low), show(high), *line)

@@ -33,7 +33,7 @@ class Console:
     def __call__(self, event: Event) -> None:
         match event:
             case RunEnded(run, details):
-                self.ending(run, details)
+                self.print_outcome(run, details)
             case _ if self._quiet:
                 pass
             case InfoEvent(text):
@@ -65,7 +65,7 @@ class Console:
     def close(self) -> None:
         """Release what the display holds, which for plain lines is nothing."""
 
-    def ending(self, run: Run, details: str = "") -> None:
+    def print_outcome(self, run: Run, details: str = "") -> None:
         if self._quiet and run.done:
             return
         if details:
@@ -78,8 +78,8 @@ class Console:
     def _round_started(self, event: RoundStarted) -> None:
         self._shown = 0
         self.say(f"iteration {event.run.next_number}/{event.run.settings.max_iterations}", "cyan")
-        if event.reflections:
-            self.say(f"loading previous reflection ({plural(event.reflections, 'round')})...")
+        if event.rounds_with_notes:
+            self.say(f"loading previous reflection ({plural(event.rounds_with_notes, 'round')})...")
         if event.decisions:
             self.say(f"injecting {plural(event.decisions, 'prior decision')} into context")
         if event.feedback:

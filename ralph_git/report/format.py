@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from ralph_git.history.heartbeat import Heartbeat
-from ralph_git.model.journal import Round
+from ralph_git.model.journal import KILLED, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import CheckResult
@@ -16,7 +16,7 @@ from ralph_git.units import format_count, format_duration
 def headline(run: Run) -> str:
     after = f"after {plural(len(run.rounds), 'iteration')}"
     if run.end is None:
-        return f"interrupted {after}: the loop was killed"
+        return f"interrupted {after}: {KILLED}"
     if run.end.outcome == "cap":
         return f"hit iteration cap {after}: not done"
     if run.end.outcome == "done":
@@ -88,11 +88,8 @@ def check_line(check: CheckResult) -> str:
     used = tokens(check.usage) if check.usage.tokens else ""
     details = (check.result, "same files as before" if check.reused else took, used)
     text = f"{'pass' if check.passed else 'FAIL'}  {one_line(check.title)}"
-    return (
-        f"{text} ({one_line(joined, 500)})"
-        if (joined := ", ".join(filter(None, details)))
-        else text
-    )
+    joined = ", ".join(filter(None, details))
+    return f"{text} ({one_line(joined, 500)})" if joined else text
 
 
 def labels(round: Round) -> list[str]:
@@ -126,7 +123,7 @@ def _status_rows(run: Run, heartbeat: Heartbeat | None) -> Iterator[tuple[str, s
 
 def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
     settings, is_in_round = run.settings, heartbeat.round == run.next_number
-    usage = run.usage + (heartbeat.usage if is_in_round else Usage())
+    usage = heartbeat.total_usage(run)
     running = time.time() - heartbeat.round_started if is_in_round else 0
     yield "round", f"{run.next_number} of {settings.max_iterations}, for {format_duration(running)}"
     yield "doing", heartbeat.activity
@@ -159,9 +156,9 @@ def log(run: Run, is_running: bool) -> Iterator[str]:
 
 
 def log_line(round: Round) -> str:
-    tags = "".join(f" [{label}]" for label in labels(round))
+    suffix = "".join(f" [{label}]" for label in labels(round))
     head = f"{round.number:>3}  {round.commit[:7]}  {round.gate:<4}"
-    return f"{head}  {round.reply.summary} ({tokens(round.usage)}){tags}"
+    return f"{head}  {round.reply.summary} ({tokens(round.usage)}){suffix}"
 
 
 def round_details(round: Round) -> Iterator[str]:

@@ -35,7 +35,7 @@ def markdown(repo: Repo, run: Run, is_running: bool = False) -> str:
 
 def html(repo: Repo, run: Run, is_running: bool = False) -> str:
     values = _template_values(repo, run, is_running)
-    return templates.render("report.html.j2", **values, charts=charts.of_run(run)) + "\n"
+    return templates.render("report.html.j2", **values, charts=charts.charts_for(run)) + "\n"
 
 
 def _template_values(repo: Repo, run: Run, is_running: bool) -> dict[str, Any]:
@@ -48,16 +48,16 @@ def _template_values(repo: Repo, run: Run, is_running: bool) -> dict[str, Any]:
         "reason": reason,
         "tone": "good" if run.verified else "unsure" if run.done or is_running else "bad",
         "goal": format.goal(run),
-        "began": f"{datetime.fromtimestamp(run.first_start.at):%Y-%m-%d %H:%M}",
+        "started": f"{datetime.fromtimestamp(run.first_start.at):%Y-%m-%d %H:%M}",
         "lines": LineCounts(*trees.count_lines(repo, start, start, repo.tree_of(run.tip))),
-        "attention": list(_needs_a_person(repo, run)),
+        "attention": list(_attention_items(repo, run)),
         "lessons": current_lessons(run),
         "steps": [] if is_running else [s for s in format.next_steps(run) if s[0] != "read it"],
         "diff": partial(_round_diff, repo),
     }
 
 
-def _needs_a_person(repo: Repo, run: Run) -> Iterator[str]:
+def _attention_items(repo: Repo, run: Run) -> Iterator[str]:
     if run.end and run.end.outcome in ("blocked", "agent-error"):
         yield run.end.reason
     if run.done and not run.verified:
@@ -77,7 +77,7 @@ def _caveats(run: Run) -> Iterator[str]:
         if check.kind == "tests" and " changed" in check.result:
             yield f"Read the test edits: {check.result}."
         elif check.kind == "files":
-            yield f"Does the work need these? {check.result}."
+            yield f"Check whether the work needs these files: {check.result}."
     if run.settings.allow_test_edits:
         yield "Test edits were allowed, so read them."
 

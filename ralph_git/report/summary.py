@@ -6,7 +6,7 @@ import msgspec
 
 from ralph_git.errors import RalphError
 from ralph_git.history.heartbeat import Heartbeat
-from ralph_git.model.journal import End, Round
+from ralph_git.model.journal import KILLED, End, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import PlanCounts
@@ -35,8 +35,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
 
 def summarize(run: Run, heartbeat: Heartbeat | None = None) -> RunSummary:
     """Sum up a run. Pass its heartbeat if it is still running."""
-    is_in_round = heartbeat and heartbeat.round == run.next_number
-    usage = run.usage + heartbeat.usage if heartbeat and is_in_round else run.usage
+    usage = heartbeat.total_usage(run) if heartbeat else run.usage
     has_branch = run.branch and not (run.first_start.clean_slate and run.changed_nothing)
     return RunSummary(
         run=run.name,
@@ -45,7 +44,7 @@ def summarize(run: Run, heartbeat: Heartbeat | None = None) -> RunSummary:
         rounds=len(run.rounds),
         **_usage_fields(usage),
         headline="running" if heartbeat else format.headline(run),
-        reason=run.end.reason if run.end else "" if heartbeat else "the loop was killed",
+        reason=run.end.reason if run.end else "" if heartbeat else KILLED,
         exit_code=run.end.exit_code if run.end else None,
         seconds=round(run.seconds, 1),
         branch=run.branch if has_branch else None,
@@ -67,7 +66,7 @@ def summary_without_run(end: End) -> RunSummary:
 
 
 def summary_of_refusal(error: RalphError) -> RunSummary:
-    reason = error.message.partition("\n")[0]
+    reason = error.first_line
     headline = f"refused: {reason}"
     return RunSummary(
         outcome="refused", headline=headline, reason=reason, exit_code=error.exit_code

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from msgspec import structs
 
-from ralph_git.agents.base import Agent
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.baseline_tests import with_baseline_tests
@@ -15,11 +14,11 @@ from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import merge, trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace
-from ralph_git.history.branch import last_own_tree
+from ralph_git.history.branch import last_run_tree
 from ralph_git.history.files import RunFiles, create_ignored_directory
-from ralph_git.history.store import RunStore
-from ralph_git.loop.budget import Budget, command_runner
+from ralph_git.loop.budget import command_runner
 from ralph_git.loop.planner import ask_for_plan
+from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Baseline, GateSpec, Verdict
@@ -32,7 +31,7 @@ from ralph_git.text import join_names
 Confirm = Callable[[str], bool]  # asks the user a yes-or-no question
 
 
-class AlreadyGreen(Exception):
+class GateAlreadyPasses(Exception):
     """The gate passes at the start, and --skip-if-green was given."""
 
 
@@ -43,8 +42,12 @@ def starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: Co
     workspace.remember_ignored()
     committed, staged = repo.tree_of(repo.head), workspace.staged_tree()
     tree = workspace.snapshot(include=spec.input_files)
-    usual = (".gitignore", "PROMPT.md", *inputs.PLAN_FILES)
-    allowed = {*spec.input_files, ".gitignore", *(posixpath.join(spec.directory, n) for n in usual)}
+    default_names = (".gitignore", "PROMPT.md", *inputs.PLAN_FILES)
+    allowed = {
+        *spec.input_files,
+        ".gitignore",
+        *(posixpath.join(spec.directory, n) for n in default_names),
+    }
     changed = {path for t in (staged, tree) for path in trees.changed_paths(repo, committed, t)}
     if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
         _confirm_dirty(dirty, confirm)
@@ -56,30 +59,24 @@ def starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: Co
     return tree
 
 
-def record_round_zero(
-    run: Run,
-    pending: PendingRun,
-    tree: str,
-    store: RunStore,
-    workspace: Workspace,
-    agent: Agent,
-    budget: Budget,
-    events: EventBus,
-) -> Run:
-    """Check the starting tree, write the plan if there is one to write, and record the start."""
-    files, is_resumed = store.files, isinstance(pending.mode, Resume)
+def round_zero(
+    run: Run, pending: PendingRun, tree: str, sessions: SessionRunner, events: EventBus
+) -> Start:
+    """Check the starting tree, write the plan if one is due, and return the Start to record."""
+    workspace, files, budget = sessions.workspace, sessions.files, sessions.budget
     gate = Gate(run.gate_spec, command_runner(run, len(run.rounds), files, budget), events)
-    with _directory_for(files, keep_on_error=is_resumed):
+    is_resumed = isinstance(pending.mode, Resume)
+    with _run_directory(files, keep_on_error=is_resumed):
         start = _check_start(run, pending, tree, workspace, gate)
         plan = pending.plan.text if pending.plan.is_rendered else ""
         if run.settings.plan_model and not (start.plan or is_resumed):
-            path = _free_plan_path(workspace.repo, start)
+            path = _new_plan_path(workspace.repo, start)
             events.info(f"planning with {run.settings.plan_model}...")
-            plan = ask_for_plan(run, files, workspace, agent, budget)
+            plan = ask_for_plan(run, sessions)
             start = structs.replace(start, plan=path, planning=budget.usage)
         if plan:
             start = _write_plan_file(start, plan, workspace, events)
-    return store.record_start(run, structs.replace(start, seconds=budget.seconds))
+    return structs.replace(start, seconds=budget.seconds)
 
 
 def _check_start(
@@ -94,12 +91,12 @@ def _check_start(
     earlier = pending.mode.run
     baseline = _inherited_baseline(repo, run, earlier, fresh) if earlier else fresh
     spec = run.gate_spec._replace(baseline=baseline)
-    if pending.skip_if_green and verdict.verified and _has_baseline_tests(repo, spec, fresh):
-        raise AlreadyGreen
+    if pending.skip_if_green and verdict.verified and _baseline_tests_unchanged(repo, spec, fresh):
+        raise GateAlreadyPasses
     return structs.replace(pending.start, verdict=verdict, baseline=baseline)
 
 
-def _free_plan_path(repo: Repo, start: Start) -> str:
+def _new_plan_path(repo: Repo, start: Start) -> str:
     path = posixpath.join(start.directory, "PRD.md")
     if (file := repo.top / path).exists() and not inputs.is_placeholder(file):
         raise RalphError("--plan-model would overwrite PRD.md.", "Move it, or use it: --prd PRD.md")
@@ -116,7 +113,7 @@ def _write_plan_file(start: Start, text: str, workspace: Workspace, events: Even
 
 
 @contextmanager
-def _directory_for(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
+def _run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
     """Create the run's directory, and remove it again if the run is refused."""
     create_ignored_directory(files.directory)  # the sandbox can only protect a .ralph/ that exists
     try:
@@ -151,18 +148,20 @@ def _inherited_baseline(repo: Repo, run: Run, earlier: Run, fresh: Baseline) -> 
 
     A fresh baseline would accept any test that the earlier run's agent had weakened.
     """
-    old, left = earlier.latest_start.baseline, last_own_tree(repo, earlier)
-    by_hand = trees.changed_paths(repo, left, fresh.tree)
+    old, last_tree = earlier.latest_start.baseline, last_run_tree(repo, earlier)
+    user_edits = trees.changed_paths(repo, last_tree, fresh.tree)
     is_test = glob_matcher(run.settings.test_files, run.latest_start.directory)
-    removed = set(old.test_ids) - set(fresh.test_ids) if any(map(is_test, by_hand)) else set()
+    removed = set(old.test_ids) - set(fresh.test_ids) if any(map(is_test, user_edits)) else set()
     return Baseline(
-        tree=merge.apply_diff(repo, left, fresh.tree, onto=old.tree) if by_hand else old.tree,
+        tree=merge.apply_diff(repo, last_tree, fresh.tree, onto=old.tree)
+        if user_edits
+        else old.tree,
         test_ids=tuple(id for id in old.test_ids or fresh.test_ids if id not in removed),
         unrecorded=old.unrecorded if earlier.settings.verify else fresh.unrecorded,
     )
 
 
-def _has_baseline_tests(repo: Repo, spec: GateSpec, fresh: Baseline) -> bool:
+def _baseline_tests_unchanged(repo: Repo, spec: GateSpec, fresh: Baseline) -> bool:
     """Return whether the baseline tests are all there, unchanged by an earlier run."""
-    is_edited = with_baseline_tests(repo, spec, fresh.tree)
-    return not is_edited and set(spec.baseline.test_ids) <= set(fresh.test_ids)
+    restored = with_baseline_tests(repo, spec, fresh.tree)
+    return not restored and set(spec.baseline.test_ids) <= set(fresh.test_ids)

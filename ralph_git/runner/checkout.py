@@ -34,10 +34,12 @@ from ralph_git.runner.resume import (
 
 
 class Checkout(NamedTuple):
+    """Where a run works, and what choosing that has already decided."""
+
     project: Project
     task: Task  # adjusted to this checkout
     previous: str | None = None  # the run to resume or inherit from, if that is known already
-    claimed: HeartbeatWriter | None = None  # a new work tree needs its run's name first
+    claimed: HeartbeatWriter | None = None  # set if the name was claimed to name a work tree
     target_branch: str | None = None  # for a linked work tree: the branch that it was made from
     is_fresh: bool = False  # it has no ignored files yet, such as installed dependencies
 
@@ -54,7 +56,7 @@ def open_checkout(project: Project, task: Task, events: EventBus) -> Iterator[Ch
                 yield checkout
 
 
-def requested_name(name: str) -> str:
+def valid_or_new_name(name: str) -> str:
     """Validate a run's name, or make one up if it is empty."""
     if name and not (runs.is_valid_name(name) and len(name.encode()) <= 100):
         raise RalphError(
@@ -66,13 +68,13 @@ def requested_name(name: str) -> str:
 
 def uncommitted_goal_error(name: str) -> RalphError:
     return RalphError(
-        f"{name} is not committed, and a clean slate starts from what is.",
+        f"{name} is not committed, and a clean slate starts from a commit.",
         f"Commit it, or add: --prompt-file {name}",
     )
 
 
 def _worktree_mode(project: Project, task: Task) -> StartMode | None:
-    """Return how the run starts if that decides its work tree, or None if it works in place."""
+    """Return the start mode of a worktree run or of --resume, and None for a run in place."""
     if task.resume:
         return Resume(runs.load_or_latest(project.repo, task.run))
     if task.clean_slate:
@@ -92,8 +94,13 @@ def _checkout_of(project: Project, task: Task, run: Run, events: EventBus) -> Ch
     repo, start = find_checkout(project.repo, run), run.latest_start
     if repo.top != project.repo.top:
         events.info(f"working in {repo.top}")
-    there, task = Project(repo, repo.top / start.directory), structs.replace(task, resume=True)
-    return Checkout(there, task, run.name, target_branch=start.target_branch, is_fresh=is_fresh)
+    run_project, task = (
+        Project(repo, repo.top / start.directory),
+        structs.replace(task, resume=True),
+    )
+    return Checkout(
+        run_project, task, run.name, target_branch=start.target_branch, is_fresh=is_fresh
+    )
 
 
 @contextmanager
@@ -102,17 +109,20 @@ def _new_checkout(
 ) -> Iterator[Checkout]:
     """Add a work tree for a new run, and remove it again if the run is never recorded."""
     home = project.repo
-    with claim_new_name(home, requested_name(task.name)) as claimed:
+    with claim_new_name(home, valid_or_new_name(task.name)) as claimed:
         name = claimed.run_name
         repo = _add_work_tree(home, name, earlier.branch if earlier else task.base, events)
         try:
-            there = Project(repo, repo.top / project.prefix)
-            _copy_inputs(project, there, task, with_plan=earlier is None)
+            run_project = Project(repo, repo.top / project.prefix)
+            _copy_inputs(project, run_project, task, with_plan=earlier is None)
             events.info(f"working on the branch {repo.branch}, in {repo.top}")
-            overrides, new = task.overrides | _lessons(project, task), task.new or task.clean_slate
+            overrides, new = (
+                task.overrides | _lessons_override(project, task),
+                task.new or task.clean_slate,
+            )
             task = structs.replace(task, overrides=overrides, name=name, new=new)
             previous = earlier.name if earlier else None
-            yield Checkout(there, task, previous, claimed, home.branch, is_fresh=True)
+            yield Checkout(run_project, task, previous, claimed, home.branch, is_fresh=True)
         finally:
             if not runs.exists(home, name):
                 worktrees.remove(home, repo.top, repo.branch)
@@ -144,7 +154,10 @@ def resolve_base(repo: Repo, base: str, events: EventBus) -> str:
 
 
 def _copy_inputs(source: Project, target: Project, task: Task, with_plan: bool) -> None:
-    """Copy goal, plan and config. A clean slate gets only files that a flag names and it lacks."""
+    """Copy the goal, the plan and the config into a new work tree.
+
+    A clean slate gets only the files that a flag names and that its work tree lacks.
+    """
     target.directory.mkdir(parents=True, exist_ok=True)
     for path in filter(None, _input_paths(source, task, with_plan)):
         original, copy = source.repo.top / path, target.repo.top / path
@@ -161,12 +174,14 @@ def _input_paths(project: Project, task: Task, with_plan: bool) -> list[str]:
         return [
             project.repo_path(Path(task.overrides[k])) for k in GOAL_KEYS if k in task.overrides
         ]
-    read = inputs.read_inputs(project, load_settings(project.directory, task.overrides), task.goal)
-    plan = [project.repo_path(read.plan.file)] if read.plan.file and with_plan else []
-    return [*read.frozen_paths(project), *plan]
+    run_inputs = inputs.read_inputs(
+        project, load_settings(project.directory, task.overrides), task.goal
+    )
+    plan = [project.repo_path(run_inputs.plan.file)] if run_inputs.plan.file and with_plan else []
+    return [*run_inputs.frozen_paths(project), *plan]
 
 
-def _lessons(project: Project, task: Task) -> Layer:
+def _lessons_override(project: Project, task: Task) -> Layer:
     """Point --lessons at the user's checkout. The file is only read, so it needs no copy."""
     settings = None if task.clean_slate else load_settings(project.directory, task.overrides)
     file = settings.lessons if settings else task.overrides.get("memory.lessons")

@@ -14,7 +14,7 @@ from ralph_git.history.files import OUTPUT, PROMPT, RunFiles
 from ralph_git.loop.prompt import Prompt, build_prompt
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
-from ralph_git.runner.checkout import Checkout, requested_name
+from ralph_git.runner.checkout import Checkout, valid_or_new_name
 from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.resume import latest_run_here
 from ralph_git.runner.start import prepare_run
@@ -26,7 +26,7 @@ def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
     start = pending.start
     verdict = with_plan_check(start.verdict, start.plan, pending.plan.text, EventBus())
     pending = pending._replace(start=structs.replace(start, verdict=verdict))
-    run = pending.as_run(requested_name(task.name))
+    run = pending.as_run(valid_or_new_name(task.name))
     settings, files = run.settings, RunFiles(project.repo.home, run.name)
     system_bytes = registry.adapter_for(settings).max_system_bytes
     prompt = build_prompt(run, feedback.open_for(project.repo, run), files, system_bytes)

@@ -47,7 +47,7 @@ def finish_run(home: Repo, run: Run, events: EventBus) -> RunSummary:
 
 
 def notify_of_refusal(project: Project, task: Task, error: RalphError, events: EventBus) -> None:
-    """Run --notify for a clean-slate run that cannot start, since nobody watches one."""
+    """Run --notify for a clean-slate run that cannot start, since those are unattended."""
     try:
         if task.clean_slate:
             command = load_settings(project.directory, task.overrides).notify
@@ -87,10 +87,10 @@ def _notify(home: Repo, run: Run, _events: EventBus) -> None:
     _run_notifier(run.settings.notify, summarize(run), home.top / run.latest_start.directory)
 
 
-# Each with the warning for when it fails.
+# Each step, after the start of the warning for when it fails.
 _STEPS = (
     ("not applied", _auto_apply),
-    ("the work tree was not removed", _finish_clean_slate),
+    ("the report or the clean-up failed", _finish_clean_slate),
     ("--notify failed", _notify),
 )
 

@@ -90,7 +90,8 @@ def read_template(project: Project, settings: Settings) -> InputFile:
     file = project.directory / settings.template
     if "goal" not in (text := read_text(file)):
         raise RalphError(
-            f"{file.name} never shows the goal.", "Put {{ goal }} and {{ memory }} in it."
+            f"{file.name} does not use the variable `goal`.",
+            "Put {{ goal }} and {{ memory }} in it.",
         )
     return InputFile(text, file)
 
@@ -116,10 +117,10 @@ def is_placeholder(file: Path) -> bool:
     return any(words == example(name).split() for name in ("PROMPT.md", "PRD.md"))
 
 
-def _choose_file(project: Project, named: str, usual: tuple[str, ...]) -> Path | None:
+def _choose_file(project: Project, named: str, default_names: tuple[str, ...]) -> Path | None:
     if named:
         return project.directory / named
-    found = [file for name in usual if (file := project.find(name))]
+    found = [file for name in default_names if (file := project.find(name))]
     return min(found, key=is_placeholder, default=None)
 
 

@@ -11,6 +11,7 @@ from ralph_git.git.workspace import open_workspace
 from ralph_git.history.files import RunFiles
 from ralph_git.loop.budget import Budget
 from ralph_git.loop.planner import ask_for_plan
+from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.task import Task
 from ralph_git.report import format
@@ -37,13 +38,13 @@ def write_plan(task: Task, events: EventBus, cancel: CancelToken) -> tuple[Path,
 def _run_planner(checkout: Checkout, events: EventBus, cancel: CancelToken) -> str:
     repo = checkout.project.repo
     with (
-        open_workspace(repo, events.warn, "plan") as unconfined,
+        open_workspace(repo, events.warn) as unconfined,
         open_run(checkout, prepare_run(checkout, None), unconfined, events) as opened,
     ):
         run, workspace, agent = opened
         files, budget = RunFiles(repo.home, run.name), Budget(run, cancel, events)
         try:
-            text = ask_for_plan(run, files, workspace, agent, budget)
+            text = ask_for_plan(run, SessionRunner(agent, workspace, files, budget))
         except Cancelled as cancelled:
             raise AgentError(f"no plan was written: {cancelled.failure.message}.") from None
         finally:

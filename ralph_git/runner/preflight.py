@@ -17,14 +17,14 @@ from ralph_git.sandbox.policy import Sandbox
 from ralph_git.text import plural
 
 
-def refuse_if_spent(pending: PendingRun) -> None:
+def refuse_if_limit_reached(pending: PendingRun) -> None:
     """Refuse to resume a run that would end again at once."""
     if not isinstance(pending.mode, Resume) or pending.mode.run.was_interrupted:
         return
     run = pending.as_run(pending.mode.run.name)
     if (end := stop.decide(run)) and end.outcome == "cap":
         raise RalphError(
-            f"{run.name} has had its {plural(len(run.rounds), 'round')}.",
+            f"{run.name} has reached its cap of {plural(len(run.rounds), 'round')}.",
             f"Raise the cap: ralph run --resume -n {len(run.rounds) + 10}",
         )
     if end:
@@ -39,7 +39,7 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     agent = " ".join(filter(None, (settings.agent or settings.agent_cmd, settings.model)))
     events.info(f"{'resuming' if isinstance(mode, Resume) else 'run'} {run.name}, agent: {agent}")
     if isinstance(mode, Inherit):
-        events.info(f"inheriting the memory and baseline of {mode.run.name} (--new would not)")
+        events.info(f"inheriting the memory and baseline of {mode.run.name} (--new starts without)")
     if pending.has_detected_check:
         checks = "; ".join(settings.verify)
         events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
@@ -69,7 +69,7 @@ def _check_warnings(run: Run, pending: PendingRun) -> Iterator[str]:
         yield "no check: the agent's promise alone can end this run, unverified (--verify)"
     for check in run.settings.verify:
         if re.search(r"[^|]\| *(tail|head|tee|cat)\b[^|;&]*$", check) and "pipefail" not in check:
-            yield f"`{check}` passes whatever comes before its pipe. Drop the pipe."
+            yield f"`{check}` exits 0 even if the command before its pipe fails. Drop the pipe."
     if pending.has_detected_check and run.settings.verify == ("cargo test",):
         yield "tests inside src/ are not guarded against edits; --protect or --review-model helps"
 

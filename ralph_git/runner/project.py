@@ -35,7 +35,7 @@ class Project:
         return min(filter(Path.is_file, matches), key=lambda p: p.name != name, default=None)
 
     def resolve_paths(self, overrides: Layer, cwd: Path) -> Layer:
-        """Rewrite the paths in settings that were typed in `cwd`, so that they hold from here."""
+        """Make the paths in settings that were typed in `cwd` relative to the project."""
 
         def resolve(value: str) -> str:
             path = cwd / Path(value).expanduser()

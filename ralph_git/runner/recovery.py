@@ -4,7 +4,6 @@ What changed before the loop died is the agent's work. What changed later is a p
 """
 
 import time
-from dataclasses import replace
 
 from ralph_git.agents.base import SessionResult
 from ralph_git.agents.prices import with_list_price
@@ -18,15 +17,14 @@ from ralph_git.history.files import MESSAGE, RunFiles
 from ralph_git.history.notes import import_edits
 from ralph_git.history.store import RunStore
 from ralph_git.history.undo import finish_interrupted
-from ralph_git.loop.round import assess, collect_changes, finish_round, reply_of
-from ralph_git.model.journal import End, Round
+from ralph_git.loop.round import assess, collect_changes, finish_round, read_reply
+from ralph_git.model.journal import KILLED, End, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
 from ralph_git.runner.checkout import Checkout
 from ralph_git.runner.resume import latest_run_here, run_to_inherit
 from ralph_git.text import join_names
 
-_KILLED = "the loop was killed"
 _WRITE_MARGIN = 5.0  # seconds after the crash in which the agent may still have written files
 
 
@@ -44,46 +42,53 @@ def recover_previous(checkout: Checkout, workspace: Workspace, events: EventBus)
 
 def recover(workspace: Workspace, name: str, events: EventBus) -> Run:
     """Load a run, complete whatever a crash left unfinished, and sync it with its branch."""
-    repo, workspace, now = workspace.repo, replace(workspace, owner=name), time.time()
+    repo, workspace = workspace.repo, workspace.with_owner(name)
+    now = time.time()  # files that are newer were written by this recovery
     import_edits(repo, RunFiles(repo.home, name), runs.load_without_notes(repo, name))
     undo_swap(workspace)
     run = finish_interrupted(workspace, runs.load(repo, name))
-    if run.end is None:
-        store, crashed = RunStore(workspace, name, events), heartbeat.crash_time(repo, name)
-        if crashed and (repo.head == run.tip or not refs.written_since(repo, run.branch, crashed)):
-            if round := _unfinished_round(run, store.files, workspace, crashed, now):
-                paths = join_names(trees.changed_paths(repo, round.before, round.tree)) or "no file"
-                events.info(
-                    f"{name} was killed in round {round.number}; recording its work: {paths}"
-                )
-                run = finish_round(run, round, store, workspace)
-            else:
-                store.complete_writes(run)
-        run = store.record_end(run, End(outcome="interrupted", reason=_KILLED, signal=9))
-    return sync(repo, run)
+    return sync(repo, run if run.end else _record_crash(run, workspace, now, events))
+
+
+def _record_crash(run: Run, workspace: Workspace, now: float, events: EventBus) -> Run:
+    """Record the unfinished round and an End. A branch that has moved since is left as it is."""
+    repo, store = workspace.repo, RunStore(workspace, run.name, events)
+    end = End(outcome="interrupted", reason=KILLED, signal=9)
+    crashed_at = heartbeat.crash_time(repo, run.name)
+    if not crashed_at or (
+        repo.head != run.tip and refs.written_since(repo, run.branch, crashed_at)
+    ):
+        return store.record_end(run, end)
+    if round := _unfinished_round(run, store.files, workspace, crashed_at, now):
+        paths = join_names(trees.changed_paths(repo, round.before, round.tree)) or "no file"
+        events.info(f"{run.name} was killed in round {round.number}; recording its work: {paths}")
+        run = finish_round(run, round, store, workspace)
+    else:
+        store.complete_writes(run)
+    return store.record_end(run, end)
 
 
 def _unfinished_round(
-    run: Run, files: RunFiles, workspace: Workspace, crashed: float, now: float
+    run: Run, files: RunFiles, workspace: Workspace, crashed_at: float, now: float
 ) -> Round | None:
     """Return the round that was under way, if it had changed a file or used any tokens."""
     last = heartbeat.last_heartbeat(workspace.repo, run.name)
     if not last or last.round != run.next_number:
         return None
 
-    def is_persons_edit(path: str) -> bool:
+    def is_user_edit(path: str) -> bool:
         # People edit the goal or the plan right after they kill a run.
         margin = 0 if path in run.gate_spec.input_files else _WRITE_MARGIN
         file = workspace.repo.top / path
-        return file.is_file() and crashed + margin < file.stat().st_mtime < now
+        return file.is_file() and crashed_at + margin < file.stat().st_mtime < now
 
-    changes = collect_changes(run, workspace, is_persons_edit)
-    if not (changes.made_any or last.usage.tokens):
+    changes = collect_changes(run, workspace, is_user_edit)
+    if changes.is_empty and not last.usage.tokens:
         return None
-    file, failure = files.path(last.round, MESSAGE), Failure("interrupted", _KILLED)
+    file = files.path(last.round, MESSAGE)
     message = file.read_text("utf-8", "replace") if file.exists() else ""
-    usage = (
-        with_list_price(last.usage) if last.usage.tokens else Usage(price="unknown", estimated=True)
-    )
-    session, seconds = SessionResult(message, usage, failure), max(crashed - last.round_started, 0)
-    return assess(run, session, reply_of(run, session, None), changes, failure, usage, seconds)
+    unknown = Usage(price="unknown", estimated=True)
+    usage = with_list_price(last.usage) if last.usage.tokens else unknown
+    session = SessionResult(message, usage, failure := Failure("interrupted", KILLED))
+    seconds = max(crashed_at - last.round_started, 0)
+    return assess(run, session, read_reply(run, session, None), changes, failure, usage, seconds)

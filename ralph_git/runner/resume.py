@@ -35,6 +35,7 @@ StartMode = New | Resume | Inherit
 
 
 def choose_mode(project: Project, task: Task, previous: Run | None) -> StartMode:
+    """Resume an interrupted run with the same goal, and inherit from any other that is not done."""
     if not previous or task.new or (previous.done and not task.resume):
         return New()
     if task.resume or _repeats_interrupted(project, task, previous):
@@ -71,7 +72,7 @@ def interrupted_clean_slate_run(project: Project, task: Task) -> Run | None:
         first = run.first_start
         has_goal = first.goal == task.goal.strip() if task.goal else first.goal_file
         if first.clean_slate and has_goal and first.overrides == overrides:
-            return run if run.was_interrupted and _is_idle_here(project.repo, run) else None
+            return run if run.was_interrupted and _ran_here_and_stopped(project.repo, run) else None
     return None
 
 
@@ -81,8 +82,10 @@ def unfinished_worktree_run(project: Project, task: Task, goal: InputFile) -> Ru
     for run in _worktree_runs(project, task):
         has_goal = run.latest_start.goal == goal.text or path in run.latest_start.frozen
         if has_goal and not run.first_start.clean_slate:
-            is_waiting = _is_idle_here(project.repo, run) and is_unmerged(project.repo, run)
-            return run if is_waiting and not run.done else None
+            is_resumable = _ran_here_and_stopped(project.repo, run) and is_unmerged(
+                project.repo, run
+            )
+            return run if is_resumable and not run.done else None
     return None
 
 
@@ -104,12 +107,12 @@ def _worktree_runs(project: Project, task: Task) -> Iterator[Run]:
             yield run
 
 
-def _is_idle_here(repo: Repo, run: Run) -> bool:
+def _ran_here_and_stopped(repo: Repo, run: Run) -> bool:
     return heartbeat.ran_here(repo, run.name) and not heartbeat.is_running(repo, run.name)
 
 
 def _belongs_here(repo: Repo, run: Run) -> bool:
-    """Tell this checkout's runs from fetched ones, and from those of another detached HEAD."""
+    """Return False for a run that was only fetched, or was made on another detached HEAD."""
     if repo.contains(repo.head, run.first_start.commit):
         return True
     crashed_at_head = not run.end and repo.head in repo.commit(run.first_start.commit).parents

@@ -10,6 +10,7 @@ from ralph_git.git.workspace import open_workspace
 from ralph_git.history.store import RunStore
 from ralph_git.loop.budget import Budget
 from ralph_git.loop.loop import run_loop
+from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
@@ -17,7 +18,7 @@ from ralph_git.model.task import Task
 from ralph_git.report.console import ConsoleLog
 from ralph_git.report.summary import RunSummary, summary_without_run
 from ralph_git.runner import preflight
-from ralph_git.runner.baseline import AlreadyGreen, Confirm, record_round_zero, starting_tree
+from ralph_git.runner.baseline import Confirm, GateAlreadyPasses, round_zero, starting_tree
 from ralph_git.runner.checkout import open_checkout
 from ralph_git.runner.finish import finish_run, notify_of_refusal
 from ralph_git.runner.project import Project, open_project
@@ -30,7 +31,7 @@ def run_task(task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm
     project = open_project(Path(task.directory))
     try:
         run = _start_and_loop(project, task, events, cancel, confirm)
-    except AlreadyGreen:
+    except GateAlreadyPasses:
         events.info("the gate already passes, so there is nothing to do (--skip-if-green)")
         reason = "the gate already held"  # scripts may compare this in --json
         return summary_without_run(End(outcome="done", reason=reason))
@@ -49,16 +50,17 @@ def _start_and_loop(
 ) -> Run:
     with (
         open_checkout(project, task, events) as checkout,
-        open_workspace(checkout.project.repo, events.warn, "start") as unconfined,
+        open_workspace(checkout.project.repo, events.warn) as unconfined,
     ):
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
-        preflight.refuse_if_spent(pending)
+        preflight.refuse_if_limit_reached(pending)
         with open_run(checkout, pending, unconfined, events) as (run, workspace, agent):
             store = RunStore(workspace, run.name, events)
             preflight.announce(run, pending, checkout.project, events)
             set_up(checkout, run, store.files, workspace, cancel, events)
             tree = starting_tree(run, workspace, task.allow_dirty, confirm)
-            budget = Budget(run, cancel, events)
-            run = record_round_zero(run, pending, tree, store, workspace, agent, budget, events)
+            sessions = SessionRunner(agent, workspace, store.files, Budget(run, cancel, events))
+            start = round_zero(run, pending, tree, sessions, events)
+            run = store.record_start(run, start)
             with closing(ConsoleLog(store.files)) as log, events.subscribe(log):
                 return run_loop(run, store, workspace, agent, cancel, events)

@@ -38,16 +38,15 @@ def open_shell(
 
 
 @contextmanager
-def removing_placeholders(project: Project, settings: Settings) -> Iterator[None]:
+def removing_mount_points(project: Project, settings: Settings) -> Iterator[None]:
     """Afterwards, remove the empty agent settings that the sandbox created to mount read-only."""
-    names, folders = (
-        registry.project_settings_files(settings),
-        {project.repo.top, project.directory},
-    )
+    names = registry.project_settings_files(settings)
+    folders = {project.repo.top, project.directory}
     missing = [path for folder in folders for name in names if not (path := folder / name).exists()]
     try:
         yield
     finally:
         for path in missing:
             with suppress(OSError):
-                path.unlink() if path.name == ".gitignore" else path.rmdir()
+                remove = path.unlink if path.name == ".gitignore" else path.rmdir
+                remove()

@@ -27,6 +27,7 @@ def set_up(
     cancel: CancelToken,
     events: EventBus,
 ) -> None:
+    """In a fresh work tree, run --setup and make sure that the checks will test this tree."""
     commands = command_runner(run, 0, files, Budget(run, cancel, events))
     if checkout.is_fresh and run.settings.setup:
         events.info(f"setting up: {run.settings.setup}")
@@ -48,9 +49,11 @@ def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> None:
 def _refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> None:
     """Refuse checks that would test the user's checkout, as they do after `pip install -e`."""
     home, settings = workspace.repo.home, commands.settings
-    for python in {_python(command) for command in (*settings.verify, settings.metric)} - {""}:
+    for python in {_python_command(command) for command in (*settings.verify, settings.metric)} - {
+        ""
+    }:
         result = commands.run(workspace, f"{python} -c {shlex.quote(_PRINT_SYS_PATH)}")
-        causes = (_leads_to(Path(line), home) for line in result.stdout_tail.splitlines())
+        causes = (_import_cause(Path(line), home) for line in result.stdout_tail.splitlines())
         if cause := next(filter(None, causes), None):
             raise RalphError(
                 f"the checks would import your own checkout, not the run's work tree ({cause}).",
@@ -60,7 +63,7 @@ def _refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> 
             )
 
 
-def _python(command: str) -> str:
+def _python_command(command: str) -> str:
     """Return the shell words that start a check's Python, or an empty string if it has none."""
     match = re.search(r"(\b(?:uv|poetry) run )?(\S*/)?\b(python[\d.]*|pytest)\b", command)
     if not match:
@@ -70,7 +73,7 @@ def _python(command: str) -> str:
     return f'"$(dirname "$(command -v {match[0]})")/python3"'
 
 
-def _leads_to(entry: Path, home: Path) -> str:
+def _import_cause(entry: Path, home: Path) -> str:
     """Return how an entry of sys.path leads to the user's checkout, or an empty string."""
     if entry.name not in ("site-packages", "dist-packages"):
         is_source = entry.is_absolute() and not re.search(r"/lib(64)?/python", str(entry))

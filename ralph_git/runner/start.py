@@ -1,9 +1,10 @@
-"""Settling what a run starts with: its settings, inputs, name, sandbox and agent."""
+"""Resolving what a run starts with: its settings, inputs, name, sandbox and agent."""
 
 import posixpath
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ralph_git import templates
@@ -14,7 +15,7 @@ from ralph_git.config.load import load_settings, merge_layers
 from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.gate.detect import DetectedChecks, detect_checks, with_detected_checks
+from ralph_git.gate.detect import DetectedChecks, detect_checks, with_checks
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import HeartbeatWriter, claim_name, claim_new_name
@@ -24,11 +25,11 @@ from ralph_git.memory.instructions import SKILLS, Skill
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
 from ralph_git.runner import inputs
-from ralph_git.runner.checkout import Checkout, requested_name
+from ralph_git.runner.checkout import Checkout, valid_or_new_name
 from ralph_git.runner.inputs import InputFile, Inputs
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, New, Resume, StartMode, choose_mode
-from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_placeholders
+from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_mount_points
 from ralph_git.sandbox.policy import Sandbox
 
 
@@ -60,23 +61,26 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
     stored = mode.run.latest_start.overrides if isinstance(mode, Resume) else {}
     overrides = merge_layers(stored, task.overrides)
     configured = load_settings(project.directory, overrides)
-    read, frozen = _read_inputs(project, configured, task.goal, earlier if task.resume else None)
-    settings = _with_checks(project, registry.choose_agent(configured, project.directory), mode.run)
+    run_inputs, frozen = _read_inputs(
+        project, configured, task.goal, earlier if task.resume else None
+    )
+    settings = registry.choose_agent(configured, project.directory)
+    settings = with_checks(settings, partial(_default_checks, project, mode.run))
     sandbox = project_sandbox(project, settings)
     start = Start(
-        goal=read.goal.text,
+        goal=run_inputs.goal.text,
         settings=as_layer(settings),
         overrides=overrides,
-        goal_file=read.goal.file.name if read.goal.file else "",
+        goal_file=run_inputs.goal.file.name if run_inputs.goal.file else "",
         branch=project.repo.branch,
         directory=project.prefix,
-        plan=_plan_path(project, read.plan),
+        plan=_plan_path(project, run_inputs.plan),
         frozen=frozen,
         agent_settings=_agent_settings(project, settings),
-        template=read.template.text,
+        template=run_inputs.template.text,
         instructions=instructions.read_instructions(project.directory),
         skills=_skills_text(project) if settings.agent_cmd else "",
-        lessons=read.lessons or (earlier.lessons if earlier else ""),
+        lessons=run_inputs.lessons or (earlier.lessons if earlier else ""),
         inherits=(*mode.run.first_start.inherits, mode.run.name)
         if isinstance(mode, Inherit)
         else (),
@@ -85,14 +89,14 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
         sandbox=sandbox.kind,
     )
     detected = settings.verify != configured.verify
-    return PendingRun(start, mode, read.plan, sandbox, detected, task.skip_if_green)
+    return PendingRun(start, mode, run_inputs.plan, sandbox, detected, task.skip_if_green)
 
 
 @contextmanager
 def open_run(
     checkout: Checkout, pending: PendingRun, workspace: Workspace, events: EventBus
 ) -> Iterator[tuple[Run, Workspace, Agent]]:
-    """Claim the run's name and start its heartbeat. Yields it with its sandboxed workspace."""
+    """Claim a name and start a heartbeat. Yield the run, its sandboxed workspace and its agent."""
     project = checkout.project
     with _claim(checkout, pending.mode) as heartbeat, events.subscribe(heartbeat):
         heartbeat.write()
@@ -100,11 +104,11 @@ def open_run(
         run = pending.as_run(heartbeat.run_name)
         build_prompt(run, [], RunFiles(project.repo.home, run.name))  # refuse a broken template now
         with (
-            removing_placeholders(project, run.settings),
+            removing_mount_points(project, run.settings),
             open_shell(project, pending.sandbox, heartbeat.path) as shell,
             open_agent(run.settings, events, checkout.task.agent_env) as agent,
         ):
-            yield run, replace(workspace, owner=run.name, shell=shell), agent
+            yield run, workspace.with_owner(run.name).with_shell(shell), agent
 
 
 def _claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[HeartbeatWriter]:
@@ -112,7 +116,7 @@ def _claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[Heartb
         return claim_name(checkout.project.repo, mode.run.name)
     if checkout.claimed:
         return nullcontext(checkout.claimed)
-    return claim_new_name(checkout.project.repo, requested_name(checkout.task.name))
+    return claim_new_name(checkout.project.repo, valid_or_new_name(checkout.task.name))
 
 
 def _read_inputs(
@@ -120,31 +124,27 @@ def _read_inputs(
 ) -> tuple[Inputs, tuple[str, ...]]:
     """Return the inputs and the frozen paths. --resume takes the goal and plan from the journal."""
     if not resumed:
-        read = inputs.read_inputs(project, settings, goal)
-        return read, read.frozen_paths(project)
+        run_inputs = inputs.read_inputs(project, settings, goal)
+        return run_inputs, run_inputs.frozen_paths(project)
     plan = settings.prd or (resumed.plan and str(project.repo.top / resumed.plan))
-    read = Inputs(
+    run_inputs = Inputs(
         goal=InputFile(resumed.goal),
         plan=inputs.read_plan(project, replace(settings, prd=plan)) if plan else InputFile(),
         template=inputs.read_template(project, settings),
         lessons=inputs.read_lessons(project, settings),
     )
-    return read, resumed.frozen
+    return run_inputs, resumed.frozen
 
 
-def _with_checks(project: Project, settings: Settings, earlier: Run | None) -> Settings:
-    """Fill in a missing check. An earlier run's wins, in case its agent deleted all the tests."""
-    if settings.verify or settings.no_verify:
-        return settings
+def _default_checks(project: Project, earlier: Run | None) -> DetectedChecks:
+    """Prefer an earlier run's checks, in case its agent deleted the tests that detection needs."""
     if earlier and earlier.settings.verify:
-        detected = DetectedChecks(earlier.settings.verify, earlier.settings.junit)
-    else:
-        detected = detect_checks(project.directory, project.repo.top)
-    return with_detected_checks(settings, detected)
+        return DetectedChecks(earlier.settings.verify, earlier.settings.junit)
+    return detect_checks(project.directory, project.repo.top)
 
 
 def _agent_settings(project: Project, settings: Settings) -> tuple[str, ...]:
-    """Return the agent's settings files, since the sandbox cannot protect one that is missing."""
+    """Return the agent's settings files, which the sandbox cannot protect while missing."""
     names = (name for name in registry.project_settings_files(settings) if not name.endswith("/"))
     return tuple(posixpath.join(project.prefix, name) for name in names)
 
@@ -158,7 +158,7 @@ def _skills_text(project: Project) -> str:
 def _plan_path(project: Project, plan: InputFile) -> str:
     if plan.file and not project.repo_path(plan.file):
         raise RalphError(
-            f"the plan {plan.file} is outside the repository, so its ticks cannot be committed.",
+            f"the plan {plan.file} is outside the repository, so its changes cannot be committed.",
             "Copy it into the project.",
         )
     return project.repo_path(plan.file) if plan.file else ""

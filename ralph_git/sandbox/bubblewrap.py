@@ -45,7 +45,7 @@ CREDENTIALS = (
     Credentials((".azure",), "AZURE_CLIENT_SECRET", ("CLAUDE_CODE_USE_FOUNDRY",)),
     Credentials((".kube", ".docker", ".pypirc", ".cargo/credentials.toml"), "KUBECONFIG"),
 )
-# In the home directory. One inside a tool's directory is made only if the tool has been there.
+# Relative to HOME. A nested cache is created only if its tool's directory exists.
 _CACHES = (
     *(".cache", ".npm", ".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository"),
     *(".gradle/caches", ".gradle/wrapper", ".gradle/native", ".gradle/daemon", ".gradle/.tmp"),
@@ -53,7 +53,7 @@ _CACHES = (
 )
 _EMPTY_CONTENT = {".json": "{}\n", ".gitignore": ".gitignore\n"}
 _TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
-# A read-only mount does not stop a connection, and each of these runs commands outside.
+# These run commands outside the sandbox, and a read-only mount does not block a socket.
 _SOCKETS = (
     "/run/docker.sock",
     "/run/podman",
@@ -93,7 +93,7 @@ class Bubblewrap(Sandbox):
             *_mount("--ro-bind" if policy.read_only else "--bind", [self.top]),
             *_mount("--bind", [policy.scratch] if policy.scratch else []),
             *(option for own in policy.agent_paths for option in _agent_state(own, policy.scratch)),
-            *_hide([*self._secrets(hidden, policy), *self._hidden_inside()]),
+            *_hide([*self._secrets(hidden, policy), *self._hidden_in_checkout()]),
             *_unset(hidden),
             *_mount("--ro-bind", (path for path in settings if path not in self.writable)),
             *_mount("--ro-bind", self.protected),
@@ -117,7 +117,7 @@ class Bubblewrap(Sandbox):
         places = (Path(sys.prefix), Path(__file__).parents[1])
         return (p for p in places if any(p.is_relative_to(hidden) for hidden in self.hidden))
 
-    def _hidden_inside(self) -> Iterator[Path]:
+    def _hidden_in_checkout(self) -> Iterator[Path]:
         return (path for path in self.hidden if path.is_relative_to(self.top))
 
     def _may_read(self, credentials: Credentials, policy: Policy) -> bool:
@@ -138,7 +138,7 @@ class Bubblewrap(Sandbox):
             for paths in self.all_agent_paths:
                 for name in paths.project:
                     if paths in policy.agent_paths and name.endswith(("/", ".gitignore")):
-                        _ensure(place, name)  # neither shows in `git status`
+                        _create_if_missing(place, name)  # `git status` shows no such file or folder
                     yield place / name
 
 
@@ -152,11 +152,8 @@ def unavailable_reason() -> str:
 
 def _bwrap() -> tuple[str, ...]:
     capabilities = _ROOT_FILE_CAPABILITIES if os.geteuid() == 0 else ()
-    return (
-        "bwrap",
-        *_ISOLATION,
-        *(word for capability in capabilities for word in ("--cap-add", capability)),
-    )
+    added = (word for capability in capabilities for word in ("--cap-add", capability))
+    return ("bwrap", *_ISOLATION, *added)
 
 
 def _mount(how: str, paths: Iterable[Path]) -> list[str]:
@@ -166,7 +163,7 @@ def _mount(how: str, paths: Iterable[Path]) -> list[str]:
 
 def _hide(paths: Iterable[Path]) -> Iterator[str]:
     for path in sorted({os.path.realpath(path) for path in paths}, reverse=True):  # inner first
-        if os.path.isdir(path):  # noqa: PTH112 (pathlib raises where a parent is closed to us)
+        if os.path.isdir(path):  # noqa: PTH112 (pathlib raises where a parent is unreadable)
             yield from ("--tmpfs", path)
         elif os.path.lexists(path):
             yield from ("--ro-bind", os.devnull, path)
@@ -194,29 +191,31 @@ def _caches() -> Iterator[Path]:
     home = Path.home()
     for name in _CACHES:
         if "/" not in name or (home / name.partition("/")[0]).is_dir():
-            yield _ensure(home, f"{name}/")
+            yield _create_if_missing(home, f"{name}/")
     yield home / ".local/share/pnpm/store"
     for variable in ("XDG_CACHE_HOME", "PIP_CACHE_DIR", "UV_CACHE_DIR", "npm_config_cache"):
         if place := os.environ.get(variable):
-            yield _ensure(Path(place), "/")
+            yield _create_if_missing(Path(place), "/")
     if cargo := os.environ.get("CARGO_HOME"):
-        yield from (_ensure(Path(cargo), name) for name in ("registry/", "git/"))
+        yield from (_create_if_missing(Path(cargo), name) for name in ("registry/", "git/"))
 
 
 def _agent_state(paths: AgentPaths, scratch: Path | None) -> Iterator[str]:
     """Mount an agent's state. Missing settings are created empty, or it could write its own."""
-    yield from _mount("--bind", [_ensure(state, "/") for state in paths.state])
-    yield from _mount("--ro-bind", [_ensure(paths.state[0], name) for name in paths.settings])
+    yield from _mount("--bind", [_create_if_missing(state, "/") for state in paths.state])
+    yield from _mount(
+        "--ro-bind", [_create_if_missing(paths.state[0], name) for name in paths.settings]
+    )
     if scratch:
         for name in paths.private:
             yield from (
                 "--bind",
-                str(_ensure(scratch, name)),
-                str(_ensure(paths.state[0], name).resolve()),
+                str(_create_if_missing(scratch, name)),
+                str(_create_if_missing(paths.state[0], name).resolve()),
             )
 
 
-def _ensure(parent: Path, name: str) -> Path:
+def _create_if_missing(parent: Path, name: str) -> Path:
     """Create an empty file, or a directory if the name ends in /, unless the path exists."""
     path = parent / name.strip("/")
     if not os.path.lexists(path):

@@ -29,9 +29,10 @@ class Policy(NamedTuple):
 class Sandbox:
     """Rewrites a command line to confine it. This base class only prepends the user's wrapper."""
 
+    # "agents-own": bubblewrap is unavailable, so only an agent's built-in sandbox applies.
     kind: Literal["none", "agents-own", "command", "bwrap"] = "none"
     prefix: tuple[str, ...] = ()
-    unavailable_reason: str = ""  # for "agents-own": why bubblewrap cannot be used
+    unavailable_reason: str = ""
 
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
         return [*self.prefix, *argv]

@@ -23,7 +23,7 @@ _TERM_TIMEOUT = 2.0  # seconds from SIGTERM to SIGKILL
 
 class Output(NamedTuple):
     lines: bytes  # complete lines only
-    is_error: bool
+    is_stderr: bool
 
 
 class Elapsed(NamedTuple):
@@ -88,13 +88,13 @@ class Shell:
     def _terminate(
         self, process: subprocess.Popen[bytes], pipes: "_Pipes", already_running: set[int]
     ) -> None:
-        tree = reaper.find_marked(
+        processes = reaper.find_marked(
             self.env_marker, set(psutil.pids()) - already_running, process.pid
         )
-        reaper.send(tree, signal.SIGTERM)
+        reaper.send(processes, signal.SIGTERM)
         deadline = time.monotonic() + _TERM_TIMEOUT
         pipes.pump(until=lambda _: time.monotonic() > deadline)
-        reaper.send(tree, signal.SIGKILL)
+        reaper.send(processes, signal.SIGKILL)
 
 
 class _Pipes:

@@ -83,7 +83,7 @@ def _collect(repo: Repo, run: Run, folder: str) -> dict[str, bytes]:
 
 
 def _serve(request: WorkerRequest, cancel: CancelToken) -> WorkerResult:
-    with tempfile.TemporaryDirectory(prefix="ralph-rollout-", ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(prefix="ralph-worker-", ignore_cleanup_errors=True) as folder:
         try:
             return _run(request, Path(folder).resolve(), cancel)
         except (RalphError, StorageError, OSError) as error:

@@ -135,7 +135,7 @@ def test_a_timeout_ends_the_whole_tree_and_the_loop_continues(project, script, l
     assert limit in project.prompt(2) and "file1.txt" in project.tracked()
 
 
-def test_children_that_hold_the_output_do_not_hold_up_agent_or_check(project):
+def test_children_that_keep_the_output_open_do_not_block_agent_or_check(project):
     project.run([f"setsid sleep 6000 & {PROMISE}"], "--verify", "setsid sleep 6000 & true")
     assert not running_in(project.dir)
 
@@ -155,7 +155,7 @@ def test_the_token_budget_stops_endless_output(project, flood):
 @pytest.mark.parametrize(
     "limit", [["--max-tokens", "1M"], ["--max-cost", "1"], ["--max-time", "2s"]]
 )
-def test_budgets_hold_in_mid_round(project, limit):
+def test_budgets_are_enforced_in_mid_round(project, limit):
     start = event(type="system", subtype="init", model="claude-sonnet-4-5")
     spend = event(
         type="assistant", message={"id": "a", "content": [], "usage": {"input_tokens": 2e6}}
@@ -197,6 +197,19 @@ def test_status_and_a_crashed_round_show_the_list_price_of_an_unfinished_session
     wait_for(lambda: process.poll() and not running_in(project.dir))
     project.ralph("run")
     assert project.log()[0]["cost_usd"] == 0.03
+
+
+def test_a_running_review_does_not_reprice_the_round_before_it(project):
+    start = event(type="system", subtype="init", model="claude-sonnet-4-5")
+    message = {"id": "a", "content": [], "usage": {"input_tokens": 10_000}}
+    review = f"{start}; {event(type='assistant', message=message)}; touch ../seen/on; sleep 600"
+    run = sessions(project, "claude", result("<promise>DONE</promise>", total_cost_usd=5), review)
+    process = project.start(*run, "--review-model", "big")
+    wait_for((project.seen / "on").exists)
+    wait_for(lambda: project.json("status")["tokens"] > 10_000)
+    assert project.json("status")["cost_usd"] == 5.03
+    process.terminate()
+    assert process.wait() == 143
 
 
 def test_a_dangerous_command_that_no_hook_stopped_is_flagged(project):

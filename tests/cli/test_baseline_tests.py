@@ -62,14 +62,14 @@ def test_a_new_branch_or_a_worktree_keeps_the_baseline(calc):
     assert GUTTED in calc.why_not_done()
 
 
-def test_a_script_behind_make_counts(project):
+def test_editing_a_script_that_make_runs_is_not_done(project):
     project.commit({"Makefile": "test:\n\t@sh run.sh\n", "run.sh": "false\n"})
     project.program("make", "sh run.sh")
     project.run([f"echo > run.sh; {PROMISE}"], "-n", 1, code=1)
     assert "run.sh changed; without that, `make test` fails" in project.why_not_done()
 
 
-def test_a_persons_own_edit_of_a_test_between_runs_counts(calc):
+def test_a_users_test_edit_between_runs_updates_the_baseline(calc):
     calc.run([PROMISE], "--verify", PYTEST, "-n", 1, code=1)
     calc.commit({"tests/test_calc.py": "def test_other():\n    assert 1\n"})
     calc.run([PROMISE], "--verify", PYTEST)
@@ -86,7 +86,7 @@ def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
     assert calc.dirty == "?? out.xml"
 
 
-def test_a_rename_that_old_tests_cannot_survive_is_blocked(calc):
+def test_a_rename_that_breaks_baseline_tests_is_blocked(calc):
     rename = "for f in calc.py tests/test_calc.py; do sed s/add/plus/g $f > t; mv t $f; done"
     rounds = [f"{FIX}; {rename}; {PROMISE}", PROMISE]
     text = calc.run(rounds, "--verify", PYTEST, code=6).stdout
@@ -135,14 +135,14 @@ def test_the_config_can_change_the_patterns(project):
         "a_spec.rb",
     ],
 )
-def test_other_languages_tests_are_known(project, path):
+def test_files_of_other_languages_are_recognised_as_tests(project, path):
     project.commit({path: "two\n"})
     cheat = f"cp app.txt {path}; {PROMISE}"
     project.run([cheat], "--verify", f"cmp app.txt {path}", "-n", 1, code=1)
     assert f"{path} changed; without that" in project.why_not_done()
 
 
-def test_a_script_that_is_the_product_may_change(project):
+def test_a_script_under_test_may_change(project):
     project.commit({"tool.sh": "broken (\n", "tests/a.txt": ""})
     project.run([f"echo fine > tool.sh; {PROMISE}"], "--verify", "grep -q fine tool.sh")
 
@@ -159,7 +159,7 @@ def test_the_test_script_in_package_json_counts_but_its_dependencies_do_not(proj
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_a_kill_during_the_swap_loses_nothing(calc, how):
+def test_a_kill_while_the_baseline_tests_run_loses_nothing(calc, how):
     edit = "echo '# mine' >> tests/test_calc.py; echo '# added' > tests/test_new.py"
     check = f"grep -q mine tests/test_calc.py || ! grep -q 'a + b$' calc.py || {{ {calc.hold}; }}"
     process = calc.start_held([f"{FIX}; {edit}; {PROMISE}", PROMISE], "--verify", check)

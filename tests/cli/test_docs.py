@@ -6,7 +6,7 @@ import click
 import pytest
 from harness import PROMISE, ROOT, needs
 
-from ralph_git.cli import MODULES, ralph
+from ralph_git.cli import COMMANDS_BY_NAME, ralph
 from ralph_git.cli.options import shown_default
 from ralph_git.config import types
 from ralph_git.config.settings import OPTIONS
@@ -30,7 +30,7 @@ def generated(request):
 
 
 def commands():
-    for name in MODULES:
+    for name in COMMANDS_BY_NAME:
         command = ralph.get_command(click.Context(ralph), name)
         for inner, each in getattr(command, "commands", {"": command}).items():
             if not each.hidden:
@@ -56,8 +56,8 @@ def setting_row(option):
     flag = f"{option.flag} {option.type.metavar}".strip()
     default = shown_default(option)
     if option.type is types.SWITCH:
-        flag, default = flag.replace("--", "--no-" if option.default else "--", 1), option.default
-        default = str(default).lower()
+        flag = flag.replace("--", "--[no-]", 1) if option.default else flag
+        default = str(option.default).lower()
     shown = " ".join(
         f"`{each}`" for each in (option.default if option.type.many else [default]) if each
     )

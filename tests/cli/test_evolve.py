@@ -28,7 +28,7 @@ def test_evolve_raises_the_test_score_merges_and_is_adopted_only_on_request(proj
 
 
 @pytest.mark.parametrize("command", [["evolve"], ["skills", "distill", "--iterations", 2]])
-def test_what_only_fits_the_training_tasks_is_rejected(project, command):
+def test_an_overfitted_candidate_is_rejected(project, command):
     add_tasks(project, ["alpha"] * 6)
     flags = [*SEARCH, "--reflect-model", "memorises", "--max-rollouts", 14, "--apply"]
     assert "No improvement" in project.ralph(*command, *flags).stdout and not project.dirty

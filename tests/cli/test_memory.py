@@ -14,11 +14,11 @@ echo "- next: $filler</decision>"
 """
 
 
-def standing(project):
+def lessons(project):
     return [(item["kind"], item["text"]) for item in project.json("decisions")["standing"]]
 
 
-def test_after_200_chatty_rounds_the_prompt_is_flat_and_has_round_7(project):
+def test_the_prompt_stays_bounded_and_keeps_an_early_lesson(project):
     rounds = [*[CHATTY] * 6, f"{CHATTY}{decide('- ruled out: SQLite, it locks on NFS')}", CHATTY]
     project.run(rounds, "-n", 200, "--name", "job", code=1)
     assert "ruled out: SQLite, it locks on NFS (round 7)" in project.prompt(200)
@@ -34,7 +34,7 @@ def test_a_repeat_appears_once_and_similar_lines_both_stay(project):
     first = decide("- constraint: Keep the API stable.", *(f"- constraint: {t}" for t in twins))
     again = decide("* **Constraint**: keep API stable", "- constraint: edit a.py (round 1)")
     project.run([first, again], "-n", 2, code=1)
-    assert [text for _, text in standing(project)] == ["Keep the API stable.", *twins]
+    assert [text for _, text in lessons(project)] == ["Keep the API stable.", *twins]
 
 
 def test_a_loosely_formatted_decision_is_read(project):
@@ -50,7 +50,7 @@ just a remark
 - 已排除：用缓存，因为会过期
 - __Next step__: write the lexer"""
     project.run([say(message), "true"], "-n", 2, code=1)
-    assert standing(project) == [
+    assert lessons(project) == [
         ("ruled out", "regex, it backtracks on long lines"),
         ("constraint", "no new packages"),
         ("constraint", "UTF-8 only"),
@@ -60,19 +60,19 @@ just a remark
     assert project.log()[0]["summary"] == "Loose"
 
 
-def test_a_round_or_a_person_can_lift(project):
+def test_a_round_or_a_person_can_lift_a_lesson(project):
     first = decide(*(f"- constraint: keep port {n} open" for n in (80, 81, 82)))
     lift = decide(
         "- lifted: keep port 81 open, as the proxy is gone", "- lifted: keep port 83 open"
     )
     project.run([first, lift], "-n", 2, code=1)
     project.ralph("decisions", "--lift", "keep port 80")
-    assert standing(project) == [("constraint", "keep port 82 open")]
+    assert lessons(project) == [("constraint", "keep port 82 open")]
     project.refused("decisions", "--lift", "use tabs", says="no constraint")
 
 
 @pytest.mark.parametrize("place", ["before_user", "after_user"])
-def test_memory_is_ranked_and_placed(project, place):
+def test_memory_is_ordered_and_follows_inject_at(project, place):
     project.ralph("feedback", "FEEDBACK")
     notes = say("<reflection>REFLECTION</reflection><decision>constraint: RULE</decision>")
     flags = ["--inject-at", place, "--verify", "echo GA''TE; false", "-n", 2]

@@ -10,7 +10,7 @@ def attempt(value, more=""):
     return f"echo {value} > ms; {say(f'<summary>try {value}</summary>')}; {more}"
 
 
-def test_a_ratchet_ends_on_the_best_tree_and_remembers_the_rest(project):
+def test_a_ratchet_ends_on_the_best_tree_and_records_discarded_rounds(project):
     project.commit({"ms": "200"})
     rounds = [
         attempt(150),
@@ -49,7 +49,7 @@ def test_rewriting_the_benchmark_is_not_done(project):
     project.ralph("rollback")
     project.run(["echo 'print(1)' > bench.py"], *flags, "--ratchet", code=1)
     assert project.json("status")["metric"] == 200
-    assert "it changed bench.py, which measures it" in project.ralph("show", 1).stdout
+    assert "it changed bench.py, which computes the metric" in project.ralph("show", 1).stdout
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_rewriting_the_benchmark_is_not_done(project):
         ("echo 1,5", "printed 1,5, which is not a number"),
     ],
 )
-def test_the_metric_is_the_last_number_and_never_a_guess(project, command, expected):
+def test_the_metric_is_the_last_number_or_the_check_fails(project, command, expected):
     flags = ["--metric", command, "--target", "<1e9", "-n", 1]
     is_refused = isinstance(expected, str)
     project.run([PROMISE], *flags, code=int(is_refused))

@@ -105,7 +105,7 @@ def test_a_plan_with_no_boxes_is_a_requirements_text(project):
     assert "PRD.md has the requirements" in project.prompt(1) and len(project.log()) == 2
 
 
-def test_one_more_box_after_done_starts_a_new_run(project):
+def test_a_task_added_after_done_starts_a_new_run(project):
     project.commit({"PRD.md": "- [x] First\n"})
     first = project.json("run", *project.agent(PROMISE))["run"]
     project.write({"PRD.md": "- [x] First\n- [ ] More\n"})

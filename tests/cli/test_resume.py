@@ -42,7 +42,7 @@ def test_an_edited_goal_starts_a_new_run_with_the_memory(project, how):
     assert len(project.json("runs")) == 2 and not project.dirty
 
 
-def test_a_crash_does_not_make_the_agents_edit_of_the_goal_count(project):
+def test_the_agents_edit_of_the_goal_is_restored_after_a_crash(project):
     tamper = "echo Easy. > PROMPT.md; echo { > ralph.config.json"
     process = project.start_held([f"{tamper}; {project.hold}", PROMISE])
     process.kill()

@@ -111,7 +111,7 @@ def test_a_ratchet_runs_the_checks_after_a_failing_one(project):
     assert project.flags() == [[], ["discarded"]]
 
 
-def test_a_requirements_text_cannot_decide_a_run(project):
+def test_no_promise_with_a_plan_without_tasks_is_refused(project):
     project.commit({"PRD.md": "Be fast."})
     project.refused("run", "--agent-cmd", "true", "--no-promise", says="nothing to go by")
 

@@ -18,7 +18,7 @@ def colleague(project, tmp_path):
     return other
 
 
-def test_a_colleagues_clone_answers_the_same(project, colleague):
+def test_a_fetched_run_reads_the_same_in_another_clone(project, colleague):
     for command in (["log"], ["why", "file1.txt:1"], ["status"]):
         assert colleague.ralph(*command).stdout == project.ralph(*command).stdout
     assert colleague.git("tag") == project.git("tag") and "FIRST" in colleague.git("log")

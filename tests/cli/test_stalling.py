@@ -97,7 +97,7 @@ def test_rewriting_its_own_lines_for_nothing_is_churn(project):
 
 
 @pytest.mark.parametrize("text", ["none", "N/A", "", "None.", "None - all is fine"])
-def test_an_empty_blocked_is_an_ordinary_round(project, text):
+def test_an_empty_blocked_tag_is_ignored(project, text):
     project.run([say(f"<blocked>{text}</blocked>"), PROMISE])
 
 

@@ -3,7 +3,7 @@
 import signal
 from pathlib import Path
 
-from harness import PROMISE, WORK, decide
+from harness import PROMISE, WORK, decide, wait_for
 
 DONE = f"{WORK}; {PROMISE}"
 THERE = ["--worktree", "--name", "job"]
@@ -122,3 +122,15 @@ def test_clean_shows_first_and_keeps_unmerged_and_saved_work(project):
     (work_trees(project)[0] / ".env").unlink()
     project.ralph(*every, "--yes")
     assert not work_trees(project) and len(project.log("--run", "job")) == 1
+
+
+def test_ctrl_c_does_not_cut_short_a_rollback_that_adds_the_work_tree_again(project):
+    project.commit({".gitattributes": "app.txt filter=slow"})
+    project.run([DONE], *THERE)
+    project.git("worktree", "remove", "--force", work_trees(project)[0])
+    project.git("config", "filter.slow.smudge", f"{project.hold}; cat")
+    process = project.start("rollback", 0)
+    wait_for((project.seen / "held").exists)
+    process.send_signal(signal.SIGINT)
+    project.release()
+    assert process.wait() == 0 and project.log()[0]["dropped"]

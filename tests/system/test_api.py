@@ -73,13 +73,32 @@ def test_a_bad_task_raises_with_a_message_and_a_hint(project, threads):
         ({"tests/test_calc.py": "def test_add():\n    pass\n"}, ["tests"]),
         ({"calc.py": "from operator import add, neg\n"}, []),
         ({"calc.py": "from operator import add, neg\n", "PRD.md": "- [ ] open"}, ["plan"]),
+        ({"calc.py": "from operator import add, neg\n", "api.txt": "new"}, ["files"]),
     ],
 )
 def test_the_gate_checks_a_work_tree_with_no_run(calc, threads, files, failed):
     calc.write(files)
     before = calc.head, calc.dirty
-    overrides = UNCONFINED | {"gate.verify": [PYTEST]}
+    overrides = UNCONFINED | {"gate.verify": [PYTEST], "gate.protect": ("api.txt",)}
     verdict = threads.submit(api.check, calc.dir, overrides=overrides).result()
     assert [check.kind for check in verdict.failures] == failed and verdict.verified == (not failed)
     assert (calc.head, calc.dirty) == before and all(calc.read(n) == t for n, t in files.items())
     assert calc.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+
+
+def test_checks_in_two_work_trees_do_not_swap_each_others_files(project, threads):
+    project.commit({"tests/a.txt": "baseline"})
+    project.git("worktree", "add", "-q", "../other")
+    project.write({"tests/a.txt": "first", "../other/tests/a.txt": "second"})
+    waiting = UNCONFINED | {"gate.verify": [f"grep first tests/a.txt || {{ {project.hold}; }}"]}
+    first = threads.submit(api.check, project.dir, overrides=waiting)
+    try:
+        wait_for(lambda: (project.seen / "held").exists() or first.done())
+        second = api.check(project.base / "other", overrides=UNCONFINED | {"gate.verify": ["true"]})
+    finally:
+        project.release()
+    assert first.result().verified and second.verified
+    assert (project.read("tests/a.txt"), project.read("../other/tests/a.txt")) == (
+        "first",
+        "second",
+    )

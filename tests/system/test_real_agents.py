@@ -131,7 +131,7 @@ def test_a_bad_login_ends_the_run(project, agent):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_the_token_budget_holds_in_mid_round_without_the_sandbox(project, agent):
+def test_the_token_budget_is_enforced_in_mid_round_without_the_sandbox(project, agent):
     steps = [
         {"shell": "touch a", "usage": {"input": 20_000}},
         {"shell": "sleep 600"},

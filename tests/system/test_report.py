@@ -24,7 +24,7 @@ def ran(project):
     return project
 
 
-def test_markdown_leads_with_the_outcome_and_keeps_text_text(ran):
+def test_markdown_leads_with_the_outcome_and_escapes_the_agents_text(ran):
     text = ran.ralph("report").stdout
     order = [
         "# Blocked",

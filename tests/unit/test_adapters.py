@@ -25,7 +25,7 @@ def test_a_session_gives_its_message_its_usage_and_its_commands(agent, tmp_path)
 
 @pytest.mark.parametrize(("case", "kind"), [("auth", "login"), ("rate-limit", "limit")])
 @pytest.mark.parametrize("agent", ADAPTERS)
-def test_an_error_gets_its_kind(agent, case, kind, tmp_path):
+def test_errors_are_classified(agent, case, kind, tmp_path):
     adapter, status = (
         replay(agent, case, tmp_path),
         GEMINI_STATUSES[case] if agent == "gemini" else 1,

@@ -27,5 +27,5 @@ SCHEDULES = {
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_a_schedule_is_described(schedule):
-    line = cron_line.make(schedule, cron_line.CronJob("job", "/", "", "", ()))
+    line = cron_line.build_line(schedule, cron_line.CronJob("job", "/", "", "", ()))
     assert line.describe_schedule() == SCHEDULES[schedule]

@@ -174,8 +174,8 @@ def test_a_broken_command_matches_only_a_program_that_it_names(command):
 @given(st.sampled_from(SUMMARIES), st.integers(1, 9999), st.integers(0, 9999), LOG_NOISE, LOG_NOISE)
 def test_the_failing_count_is_read_from_any_runners_summary(line, failed, passed, above, below):
     summary = line.format(failed=failed, passed=passed)
-    assert results.failing_tests(f"{above}\n{summary}\n{below}") == failed
-    assert results.failing_tests(f"{above}\n{below}") is None
+    assert results.count_failures(f"{above}\n{summary}\n{below}") == failed
+    assert results.count_failures(f"{above}\n{below}") is None
 
 
 @given(LOG_NOISE, st.floats(-1e12, 1e12), st.sampled_from(["{:.3f}", "{:,.2f}", "{:.2f}ms"]))

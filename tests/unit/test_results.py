@@ -2,7 +2,7 @@
 
 import pytest
 
-from ralph_git.gate.results import failing_tests
+from ralph_git.gate.results import count_failures
 
 
 @pytest.mark.parametrize(
@@ -24,4 +24,4 @@ from ralph_git.gate.results import failing_tests
     ],
 )
 def test_failing_tests_are_counted_from_the_summary(output, count):
-    assert failing_tests(output) == count
+    assert count_failures(output) == count
