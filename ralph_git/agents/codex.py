@@ -35,9 +35,8 @@ class Codex(Adapter):
         if options.own_sandbox:
             config.append("sandbox_workspace_write.network_access=true")  # even loopback needs it
         if options.system_prompt:
-            config.append(
-                f"developer_instructions={_toml(options.system_prompt.read_text('utf-8'))}"
-            )
+            instructions = options.system_prompt.read_text("utf-8")
+            config.append(f"developer_instructions={_toml(instructions)}")
         if options.guard:
             hook = f'{{type="command",command={_toml(shlex.join(options.guard))}}}'
             config.append(f'hooks.PreToolUse=[{{matcher="Bash",hooks=[{hook}]}}]')
@@ -82,9 +81,8 @@ class Codex(Adapter):
             return
         places = (self.options.scratch, self.paths().state[0])
         pattern = f"sessions/*/*/*/*{self.session_id}.jsonl"
-        for record in self.session_file.read_new(
-            p for place in places for p in place.glob(pattern)
-        ):
+        files = (file for place in places for file in place.glob(pattern))
+        for record in self.session_file.read_new(files):
             match record:
                 case {"type": "turn_context", "payload": {"model": str(model)}}:
                     self.model = model

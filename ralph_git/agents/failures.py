@@ -32,6 +32,6 @@ def classify(message: str, status: int = 0, until: float | None = None) -> Failu
         return Failure("limit", message, until)
     if status in (401, 403) or _LOGIN.search(message):
         return Failure("login", message)
-    return Failure(
-        "transient" if status >= 500 or _TRANSIENT.search(message) else "failed", message
-    )
+    if status >= 500 or _TRANSIENT.search(message):
+        return Failure("transient", message)
+    return Failure("failed", message)

@@ -59,12 +59,10 @@ class Gemini(Adapter):
         return {"GEMINI_CLI_HOME": str(session_home.parent)}
 
     def _build_home(self, user_home: Path, session_home: Path) -> None:
-        _mirror(user_home, session_home, exclude=(*_MEMORY_FILES, "extensions", "GEMINI.md"))
-        _mirror(user_home / "extensions", session_home / "extensions", exclude=())
-        if (user_home / "GEMINI.md").is_file():
-            shutil.copyfile(
-                user_home / "GEMINI.md", session_home / "GEMINI.md"
-            )  # it appends memories there
+        _link_entries(user_home, session_home, exclude=(*_MEMORY_FILES, "extensions", "GEMINI.md"))
+        _link_entries(user_home / "extensions", session_home / "extensions")
+        if (user_home / "GEMINI.md").is_file():  # a copy, since Gemini appends memories to it
+            shutil.copyfile(user_home / "GEMINI.md", session_home / "GEMINI.md")
         for name in (".agents", ".env"):
             (session_home.parent / name).symlink_to(user_home.parent / name)
         if self.options.guard:  # as an extension, so that no settings file need change
@@ -99,9 +97,8 @@ class Gemini(Adapter):
         return super().failure_at_exit(status, last_error_line)
 
     def poll(self) -> None:
-        for record in self.session_file.read_new(
-            self.options.scratch.glob(".gemini/tmp/*/chats/**/*.jsonl")
-        ):
+        chats = self.options.scratch.glob(".gemini/tmp/*/chats/**/*.jsonl")
+        for record in self.session_file.read_new(chats):
             match record:
                 case {"id": str(request), "tokens": dict(tokens)}:
                     self._requests[request] = _usage(tokens, "output", "thoughts")
@@ -118,8 +115,8 @@ def _usage(stats: object, *outputs: str) -> Usage:
     return Usage(input=max(prompt - cached, 0), output=output, cache_read=cached, price="unknown")
 
 
-def _mirror(user_home: Path, session_home: Path, exclude: tuple[str, ...]) -> None:
-    session_home.mkdir()
-    for entry in user_home.glob("*"):
+def _link_entries(source: Path, target: Path, exclude: tuple[str, ...] = ()) -> None:
+    target.mkdir()
+    for entry in source.glob("*"):
         if entry.name not in exclude:
-            (session_home / entry.name).symlink_to(entry)
+            (target / entry.name).symlink_to(entry)

@@ -55,9 +55,8 @@ class _Backoff:
         until_reset = (failure.until or 0) - time.time()
         if until_reset > self._wait_left:
             return None
-        delay = min(
-            until_reset + 1 if until_reset > 0 else self._next_limit_delay(), self._wait_left
-        )
+        wanted = until_reset + 1 if until_reset > 0 else self._next_limit_delay()
+        delay = min(wanted, self._wait_left)
         self._wait_left -= delay
         return delay
 

@@ -72,9 +72,8 @@ def add(
     secrets = cron_job.read_env_file(env_file) if env_file else {}
     warnings = _warnings(project, task, secrets)
     file = str(env_file.absolute()) if env_file else ""
-    new = cron_line.build_line(
-        schedule, CronJob(name, str(Path.cwd()), _job_path(project, task), file, options)
-    )
+    job = CronJob(name, str(Path.cwd()), _job_path(project, task), file, options)
+    new = cron_line.build_line(schedule, job)
     for warning in warnings:
         click.echo(f"warning: {warning}", err=True)
     if only_print:
@@ -149,9 +148,8 @@ def fire(words: tuple[str, ...]) -> None:
         sys.exit(busy.exit_code)
     except (RalphError, StorageError, OSError) as error:
         log.append(f"refused: {error}")
-        cron_job.record_outcome(
-            job.name, {"outcome": "refused", "reason": str(error).partition("\n")[0]}
-        )
+        reason = str(error).partition("\n")[0]
+        cron_job.record_outcome(job.name, {"outcome": "refused", "reason": reason})
         raise
     if summary.exit_code:
         echo(f"ralph cron job {job.name}: {summary.headline}\nIts log: {log.path}")

@@ -177,14 +177,10 @@ def _experiment(flags: dict[str, Any]) -> Iterator[Experiment]:
     def log(text: str) -> None:
         terminal.print(f"[ralph] {sanitize(text)}", markup=False, emoji=False, soft_wrap=True)
 
+    chosen = ExperimentOptions(overrides, **fields)
     try:
-        with (
-            progress,
-            open_experiment(
-                project, ExperimentOptions(overrides, **fields), log, advance
-            ) as opened,
-        ):
-            yield opened
+        with progress, open_experiment(project, chosen, log, advance) as experiment:
+            yield experiment
     except KeyboardInterrupt:
         log("interrupted; the same command resumes from its cache")
         sys.exit(130)

@@ -90,11 +90,8 @@ def lessons(name: str | None) -> None:
       ralph run --lessons ~/lessons.md
     """
     _, run = _with_edits(name)
-    echo(
-        templates.render(
-            "lessons.md.j2", run=run, goal=format.goal(run), lessons=current_lessons(run)
-        )
-    )
+    current = current_lessons(run)
+    echo(templates.render("lessons.md.j2", run=run, goal=format.goal(run), lessons=current))
 
 
 def _list(items: list[Feedback], as_json: bool) -> None:

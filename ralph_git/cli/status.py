@@ -92,9 +92,9 @@ def runs(as_json: bool) -> None:
         return
     width = max((len(run.name) for run, _ in every), default=0)
     for run, heartbeat in every:
-        began = datetime.fromtimestamp(run.first_start.at)
+        started = datetime.fromtimestamp(run.first_start.at)
         columns = f"{summarize(run, heartbeat).outcome:<11} {len(run.rounds):>3} rounds"
-        echo(f"{run.name:<{width}}  {began:%Y-%m-%d %H:%M}  {columns}  {format.goal(run)}")
+        echo(f"{run.name:<{width}}  {started:%Y-%m-%d %H:%M}  {columns}  {format.goal(run)}")
     if not every:
         echo('No run yet. Start one: ralph run "GOAL"')
 

@@ -113,9 +113,8 @@ class Evaluator:
                 errors.append(_describe_error(role, tasks[key], result))
                 continue
             if not result.is_refused:  # a refusal may be transient, so it is not cached
-                self.cache.put(
-                    _over_budget_key(key, share) if result.is_over_budget else key, result
-                )
+                cache_key = _over_budget_key(key, share) if result.is_over_budget else key
+                self.cache.put(cache_key, result)
             self.new_rollouts += role == "round"
             yield key, result
         if errors:

@@ -54,9 +54,8 @@ def distill(search: Search, iterations: int) -> Candidate:
             ideas.append(idea)
             evaluator.cache.put(f"idea-{search.name}-{turn}", idea)
             if child:
-                frontier = sorted([*frontier, child], key=lambda scored: -scored.score)[
-                    :_FRONTIER_SIZE
-                ]
+                best_first = sorted([*frontier, child], key=lambda scored: -scored.score)
+                frontier = best_first[:_FRONTIER_SIZE]
     if asked and unusable == asked:
         raise AgentError(
             "the proposer gave no usable proposal.",
@@ -106,9 +105,8 @@ def _build_and_score(search: Search, parent: _Scored, idea: Idea) -> tuple[_Scor
         return None, idea._replace(status=f"dropped: {problem}")
     child = _validated(search, candidates.with_skill(parent.candidate, idea.name, files))
     is_kept = child.score > parent.score
-    status = (
-        f"{'kept' if is_kept else 'dropped'}, validation {parent.score:.3f} -> {child.score:.3f}"
-    )
+    outcome = "kept" if is_kept else "dropped"
+    status = f"{outcome}, validation {parent.score:.3f} -> {child.score:.3f}"
     title = f"{'Edit' if present else 'Add'} the skill {idea.name}\n\n{idea.proposal}"
     search.record(child.candidate, [parent.candidate], title, status)
     return child if is_kept else None, idea._replace(status=status)

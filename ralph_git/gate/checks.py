@@ -24,12 +24,10 @@ def verify(commands: CommandRunner, workspace: Workspace, command: str) -> Check
     completed = commands.run(workspace, command)
     tests = junit.read_results(report_path) if report_path else TestResults()
     if not completed.error:
-        return CheckOutput(
-            CheckResult("verify", command, True, seconds=completed.seconds), tests.test_ids
-        )
-    failing = (tests.is_complete and len(tests.failures)) or results.count_failures(
-        completed.output
-    )
+        result = CheckResult("verify", command, True, seconds=completed.seconds)
+        return CheckOutput(result, tests.test_ids)
+    reported = len(tests.failures) if tests.is_complete else 0
+    failing = reported or results.count_failures(completed.output)
     summary = f"{completed.error}, {failing} failing" if failing else completed.error
     report = results.failure_report(completed.output, list(tests.failures))
     result = CheckResult("verify", command, False, summary, report, failing, completed.seconds)
@@ -37,10 +35,8 @@ def verify(commands: CommandRunner, workspace: Workspace, command: str) -> Check
 
 
 def measure(commands: CommandRunner, workspace: Workspace, command: str) -> CheckOutput:
-    completed, target = (
-        commands.run(workspace, command, merge_stderr=False),
-        commands.settings.target,
-    )
+    completed = commands.run(workspace, command, merge_stderr=False)
+    target = commands.settings.target
     try:
         metric = None if completed.error else results.last_number(completed.stdout_tail)
         summary = completed.error or f"{metric:g}, target {target}"

@@ -65,9 +65,8 @@ def _by_file(folder: Path) -> str:
 
 def _python(folder: Path) -> str:
     patterns = (*_PYTHON_TESTS, "*/tests/test*.py", "src/*/tests/test*.py")
-    if not (
-        test_file := next((path for pattern in patterns for path in folder.glob(pattern)), None)
-    ):
+    test_file = next((path for pattern in patterns for path in folder.glob(pattern)), None)
+    if not test_file:
         return ""
     for environment in (".venv", "venv"):
         if (folder / environment / "bin/pytest").exists():
@@ -82,9 +81,8 @@ def _python(folder: Path) -> str:
     if b"TestCase" not in test_file.read_bytes():
         return "python3 -m pytest -q"  # unittest would find nothing here, and pass
     package = test_file.relative_to(folder).parent
-    is_discoverable = all(
-        (folder / p / "__init__.py").exists() for p in (package, *package.parents)[:-1]
-    )
+    packages = (package, *package.parents)[:-1]
+    is_discoverable = all((folder / each / "__init__.py").exists() for each in packages)
     return "python3 -m unittest" + ("" if is_discoverable else f" discover -s {package}")
 
 

@@ -40,8 +40,7 @@ def baseline_tests_result(checks: list[CheckResult], edited: list[str]) -> Check
 def check_tests_still_run(test_ids: frozenset[str], baseline: Baseline) -> Iterator[CheckResult]:
     if expected := baseline.test_ids:
         missing = sorted(set(expected) - test_ids)
-        summary = (
-            f"no longer run: {join_names(missing, 3)}" if missing else f"all {len(expected)} do"
-        )
+        names = join_names(missing, 3)
+        summary = f"no longer run: {names}" if missing else f"all {len(expected)} do"
         name = "each test that ran at the start still runs"
         yield CheckResult("tests", name, not missing, summary, failure_report("", missing))

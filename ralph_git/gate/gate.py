@@ -31,10 +31,9 @@ class Gate:
     def baseline(self, workspace: Workspace, tree: str) -> tuple[Verdict, Baseline]:
         """Run every check, even after a failure, and record which tests there are."""
         all_commands = {*self.spec.settings.verify, self.spec.settings.metric}
-        outputs = map(
-            _refuse_missing_program, self._run_checks(workspace, tree, always_run=all_commands)
-        )
-        verdict, test_ids = self._round_checks(workspace, tree, outputs)
+        outputs = self._run_checks(workspace, tree, always_run=all_commands)
+        runnable = map(_refuse_missing_program, outputs)
+        verdict, test_ids = self._round_checks(workspace, tree, runnable)
         unrecorded = (*self._excluded_configs(workspace), *workspace.uncommitted_in_submodules())
         return verdict, Baseline(tree, tuple(sorted(test_ids)), unrecorded)
 

@@ -34,9 +34,8 @@ def _scripts_in(repo: Repo, tree: str, directory: str, commands: list[str]) -> I
 
 
 def _make_recipes(repo: Repo, tree: str, directory: str, commands: list[str]) -> list[str]:
-    makefile = trees.read(repo, tree, posixpath.join(directory, "Makefile")).decode(
-        errors="replace"
-    )
+    path = posixpath.join(directory, "Makefile")
+    makefile = trees.read(repo, tree, path).decode(errors="replace")
     targets = re.findall(r"\bmake(?: -\S+)* ([\w.-]+)", "\n".join(commands))
     recipes = (re.search(rf"(?m)^{re.escape(t)}\s*:.*((?:\n\t.*)*)", makefile) for t in targets)
     return [line.lstrip("\t@-") for recipe in recipes if recipe for line in recipe[1].split("\n")]

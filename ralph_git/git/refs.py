@@ -22,10 +22,8 @@ def target(repo: Repo, name: str) -> str | None:
 
 def under(repo: Repo, prefix: str) -> dict[str, str]:
     """Return the targets of the refs below a prefix, by the rest of their names."""
-    lines = git_text(
-        repo.top, "for-each-ref", "--format=%(refname) %(objectname)", prefix
-    ).splitlines()
-    return {name.removeprefix(prefix): id for name, id in map(str.split, lines)}
+    listing = git_text(repo.top, "for-each-ref", "--format=%(refname) %(objectname)", prefix)
+    return {name.removeprefix(prefix): id for name, id in map(str.split, listing.splitlines())}
 
 
 def of_branch(branch: str) -> str:

@@ -151,9 +151,8 @@ def count_lines(repo: Repo, start: str, old: str, new: str) -> tuple[int, int, i
 
 def _lines(repo: Repo, file: File | None) -> Counter[bytes]:
     data = content(repo, file)
-    return Counter(
-        data.splitlines() if len(data) <= _MAX_COUNTED_BYTES and b"\0" not in data else ()
-    )
+    is_small_text = len(data) <= _MAX_COUNTED_BYTES and b"\0" not in data
+    return Counter(data.splitlines() if is_small_text else ())
 
 
 def diff(repo: Repo, old: str, new: str, *only: str, stat: bool = False) -> str:

@@ -29,13 +29,11 @@ def _read(repo: Repo, tip: str | None) -> list[Feedback]:
 
 def add(repo: Repo, text: str, run: str = "") -> Feedback:
     with lock(repo.shared_file("feedback.lock")):
-        return journal.append(
-            repo, REF, Feedback(id=f"F{len(load_all(repo)) + 1}", text=text, run=run)
-        )
+        item = Feedback(id=f"F{len(load_all(repo)) + 1}", text=text, run=run)
+        return journal.append(repo, REF, item)
 
 
 def resolve(repo: Repo, items: Iterable[Feedback], by: str) -> None:
     for item in items:
-        journal.append(
-            repo, REF, Feedback(id=item.id, text=item.text, run=item.run, resolved_by=by)
-        )
+        resolved = Feedback(id=item.id, text=item.text, run=item.run, resolved_by=by)
+        journal.append(repo, REF, resolved)

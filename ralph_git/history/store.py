@@ -28,9 +28,7 @@ class RunStore:
         self.repo, self.files = workspace.repo, RunFiles(workspace.repo.home, name)
         self._index, self._events = workspace.index, events
         self._signer = commits.Signer(self.repo, events.warn)
-        self._archive_bytes_left = (
-            0.0  # bytes that archives may grow by before they are measured again
-        )
+        self._archive_bytes_left = 0.0  # until the archives are measured again
         self._loaded_notes: str | None = ""  # the notes commit that `load_edits` last read
 
     def record_start(self, run: Run, start: Start) -> Run:
@@ -138,16 +136,16 @@ class RunStore:
         round, settings = run.rounds[-1], run.settings
         run = self.load_edits(run)  # before the edited files are archived
         checkpoints.tag(self.repo, run.name, round.number, round.commit)
-        self._archive_bytes_left -= archives.pack(
-            self.files, round.number, settings.archive_compress
-        )
+        size = archives.pack(self.files, round.number, settings.archive_compress)
+        self._archive_bytes_left -= size
         if self._archive_bytes_left < 0:
-            removed, self._archive_bytes_left = archives.prune(
-                self.files, settings.max_archive_size
-            )
-            if removed:
-                self._events.info(f"maxArchiveSize: removed {plural(removed, 'old archive')}")
+            self._prune_archives(settings.max_archive_size)
         return run
+
+    def _prune_archives(self, limit: float) -> None:
+        removed, self._archive_bytes_left = archives.prune(self.files, limit)
+        if removed:
+            self._events.info(f"maxArchiveSize: removed {plural(removed, 'old archive')}")
 
     def _resolve_feedback(self, run: Run, round: Round) -> None:
         if round.kept and round.reply.resolved:

@@ -72,9 +72,8 @@ def build_line(schedule: str, job: CronJob) -> CronLine:
             "Move the goal to a file (--prompt-file), and options to ralph.config.json.",
         )
     has_all_fields = len(schedule.split()) == (1 if schedule.startswith("@") else 5)
-    line = (
-        parse(f"{schedule} {command}") if has_all_fields and CronSlices.is_valid(schedule) else None
-    )
+    is_valid = has_all_fields and CronSlices.is_valid(schedule)
+    line = parse(f"{schedule} {command}") if is_valid else None
     if not line or not _ever_fires(line):
         raise RalphError(
             f'"{schedule}" is no schedule that cron would ever fire.',

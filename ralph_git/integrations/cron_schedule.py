@@ -73,9 +73,8 @@ def _field(field: str, wording: _Wording) -> str:
     span, _, step = field.partition("/")
     parts = [wording.step.format(step)] if step else []
     if span != "*":
-        parts.append(
-            (wording.range if "-" in span else wording.values).format(*_ends(span, wording))
-        )
+        pattern = wording.range if "-" in span else wording.values
+        parts.append(pattern.format(*_ends(span, wording)))
     return ", ".join(parts)
 
 

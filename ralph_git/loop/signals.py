@@ -27,9 +27,8 @@ def add_signals(run: Run, round: Round) -> Round:
     )
     if round.done or round.verdict is None:
         return round
-    round = structs.replace(
-        round, repeats_round=None if round.progress else _repeated_round(run, round)
-    )
+    repeated = None if round.progress else _repeated_round(run, round)
+    round = structs.replace(round, repeats_round=repeated)
     raised = {flag: reason for flag, signal in SIGNALS.items() if (reason := signal(run, round))}
     return structs.replace(round, flags=round.flags | raised)
 
@@ -48,9 +47,8 @@ def ghost(run: Run, round: Round) -> str:
 def oscillation(run: Run, round: Round) -> str:
     if round.repeats_round is None:
         return ""
-    what = (
-        "the files are" if round.tree == _tree_of(run, round.repeats_round) else "the decision is"
-    )
+    has_same_files = round.tree == _tree_of(run, round.repeats_round)
+    what = "the files are" if has_same_files else "the decision is"
     return f"{what} back at round {round.repeats_round}"
 
 

@@ -67,10 +67,8 @@ def _fatal_failure(failure: Failure | None) -> End | None:
 
 def next_round_is_closing(run: Run) -> bool:
     """Return whether the next round must either promise or do what remains."""
-    may_end = run.next_number >= run.settings.min_iterations
-    return (
-        may_end and run.verdict.passed and bool(_convergence_reason(run, run.rounds_since_resume))
-    )
+    may_end = run.next_number >= run.settings.min_iterations and run.verdict.passed
+    return may_end and bool(_convergence_reason(run, run.rounds_since_resume))
 
 
 def _done(run: Run, rounds: list[Round]) -> End | None:

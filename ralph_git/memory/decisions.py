@@ -94,9 +94,8 @@ def similarity(earlier: str, later: str) -> float | None:
     before, after = items(earlier), items(later)
     if not before or not after:
         return None
-    shared = {each.normalized for each in before if each.is_lesson} & {
-        each.normalized for each in after
-    }
+    lessons = {each.normalized for each in before if each.is_lesson}
+    shared = lessons & {each.normalized for each in after}
     texts = [
         " ".join(each.text for each in side if each.normalized not in shared).casefold()
         for side in (before, after)
@@ -118,6 +117,5 @@ def lift_score(lift: DecisionItem, lesson: DecisionItem) -> float:
     shorter, longer = sorted((lift.normalized, lesson.normalized), key=len)
     if not shorter or not {word for word in shorter if re.search(r"\d", word)} <= set(longer):
         return 0
-    return (
-        fuzz.partial_ratio(f" {lifted} ", f" {target} ") * 0.99 + fuzz.ratio(lifted, target) * 0.01
-    ) / 100
+    contained = fuzz.partial_ratio(f" {lifted} ", f" {target} ")
+    return (contained * 0.99 + fuzz.ratio(lifted, target) * 0.01) / 100  # the whole breaks ties

@@ -32,9 +32,8 @@ def select_memory(run: Run) -> Memory:
     with_notes = [
         r for r in (*run.inherited, *run.rounds) if r.reply.reflection or r.reply.decision
     ]
-    recent = list(
-        _latest_notes(next((round for round in reversed(with_notes) if round.kept), None))
-    )
+    last_kept = next((round for round in reversed(with_notes) if round.kept), None)
+    recent = list(_latest_notes(last_kept))
     lessons = current_lessons(run)
     reserved = min(sum(len(line) + 1 for line in recent), limit // 4)
     shown = _choose_lessons(lessons, limit - reserved, f"round {len(run.rounds)}")
@@ -76,9 +75,8 @@ def _choose_lessons(lessons: list[Lesson], room: int, newest: str) -> dict[int, 
 
     every = range(len(lessons))
     room -= take((index for index in every if lessons[index].origin == newest), room // 8)
-    room -= take(
-        (index for index in every if lessons[index].item.label == "ruled out"), room * 2 // 3
-    )
+    ruled_out = (index for index in every if lessons[index].item.label == "ruled out")
+    room -= take(ruled_out, room * 2 // 3)
     take(every, room)
     return chosen
 

@@ -43,12 +43,7 @@ class Run:
             case Round():
                 return self._apply_round(entry)
             case End():
-                rounds = (
-                    self.rounds_at_last_end if entry.outcome == "interrupted" else len(self.rounds)
-                )
-                return replace(
-                    self, end=entry, rounds_at_last_end=rounds, dropped_at_last_end=self.dropped
-                )
+                return self._apply_end(entry)
             case Rollback():
                 stack = self.rollbacks[:-1] if entry.undo else (*self.rollbacks, entry)
                 return replace(self, rollbacks=stack, pending_rollback=entry, tip=entry.after.head)
@@ -66,6 +61,10 @@ class Run:
             usage=self.usage + (start.planning or Usage()),
             seconds=self.seconds + start.seconds,
         )
+
+    def _apply_end(self, end: End) -> "Run":
+        rounds = self.rounds_at_last_end if end.outcome == "interrupted" else len(self.rounds)
+        return replace(self, end=end, rounds_at_last_end=rounds, dropped_at_last_end=self.dropped)
 
     def _apply_round(self, round: Round) -> "Run":
         unchecked = structs.replace(self.verdict, tree=round.tree, final=False)

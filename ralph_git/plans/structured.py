@@ -72,9 +72,8 @@ def _is_object_list(key: str, value: object) -> bool:
 
 
 def _has_empty_list(value: object) -> bool:
-    return isinstance(value, dict) and any(
-        _normalize_keys(value).get(key) == [] for key in _TASK_LISTS
-    )
+    fields = _normalize_keys(value) if isinstance(value, dict) else {}
+    return any(fields.get(key) == [] for key in _TASK_LISTS)
 
 
 def _any_has(items: list[Object], keys: tuple[str, ...]) -> bool:
@@ -99,9 +98,7 @@ def _item(item: Object, name: str) -> PlanItem:
         done=any(_scalar(item.get(key)).lower() in _DONE for key in _STATES),
         id=_scalar(item.get("id")),
         priority=float(priority[1]) if priority else float("inf"),
-        depends_on=tuple(
-            map(_scalar, depends_on if isinstance(depends_on, list) else [depends_on])
-        ),
+        depends_on=tuple(_scalars(depends_on)),
         details=json.dumps([_scalars(item.get(key)) for key in _DETAILS]),
     )
 

@@ -12,7 +12,7 @@ class Point(NamedTuple):
     round: int
     height: float
     label: str
-    css_class: str  # a CSS class
+    css_class: str
 
 
 class Chart(NamedTuple):

@@ -19,11 +19,10 @@ def headline(run: Run) -> str:
         return f"interrupted {after}: {KILLED}"
     if run.end.outcome == "cap":
         return f"hit iteration cap {after}: not done"
+    if run.verified:
+        return f"done {after}"
     if run.end.outcome == "done":
-        caveat = (
-            "" if run.verified else ", unverified" if run.done else ", and undone in part since"
-        )
-        return f"done {after}{caveat}"
+        return f"done {after}, {'unverified' if run.done else 'and undone in part since'}"
     return ": ".join(filter(None, (f"{run.end.outcome} {after}", run.end.reason)))
 
 

@@ -174,9 +174,8 @@ def _input_paths(project: Project, task: Task, with_plan: bool) -> list[str]:
         return [
             project.repo_path(Path(task.overrides[k])) for k in GOAL_KEYS if k in task.overrides
         ]
-    run_inputs = inputs.read_inputs(
-        project, load_settings(project.directory, task.overrides), task.goal
-    )
+    settings = load_settings(project.directory, task.overrides)
+    run_inputs = inputs.read_inputs(project, settings, task.goal)
     plan = [project.repo_path(run_inputs.plan.file)] if run_inputs.plan.file and with_plan else []
     return [*run_inputs.frozen_paths(project), *plan]
 

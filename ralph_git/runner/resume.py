@@ -78,13 +78,11 @@ def interrupted_clean_slate_run(project: Project, task: Task) -> Run | None:
 
 def unfinished_worktree_run(project: Project, task: Task, goal: InputFile) -> Run | None:
     """Return the latest worktree run for this goal or goal file, unless it is done or merged."""
-    path = goal.file and project.repo_path(goal.file)
+    repo, path = project.repo, goal.file and project.repo_path(goal.file)
     for run in _worktree_runs(project, task):
         has_goal = run.latest_start.goal == goal.text or path in run.latest_start.frozen
         if has_goal and not run.first_start.clean_slate:
-            is_resumable = _ran_here_and_stopped(project.repo, run) and is_unmerged(
-                project.repo, run
-            )
+            is_resumable = _ran_here_and_stopped(repo, run) and is_unmerged(repo, run)
             return run if is_resumable and not run.done else None
     return None
 

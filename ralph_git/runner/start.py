@@ -61,9 +61,8 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
     stored = mode.run.latest_start.overrides if isinstance(mode, Resume) else {}
     overrides = merge_layers(stored, task.overrides)
     configured = load_settings(project.directory, overrides)
-    run_inputs, frozen = _read_inputs(
-        project, configured, task.goal, earlier if task.resume else None
-    )
+    resumed_start = earlier if task.resume else None
+    run_inputs, frozen = _read_inputs(project, configured, task.goal, resumed_start)
     settings = registry.choose_agent(configured, project.directory)
     settings = with_checks(settings, partial(_default_checks, project, mode.run))
     sandbox = project_sandbox(project, settings)
