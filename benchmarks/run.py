@@ -22,7 +22,7 @@ echo "<summary>Step $RALPH_ROUND</summary><decision>"
 echo "- ruled out: approach ${LEARNS:+$RALPH_ROUND}, which was slower"
 echo "- next: try approach $$</decision>"
 """
-BASELINE = """for i in $(seq "$1"); do
+SHELL_LOOP = """for i in $(seq "$1"); do
   cat PROMPT.md | sh "$SEEN/agent.sh"
   git add -A && git commit -qm "round $i"
 done"""
@@ -31,9 +31,9 @@ REPEATS = 5
 
 def call(*argv, cwd=None, input=None):
     """Returns wall-clock and CPU seconds, of all that it started."""
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     done = subprocess.run(list(map(str, argv)), cwd=cwd, input=input, capture_output=True)
-    wall, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+    wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     assert done.returncode in (0, 1) and b"ralph:" not in done.stderr, done.stdout + done.stderr
     return wall, sum(after[:2]) - sum(before[:2])
 
@@ -54,13 +54,13 @@ def repository(name, files):
     return top
 
 
-def loop(top, rounds, *flags):
+def loop(top, rounds, *flags, mode="--new"):
     agent = ["--agent-cmd", "sh $SEEN/agent.sh", "--no-verify", "--stability-threshold", "1"]
-    return call(RALPH, "run", *agent, "--sandbox", "none", "-n", rounds, "--new", *flags, cwd=top)
+    return call(RALPH, "run", *agent, "--sandbox", "none", "-n", rounds, mode, *flags, cwd=top)
 
 
-def baseline(top, rounds):
-    return call("sh", "-c", BASELINE, "sh", rounds, cwd=top)
+def shell_loop(top, rounds):
+    return call("sh", "-c", SHELL_LOOP, "sh", rounds, cwd=top)
 
 
 def per_added_round(runners, many):
@@ -84,7 +84,7 @@ def rounds():
     for files, many in ((100, 90), (20_000, 24), (100_000, 10)):
         a, b = (repository(f"{who}-{files}", files) for who in ("ralph", "shell"))
         ours, theirs = per_added_round(
-            [lambda n, a=a: loop(a, n), lambda n, b=b: baseline(b, n)], many
+            [lambda n, a=a: loop(a, n), lambda n, b=b: shell_loop(b, n)], many
         )
         show(f"round at {files} files, ralph / shell, wall", ours[0], theirs[0])
         show(f"round at {files} files, ralph / shell, CPU", ours[1], theirs[1])
@@ -109,27 +109,26 @@ def long():
 
 
 def thousand_rounds(top, learns):
-    stamps = top.with_suffix(".stamps")
-    note = f'echo "$(date +%s.%N) $(wc -c < "$RALPH_ROUND_PROMPT")" >> {stamps}'
-    note += f"; LEARNS={learns} sh $SEEN/agent.sh"
-    loop(top, 1001, "--agent-cmd", note, "--name", "job")
-    times, sizes = zip(
-        *(map(float, line.split()) for line in stamps.read_text().splitlines()), strict=True
-    )
-    show(
-        "time, round 1000 / round 10", (times[1000] - times[970]) / 30, (times[33] - times[3]) / 30
-    )
+    sizes_file = top.with_suffix(".sizes")
+    script = f'wc -c < "$RALPH_ROUND_PROMPT" >> {sizes_file}; LEARNS={learns} sh $SEEN/agent.sh'
+    agent, total = ("--agent-cmd", script), 1001
+    loop(top, total, *agent, "--name", "job")
+    sizes = [int(size) for size in sizes_file.read_text().split()]
     show("prompt, round 1000 / round 10", sizes[999], sizes[9], "kB", 0.001)
     show("prompt, round 1000 / round 200", sizes[999], sizes[199], "kB", 0.001)
-    (early, early_archive), (late, late_archive) = (stored(top, last) for last in (12, 999))
-    show("stored in git, round 1000 / round 10", late, early, "kB", 0.001)
-    show(
-        "stored in all, round 1000 / round 10",
-        late + late_archive,
-        early + early_archive,
-        "kB",
-        0.001,
-    )
+    early, late = (stored(top, last) for last in (12, 999))
+    show("stored in git, round 1000 / round 10", late[0], early[0], "kB", 0.001)
+    show("stored in all, round 1000 / round 10", sum(late), sum(early), "kB", 0.001)
+
+    def resume(rounds):
+        nonlocal total
+        total += rounds
+        return loop(top, total, *agent, mode="--resume")
+
+    other = repository(f"{top.name}-new", 100)
+    resumed, new = per_added_round([resume, lambda n: loop(other, n, *agent)], 60)
+    assert f'"rounds": {total}' in output(RALPH, "status", "--json", cwd=top)
+    show("time, a round after the 1000th / one of a new run", resumed[0], new[0])
 
 
 def stored(top, last):
@@ -178,19 +177,8 @@ def prompt():
     """With a check and a plan, which add to it. Counted by GPT-2's tokenizer if there is one."""
     top = repository("first", 1)
     (top / "PRD.md").write_text("- [ ] Task")
-    call(
-        RALPH,
-        "run",
-        "--agent-cmd",
-        "sh $SEEN/agent.sh",
-        "--verify",
-        "false",
-        "--sandbox",
-        "none",
-        "-n",
-        1,
-        cwd=top,
-    )
+    flags = ["--agent-cmd", "sh $SEEN/agent.sh", "--verify", "false", "--sandbox", "none"]
+    call(RALPH, "run", *flags, "-n", 1, cwd=top)
     text = Path(os.environ["SEEN"], "prompt").read_text().replace(str(top), "")
     print(f"first prompt: {len(text)} characters, {len(text.split())} words")
     try:
