@@ -71,9 +71,7 @@ def build_line(schedule: str, job: CronJob) -> CronLine:
             "this job is too long for a crontab line.",
             "Move the goal to a file (--prompt-file), and options to ralph.config.json.",
         )
-    has_all_fields = len(schedule.split()) == (1 if schedule.startswith("@") else 5)
-    is_valid = has_all_fields and CronSlices.is_valid(schedule)
-    line = parse(f"{schedule} {command}") if is_valid else None
+    line = parse(f"{schedule} {command}") if _is_valid(schedule) else None
     if not line or not _ever_fires(line):
         raise RalphError(
             f'"{schedule}" is no schedule that cron would ever fire.',
@@ -84,13 +82,24 @@ def build_line(schedule: str, job: CronJob) -> CronLine:
 
 def parse(text: str) -> CronLine | None:
     """Parse a crontab line, or return None if it is not one of ralph's."""
-    if f"# {_MARKER}" not in text or not (item := next(iter(CronTab(tab=text)), None)):
+    if f"# {_MARKER}" not in text:
         return None
     try:
+        (item,) = CronTab(tab=text)
         words = shlex.split(str(item.command))
         return CronLine(text, item, CronJob.decode(words[words.index("--") + 1 :]))
-    except ValueError:
+    except (ValueError, TypeError):  # python-crontab raises the second for a range like mon-5
         return None
+
+
+def _is_valid(schedule: str) -> bool:
+    has_all_fields = len(schedule.split()) == (1 if schedule.startswith("@") else 5)
+    try:
+        return has_all_fields and bool(CronSlices.is_valid(schedule))
+    except TypeError:
+        raise RalphError(
+            f'"{schedule}" has a range from a name to a number.', "Write mon-fri or 1-5."
+        ) from None
 
 
 def _ever_fires(line: CronLine) -> bool:

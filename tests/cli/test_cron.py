@@ -72,6 +72,8 @@ def test_a_job_is_silent_on_success_says_why_otherwise_and_bounds_its_log(schedu
         (["61 * * * *"], "no schedule"),
         (["0 2 * * * rm"], "no schedule"),
         (["0 0 31 2 *"], "no schedule"),
+        (["0 2 * * mon-5"], "from a name to a number"),
+        (["0 2 * jan-3 *"], "from a name to a number"),
         (["@daily", "--", "--verfy", "x"], "--verfy"),
         (["@daily", "--", "-n", "none"], "--max-iterations"),
         (["@daily", "--", "x" * 2000], "too long"),
