@@ -118,4 +118,5 @@ def lift_score(lift: DecisionItem, lesson: DecisionItem) -> float:
     if not shorter or not {word for word in shorter if re.search(r"\d", word)} <= set(longer):
         return 0
     contained = fuzz.partial_ratio(f" {lifted} ", f" {target} ")
-    return (contained * 0.99 + fuzz.ratio(lifted, target) * 0.01) / 100  # the whole breaks ties
+    # If several lessons contain the line, the one that is most like it as a whole wins.
+    return (contained * 0.99 + fuzz.ratio(lifted, target) * 0.01) / 100
