@@ -6,6 +6,7 @@ from ralph_git.config.settings import Layer
 from ralph_git.events import EventBus, EventHandler
 from ralph_git.git.repo import open_repo
 from ralph_git.history import runs
+from ralph_git.history.branch import as_on_branch
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
@@ -43,4 +44,5 @@ def check(
 
 def load_run(directory: Path, name: str | None = None) -> Run:
     """Read a recorded run, or the latest one."""
-    return runs.load_or_latest(open_repo(directory), name)
+    repo = open_repo(directory)
+    return as_on_branch(repo, runs.load_or_latest(repo, name))

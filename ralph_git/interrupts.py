@@ -1,10 +1,11 @@
 """Signal handlers, for the entry points alone: they need the main thread."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ralph_git.model.cancel import STOP_AFTER_ROUND, CancelToken
+from ralph_git.sandbox.suspend import suspend
 
 
 @contextmanager
@@ -19,9 +20,15 @@ def cancel_on_signals() -> Iterator[CancelToken]:
     def after_round(_number: int, _frame: object) -> None:
         token.cancel_after_round()
 
-    handlers = {signal.SIGINT: now, signal.SIGTERM: now, STOP_AFTER_ROUND: after_round}
+    handlers: dict[signal.Signals, Callable[[int, object], None]] = {
+        signal.SIGINT: now,
+        signal.SIGTERM: now,
+        STOP_AFTER_ROUND: after_round,
+    }
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it
         handlers[signal.SIGHUP] = now
+    if signal.getsignal(signal.SIGTSTP) is not signal.SIG_IGN:
+        handlers[signal.SIGTSTP] = lambda _number, _frame: suspend()
     previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         yield token

@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -118,6 +118,15 @@ def says_nothing(text: str) -> bool:
 def relative_to(path: str, directory: str) -> str:
     """Rewrite a path from the top of the work tree as one from a directory in it."""
     return posixpath.relpath(f"/{path}", f"/{directory}")
+
+
+def parent_directories(path: str) -> list[str]:
+    return [path[:position] for position, char in enumerate(path) if char == "/"]
+
+
+def is_listed(path: str, listing: Container[str]) -> bool:
+    """Return whether a listing has the path, or a directory above it with a slash at the end."""
+    return path in listing or any(f"{up}/" in listing for up in parent_directories(f"{path}/"))
 
 
 def write_atomically(path: Path, data: bytes) -> None:

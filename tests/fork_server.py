@@ -17,8 +17,9 @@ from pygit2.enums import ConfigLevel
 
 import ralph_git.cli
 from ralph_git import templates
+from ralph_git.git import secrets
 
-LAZY_IMPORTS = ("junitparser", "markdown_it", "pathspec", "yaml", "ralph_git.agents.guard")
+LAZY_IMPORTS = ("junitparser", "markdown_it", "pathspec", "re2", "yaml", "ralph_git.agents.guard")
 
 
 def preload():
@@ -27,6 +28,7 @@ def preload():
         importlib.import_module(name)
     for name in templates.environment().list_templates(["j2"]):
         templates.environment().get_template(name)
+    secrets.rules()
     gc.freeze()  # or each fork's first collection would copy all these pages
 
 

@@ -1,6 +1,5 @@
 """Watching one running session: its output, its usage, its timeouts and its commands."""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ralph_git.config.settings import Settings
 from ralph_git.events import AgentOutput, EventBus
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.process import Elapsed, Output, Tail
+from ralph_git.sandbox.suspend import clock
 from ralph_git.text import join_names, one_line, sanitize
 from ralph_git.units import format_duration
 
@@ -37,7 +37,7 @@ class SessionMonitor:
         self._stderr = Tail(2000)
         self._dangerous: list[str] = []
         self._stopped_by: Failure | None = None
-        self._last_poll = self._last_working = time.monotonic()
+        self._last_poll = self._last_working = clock()
 
     def on_output(self, output: Output) -> None:
         adapter = self._adapter
@@ -53,7 +53,7 @@ class SessionMonitor:
             self._flag_if_dangerous(adapter.pending_commands.pop(0))
 
     def should_stop(self, elapsed: Elapsed) -> bool:
-        now = time.monotonic()
+        now = clock()
         if self._adapter.finished:
             return now - self._last_working > _EXIT_TIMEOUT
         if now - self._last_poll > _POLL_INTERVAL:

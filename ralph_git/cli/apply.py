@@ -5,27 +5,32 @@ import click
 from ralph_git import templates
 from ralph_git.cli.common import current_repo, load_run, run_option
 from ralph_git.errors import BusyError
-from ralph_git.git.workspace import open_workspace
+from ralph_git.events import EventBus
 from ralph_git.history import sharing
-from ralph_git.history.apply import apply_run, squash_run
+from ralph_git.history.apply import squash_run
 from ralph_git.history.heartbeat import is_running
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.report import format
 from ralph_git.report.console import Console
+from ralph_git.runner.apply import apply_run
 
 
 @click.command()
+@click.option("--no-verify", is_flag=True, help="Merge without running the checks.")
 @run_option
-def apply(name: str | None) -> None:
-    """Merge a worktree run's branch into this one. On a conflict, nothing changes."""
+def apply(no_verify: bool, name: str | None) -> None:
+    """Merge a worktree run's branch into this one, after checking the merged files.
+
+    On a conflict, or if the merge breaks a check that passes on both sides, nothing changes.
+    """
     (repo, run), console = load_run(name), Console()
     if is_running(repo, run.name):
         raise BusyError(
             f"{run.name} is still running.", "Wait for it, or end it with `ralph stop`."
         )
-    with cancel_on_signals(), open_workspace(repo, console.warn, run.name) as workspace:
-        console.say(apply_run(workspace, run))
+    with cancel_on_signals() as cancel:
+        console.say(apply_run(repo, run, repo.branch, not no_verify, cancel, EventBus(console)))
     if not run.verified:
         console.warn(f"this run was not verified: {format.headline(run)}")
 

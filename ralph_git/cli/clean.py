@@ -33,7 +33,7 @@ def clean(older_than: str, name: str | None, yes: bool, dry_run: bool, force: bo
         ) from None
     idle = (run for run in runs.newest_first(repo) if _last_activity(run) < since)
     old = [runs.load_or_latest(repo, name)] if name else idle
-    found = [item for run in old for item in leftovers(repo, run)]
+    found = [item for run in old for item in leftovers(repo, run, echo)]
     to_remove = [item for item in found if force or not item.keep_reason]
     for item in found:
         echo(

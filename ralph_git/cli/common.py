@@ -12,6 +12,7 @@ from ralph_git.agents.prices import with_list_price
 from ralph_git.errors import RalphError
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history import runs
+from ralph_git.history.branch import as_on_branch
 from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
 from ralph_git.model.run import Run
 from ralph_git.text import sanitize
@@ -41,7 +42,7 @@ def current_repo() -> Repo:
 
 def load_run(name: str | None) -> tuple[Repo, Run]:
     repo = current_repo()
-    return repo, runs.load_or_latest(repo, name)
+    return repo, as_on_branch(repo, runs.load_or_latest(repo, name))
 
 
 def live_heartbeat(repo: Repo, run: Run) -> Heartbeat | None:

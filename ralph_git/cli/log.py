@@ -96,7 +96,7 @@ def why(place: str) -> None:
     origin = line_origin(current_repo(), Path(match[1]), int(match[2]))
     echo(f"{place}  {origin.text}")
     if not origin.round:
-        echo(f"No round wrote this line. It is from {origin.source}.")
+        echo(origin.source)
         return
     echo(f"round {origin.round.number} of {origin.source}: {origin.round.reply.summary}")
     _notes(origin.round)

@@ -80,4 +80,5 @@ def _recovered_checkout(name: str | None, console: Console) -> Iterator[tuple[Wo
         open_workspace(find_checkout(repo, run), events.warn, run.name) as workspace,
     ):
         workspace.repo.refuse_if_mid_operation()
-        yield workspace, recover(workspace, run.name, events)
+        run = recover(workspace, run.name, events)
+        yield workspace.for_run(run.name, run.local_files.ignored), run

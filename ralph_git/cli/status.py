@@ -21,6 +21,7 @@ from ralph_git.cli.common import (
 from ralph_git.errors import RalphError
 from ralph_git.git.repo import Repo
 from ralph_git.history import runs as stored
+from ralph_git.history.branch import as_on_branch
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import is_running
 from ralph_git.model.cancel import STOP_AFTER_ROUND
@@ -86,7 +87,7 @@ def stop(now: bool, name: str | None) -> None:
 def runs(as_json: bool) -> None:
     """List all runs, the latest first."""
     repo = current_repo()
-    every = [(run, live_heartbeat(repo, run)) for run in stored.newest_first(repo)]
+    every = [(as_on_branch(repo, r), live_heartbeat(repo, r)) for r in stored.newest_first(repo)]
     if as_json:
         echo_json([summarize(run, heartbeat) for run, heartbeat in every])
         return

@@ -1,12 +1,18 @@
-"""Running a --verify command or the --metric command as a check."""
+"""Running the --verify commands and the --metric command as checks."""
 
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec import structs
+
+from ralph_git.events import CheckStarted, EventBus
 from ralph_git.gate import junit, results
 from ralph_git.gate.commands import CommandResult, CommandRunner
 from ralph_git.gate.junit import TestResults
+from ralph_git.git import trees
+from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import CheckResult
+from ralph_git.model.verdict import CheckResult, GateSpec
 from ralph_git.units import parse_target
 
 
@@ -15,6 +21,45 @@ class CheckOutput(NamedTuple):
     test_ids: frozenset[str] = frozenset()  # the tests that ran, from --junit
     metric: float | None = None
     missing_program: str = ""  # set if the command failed because this does not exist
+
+
+class CheckRunner(NamedTuple):
+    spec: GateSpec
+    commands: CommandRunner
+    events: EventBus
+    always_run: Collection[str] = ()  # the commands that run even after a failure
+
+    def run(
+        self, workspace: Workspace, tree: str, passed: Iterable[CheckResult] = ()
+    ) -> Iterator[CheckOutput]:
+        """Run the --verify commands, but for those that have passed, and then the metric."""
+        settings, has_failed = self.spec.settings, False
+        earlier = {(verify, result.name): CheckOutput(reused(result)) for result in passed}
+        steps = [(verify, command) for command in settings.verify]
+        steps += [(measure, settings.metric)] if settings.metric else []
+        for check, command in steps:
+            if has_failed and command not in self.always_run:
+                continue
+            if not (output := earlier.get((check, command))):
+                self.events.emit(CheckStarted(command))
+                try:
+                    output = check(self.commands, workspace, command)
+                finally:
+                    self.undo_edits(workspace, tree)
+            has_failed = has_failed or not output.result.passed
+            yield output
+
+    def undo_edits(self, workspace: Workspace, tree: str) -> None:
+        """Restore what a check changed, except the goal, plan and config, which people edit."""
+        workspace.raise_if_moved()
+        on_disk = workspace.tracked_tree(new_are_artifacts=True)
+        changed = trees.changed_paths(workspace.repo, tree, on_disk)
+        if paths := set(changed) - set(self.spec.input_files):
+            restore(workspace, tree, paths, "files changed while a check ran", known=[tree])
+
+
+def reused(result: CheckResult) -> CheckResult:
+    return structs.replace(result, reused=True, seconds=0.0)
 
 
 def verify(commands: CommandRunner, workspace: Workspace, command: str) -> CheckOutput:

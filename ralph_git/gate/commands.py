@@ -1,7 +1,6 @@
 """Running one of the user's commands, and keeping the useful part of its output."""
 
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from ralph_git.model.cancel import Cancelled
 from ralph_git.model.session import Failure
 from ralph_git.sandbox.policy import Policy
 from ralph_git.sandbox.process import Elapsed, Output, Tail
+from ralph_git.sandbox.suspend import clock
 from ralph_git.text import sanitize
 from ralph_git.units import format_duration
 
@@ -39,7 +39,7 @@ class CommandRunner(NamedTuple):
         self, workspace: Workspace, command: str, merge_stderr: bool = True, network: bool = False
     ) -> CommandResult:
         """Run a command within --verify-timeout. Raises Cancelled if `should_stop` says so."""
-        capture, started, timeout = _Capture(), time.monotonic(), self.settings.verify_timeout
+        capture, started, timeout = _Capture(), clock(), self.settings.verify_timeout
         timed_out = Failure("timeout", f"timed out after {format_duration(timeout)}")
         stopped_by: Failure | None = None
 
@@ -58,7 +58,7 @@ class CommandRunner(NamedTuple):
         if stopped_by and stopped_by is not timed_out:
             raise Cancelled(stopped_by)
         error = timed_out.message if stopped_by else f"exit {status}" if status else ""
-        seconds = round(time.monotonic() - started, 3)
+        seconds = round(clock() - started, 3)
         return CommandResult(error, status, capture.text(), sanitize(str(capture.stdout)), seconds)
 
 

@@ -53,7 +53,7 @@ def detect_test_command(directory: Path, top: Path) -> str:
 def _node(folder: Path) -> str:
     try:
         script = json.loads((folder / "package.json").read_bytes())["scripts"]["test"]
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return ""
     runner = next((r for lock, r in _NODE_RUNNERS.items() if (folder / lock).exists()), "npm")
     return "" if "no test specified" in str(script) else f"{runner} test"

@@ -3,20 +3,30 @@
 from collections.abc import Iterator
 
 from ralph_git.gate.results import failure_report
+from ralph_git.gate.unrecorded import find_unrecorded
+from ralph_git.git import excludes
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import BASELINE_TESTS, Baseline, CheckResult
+from ralph_git.model.verdict import BASELINE_TESTS, Baseline, CheckResult, GateSpec
 from ralph_git.text import join_names
 
 
-def check_work_is_recorded(workspace: Workspace, baseline: Baseline) -> Iterator[CheckResult]:
-    """Fail for edits inside a submodule. New ignored files are only listed."""
-    if paths := [p for p in workspace.uncommitted_in_submodules() if p not in baseline.unrecorded]:
+def check_work_is_recorded(
+    workspace: Workspace, spec: GateSpec, tree: str
+) -> Iterator[CheckResult]:
+    """Fail for edits inside a submodule. Other files that no commit has are only listed."""
+    known = spec.baseline.unrecorded
+    if paths := [path for path in workspace.uncommitted_in_submodules() if path not in known]:
         summary = f"{join_names(paths)} changed inside another repository, so no commit has it"
         hint = "Undo that or commit it there. If you can do neither, say so in <blocked>."
         yield CheckResult("files", "all work is recorded", False, summary, hint)
-    elif ignored := workspace.newly_ignored():
-        summary = f"in no commit: {join_names(ignored)}"
-        yield CheckResult("files", "new files that git ignores", True, summary)
+    unrecorded = find_unrecorded(workspace, spec, tree)
+    if names := _possible_work(workspace, unrecorded.suspects):
+        yield CheckResult(
+            "files", "new files that git ignores", True, f"in no commit: {join_names(names)}"
+        )
+    if names := _possible_work(workspace, unrecorded.in_use):
+        summary = f"in no commit, and not set aside: {join_names(names)}"
+        yield CheckResult("files", "files that a program has open", True, summary)
 
 
 def check_hidden_configs(excluded_configs: list[str], baseline: Baseline) -> Iterator[CheckResult]:
@@ -44,3 +54,13 @@ def check_tests_still_run(test_ids: frozenset[str], baseline: Baseline) -> Itera
         summary = f"no longer run: {names}" if missing else f"all {len(expected)} do"
         name = "each test that ran at the start still runs"
         yield CheckResult("tests", name, not missing, summary, failure_report("", missing))
+
+
+def _possible_work(workspace: Workspace, paths: list[str]) -> list[str]:
+    """Name the paths that are worth a look: not what checks wrote, nor the tools' dot folders."""
+    top, owner = workspace.repo.top, workspace.owner
+    work = (
+        p for p in paths if not (excludes.is_build_output(p) or workspace.artifacts.has(p, owner))
+    )
+    names = (f"{path}/" if (top / path).is_dir() else path for path in work)
+    return [name for name in names if not (name.startswith(".") and name.endswith("/"))]

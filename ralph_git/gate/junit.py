@@ -1,5 +1,6 @@
 """Which tests ran and which failed, from JUnit XML."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ def read_results(path: Path) -> TestResults:
     test_ids, failures, is_complete = set(), [], bool(files := report_files(path))
     for file in files:
         try:
-            cases = [case for suite in junitparser.JUnitXml.fromfile(str(file)) for case in suite]
-        except (SyntaxError, junitparser.JUnitXmlError):
+            cases = [
+                case for suite in junitparser.JUnitXml.fromstring(_xml(file)) for case in suite
+            ]
+        except (SyntaxError, ValueError, LookupError, RecursionError, junitparser.JUnitXmlError):
             return TestResults()
         for case in cases:
             name = one_line("::".join(filter(None, (case.classname, case.name))), 500)
@@ -38,6 +41,14 @@ def read_results(path: Path) -> TestResults:
 
 def report_files(path: Path) -> list[Path]:
     return sorted(path.glob("TEST-*.xml")) if path.is_dir() else [path] if path.exists() else []
+
+
+def _xml(file: Path) -> bytes:
+    """Read a report. One that declares its encoding is recoded, as expat reads few of them."""
+    data = file.read_bytes()
+    if declaration := re.match(rb"""<\?xml[^>]*encoding=["']([\w.-]+)[^>]*>""", data):
+        return data[declaration.end() :].decode(declaration[1].decode(), "replace").encode()
+    return data
 
 
 def _is_load_error(classname: str | None, name: str, message: str | None) -> bool:

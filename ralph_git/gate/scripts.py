@@ -79,6 +79,6 @@ def npm_scripts(repo: Repo, tree: str, directory: str, settings: Settings) -> di
 def read_package_json(repo: Repo, tree: str, directory: str) -> dict[str, object]:
     try:
         manifest = json.loads(trees.read(repo, tree, posixpath.join(directory, "package.json")))
-    except ValueError:
+    except (ValueError, RecursionError):
         return {}
     return manifest if isinstance(manifest, dict) else {}

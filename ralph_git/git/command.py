@@ -14,6 +14,8 @@ _UNATTENDED = (
     *("-c", "core.fsmonitor=false"),  # names a program, and a nested repository can set it
     *("-c", "core.safecrlf=false"),  # would refuse to stage a file
     *("-c", "submodule.recurse=false"),
+    *("-c", "core.bigFileThreshold=20m"),  # larger files are streamed, and not read whole
+    *("-c", "core.packedGitWindowSize=16m", "-c", "core.packedGitLimit=64m"),
     "--literal-pathspecs",
 )
 

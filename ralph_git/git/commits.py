@@ -1,4 +1,4 @@
-"""Writing commits, signed or not, and saving trees that are about to be overwritten."""
+"""Writing commits, signed or not."""
 
 import re
 from collections.abc import Iterable
@@ -7,11 +7,10 @@ from functools import lru_cache
 import pygit2
 
 from ralph_git.errors import StorageError, Warn
-from ralph_git.git import refs
 from ralph_git.git.command import git, git_text
 from ralph_git.git.repo import Repo
 
-SAVED = "refs/ralph/saved/"
+_AGENT_SUFFIX = " (ralph agent)"
 _SIGNING_TIMEOUT = 20.0  # seconds; so that a passphrase prompt cannot hang the run
 
 
@@ -45,14 +44,19 @@ class Signer:
         return output.decode().strip()
 
 
-def save_tree(repo: Repo, owner: str, tree: str, description: str) -> str:
-    """Commit a tree under refs/ralph/saved/OWNER/, where gc cannot prune it."""
-    name, message = f"{SAVED}{owner}/{tree[:12]}", f"ralph saved {description}\n"
-    return refs.ensure(repo, name, lambda: write(repo, tree, [repo.head], message))
+def agent_identity(repo: Repo) -> dict[str, str]:
+    """Return the variable that marks an agent's commits and reflog entries as its own."""
+    return {"GIT_COMMITTER_NAME": _identities(repo)[1][0] + _AGENT_SUFFIX}
 
 
-def save_commit(repo: Repo, owner: str, commit: str) -> None:
-    refs.ensure(repo, f"{SAVED}{owner}/{commit[:12]}", lambda: commit)
+def is_agent(committer: str) -> bool:
+    return committer.endswith(_AGENT_SUFFIX)
+
+
+def patch_id(repo: Repo, commit: str) -> str:
+    """Return a hash of a commit's changes that a rebase keeps."""
+    patch = git(repo.top, "diff-tree", "--patch", "--unified=0", "--full-index", "--root", commit)
+    return git(repo.top, "patch-id", "--stable", input=patch).decode().partition(" ")[0]
 
 
 @lru_cache(maxsize=16)

@@ -1,60 +1,87 @@
 """A private copy of the index, in which all staging happens.
 
-The user's index is untouched until `publish`. So an editor that holds index.lock cannot stop a
-round, and a kill leaves no lock behind.
+The user's index is untouched until `move_head` replaces it. So an editor that holds index.lock
+cannot stop a round.
 """
 
 import os
 import shutil
-import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import count
+from pathlib import Path
 
 import pygit2
 
 from ralph_git.git import trees
 from ralph_git.git.command import git, join_paths, split_paths
+from ralph_git.git.pins import Pins
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File
 
-_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
 _MAX_EDITED_PATHS = 200
 _SMALL_INDEX = 100_000  # bytes; up to here, reading the index costs less than starting git
-_LOCK_TIMEOUT = 2.0  # seconds, for someone else's index.lock
 
 
 class Index:
-    def __init__(self, repo: Repo) -> None:
-        self._repo, self._real = repo, repo.git_dir / "index"
+    def __init__(self, repo: Repo, pins: Pins) -> None:
+        self._repo, self._pins, self._real = repo, pins, repo.git_dir / "index"
         self._file = repo.private_file(f"index-{os.getpid()}")
         # Without optional locks, `git status` does not write the whole index just to refresh it.
         self._env = {"GIT_INDEX_FILE": str(self._file), "GIT_OPTIONAL_LOCKS": "0"}
         self._tree = ""  # the tree of its entries, or empty if that is not known
+        self._last_pinned = ""  # the last tree that it had and that gc cannot prune
+        self._without_staged: tuple[int, ...] | None = None
 
     def status(self) -> dict[str, str]:
         """Return the two-letter status of each changed path. Submodules are not entered."""
-        records = split_paths(self._git(*_STATUS, "--ignore-submodules=dirty"))
+        is_copied_now = not self._file.exists()
+        stamp = self.real_stamp()
+        records = split_paths(self._git(*_STATUS, "--untracked-files=all"))
+        if is_copied_now and all(record[0] in " ?" for record in records):
+            self._without_staged = stamp
         return {record[3:].rstrip("/"): record[:2] for record in records}
+
+    def ignored(self) -> list[str]:
+        """List the paths that an ignore rule matches. A directory ends in a slash."""
+        records = split_paths(self._git(*_STATUS, "--untracked-files=normal", "--ignored=matching"))
+        return [record[3:] for record in records if record.startswith("!!")]
+
+    def files(self, *options: str) -> list[str]:
+        return split_paths(self._git("ls-files", "-z", *options))
+
+    def submodules(self) -> list[str]:
+        links = (line for line in self.files("--stage") if line.startswith("160000"))
+        return [line.partition("\t")[2] for line in links]
 
     def refresh(self) -> None:
         """Update the cached file times, so that later scans skip files that were only touched."""
         self._git("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
-    def files(self, *options: str) -> list[str]:
-        return split_paths(self._git("ls-files", "-z", *options))
-
     def update(self, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
         for how, paths in (("--force-remove", sorted(remove)), ("--add", sorted(add))):
             if paths:
                 options = ("--remove", "--replace", how, "-z", "--stdin")
-                self._git("update-index", *options, input=join_paths(paths))
                 self._tree = ""
+                self._git("update-index", *options, input=join_paths(paths))
 
-    def add_empty(self, paths: Iterable[str]) -> None:
-        blob = self._repo.libgit2.create_blob(b"")
-        records = join_paths(f"100644 {blob}\t{path}" for path in paths)
-        self._git("update-index", "-z", "--index-info", input=records)
-        self._tree = ""
+    def set_entries(self, files: Mapping[str, File]) -> None:
+        if files:
+            self._tree = ""
+            self._git("update-index", "-z", "--index-info", input=index_info(files))
+
+    def pinned(self, stage: Callable[[], str]) -> str:
+        """Call `stage`, and pin the tree that it returns. If gc prunes its blobs, stage again."""
+        attempts = count()
+
+        def attempt() -> str:
+            if next(attempts):
+                self._rewind()
+            return stage()
+
+        self._last_pinned = self._pins.add(attempt)
+        return self._last_pinned
 
     def tree(self) -> str:
         self._tree = self._tree or self._git("write-tree").decode().strip()
@@ -70,6 +97,52 @@ class Index:
             self._tree = trees.edit(self._repo, base, {p: entries.get(p) for p in differing})
         return self.tree()
 
+    def read(self, tree: str) -> None:
+        """Set the index to a tree, without changing any file."""
+        if tree != self._tree:
+            self._git("read-tree", "--reset", tree)
+        self._tree = self._last_pinned = tree
+
+    def check_out(self, current: str, tree: str) -> None:
+        """Write the files in which the trees differ. Git refuses if one is not as in `current`."""
+        self.refresh()
+        self._git("read-tree", "-m", "-u", current, tree)
+        self._tree = self._last_pinned = tree
+
+    def real_stamp(self) -> tuple[int, ...]:
+        """Return a value that changes whenever git writes the user's index."""
+        with suppress(FileNotFoundError):
+            status = self._real.stat()
+            return status.st_ino, status.st_size, status.st_ctime_ns
+        return ()
+
+    def staged_by_user(self, committed: str) -> dict[str, File]:
+        """Return the entries of the user's index that differ from a tree."""
+        if self._without_staged == self.real_stamp():
+            return {}
+        options = ("--cached", "-z", "--no-renames", "--diff-filter=AMT")
+        words = split_paths(git(self._repo.top, "diff-index", *options, committed))
+        records = zip(map(str.split, words[::2]), words[1::2], strict=True)
+        return {path: File(int(fields[1], 8), fields[3]) for fields, path in records}
+
+    def move_to(self, file: Path) -> None:
+        with suppress(FileNotFoundError):
+            self._file.replace(file)
+        self._tree, self._last_pinned, self._without_staged = "", "", None
+
+    def discard(self) -> None:
+        """Delete this copy, and any that killed processes left."""
+        for file in self._file.parent.glob("index-*"):
+            file.unlink(missing_ok=True)
+        self._tree, self._last_pinned, self._without_staged = "", "", None
+
+    def _rewind(self) -> None:
+        self._tree = ""
+        if self._last_pinned:
+            self.read(self._last_pinned)
+        else:
+            self.discard()
+
     def _entries(self, paths: Collection[str]) -> dict[str, File]:
         if self._file.exists() and self._file.stat().st_size < _SMALL_INDEX:
             with suppress(pygit2.GitError, UnicodeError):  # a split or sparse index, an odd name
@@ -78,35 +151,13 @@ class Index:
         records = (line.split("\t", 1) for line in self.files("--stage", "--", *paths))
         return {path: File(int(fields[:6], 8), fields.split()[1]) for fields, path in records}
 
-    def read(self, tree: str) -> None:
-        """Set the index to a tree, without changing any file."""
-        if tree != self._tree:
-            self._git("read-tree", "--reset", tree)
-            self._tree = tree
-
-    def check_out(self, tree: str) -> None:
-        """Overwrite the files in which the tree differs from the index, and no others."""
-        if tree != (current := self.tree()):
-            self._git("read-tree", "--reset", "-u", current, tree)
-            self._tree = tree
-
-    def publish(self) -> None:
-        """Make this copy the repository's index."""
-        deadline = time.monotonic() + _LOCK_TIMEOUT
-        while self._real.with_suffix(".lock").exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        with suppress(FileNotFoundError):
-            self._file.replace(self._real)
-        self._tree = ""
-
-    def discard(self) -> None:
-        """Delete this copy, and any that killed processes left."""
-        for file in self._file.parent.glob("index-*"):
-            file.unlink(missing_ok=True)
-        self._tree = ""
-
     def _git(self, *arguments: str, input: bytes = b"") -> bytes:
         if not self._file.exists():
             with suppress(FileNotFoundError):
                 shutil.copy2(self._real, self._file)  # git needs its mtime to spot racy entries
         return git(self._repo.top, *arguments, input=input, env=self._env)
+
+
+def index_info(files: Mapping[str, File]) -> bytes:
+    """Return the input for `git update-index -z --index-info`."""
+    return join_paths(f"{file.mode:o} {file.id}\t{path}" for path, file in files.items())

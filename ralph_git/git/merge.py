@@ -1,13 +1,17 @@
 """Three-way merges in memory, so that a conflict changes no file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
+from functools import partial
+from typing import Any
 
 import pygit2
 from pygit2.enums import MergeFavor, MergeFlag
 
-from ralph_git.git import trees
+from ralph_git.git import remotes, trees
 from ralph_git.git.repo import Repo
+from ralph_git.git.trees import FileChange
+from ralph_git.text import MAX_FILE_BYTES, parent_directories
 
 
 class MergeConflict(Exception):
@@ -15,38 +19,104 @@ class MergeConflict(Exception):
         self.paths = paths
 
 
-def merge_commits(repo: Repo, ours: str, theirs: str) -> str:
-    """Return the merged tree of two commits, or raise MergeConflict."""
-    merged = repo.libgit2.merge_commits(ours, theirs)
+def merge_commits(repo: Repo, ours: str, theirs: str, bases: list[str]) -> str:
+    """Return the merged tree of two commits with these merge bases, or raise MergeConflict."""
+    base, our_tree, their_tree = map(repo.tree_of, (bases[0], ours, theirs))
+    if bases[1:]:  # libgit2 first merges the bases with each other
+        for other in map(repo.tree_of, (*bases[1:], ours, theirs)):
+            remotes.fetch_missing_objects(repo, _blobs(trees.changes(repo, base, other)))
+        return _as_tree(repo, repo.libgit2.merge_commits(ours, theirs))
+    return _merge_trees(repo, base, our_tree, their_tree, lambda _merged: None)
+
+
+def revert_diff(repo: Repo, old: str, new: str, onto: str) -> str:
+    """Return the tree `onto` without the change from `old` to `new`, or raise MergeConflict."""
+    return _merge_trees(repo, new, onto, old, partial(_resolve_adjacent_edits, repo))
+
+
+def apply_diff(repo: Repo, old: str, new: str, onto: str) -> str:
+    """Return the tree `onto` with the change from `old` to `new`. In a conflict, `onto` wins."""
+    large = _large_files_in_conflict(repo, old, onto, new)
+    new = trees.copy_paths(repo, new, old, large)
+    return _merge_trees(repo, old, onto, new, _keep_ours, favor=MergeFavor.OURS, flags=MergeFlag(0))
+
+
+def _merge_trees(
+    repo: Repo,
+    base: str,
+    ours: str,
+    theirs: str,
+    resolve: Callable[[pygit2.Index], None],
+    **options: Any,
+) -> str:
+    """Merge three trees. libgit2 reads each file whole, so it gets only those that may conflict."""
+    if large := _large_files_in_conflict(repo, base, ours, theirs):
+        raise MergeConflict(large)
+    sides = trees.changes(repo, base, ours), trees.changes(repo, base, theirs)
+    contested = _contested_paths(repo, *sides)
+    our_part, their_part = ([c for c in side if c.path in contested] for side in sides)
+    remotes.fetch_missing_objects(repo, _blobs([*our_part, *their_part]))
+    before = {change.path: change.old for change in (*our_part, *their_part)}
+    versions = (before | {c.path: c.new for c in part} for part in ([], our_part, their_part))
+    part_base, part_ours, part_theirs = (trees.edit(repo, repo.empty_tree, v) for v in versions)
+    merged = repo.libgit2.merge_trees(part_base, part_ours, part_theirs, **options)
+    resolve(merged)
+    result = trees.changes(repo, part_ours, _as_tree(repo, merged))
+    uncontested = (change for change in sides[1] if change.path not in contested)
+    return trees.edit(repo, ours, {change.path: change.new for change in (*uncontested, *result)})
+
+
+def _contested_paths(repo: Repo, ours: list[FileChange], theirs: list[FileChange]) -> set[str]:
+    """Return the paths that the sides changed differently, and where one may have moved them."""
+    same, contested = set(ours) & set(theirs), set[str]()
+    for side, other in ((ours, theirs), (theirs, ours)):
+        changed = {change.path for change in other if change not in same or not change.new}
+        for change in side:
+            if overlap := changed.intersection((change.path, *parent_directories(change.path))):
+                contested |= {change.path, *overlap}
+    for side in (ours, theirs):
+        if any(change.path in contested and not change.new for change in side):
+            added = (change for change in side if not change.old)
+            contested |= {change.path for change in added if not _is_large(repo, change)}
+    return contested
+
+
+def _large_files_in_conflict(repo: Repo, base: str, ours: str, theirs: str) -> list[str]:
+    our_files = {change.path: change for change in trees.changes(repo, base, ours)}
+    pairs = ((our_files.get(change.path), change) for change in trees.changes(repo, base, theirs))
+    differing = ((our, their) for our, their in pairs if our and our != their)
+    return [
+        their.path for our, their in differing if _is_large(repo, our) or _is_large(repo, their)
+    ]
+
+
+def _is_large(repo: Repo, change: FileChange) -> bool:
+    return any(repo.size_of(id) > MAX_FILE_BYTES for id in _blobs([change]))
+
+
+def _blobs(changes: Iterable[FileChange]) -> list[str]:
+    files = (file for change in changes for file in (change.old, change.new))
+    return [file.id for file in files if file and not file.is_repository]
+
+
+def _as_tree(repo: Repo, merged: pygit2.Index) -> str:
     if merged.conflicts:
         raise MergeConflict([next(filter(None, sides)).path for sides in merged.conflicts])
     return str(merged.write_tree(repo.libgit2))
 
 
-def revert_diff(repo: Repo, old: str, new: str, onto: str) -> str:
-    """Return the tree `onto` without the change from `old` to `new`, or raise MergeConflict."""
-    merged = repo.libgit2.merge_trees(new, onto, old)
-    if paths := _resolve_adjacent_edits(repo, merged):
-        raise MergeConflict(paths)
-    return str(merged.write_tree(repo.libgit2))
-
-
-def apply_diff(repo: Repo, old: str, new: str, onto: str) -> str:
-    """Return the tree `onto` with the change from `old` to `new`. In a conflict, `onto` wins."""
-    merged = repo.libgit2.merge_trees(old, onto, new, favor=MergeFavor.OURS, flags=MergeFlag(0))
+def _keep_ours(merged: pygit2.Index) -> None:
     for sides in list(merged.conflicts or ()):
         del merged.conflicts[next(filter(None, sides)).path]
         if sides[1]:
             merged.add(sides[1])
-    return str(merged.write_tree(repo.libgit2))
 
 
-def _resolve_adjacent_edits(repo: Repo, merged: pygit2.Index) -> list[str]:
-    """Resolve conflicts between edits of adjacent lines, and return the paths that still conflict.
+def _resolve_adjacent_edits(repo: Repo, merged: pygit2.Index) -> None:
+    """Resolve conflicts between edits of adjacent lines.
 
     Rounds that tick a plan or append to a list always make such edits.
     """
-    unresolved = []
     for sides in list(merged.conflicts or ()):
         entry = sides[1] or next(filter(None, sides))
         texts = [
@@ -56,13 +126,10 @@ def _resolve_adjacent_edits(repo: Repo, merged: pygit2.Index) -> list[str]:
         lines = (
             _merge_lines(*(text.splitlines(keepends=True) for text in texts)) if is_text else None
         )
-        if lines is None:
-            unresolved.append(entry.path)
-        else:
+        if lines is not None:
             del merged.conflicts[entry.path]
             blob = repo.libgit2.create_blob(b"".join(lines))
             merged.add(pygit2.IndexEntry(entry.path, blob, entry.mode))
-    return unresolved
 
 
 def _merge_lines(base: list[bytes], ours: list[bytes], theirs: list[bytes]) -> list[bytes] | None:

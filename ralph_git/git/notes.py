@@ -6,7 +6,8 @@ import pygit2
 from pygit2.enums import FileMode
 
 from ralph_git.git import commits, refs
-from ralph_git.git.command import git
+from ralph_git.git.command import git, split_paths
+from ralph_git.git.git_locks import write_locked
 from ralph_git.git.repo import Repo
 from ralph_git.text import sanitize
 
@@ -62,8 +63,11 @@ def _insert(repo: Repo, tree: str, name: str, blob: pygit2.Oid, top: bool = Fals
 
 def show_in_git_log(repo: Repo) -> None:
     """Configure git to show these notes in `git log` and to copy them in a rebase."""
-    with refs.write_lock(repo):
+
+    def add_missing_keys() -> None:
+        entries = split_paths(git(repo.top, "config", "--list", "-z"))
         for key in ("notes.displayRef", "notes.rewriteRef"):
-            if REF not in repo.libgit2.config.get_multivar(key):
-                refs.wait_for_lock(repo.common_dir / "config.lock")
+            if f"{key.lower()}\n{REF}" not in entries:
                 git(repo.top, "config", "--local", "--add", key, REF)
+
+    write_locked(repo, [repo.common_dir / "config.lock"], add_missing_keys)

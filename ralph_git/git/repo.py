@@ -1,4 +1,4 @@
-"""A repository and its commits. pygit2 handles objects and refs; the git command handles files."""
+"""A repository and its commits. pygit2 handles objects; the git command handles files."""
 
 import os
 from collections.abc import Iterator
@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import pygit2
-from pygit2.enums import Option, RepositoryOpenFlag, SortMode
+from pygit2.enums import Option, RepositoryOpenFlag
 
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.git.command import git, git_text
+from ralph_git.git.command import git, git_text, split_paths
+from ralph_git.git.gc import GcGuard
+from ralph_git.git.ref_stores import CommandRefs, LibraryRefs, RefStore
 
 # All our ids come from git or libgit2. Validating each again costs a tenth of a round.
 pygit2.option(Option.ENABLE_STRICT_OBJECT_CREATION, False)
+# Git has applied safe.directory by the time that libgit2 opens a repository.
+pygit2.option(Option.SET_OWNER_VALIDATION, False)
 
-_OPERATIONS = {
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-}
+_OPERATION_FILES = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
+_OPERATION_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 class Commit(NamedTuple):
@@ -31,6 +30,7 @@ class Commit(NamedTuple):
     tree: str
     parents: tuple[str, ...]
     message: str
+    committer: str  # the name
 
     @property
     def subject(self) -> str:
@@ -43,6 +43,15 @@ class Repo:
     git_dir: Path  # per work tree
     common_dir: Path
     libgit2: pygit2.Repository  # for use inside git/ only
+    ref_store: RefStore
+
+    @cached_property
+    def gc(self) -> GcGuard:
+        return GcGuard(self.top, self.common_dir, self.libgit2)
+
+    @property
+    def work_tree_id(self) -> str:
+        return "main" if self.git_dir == self.common_dir else f"linked-{self.git_dir.name}"
 
     def config(self, key: str, *options: str) -> str:
         return git_text(self.top, "config", "--default=", *options, "--get", key)
@@ -71,19 +80,30 @@ class Repo:
 
     @property
     def branch(self) -> str:
-        target = self.libgit2.references["HEAD"].target
-        return target.removeprefix("refs/heads/") if isinstance(target, str) else ""
+        return self.ref_store.head_ref().removeprefix("refs/heads/")
 
     @property
     def head(self) -> str | None:
-        return None if self.libgit2.head_is_unborn else str(self.libgit2.head.target)
+        return self.ref_store.target("HEAD")
 
-    @cached_property
+    @property
     def empty_tree(self) -> str:
         return str(self.libgit2.TreeBuilder().write())
 
     def has_object(self, id: str) -> bool:
         return id in self.libgit2
+
+    def object(self, id: str) -> pygit2.Object:
+        return self.libgit2[self._downloaded(id)]
+
+    def size_of(self, id: str) -> int:
+        return self.libgit2.odb.read_header(self._downloaded(id))[1]
+
+    def _downloaded(self, id: str) -> str:
+        """Return the id once its object is here. In a partial clone, git fetches it on demand."""
+        if not self.has_object(id):
+            git(self.top, "cat-file", "-t", id)
+        return id
 
     def resolve(self, revision: str, kind: Literal["commit", "tree"]) -> str | None:
         arguments = ("--verify", "--end-of-options", f"{revision}^{{{kind}}}")
@@ -92,25 +112,33 @@ class Repo:
         return None
 
     def commit(self, id: str) -> Commit:
-        return _as_commit(self.libgit2[id].peel(pygit2.Commit))
+        return _as_commit(self.object(id).peel(pygit2.Commit))
 
     def tree_of(self, commit: str | None) -> str:
-        return str(self.libgit2[commit].peel(pygit2.Commit).tree_id) if commit else self.empty_tree
+        return self.commit(commit).tree if commit else self.empty_tree
 
     def contains(self, commit: str | None, ancestor: str) -> bool:
-        return bool(commit and (commit == ancestor or self.libgit2.descendant_of(commit, ancestor)))
+        if commit is None or commit == ancestor:
+            return commit is not None
+        return not git(self.top, "rev-list", "--max-count=1", ancestor, f"^{commit}")
 
-    def merge_base(self, one: str, other: str) -> str | None:
-        base = self.libgit2.merge_base(one, other)
-        return str(base) if base else None
+    def merge_bases(self, one: str, other: str) -> list[str]:
+        # This prints both commits, and then each merge base after a caret.
+        lines = git_text(self.top, "rev-parse", f"{one}...{other}").split()
+        return [line[1:] for line in lines[2:]]
 
     def walk(self, tip: str | None, *without: str) -> Iterator[Commit]:
         """Yield the commits of `git log TIP --not WITHOUT`, newest first."""
-        if tip:
-            walker = self.libgit2.walk(tip, SortMode.TOPOLOGICAL)
-            for commit in without:
-                walker.hide(commit)
-            yield from map(_as_commit, walker)
+        if tip and tip not in without:
+            ids = git_text(self.top, "rev-list", "--topo-order", tip, "--not", *without).split()
+            yield from map(self.commit, ids)
+
+    def first_parents(self, tip: str) -> Iterator[Commit]:
+        """Yield a commit and its first parents, as far as this clone has them."""
+        parents: tuple[str, ...] = (tip,)
+        while parents and self.has_object(parents[0]):
+            yield (commit := self.commit(parents[0]))
+            parents = commit.parents
 
     def log_text(self) -> str:
         return git_text(self.top, "log", "--no-color")
@@ -118,7 +146,9 @@ class Repo:
     @property
     def operation(self) -> str:
         """The merge, rebase, cherry-pick or revert that is in progress, if any."""
-        return next((op for file, op in _OPERATIONS.items() if (self.git_dir / file).exists()), "")
+        by_file = (op for file, op in _OPERATION_FILES.items() if (self.git_dir / file).exists())
+        by_ref = (op for ref, op in _OPERATION_REFS.items() if self.ref_store.target(ref))
+        return next(by_file, "") or next(by_ref, "")
 
     def refuse_if_mid_operation(self) -> None:
         if operation := self.operation:
@@ -129,15 +159,17 @@ class Repo:
 
     def quit_operation(self) -> None:
         """Forget the operation in progress, and leave HEAD, the index and the files as they are."""
-        if self.operation:
-            self.libgit2.state_cleanup()
+        if operation := self.operation:
+            is_am = (self.git_dir / "rebase-apply/applying").exists()
+            git(self.top, "am" if is_am else operation, "--quit")
 
     @cached_property
     def hooks_dir(self) -> Path:
-        config = self.libgit2.config
-        if "core.hooksPath" in config:
-            return self.top / Path(str(config["core.hooksPath"])).expanduser()
-        return self.common_dir / "hooks"
+        # The last value is the one with which ralph turns hooks off.
+        *paths, _ = split_paths(
+            git(self.top, "config", "-z", "--path", "--get-all", "core.hooksPath")
+        )
+        return self.top / paths[-1] if paths else self.common_dir / "hooks"
 
     def commit_hooks(self) -> list[Path]:
         names = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
@@ -148,25 +180,30 @@ def open_repo(directory: Path) -> Repo:
     try:
         output = git(
             directory,
-            *("rev-parse", "--path-format=absolute"),
+            *("rev-parse", "--show-object-format", "--path-format=absolute"),
             *("--show-toplevel", "--git-dir", "--git-common-dir"),
             env={"LC_ALL": "C"},
         )
     except StorageError as error:
         raise _no_work_tree(directory, str(error)) from None
-    top, git_dir, common_dir = map(Path, os.fsdecode(output).split("\n")[-4:-1])
+    object_format, *paths = os.fsdecode(output).split("\n")[:4]
+    if object_format != "sha1":
+        raise RalphError(
+            f"this repository's object format is {object_format}, which pygit2 cannot read.",
+            "Work in one that was made with: git init --object-format=sha1",
+        )
+    top, git_dir, common_dir = map(Path, paths)
     try:
         libgit2 = pygit2.Repository(git_dir, RepositoryOpenFlag.NO_SEARCH)
-    except (pygit2.GitError, ValueError) as error:
-        raise RalphError(
-            f"pygit2 cannot open this repository's format ({error}).",
-            "Work in a clone that has SHA-1 objects and refs stored as files, git's defaults.",
-        ) from None
-    return Repo(top, git_dir, common_dir, libgit2)
+        return Repo(top, git_dir, common_dir, libgit2, LibraryRefs(libgit2))
+    except pygit2.GitError:  # an extension that libgit2 does not know; it can still read objects
+        objects = pygit2.Repository()
+        objects.set_odb(pygit2.Odb(str(common_dir / "objects")))
+        return Repo(top, git_dir, common_dir, objects, CommandRefs(top))
 
 
 def create_repo(directory: Path) -> Repo:
-    git(directory, "init", "--quiet", "--initial-branch=main")
+    git(directory, "init", "--quiet", "--initial-branch=main", "--object-format=sha1")
     return open_repo(directory)
 
 
@@ -176,7 +213,8 @@ def git_version() -> str:
 
 def _as_commit(commit: pygit2.Commit) -> Commit:
     parents, message = map(str, commit.parent_ids), commit.raw_message.decode(errors="replace")
-    return Commit(str(commit.id), str(commit.tree_id), tuple(parents), message)
+    committer = commit.committer.raw_name.decode(errors="replace")
+    return Commit(str(commit.id), str(commit.tree_id), tuple(parents), message, committer)
 
 
 def _no_work_tree(directory: Path, stderr: str) -> RalphError:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ralph_git.git import commits, refs, trees
+from ralph_git.git.restore import restore, restore_unedited
 from ralph_git.git.workspace import Workspace
+from ralph_git.text import join_names, one_line
 
 _PREFIX = "refs/ralph/swap/"
 
@@ -12,30 +14,32 @@ _PREFIX = "refs/ralph/swap/"
 @contextmanager
 def swapped(workspace: Workspace, current: str, other: str) -> Iterator[None]:
     """Put `other` on disk inside the block. Meanwhile a ref keeps both trees, for `undo_swap`."""
-    repo, ref = workspace.repo, _PREFIX + workspace.owner
-    parent = commits.write(repo, other, [], "ralph: the files that were swapped in\n")
-    saved = commits.write(repo, current, [parent], "ralph: the files to put back\n")
-    refs.update(repo, ref, lambda _: saved, "swap")
-    _check_out(workspace, other, instead_of=current)
+    repo = workspace.repo
+
+    def write_record(_old: str | None) -> str:
+        parent = commits.write(repo, other, [], "ralph: the files that were swapped in\n")
+        return commits.write(repo, current, [parent], "ralph: the files to put back\n")
+
+    refs.update(repo, _PREFIX + workspace.owner, write_record, "swap")
     try:
+        paths = trees.changed_paths(repo, current, other)
+        restore(workspace, other, paths, "other files were checked out", known=(current, other))
         yield
     finally:
-        _check_out(workspace, current, instead_of=other)
-        refs.delete(repo, ref)
+        undo_swap(workspace)
 
 
 def undo_swap(workspace: Workspace) -> None:
-    """Put the files back if a kill left the other tree on disk."""
+    """Put the files back if the other tree is on disk. One that was edited meanwhile stays."""
     repo, ref = workspace.repo, _PREFIX + workspace.owner
-    if target := refs.target(repo, ref):
-        saved = repo.commit(target)
-        workspace.snapshot()
-        _check_out(workspace, saved.tree, instead_of=repo.tree_of(saved.parents[0]))
-        workspace.index.discard()
-        refs.delete(repo, ref)
-
-
-def _check_out(workspace: Workspace, tree: str, instead_of: str) -> None:
-    """Check out the paths in which two trees differ, saving any other content found there."""
-    paths = trees.changed_paths(workspace.repo, instead_of, tree)
-    workspace.restore(tree, paths, "the files as they were during a swap", known=(tree, instead_of))
+    if not (target := refs.target(repo, ref)):
+        return
+    record = repo.commit(target)
+    original, other = record.tree, repo.tree_of(record.parents[0])
+    if edited := restore_unedited(workspace.expecting(None), original, written=other):
+        commit = workspace.save(original, "the files before a swap")
+        workspace.warn(
+            f"{join_names(edited)} changed while other files were checked out, and stays as it is. "
+            f"The version from before that is saved: git show {commit[:10]}:{one_line(edited[0])}"
+        )
+    refs.delete(repo, ref)

@@ -1,7 +1,8 @@
 """Comparing and editing trees, without a work tree."""
 
 import os
-from collections import Counter, defaultdict
+import posixpath
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,8 +12,11 @@ from pygit2.enums import FileMode, ObjectType
 
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.repo import Repo
+from ralph_git.text import MAX_FILE_BYTES, parent_directories
 
 _MAX_COUNTED_BYTES = 1_000_000  # larger files are data, not lines that someone wrote
+
+_Entry = tuple[int, pygit2.Oid]  # the mode and id of a file or subtree
 
 
 class File(NamedTuple):
@@ -33,45 +37,61 @@ class FileChange(NamedTuple):
 @lru_cache(maxsize=8)
 def changes(repo: Repo, old: str, new: str) -> list[FileChange]:
     """List the files that differ. Equal subtrees are skipped, which keeps it fast."""
-    return list(_compare(repo, old, new, ""))
+    return sorted(_compare(repo, old, new), key=lambda change: change.path)
 
 
 def changed_paths(repo: Repo, old: str, new: str) -> list[str]:
     return [change.path for change in changes(repo, old, new)]
 
 
-def _compare(repo: Repo, old: str | None, new: str | None, prefix: str) -> Iterator[FileChange]:
-    if old == new:
-        return
-    before, after = _entries(repo, old), _entries(repo, new)
-    for name in sorted({name for name, _ in before.items() ^ after.items()}):
-        sides = [before.get(name), after.get(name)]
-        files = [File(side[0], str(side[1])) if side else None for side in sides]
-        was, now = (file if file and file.mode != FileMode.TREE else None for file in files)
-        inner = (file.id if file and file.mode == FileMode.TREE else None for file in files)
-        path = prefix + os.fsdecode(name)
-        if was or now:
-            yield FileChange(path, was, now)
-        yield from _compare(repo, next(inner), next(inner), f"{path}/")
+def _compare(repo: Repo, old: str, new: str) -> Iterator[FileChange]:
+    # A stack and not recursion, since directories can nest deeper than Python's calls.
+    pending: list[tuple[str, str | None, str | None]] = [("", old, new)]
+    while pending:
+        prefix, *subtrees = pending.pop()
+        before, after = (_entries(repo, subtree) for subtree in subtrees)
+        for name in {name for name, _ in before.items() ^ after.items()}:
+            path = prefix + os.fsdecode(name)
+            was, was_tree = _file_or_tree(before.get(name))
+            now, now_tree = _file_or_tree(after.get(name))
+            if was or now:
+                yield FileChange(path, was, now)
+            if was_tree != now_tree:
+                pending.append((f"{path}/", was_tree, now_tree))
+
+
+def _file_or_tree(entry: _Entry | None) -> tuple[File | None, str | None]:
+    if entry is None:
+        return None, None
+    mode, id = entry
+    return (None, str(id)) if mode == FileMode.TREE else (File(mode, str(id)), None)
 
 
 @lru_cache(maxsize=32)
-def _entries(repo: Repo, tree: str | None) -> dict[bytes, tuple[int, pygit2.Oid]]:
-    entries = repo.libgit2[tree].peel(pygit2.Tree) if tree else ()
+def _entries(repo: Repo, tree: str | None) -> dict[bytes, _Entry]:
+    entries = repo.object(tree).peel(pygit2.Tree) if tree else ()
     return {entry.raw_name or b"": (entry.filemode, entry.id) for entry in entries}
 
 
 def find(repo: Repo, tree: str, path: str) -> File | None:
-    try:
-        entry = repo.libgit2[tree].peel(pygit2.Tree)[path]
-    except KeyError:
-        return None
-    return None if entry.filemode == FileMode.TREE else File(entry.filemode, str(entry.id))
+    file: File | None = None
+    subtree: str | None = tree
+    for name in os.fsencode(path).split(b"/"):
+        file, subtree = _file_or_tree(_entries(repo, subtree).get(name))
+    return file
 
 
-def content(repo: Repo, file: File | None) -> bytes:
-    blob = repo.libgit2.get(file.id) if file else None  # a submodule's commit is not here
-    return blob.data if isinstance(blob, pygit2.Blob) else b""
+def enclosing_submodule(repo: Repo, tree: str, path: str) -> str:
+    """Return the submodule that a path lies in, or an empty string."""
+    parents = ((parent, find(repo, tree, parent)) for parent in parent_directories(path))
+    return next((parent for parent, file in parents if file and file.is_repository), "")
+
+
+def content(repo: Repo, file: File | None, limit: int = MAX_FILE_BYTES) -> bytes:
+    """Return a file's bytes. A missing file, a submodule and a file over the limit have none."""
+    if not file or file.is_repository or repo.size_of(file.id) > limit:
+        return b""
+    return repo.object(file.id).peel(pygit2.Blob).data
 
 
 def read(repo: Repo, tree: str, path: str) -> bytes:
@@ -95,31 +115,41 @@ def edit(repo: Repo, tree: str, files: Mapping[str, File | None]) -> str:
     """Return the tree with these files replaced, or removed where the value is None."""
     if not files:
         return tree
-    edited = _edited(repo, tree, {os.fsencode(path): file for path, file in files.items()})
-    return str(edited or repo.empty_tree)
-
-
-def _edited(repo: Repo, tree: str | None, files: dict[bytes, File | None]) -> pygit2.Oid | None:
-    """Write only the subtrees that lead to the files. Return None if the tree ends up empty."""
-    entries = dict(_entries(repo, tree))
-    below: defaultdict[bytes, dict[bytes, File | None]] = defaultdict(dict)
+    directories = _read_directories(repo, tree, map(os.fsencode, files))
     for path, file in files.items():
-        name, _, rest = path.partition(b"/")
-        below[name][rest] = file
-    for name, inner in below.items():
-        mode, id = entries.pop(name, (0, None))
-        if file := inner.get(b""):
-            entries[name] = (file.mode, pygit2.Oid(hex=file.id))
-            continue
-        deeper = {path: file for path, file in inner.items() if path}
-        if subtree := _edited(repo, str(id) if mode == FileMode.TREE else None, deeper):
-            entries[name] = (FileMode.TREE, subtree)
-        elif id and mode != FileMode.TREE and b"" not in inner:
-            entries[name] = (mode, id)  # a file; only paths below it were to be removed
-    return _write(repo, entries) if entries else None
+        directory, _, name = os.fsencode(path).rpartition(b"/")
+        if file:
+            directories[directory][name] = (file.mode, pygit2.Oid(hex=file.id))
+        elif not _file_or_tree(directories[directory].get(name))[1]:
+            directories[directory].pop(name, None)
+    for directory in sorted(directories.keys() - {b""}, reverse=True):  # children first
+        parent, _, name = directory.rpartition(b"/")
+        if files.get(os.fsdecode(directory)):
+            continue  # a file has taken its place
+        if entries := directories[directory]:
+            directories[parent][name] = (FileMode.TREE, _write(repo, entries))
+        elif _file_or_tree(directories[parent].get(name))[1]:
+            del directories[parent][name]
+    return str(_write(repo, directories[b""]))
 
 
-def _write(repo: Repo, entries: dict[bytes, tuple[int, pygit2.Oid]]) -> pygit2.Oid:
+def _read_directories(
+    repo: Repo, tree: str, paths: Iterable[bytes]
+) -> dict[bytes, dict[bytes, _Entry]]:
+    """Return copies of the entries of the top directory, and of each that leads to a path."""
+    directories = {b"": dict(_entries(repo, tree))}
+    for path in paths:
+        parent = b""
+        for name in path.split(b"/")[:-1]:
+            directory = posixpath.join(parent, name)
+            if directory not in directories:
+                subtree = _file_or_tree(directories[parent].get(name))[1]
+                directories[directory] = dict(_entries(repo, subtree))
+            parent = directory
+    return directories
+
+
+def _write(repo: Repo, entries: dict[bytes, _Entry]) -> pygit2.Oid:
     """Write a raw tree object, since pygit2's TreeBuilder rejects names that are not UTF-8."""
     order = sorted(entries, key=lambda name: name + b"/" * (entries[name][0] == FileMode.TREE))
     data = b"".join(b"%o %s\0%s" % (entries[name][0], name, entries[name][1].raw) for name in order)
@@ -150,9 +180,8 @@ def count_lines(repo: Repo, start: str, old: str, new: str) -> tuple[int, int, i
 
 
 def _lines(repo: Repo, file: File | None) -> Counter[bytes]:
-    data = content(repo, file)
-    is_small_text = len(data) <= _MAX_COUNTED_BYTES and b"\0" not in data
-    return Counter(data.splitlines() if is_small_text else ())
+    data = content(repo, file, _MAX_COUNTED_BYTES)
+    return Counter(() if b"\0" in data else data.splitlines())
 
 
 def diff(repo: Repo, old: str, new: str, *only: str, stat: bool = False) -> str:

@@ -1,4 +1,4 @@
-"""A locked checkout: turning its files into a tree, and a tree into its files."""
+"""A locked checkout, and turning its files into a tree."""
 
 import posixpath
 from collections.abc import Collection, Iterator
@@ -7,166 +7,190 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ralph_git.errors import BusyError, Warn
-from ralph_git.git import commits, excludes, nested, trees
+from ralph_git.git import excludes, index_lock, nested, saved, set_aside, trees, worktrees
+from ralph_git.git.artifacts import CheckArtifacts
 from ralph_git.git.environment import clean_environment
-from ralph_git.git.excludes import CheckArtifacts, parent_directories
 from ralph_git.git.index import Index
 from ralph_git.git.locks import is_locked, try_lock
+from ralph_git.git.pins import Pins
 from ralph_git.git.repo import Repo
-from ralph_git.git.trees import FileChange
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
-from ralph_git.text import join_names, one_line
+from ralph_git.text import is_listed, join_names, one_line
 
 
 class BranchMoved(Exception):
-    """Someone switched branch, reset it or began a merge, so the run must not touch the files."""
+    """Someone committed, switched branch, reset it or began a merge since we last looked."""
 
 
-class ExpectedHead(NamedTuple):
-    """A branch that must stay checked out, and a commit that must stay on it."""
+class Head(NamedTuple):
+    """What is checked out."""
 
-    branch: str
-    commit: str
+    branch: str  # empty if HEAD is detached
+    commit: str | None
+    operation: str = ""  # a merge or the like that is in progress
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Made by `open_workspace`. All copies of one share its lock and its index."""
+    """Made by `open_workspace`. All copies of one share its lock, its index and its pins."""
 
     repo: Repo
     index: Index
+    pins: Pins  # has every tree that a method here returns
     artifacts: CheckArtifacts
     shell: Shell  # runs commands here
     warn: Warn
-    owner: str  # overwritten files are saved under refs/ralph/saved/OWNER/
-    expected: ExpectedHead | None = None
+    owner: str  # overwritten files are saved under this name
+    ignored_at_start: frozenset[str] = frozenset()  # these stay out of commits
+    expected: Head | None = None
     _warnings: set[str] = field(default_factory=set)
 
-    def with_owner(self, owner: str) -> "Workspace":
-        return replace(self, owner=owner)
+    def for_run(self, name: str, ignored_at_start: Collection[str]) -> "Workspace":
+        return replace(self, owner=name, ignored_at_start=frozenset(ignored_at_start))
 
     def with_shell(self, shell: Shell) -> "Workspace":
         return replace(self, shell=shell)
 
-    def expecting(self, head: ExpectedHead | None) -> "Workspace":
-        """Return a copy whose `raise_if_moved` compares HEAD with this."""
+    def expecting(self, head: Head | None) -> "Workspace":
+        """Return a copy that changes no file and no branch unless HEAD is still this."""
         return replace(self, expected=head)
+
+    def raise_if_moved(self) -> None:
+        if self.expected and read_head(self.repo) != self.expected:
+            raise BranchMoved
 
     def snapshot(self, include: Collection[str] = ()) -> str:
         """Return the tree that `git add -A` would give, without the excluded files.
 
         The files in `include` are added even if git ignores them.
         """
-        status = self.index.status()
-        if self._enter_nested_repositories(status):
-            status = self.index.status()
-        self._update_artifacts(status, add_new=False)
-        excluded = {path for path, code in status.items() if self._is_excluded(path, code)}
-        removed = {path for path, code in status.items() if code[1] == "D"}
-        edited = {path for path, code in status.items() if code[1] not in " D"} - excluded
-        committed = self.repo.tree_of(self.repo.head)
-        existing = (path for path in include if (self.repo.top / path).is_file())
-        edited |= {p for p in existing if p in status or not trees.find(self.repo, committed, p)}
-        self.index.update(edited, removed | {path for path in excluded if status[path] != "??"})
-        return self.index.tree_from(committed, {*status, *edited})
+        return self.index.pinned(lambda: self._stage_all(include))
 
-    def exclude_new_files(self) -> str:
-        """Keep all untracked files out of commits, and return the tree of the tracked ones."""
-        status = self.index.status()
-        self._update_artifacts(status, add_new=True)
-        edited = (path for path, code in status.items() if code[1] not in " ?D")
-        self.index.update(edited, (path for path, code in status.items() if code[1] == "D"))
-        return self.index.tree()
+    def tracked_tree(self, new_are_artifacts: bool = False) -> str:
+        """Return the tree of the tracked files, and optionally keep the others out of commits."""
 
-    def restore(
-        self, source: str, paths: Collection[str], description: str, known: Collection[str] = ()
-    ) -> str:
-        """Save the files on disk, then check out these paths from the source tree.
+        def stage() -> str:
+            committed, status = self._status()
+            if new_are_artifacts:
+                self._add_artifacts(status)
+            tracked = {path: code for path, code in status.items() if code[1] not in " ?"}
+            self._stage(committed, tracked)
+            return self.index.tree()
 
-        Returns the saved commit. Nothing is saved if the files are one of the `known` trees.
-        """
-        current = self.exclude_new_files()
-        saved = "" if current in known else self.save(current, description)
-        self.index.check_out(trees.copy_paths(self.repo, current, source, paths))
-        if any(map(is_gitignore, paths)):
-            self.exclude_new_files()  # files that only the old rules ignored are not new work
-        return saved
+        return self.index.pinned(stage)
 
-    def save(self, tree: str, description: str) -> str:
-        return commits.save_tree(self.repo, self.owner, tree, description)
+    def tracked_tree_with(self, paths: Collection[str]) -> str:
+        """Like `tracked_tree`, but with these files too, which a killed checkout may have added."""
+        top = self.repo.top
+        files = [path for path in paths if (top / path).is_file() or (top / path).is_symlink()]
 
-    def raise_if_moved(self) -> None:
-        repo, expected = self.repo, self.expected
-        if expected and (
-            repo.branch != expected.branch
-            or repo.operation
-            or not repo.contains(repo.head, expected.commit)
-        ):
-            raise BranchMoved
+        def stage() -> str:
+            self.index.update(add=files)
+            return self.tracked_tree()
+
+        return self.index.pinned(stage)
 
     def staged_tree(self) -> str:
         """Return the tree of what is staged. Call it before `snapshot`, which stages everything."""
-        added = (path for path, code in self.index.status().items() if code[0] == "A")
-        self.index.update(remove=[path for path in added if self._is_excluded(path, "A ")])
-        return self.index.tree()
 
-    def ignored(self) -> list[str]:
-        """List the ignored paths, without caches. An ignored directory is listed as one path."""
-        found = self.index.files("--others", "--ignored", "--exclude-standard", "--directory")
-        return [path for path in found if not excludes.is_cache(path)]
+        def stage() -> str:
+            committed, status = self._status()
+            staged = (path for path, code in status.items() if code[0] in "AM")
+            self._unstage(committed, [p for p in staged if self.is_held_back(committed, p)])
+            return self.index.tree()
 
-    def remember_ignored(self) -> None:
-        self.artifacts.remember_ignored(self.ignored())
+        return self.index.pinned(stage)
 
-    def newly_ignored(self) -> list[str]:
-        """List the ignored paths that may be work: they are new, and are not build output."""
-        new = (path for path in self.ignored() if not self.artifacts.was_ignored(path))
-        return [path for path in new if not excludes.is_build_output(path)]
+    def save(self, tree: str, description: str) -> str:
+        return saved.save_tree(self.repo, self.owner, tree, description)
 
-    def excluded(self) -> list[str]:
-        """List the paths that are ignored or that checks left behind."""
-        return sorted({*self.ignored(), *self.artifacts.paths})
+    def unstaged_paths(self) -> set[str]:
+        """List the tracked paths that may differ from the index after a snapshot.
 
-    @property
-    def has_left_out_files(self) -> bool:
-        """Whether a snapshot has met a secret, a large file or a nested repository."""
-        return bool(self._warnings)
+        Git was told not to look at them, or they have a new secret.
+        """
+        is_sparse = self.repo.config("core.sparseCheckout", "--type=bool") == "true"
+        flagged = ((line[0], line[2:]) for line in self.index.files("-v") if line[0] in "hsS")
+        top, status = self.repo.top, self.index.status()
+        hidden = {p for flag, p in flagged if flag == "h" or not is_sparse or (top / p).exists()}
+        return hidden | {path for path, code in status.items() if code[1] == "M"}
+
+    def left_out(self) -> list[str]:
+        """List the ignored and the untracked paths, without caches and dependencies."""
+        ignored = (path for path in self.index.ignored() if not excludes.is_never_committed(path))
+        return sorted({*ignored, *untracked(self.index.status())})
 
     def uncommitted_in_submodules(self) -> list[str]:
-        links = (line for line in self.index.files("--stage") if line.startswith("160000"))
-        paths = (line.partition("\t")[2] for line in links)
-        return list(nested.uncommitted_files(self.repo.top, paths))
+        return list(nested.uncommitted_files(self.repo, self.index.submodules()))
 
-    def unsafe_changes(self, old: str, new: str) -> list[FileChange]:
-        """List the changes between two trees that would overwrite a file git has no copy of."""
-        every = trees.changes(self.repo, old, new)
-        changes = (change for change in every if not (change.new and change.new.is_repository))
-        untracked = set(self.index.files("--others"))
-        taken = untracked | {parent for path in untracked for parent in parent_directories(path)}
-        assumed_unchanged = {line[2:] for line in self.index.files("-v") if line[0] in "hsS"}
-
-        def is_unsafe(change: FileChange) -> bool:
-            path = change.path
-            is_in_the_way = path in taken or not untracked.isdisjoint(parent_directories(path))
-            is_assumed_unchanged = path in assumed_unchanged and (self.repo.top / path).exists()
-            return is_assumed_unchanged or (is_in_the_way and not change.old)
-
-        return list(filter(is_unsafe, changes))
-
-    def _update_artifacts(self, status: dict[str, str], add_new: bool) -> None:
-        if added := self.artifacts.update(_untracked(status), add_new):
-            self.warn(f"left on disk, but kept out of commits: {join_names(added)}")
-
-    def _is_excluded(self, path: str, code: str) -> bool:
-        if code != "??" and "A" not in code:
-            return False
-        if code == "??" and (path in self.artifacts.paths or excludes.is_cache(path)):
-            return True
-        if reason := excludes.exclusion_reason(self.repo.top / path):
-            self._warn_once(f"not committed: {one_line(path)} {reason}. Add it to .gitignore.")
+    def is_held_back(self, committed: str, path: str) -> bool:
+        """Return whether a file is too large or too secret to commit, and warn once if so."""
+        top, old = self.repo.top, trees.find(self.repo, committed, path)
+        if old:
+            reason = excludes.new_secret_reason(top, path, lambda: trees.content(self.repo, old))
+        else:
+            reason = excludes.new_file_reason(top, path)
+        if reason:
+            fix = "Remove that" if old else "Add it to .gitignore"
+            fix += ", or mark a harmless line with gitleaks:allow" if "holds" in reason else ""
+            self.warn_once(f"not committed: {one_line(path)} {reason}. {fix}.")
         return bool(reason)
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            self.warn(text)
+
+    def _status(self) -> tuple[str, dict[str, str]]:
+        """Return HEAD's tree, and the status of the paths that differ from it."""
+        while True:
+            head, status = self.repo.head, self.index.status()
+            if head == self.repo.head:
+                return self.repo.tree_of(head), status
+
+    def _stage_all(self, include: Collection[str]) -> str:
+        committed, status = self._status()
+        if self._enter_nested_repositories(status):
+            committed, status = self._status()
+        left_out = {p for p, code in status.items() if code == "??" and self._is_left_out(p)}
+        self.artifacts.keep_only(left_out)
+        changed = {p: code for p, code in status.items() if p not in left_out and code != "D "}
+        forced = {path for path in include if self._needs_adding(committed, status, path)}
+        self._stage(committed, {p: code for p, code in changed.items() if p not in forced}, forced)
+        return self.index.tree_from(committed, {*status, *forced})
+
+    def _stage(self, committed: str, status: dict[str, str], forced: Collection[str] = ()) -> None:
+        removed = {path for path, code in status.items() if code[1] == "D"}
+        held = {p for p in status.keys() - removed if self.is_held_back(committed, p)}
+        edited = {path for path, code in status.items() if code[1] not in " D"} - held
+        self.index.update({*edited, *forced}, removed)
+        self._unstage(committed, [path for path in held if status[path] not in ("??", " M")])
+
+    def _unstage(self, committed: str, paths: list[str]) -> None:
+        files = {path: trees.find(self.repo, committed, path) for path in paths}
+        self.index.update(remove=[path for path, file in files.items() if not file])
+        self.index.set_entries({path: file for path, file in files.items() if file})
+
+    def _needs_adding(self, committed: str, status: dict[str, str], path: str) -> bool:
+        repo = self.repo
+        is_ours = (repo.top / path).is_file() and not trees.enclosing_submodule(
+            repo, committed, path
+        )
+        return is_ours and (path in status or not trees.find(repo, committed, path))
+
+    def _is_left_out(self, path: str) -> bool:
+        if excludes.is_never_committed(path):
+            return True
+        if is_listed(path, self.ignored_at_start):
+            self.warn_once(f"not committed: {one_line(path)} was ignored when the run started")
+            return True
+        return self.artifacts.has(path, self.owner)
+
+    def _add_artifacts(self, status: dict[str, str]) -> None:
+        if added := self.artifacts.add(untracked(status), self.owner):
+            self.warn(f"left on disk, but kept out of commits: {join_names(added)}")
 
     def _enter_nested_repositories(self, status: dict[str, str]) -> bool:
         """Have git add the files of nested repositories with no commit. Return if there are any.
@@ -174,35 +198,50 @@ class Workspace:
         Git refuses such a repository, but enters it once the index has an entry there.
         """
         top = self.repo.top
-        found = {path for path in _untracked(status) if (top / path / ".git").is_dir()}
+        found = {path for path in untracked(status) if (top / path / ".git").is_dir()}
         empty = {path for path in found if not nested.has_commit(top / path)}
         for path in map(one_line, sorted(found - empty)):
-            self._warn_once(f"{path} is a repository itself: only its commit id is recorded")
-        if empty:
-            self.index.add_empty(f"{path}/.ralph-opened" for path in empty)
+            self.warn_once(f"{path} is a repository itself: only its commit id is recorded")
+        self.index.set_entries(
+            {f"{p}/.ralph-opened": trees.new_file(self.repo, b"") for p in empty}
+        )
         return bool(empty)
-
-    def _warn_once(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings.add(text)
-            self.warn(text)
 
 
 @contextmanager
 def open_workspace(repo: Repo, warn: Warn, owner: str = "workspace") -> Iterator[Workspace]:
-    """Lock the work tree. Its shell has no sandbox until `with_shell` gives it one."""
+    """Lock the work tree, and undo what a kill left half done. Its shell has no sandbox yet."""
     busy = BusyError(
         f"another run is working in {repo.top}.",
         "See it with `ralph status`, end it with `ralph stop`, or run beside it with --worktree.",
     )
     with try_lock(repo.private_file("lock"), busy):
-        index = Index(repo)
+        pins = Pins(repo)
+        index = Index(repo, pins)
         index.discard()
+        index_lock.recover(repo)
+        set_aside.put_back(repo, warn)
+        worktrees.remove_scratch(repo)
         shell = Shell(repo.top, Sandbox(), reaper.new_marker(), clean_environment())
         try:
-            yield Workspace(repo, index, CheckArtifacts(repo), shell, warn, owner)
+            yield Workspace(repo, index, pins, CheckArtifacts(repo), shell, warn, owner)
         finally:
             index.discard()
+            pins.delete()
+
+
+@contextmanager
+def fresh_workspace(workspace: Workspace, commit: str) -> Iterator[Workspace]:
+    """Yield a temporary work tree that has only a commit's files, with the same kind of shell."""
+    with (
+        worktrees.scratch(workspace.repo, commit) as repo,
+        open_workspace(repo, lambda _text: None, workspace.owner) as fresh,
+    ):
+        yield fresh.with_shell(workspace.shell.moved(workspace.repo.top, repo.top))
+
+
+def read_head(repo: Repo) -> Head:
+    return Head(repo.branch, repo.head, repo.operation)
 
 
 def is_in_use(repo: Repo) -> bool:
@@ -213,5 +252,5 @@ def is_gitignore(path: str) -> bool:
     return posixpath.basename(path) == ".gitignore"
 
 
-def _untracked(status: dict[str, str]) -> list[str]:
-    return [path for path, code in status.items() if code == "??" and not excludes.is_cache(path)]
+def untracked(status: dict[str, str]) -> list[str]:
+    return [p for p, code in status.items() if code == "??" and not excludes.is_never_committed(p)]

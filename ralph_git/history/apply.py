@@ -12,24 +12,50 @@ from ralph_git.history.move import (
     skip_unsafe_overwrites,
 )
 from ralph_git.history.trailers import commit_message
+from ralph_git.model.journal import CheckoutState
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, one_line, sanitize
 
 
-def apply_run(workspace: Workspace, run: Run) -> str:
-    """Merge the run into the checked-out branch, and return a line that says what happened."""
+def branch_tip(repo: Repo, run: Run) -> str:
+    return (run.branch and refs.target(repo, refs.of_branch(run.branch))) or run.tip
+
+
+def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
+    """Return a commit that has both `head` and the run's `tip`. No branch moves."""
     repo = workspace.repo
-    repo.refuse_if_mid_operation()
-    tip = (run.branch and refs.target(repo, refs.of_branch(run.branch))) or run.tip
+    if head in (bases := repo.merge_bases(head, tip)):
+        return tip
+    if not bases:
+        raise RalphError(
+            f"{run.name} and this branch have no commit in common here.",
+            "If this clone is shallow, get the rest: git fetch --unshallow",
+        )
+    try:
+        tree = workspace.pins.add(lambda: merge.merge_commits(repo, head, tip, bases))
+    except MergeConflict as conflict:
+        paths = join_names(conflict.paths)
+        raise RalphError(
+            f"{run.name} conflicts with this branch in {paths}. Nothing was changed.",
+            f"Merge it by hand: git merge {run.branch or tip}",
+        ) from None
+    signer, message = commits.Signer(repo, workspace.warn), f"Merge ralph run {run.name}\n"
+    return workspace.pins.add(lambda: signer.write(tree, [head, tip], message))
+
+
+def states_around(
+    workspace: Workspace, run: Run, commit: str
+) -> tuple[CheckoutState, CheckoutState]:
+    """Return the checkout before and after a move to the commit, or refuse to overwrite edits."""
     before = checkout_state(workspace)
-    if repo.contains(before.head, tip):
-        return f"nothing to apply: this branch has all of {run.name}"
-    commit = _merge_commit(repo, before.head, tip, run, workspace.warn)
+    workspace.raise_if_moved()
     # The run copied its goal, plan and config from here, where they may still be uncommitted.
-    after = carry_local_changes(repo, before, commit, replaceable=run.start_tree)
-    workspace.save(before.files, "the files before the run was applied")
-    move_checkout(workspace, before, skip_unsafe_overwrites(workspace, before, after))
-    return f"applied {run.name} to {repo.branch or 'HEAD'}, which was at {before.head[:7]}"
+    return before, carry_local_changes(workspace, before, commit, replaceable=run.start_tree)
+
+
+def move_to_merge(workspace: Workspace, run: Run, branch: str, commit: str) -> None:
+    before, after = states_around(workspace, run, commit)
+    move_checkout(workspace, branch, before, skip_unsafe_overwrites(workspace, before, after))
 
 
 def squash_run(repo: Repo, run: Run, branch: str, subject: str, body: str, warn: Warn) -> str:
@@ -44,20 +70,5 @@ def squash_run(repo: Repo, run: Run, branch: str, subject: str, body: str, warn:
         raise RalphError(f"{run.name} changed nothing.", "Choose another run with --run.")
     trailers = {"Run": run.name, "Squash": run.tip}
     message = commit_message(one_line(subject), trailers, sanitize(body))
-    commit = commits.Signer(repo, warn).write(tree, first.parents[:1], message)
-    refs.move(repo, ref, None, commit, "squash")
-    return commit
-
-
-def _merge_commit(repo: Repo, head: str, tip: str, run: Run, warn: Warn) -> str:
-    if repo.contains(tip, head):
-        return tip
-    try:
-        tree = merge.merge_commits(repo, head, tip)
-    except MergeConflict as conflict:
-        paths = join_names(conflict.paths)
-        raise RalphError(
-            f"{run.name} conflicts with this branch in {paths}. Nothing was changed.",
-            f"Merge it by hand: git merge {run.branch or tip}",
-        ) from None
-    return commits.Signer(repo, warn).write(tree, [head, tip], f"Merge ralph run {run.name}\n")
+    signer = commits.Signer(repo, warn)
+    return refs.ensure(repo, ref, lambda: signer.write(tree, first.parents[:1], message))

@@ -1,66 +1,82 @@
-"""A run's branch: where the next commit goes, and where its rounds are after a reset or rebase."""
+"""A run's branch: what a round builds on, and where the rounds are after a reset or rebase."""
 
+import re
+from itertools import islice
 from typing import NamedTuple
 
 from ralph_git.errors import RalphError
-from ralph_git.git import refs, worktrees
-from ralph_git.git.repo import Repo, open_repo
-from ralph_git.git.workspace import ExpectedHead
+from ralph_git.git import commits, refs, trees, worktrees
+from ralph_git.git.head import is_moved_by_agent_alone
+from ralph_git.git.repo import Commit, Repo, open_repo
+from ralph_git.git.workspace import BranchMoved, Head, Workspace, read_head
 from ralph_git.history import runs
+from ralph_git.history.heartbeat import ran_here
 from ralph_git.history.trailers import Trailers, parse_trailers
 from ralph_git.model.journal import Sync
 from ralph_git.model.run import Run
 
+_MAX_LATER_COMMITS = 500  # that a command which only reads looks through
+_GIT_REVERT = re.compile(r"^This reverts commit ([0-9a-f]{40})", re.MULTILINE)
 
-class CommitBase(NamedTuple):
-    parent: str  # of the next commit
+
+class RoundBase(NamedTuple):
+    """What a round's commit builds on."""
+
+    head: Head  # if this changes before the commit, the base is out of date
+    parent: str
     branch_tip: str | None
-    unmerged: list[str]  # commits that the branch will not contain, which must stay reachable
+    tree: str  # what the round is compared with: its start, with what people have committed since
+    agent_commits: tuple[str, ...] = ()
+    unmerged: tuple[str, ...] = ()  # the agent's commits that the branch will not contain
 
 
-def commit_base(repo: Repo, run: Run) -> CommitBase:
-    """Choose HEAD or the branch's tip if it builds on the run's last commit, else that commit."""
-    head = repo.head
-    branch_tip = refs.target(repo, refs.of_branch(run.branch)) if run.branch else head
-    found = [commit for commit in (head, branch_tip) if commit]
-    parent = next((commit for commit in found if repo.contains(commit, run.tip)), run.tip)
-    return CommitBase(parent, branch_tip, [c for c in found if not repo.contains(parent, c)])
+def round_base(workspace: Workspace, run: Run) -> RoundBase:
+    """Tell the agent's commits from a person's.
 
-
-def round_base(repo: Repo, run: Run) -> tuple[str, tuple[str, ...]]:
-    """Return the tree that the current round is compared with, and the agent's own commits."""
-    parent = commit_base(repo, run).parent
-    if parent == run.tip or not _agent_can_write_git(run):
-        return repo.tree_of(parent), ()
-    return repo.tree_of(run.tip), tuple(commit.id for commit in repo.walk(parent, run.tip))
-
-
-def expected_head(run: Run) -> ExpectedHead | None:
-    """Return where HEAD must stay during a round, if only a person could have moved it."""
-    return None if _agent_can_write_git(run) else ExpectedHead(run.branch, run.tip)
+    Raises BranchMoved if the checkout has left the run's line, unless the agent alone did that.
+    """
+    repo, head = workspace.repo, read_head(workspace.repo)
+    if head == Head(run.branch, run.tip):
+        return RoundBase(head, run.tip, run.tip, repo.tree_of(run.tip))
+    branch_tip = refs.target(repo, refs.of_branch(run.branch))
+    tips = [commit for commit in (head.commit, branch_tip) if commit]
+    parent = next((tip for tip in tips if repo.contains(tip, run.tip)), run.tip)
+    if head != Head(run.branch, parent) and not _is_agents_move(repo, run, tips):
+        raise BranchMoved
+    added = list(repo.walk(parent, run.tip))
+    own = tuple(commit.id for commit in added if commits.is_agent(commit.committer))
+    tree = workspace.pins.add(lambda: _with_user_commits(repo, run.tip, added))
+    unmerged = tuple(tip for tip in tips if not repo.contains(parent, tip))
+    return RoundBase(head, parent, branch_tip, tree, own, unmerged)
 
 
 def sync(repo: Repo, run: Run) -> Run:
-    """Record which rounds HEAD no longer has, and which a rebase gave new commits."""
-    own = _own_commits(repo, run)
-    found = {trailers.round: id for id, trailers in own if trailers.round is not None}
-    reverted = {trailers.reverts for _, trailers in own}
-    dropped = tuple(r.number for r in run.rounds if r.number not in found or r.number in reverted)
-    rewritten = {
-        number: commit
-        for number, commit in found.items()
-        if number < run.next_number and commit != run.commit_of(number)
-    }
-    if not (rewritten or run.pending_rollback or set(dropped) != run.dropped):
+    """Record which rounds the branch no longer has, and which a rebase gave new commits."""
+    if not (entry := _sync_entry(repo, run)):
         return run
-    entry = Sync(dropped=dropped, rewritten=rewritten)
-    return run.apply(runs.append(repo, run.name, entry, rewritten.values()))
+    return run.apply(runs.append(repo, run.name, entry, entry.rewritten.values()))
+
+
+def as_on_branch(repo: Repo, run: Run) -> Run:
+    """Return an ended run as `sync` would, for a command that only reads.
+
+    A fetched run stays as recorded, as does one of which a squash merge has left no commit.
+    """
+    tip = run.branch and refs.target(repo, refs.of_branch(run.branch))
+    if not (run.end and tip and ran_here(repo, run.name)) or tip == run.tip or run.pending_rollback:
+        return run
+    recent = (
+        parse_trailers(c.message) for c in islice(repo.first_parents(tip), _MAX_LATER_COMMITS)
+    )
+    is_on_branch = any(trailers and trailers.run == run.name for trailers in recent)
+    entry = _sync_entry(repo, run) if is_on_branch else None
+    return run.apply(entry) if entry else run
 
 
 def last_run_tree(repo: Repo, run: Run) -> str:
     """Return the tree of the run's latest commit on HEAD. Any later change is a person's."""
-    own = _own_commits(repo, run)
-    return repo.tree_of(own[0][0] if own else run.tip)  # none is left after a squash merge
+    own = _own_commits(_since_start(repo, run, repo.head), run)
+    return own[0][0].tree if own else repo.tree_of(run.tip)  # none is left after a squash merge
 
 
 def is_unmerged(repo: Repo, run: Run) -> bool:
@@ -86,11 +102,60 @@ def find_checkout(repo: Repo, run: Run) -> Repo:
     )
 
 
-def _own_commits(repo: Repo, run: Run) -> list[tuple[str, Trailers]]:
-    since_start = repo.walk(repo.head, *repo.commit(run.first_start.commit).parents)
-    parsed = ((commit.id, parse_trailers(commit.message)) for commit in since_start)
-    return [(id, trailers) for id, trailers in parsed if trailers and trailers.run == run.name]
+def _is_agents_move(repo: Repo, run: Run, tips: list[str]) -> bool:
+    """Return whether the agent alone moved HEAD, and to nothing but its own commits."""
+    reached = (commit for tip in tips for commit in repo.walk(tip, run.tip))
+    is_own_work = all(commits.is_agent(commit.committer) for commit in reached)
+    return is_own_work and is_moved_by_agent_alone(repo, run.branch, run.tip)
 
 
-def _agent_can_write_git(run: Run) -> bool:
-    return run.latest_start.sandbox != "bwrap"
+def _with_user_commits(repo: Repo, start: str, added: list[Commit]) -> str:
+    """Return the tree of `start` with the changes of those added commits that are a person's."""
+    if added and not any(commits.is_agent(commit.committer) for commit in added):
+        return added[0].tree
+    tree = repo.tree_of(start)
+    for commit in reversed(added):
+        if not (commits.is_agent(commit.committer) or commit.parents[1:]):
+            changes = trees.changes(
+                repo, repo.tree_of(next(iter(commit.parents), None)), commit.tree
+            )
+            tree = trees.edit(repo, tree, {change.path: change.new for change in changes})
+    return tree
+
+
+def _sync_entry(repo: Repo, run: Run) -> Sync | None:
+    later = _since_start(repo, run, refs.target(repo, refs.of_branch(run.branch)))
+    own = _own_commits(later, run)
+    found = {trailers.round: commit.id for commit, trailers in own if trailers.round is not None}
+    reverts = _git_reverts(later)
+    undone = {trailers.reverts for commit, trailers in own if commit.id not in reverts}
+    undone |= {number for number, commit in found.items() if commit in reverts}
+    dropped = tuple(r.number for r in run.rounds if r.number not in found or r.number in undone)
+    rewritten = {
+        number: commit
+        for number, commit in found.items()
+        if number < run.next_number and commit != run.commit_of(number)
+    }
+    if not (rewritten or run.pending_rollback or set(dropped) != run.dropped):
+        return None
+    ids = {id for commit, _ in own for id in (commit.id, reverts.get(commit.id))}
+    tree = next((commit.tree for commit in later if commit.id in ids), "")
+    return Sync(dropped=dropped, rewritten=rewritten, tree=tree)
+
+
+def _git_reverts(newest_first: list[Commit]) -> dict[str, str]:
+    """Return the commits that `git revert` has undone, each with the commit that did so."""
+    reverts: dict[str, str] = {}
+    for commit in newest_first:
+        if commit.id not in reverts:  # reverting a revert brings the change back
+            reverts |= dict.fromkeys(_GIT_REVERT.findall(commit.message), commit.id)
+    return reverts
+
+
+def _since_start(repo: Repo, run: Run, tip: str | None) -> list[Commit]:
+    return list(repo.walk(tip, *repo.commit(run.first_start.commit).parents))
+
+
+def _own_commits(candidates: list[Commit], run: Run) -> list[tuple[Commit, Trailers]]:
+    parsed = ((commit, parse_trailers(commit.message)) for commit in candidates)
+    return [(commit, found) for commit, found in parsed if found and found.run == run.name]

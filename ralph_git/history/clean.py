@@ -5,14 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph_git.git import commits, refs, trees, worktrees
+from ralph_git.errors import Warn
+from ralph_git.git import disk, refs, saved, worktrees
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.git.workspace import is_in_use, open_workspace
+from ralph_git.git.workspace import is_in_use
 from ralph_git.history import checkpoints, heartbeat
 from ralph_git.history.branch import is_unmerged
 from ralph_git.history.files import RunFiles
+from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.run import Run
-from ralph_git.text import plural
+from ralph_git.text import join_names, plural
 
 
 class Leftover(NamedTuple):
@@ -21,11 +23,11 @@ class Leftover(NamedTuple):
     keep_reason: str = ""  # if set, only --force removes it
 
 
-def leftovers(repo: Repo, run: Run) -> Iterator[Leftover]:
+def leftovers(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:
     if heartbeat.is_running(repo, run.name):
         return
     if run.is_worktree_run:
-        yield from _work_tree_and_branch(repo, run)
+        yield from _work_tree_and_branch(repo, run, warn)
     files = RunFiles(repo.home, run.name)
     if files.directory.exists() or files.archives.exists():
         reason = "the run was killed, and can be resumed" if run.end is None else ""
@@ -34,36 +36,26 @@ def leftovers(repo: Repo, run: Run) -> Iterator[Leftover]:
     if tags := refs.under(repo, prefix := f"{checkpoints.TAGS}{run.name}/"):
         yield Leftover(f"{run.name}: {plural(len(tags), 'tag')}", partial(_delete, repo, prefix))
     yield from _saved_refs(repo, run)
+    if (directory := saved.directory(repo, run.name)).exists():
+        description = f"{run.name}: the saved files in {directory}"
+        yield Leftover(description, partial(disk.remove, directory), "they are in no commit")
 
 
-def has_unrecorded_work(repo: Repo, run: Run) -> bool:
-    """Return whether a work tree has edits, excluded files or repositories that no commit has."""
-    committed = repo.tree_of(repo.head)
-    changes = trees.changes(repo, run.start_tree, committed)
-    with open_workspace(repo, lambda _: None, run.name) as workspace:
-        return bool(
-            workspace.snapshot() != committed
-            or workspace.has_left_out_files
-            or workspace.uncommitted_in_submodules()
-            or any(change.new and change.new.is_repository for change in changes)
-            or workspace.newly_ignored()
-        )
-
-
-def _work_tree_and_branch(repo: Repo, run: Run) -> Iterator[Leftover]:
+def _work_tree_and_branch(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:
     branch, path = run.branch, worktrees.paths_by_branch(repo).get(run.branch)
     if not refs.target(repo, refs.of_branch(branch)) or (path and not _is_removable(repo, path)):
         return
     reason = "not merged into this branch" if is_unmerged(repo, run) else ""
-    if path and has_unrecorded_work(open_repo(path), run):
-        reason = "it has uncommitted work"
+    if path and (work := unrecorded_work(open_repo(path), run)):
+        reason = f"it has uncommitted work: {join_names(work, 3)}"
     description = f"{run.name}: the branch {branch}"
     description += f" and its work tree {path}" if path else ""
-    yield Leftover(description, partial(worktrees.remove, repo, path, branch), reason)
+    remove = partial(remove_work_tree, repo, run, path, warn, branch)
+    yield Leftover(description, remove, reason)
 
 
 def _saved_refs(repo: Repo, run: Run) -> Iterator[Leftover]:
-    prefix, in_journal = f"{commits.SAVED}{run.name}/", {round.attempt for round in run.rounds}
+    prefix, in_journal = f"{saved.PREFIX}{run.name}/", {round.attempt for round in run.rounds}
     for name, commit in refs.under(repo, prefix).items():
         subject = repo.commit(commit).subject.removeprefix("ralph saved ")
         remove = partial(refs.delete, repo, prefix + name)

@@ -1,30 +1,54 @@
 """Feedback for the agent from people and reviewers, kept in a journal of its own."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
 from ralph_git.git import refs
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Repo
-from ralph_git.history import journal
+from ralph_git.history import journal, runs
+from ralph_git.history.branch import as_on_branch
 from ralph_git.model.journal import Feedback
 from ralph_git.model.run import Run
 
 REF = "refs/ralph/feedback"
+_BY_ROUND = re.compile(r"round (\d+) of (\S+)")
 
 
-def load_all(repo: Repo) -> list[Feedback]:
-    return _read(repo, refs.target(repo, REF))
+def load_all(repo: Repo, current: Run | None = None) -> list[Feedback]:
+    """Return every item. One that a round resolved is open again while that round is dropped."""
+
+    def dropped_rounds(name: str) -> frozenset[int]:
+        if current and name == current.name:
+            return current.dropped
+        return _dropped_rounds(repo, name, refs.target(repo, runs.PREFIX + name))
+
+    def still_holds(entry: Feedback) -> bool:
+        match = _BY_ROUND.fullmatch(entry.resolved_by)
+        return not match or int(match[1]) not in dropped_rounds(match[2])
+
+    entries = _read(repo, refs.target(repo, REF))
+    return list({entry.id: entry for entry in filter(still_holds, entries)}.values())
+
+
+def by_round(run: Run, number: int) -> str:
+    return f"round {number} of {run.name}"
 
 
 def open_for(repo: Repo, run: Run) -> list[Feedback]:
-    return run.open_feedback(load_all(repo))
+    return run.open_feedback(load_all(repo, run))
 
 
 @lru_cache(maxsize=1)
 def _read(repo: Repo, tip: str | None) -> list[Feedback]:
-    """Read the journal. A later entry replaces an earlier one with the same id."""
-    return list({entry.id: entry for entry in journal.read(repo, tip, Feedback)}.values())
+    return journal.read(repo, tip, Feedback)
+
+
+@lru_cache(maxsize=256)
+def _dropped_rounds(repo: Repo, name: str, journal_tip: str | None) -> frozenset[int]:
+    run = as_on_branch(repo, runs.load_without_notes(repo, name)) if journal_tip else None
+    return run.dropped if run else frozenset()
 
 
 def add(repo: Repo, text: str, run: str = "") -> Feedback:

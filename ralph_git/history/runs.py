@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import reduce
+from typing import Any
 
 from msgspec import structs
 
@@ -45,8 +46,12 @@ def newest_first(repo: Repo) -> Iterator[Run]:
     return (load_without_notes(repo, name) for name in names(repo))
 
 
+def entries(repo: Repo, name: str) -> list[Any]:
+    return journal.read(repo, refs.target(repo, PREFIX + name), RunEntry)
+
+
 def load_without_notes(repo: Repo, name: str) -> Run:
-    start, *rest = journal.read(repo, refs.target(repo, PREFIX + name), RunEntry)
+    start, *rest = entries(repo, name)
     return reduce(Run.apply, rest, Run.from_start(name, start))
 
 

@@ -68,7 +68,7 @@ def _merge_notes(repo: Repo, ours: str | None, theirs: str) -> str:
         return theirs
     if repo.contains(ours, theirs):
         return ours
-    base = repo.merge_base(ours, theirs)
+    base = next(iter(repo.merge_bases(ours, theirs)), None)
     changed = trees.changed_paths(repo, repo.tree_of(base), repo.tree_of(theirs))
     merged = {}
     for commit in {path.replace("/", "") for path in changed}:

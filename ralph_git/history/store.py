@@ -5,19 +5,22 @@ the journal has it, and every later step can be repeated after a crash.
 """
 
 import re
+import signal
 
 from msgspec import structs
 
 from ralph_git.events import EventBus, RoundEnded
-from ralph_git.git import commits, notes, refs
-from ralph_git.git.workspace import Workspace
+from ralph_git.git import commits, notes, saved
+from ralph_git.git.head import move_head
+from ralph_git.git.workspace import Head, Workspace, read_head
 from ralph_git.history import archives, checkpoints, feedback, journal, runs
-from ralph_git.history.branch import commit_base
+from ralph_git.history.branch import RoundBase, round_base
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
 from ralph_git.history.trailers import commit_message
 from ralph_git.model.journal import End, Round, Start
 from ralph_git.model.run import Run
+from ralph_git.model.session import Usage
 from ralph_git.text import one_line, plural
 
 
@@ -26,33 +29,38 @@ class RunStore:
 
     def __init__(self, workspace: Workspace, name: str, events: EventBus) -> None:
         self.repo, self.files = workspace.repo, RunFiles(workspace.repo.home, name)
-        self._index, self._events = workspace.index, events
+        self._workspace, self._events = workspace, events
         self._signer = commits.Signer(self.repo, events.warn)
         self._archive_bytes_left = 0.0  # until the archives are measured again
         self._loaded_notes: str | None = ""  # the notes commit that `load_edits` last read
 
-    def record_start(self, run: Run, start: Start) -> Run:
-        """Record round 0, or for a resumed run, what a person has changed since it ended."""
-        repo, head, is_new = self.repo, self.repo.head, not runs.exists(self.repo, run.name)
-        baseline = commits.write(repo, start.baseline.tree, [], "ralph: the baseline tests\n")
-        commit = self._commit_round_zero(run, start) if is_new else self._commit_edits(run, start)
-        start = structs.replace(start, commit=commit)
-        start = runs.append(repo, run.name, start, [commit, baseline])
+    def record_start(self, run: Run, start: Start, head: Head) -> Run:
+        """Record round 0, or for a resumed run, what a person has changed since it ended.
+
+        Raises BranchMoved if `head`, which the start's files build on, is no longer checked out.
+        """
+        repo, pins, is_new = self.repo, self._workspace.pins, not runs.exists(self.repo, run.name)
+        message = "ralph: the baseline tests\n"
+        baseline = pins.add(lambda: commits.write(repo, start.baseline.tree, [], message))
+        write = self._commit_round_zero if is_new else self._commit_edits
+        start = structs.replace(start, commit=write(run, start, head.commit))
+        self._prepare_move(head, start.verdict.tree)
+        start = runs.append(repo, run.name, start, [start.commit, baseline])
         run = Run.from_start(run.name, start, run.inherited) if is_new else run.apply(start)
-        self._index.read(start.verdict.tree)
-        self._move_branch(run, head, commit, "start")
         self._complete_start(run)
+        self._move_branch(run, head, head.commit, "start")
         return run
 
-    def record_round(self, run: Run, round: Round, is_last: bool) -> Run:
-        base, tree = commit_base(self.repo, run), round.tree if round.kept else round.before
+    def record_round(self, run: Run, round: Round, base: RoundBase, is_last: bool) -> Run:
+        """Record a round. Raises BranchMoved, and moves nothing, if `base` is out of date."""
+        tree = round.tree if round.kept else round.before
         is_checkpoint = is_last or round.number % run.settings.checkpoint_interval == 0
-        commit = self._signer.write(tree, [base.parent], _message(run, round, is_checkpoint))
+        commit = self._commit(tree, base.parent, _message(run, round, is_checkpoint))
         round = structs.replace(round, commit=commit)
+        self._prepare_move(base.head, tree)
         self._write_note(run, round)
         run = self._append_round(run, round, keep=[commit, round.attempt, *base.unmerged])
-        self._index.read(tree)
-        self._move_branch(run, base.branch_tip, commit, f"round {round.number}")
+        self._move_branch(run, base.head, base.branch_tip, f"round {round.number}")
         write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
         run = self._checkpoint(run) if is_checkpoint else run
         self._resolve_feedback(run, round)
@@ -63,16 +71,34 @@ class RunStore:
         run = self._checkpoint(run) if run.rounds else run
         return run.apply(runs.append(self.repo, run.name, end))
 
+    def record_branch_move(self, run: Run, usage: Usage) -> Run:
+        """End the run, since a person has moved the checkout. Its files are saved, and stay."""
+        workspace, recorded = self._workspace, runs.load(self.repo, run.name)
+        workspace.index.discard()
+        commit = workspace.save(workspace.snapshot(), "the files when the branch was moved")
+        reason = f"the checkout was moved in mid-round; its files are also saved in {commit[:10]}"
+        unrecorded = usage if recorded.next_number == run.next_number else Usage()
+        end = End(outcome="interrupted", reason=reason, signal=signal.SIGINT, usage=unrecorded)
+        return self.record_end(recorded, end)
+
     def complete_writes(self, run: Run) -> None:
-        """Repeat the steps that a kill may have cut off after the journal's last entry."""
-        base = commit_base(self.repo, run)
-        for commit in base.unmerged:
-            commits.save_commit(self.repo, run.name, commit)
-        self._index.discard()
-        if base.parent == run.tip and not run.rollbacks:
-            self._index.read(self.repo.tree_of(run.tip))
-        self._move_branch(run, base.branch_tip, base.parent, "recover")
+        """Repeat the steps that a kill may have cut off after the journal's last entry.
+
+        Raises BranchMoved if a person has moved the checkout since.
+        """
+        repo, head = self.repo, read_head(self.repo)
         self._complete_start(run)
+        parent = next(iter(repo.commit(run.tip).parents), None)
+        if head in (Head(run.branch, parent), Head(run.branch, run.tip)):
+            base = RoundBase(head, run.tip, head.commit, repo.tree_of(run.tip))
+        else:
+            base = round_base(self._workspace, run)
+        for commit in base.unmerged:
+            saved.save_commit(repo, run.name, commit)
+        if base.parent == run.tip and not run.rollbacks:
+            self._workspace.index.discard()
+            self._prepare_move(head, base.tree)
+            self._move_branch(run, head, base.branch_tip, "recover")
 
     def load_edits(self, run: Run) -> Run:
         """Return the run with the edits that people have made to its notes or note files."""
@@ -85,7 +111,7 @@ class RunStore:
             write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
         return run
 
-    def _commit_round_zero(self, run: Run, start: Start) -> str:
+    def _commit_round_zero(self, run: Run, start: Start, parent: str | None) -> str:
         trailers = {
             "Run": run.name,
             "Round": 0,
@@ -95,17 +121,16 @@ class RunStore:
             "Format": journal.FORMAT,
         }
         message = commit_message(_subject(run, 0, f"start {run.name}"), trailers)
-        commit = self._signer.write(start.verdict.tree, [self.repo.head], message)
+        commit = self._commit(start.verdict.tree, parent, message)
         goal = re.sub(r"(?m)^#+ |<!--(?s:.*?)-->", "", start.goal[:20_000])
         notes.write(self.repo, {commit: f"## Goal\n{one_line(goal, 400)}\n"}, f"start {run.name}")
         return commit
 
-    def _commit_edits(self, run: Run, start: Start) -> str:
-        head, tree = self.repo.head, start.verdict.tree
-        if head and tree == self.repo.tree_of(head):
-            return head
+    def _commit_edits(self, run: Run, start: Start, parent: str | None) -> str:
+        if parent and start.verdict.tree == self.repo.tree_of(parent):
+            return parent
         subject = f"Changes by hand before round {run.next_number} of {run.name}"
-        return self._signer.write(tree, [head], f"{subject}\n")
+        return self._commit(start.verdict.tree, parent, f"{subject}\n")
 
     def _complete_start(self, run: Run) -> None:
         notes.show_in_git_log(self.repo)
@@ -123,14 +148,20 @@ class RunStore:
         entry = runs.append(self.repo, run.name, structs.replace(round, reply=reply), keep)
         return run.apply(structs.replace(round, at=entry.at))
 
-    def _move_branch(self, run: Run, old: str | None, new: str, reason: str) -> None:
-        if self.repo.branch != run.branch:
+    def _commit(self, tree: str, parent: str | None, message: str) -> str:
+        return self._workspace.pins.add(lambda: self._signer.write(tree, [parent], message))
+
+    def _prepare_move(self, head: Head, tree: str) -> None:
+        self._workspace.index.read(tree)
+        self._workspace.expecting(head).raise_if_moved()
+
+    def _move_branch(self, run: Run, head: Head, old: str | None, reason: str) -> None:
+        move_head(self._workspace.expecting(head), run.branch, old, run.tip, reason)
+        self._workspace.pins.release()
+        if head.branch != run.branch:
             self._events.info(f"HEAD was moved off {run.branch or 'the run'}, and is back on it")
-            refs.point_head(self.repo, run.branch, old or new)
-        if old != new:
-            refs.move(self.repo, refs.of_branch(run.branch), old, new, reason)
-        self._index.publish()
-        self.repo.quit_operation()  # the agent's unfinished merge is part of the commit
+        if head.operation:
+            self.repo.quit_operation()  # the agent's unfinished merge is part of the commit
 
     def _checkpoint(self, run: Run) -> Run:
         round, settings = run.rounds[-1], run.settings
@@ -149,8 +180,8 @@ class RunStore:
 
     def _resolve_feedback(self, run: Run, round: Round) -> None:
         if round.kept and round.reply.resolved:
-            items = (i for i in feedback.load_all(self.repo) if i.id in round.reply.resolved)
-            feedback.resolve(self.repo, items, by=f"round {round.number} of {run.name}")
+            items = (i for i in feedback.load_all(self.repo, run) if i.id in round.reply.resolved)
+            feedback.resolve(self.repo, items, by=feedback.by_round(run, round.number))
 
 
 def _message(run: Run, round: Round, is_checkpoint: bool) -> str:

@@ -1,20 +1,23 @@
 """Rollback, revert, and undoing either. Everything that they drop is saved first."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from ralph_git.errors import RalphError
-from ralph_git.git import commits, merge, trees
+from ralph_git.git import commits, merge, saved, trees
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.git.workspace import Workspace
 from ralph_git.history import checkpoints, runs
 from ralph_git.history.branch import sync
 from ralph_git.history.move import (
+    CheckoutMovedError,
     carry_local_changes,
     checkout_state,
     move_checkout,
     skip_unsafe_overwrites,
 )
+from ralph_git.history.recorded import RecordedCommits
 from ralph_git.history.trailers import commit_message, parse_trailers
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
@@ -33,12 +36,12 @@ def previous_checkpoint(repo: Repo, run: Run) -> int:
 
 
 def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
-    commit = run.commit_of(number)
+    before, commit = checkout_state(workspace), run.commit_of(number)
     if not force:
-        _refuse_to_drop_user_commits(workspace.repo, commit)
+        _refuse_to_drop_user_commits(workspace.repo, before.head, commit)
     tree = workspace.repo.tree_of(commit)
     after = CheckoutState(commit, tree, tree)
-    return _record_and_move(workspace, run, checkout_state(workspace), after)
+    return _record_and_move(workspace, run, before, after)
 
 
 def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
@@ -47,8 +50,9 @@ def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
         state = "was undone already" if round.dropped else "left no change"
         raise RalphError(f"round {number} {state}.", "`ralph log` lists the rounds.")
     before = checkout_state(workspace)
+    revert = partial(merge.revert_diff, repo, round.before, round.tree, repo.tree_of(before.head))
     try:
-        tree = merge.revert_diff(repo, round.before, round.tree, onto=repo.tree_of(before.head))
+        tree = workspace.pins.add(revert)
     except MergeConflict as conflict:
         paths = join_names(conflict.paths)
         raise RalphError(
@@ -57,8 +61,9 @@ def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
         ) from None
     subject = f"Revert ralph iter {number}: {round.reply.summary}"
     message = commit_message(subject, {"Run": run.name, "Revert": number})
-    commit = commits.Signer(repo, workspace.warn).write(tree, [before.head], message)
-    return _record_and_move(workspace, run, before, carry_local_changes(repo, before, commit))
+    signer = commits.Signer(repo, workspace.warn)
+    commit = workspace.pins.add(lambda: signer.write(tree, [before.head], message))
+    return _record_and_move(workspace, run, before, carry_local_changes(workspace, before, commit))
 
 
 def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
@@ -70,70 +75,98 @@ def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
             "the uncommitted work that this rollback saved is not in this clone.",
             "Undo it where it was made, or name the round to go to: ralph rollback N",
         )
+    before = checkout_state(workspace)
     if not force:
-        _refuse_to_drop_user_commits(workspace.repo, last.before.head, last.after.head)
-    return _record_and_move(workspace, run, checkout_state(workspace), last.before, undo=True)
+        _refuse_to_drop_user_commits(workspace.repo, before.head, last.before.head, last.after.head)
+    return _record_and_move(workspace, run, before, last.before, undo=True)
 
 
 def finish_interrupted(workspace: Workspace, run: Run) -> Run:
     """Complete a rollback that was recorded, but killed before it had moved the checkout."""
     if not (pending := run.pending_rollback):
         return run
-    if workspace.repo.head == pending.before.head:
-        workspace.save(workspace.snapshot(), "the files as a crash left them")
-        workspace.index.read(pending.before.files)
-        move_checkout(workspace, pending.before, pending.after)
-    return sync(workspace.repo, run)
+    repo, before, after = workspace.repo, pending.before, pending.after
+    if repo.head == before.head and all(map(repo.has_object, (before.files, after.files))):
+        workspace.tracked_tree_with(trees.changed_paths(repo, before.files, after.files))
+        return _move(workspace, run, pending)
+    return sync(repo, run)
 
 
 def _record_and_move(
     workspace: Workspace, run: Run, before: CheckoutState, after: CheckoutState, undo: bool = False
 ) -> Run:
     repo, after = workspace.repo, skip_unsafe_overwrites(workspace, before, after)
-    _save_uncommitted(repo, run, after)
-    saved = _save_uncommitted(repo, run, before)
-    if saved and (paths := _overwritten_edits(repo, before, after)):
-        hint = f"Get it: git stash apply {saved[:10]}"
+    _save_uncommitted(workspace, after)
+    commit = _save_uncommitted(workspace, before)
+    if commit and (paths := _overwritten_edits(repo, before, after)):
+        hint = f"Get it: git stash apply {commit[:10]}"
         workspace.warn(f"uncommitted work in {join_names(paths)} is set aside. {hint}")
     entry = Rollback(before=before, after=after, undo=undo)
     run = run.apply(runs.append(repo, run.name, entry, [before.head, after.head]))
-    move_checkout(workspace, before, after)
+    return _move(workspace, run, entry)
+
+
+def _move(workspace: Workspace, run: Run, entry: Rollback) -> Run:
+    """Carry out a recorded rollback, or record that it was taken back."""
+    repo, before, after = workspace.repo, entry.before, entry.after
+    try:
+        move_checkout(workspace, run.branch, before, after)
+    except CheckoutMovedError:
+        reverse = Rollback(before=after, after=before, undo=not entry.undo)
+        sync(repo, run.apply(runs.append(repo, run.name, reverse)))
+        raise
     _sync_other_runs(repo, run, before.head, after.head)
     return sync(repo, run)
 
 
-def _save_uncommitted(repo: Repo, run: Run, state: CheckoutState) -> str | None:
+def _save_uncommitted(workspace: Workspace, state: CheckoutState) -> str | None:
     """Save uncommitted work as a stash-like commit, outside the journal, which gets pushed."""
+    repo = workspace.repo
     if {state.staged, state.files} == {repo.tree_of(state.head)}:
         return None
-    staged = commits.write(repo, state.staged, [state.head], "ralph saved what was staged\n")
-    saved = commits.write(repo, state.files, [state.head, staged], "ralph saved uncommitted work\n")
-    commits.save_commit(repo, run.name, saved)
-    return saved
+
+    def write() -> str:
+        staged = commits.write(repo, state.staged, [state.head], "ralph saved what was staged\n")
+        return commits.write(
+            repo, state.files, [state.head, staged], "ralph saved uncommitted work\n"
+        )
+
+    saved.save_commit(repo, workspace.owner, commit := workspace.pins.add(write))
+    return commit
 
 
 def _overwritten_edits(repo: Repo, before: CheckoutState, after: CheckoutState) -> list[str]:
-    edited = trees.changed_paths(repo, repo.tree_of(before.head), before.files)
-    return sorted(set(edited) & set(trees.changed_paths(repo, after.files, before.files)))
+    def overwritten(old: str, new: str) -> set[str]:
+        edited = trees.changed_paths(repo, repo.tree_of(before.head), old)
+        return set(edited) & set(trees.changed_paths(repo, old, new))
+
+    return sorted(overwritten(before.files, after.files) | overwritten(before.staged, after.staged))
 
 
 def _sync_other_runs(repo: Repo, run: Run, old: str, new: str) -> None:
     for other in _runs_of(repo, [*repo.walk(old, new), *repo.walk(new, old)]):
-        if other.name != run.name and other.branch == repo.branch:
+        if other.name != run.name and other.branch == run.branch:
             sync(repo, other)
 
 
-def _refuse_to_drop_user_commits(repo: Repo, *kept: str) -> None:
-    dropped = list(repo.walk(repo.head, *kept))
+def _refuse_to_drop_user_commits(repo: Repo, head: str, *kept: str) -> None:
+    dropped = list(repo.walk(head, *kept))
     rounds = (round for run in _runs_of(repo, dropped) for round in run.rounds)
-    by_agents = {id for round in rounds for id in round.agent_commits}
-    by_people = [c for c in dropped if not parse_trailers(c.message) and c.id not in by_agents]
-    if by_people:
-        subjects = join_names(f"{c.id[:7]} {one_line(c.subject, 50)}" for c in by_people)
+    by_agents, recorded = (
+        {id for round in rounds for id in round.agent_commits},
+        RecordedCommits(repo),
+    )
+    if by_people := [c for c in dropped if c.id not in by_agents and not recorded.has(c)]:
+        subjects = join_names(map(_describe, by_people))
         raise RalphError(
             f"this would drop {plural(len(by_people), 'commit')} by a person: {subjects}.",
             "Add --force to drop anyway (all is saved), or undo one round with `ralph revert N`.",
         )
+
+
+def _describe(commit: Commit) -> str:
+    amended = " (amended)" if parse_trailers(commit.message) else ""
+    return f"{commit.id[:7]} {one_line(commit.subject, 50)}{amended}"
 
 
 def _runs_of(repo: Repo, written: Iterable[Commit]) -> list[Run]:

@@ -1,6 +1,5 @@
 """What a round has used so far, and whether it must be stopped."""
 
-import time
 from functools import partial
 
 from ralph_git.agents.prices import add_running
@@ -11,6 +10,7 @@ from ralph_git.loop.stop import exceeded_limit
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
+from ralph_git.sandbox.suspend import clock
 
 _CANCELLED = Failure("interrupted", "it was told to stop")
 
@@ -20,12 +20,12 @@ class Budget:
 
     def __init__(self, run: Run, cancel: CancelToken, events: EventBus) -> None:
         self._run, self.cancel, self._events = run, cancel, events
-        self._started = self._last_event = time.monotonic()
+        self._started = self._last_event = clock()
         self.usage = Usage()  # of the round's sessions that have ended
 
     @property
     def seconds(self) -> float:
-        return round(time.monotonic() - self._started, 3)
+        return round(clock() - self._started, 3)
 
     @property
     def dollars_left(self) -> float | None:
@@ -53,8 +53,8 @@ class Budget:
             raise Cancelled(failure)
 
     def _stop_reason(self, round_usage: Usage, total_usage: Usage) -> Failure | None:
-        if time.monotonic() - self._last_event >= 1:
-            self._last_event = time.monotonic()
+        if clock() - self._last_event >= 1:
+            self._last_event = clock()
             self._events.emit(UsageUpdated(round_usage))
         if self.cancel.immediate:
             return _CANCELLED

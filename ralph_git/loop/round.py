@@ -8,9 +8,10 @@ from msgspec import structs
 from ralph_git.agents.base import SessionResult
 from ralph_git.gate.baseline_tests import metric_scripts
 from ralph_git.gate.frozen import find_tampering
-from ralph_git.git import trees
+from ralph_git.git import excludes, trees
+from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace, is_gitignore
-from ralph_git.history.branch import round_base
+from ralph_git.history.branch import RoundBase
 from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
 from ralph_git.loop.progress import regression
@@ -21,7 +22,7 @@ from ralph_git.model.journal import Flag, LineCounts, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Reply, Usage
 from ralph_git.model.verdict import Verdict
-from ralph_git.text import join_names, one_line
+from ralph_git.text import is_listed, join_names, one_line
 
 
 class RoundChanges(NamedTuple):
@@ -39,24 +40,26 @@ class RoundChanges(NamedTuple):
 
 
 def collect_changes(
-    run: Run, workspace: Workspace, is_user_edit: Callable[[str], bool] = lambda _path: False
+    run: Run,
+    workspace: Workspace,
+    base: RoundBase,
+    is_user_edit: Callable[[str], bool] = lambda _path: False,
 ) -> RoundChanges:
     """Snapshot the agent's work, and restore the files that it may not change."""
-    repo, spec = workspace.repo, run.gate_spec
-    before, agent_commits = round_base(repo, run)
-    on_disk = workspace.snapshot(include=spec.input_files)
+    repo, spec, before = workspace.repo, run.gate_spec, base.tree
+    on_disk = _snapshot(run, workspace, before)
     changed = trees.changed_paths(repo, before, on_disk)
-    if any(map(is_gitignore, changed)) and (ignored := workspace.newly_ignored()):
+    if any(map(is_gitignore, changed)) and (ignored := _newly_ignored(workspace)):
         workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
-    tree = trees.copy_paths(repo, on_disk, before, filter(is_user_edit, changed))
-    tampering = find_tampering(repo, spec, before, tree)
-    tree = trees.copy_paths(repo, tree, before, tampering.paths)
-    attempt = _restore_frozen(run, workspace, before, tampering.paths) if tampering.paths else ""
+    work = _with_paths(workspace, on_disk, before, list(filter(is_user_edit, changed)))
+    tampering = find_tampering(repo, spec, before, work)
+    tree = _with_paths(workspace, work, before, tampering.paths)
+    attempt = _restore_frozen(workspace, before, tampering.paths) if tampering.paths else ""
     lines = LineCounts(*trees.count_lines(repo, run.start_tree, before, tree))
     scripts = metric_scripts(repo, spec) if run.settings.ratchet else set()
     edited_scripts = sorted(scripts.intersection(trees.changed_paths(repo, before, tree)))
     return RoundChanges(
-        before, tree, lines, agent_commits, tampering.reason, attempt, edited_scripts
+        before, tree, lines, base.agent_commits, tampering.reason, attempt, edited_scripts
     )
 
 
@@ -113,22 +116,45 @@ def assess(
     return add_signals(run, round)
 
 
-def finish_round(run: Run, round: Round, store: RunStore, workspace: Workspace) -> Run:
+def finish_round(
+    run: Run, round: Round, base: RoundBase, store: RunStore, workspace: Workspace
+) -> Run:
     """Undo the round's changes if it is discarded, and record it."""
     if not round.kept:
         paths = trees.changed_paths(workspace.repo, round.before, round.tree)
-        saved = workspace.restore(round.before, paths, f"round {round.number}'s attempt")
+        why = f"round {round.number} is discarded"
+        saved = restore(workspace.expecting(base.head), round.before, paths, why)
         round = structs.replace(round, attempt=round.attempt or saved)
-    return store.record_round(run, round, is_last=stop.decide(run.apply(round)) is not None)
+    return store.record_round(run, round, base, is_last=stop.decide(run.apply(round)) is not None)
 
 
-def _restore_frozen(run: Run, workspace: Workspace, before: str, paths: list[str]) -> str:
-    saved = workspace.restore(before, paths, f"round {run.next_number} as the agent left it")
-    workspace.warn(
-        f"restored {join_names(paths)}. "
-        f"If the edit was yours, it is saved: git show {saved[:10]}:{paths[0]}. "
-        'To steer a run, use: ralph feedback "TEXT"'
-    )
+def _snapshot(run: Run, workspace: Workspace, before: str) -> str:
+    """Snapshot the files, after checking out any change that a person's commit has and they lack.
+
+    A commit can reach the branch without its files. The round would revert it.
+    """
+    repo, start = workspace.repo, workspace.repo.tree_of(run.tip)
+    on_disk = workspace.snapshot(include=run.gate_spec.input_files)
+    committed = trees.changed_paths(repo, start, before)
+    if stale := committed and set(committed) - set(trees.changed_paths(repo, start, on_disk)):
+        restore(workspace, before, stale, "a new commit was checked out", known=[start, before])
+        return workspace.snapshot(include=run.gate_spec.input_files)
+    return on_disk
+
+
+def _newly_ignored(workspace: Workspace) -> list[str]:
+    at_start = workspace.ignored_at_start
+    new = (p for p in workspace.index.ignored() if not is_listed(p.rstrip("/"), at_start))
+    return [p for p in new if not (excludes.is_never_committed(p) or excludes.is_build_output(p))]
+
+
+def _with_paths(workspace: Workspace, tree: str, source: str, paths: list[str]) -> str:
+    return workspace.pins.add(lambda: trees.copy_paths(workspace.repo, tree, source, paths))
+
+
+def _restore_frozen(workspace: Workspace, before: str, paths: list[str]) -> str:
+    saved = restore(workspace, before, paths, "frozen files were edited")
+    workspace.warn_once('to steer a run, use: ralph feedback "TEXT"')
     return saved
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult
-from ralph_git.git import trees
+from ralph_git.git import commits, trees
+from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import MESSAGE, OUTPUT, PROMPT, SYSTEM, RunFiles
 from ralph_git.loop.budget import Budget
@@ -30,7 +31,6 @@ class SessionRunner:
         system = files.write(number, SYSTEM, prompt.system) if prompt.system else None
         session = self._run(request._replace(system_prompt=system))
         files.write(number, MESSAGE, session.message)  # for recovery, if the loop dies in a check
-        self.workspace.raise_if_moved()
         if denied := join_names(session.denied, 3):
             self.workspace.warn(f"the agent's own settings denied it: {denied}")
         return session
@@ -43,8 +43,7 @@ class SessionRunner:
         request = self._request(run, role, number, self.files.write(number, f"{role}.md", prompt))
         session = self._run(request._replace(model=model or request.model, read_only=True))
         if paths := trees.changed_paths(workspace.repo, before, workspace.snapshot()):
-            saved = workspace.restore(before, paths, f"what the {role} session changed")
-            workspace.warn(f"the {role} session changed files: undone, and saved in {saved[:10]}")
+            restore(workspace, before, paths, f"files changed during the {role} session")
         if session.failure and session.failure.kind in ("interrupted", "budget"):
             raise Cancelled(session.failure)
         return session
@@ -56,6 +55,8 @@ class SessionRunner:
             "RALPH_ROUND_PROMPT": str(prompt),
             "RALPH_ROLE": role,
         }
+        if self.workspace.shell.sandbox.kind != "bwrap":  # there it cannot write to git
+            variables |= commits.agent_identity(self.workspace.repo)
         log = self.files.path(number, OUTPUT if role == "round" else f"{role}.log")
         dollars_left = self.budget.dollars_left
         return SessionRequest(prompt, log, variables, run.settings.model, dollars_left=dollars_left)

@@ -100,6 +100,7 @@ class End(Entry, frozen=True, kw_only=True, tag="end"):
     reason: str = ""
     failure_kind: str = field(default="", name="fault")  # set if a failed session ended the run
     signal: int = 0
+    usage: Usage = Usage()  # of a round that could not be recorded
 
     @property
     def exit_code(self) -> int:
@@ -127,6 +128,7 @@ class Sync(Entry, frozen=True, kw_only=True, tag="sync"):
 
     dropped: tuple[int, ...] = ()
     rewritten: dict[int, str] = {}
+    tree: str = ""  # of the run's latest commit on the branch
 
 
 RunEntry = Start | Round | End | Rollback | Sync

@@ -9,7 +9,7 @@ from msgspec import structs
 from ralph_git.config.settings import Settings, from_layer
 from ralph_git.model.journal import End, Feedback, Rollback, Round, RunEntry, Start, Sync
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import GateSpec, Verdict
+from ralph_git.model.verdict import GateSpec, LocalFiles, Verdict
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ class Run:
 
     def _apply_end(self, end: End) -> "Run":
         rounds = self.rounds_at_last_end if end.outcome == "interrupted" else len(self.rounds)
-        return replace(self, end=end, rounds_at_last_end=rounds, dropped_at_last_end=self.dropped)
+        ended = replace(self, end=end, usage=self.usage + end.usage)
+        return replace(ended, rounds_at_last_end=rounds, dropped_at_last_end=self.dropped)
 
     def _apply_round(self, round: Round) -> "Run":
         unchecked = structs.replace(self.verdict, tree=round.tree, final=False)
@@ -90,6 +91,8 @@ class Run:
         first = structs.replace(self.first_start, commit=sync.rewritten.get(0, self.commit_of(0)))
         kept = [round.verdict for round in rounds if round.kept and round.verdict]
         verdict = kept[-1] if kept else first.verdict
+        if sync.tree and sync.tree != verdict.tree:  # as after a revert, an amend or a rebase
+            verdict = next(iter(self.verdicts_on(sync.tree)), Verdict(sync.tree))
         return replace(
             self, first_start=first, rounds=rounds, verdict=verdict, pending_rollback=None
         )
@@ -117,6 +120,10 @@ class Run:
             start.frozen,
             start.agent_settings,
         )
+
+    @property
+    def local_files(self) -> LocalFiles:
+        return self.latest_start.baseline.local
 
     @property
     def next_number(self) -> int:

@@ -44,6 +44,7 @@ class Verdict(Record, frozen=True):
     tasks: PlanCounts | None = None
     metric: float | None = None
     final: bool = False  # the agent claimed to be done, so the final checks applied
+    period: tuple[float, ...] = ()  # when the checks started and ended, in Unix time
 
     @property
     def failures(self) -> list[CheckResult]:
@@ -63,12 +64,21 @@ class Verdict(Record, frozen=True):
         return "pass" if self.verified else "none" if self.passed else "fail"
 
 
+class LocalFiles(Record, frozen=True):
+    """What tells the user's files that are in no commit from those that the run wrote."""
+
+    ignored: tuple[str, ...] = ()  # at the start; a slash stands for all below a directory
+    written_by_checks: tuple[str, ...] = ()  # those of them that round 0's checks changed
+    periods: tuple[float, ...] = ()  # when the run started, ended, was resumed and so on
+
+
 class Baseline(Record, frozen=True):
     """The tests as they were before the agent's work, which must pass for a run to be done."""
 
     tree: str
     test_ids: tuple[str, ...] = field(default=(), name="ran")  # the tests that ran, from --junit
     unrecorded: tuple[str, ...] = ()  # ignored runner configs and submodule edits at the start
+    local: LocalFiles = LocalFiles()
 
 
 class GateSpec(NamedTuple):

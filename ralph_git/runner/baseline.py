@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -13,7 +14,8 @@ from ralph_git.gate.gate import Gate, with_plan_check
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import merge, trees
 from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import Workspace
+from ralph_git.git.restore import restore
+from ralph_git.git.workspace import Head, Workspace
 from ralph_git.history.branch import last_run_tree
 from ralph_git.history.files import RunFiles, create_ignored_directory
 from ralph_git.loop.budget import command_runner
@@ -24,6 +26,7 @@ from ralph_git.model.run import Run
 from ralph_git.model.verdict import Baseline, GateSpec, Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.runner import inputs
+from ralph_git.runner.local_files import with_files_of_checks
 from ralph_git.runner.resume import Resume
 from ralph_git.runner.start import PendingRun
 from ralph_git.text import join_names
@@ -35,11 +38,41 @@ class GateAlreadyPasses(Exception):
     """The gate passes at the start, and --skip-if-green was given."""
 
 
-def starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: Confirm) -> str:
+def round_zero(
+    run: Run, pending: PendingRun, sessions: SessionRunner, confirm: Confirm, events: EventBus
+) -> tuple[Head, Start]:
+    """Check the files, and write the plan if one is due. Return the Start and what it builds on.
+
+    Raises BranchMoved if HEAD moves meanwhile.
+    """
+    head, files, budget = (
+        Head(run.branch, sessions.workspace.repo.head),
+        sessions.files,
+        sessions.budget,
+    )
+    workspace = sessions.workspace.expecting(head)
+    tree = _starting_tree(run, workspace, pending.allow_dirty, confirm)
+    gate = Gate(run.gate_spec, command_runner(run, len(run.rounds), files, budget), events)
+    is_resumed = isinstance(pending.mode, Resume)
+    with _run_directory(files, keep_on_error=is_resumed):
+        start = _check_start(run, pending, tree, workspace, gate)
+        plan = pending.plan.text if pending.plan.is_rendered else ""
+        if run.settings.plan_model and not (start.plan or is_resumed):
+            path = _new_plan_path(workspace.repo, start)
+            events.info(f"planning with {run.settings.plan_model}...")
+            plan = ask_for_plan(run, replace(sessions, workspace=workspace))
+            start = structs.replace(start, plan=path, planning=budget.usage)
+        if plan:
+            start = _write_plan_file(start, plan, workspace, events)
+        workspace.raise_if_moved()
+    return head, structs.replace(start, seconds=budget.seconds)
+
+
+def _starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: Confirm) -> str:
     """Snapshot the files. Uncommitted changes, other than to the run's inputs, need consent."""
     repo, spec = workspace.repo, run.gate_spec
+    workspace.index.discard()
     workspace.index.refresh()
-    workspace.remember_ignored()
     committed, staged = repo.tree_of(repo.head), workspace.staged_tree()
     tree = workspace.snapshot(include=spec.input_files)
     default_names = (".gitignore", "PROMPT.md", *inputs.PLAN_FILES)
@@ -49,34 +82,13 @@ def starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: Co
         *(posixpath.join(spec.directory, n) for n in default_names),
     }
     changed = {path for t in (staged, tree) for path in trees.changed_paths(repo, committed, t)}
+    workspace.raise_if_moved()
     if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
         _confirm_dirty(dirty, confirm)
-    if dirty and staged not in (committed, tree):
-        workspace.save(staged, "what was staged at the start")
     for glob in run.settings.protect:
         if not any(map(glob_matcher((glob,), spec.directory), trees.paths(repo, tree))):
             workspace.warn(f"--protect {glob} matches no file that git records")
     return tree
-
-
-def round_zero(
-    run: Run, pending: PendingRun, tree: str, sessions: SessionRunner, events: EventBus
-) -> Start:
-    """Check the starting tree, write the plan if one is due, and return the Start to record."""
-    workspace, files, budget = sessions.workspace, sessions.files, sessions.budget
-    gate = Gate(run.gate_spec, command_runner(run, len(run.rounds), files, budget), events)
-    is_resumed = isinstance(pending.mode, Resume)
-    with _run_directory(files, keep_on_error=is_resumed):
-        start = _check_start(run, pending, tree, workspace, gate)
-        plan = pending.plan.text if pending.plan.is_rendered else ""
-        if run.settings.plan_model and not (start.plan or is_resumed):
-            path = _new_plan_path(workspace.repo, start)
-            events.info(f"planning with {run.settings.plan_model}...")
-            plan = ask_for_plan(run, sessions)
-            start = structs.replace(start, plan=path, planning=budget.usage)
-        if plan:
-            start = _write_plan_file(start, plan, workspace, events)
-    return structs.replace(start, seconds=budget.seconds)
 
 
 def _check_start(
@@ -89,9 +101,16 @@ def _check_start(
         workspace.warn(f"--junit: the checks wrote no {junit}, so no test is tracked")
     _refuse_empty_gate(run, pending, verdict)
     earlier = pending.mode.run
-    baseline = _inherited_baseline(repo, run, earlier, fresh) if earlier else fresh
+    baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
+    baseline = structs.replace(
+        baseline, local=with_files_of_checks(workspace, pending.start.baseline.local)
+    )
     spec = run.gate_spec._replace(baseline=baseline)
-    if pending.skip_if_green and verdict.verified and _baseline_tests_unchanged(repo, spec, fresh):
+    may_skip = (
+        pending.skip_if_green and verdict.verified and _baseline_tests_unchanged(repo, spec, fresh)
+    )
+    # An earlier run may have left a file that the checks need and that no commit has.
+    if may_skip and (not earlier or replace(gate, spec=spec).check(workspace, tree, True).passed):
         raise GateAlreadyPasses
     return structs.replace(pending.start, verdict=verdict, baseline=baseline)
 
@@ -106,8 +125,10 @@ def _new_plan_path(repo: Repo, start: Start) -> str:
 def _write_plan_file(start: Start, text: str, workspace: Workspace, events: EventBus) -> Start:
     """Write the plan to its file, and return the Start with the new tree and verdict."""
     repo, before = workspace.repo, start.verdict.tree
-    tree = trees.edit(repo, before, {start.plan: trees.new_file(repo, text.encode())})
-    workspace.restore(tree, [start.plan], "the files before the plan", known=[before])
+    tree = workspace.pins.add(
+        lambda: trees.edit(repo, before, {start.plan: trees.new_file(repo, text.encode())})
+    )
+    restore(workspace, tree, [start.plan], "the plan was written", known=[before])
     verdict = with_plan_check(structs.replace(start.verdict, tree=tree), start.plan, text, events)
     return structs.replace(start, verdict=verdict)
 
@@ -143,19 +164,18 @@ def _refuse_empty_gate(run: Run, pending: PendingRun, verdict: Verdict) -> None:
         )
 
 
-def _inherited_baseline(repo: Repo, run: Run, earlier: Run, fresh: Baseline) -> Baseline:
+def _inherited_baseline(workspace: Workspace, run: Run, earlier: Run, fresh: Baseline) -> Baseline:
     """Return the earlier run's baseline, with a person's edits since then applied to it.
 
     A fresh baseline would accept any test that the earlier run's agent had weakened.
     """
+    repo = workspace.repo
     old, last_tree = earlier.latest_start.baseline, last_run_tree(repo, earlier)
     user_edits = trees.changed_paths(repo, last_tree, fresh.tree)
     is_test = glob_matcher(run.settings.test_files, run.latest_start.directory)
     removed = set(old.test_ids) - set(fresh.test_ids) if any(map(is_test, user_edits)) else set()
     return Baseline(
-        tree=merge.apply_diff(repo, last_tree, fresh.tree, onto=old.tree)
-        if user_edits
-        else old.tree,
+        tree=workspace.pins.add(lambda: merge.apply_diff(repo, last_tree, fresh.tree, old.tree)),
         test_ids=tuple(id for id in old.test_ids or fresh.test_ids if id not in removed),
         unrecorded=old.unrecorded if earlier.settings.verify else fresh.unrecorded,
     )

@@ -20,26 +20,27 @@ from ralph_git.gate.baseline_tests import with_baseline_tests
 from ralph_git.git import trees, worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.git.workspace import open_workspace
-from ralph_git.history.apply import apply_run
-from ralph_git.history.clean import has_unrecorded_work
+from ralph_git.history.apply import branch_tip
 from ralph_git.history.files import RunFiles
+from ralph_git.history.removal import remove_work_tree, unrecorded_work
+from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
 from ralph_git.report import report
 from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal
+from ralph_git.runner.apply import apply_run
 from ralph_git.runner.project import Project
-from ralph_git.text import head_and_tail, one_line
+from ralph_git.text import head_and_tail, join_names, one_line
 
 _NOTIFY_TIMEOUT = 120  # seconds
 
 
-def finish_run(home: Repo, run: Run, events: EventBus) -> RunSummary:
+def finish_run(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> RunSummary:
     events.emit(LoopEnded())
     for warning, step in _STEPS:
         try:
-            step(home, run, events)
+            step(home, run, events, cancel)
         except (RalphError, StorageError, OSError) as error:
             events.warn(f"{warning}: {error}")
     events.emit(RunEnded(run, _failure_details(home, run)))
@@ -56,16 +57,15 @@ def notify_of_refusal(project: Project, task: Task, error: RalphError, events: E
         events.warn(f"--notify failed: {failure}")
 
 
-def _auto_apply(home: Repo, run: Run, events: EventBus) -> None:
+def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
     if not (run.settings.auto_apply and run.verified and run.is_worktree_run):
         return
     if home.branch != run.latest_start.target_branch:
         raise RalphError(f"the checkout is no longer on {run.latest_start.target_branch}.")
-    with open_workspace(home, events.warn, run.name) as workspace:
-        events.info(apply_run(workspace, run))
+    events.info(apply_run(home, run, run.latest_start.target_branch or "", True, cancel, events))
 
 
-def _finish_clean_slate(home: Repo, run: Run, events: EventBus) -> None:
+def _finish_clean_slate(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> None:
     """Write the report and remove the work tree. The branch stays if anything changed."""
     if not run.first_start.clean_slate:
         return
@@ -74,16 +74,16 @@ def _finish_clean_slate(home: Repo, run: Run, events: EventBus) -> None:
     files.write_attachment("report.html", report.html(home, run))
     events.info(f"report: {files.directory / 'report.html'}")
     path = worktrees.paths_by_branch(home).get(run.branch)
-    if path and has_unrecorded_work(open_repo(path), run):
-        events.warn(f"{path} is kept, since it has files that no commit has")
-    elif run.changed_nothing:
-        worktrees.remove(home, path, run.branch)
+    if path and (work := unrecorded_work(open_repo(path), run)):
+        events.warn(f"{path} is kept, since it has files that no commit has: {join_names(work)}")
+    elif run.changed_nothing and branch_tip(home, run) == run.tip:
+        remove_work_tree(home, run, path, events.warn, run.branch)
         events.info("nothing changed, so no branch is left")
     else:
-        worktrees.remove(home, path)
+        remove_work_tree(home, run, path, events.warn)
 
 
-def _notify(home: Repo, run: Run, _events: EventBus) -> None:
+def _notify(home: Repo, run: Run, _events: EventBus, _cancel: CancelToken) -> None:
     _run_notifier(run.settings.notify, summarize(run), home.top / run.latest_start.directory)
 
 

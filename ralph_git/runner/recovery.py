@@ -4,21 +4,23 @@ What changed before the loop died is the agent's work. What changed later is a p
 """
 
 import time
+from contextlib import suppress
 
 from ralph_git.agents.base import SessionResult
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
-from ralph_git.git import refs, trees
+from ralph_git.git import trees
 from ralph_git.git.swap import undo_swap
-from ralph_git.git.workspace import Workspace
+from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import heartbeat, runs
-from ralph_git.history.branch import sync
+from ralph_git.history.branch import round_base, sync
 from ralph_git.history.files import MESSAGE, RunFiles
+from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.history.notes import import_edits
 from ralph_git.history.store import RunStore
 from ralph_git.history.undo import finish_interrupted
 from ralph_git.loop.round import assess, collect_changes, finish_round, read_reply
-from ralph_git.model.journal import KILLED, End, Round
+from ralph_git.model.journal import KILLED, End
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
 from ralph_git.runner.checkout import Checkout
@@ -26,6 +28,7 @@ from ralph_git.runner.resume import latest_run_here, run_to_inherit
 from ralph_git.text import join_names
 
 _WRITE_MARGIN = 5.0  # seconds after the crash in which the agent may still have written files
+_KILLED = Failure("interrupted", KILLED)
 
 
 def recover_previous(checkout: Checkout, workspace: Workspace, events: EventBus) -> Run | None:
@@ -42,53 +45,60 @@ def recover_previous(checkout: Checkout, workspace: Workspace, events: EventBus)
 
 def recover(workspace: Workspace, name: str, events: EventBus) -> Run:
     """Load a run, complete whatever a crash left unfinished, and sync it with its branch."""
-    repo, workspace = workspace.repo, workspace.with_owner(name)
+    repo, run = workspace.repo, runs.load_without_notes(workspace.repo, name)
+    workspace = workspace.for_run(name, run.local_files.ignored)
+    import_edits(repo, RunFiles(repo.home, name), run)
     now = time.time()  # files that are newer were written by this recovery
-    import_edits(repo, RunFiles(repo.home, name), runs.load_without_notes(repo, name))
     undo_swap(workspace)
+    workspace.index.discard()
     run = finish_interrupted(workspace, runs.load(repo, name))
-    return sync(repo, run if run.end else _record_crash(run, workspace, now, events))
+    if not run.end:
+        run = _record_crash(run, workspace, now, events)
+    workspace.index.discard()
+    return sync(repo, run)
 
 
 def _record_crash(run: Run, workspace: Workspace, now: float, events: EventBus) -> Run:
-    """Record the unfinished round and an End. A branch that has moved since is left as it is."""
+    """Record the unfinished round and an End. A checkout that a person has moved stays as it is."""
     repo, store = workspace.repo, RunStore(workspace, run.name, events)
+    last = heartbeat.last_heartbeat(repo, run.name)
+    with suppress(BranchMoved):
+        if last and last.round == run.next_number:
+            _record_unfinished_round(run, store, workspace, last, now, events)
+        elif heartbeat.ran_here(repo, run.name):
+            store.complete_writes(run)
     end = End(outcome="interrupted", reason=KILLED, signal=9)
+    return store.record_end(runs.load(repo, run.name), end)
+
+
+def _record_unfinished_round(
+    run: Run, store: RunStore, workspace: Workspace, last: Heartbeat, now: float, events: EventBus
+) -> None:
+    """Record the round that was under way, if it had changed a file or used any tokens."""
+    repo, base = workspace.repo, round_base(workspace, run)
     crashed_at = heartbeat.crash_time(repo, run.name)
-    if not crashed_at or (
-        repo.head != run.tip and refs.written_since(repo, run.branch, crashed_at)
-    ):
-        return store.record_end(run, end)
-    if round := _unfinished_round(run, store.files, workspace, crashed_at, now):
-        paths = join_names(trees.changed_paths(repo, round.before, round.tree)) or "no file"
-        events.info(f"{run.name} was killed in round {round.number}; recording its work: {paths}")
-        run = finish_round(run, round, store, workspace)
-    else:
-        store.complete_writes(run)
-    return store.record_end(run, end)
-
-
-def _unfinished_round(
-    run: Run, files: RunFiles, workspace: Workspace, crashed_at: float, now: float
-) -> Round | None:
-    """Return the round that was under way, if it had changed a file or used any tokens."""
-    last = heartbeat.last_heartbeat(workspace.repo, run.name)
-    if not last or last.round != run.next_number:
-        return None
 
     def is_user_edit(path: str) -> bool:
         # People edit the goal or the plan right after they kill a run.
         margin = 0 if path in run.gate_spec.input_files else _WRITE_MARGIN
-        file = workspace.repo.top / path
+        file = repo.top / path
         return file.is_file() and crashed_at + margin < file.stat().st_mtime < now
 
-    changes = collect_changes(run, workspace, is_user_edit)
-    if changes.is_empty and not last.usage.tokens:
-        return None
+    changes = collect_changes(run, workspace.expecting(base.head), base, is_user_edit)
+    if changes.is_empty and not last.usage.tokens and base.head.branch == run.branch:
+        return
+    session = _killed_session(store.files, last)
+    reply, seconds = read_reply(run, session, None), max(crashed_at - last.round_started, 0)
+    round = assess(run, session, reply, changes, _KILLED, session.usage, seconds)
+    paths = join_names(trees.changed_paths(repo, round.before, round.tree)) or "no file"
+    events.info(f"{run.name} was killed in round {round.number}; recording its work: {paths}")
+    finish_round(run, round, base, store, workspace)
+
+
+def _killed_session(files: RunFiles, last: Heartbeat) -> SessionResult:
     file = files.path(last.round, MESSAGE)
     message = file.read_text("utf-8", "replace") if file.exists() else ""
     unknown = Usage(price="unknown", estimated=True)
-    usage = with_list_price(last.usage) if last.usage.tokens else unknown
-    session = SessionResult(message, usage, failure := Failure("interrupted", KILLED))
-    seconds = max(crashed_at - last.round_started, 0)
-    return assess(run, session, read_reply(run, session, None), changes, failure, usage, seconds)
+    return SessionResult(
+        message, with_list_price(last.usage) if last.usage.tokens else unknown, _KILLED
+    )

@@ -8,6 +8,7 @@ from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.git import trees
+from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import RunFiles
 from ralph_git.loop.budget import Budget, command_runner
@@ -42,8 +43,9 @@ def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> None:
     result = commands.run(workspace, run.settings.setup, network=True)
     if result.error:
         raise RalphError(f"--setup failed ({result.error}):", head_and_tail(result.output, 2000))
-    if paths := trees.changed_paths(workspace.repo, tree, workspace.exclude_new_files()):
-        workspace.restore(tree, paths, "the files as --setup left them")
+    on_disk = workspace.tracked_tree(new_are_artifacts=True)
+    if paths := trees.changed_paths(workspace.repo, tree, on_disk):
+        restore(workspace, tree, paths, "--setup changed recorded files")
 
 
 def _refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> None:

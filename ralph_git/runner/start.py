@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ralph_git import templates
 from ralph_git.agents import registry
 from ralph_git.agents.base import Agent
@@ -16,6 +18,7 @@ from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.detect import DetectedChecks, detect_checks, with_checks
+from ralph_git.git import trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import HeartbeatWriter, claim_name, claim_new_name
@@ -24,6 +27,7 @@ from ralph_git.memory import instructions
 from ralph_git.memory.instructions import SKILLS, Skill
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
+from ralph_git.model.verdict import Baseline, LocalFiles
 from ralph_git.runner import inputs
 from ralph_git.runner.checkout import Checkout, valid_or_new_name
 from ralph_git.runner.inputs import InputFile, Inputs
@@ -42,6 +46,10 @@ class PendingRun(NamedTuple):
     sandbox: Sandbox
     has_detected_check: bool
     skip_if_green: bool
+    allow_dirty: bool
+
+    def with_local_files(self, local: LocalFiles) -> "PendingRun":
+        return self._replace(start=structs.replace(self.start, baseline=Baseline("", local=local)))
 
     def as_run(self, name: str) -> Run:
         match self.mode:
@@ -88,7 +96,9 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
         sandbox=sandbox.kind,
     )
     detected = settings.verify != configured.verify
-    return PendingRun(start, mode, run_inputs.plan, sandbox, detected, task.skip_if_green)
+    return PendingRun(
+        start, mode, run_inputs.plan, sandbox, detected, task.skip_if_green, task.allow_dirty
+    )
 
 
 @contextmanager
@@ -107,7 +117,7 @@ def open_run(
             open_shell(project, pending.sandbox, heartbeat.path) as shell,
             open_agent(run.settings, events, checkout.task.agent_env) as agent,
         ):
-            yield run, workspace.with_owner(run.name).with_shell(shell), agent
+            yield run, workspace.for_run(run.name, ()).with_shell(shell), agent
 
 
 def _claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[HeartbeatWriter]:
@@ -160,4 +170,10 @@ def _plan_path(project: Project, plan: InputFile) -> str:
             f"the plan {plan.file} is outside the repository, so its changes cannot be committed.",
             "Copy it into the project.",
         )
-    return project.repo_path(plan.file) if plan.file else ""
+    path, repo = project.repo_path(plan.file) if plan.file else "", project.repo
+    if submodule := trees.enclosing_submodule(repo, repo.tree_of(repo.head), path):
+        raise RalphError(
+            f"the plan {path} is in the submodule {submodule}, where no round can commit.",
+            "Copy it into the project, or run ralph inside the submodule.",
+        )
+    return path

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -100,6 +100,9 @@ class Bubblewrap(Sandbox):
             *("--setenv", "TMPDIR", "/tmp", "--chdir", str(directory), "--"),
             *argv,
         ]
+
+    def for_work_tree(self, top: Path) -> "Bubblewrap":
+        return replace(self, top=top, protected=(*self.protected, top / ".git"))
 
     def _private_temporary_directories(self, argv: Sequence[str]) -> list[str]:
         """Mount empty temporary directories, keeping read-only what the command names there."""

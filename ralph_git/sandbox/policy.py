@@ -36,3 +36,7 @@ class Sandbox:
 
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
         return [*self.prefix, *argv]
+
+    def for_work_tree(self, top: Path) -> "Sandbox":
+        """Return a sandbox that confines a process to another work tree."""
+        return self

@@ -4,10 +4,9 @@ import os
 import selectors
 import signal
 import subprocess
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -15,6 +14,7 @@ import psutil
 
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.policy import Policy, Sandbox
+from ralph_git.sandbox.suspend import clock, following
 
 MAX_LINE_BYTES = 8_000_000  # a longer line is delivered in pieces
 _POLL_INTERVAL = 0.1  # seconds between calls of should_stop
@@ -40,6 +40,11 @@ class Shell:
     env_marker: str
     environment: Mapping[str, str]
 
+    def moved(self, old_top: Path, new_top: Path) -> "Shell":
+        """Return the same shell for another work tree of the repository."""
+        directory = new_top / self.directory.relative_to(old_top)
+        return replace(self, directory=directory, sandbox=self.sandbox.for_work_tree(new_top))
+
     def run(
         self,
         argv: Sequence[str],
@@ -64,6 +69,7 @@ class Shell:
         already_running = set(psutil.pids())
         self.directory.mkdir(parents=True, exist_ok=True)  # the agent may have removed it
         with (
+            following(self.env_marker),
             (stdin or Path(os.devnull)).open("rb") as source,
             subprocess.Popen(
                 self.sandbox.wrap(argv, self.directory, policy),
@@ -92,8 +98,8 @@ class Shell:
             self.env_marker, set(psutil.pids()) - already_running, process.pid
         )
         reaper.send(processes, signal.SIGTERM)
-        deadline = time.monotonic() + _TERM_TIMEOUT
-        pipes.pump(until=lambda _: time.monotonic() > deadline)
+        deadline = clock() + _TERM_TIMEOUT
+        pipes.pump(until=lambda _: clock() > deadline)
         reaper.send(processes, signal.SIGKILL)
 
 
@@ -102,7 +108,7 @@ class _Pipes:
         self, process: subprocess.Popen[bytes], log: IO[bytes], on_output: Callable[[Output], None]
     ) -> None:
         self._process, self._log, self._on_output = process, log, on_output
-        self._started = self._last_output = time.monotonic()
+        self._started = self._last_output = clock()
         self._selector = selectors.PollSelector()
         for pipe in filter(None, (process.stdout, process.stderr)):
             self._selector.register(pipe, selectors.EVENT_READ, bytearray())
@@ -110,7 +116,7 @@ class _Pipes:
     def pump(self, until: Callable[[Elapsed], object]) -> None:
         """Read output until the process exits. A child may keep the pipes open for longer."""
         while self._process.poll() is None:
-            now = time.monotonic()
+            now = clock()
             if until(Elapsed(now - self._started, now - self._last_output)):
                 return
             if self._selector.get_map():
@@ -120,8 +126,8 @@ class _Pipes:
                     self._process.wait(_POLL_INTERVAL)
 
     def drain(self) -> None:
-        deadline = time.monotonic() + _TERM_TIMEOUT
-        while self._read(0) and time.monotonic() < deadline:
+        deadline = clock() + _TERM_TIMEOUT
+        while self._read(0) and clock() < deadline:
             pass
         for key in list(self._selector.get_map().values()):
             self._deliver(key, len(key.data))
@@ -130,7 +136,7 @@ class _Pipes:
         ready = self._selector.select(timeout)
         for key, _ in ready:
             chunk = os.read(key.fd, 1 << 16)
-            self._last_output = time.monotonic()
+            self._last_output = clock()
             self._log.write(chunk)
             self._log.flush()
             key.data.extend(chunk)

@@ -1,0 +1,103 @@
+"""Moving HEAD's branch and the user's index, and telling who else has moved HEAD."""
+
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from ralph_git.git import commits, index_lock, refs, trees
+from ralph_git.git.command import git, split_paths
+from ralph_git.git.refs import RefMoved
+from ralph_git.git.repo import Repo
+from ralph_git.git.workspace import BranchMoved, Head, Workspace, read_head
+from ralph_git.text import join_names
+
+_MAX_REFLOG_ENTRIES = 1000  # that one session may have written
+_ATTEMPTS = 4
+
+Result = TypeVar("Result")
+
+
+def move_head(
+    workspace: Workspace,
+    branch: str,
+    old: str | None,
+    new: str,
+    reason: str,
+    known: Collection[str] = (),
+) -> None:
+    """Move a branch by compare-and-swap, put HEAD on it, and make the private index the user's.
+
+    Staged content is saved first, unless the new commit or one of the `known` trees has it.
+    """
+    repo, index = workspace.repo, workspace.index
+    while True:
+        workspace.raise_if_moved()
+        stamp = index.real_stamp()
+        _save_staged(workspace, [repo.tree_of(new), *known])
+        with index_lock.replacing_index(repo, new) as next_index:
+            if stamp == index.real_stamp():
+                workspace.raise_if_moved()
+                index.move_to(next_index)
+                _move_branch(repo, branch, old, new, reason)
+                return
+
+
+def retry_after_commits(workspace: Workspace, step: Callable[[], Result]) -> Result:
+    """Call `step`, and again if it raises BranchMoved since someone committed or pulled."""
+    for _ in range(_ATTEMPTS - 1):
+        before = read_head(workspace.repo)
+        try:
+            return step()
+        except BranchMoved:
+            now = read_head(workspace.repo)
+            is_same_line = before.commit is None or workspace.repo.contains(
+                now.commit, before.commit
+            )
+            if now == before or now != Head(before.branch, now.commit) or not is_same_line:
+                raise
+        workspace.warn("the branch got new commits meanwhile, so the files are checked again")
+        workspace.index.discard()
+    return step()
+
+
+def is_moved_by_agent_alone(repo: Repo, branch: str, start: str) -> bool:
+    """Return whether the reflog shows that only an agent has moved HEAD since `start`."""
+    options = ("-z", f"--max-count={_MAX_REFLOG_ENTRIES}", "--format=%H%n%gn%n%gs")
+    log = (
+        git(repo.top, "log", "--walk-reflogs", "--no-show-signature", *options)
+        if repo.head
+        else b""
+    )
+    for position, entry in enumerate(split_paths(log)):
+        commit, committer, message = entry.split("\n", 2)
+        if not commits.is_agent(committer):
+            is_switch = message.startswith("checkout:") and not message.endswith(f" to {branch}")
+            return position > 0 and commit == start and not (branch and is_switch)
+    return False
+
+
+def _move_branch(repo: Repo, branch: str, old: str | None, new: str, reason: str) -> None:
+    try:
+        if not branch and repo.branch:
+            refs.point_head(repo, "", old or new)
+        if old != new:
+            refs.move(repo, refs.of_branch(branch), old, new, reason)
+    except RefMoved:
+        raise BranchMoved from None
+    if repo.branch != branch:
+        refs.point_head(repo, branch, new)
+
+
+def _save_staged(workspace: Workspace, known: list[str]) -> None:
+    repo, committed = workspace.repo, workspace.repo.tree_of(workspace.repo.head)
+    unique = {
+        path: file
+        for path, file in workspace.index.staged_by_user(committed).items()
+        if all(trees.find(repo, tree, path) != file for tree in known)
+        and not workspace.is_held_back(committed, path)
+    }
+    if unique:
+        tree = workspace.pins.add(lambda: trees.edit(repo, committed, unique))
+        saved = workspace.save(tree, "what was staged")
+        workspace.warn(
+            f"the staged version of {join_names(unique)} is saved in commit {saved[:10]}"
+        )

@@ -1,0 +1,37 @@
+"""Temporary refs that keep trees and commits from `git gc` until they are recorded."""
+
+from collections.abc import Callable
+from itertools import count, takewhile
+
+from ralph_git.git import refs
+from ralph_git.git.repo import Repo
+
+
+class Pins:
+    """The refs refs/ralph/pins/WORK_TREE/N. They belong to whoever has locked that work tree."""
+
+    def __init__(self, repo: Repo) -> None:
+        self._repo, self._prefix = repo, f"refs/ralph/pins/{repo.work_tree_id}/"
+        self._pinned: set[str] = set()
+
+    def add(self, write: Callable[[], str]) -> str:
+        """Write a tree or commit, pin it, and return its id. After a prune, write it again."""
+
+        def attempt() -> str:
+            if (id := write()) not in self._pinned:
+                refs.update(self._repo, f"{self._prefix}{len(self._pinned)}", lambda _: id, "pin")
+                self._pinned.add(id)
+            return id
+
+        return self._repo.gc.retry(attempt)
+
+    def release(self) -> None:
+        """Let later pins reuse the refs, which costs less than deleting them."""
+        self._pinned.clear()
+
+    def delete(self) -> None:
+        """Delete the refs, also those that a killed process left."""
+        self.release()
+        names = (f"{self._prefix}{number}" for number in count())
+        for name in reversed(list(takewhile(self._repo.ref_store.target, names))):
+            refs.delete(self._repo, name)

@@ -1,0 +1,128 @@
+"""Recognising secrets: tokens and keys by Gitleaks' rules, and credential stores by their names."""
+
+import math
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+SCANNED_BYTES = 1_000_000  # of each file
+
+# Any password can be in these files, so no rule for content would be enough.
+_STORE = re.compile(
+    r"(^|/)(\.envrc|[^/]*\.env|\.env\.[^/]+|\.netrc|\.pgpass|\.pypirc|\.git-credentials"
+    r"|\.(aws|gem|cargo)/credentials(\.toml)?|\.kube/config|\.docker/config\.json"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[^/]+\.(p12|pfx|ppk|jks|keystore))$",
+    re.IGNORECASE,
+)
+_SAMPLE = re.compile(r"\b(example|sample|template|dist|defaults)\b[^/]*$", re.IGNORECASE)
+# These match identifiers and test data so often that they would hold back ordinary work.
+_SKIPPED = re.compile(r"generic-api-key|jwt.*|curl-.*|.*-id|.*-pub(lic)?-.*")
+_OWN_RULES = r"""
+[[rules]]
+id = "registry-token"
+path = '(^|/)\.(npmrc|yarnrc(\.yml)?)$'
+regex = '(?i)(?:_auth|_authToken|_password|npmAuthToken|npmAuthIdent)"?[ \t]*[=:][ \t]*"?([^\s"]+)'
+allowlists = [{regexes = ['^\$']}]
+
+[[rules]]
+id = "aws-secret-key"
+regex = '(?im)^[ \t]*(?:export )?aws_secret_access_key[ \t]*[=:][ \t]*"?([\w/+]{40})\b'
+keywords = ["aws_secret_access_key"]
+allowlists = [{regexes = ['EXAMPLE']}]
+
+[[rules]]
+id = "private-key"
+regex = '(?m)^[ \t]*(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----\r?\n[ \t]*[\w+/=]+)'
+keywords = ["-----begin"]
+"""
+
+
+class Allowlist(msgspec.Struct, frozen=True, rename="camel"):
+    paths: tuple[str, ...] = ()
+    regexes: tuple[str, ...] = ()
+    regex_target: str = "secret"
+    stopwords: tuple[str, ...] = ()
+
+
+class SecretRule(msgspec.Struct, frozen=True, rename="camel"):
+    """A rule in Gitleaks' format."""
+
+    id: str
+    regex: str = ""
+    path: str = ""
+    keywords: tuple[str, ...] = ()
+    secret_group: int = 0
+    entropy: float = 0.0
+    allowlists: tuple[Allowlist, ...] = ()
+
+
+def is_credential_store(path: str) -> bool:
+    return bool(_STORE.search(path)) and not _SAMPLE.search(path)
+
+
+def find_secrets(path: str, data: bytes) -> dict[str, str]:
+    """Return each secret in a file's content, with the id of the rule that found it."""
+    if b"\0" in data:
+        return {}
+    text, name = data.decode(errors="replace"), path.encode(errors="replace").decode()
+    lower = text.lower()
+    present = {keyword for keyword in _keywords() if keyword in lower}
+    relevant = (r for r in rules() if not (r.keywords and present.isdisjoint(r.keywords)))
+    return {secret: rule.id for rule in relevant for secret in _matches(rule, name, text)}
+
+
+@cache
+def rules() -> list[SecretRule]:
+    config = tomllib.loads((Path(__file__).parent / "gitleaks/gitleaks.toml").read_text("utf-8"))
+    every = [*config["rules"], *tomllib.loads(_OWN_RULES)["rules"]]
+    for rule in every:
+        rule.setdefault("allowlists", []).append(config["allowlist"])
+    converted = msgspec.convert(every, list[SecretRule])
+    return [rule for rule in converted if rule.regex and not _SKIPPED.fullmatch(rule.id)]
+
+
+@cache
+def _keywords() -> set[str]:
+    return {keyword for rule in rules() for keyword in rule.keywords}
+
+
+def _matches(rule: SecretRule, path: str, text: str) -> Iterator[str]:
+    for match in _compiled(rule.regex).finditer(text) if _compiled(rule.path).search(path) else ():
+        secret = match[rule.secret_group] if rule.secret_group else _first_group(match)
+        end = text.find("\n", match.end() - 1)
+        line = text[text.rfind("\n", 0, match.start()) + 1 : end if end >= 0 else None]
+        targets = {"secret": secret, "match": match[0], "line": line}
+        is_allowed = any(_allows(allowlist, path, targets) for allowlist in rule.allowlists)
+        if _entropy(secret) > rule.entropy and not is_allowed and "gitleaks:allow" not in line:
+            yield secret
+
+
+def _first_group(match: re.Match[str]) -> str:
+    return next(filter(None, match.groups()), match[0])
+
+
+def _allows(allowlist: Allowlist, path: str, targets: dict[str, str]) -> bool:
+    return (
+        any(_compiled(regex).search(path) for regex in allowlist.paths)
+        or any(_compiled(r).search(targets[allowlist.regex_target]) for r in allowlist.regexes)
+        or any(word in targets["secret"].lower() for word in allowlist.stopwords)
+    )
+
+
+def _entropy(text: str) -> float:
+    shares = (count / len(text) for count in Counter(text).values())
+    return -sum(share * math.log2(share) for share in shares)
+
+
+@cache
+def _compiled(regex: str) -> Any:
+    """Compile with RE2, whose syntax the rules use, and which takes linear time on any file."""
+    import re2
+
+    return re2.compile(regex)

@@ -1,0 +1,46 @@
+"""Applying a run: the branch moves to the merge only after the checks have run on its files."""
+
+from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
+from ralph_git.git.head import retry_after_commits
+from ralph_git.git.locks import lock
+from ralph_git.git.repo import Repo
+from ralph_git.git.workspace import BranchMoved, Head, open_workspace
+from ralph_git.history.apply import branch_tip, merge_commit, move_to_merge, states_around
+from ralph_git.history.move import CheckoutMovedError
+from ralph_git.model.cancel import Cancelled, CancelToken
+from ralph_git.model.run import Run
+from ralph_git.runner.merge_check import MergeCheck
+
+
+def apply_run(
+    repo: Repo, run: Run, branch: str, verify: bool, cancel: CancelToken, events: EventBus
+) -> str:
+    """Merge the run into `branch`, which is checked out, and return a line on what happened."""
+
+    def attempt() -> str:
+        repo.refuse_if_mid_operation()
+        if not (head := repo.head):
+            raise RalphError("this branch has no commit.", "Switch to the branch to merge into.")
+        workspace, tip = opened.expecting(Head(branch, head)), branch_tip(repo, run)
+        if repo.contains(head, tip):
+            return f"nothing to apply: this branch has all of {run.name}"
+        commit = merge_commit(workspace, run, head, tip)
+        if verify and run.gate_spec.has_commands and not run.verdicts_on(repo.tree_of(commit)):
+            states_around(workspace, run, commit)  # refuse before the checks take their time
+            MergeCheck(workspace, run, cancel, events).require_no_regression(head, commit)
+        move_to_merge(workspace, run, branch, commit)
+        return f"applied {run.name} to {branch or 'HEAD'}, which was at {head[:7]}"
+
+    with (
+        lock(repo.private_file("apply.lock")),
+        open_workspace(repo, events.warn, run.name) as opened,
+    ):
+        try:
+            return retry_after_commits(opened, attempt)
+        except BranchMoved:
+            raise CheckoutMovedError from None
+        except Cancelled:
+            raise RalphError(
+                "the checks were stopped, so nothing was changed.", "Run `ralph apply`."
+            ) from None

@@ -1,0 +1,118 @@
+"""Running a run's checks on its merge with another branch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ralph_git.config.load import load_settings
+from ralph_git.config.settings import Settings
+from ralph_git.errors import RalphError
+from ralph_git.events import CheckEnded, EventBus
+from ralph_git.gate.checks import CheckOutput, CheckRunner
+from ralph_git.gate.commands import CommandRunner
+from ralph_git.gate.confirm import check_in_fresh_work_tree, confirm
+from ralph_git.git import worktrees
+from ralph_git.git.repo import Repo, open_repo
+from ralph_git.git.swap import swapped, undo_swap
+from ralph_git.git.workspace import Workspace, is_in_use, open_workspace
+from ralph_git.history import heartbeat
+from ralph_git.model.cancel import CancelToken
+from ralph_git.model.run import Run
+from ralph_git.model.session import Failure
+from ralph_git.model.verdict import CheckResult
+from ralph_git.runner.project import Project
+from ralph_git.runner.sandboxing import open_shell, project_sandbox
+from ralph_git.text import join_names
+
+_ANYWAY = "To merge without the checks: ralph apply --no-verify"
+
+
+@dataclass(frozen=True)
+class MergeCheck:
+    """Runs a run's checks on commits, without touching the files of the checkout to merge into."""
+
+    home: Workspace
+    run: Run
+    cancel: CancelToken
+    events: EventBus
+
+    def require_no_regression(self, ours: str, merged: str) -> None:
+        """Refuse if a check fails on the merge and passes on both sides."""
+        self.events.info("checking the merged files")
+        if not (failures := self._failures(merged)):
+            return
+        passed = {check.name for check in self.run.verdict.checks if check.passed}
+        if suspects := [
+            f for f in failures if f.name in passed or f.kind == "files" or f.name == self._setup
+        ]:
+            self.events.info("checking this branch alone")
+            self._refuse_unless_failing_before(suspects, ours)
+        names = join_names(f"`{failure.name}`" for failure in failures)
+        self.events.warn(f"{names} fails on the merged files, as it did on one side before")
+
+    def _refuse_unless_failing_before(self, failures: list[CheckResult], ours: str) -> None:
+        failing_before = {failure.name for failure in self._failures(ours)}
+        if broken := next((f for f in failures if f.name not in failing_before), None):
+            raise RalphError(
+                f"`{broken.name}` passes on both sides, but fails on their merge "
+                f"({broken.result}). Nothing was changed.\n{broken.report}".strip(),
+                f"Merge this branch into the run's, and fix it there. {_ANYWAY}",
+            )
+        self.events.info("checking the run alone")
+        names = {failure.name for failure in failures}
+        if unrunnable := next((f for f in self._failures(self.run.tip) if f.name in names), None):
+            raise RalphError(
+                f"the merge cannot be checked: `{unrunnable.name}` now fails even on the run's own "
+                f"files ({unrunnable.result}). Nothing was changed.\n{unrunnable.report}".strip(),
+                f"If a fresh work tree lacks dependencies, set execution.setup. {_ANYWAY}",
+            )
+
+    def _failures(self, commit: str) -> list[CheckResult]:
+        results = [output.result for output in self._outputs(self.home.repo.tree_of(commit))]
+        for result in results:
+            self.events.emit(CheckEnded(result))
+        self.home.raise_if_moved()
+        return [result for result in results if not result.passed]
+
+    def _outputs(self, tree: str) -> list[CheckOutput]:
+        """Check in a fresh work tree, unless only the run's own has the dependencies."""
+        if self._setup or not (own := self._own_work_tree()):
+            with self._sandboxed(self.home) as workspace:
+                return check_in_fresh_work_tree(self._runner(), workspace, tree)
+        with open_workspace(own, self.events.warn) as opened, self._sandboxed(opened) as workspace:
+            undo_swap(workspace)
+            with swapped(workspace, workspace.snapshot(), tree):
+                return confirm(self._runner(), workspace, tree)
+
+    def _own_work_tree(self) -> Repo | None:
+        path = worktrees.paths_by_branch(self.home.repo).get(self.run.branch)
+        own = open_repo(path) if path else None
+        return own if own and own.top != own.home and not is_in_use(own) else None
+
+    @contextmanager
+    def _sandboxed(self, workspace: Workspace) -> Iterator[Workspace]:
+        repo, run = workspace.repo, self.run
+        project = Project(repo, repo.top / run.latest_start.directory)
+        # A fetched run's journal must not choose how its own commands are confined here.
+        settings = run.settings if heartbeat.ran_here(repo, run.name) else self._configured
+        with open_shell(project, project_sandbox(project, settings)) as shell:
+            yield workspace.for_run(run.name, run.local_files.ignored).with_shell(shell)
+
+    def _runner(self) -> CheckRunner:
+        settings, stop = replace(self.run.settings, setup=self._setup), Failure("interrupted", "")
+        commands = CommandRunner(
+            settings, should_stop=lambda: stop if self.cancel.immediate else None
+        )
+        spec = self.run.gate_spec._replace(settings=settings, plan="", frozen=())
+        return CheckRunner(
+            spec, commands, self.events, always_run=(*settings.verify, settings.metric)
+        )
+
+    @property
+    def _setup(self) -> str:
+        return self.run.settings.setup or self._configured.setup
+
+    @cached_property
+    def _configured(self) -> Settings:
+        return load_settings(self.home.repo.top / self.run.latest_start.directory)
