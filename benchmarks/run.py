@@ -200,6 +200,20 @@ def memory():
         peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
         assert '"tokens": 7500' in output(RALPH, "status", "--json", cwd=top)
         print(f"peak memory with 300 MB of output {kind}: {peak:.0f} MB")
+    large_file(top)
+
+
+def large_file(top):
+    """The peak of ralph and of each git that it starts, with a tracked file of random bytes."""
+    work = "head -c 300000000 /dev/urandom > d0/f0.txt; echo '<promise>DONE</promise>'"
+    run = ["run", "--agent-cmd", work, "--verify", "test -s d0/f0.txt", "--sandbox", "none"]
+    peaks = {}
+    for arguments in (run, run, ["report"], ["diff"], ["revert", "1"], ["rollback", "--undo"]):
+        process = subprocess.Popen([RALPH, *arguments], cwd=top, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        peaks[arguments[0]] = max(peaks.get(arguments[0], 0), usage.ru_maxrss // 1024)
+    print(f"peak memory in MB with a tracked file of 300 MB: {peaks}")
 
 
 if __name__ == "__main__":

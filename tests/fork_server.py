@@ -13,6 +13,7 @@ import signal
 import sys
 
 import pygit2
+from person import install
 from pygit2.enums import ConfigLevel
 
 import ralph_git.cli
@@ -32,7 +33,7 @@ def preload():
     gc.freeze()  # or each fork's first collection would copy all these pages
 
 
-def run(arguments, cwd, env, streams, timeout):
+def run(arguments, cwd, env, streams, timeout, person):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
@@ -43,6 +44,8 @@ def run(arguments, cwd, env, streams, timeout):
     sys.stdin, sys.stdout, sys.stderr = (
         os.fdopen(number, mode, encoding="utf-8") for number, mode in enumerate("rww")
     )
+    if person:
+        install(**person)
     signal.alarm(timeout)
     status = 0
     try:

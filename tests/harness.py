@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import psutil
@@ -68,17 +68,17 @@ def running_in(directory):
 
 @cache
 def _fork_server():
-    command = [sys.executable, "-P", ROOT / "tests/fork_server.py"]
+    command = [sys.executable, ROOT / "tests/fork_server.py"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-def _run_forked(argv, cwd, env, input):
+def _run_forked(argv, cwd, env, input, person=None):
     with tempfile.TemporaryDirectory() as scratch:
         streams = [Path(scratch, name) for name in ("stdin", "stdout", "stderr")]
         for path, text in zip(streams, (input, "", ""), strict=True):
             path.write_text(text, **DECODING)
         request = {"arguments": argv[1:], "cwd": cwd, "env": env, "streams": streams}
-        line = json.dumps(request | {"timeout": TIMEOUT}, default=str)
+        line = json.dumps(request | {"timeout": TIMEOUT, "person": person}, default=str)
         print(line, file=_fork_server().stdin, flush=True)
         status = int(_fork_server().stdout.readline())
         output = (path.read_text(**DECODING) for path in streams[1:])
@@ -87,6 +87,14 @@ def _run_forked(argv, cwd, env, input):
 
 def _run(argv, **options):
     return subprocess.run(argv, capture_output=True, timeout=TIMEOUT, **DECODING, **options)
+
+
+def git_with_reftable():
+    """.ci/run installs one into .venv if the system's is older than 2.45."""
+    for program in filter(None, map(shutil.which, (ROOT / ".venv/git/bin/git", "git"))):
+        if "--ref-format" in _run([program, "init", "-h"]).stdout.replace("[no-]", ""):
+            return program
+    return None
 
 
 def _default_signals():
@@ -147,10 +155,11 @@ class Project:
     def git(self, *arguments, **options):
         return self.call("git", *arguments, **options).stdout.strip()
 
-    def ralph(self, *arguments, **options):
+    def ralph(self, *arguments, person=None, **options):
         """Forked, unless the test sets a variable that Python reads only as it starts."""
         needs_start = any(n.startswith(("PYTHON", "LANG", "LC_")) for n in options.get("env", ()))
         runner = _run_forked if self.fork and not needs_start else _run
+        runner = partial(_run_forked, person=person) if person else runner
         return self.call(BIN / "ralph", *arguments, runner=runner, **options)
 
     def json(self, *arguments, **options):

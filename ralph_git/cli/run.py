@@ -79,7 +79,8 @@ def run_on_console(task: Task, console: Console) -> RunSummary:
     with cancel_on_signals() as cancel, closing(console):
         summary = api.run(task, console, cancel, _confirm)
     if not summary.run and summary.outcome != "done":
-        console.say(f"{summary.headline}; nothing was recorded")
+        cause = f" ({summary.reason})" if summary.reason else ""
+        console.say(f"{summary.headline}; nothing was recorded{cause}")
     return summary
 
 

@@ -7,13 +7,14 @@ from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.unrecorded import (
     Unrecorded,
     copy_local_files,
+    files_besides_output,
     find_unrecorded,
     link_local_directories,
     name_files,
 )
-from ralph_git.git import commits, disk, excludes
-from ralph_git.git.set_aside import without_files
-from ralph_git.git.workspace import Workspace, fresh_workspace, untracked
+from ralph_git.git import commits, disk
+from ralph_git.git.set_aside import put_back, without_files
+from ralph_git.git.workspace import Workspace, fresh_workspace
 from ralph_git.model.verdict import CheckResult
 from ralph_git.text import head_and_tail, join_names
 
@@ -35,11 +36,9 @@ def confirm(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckO
     if not (failure and unrecorded.suspects) or failure.name == _RECORDED:
         return outputs
     in_place = list(runner.run(workspace, tree))
-    return (
-        in_place
-        if first_failure(in_place)
-        else [*in_place, _needs(name_files(workspace, unrecorded.suspects), failure)]
-    )
+    if first_failure(in_place):
+        return in_place
+    return [*in_place, _needs(name_files(workspace, unrecorded.suspects), failure)]
 
 
 def check_in_fresh_work_tree(
@@ -68,38 +67,43 @@ def first_failure(outputs: list[CheckOutput]) -> CheckResult | None:
 def _check_with_files_set_aside(
     runner: CheckRunner, workspace: Workspace, tree: str, unrecorded: Unrecorded
 ) -> list[CheckOutput]:
-    """Run the checks in place. A pass counts once no file changes but those that they change."""
-    changed_before: set[str] = set()
-    for attempt in range(_ATTEMPTS):
-        outputs, changed, created = _check_once(runner, workspace, tree, unrecorded)
-        if first_failure(outputs) or (changed <= changed_before and (attempt or not created)):
+    """Run the checks in place, and again after a pass during which a file changed or appeared.
+
+    That may have been a person. A file that changes every time is written by the checks.
+    """
+    changed_before, files = set[str](), files_besides_output(workspace, unrecorded)
+    for _ in range(_ATTEMPTS):
+        outputs, changed = _check_once(runner, workspace, tree, unrecorded)
+        if first_failure(outputs):
             return outputs
-        changed_before, unrecorded = (
-            changed_before | changed,
-            find_unrecorded(workspace, runner.spec, tree),
-        )
-    summary = f"{join_names(sorted(changed))} changed while they ran"
-    return [*outputs, CheckOutput(CheckResult("files", _RECORDED, False, summary))]
+        unrecorded, earlier_files = find_unrecorded(workspace, runner.spec, tree), files
+        files, unexplained = files_besides_output(workspace, unrecorded), changed - changed_before
+        if not unexplained and files <= earlier_files:
+            break
+        changed_before |= changed
+    summary = f"{join_names(sorted(unexplained))} changed while they ran"
+    return (
+        [*outputs, CheckOutput(CheckResult("files", _RECORDED, False, summary))]
+        if unexplained
+        else outputs
+    )
 
 
 def _check_once(
     runner: CheckRunner, workspace: Workspace, tree: str, unrecorded: Unrecorded
-) -> tuple[list[CheckOutput], set[str], set[str]]:
-    """Return the outputs, the recorded files that were written, and the files that are new."""
-    repo, known = workspace.repo, set(unrecorded.untracked)
+) -> tuple[list[CheckOutput], set[str]]:
+    """Return the outputs, and the tracked files that were written meanwhile."""
+    repo, owner = workspace.repo, workspace.owner
     try:
-        with without_files(
-            repo, workspace.owner, unrecorded.paths, unrecorded.committed, workspace.warn
-        ):
+        with without_files(repo, owner, unrecorded.paths, unrecorded.committed, workspace.warn):
             before = _change_times(workspace)
             runner.undo_edits(workspace, tree)  # any since the snapshot
             outputs = list(runner.run(workspace, tree))
             changed = {path for path, _ in before.items() ^ _change_times(workspace).items()}
+            put_back(repo, workspace.warn, keep_new_output=not first_failure(outputs))
+            return outputs, changed
     finally:
-        present = untracked(workspace.index.status())
-        workspace.artifacts.add(known.intersection(present), workspace.owner)
-    created = {path for path in present if not (path in known or excludes.is_build_output(path))}
-    return outputs, changed, created
+        workspace.artifacts.add(unrecorded.artifacts, owner)  # whichever version came back
 
 
 def _change_times(workspace: Workspace) -> dict[str, int]:

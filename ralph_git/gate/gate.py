@@ -9,7 +9,7 @@ from msgspec import structs
 from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
 from ralph_git.gate import final_checks
-from ralph_git.gate.baseline_tests import with_baseline_tests
+from ralph_git.gate.baseline_tests import BaselineTree, with_baseline_tests
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.confirm import confirm, first_failure
@@ -99,8 +99,7 @@ class Gate:
         yield from final_checks.check_work_is_recorded(workspace, spec, tree)
         if not spec.has_commands or spec.settings.allow_test_edits:
             return
-        if restored := with_baseline_tests(workspace.repo, spec, tree):
-            workspace.pins.add(lambda: restored.tree)
+        if restored := workspace.repo.gc.retry(lambda: self._baseline_tests(workspace, tree)):
             with swapped(workspace, tree, restored.tree):
                 outputs = confirm(self._runner(), workspace, restored.tree)
             test_ids = frozenset(id for output in outputs for id in output.test_ids)
@@ -108,6 +107,11 @@ class Gate:
             yield final_checks.baseline_tests_result(results, restored.edited)
         if spec.settings.junit:
             yield from final_checks.check_tests_still_run(test_ids, baseline)
+
+    def _baseline_tests(self, workspace: Workspace, tree: str) -> BaselineTree | None:
+        if restored := with_baseline_tests(workspace.repo, self.spec, tree):
+            workspace.pins.add(lambda: restored.tree)
+        return restored
 
     def _confirm(self, runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckOutput]:
         """Run the checks on the commit alone. An ignored runner config is the likeliest cause."""

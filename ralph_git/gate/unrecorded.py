@@ -27,7 +27,7 @@ class Unrecorded(NamedTuple):
     suspects: list[str]  # what a check may need: those paths without caches, and dependencies
     in_use: list[str]  # these stay, since a program has a file there open
     needs_setup: bool  # dependencies changed, and --setup can install them again
-    untracked: list[str]  # all files that `git status` shows as new
+    artifacts: list[str]  # the files that checks have left
 
 
 def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecorded:
@@ -46,8 +46,18 @@ def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecord
         suspects=[path for path in (*work, *changed_dependencies) if not is_listed(path, busy)],
         in_use=in_use,
         needs_setup=bool(changed_dependencies),
-        untracked=untracked(status),
+        artifacts=[p for p in untracked(status) if workspace.artifacts.has(p, workspace.owner)],
     )
+
+
+def files_besides_output(workspace: Workspace, unrecorded: Unrecorded) -> set[str]:
+    """Return the paths at and below the suspects, without build output and caches."""
+
+    def is_output(path: str, _status: os.stat_result) -> bool:
+        return excludes.is_build_output(path) or excludes.is_never_committed(path)
+
+    top = workspace.repo.top
+    return {path for root in unrecorded.suspects for path, _ in disk.walk(top, root, is_output)}
 
 
 def name_files(workspace: Workspace, paths: list[str]) -> list[str]:

@@ -31,6 +31,10 @@ class CheckArtifacts:
         stamps = {path: now if old == "*" else old for path, old, now in present if now}
         self._save(structs.replace(self._stored, stamps=stamps))
 
+    @property
+    def paths(self) -> list[str]:
+        return sorted(self._stored.stamps)
+
     def has(self, path: str, owner: str) -> bool:
         if owner == self._stored.owner and path in self._stored.reports:
             return True

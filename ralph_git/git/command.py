@@ -9,12 +9,14 @@ from ralph_git.errors import RalphError, StorageError
 from ralph_git.git.environment import clean_environment
 from ralph_git.text import sanitize
 
+BIG_FILE_BYTES = 20_000_000
+
 _UNATTENDED = (
     *("-c", "core.hooksPath=/dev/null"),  # a hook may fail or prompt
     *("-c", "core.fsmonitor=false"),  # names a program, and a nested repository can set it
     *("-c", "core.safecrlf=false"),  # would refuse to stage a file
     *("-c", "submodule.recurse=false"),
-    *("-c", "core.bigFileThreshold=20m"),  # larger files are streamed, and not read whole
+    *("-c", f"core.bigFileThreshold={BIG_FILE_BYTES}"),  # larger files are streamed
     *("-c", "core.packedGitWindowSize=16m", "-c", "core.packedGitLimit=64m"),
     "--literal-pathspecs",
 )

@@ -1,6 +1,5 @@
 """Git's own lock files. Those of other programs are waited for, and never removed."""
 
-import json
 import os
 import re
 import time
@@ -19,6 +18,7 @@ from ralph_git.git.repo import Repo
 _TIMEOUT = 20.0  # seconds; git holds the lock of a ref for milliseconds
 _OWN_WRITE = 2.0  # seconds that one of our writes may take, also one that outlives a killed ralph
 _OWN_REF = re.compile(r"/refs/(ralph/|tags/ralph/|notes/ralph\.lock$)")
+_RECORD_BYTES = 16_384
 _ATTEMPTS = 3  # another program may take the lock, or move the ref, just before our write
 
 Result = TypeVar("Result")
@@ -26,28 +26,29 @@ Result = TypeVar("Result")
 
 def write_locked(repo: Repo, files: list[Path], write: Callable[[], Result]) -> Result:
     """Call `write`, which takes these lock files, once they are free. Runs write one at a time."""
-    with lock(repo.shared_file("refs.lock")):
-        record = repo.shared_file("writing.json")
-        _remove_own_stale_locks(repo, record)
+    with lock(repo.shared_file("refs.lock")) as record:
+        _remove_own_stale_locks(record)
         for _ in range(_ATTEMPTS - 1):
             _wait(files)
-            with suppress(*GIT_ERRORS), _recorded(repo, record, files):
+            with suppress(*GIT_ERRORS), _recorded(record, files):
                 return write()
         _wait(files)
-        with _recorded(repo, record, files):
+        with _recorded(record, files):
             return write()
 
 
 def wait_until_gone(files: Iterable[Path], timeout: float) -> Path | None:
     """Wait for files to be deleted, and return one that is still there after the timeout."""
     deadline = time.monotonic() + timeout
-    while (held := next(filter(Path.exists, files), None)) and time.monotonic() < deadline:
+    while (held := next(filter(os.path.lexists, files), None)) and time.monotonic() < deadline:
         time.sleep(0.02)
     return held
 
 
 def _wait(files: list[Path]) -> None:
-    if (held := wait_until_gone(files, _OWN_WRITE)) and _is_abandoned_on_own_ref(held):
+    if not (held := wait_until_gone(files, _OWN_WRITE)):
+        return
+    if _is_abandoned_on_own_ref(held):
         held.unlink(missing_ok=True)
     if held := wait_until_gone(files, _TIMEOUT):
         raise StorageError(f"another git process holds {held}. If none is running, delete it.")
@@ -67,20 +68,21 @@ def _is_abandoned_on_own_ref(file: Path) -> bool:
 
 
 @contextmanager
-def _recorded(repo: Repo, record: Path, files: list[Path]) -> Iterator[None]:
-    """Keep a record of the lock files during the block, so that a kill leaves it behind."""
-    record.write_text(json.dumps([os.path.relpath(file, repo.common_dir) for file in files]))
+def _recorded(record: int, files: list[Path]) -> Iterator[None]:
+    """Name the lock files in the record during the block, so that a kill leaves them there."""
+    os.pwrite(record, b"\0".join(map(bytes, files)) + b"\0\0", 0)
     try:
         yield
     finally:
-        record.unlink()
+        os.pwrite(record, b"\0\0", 0)
 
 
-def _remove_own_stale_locks(repo: Repo, record: Path) -> None:
+def _remove_own_stale_locks(record: int) -> None:
     """Remove the lock files that a killed write had recorded, if they date from that write."""
-    with suppress(FileNotFoundError, ValueError):
-        files = [repo.common_dir / name for name in json.loads(record.read_text())]
+    if names := os.pread(record, _RECORD_BYTES, 0).partition(b"\0\0")[0]:
+        files = [Path(os.fsdecode(name)) for name in names.split(b"\0")]
         wait_until_gone(files, _OWN_WRITE)
-        for file in filter(Path.exists, files):
-            if 0 <= file.stat().st_mtime - record.stat().st_mtime < _OWN_WRITE:
-                file.unlink()
+        for file in files:
+            with suppress(FileNotFoundError):
+                if 0 <= file.stat().st_mtime - os.fstat(record).st_mtime < _OWN_WRITE:
+                    file.unlink()

@@ -23,22 +23,23 @@ def move_head(
     new: str,
     reason: str,
     known: Collection[str] = (),
-) -> None:
+) -> bool:
     """Move a branch by compare-and-swap, put HEAD on it, and make the private index the user's.
 
     Staged content is saved first, unless the new commit or one of the `known` trees has it.
+    Returns whether anyone else may have used the index.
     """
     repo, index = workspace.repo, workspace.index
     while True:
-        workspace.raise_if_moved()
         stamp = index.real_stamp()
-        _save_staged(workspace, [repo.tree_of(new), *known])
+        if was_used := index.may_have_staged(stamp):
+            _save_staged(workspace, [repo.tree_of(new), *known])
         with index_lock.replacing_index(repo, new) as next_index:
             if stamp == index.real_stamp():
                 workspace.raise_if_moved()
                 index.move_to(next_index)
                 _move_branch(repo, branch, old, new, reason)
-                return
+                return was_used
 
 
 def retry_after_commits(workspace: Workspace, step: Callable[[], Result]) -> Result:

@@ -116,10 +116,12 @@ class Index:
             return status.st_ino, status.st_size, status.st_ctime_ns
         return ()
 
+    def may_have_staged(self, stamp: tuple[int, ...]) -> bool:
+        """Return False if the user's index had this stamp when `status` found nothing staged."""
+        return stamp != self._without_staged
+
     def staged_by_user(self, committed: str) -> dict[str, File]:
         """Return the entries of the user's index that differ from a tree."""
-        if self._without_staged == self.real_stamp():
-            return {}
         options = ("--cached", "-z", "--no-renames", "--diff-filter=AMT")
         words = split_paths(git(self._repo.top, "diff-index", *options, committed))
         records = zip(map(str.split, words[::2]), words[1::2], strict=True)

@@ -1,6 +1,7 @@
 """File locks, which the system releases when their owner dies."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,14 @@ from ralph_git.errors import BusyError
 
 
 @contextmanager
-def lock(path: Path) -> Iterator[None]:
-    with path.open("a") as file:
+def lock(path: Path) -> Iterator[int]:
+    """Wait for a lock, and yield its file's descriptor."""
+    file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
         fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        yield file
+    finally:
+        os.close(file)
 
 
 @contextmanager

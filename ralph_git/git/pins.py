@@ -26,12 +26,8 @@ class Pins:
         return self._repo.gc.retry(attempt)
 
     def release(self) -> None:
-        """Let later pins reuse the refs, which costs less than deleting them."""
-        self._pinned.clear()
-
-    def delete(self) -> None:
         """Delete the refs, also those that a killed process left."""
-        self.release()
+        self._pinned.clear()
         names = (f"{self._prefix}{number}" for number in count())
         for name in reversed(list(takewhile(self._repo.ref_store.target, names))):
             refs.delete(self._repo, name)

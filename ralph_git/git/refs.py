@@ -1,7 +1,7 @@
 """Reading refs, and moving them by compare-and-swap. No other file writes a ref."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import pygit2
@@ -35,11 +35,16 @@ def update(repo: Repo, name: str, change: Callable[[str | None], str], reason: s
 
     `change` is called again if the ref moves, or if gc prunes what it wrote.
     """
+    store = repo.ref_store
 
     def write() -> str:
         new = change(old := target(repo, name))
-        repo.gc.require_complete(new)
-        repo.ref_store.write(name, old, new, f"ralph: {reason}")
+        undo = (
+            partial(store.write, name, new, old, "ralph: undo")
+            if old
+            else partial(store.delete, name)
+        )
+        repo.gc.write_ref(new, partial(store.write, name, old, new, f"ralph: {reason}"), undo)
         return new
 
     return write_locked(repo, _lock_files(repo, name), lambda: repo.gc.retry(write))
@@ -77,6 +82,7 @@ def is_valid_name(name: str) -> bool:
     return pygit2.reference_is_valid_name(name)
 
 
+@lru_cache(maxsize=64)
 def _lock_files(repo: Repo, name: str) -> list[Path]:
     directory = repo.git_dir if name == "HEAD" else repo.common_dir
     return [directory / f"{name}.lock", directory / "reftable/tables.list.lock"]

@@ -21,8 +21,13 @@ pygit2.option(Option.ENABLE_STRICT_OBJECT_CREATION, False)
 # Git has applied safe.directory by the time that libgit2 opens a repository.
 pygit2.option(Option.SET_OWNER_VALIDATION, False)
 
-_OPERATION_FILES = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
-_OPERATION_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
+_OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
 
 
 class Commit(NamedTuple):
@@ -91,7 +96,7 @@ class Repo:
         return str(self.libgit2.TreeBuilder().write())
 
     def has_object(self, id: str) -> bool:
-        return id in self.libgit2
+        return id in self.libgit2.odb  # the repository's own test would read the object
 
     def object(self, id: str) -> pygit2.Object:
         return self.libgit2[self._downloaded(id)]
@@ -146,9 +151,10 @@ class Repo:
     @property
     def operation(self) -> str:
         """The merge, rebase, cherry-pick or revert that is in progress, if any."""
-        by_file = (op for file, op in _OPERATION_FILES.items() if (self.git_dir / file).exists())
-        by_ref = (op for ref, op in _OPERATION_REFS.items() if self.ref_store.target(ref))
-        return next(by_file, "") or next(by_ref, "")
+        names = os.listdir(self.git_dir)  # noqa: PTH208
+        if "reftable" in names:  # there these two are no files
+            names += filter(self.ref_store.target, ("CHERRY_PICK_HEAD", "REVERT_HEAD"))
+        return next((operation for name, operation in _OPERATIONS.items() if name in names), "")
 
     def refuse_if_mid_operation(self) -> None:
         if operation := self.operation:

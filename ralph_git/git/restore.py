@@ -40,7 +40,8 @@ def restore_unedited(workspace: Workspace, source: str, written: str) -> list[st
     repo, paths = workspace.repo, set(trees.changed_paths(workspace.repo, source, written))
     current = workspace.tracked_tree_with(paths)
     edited = paths.intersection(*(trees.changed_paths(repo, current, t) for t in (source, written)))
-    restore(workspace, source, paths - edited, "files were put back", known=(source, written))
+    if stale := paths.intersection(trees.changed_paths(repo, current, source)) - edited:
+        restore(workspace, source, stale, "files were edited meanwhile", known=(source, written))
     return sorted(edited)
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -28,6 +28,7 @@ _OWN_RULES = r"""
 id = "registry-token"
 path = '(^|/)\.(npmrc|yarnrc(\.yml)?)$'
 regex = '(?i)(?:_auth|_authToken|_password|npmAuthToken|npmAuthIdent)"?[ \t]*[=:][ \t]*"?([^\s"]+)'
+keywords = ["_auth", "_password", "npmauth"]
 allowlists = [{regexes = ['^\$']}]
 
 [[rules]]
@@ -70,26 +71,26 @@ def find_secrets(path: str, data: bytes) -> dict[str, str]:
     """Return each secret in a file's content, with the id of the rule that found it."""
     if b"\0" in data:
         return {}
-    text, name = data.decode(errors="replace"), path.encode(errors="replace").decode()
+    text, name = data.decode("utf-8-sig", "replace"), path.encode(errors="replace").decode()
     lower = text.lower()
-    present = {keyword for keyword in _keywords() if keyword in lower}
-    relevant = (r for r in rules() if not (r.keywords and present.isdisjoint(r.keywords)))
-    return {secret: rule.id for rule in relevant for secret in _matches(rule, name, text)}
+    relevant = (rule for keyword, group in rules().items() if keyword in lower for rule in group)
+    return {
+        secret: rule.id for rule in dict.fromkeys(relevant) for secret in _matches(rule, name, text)
+    }
 
 
 @cache
-def rules() -> list[SecretRule]:
+def rules() -> dict[str, list[SecretRule]]:
+    """Return the rules by keyword. A rule applies only to a file that has one of its keywords."""
     config = tomllib.loads((Path(__file__).parent / "gitleaks/gitleaks.toml").read_text("utf-8"))
     every = [*config["rules"], *tomllib.loads(_OWN_RULES)["rules"]]
     for rule in every:
         rule.setdefault("allowlists", []).append(config["allowlist"])
-    converted = msgspec.convert(every, list[SecretRule])
-    return [rule for rule in converted if rule.regex and not _SKIPPED.fullmatch(rule.id)]
-
-
-@cache
-def _keywords() -> set[str]:
-    return {keyword for rule in rules() for keyword in rule.keywords}
+    by_keyword = defaultdict(list)
+    for rule in msgspec.convert(every, list[SecretRule]):
+        for keyword in rule.keywords if rule.regex and not _SKIPPED.fullmatch(rule.id) else ():
+            by_keyword[keyword].append(rule)
+    return by_keyword
 
 
 def _matches(rule: SecretRule, path: str, text: str) -> Iterator[str]:

@@ -30,8 +30,11 @@ def without_files(
         put_back(repo, warn)
 
 
-def put_back(repo: Repo, warn: Warn) -> None:
-    """Put back whatever is set aside. If a path was written meanwhile, both versions are kept."""
+def put_back(repo: Repo, warn: Warn, keep_new_output: bool = False) -> None:
+    """Put back whatever is set aside. If a path was written meanwhile, the new version is saved.
+
+    With `keep_new_output`, new build output stays, and the old is saved.
+    """
     store = _store(repo)
     if (store / "list").exists():
         owner, paths = json.loads((store / "list").read_text())
@@ -42,7 +45,7 @@ def put_back(repo: Repo, warn: Warn) -> None:
             with suppress(OSError):
                 (store / "committed" / path).unlink()
             clashes |= _move_back(repo.top, store / str(number), path)
-        _resolve(repo, owner, clashes, warn)
+        _resolve(repo, owner, clashes, keep_new_output, warn)
         (store / "list").unlink()
     disk.remove(store)
 
@@ -95,11 +98,16 @@ def _move_back(top: Path, original: Path, path: str) -> dict[str, Path]:
     return clashes
 
 
-def _resolve(repo: Repo, owner: str, clashes: dict[str, Path], warn: Warn) -> None:
-    """Keep the newer version of build output and the original of all else, and save the other."""
+def _resolve(
+    repo: Repo, owner: str, clashes: dict[str, Path], keep_new_output: bool, warn: Warn
+) -> None:
     if not clashes:
         return
-    returning = {p: file for p, file in clashes.items() if not excludes.is_build_output(p)}
+    returning = {
+        p: file
+        for p, file in clashes.items()
+        if not (keep_new_output and excludes.is_build_output(p))
+    }
     directory = saved.save_files(repo, owner, clashes | {p: repo.top / p for p in returning})
     for path, original in returning.items():
         original.rename(repo.top / path)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pygit2
 from pygit2.enums import FileMode, ObjectType
 
-from ralph_git.git.command import git, git_text, split_paths
+from ralph_git.git.command import BIG_FILE_BYTES, git, git_text, split_paths
 from ralph_git.git.repo import Repo
 from ralph_git.text import MAX_FILE_BYTES, parent_directories
 
@@ -185,6 +185,16 @@ def _lines(repo: Repo, file: File | None) -> Counter[bytes]:
 
 
 def diff(repo: Repo, old: str, new: str, *only: str, stat: bool = False) -> str:
-    form = "--stat" if stat else "--patch"
-    options = ("--no-color", "--no-ext-diff", "--no-textconv", "--find-renames", form)
-    return git_text(repo.top, "-c", "core.quotePath=false", "diff", *options, old, new, "--", *only)
+    """Return git's diff. A large file is only named, since git would read it whole."""
+    large = [c.path for c in changes(repo, old, new) if not stat and _is_large_here(repo, c)]
+    options = ("--no-color", "--no-ext-diff", "--no-textconv", "--find-renames")
+    sides = (old, copy_paths(repo, new, old, large))
+    command = ("-c", "core.quotePath=false", "diff", *options, "--stat" if stat else "--patch")
+    named = (f"Large file {path} differs" for path in large if not only or path in only)
+    return "\n".join(filter(None, (git_text(repo.top, *command, *sides, "--", *only), *named)))
+
+
+def _is_large_here(repo: Repo, change: FileChange) -> bool:
+    """Return whether either version is large. One that a partial clone lacks is not fetched."""
+    ids = (file.id for file in (change.old, change.new) if file and not file.is_repository)
+    return any(repo.has_object(id) and repo.size_of(id) > BIG_FILE_BYTES for id in ids)

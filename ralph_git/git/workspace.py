@@ -45,6 +45,7 @@ class Workspace:
     owner: str  # overwritten files are saved under this name
     ignored_at_start: frozenset[str] = frozenset()  # these stay out of commits
     expected: Head | None = None
+    _held_back: set[str] = field(default_factory=set)
     _warnings: set[str] = field(default_factory=set)
 
     def for_run(self, name: str, ignored_at_start: Collection[str]) -> "Workspace":
@@ -133,6 +134,7 @@ class Workspace:
         else:
             reason = excludes.new_file_reason(top, path)
         if reason:
+            self._held_back.add(path)
             fix = "Remove that" if old else "Add it to .gitignore"
             fix += ", or mark a harmless line with gitleaks:allow" if "holds" in reason else ""
             self.warn_once(f"not committed: {one_line(path)} {reason}. {fix}.")
@@ -189,7 +191,9 @@ class Workspace:
         return self.artifacts.has(path, self.owner)
 
     def _add_artifacts(self, status: dict[str, str]) -> None:
-        if added := self.artifacts.add(untracked(status), self.owner):
+        paths = (path for path in untracked(status) if path not in self._held_back)
+        new = [path for path in paths if not is_listed(path, self.ignored_at_start)]
+        if added := self.artifacts.add(new, self.owner):
             self.warn(f"left on disk, but kept out of commits: {join_names(added)}")
 
     def _enter_nested_repositories(self, status: dict[str, str]) -> bool:
@@ -227,7 +231,7 @@ def open_workspace(repo: Repo, warn: Warn, owner: str = "workspace") -> Iterator
             yield Workspace(repo, index, pins, CheckArtifacts(repo), shell, warn, owner)
         finally:
             index.discard()
-            pins.delete()
+            pins.release()
 
 
 @contextmanager

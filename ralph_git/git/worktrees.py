@@ -108,6 +108,6 @@ def _list(repo: Repo) -> list[dict[str, str]]:
     return [dict(line.partition(" ")[::2] for line in block.splitlines()) for block in blocks]
 
 
-def _locked(repo: Repo) -> AbstractContextManager[None]:
+def _locked(repo: Repo) -> AbstractContextManager[int]:
     """Lock out other runs: git fails if it reads a work tree's half-written record."""
     return lock(repo.shared_file("worktrees.lock"))

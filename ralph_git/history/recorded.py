@@ -1,10 +1,12 @@
 """Telling the commits that ralph wrote from others with its trailers: amended or squashed ones."""
 
+from collections.abc import Iterator
+
 from ralph_git.git import commits
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.history import runs
 from ralph_git.history.trailers import parse_trailers
-from ralph_git.model.journal import CheckoutState, Rollback, Round, RunEntry, Start
+from ralph_git.model.journal import Rollback, Round
 
 
 class RecordedCommits:
@@ -23,15 +25,18 @@ class RecordedCommits:
 
     def _of_run(self, name: str) -> dict[str, str]:
         if name not in self._by_message:
-            found = self._by_message[name] = {}
-            for entry in runs.entries(self._repo, name) if runs.exists(self._repo, name) else ():
-                if id := _commit_of(entry):
-                    found.setdefault(self._repo.commit(id).message.strip(), id)
+            written = map(self._repo.commit, _written_commits(self._repo, name))
+            self._by_message[name] = {commit.message.strip(): commit.id for commit in written}
         return self._by_message[name]
 
 
-def _commit_of(entry: RunEntry) -> str:
-    match entry:
-        case Start(commit=id) | Round(commit=id) | Rollback(after=CheckoutState(head=id)):
-            return id
-    return ""
+def _written_commits(repo: Repo, name: str) -> Iterator[str]:
+    """Yield the commits of a run's start, rounds and reverts."""
+    for position, entry in enumerate(runs.entries(repo, name) if runs.exists(repo, name) else ()):
+        if position == 0 or isinstance(entry, Round):
+            yield entry.commit
+        elif isinstance(entry, Rollback) and not entry.undo:
+            commit = repo.commit(entry.after.head)
+            trailers = parse_trailers(commit.message)
+            if trailers and trailers.reverts and commit.parents == (entry.before.head,):
+                yield commit.id

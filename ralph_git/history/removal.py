@@ -47,13 +47,8 @@ def _new_files(workspace: Workspace, run: Run) -> list[tuple[str, bool]]:
     started = (run.first_start.baseline.local.periods or [run.first_start.at])[-1]
     verdicts = (run.first_start.verdict, run.latest_start.verdict, *(r.verdict for r in run.rounds))
     periods = [verdict.period for verdict in verdicts if verdict and verdict.period]
-
-    def is_by_check(path: str, written: float) -> bool:
-        is_in_period = any(start <= written <= end for start, end in periods)
-        return is_in_period or workspace.artifacts.has(path, owner="")
-
     return [
-        (path, is_by_check(path, status.st_mtime))
+        (path, any(start <= status.st_mtime <= end for start, end in periods))
         for root in inventory.roots()
         for path, status in inventory.walk(root)
         if status.st_ctime >= started

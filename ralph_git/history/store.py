@@ -6,12 +6,14 @@ the journal has it, and every later step can be repeated after a crash.
 
 import re
 import signal
+from functools import partial
 
 from msgspec import structs
 
 from ralph_git.events import EventBus, RoundEnded
 from ralph_git.git import commits, notes, saved
 from ralph_git.git.head import move_head
+from ralph_git.git.restore import restore_unedited
 from ralph_git.git.workspace import Head, Workspace, read_head
 from ralph_git.history import archives, checkpoints, feedback, journal, runs
 from ralph_git.history.branch import RoundBase, round_base
@@ -53,13 +55,9 @@ class RunStore:
 
     def record_round(self, run: Run, round: Round, base: RoundBase, is_last: bool) -> Run:
         """Record a round. Raises BranchMoved, and moves nothing, if `base` is out of date."""
-        tree = round.tree if round.kept else round.before
         is_checkpoint = is_last or round.number % run.settings.checkpoint_interval == 0
-        commit = self._commit(tree, base.parent, _message(run, round, is_checkpoint))
-        round = structs.replace(round, commit=commit)
-        self._prepare_move(base.head, tree)
-        self._write_note(run, round)
-        run = self._append_round(run, round, keep=[commit, round.attempt, *base.unmerged])
+        self._prepare_move(base.head, round.committed_tree)
+        run = self.repo.gc.retry(partial(self._write_round, run, round, base, is_checkpoint))
         self._move_branch(run, base.head, base.branch_tip, f"round {round.number}")
         write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
         run = self._checkpoint(run) if is_checkpoint else run
@@ -143,8 +141,14 @@ class RunStore:
         if self.repo.commit(tip).parents == (self._loaded_notes,):
             self._loaded_notes = tip
 
-    def _append_round(self, run: Run, round: Round, keep: list[str]) -> Run:
+    def _write_round(self, run: Run, round: Round, base: RoundBase, is_checkpoint: bool) -> Run:
+        """Write commit, note and journal entry. Until the last, gc may prune the commit."""
+        message = _message(run, round, is_checkpoint)
+        commit = self._signer.write(round.committed_tree, [base.parent], message)
+        round = structs.replace(round, commit=commit)
+        self._write_note(run, round)
         reply = structs.replace(round.reply, reflection="", decision="")  # the note has those
+        keep = [commit, round.attempt, *base.unmerged]
         entry = runs.append(self.repo, run.name, structs.replace(round, reply=reply), keep)
         return run.apply(structs.replace(round, at=entry.at))
 
@@ -156,8 +160,12 @@ class RunStore:
         self._workspace.expecting(head).raise_if_moved()
 
     def _move_branch(self, run: Run, head: Head, old: str | None, reason: str) -> None:
-        move_head(self._workspace.expecting(head), run.branch, old, run.tip, reason)
-        self._workspace.pins.release()
+        workspace, repo = self._workspace, self.repo
+        if move_head(workspace.expecting(head), run.branch, old, run.tip, reason):
+            # A `git stash` may have taken the files back. The next round would commit that.
+            restore_unedited(workspace, repo.tree_of(run.tip), written=repo.tree_of(old))
+            workspace.index.discard()
+        workspace.pins.release()
         if head.branch != run.branch:
             self._events.info(f"HEAD was moved off {run.branch or 'the run'}, and is back on it")
         if head.operation:

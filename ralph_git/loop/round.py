@@ -1,6 +1,7 @@
 """From what a session left behind to a recorded Round."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
@@ -149,7 +150,8 @@ def _newly_ignored(workspace: Workspace) -> list[str]:
 
 
 def _with_paths(workspace: Workspace, tree: str, source: str, paths: list[str]) -> str:
-    return workspace.pins.add(lambda: trees.copy_paths(workspace.repo, tree, source, paths))
+    copy = partial(trees.copy_paths, workspace.repo, tree, source, paths)
+    return workspace.pins.add(copy) if paths else tree
 
 
 def _restore_frozen(workspace: Workspace, before: str, paths: list[str]) -> str:

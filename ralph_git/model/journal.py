@@ -83,6 +83,10 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
         return not self.dropped and "discarded" not in self.flags
 
     @property
+    def committed_tree(self) -> str:
+        return self.tree if self.kept else self.before
+
+    @property
     def gate(self) -> str:
         return self.verdict.status if self.verdict else "none"
 

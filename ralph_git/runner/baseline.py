@@ -85,6 +85,10 @@ def _starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: C
     workspace.raise_if_moved()
     if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
         _confirm_dirty(dirty, confirm)
+    if artifacts := workspace.artifacts.paths:
+        workspace.warn_once(
+            f"left by earlier checks, and kept out of commits: {join_names(artifacts)}"
+        )
     for glob in run.settings.protect:
         if not any(map(glob_matcher((glob,), spec.directory), trees.paths(repo, tree))):
             workspace.warn(f"--protect {glob} matches no file that git records")

@@ -1,9 +1,10 @@
 """Repositories of every shape, and agents that use git themselves."""
 
+import os
 import shutil
 
 import pytest
-from harness import PROMISE, WORK, Project, needs
+from harness import PROMISE, WORK, Project, git_with_reftable, needs
 
 SUBMODULE = """git init -q ../lib; git -C ../lib commit -q --allow-empty -m one
 git -c protocol.file.allow=always submodule -q add ../lib lib"""
@@ -204,3 +205,122 @@ def test_a_format_that_pygit2_cannot_open_is_refused(empty):
     empty.git("init", "-q", "--object-format=sha256")
     assert "format" in empty.ralph("run", "goal", "--agent-cmd", "true", code=2).stderr
     assert not empty.has(".ralph")
+
+
+def test_a_repository_that_ralph_creates_has_a_format_that_it_can_open(empty):
+    empty.ralph("demo", env={"GIT_DEFAULT_HASH": "sha256", "TMPDIR": str(empty.base)})
+
+
+def use_every_command(project):
+    """Run, undo, merge with a changed branch, and read."""
+    project.commit({"list": "".join(f"{n}\n" for n in range(20)), "tests/a": ""})
+    work = f"{WORK}; echo $RALPH_ROUND | tee -a tests/a >> list"
+    project.run([f"{work}; git commit -qam own", f"{work}; {PROMISE}"], "--verify", "true")
+    for command in (["revert", 2], ["rollback", 0], ["rollback", "--undo"], ["report"], ["squash"]):
+        project.ralph(*command)
+    project.run([f"echo last >> list; {PROMISE}"], "--worktree", "--verify", "grep last list")
+    project.commit({"list": "first\n" + project.read("list")})
+    project.ralph("apply")
+    lines = project.read("list").split()
+    assert (lines[0], lines[-1]) == ("first", "last") and not project.dirty
+    assert "\nround 1 of" in project.ralph("why", f"list:{len(lines)}").stdout
+    project.ralph("clean", "--older-than", "0s", "--yes")
+    assert len(project.git("worktree", "list").splitlines()) == 1
+    project.git("fsck")
+
+
+@pytest.mark.skipif(not git_with_reftable(), reason="needs git 2.45")
+def test_a_reftable_repository_works(tmp_path):
+    project = Project(tmp_path, init=False)
+    project.program("git", f'exec {git_with_reftable()} "$@"')
+    project.git("init", "-q", "-b", "main", "--ref-format=reftable")
+    project.write({"PROMPT.md": "Goal"})
+    use_every_command(project)
+    project.git("revert", "--no-commit", "HEAD^")
+    project.refused("run", "--agent-cmd", "true", says="middle of a revert")
+
+
+@pytest.mark.parametrize("kind", ["--depth=1", "--filter=blob:none", "--filter=tree:0"])
+def test_a_shallow_or_partial_clone_works(project, kind):
+    project.commit({"app.txt": "two\n"})
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "-q", kind, f"file://{project.dir}", "../clone")
+    use_every_command(Project(project.base, "clone", init=False))
+
+
+def test_a_merge_in_a_sparse_partial_clone_fetches_what_it_needs(project):
+    project.commit({"in/a": "a\n", "out/b": "".join(f"{n}\n" for n in range(30))})
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git(
+        "clone", "-q", "--filter=blob:none", "--sparse", f"file://{project.dir}", "../clone"
+    )
+    clone = Project(project.base, "clone", init=False)
+    clone.git("sparse-checkout", "set", "in")
+    clone.run([f"echo more >> in/a; {PROMISE}"], "--worktree", "--verify", "true")
+    project.sh(
+        "git rm -q in/a; git mv out/b out/c; echo a > out/a; git add .; git commit -qm moved"
+    )
+    clone.git("pull", "-q", "--no-stat")
+    clone.ralph("apply")
+    assert clone.git("show", "HEAD:out/a") == "a\nmore" and "out/c" in clone.tracked()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give the repository away")
+def test_a_repository_that_safe_directory_allows_works(project):
+    project.sh("git config --global safe.directory '*'; chown -R nobody .")
+    project.run([f"{WORK}; {PROMISE}"])
+    project.git("config", "--global", "--unset", "safe.directory")
+    assert "safe.directory" in project.ralph("status", code=2).stderr
+
+
+@pytest.fixture
+def with_submodule(project):
+    project.sh("""git init -q ../lib; cd ../lib; echo '- [ ] a' > plan.md; echo Goal > goal.md
+    echo '*.log' > .gitignore; git add .; git commit -qm one; cd ../repo
+    git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm lib""")
+    return project
+
+
+def test_a_plan_in_a_submodule_is_refused_and_a_goal_there_works(with_submodule):
+    project, flags = with_submodule, ["--allow-dirty", "--agent-cmd", PROMISE]
+    project.refused("run", *flags, "--prd", "lib/plan.md", says="in the submodule lib")
+    project.ralph("run", *flags, "--prompt-file", "lib/goal.md")
+    assert project.git("ls-tree", "HEAD", "lib").startswith("160000")
+
+
+def test_a_work_tree_and_the_check_of_a_merge_have_the_submodules(with_submodule):
+    project = with_submodule
+    project.run([f"{WORK}; {PROMISE}"], "--clean-slate", "--verify", "test -e lib/plan.md")
+    assert len(project.git("worktree", "list").splitlines()) == 1
+    project.commit({"later": ""})
+    assert "pass  test -e lib/plan.md" in project.ralph("apply").stdout and not project.dirty
+    assert project.git("-C", "lib", "rev-parse", "--show-toplevel") == str(project.dir / "lib")
+
+
+def test_an_ignored_file_in_a_submodule_is_in_no_commit(with_submodule):
+    work = f"touch lib/a.log; {PROMISE}"
+    with_submodule.run([work], "--verify", "test -e lib/a.log", "-n", 1, code=1)
+    assert "fails without lib/a.log" in with_submodule.why_not_done()
+
+
+def test_a_deep_folder_and_a_deep_package_json_are_no_errors(project):
+    project.commit({"package.json": "{}", ".gitignore": "b/\n"})
+    deep = "/".join("a" * 1100)
+    work = f"mkdir -p {deep} b/{deep}; touch {deep}/f; printf '[%.0s' $(seq 5000) > package.json"
+    try:
+        project.run([f"{work}; {PROMISE}"], "--verify", "true")
+        assert f"{deep}/f" in project.tracked() and project.has(f"b/{deep}")
+        project.run([PROMISE])
+        project.ralph("report")
+    finally:
+        project.sh("rm -rf a b")  # too deep for pytest's own clean-up
+
+
+def test_a_large_tracked_file_is_never_read_whole(project):
+    """Under a limit on memory that the file would exceed."""
+    grow = f"truncate -s 300M app.txt; {PROMISE}"
+    project.commit({"tests/a": ""})
+    agent = " ".join(project.agent(f"echo x > tests/a; {grow}"))
+    project.sh(f"""ulimit -d 250000; ralph run {agent} --verify 'test -s app.txt'
+    ralph report; ralph diff; ralph revert 1; ralph rollback --undo""")
+    assert (project.dir / "app.txt").stat().st_size == 300 * 2**20

@@ -1,5 +1,6 @@
 """rollback, --undo, revert and why."""
 
+import pytest
 from harness import PROMISE, WORK, decide
 
 
@@ -114,3 +115,75 @@ def test_why_finds_the_round_also_behind_the_agents_own_commit(project):
         assert words in answer.stdout
     project.refused("why", "app.txt:99", says="only 4 lines")
     project.refused("why", "app.txt", says="FILE:LINE")
+
+
+@pytest.mark.parametrize("amend", ["touch mine; git add mine", "echo Mine > ../message"])
+def test_dropping_an_amended_round_needs_force_even_after_a_resume(project, amend):
+    project.run([WORK], "-n", 1, code=1)
+    project.sh(f"""touch ../message; {amend}
+    git log -1 --format=%B >> ../message; git commit -q --amend -F ../message""")
+    project.run([WORK], "--resume", "-n", 2, code=1)
+    project.refused("rollback", 0, says=["1 commit by a person", "(amended)", "--force"])
+    project.ralph("rollback", 1)
+
+
+def test_dropping_rounds_that_were_only_rebased_needs_no_force(project):
+    project.commit({"app.txt": "1\n2\n3\n"})
+    project.run(["echo 4 >> app.txt"], "-n", 1, code=1)
+    project.sh("git switch -qc new HEAD~2; sed -i 1d app.txt; git commit -qam other")
+    project.sh("git switch -q main; git rebase -q new")
+    project.ralph("rollback", 0)
+    assert project.read("app.txt") == "2\n3\n"
+
+
+UNDOING = ["ralph rollback 0", "ralph revert 1", "git reset --hard HEAD~2", "git revert HEAD^"]
+
+
+@pytest.mark.parametrize("undo", UNDOING)
+def test_status_and_feedback_follow_the_history(project, undo):
+    project.ralph("feedback", "Keep the endpoint")
+    rounds = [f"{WORK}; echo '<resolved>F1</resolved>'", f"{WORK}; {PROMISE}"]
+    project.run(rounds, "--verify", "test -e file1.txt")
+    assert project.json("feedback")[0]["resolved_by"]
+    project.sh(undo, env={"GIT_EDITOR": "true"})
+    status = project.json("status")
+    assert status["gate"] != "pass" and not status["verified"] and [status] == project.json("runs")
+    assert project.log()[0]["dropped"] and not project.json("feedback")[0]["resolved_by"]
+    project.run(["true"], "-n", 1, code=1)
+    assert "F1: Keep the endpoint" in project.prompt(1)
+
+
+def test_an_undo_brings_back_the_verdict_and_the_resolution(project):
+    project.ralph("feedback", "Keep the endpoint")
+    project.run([f"{WORK}; echo '<resolved>F1</resolved>'; {PROMISE}"], "--verify", "true")
+    before = project.json("status"), project.json("feedback")
+    project.ralph("revert", 1)
+    project.ralph("rollback", "--undo")
+    assert (project.json("status"), project.json("feedback")) == before
+
+
+def test_an_amended_result_is_no_longer_verified_and_its_new_line_has_no_round(project):
+    project.run([f"echo two >> app.txt; {PROMISE}"], "--verify", "true")
+    project.sh("echo three >> app.txt; git commit -qa --amend --no-edit")
+    assert project.json("status")["verified"] is False
+    assert "\nround 1 of" in project.ralph("why", "app.txt:2").stdout
+    assert "The round is unknown" in project.ralph("why", "app.txt:3").stdout
+
+
+@pytest.mark.parametrize(
+    ("message", "edit"),
+    [
+        ("git log --reverse --format='* %B' main..f", "sed -i '1i top' app.txt"),
+        ("cat .git/SQUASH_MSG", "true"),
+        ("true", "true"),
+    ],
+)
+def test_why_finds_the_round_behind_a_squash_merge(project, message, edit):
+    project.git("switch", "-qc", "f")
+    project.run(['echo "r$RALPH_ROUND" >> app.txt'], "-n", 3, code=1)
+    project.sh(f"""git switch -q main; git merge -q --squash f; {edit}
+    (echo 'Feature (#1)'; echo; {message}) | git commit -qaF -; git branch -qD f""")
+    lines = project.read("app.txt").split()
+    for number in (1, 2, 3):
+        place = f"app.txt:{lines.index(f'r{number}') + 1}"
+        assert f"\nround {number} of" in project.ralph("why", place).stdout

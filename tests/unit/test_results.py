@@ -2,6 +2,7 @@
 
 import pytest
 
+from ralph_git.gate.junit import read_results
 from ralph_git.gate.results import count_failures
 
 
@@ -25,3 +26,18 @@ from ralph_git.gate.results import count_failures
 )
 def test_failing_tests_are_counted_from_the_summary(output, count):
     assert count_failures(output) == count
+
+
+@pytest.mark.parametrize("encoding", ["Shift_JIS", "GBK", "UTF-16", "UTF-8"])
+def test_a_report_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
+    xml = (
+        f'<?xml version="1.0" encoding="{encoding}"?><testsuite><testcase name="日本"/></testsuite>'
+    )
+    (tmp_path / "j.xml").write_bytes(xml.encode(encoding))
+    assert read_results(tmp_path / "j.xml").test_ids == {"日本"}
+
+
+@pytest.mark.parametrize("xml", ['<?xml version="1.0" encoding="none"?><a/>', "<testsuite>" * 5000])
+def test_a_report_that_cannot_be_read_gives_no_results(tmp_path, xml):
+    (tmp_path / "j.xml").write_text(xml + "</testsuite>" * xml.count("<testsuite>"))
+    assert not read_results(tmp_path / "j.xml").is_complete

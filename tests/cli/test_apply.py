@@ -1,0 +1,104 @@
+"""The branch moves to a merge only after the checks have run on the merged files."""
+
+import signal
+
+import pytest
+from harness import PROMISE, WORK, needs_bubblewrap, wait_for
+
+DONE = f"{WORK}; {PROMISE}"
+THERE = ["--worktree", "--name", "job"]
+NOT_BOTH = ["--verify", "test ! -e file1.txt || test ! -e later"]
+BROKEN = "passes on both sides, but fails on their merge"
+
+
+@pytest.mark.parametrize("sandbox", ["none", pytest.param("bwrap", marks=needs_bubblewrap)])
+@pytest.mark.parametrize("where", [THERE, [*THERE, "--setup", "true"], ["--clean-slate"]])
+def test_a_merge_that_breaks_a_check_changes_nothing_unless_told_to(project, where, sandbox):
+    project.run([DONE], *where, *NOT_BOTH, "--sandbox", sandbox)
+    project.commit({"later": ""})
+    work_trees = project.git("worktree", "list")
+    project.refused("apply", says=[BROKEN, "ralph apply --no-verify"])
+    assert project.git("worktree", "list") == work_trees
+    project.ralph("apply", "--no-verify")
+    assert project.has("file1.txt")
+
+
+def test_auto_apply_leaves_a_passing_branch_as_it_is(project):
+    base, later = project.head, project.commit({"later": ""})
+    text = project.run([DONE], *THERE, *NOT_BOTH, "--base", base, "--auto-apply").stdout
+    assert "not applied: " in text and BROKEN in text and project.head == later
+
+
+def test_the_checks_see_the_merge_and_no_uncommitted_file(project):
+    project.run([DONE], *THERE, "--verify", "ls > $HOME/listing")
+    project.commit({"later": ""})
+    project.write({"draft": ""})
+    project.ralph("apply")
+    assert set((project.home / "listing").read_text().split()) == project.tracked()
+
+
+def test_files_that_the_run_has_checked_are_not_checked_again(project):
+    project.run([DONE], *THERE, "--verify", "test ! -e $HOME/ran")
+    (project.home / "ran").touch()
+    assert "checking" not in project.ralph("apply").stdout and project.has("file1.txt")
+
+
+def test_a_later_commit_on_the_runs_branch_is_checked(project):
+    project.run([DONE], *THERE, *NOT_BOTH)
+    project.sh("cd ~/.local/state/*/worktrees/*/job; touch later; git add .; git commit -qm x")
+    project.refused("apply", says=BROKEN)
+
+
+def test_a_check_that_already_fails_on_one_side_is_named_and_does_not_block(project):
+    project.run([DONE], *THERE, "--verify", "test ! -e later")
+    project.commit({"later": ""})
+    assert "as it did on one side before" in project.ralph("apply").stdout
+    assert project.has("file1.txt")
+
+
+def test_dependencies_come_from_the_runs_work_tree_and_without_any_it_refuses(project):
+    project.commit({"package.json": "{}"})
+    install = f"mkdir node_modules; touch node_modules/a; {DONE}"
+    project.run([install], "--clean-slate", "--name", "gone", "--verify", "ls node_modules/a")
+    project.run([install], *THERE, "--verify", "ls node_modules/a")
+    project.commit({"later": ""})
+    project.refused("apply", "--run", "gone", says=["cannot be checked", "execution.setup"])
+    assert "pass  ls node_modules/a" in project.ralph("apply", "--run", "job").stdout
+
+
+def start_held_apply(project):
+    check = f"test ! -e held || {{ {project.hold}; }}; {NOT_BOTH[1]}"
+    project.run([DONE], *THERE, "--verify", check)
+    project.commit({"held": ""})
+    process = project.start("apply")
+    wait_for((project.seen / "held").exists)
+    return process
+
+
+def test_a_commit_during_the_checks_is_checked_too(project):
+    process = start_held_apply(project)
+    later = project.commit({"later": ""})
+    project.release()
+    assert BROKEN in process.communicate()[0] and project.head == later
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_the_checks_changes_nothing(project, number):
+    process = start_held_apply(project)
+    head = project.head
+    process.send_signal(number)
+    assert process.wait() in (2, -9) and project.head == head and not project.dirty
+    project.release()
+    project.ralph("apply")
+    assert "Removed" in project.ralph("clean", "--run", "job", "--yes").stdout
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_merge_follows_a_rename_and_finds_a_file_that_clashes_with_a_folder(project):
+    project.commit({"old": "".join(f"line {n}\n" for n in range(30))})
+    project.run([f"echo more >> old; {PROMISE}"], *THERE)
+    project.run([f"touch d; {PROMISE}"], "--worktree", "--name", "clash")
+    project.sh("mkdir d; git mv old d/new; git commit -qm moved")
+    project.refused("apply", "--run", "clash", says="conflicts with this branch in d")
+    project.ralph("apply", "--run", "job")
+    assert project.read("d/new").endswith("more\n") and not project.has("old")

@@ -1,0 +1,152 @@
+"""Trials in which person.py interferes with a run, a rollback or an apply, and what must hold."""
+
+import json
+import random
+import re
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from harness import PROMISE, Project
+from person import ACTIONS
+
+CHECK = "cat *.txt local/*.txt | grep -q fixed"
+# Round 1 passes only by an ignored file, and round 2 for real. Both edit a test, which is swapped.
+ROUNDS = [
+    f"mkdir -p local; echo fixed >> local/app.txt; echo one >> tests/notes; {PROMISE}",
+    f"echo fixed >> app.txt; echo two >> tests/notes; echo a >> local/state; {PROMISE}",
+]
+MERGE_CHECK = "! { test -e feature && ls caller-*; }"
+EXIT_CODES = {0, 1, 2, 3, 130, -9}
+
+
+def prepare_run(project):
+    return ["run", *project.agent(*ROUNDS), "--verify", CHECK, "-n", 3, "--allow-dirty", "--json"]
+
+
+def prepare_rollback(project):
+    project.run(['echo "$RALPH_ROUND" | tee -a app.txt > "file$RALPH_ROUND"'], "-n", 2, code=1)
+    project.write({"draft": "uncommitted\n"})
+    return ["rollback", 0]
+
+
+def prepare_apply(project):
+    work = f"echo new > feature; echo two >> app.txt; {PROMISE}"
+    project.run([work], "--worktree", "--verify", MERGE_CHECK)
+    project.commit({"later": "on main\n"})
+    return ["apply"]
+
+
+COMMANDS = {"run": prepare_run, "rollback": prepare_rollback, "apply": prepare_apply}
+
+
+def trials(seed):
+    """Every action at every step of every command, shuffled. Half get a second interference."""
+    rng, actions = random.Random(seed), list(ACTIONS)
+    every = [(c, step, action) for c in COMMANDS for step in range(steps(c)) for action in actions]
+    rng.shuffle(every)
+    for command, step, action in every:
+        second = [(step + rng.randrange(1, 40), rng.choice(actions))] if rng.random() < 0.5 else []
+        yield command, [(step, action), *second]
+
+
+@cache
+def steps(command):
+    with tempfile.TemporaryDirectory() as base:
+        trial = Trial(base, command)
+        assert trial.play([]).returncode == 0, trial.output
+        return len(trial.log)
+
+
+def run_trial(command, plan):
+    """Play a command with interferences, then again without. Return the actions that took place."""
+    with tempfile.TemporaryDirectory() as base:
+        trial = Trial(base, command)
+        try:
+            if trial.play(plan).returncode == -9 and plan[1:]:
+                trial.play([(plan[1][0] - plan[0][0], plan[1][1])])  # disturb the recovery too
+            trial.play([])
+            trial.assert_nothing_is_lost()
+        except AssertionError as error:
+            acts = [record for record in trial.log if "action" in record]
+            raise AssertionError(f"{command} {plan}: {error}\n{acts}\n{trial.output}") from error
+        return [record["action"] for record in trial.log if "action" in record]
+
+
+class Trial:
+    def __init__(self, base, command):
+        self.project = project = Project(base)
+        files = {"PROMPT.md": "Fix it.\n", ".gitignore": "local/\n", "app.txt": "one\n"}
+        project.commit(files | {"shared": "first\n", "tests/notes": "first\n"})
+        project.sh("git switch -qc other; echo FOREIGN > theirs; git add theirs")
+        project.sh("git commit -qm other; git switch -q main")
+        self.arguments, self.output, self._plays = COMMANDS[command](project), "", 0
+
+    @property
+    def log(self):
+        return list(map(json.loads, (self.project.seen / "log").read_text().splitlines()))
+
+    def play(self, plan):
+        self._plays += 1
+        plan = [(step, action, f"{self._plays}x{n}") for n, (step, action) in enumerate(plan)]
+        person = {"plan": plan, "log": self.project.seen / "log"}
+        done = self.project.ralph(*self.arguments, code=None, person=person)
+        self.output += f"{done.text}exit {done.returncode}\n"
+        assert done.returncode in EXIT_CODES, "an unexpected exit code"
+        self.project.git("fsck", "--strict", "--no-dangling")
+        if self.arguments[0] == "run" and done.returncode == 0:
+            self._assert_passes_in_a_clone(json.loads(done.stdout)["commit"], CHECK)
+        return done
+
+    def assert_nothing_is_lost(self):
+        project, acts = self.project, [record for record in self.log if "action" in record]
+        findable = self._findable_text()
+        lost = [text for act in acts for text in act["written"] if text not in findable]
+        assert not lost, f"lost: {lost}"
+        if self.arguments[0] == "run":
+            self._assert_rounds_hold_only_their_changes(acts)
+        for merge in project.git("log", "--branches", "--grep=^Merge ralph", "--format=%H").split():
+            self._assert_passes_in_a_clone(merge, MERGE_CHECK)
+        assert not project.git("for-each-ref", "refs/ralph/pins"), "pins are left"
+        assert not project.has(".git/index.lock"), "index.lock is left"
+
+    def _assert_rounds_hold_only_their_changes(self, acts):
+        """Nobody deletes a line, and the other branches' files are not the agent's."""
+        # A test file that was edited during a swap stays without the agent's lines.
+        deleted = r"(?m)^-(first|text)" if "stays as it is" in self.output else r"(?m)^-(?!--)"
+        is_foreign_dirty = any("FOREIGN-UNCOMMITTED" in act["said"] for act in acts)
+        for name in self.project.git(
+            "for-each-ref", "--format=%(refname)", "refs/ralph/runs"
+        ).split():
+            journal = self.project.git("log", "--first-parent", "--format=%b", name)
+            for commit in set(re.findall(r'"commit":"(\w{40})"', journal)):
+                text = self.project.git("show", "--format=%s", commit)
+                if text.startswith("ralph iter"):
+                    assert not re.search(deleted, text), f"a round deleted a line: {text}"
+                    assert is_foreign_dirty or "+FOREIGN" not in text, f"not the round's: {text}"
+
+    def _findable_text(self):
+        """What is on disk, on a branch, in a stash, or in a place that the output has named."""
+        project = self.project
+        named = re.findall(
+            r"(?:git show|stash apply|saved in|in commit) ([0-9a-f]{10})", self.output
+        )
+        undo = ["--glob=refs/ralph/runs"] if "rollback --undo" in self.output else []
+        stashes = project.git("stash", "list", "--format=%H").split()
+        for commit in named:
+            assert project.git("for-each-ref", "--contains", commit), f"no ref keeps {commit}"
+        tips = ("--branches", "HEAD", *undo, *stashes, *named)
+        ids = project.git("rev-list", "--objects", "--no-object-names", *tips)
+        directories = map(Path, re.findall(r"/\S+/ralph/saved/\S+", self.output))
+        files = [file for directory in directories for file in directory.rglob("*")]
+        files += (f for f in project.dir.rglob("*") if ".git" not in f.parts)
+        texts = (file.read_text(errors="replace") for file in files if file.is_file())
+        staged = project.git("grep", "--cached", "text-", code=None)
+        return "\n".join([project.git("cat-file", "--batch", input=f"{ids}\n"), staged, *texts])
+
+    def _assert_passes_in_a_clone(self, commit, check):
+        with tempfile.TemporaryDirectory() as clone:
+            self.project.git("clone", "-q", "--no-checkout", ".", clone)
+            self.project.git("checkout", "-q", commit, cwd=clone)
+            done = self.project.call("sh", "-c", check, cwd=clone, code=None)
+            assert done.returncode == 0, f"{commit} fails its check in a fresh clone"

@@ -1,0 +1,86 @@
+"""A person who works beside ralph, at chosen steps of a command. fork_server.py installs this.
+
+A step is the moment before or after a git command, an agent or check, or a write by libgit2.
+"""
+
+import functools
+import json
+import os
+import signal
+import subprocess
+from itertools import count
+from pathlib import Path
+
+import pygit2
+
+from ralph_git.git.ref_stores import LibraryRefs
+from ralph_git.sandbox.process import Shell
+
+# Each appends $TEXT somewhere, so that no action destroys what an earlier one wrote.
+# With "fixed" in a file, the run's check passes. With a file "caller-*", the merge fails.
+ACTIONS = {
+    "commit": 'echo "$TEXT" | tee -a caller-$ID >> shared; git add caller-$ID shared; '
+    "git commit -qm mine caller-$ID shared",
+    "commit everything": 'echo "$TEXT" >> shared; git add -A ":!staged-*"; git commit -qm mine',
+    "amend": 'echo "$TEXT" > amended-$ID; git add amended-$ID; git commit -q --amend --no-edit',
+    "pull": 'git clone -q . ../up-$ID; (cd ../up-$ID; echo "$TEXT" | tee -a pulled >> tests/notes; '
+    "git add -A; git commit -qm theirs); git pull -q --ff-only ../up-$ID HEAD || echo REFUSED",
+    "switch": "git switch -q other",
+    "switch to a new branch": 'git switch -qc wip-$ID; echo "FOREIGN $TEXT" > wip-$ID; '
+    "git add wip-$ID; git commit -qm wip wip-$ID || echo FOREIGN-UNCOMMITTED",
+    "stash": 'echo "$TEXT" >> shared; git stash -q --include-untracked',
+    "edit": "mkdir -p local; n=0; for file in app.txt tests/notes file2 feature local/state; "
+    'do echo "$TEXT$((n += 1))" >> $file; done',
+    "edit what the check reads": 'mkdir -p local; echo "fixed $TEXT" >> '
+    "$(echo app.txt $ID.txt local/$ID.txt | cut -d' ' -f$((PICK % 3 + 1)))",
+    "stage": 'echo "$TEXT" >> staged-$ID; git add staged-$ID && echo other > staged-$ID',
+    "gc": "git gc -q --prune=now",
+    "kill": "",
+}
+_run = subprocess.run
+
+
+def install(plan, log):
+    """`plan` has [step, action, id] for each interference. What happens is appended to `log`."""
+    steps, top = count(), Path.cwd()
+
+    def step():
+        number = next(steps)
+        _append(log, {"step": number})
+        for action, id in (rest for at, *rest in plan if at == number):
+            _interfere(action, id, number, top, log)
+
+    def with_steps(function):
+        @functools.wraps(function)
+        def wrapper(*arguments, **options):
+            step()
+            result = function(*arguments, **options)
+            step()
+            return result
+
+        return wrapper
+
+    subprocess.run = with_steps(subprocess.run)
+    Shell.run = with_steps(Shell.run)
+    for name in ("write", "delete", "point_head"):
+        setattr(LibraryRefs, name, with_steps(getattr(LibraryRefs, name)))
+    for name in ("create_commit", "merge_trees"):
+        setattr(pygit2.Repository, name, with_steps(getattr(pygit2.Repository, name)))
+
+
+def _interfere(action, id, number, top, log):
+    text = f"text-{id}-"
+    env = os.environ | {"ID": id, "TEXT": text, "PICK": str(number)}
+    done = _run(["sh", "-c", ACTIONS[action]], cwd=top, env=env, capture_output=True, text=True)
+    written = [text] if "$TEXT" in ACTIONS[action] and "REFUSED" not in done.stdout else []
+    written += [f"{text}{n}" for n in range(1, 6) if action == "edit"]
+    _append(
+        log, {"action": action, "at": number, "written": written, "said": done.stdout + done.stderr}
+    )
+    if action == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _append(log, record):
+    with Path(log).open("a") as file:
+        print(json.dumps(record), file=file)

@@ -1,0 +1,70 @@
+"""Which files count as secrets. The tokens are generated, so that no scanner finds one here."""
+
+import random
+import string
+
+import pytest
+
+from ralph_git.git import excludes, secrets
+
+
+def noise(length, letters=string.ascii_letters + string.digits):
+    return "".join(random.Random(length).choices(letters, k=length))
+
+
+KEY = "-----BEGIN RSA " + "PRIVATE KEY-----"
+SECRETS = {
+    ".npmrc": "//registry.example/:_authToken=short",
+    "web/.yarnrc.yml": "npmAuthToken: short",
+    ".aws/credentials": "[default]",
+    "home/.kube/config": "users: []",
+    "prod.ENV": "A=b",
+    "values.yaml": f"key: |\r\n  {KEY}\r\n  short\r\n",
+    "account.json": f'{{"private_key": "{KEY}\\n{noise(200)}\\n-----END RSA PRIVATE KEY-----"}}',
+    "deploy.ini": f"aws_secret_access_key = {noise(40)}",
+    "aws.py": f'ID = "AKIA{noise(16, string.ascii_uppercase)}"',
+    "ci.sh": f"export TOKEN=ghp_{noise(36)}",
+    "model.js": f'const key = "sk-ant-api03-{noise(93)}AA";',
+    "maps.html": f'"AIza{noise(35)}"',
+}
+HARMLESS = {
+    ".npmrc": "save-exact=true\n//registry.example/:_authToken=${NPM_TOKEN}",
+    ".env.example": "PASSWORD=change-me",
+    "parse.py": f'HEADER = "{KEY}"\npassword = os.environ["PASSWORD"]\napi_key = "{noise(32)}"',
+    "README.md": "aws_access_key_id = AKIA" + "IOSFODNN7EXAMPLE\nghp_" + "x" * 36,
+    "test_ci.py": f'TOKEN = "ghp_{noise(36)}"  # gitleaks:allow',
+    "credentials.py": "def load(): ...",
+}
+
+
+def reason(tmp_path, path, text):
+    (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / path).write_bytes(text.encode())
+    return excludes.new_file_reason(tmp_path, path)
+
+
+@pytest.mark.parametrize("bom", ["", "\ufeff"])
+@pytest.mark.parametrize("path", SECRETS)
+def test_a_secret_is_held_back(tmp_path, path, bom):
+    assert any(word in reason(tmp_path, path, bom + SECRETS[path]) for word in ("secret", "key"))
+
+
+@pytest.mark.parametrize("path", HARMLESS)
+def test_what_only_looks_like_a_secret_is_not(tmp_path, path):
+    assert reason(tmp_path, path, HARMLESS[path]) == ""
+
+
+def test_only_a_secret_that_the_committed_version_lacks_counts(tmp_path):
+    reason(tmp_path, "ci.sh", text := SECRETS["ci.sh"])
+    assert excludes.new_secret_reason(tmp_path, "ci.sh", text.encode) == ""
+    assert excludes.new_secret_reason(tmp_path, "ci.sh", bytes) == "holds a secret (github-pat)"
+
+
+def test_every_pattern_of_the_rule_set_compiles():
+    import re2
+
+    rules = {rule for group in secrets.rules().values() for rule in group}
+    lists = [allowlist for rule in rules for allowlist in rule.allowlists]
+    patterns = {p for rule in rules for p in (rule.regex, rule.path)}
+    patterns |= {p for allowlist in lists for p in (*allowlist.paths, *allowlist.regexes)}
+    assert len(rules) > 150 and all(map(re2.compile, patterns))
