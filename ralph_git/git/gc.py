@@ -45,7 +45,7 @@ class GcGuard:
         return write()
 
     def write_ref(self, id: str, write: Callable[[], None], undo: Callable[[], None]) -> None:
-        """Point a ref at an object with `write`. Raises StorageError if gc has pruned part of it."""
+        """Point a ref at an object with `write`. Raises StorageError if any of it was pruned."""
         sentinel = self._current_sentinel()
         if self._has_pruned:
             walk = ("--quiet", "--objects", "--missing=allow-promisor", id, "--not", "--all")
