@@ -90,11 +90,12 @@ class Trial:
         self._plays += 1
         plan = [(step, action, f"{self._plays}x{n}") for n, (step, action) in enumerate(plan)]
         person = {"plan": plan, "log": self.project.seen / "log"}
+        own_files = list(self.project.dir.glob("local/*x?.txt"))  # a new run may rely on these
         done = self.project.ralph(*self.arguments, code=None, person=person)
         self.output += f"{done.text}exit {done.returncode}\n"
         assert done.returncode in EXIT_CODES, "an unexpected exit code"
         self.project.git("fsck", "--strict", "--no-dangling")
-        if self.arguments[0] == "run" and done.returncode == 0:
+        if self.arguments[0] == "run" and done.returncode == 0 and not own_files:
             self._assert_passes_in_a_clone(json.loads(done.stdout)["commit"], CHECK)
         return done
 
@@ -112,16 +113,17 @@ class Trial:
 
     def _assert_rounds_hold_only_their_changes(self, acts):
         """Nobody deletes a line, and the other branches' files are not the agent's."""
-        # A test file that was edited during a swap stays without the agent's lines.
-        deleted = r"(?m)^-(first|text)" if "stays as it is" in self.output else r"(?m)^-(?!--)"
         is_foreign_dirty = any("FOREIGN-UNCOMMITTED" in act["said"] for act in acts)
         for name in self.project.git(
             "for-each-ref", "--format=%(refname)", "refs/ralph/runs"
         ).split():
             journal = self.project.git("log", "--first-parent", "--format=%b", name)
             for commit in set(re.findall(r'"commit":"(\w{40})"', journal)):
-                text = self.project.git("show", "--format=%s", commit)
+                text = self.project.git("show", "--format=%s", commit, "--", ":!staged-*")
                 if text.startswith("ralph iter"):
+                    # Round 0 commits what the person left, as does a file edited during a swap.
+                    is_persons = text.startswith("ralph iter 0") or "stays as it is" in self.output
+                    deleted = r"(?m)^-(first|text)" if is_persons else r"(?m)^-(?!--)"
                     assert not re.search(deleted, text), f"a round deleted a line: {text}"
                     assert is_foreign_dirty or "+FOREIGN" not in text, f"not the round's: {text}"
 

@@ -10,9 +10,10 @@ from ralph_git.gate import junit, results
 from ralph_git.gate.commands import CommandResult, CommandRunner
 from ralph_git.gate.junit import TestResults
 from ralph_git.git import trees
+from ralph_git.git.head import has_advanced
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import CheckResult, GateSpec
+from ralph_git.model.verdict import CheckResult, GateSpec, LocalFiles
 from ralph_git.units import parse_target
 
 
@@ -49,13 +50,24 @@ class CheckRunner(NamedTuple):
             has_failed = has_failed or not output.result.passed
             yield output
 
+    def with_local_files(self, local: LocalFiles) -> "CheckRunner":
+        baseline = structs.replace(self.spec.baseline, local=local)
+        return self._replace(spec=self.spec._replace(baseline=baseline))
+
     def undo_edits(self, workspace: Workspace, tree: str) -> None:
-        """Restore what a check changed, except the goal, plan and config, which people edit."""
+        """Restore what a check changed, but for goal, plan, config and a person's new commits."""
+        repo, expected = workspace.repo, workspace.expected
+        on_disk, head = workspace.tracked_tree(new_are_artifacts=True), repo.read_head()
+        paths = set(trees.changed_paths(repo, tree, on_disk)) - set(self.spec.input_files)
+        if expected and has_advanced(repo, expected, head):
+            paths -= set(
+                trees.changed_paths(repo, *map(repo.tree_of, (expected.commit, head.commit)))
+            )
+            expected = head
+        if paths:
+            why = "files changed while a check ran"
+            restore(workspace.expecting(expected), tree, paths, why, known=[tree])
         workspace.raise_if_moved()
-        on_disk = workspace.tracked_tree(new_are_artifacts=True)
-        changed = trees.changed_paths(workspace.repo, tree, on_disk)
-        if paths := set(changed) - set(self.spec.input_files):
-            restore(workspace, tree, paths, "files changed while a check ran", known=[tree])
 
 
 def reused(result: CheckResult) -> CheckResult:

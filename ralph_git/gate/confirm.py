@@ -4,19 +4,19 @@ import os
 from contextlib import suppress
 
 from ralph_git.gate.checks import CheckOutput, CheckRunner
+from ralph_git.gate.fresh import check_in_fresh_work_tree
 from ralph_git.gate.unrecorded import (
     Unrecorded,
-    copy_local_files,
     files_besides_output,
     find_unrecorded,
-    link_local_directories,
     name_files,
+    with_files_of_checks,
 )
-from ralph_git.git import commits, disk
+from ralph_git.git import disk
 from ralph_git.git.set_aside import put_back, without_files
-from ralph_git.git.workspace import Workspace, fresh_workspace
+from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import CheckResult
-from ralph_git.text import head_and_tail, join_names
+from ralph_git.text import is_listed, join_names
 
 _ATTEMPTS = 3  # to get a run of the checks during which nobody else writes a file
 _RECORDED = "the checks pass on the commit"
@@ -27,66 +27,61 @@ def confirm(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckO
 
     If they pass only with those, the last output is a failure that names the files.
     """
-    unrecorded = find_unrecorded(workspace, runner.spec, tree)
-    if unrecorded.needs_setup:
-        outputs = check_in_fresh_work_tree(runner, workspace, tree)
-    else:
-        outputs = _check_with_files_set_aside(runner, workspace, tree, unrecorded)
-    failure = first_failure(outputs)
-    if not (failure and unrecorded.suspects) or failure.name == _RECORDED:
+    outputs, absent = _check_commit(runner, workspace, tree)
+    failure, started = first_failure(outputs), disk.now()
+    if not (failure and absent) or failure.kind == "files":
         return outputs
     in_place = list(runner.run(workspace, tree))
     if first_failure(in_place):
         return in_place
-    return [*in_place, _needs(name_files(workspace, unrecorded.suspects), failure)]
-
-
-def check_in_fresh_work_tree(
-    runner: CheckRunner, workspace: Workspace, tree: str
-) -> list[CheckOutput]:
-    """Run --setup and the checks in a new work tree, with the user's own ignored files."""
-    repo, setup = workspace.repo, runner.spec.settings.setup
-    commit = workspace.pins.add(lambda: commits.write(repo, tree, [repo.head], "ralph: to check\n"))
-    with fresh_workspace(workspace, commit) as fresh:
-        copy_local_files(workspace, fresh, runner.spec.baseline.local)
-        result = runner.commands.run(fresh, setup, network=True) if setup else None
-        if result and result.error:
-            report = head_and_tail(result.output, 2000)
-            return [CheckOutput(CheckResult("verify", setup, False, result.error, report))]
-        link_local_directories(workspace, fresh, runner.spec.baseline.local)
-        runner.undo_edits(fresh, tree)
-        outputs = list(runner.run(fresh, tree))
-    workspace.raise_if_moved()
-    return outputs
+    local = with_files_of_checks(workspace, runner.spec.baseline.local, started)
+    if local != runner.spec.baseline.local:
+        return confirm(runner.with_local_files(local), workspace, tree)
+    return [*in_place, _needs(name_files(workspace, absent), failure)]
 
 
 def first_failure(outputs: list[CheckOutput]) -> CheckResult | None:
     return next((output.result for output in outputs if not output.result.passed), None)
 
 
-def _check_with_files_set_aside(
+def _check_commit(
+    runner: CheckRunner, workspace: Workspace, tree: str
+) -> tuple[list[CheckOutput], list[str]]:
+    """Return the outputs, and the run's paths that the checks did not see."""
+    unrecorded, ignored = (
+        find_unrecorded(workspace, runner.spec, tree),
+        workspace.left_out.ignored_at_start,
+    )
+    may_be_by_setup = unrecorded.dependencies or any(is_listed(p, ignored) for p in unrecorded.work)
+    if runner.spec.settings.setup and may_be_by_setup:
+        outputs = check_in_fresh_work_tree(runner, workspace, tree)
+        return outputs, [*unrecorded.work, *unrecorded.dependencies]
+    return _check_in_place(runner, workspace, tree, unrecorded)
+
+
+def _check_in_place(
     runner: CheckRunner, workspace: Workspace, tree: str, unrecorded: Unrecorded
-) -> list[CheckOutput]:
-    """Run the checks in place, and again after a pass during which a file changed or appeared.
+) -> tuple[list[CheckOutput], list[str]]:
+    """Run the checks, and again after a pass during which a file changed or appeared.
 
     That may have been a person. A file that changes every time is written by the checks.
     """
-    changed_before, files = set[str](), files_besides_output(workspace, unrecorded)
-    for _ in range(_ATTEMPTS):
+    changed_before: set[str] = set()
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        files, started = files_besides_output(workspace, unrecorded), disk.now()
         outputs, changed = _check_once(runner, workspace, tree, unrecorded)
         if first_failure(outputs):
-            return outputs
-        unrecorded, earlier_files = find_unrecorded(workspace, runner.spec, tree), files
-        files, unexplained = files_besides_output(workspace, unrecorded), changed - changed_before
-        if not unexplained and files <= earlier_files:
             break
+        local = with_files_of_checks(workspace, runner.spec.baseline.local, started)
+        runner = runner.with_local_files(local)
+        unrecorded = find_unrecorded(workspace, runner.spec, tree)
+        if changed <= changed_before and files_besides_output(workspace, unrecorded) <= files:
+            break
+        if not attempts_left and (names := join_names(sorted(changed - changed_before))):
+            summary = f"{names} changed while they ran"
+            outputs.append(CheckOutput(CheckResult("files", _RECORDED, False, summary)))
         changed_before |= changed
-    summary = f"{join_names(sorted(unexplained))} changed while they ran"
-    return (
-        [*outputs, CheckOutput(CheckResult("files", _RECORDED, False, summary))]
-        if unexplained
-        else outputs
-    )
+    return outputs, unrecorded.work
 
 
 def _check_once(
@@ -103,7 +98,7 @@ def _check_once(
             put_back(repo, workspace.warn, keep_new_output=not first_failure(outputs))
             return outputs, changed
     finally:
-        workspace.artifacts.add(unrecorded.artifacts, owner)  # whichever version came back
+        workspace.left_out.add_artifacts(unrecorded.artifacts)  # whichever version came back
 
 
 def _change_times(workspace: Workspace) -> dict[str, int]:

@@ -14,7 +14,7 @@ from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.confirm import confirm, first_failure
 from ralph_git.gate.globs import glob_matcher
-from ralph_git.git import trees
+from ralph_git.git import disk, trees
 from ralph_git.git.swap import swapped
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, Verdict
@@ -33,13 +33,12 @@ class Gate:
     def baseline(self, workspace: Workspace, tree: str) -> tuple[Verdict, Baseline]:
         """Run every check, even after a failure, and record which tests there are."""
         all_commands = {*self.spec.settings.verify, self.spec.settings.metric}
-        started, outputs = time.time(), self._runner(always_run=all_commands).run(workspace, tree)
+        started, outputs = disk.now(), self._runner(always_run=all_commands).run(workspace, tree)
         runnable = map(_refuse_missing_program, outputs)
         verdict, test_ids = self._round_checks(workspace, tree, runnable)
         unrecorded = (*self._excluded_configs(workspace), *workspace.uncommitted_in_submodules())
-        return structs.replace(verdict, period=self._period_since(started)), Baseline(
-            tree, tuple(sorted(test_ids)), unrecorded
-        )
+        baseline = Baseline(tree, tuple(sorted(test_ids)), unrecorded)
+        return structs.replace(verdict, period=self._period_since(started)), baseline
 
     def check(
         self,
@@ -60,21 +59,23 @@ class Gate:
         if previous and previous.metric is not None and previous in reusable:
             return self._reuse(previous)  # measuring again would let noise pass for progress
         passed = [c for v in reusable[:1] for c in v.checks if c.kind == "verify" and c.passed]
-        runner, started = self._runner(self._ratchet_checks(previous)), time.time()
+        runner, started = self._runner(self._ratchet_checks(previous)), disk.now()
         if final and self.spec.has_commands:
             outputs: Iterable[CheckOutput] = self._confirm(runner, workspace, tree)
         else:
             outputs = runner.run(workspace, tree, passed)
         verdict, test_ids = self._round_checks(workspace, tree, outputs)
-        results = list(verdict.checks)
-        for result in (
-            self._final_checks(workspace, tree, test_ids) if final and verdict.passed else ()
-        ):
-            results.append(self._emit(result))
+        if final and verdict.passed:
+            verdict = self._until_failure(verdict, self._final_checks(workspace, tree, test_ids))
+        return structs.replace(verdict, final=final, period=self._period_since(started))
+
+    def _until_failure(self, verdict: Verdict, results: Iterable[CheckResult]) -> Verdict:
+        """Add results to a verdict, up to the first that fails."""
+        for result in results:
+            verdict = structs.replace(verdict, checks=(*verdict.checks, self._emit(result)))
             if not result.passed:
                 break
-        period = self._period_since(started)
-        return structs.replace(verdict, checks=tuple(results), final=final, period=period)
+        return verdict
 
     def _round_checks(
         self, workspace: Workspace, tree: str, outputs: Iterable[CheckOutput]
@@ -83,10 +84,8 @@ class Gate:
         results, test_ids, metric = [], frozenset[str](), None
         for output in outputs:
             results.append(self._emit(output.result))
-            test_ids, metric = (
-                test_ids | output.test_ids,
-                output.metric if metric is None else metric,
-            )
+            test_ids |= output.test_ids
+            metric = output.metric if output.result.kind == "metric" else metric
         plan = self.spec.plan
         text = decode(trees.read(workspace.repo, tree, plan), plan) if plan else ""
         verdict = Verdict(tree, tuple(results), metric=metric)
@@ -140,7 +139,7 @@ class Gate:
         if not self.spec.has_commands:
             return []
         is_config = glob_matcher(self.spec.settings.runner_configs, self.spec.directory)
-        return list(filter(is_config, workspace.left_out()))
+        return list(filter(is_config, workspace.ignored_or_untracked()))
 
     def _period_since(self, started: float) -> tuple[float, ...]:
         return (started, time.time()) if self.spec.has_commands else ()

@@ -13,5 +13,8 @@ def glob_matcher(globs: Iterable[str], directory: str) -> Callable[[str], bool]:
         return lambda _: False
     import pathspec
 
-    spec = pathspec.GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in globs)
+    # Its default backend, RE2, fails on a name that is not UTF-8.
+    spec = pathspec.GitIgnoreSpec.from_lines(
+        (glob.removeprefix("./") for glob in globs), backend="simple"
+    )
     return lambda path: spec.match_file(relative_to(path, directory))

@@ -2,12 +2,12 @@
 
 import os
 import posixpath
-import shutil
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 import psutil
+from msgspec import structs
 
 from ralph_git.git import disk, excludes, trees, worktrees
 from ralph_git.git.inventory import Inventory, was_written_in
@@ -24,40 +24,54 @@ class Unrecorded(NamedTuple):
 
     paths: list[str]  # to set aside
     committed: dict[str, File]  # the commit's version of those that it has
-    suspects: list[str]  # what a check may need: those paths without caches, and dependencies
-    in_use: list[str]  # these stay, since a program has a file there open
-    needs_setup: bool  # dependencies changed, and --setup can install them again
+    work: list[str]  # the paths without the caches
     artifacts: list[str]  # the files that checks have left
+    in_use: list[str]  # these stay, since a program has a file there open
+    dependencies: list[str]  # installed ones that the run has changed; these stay too
 
 
 def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecorded:
-    local, inventory, top = spec.baseline.local, Inventory(workspace), workspace.repo.top
+    local, inventory = spec.baseline.local, Inventory(workspace)
     report = posixpath.normpath(posixpath.join(spec.directory, spec.settings.junit or ".git"))
-    status = workspace.index.status()
-    written = inventory.written_in(local.periods, spared={*local.written_by_checks, report})
+    spared = {*local.written_by_checks, f"{report}/"}
+    written = inventory.written_in(local.periods, spared)
+    dependencies = inventory.written_dependencies(local.periods)
+    in_use = []
+    if _without_caches(workspace, written) and (
+        busy := _paths_in_use(workspace, inventory.roots())
+    ):
+        in_use = [path for path in written if is_listed(path, busy)]
+        written = inventory.written_in(local.periods, spared | busy)
+    artifacts = list(filter(workspace.left_out.is_artifact, untracked(workspace.index.status())))
+    covered = {*spared, *(f"{path}/" for path in (*written, *in_use))}
+    older = (*artifacts, *_untracked_by_run(workspace, spec, tree)) if local.periods else ()
     committed = _differing_from_commit(workspace, spec, tree)
-    work = [path for path in (*written, *committed) if not excludes.is_in_cache(top, path)]
-    busy = _paths_in_use(workspace, inventory.roots()) if work else set()
-    in_use = [path for path in work if is_listed(path, busy)]
-    changed_dependencies = _changed_dependencies(inventory, spec, work)
-    return Unrecorded(
-        paths=[path for path in (*written, *committed) if not is_listed(path, busy)],
-        committed=committed,
-        suspects=[path for path in (*work, *changed_dependencies) if not is_listed(path, busy)],
-        in_use=in_use,
-        needs_setup=bool(changed_dependencies),
-        artifacts=[p for p in untracked(status) if workspace.artifacts.has(p, workspace.owner)],
-    )
+    paths = [*written, *(path for path in older if not is_listed(path, covered)), *committed]
+    work = _without_caches(workspace, paths)
+    return Unrecorded(paths, committed, work, artifacts, in_use, dependencies)
+
+
+def with_files_of_checks(workspace: Workspace, local: LocalFiles, since: float) -> LocalFiles:
+    """Add the user's files that checks have written since this time, such as a test database."""
+    written = set(local.written_by_checks)
+    for path in local.ignored:
+        with suppress(OSError):
+            status = (workspace.repo.top / path).lstat()
+            if status.st_mtime >= since and not (
+                disk.is_directory(status) or excludes.is_build_output(path)
+            ):
+                written.add(path)
+    return structs.replace(local, written_by_checks=tuple(sorted(written)))
 
 
 def files_besides_output(workspace: Workspace, unrecorded: Unrecorded) -> set[str]:
-    """Return the paths at and below the suspects, without build output and caches."""
+    """Return the paths at and below the work, without build output and caches."""
 
     def is_output(path: str, _status: os.stat_result) -> bool:
         return excludes.is_build_output(path) or excludes.is_never_committed(path)
 
     top = workspace.repo.top
-    return {path for root in unrecorded.suspects for path, _ in disk.walk(top, root, is_output)}
+    return {path for root in unrecorded.work for path, _ in disk.walk(top, root, is_output)}
 
 
 def name_files(workspace: Workspace, paths: list[str]) -> list[str]:
@@ -73,35 +87,17 @@ def name_files(workspace: Workspace, paths: list[str]) -> list[str]:
     return sorted(names, key=lambda name: (excludes.is_build_output(name), name.startswith(".")))
 
 
-def copy_local_files(source: Workspace, fresh: Workspace, local: LocalFiles) -> None:
-    """Copy the ignored files, such as .env, that the user's checkout had and the run left alone."""
-    for path in _own_paths(source, local):
-        file, copy = source.repo.top / path, fresh.repo.top / path
-        with suppress(OSError):
-            status = file.lstat()
-            is_users = path in local.written_by_checks or not was_written_in(local.periods, status)
-            if is_users and not os.path.lexists(copy) and not path.endswith("/"):
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                if file.is_dir() and not file.is_symlink():
-                    copy.mkdir()
-                else:
-                    shutil.copy2(file, copy, follow_symlinks=False)
+def _without_caches(workspace: Workspace, paths: list[str]) -> list[str]:
+    return [path for path in paths if not excludes.is_in_cache(workspace.repo.top, path)]
 
 
-def link_local_directories(source: Workspace, fresh: Workspace, local: LocalFiles) -> None:
-    """Link the user's large ignored directories, such as data, unless the run wrote there."""
-    inventory = Inventory(source)
-    for path in (p.rstrip("/") for p in _own_paths(source, local) if p.endswith("/")):
-        changes = [was_written_in(local.periods, status) for _, status in inventory.walk(path)]
-        if changes and not any(changes):
-            with suppress(OSError):  # --setup has made it
-                (fresh.repo.top / path).symlink_to(source.repo.top / path)
-
-
-def _own_paths(source: Workspace, local: LocalFiles) -> list[str]:
-    """Return the ignored paths of the user's checkout. In a run's work tree, --setup made them."""
-    is_users = source.repo.top == source.repo.home
-    return [path for path in local.ignored if is_users and not excludes.is_build_output(path)]
+def _untracked_by_run(workspace: Workspace, spec: GateSpec, tree: str) -> list[str]:
+    """List the files that have left the commit but not the disk, as after `git rm --cached`."""
+    changes = trees.changes(workspace.repo, spec.baseline.tree, tree)
+    on_disk = (c.path for c in changes if not c.new and (workspace.repo.top / c.path).is_file())
+    # Through a link, or in another letter case, the path may lead to a file that is committed.
+    kept = {change.path.lower() for change in changes if change.new}
+    return [p for p in on_disk if kept.isdisjoint(parent_directories(f"{p.lower()}/"))]
 
 
 def _differing_from_commit(workspace: Workspace, spec: GateSpec, tree: str) -> dict[str, File]:
@@ -119,19 +115,11 @@ def _differing_from_commit(workspace: Workspace, spec: GateSpec, tree: str) -> d
     return {path: file for path in sorted(paths) if (file := trees.find(repo, tree, path))}
 
 
-def _changed_dependencies(inventory: Inventory, spec: GateSpec, work: list[str]) -> list[str]:
-    """Return what --setup may have made and the run has changed. Without --setup, nothing."""
-    if not spec.settings.setup:
-        return []
-    ignored = set(spec.baseline.local.ignored)
-    built = [path for path in work if is_listed(path, ignored)]
-    return [*inventory.written_dependencies(spec.baseline.local.periods), *built]
-
-
 def _paths_in_use(workspace: Workspace, roots: list[str]) -> set[str]:
-    """Return the roots in which a program has a file open. Moving a database's would damage it."""
+    """Return the open logs, and the roots with any other open file: that may be a database."""
     top, processes = f"{workspace.repo.top}/", psutil.process_iter(["open_files"])
-    files = (file.path for process in processes for file in process.info["open_files"] or ())
-    inside = {file.removeprefix(top) for file in files if file.startswith(top)}
-    used = {path for file in inside for path in parent_directories(f"{file}/")}
-    return {f"{root}/" for root in roots if root in used and root != ".ralph"}
+    files = ((f.path, p.pid) for p in processes for f in p.info["open_files"] or ())
+    opened = {(file.removeprefix(top), pid) for file, pid in files if file.startswith(top)}
+    logs = {path for path, pid in opened if pid == os.getpid() or path.endswith((".log", ".out"))}
+    used = {up for path, _ in opened if path not in logs for up in parent_directories(f"{path}/")}
+    return logs | {f"{root}/" for root in roots if root in used and root != ".ralph"}

@@ -1,5 +1,6 @@
 """Telling the untracked files that checks left behind from work."""
 
+import json
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -25,7 +26,7 @@ class CheckArtifacts:
         self._file = repo.private_file("litter.json")  # its name in format 1
         self._stored = _Stored()
         with suppress(FileNotFoundError):
-            self._stored = msgspec.json.decode(self._file.read_bytes(), type=_Stored)
+            self._stored = msgspec.convert(json.loads(self._file.read_bytes()), _Stored)
         present = ((path, old, self._stamp(path)) for path, old in self._stored.stamps.items())
         # Format 1 has "*" in place of some stamps.
         stamps = {path: now if old == "*" else old for path, old, now in present if now}
@@ -61,5 +62,6 @@ class CheckArtifacts:
 
     def _save(self, stored: _Stored) -> None:
         if stored != self._stored and (stored.stamps or self._stored.stamps):
-            write_atomically(self._file, msgspec.json.encode(stored))
+            # Unlike msgspec, json can write a name that is not UTF-8.
+            write_atomically(self._file, json.dumps(msgspec.to_builtins(stored)).encode())
         self._stored = stored

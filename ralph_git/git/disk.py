@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -29,3 +30,8 @@ def remove(file: Path) -> None:
     """Delete a file or a directory, if it exists. shutil.rmtree recurses, and so has a limit."""
     for path, status in reversed(list(walk(file.parent, file.name))):
         (Path.rmdir if is_directory(status) else Path.unlink)(file.parent / path)
+
+
+def now() -> float:
+    """Return a time that is no later than the mtime of any file that is written from now on."""
+    return time.time() - 0.01  # file systems read a coarser clock

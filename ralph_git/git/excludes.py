@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,27 +47,22 @@ def is_build_output(path: str) -> bool:
 
 
 def new_file_reason(top: Path, path: str) -> str:
-    """Return why a new file must not be committed, or an empty string if it may be."""
+    """Return why a new file must not be committed whatever it holds, or an empty string."""
     if (size := _size_if_regular(file := top / path)) is None:
         return ""
     if size > MAX_NEW_FILE_BYTES:
         return "is over 50 MB"
     if secrets.is_credential_store(path):
         return "looks like a secret"
-    return (
-        new_secret_reason(top, path, lambda: b"") if os.access(file, os.R_OK) else "cannot be read"
-    )
+    return "" if os.access(file, os.R_OK) else "cannot be read"
 
 
-def new_secret_reason(top: Path, path: str, committed: Callable[[], bytes]) -> str:
-    """Return which secret a file has that its committed version lacks, or an empty string."""
-    found: dict[str, str] = {}
+def secrets_in(top: Path, path: str) -> dict[str, str]:
+    """Return each secret in a file, with the id of the rule that found it."""
     if _size_if_regular(file := top / path):
         with suppress(OSError), file.open("rb") as stream:
-            found = secrets.find_secrets(path, stream.read(secrets.SCANNED_BYTES))
-    known = secrets.find_secrets(path, committed()) if found else {}
-    rule = next((rule for secret, rule in found.items() if secret not in known), "")
-    return rule and ("holds a private key" if rule == "private-key" else f"holds a secret ({rule})")
+            return secrets.find_secrets(path, stream.read(secrets.SCANNED_BYTES))
+    return {}
 
 
 def _size_if_regular(file: Path) -> int | None:

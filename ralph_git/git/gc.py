@@ -19,6 +19,7 @@ from ralph_git.git.command import git
 
 GIT_ERRORS = (StorageError, pygit2.GitError, OSError, KeyError, ValueError)  # pygit2 raises all
 _ATTEMPTS = 8
+_TIMEOUT = 300.0  # seconds
 _PRUNING = "git gc keeps pruning the objects that ralph writes."
 
 Result = TypeVar("Result")
@@ -59,7 +60,10 @@ class GcGuard:
             raise StorageError(_PRUNING)
 
     def _current_sentinel(self) -> Path:
+        deadline = time.monotonic() + _TIMEOUT
         while os.access(self._pid_file, os.F_OK) and self._is_pruning():
+            if time.monotonic() > deadline:
+                raise StorageError("git gc --prune is running, and has not ended in five minutes.")
             time.sleep(0.02)
         if not os.access(self._sentinel, os.F_OK):
             self._sentinel, self._has_pruned = self._write_sentinel(), True

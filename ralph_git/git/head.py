@@ -6,8 +6,8 @@ from typing import TypeVar
 from ralph_git.git import commits, index_lock, refs, trees
 from ralph_git.git.command import git, split_paths
 from ralph_git.git.refs import RefMoved
-from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import BranchMoved, Head, Workspace, read_head
+from ralph_git.git.repo import Head, Repo
+from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.text import join_names
 
 _MAX_REFLOG_ENTRIES = 1000  # that one session may have written
@@ -45,29 +45,28 @@ def move_head(
 def retry_after_commits(workspace: Workspace, step: Callable[[], Result]) -> Result:
     """Call `step`, and again if it raises BranchMoved since someone committed or pulled."""
     for _ in range(_ATTEMPTS - 1):
-        before = read_head(workspace.repo)
+        before = workspace.repo.read_head()
         try:
             return step()
         except BranchMoved:
-            now = read_head(workspace.repo)
-            is_same_line = before.commit is None or workspace.repo.contains(
-                now.commit, before.commit
-            )
-            if now == before or now != Head(before.branch, now.commit) or not is_same_line:
+            if not has_advanced(workspace.repo, before, workspace.repo.read_head()):
                 raise
         workspace.warn("the branch got new commits meanwhile, so the files are checked again")
         workspace.index.discard()
     return step()
 
 
+def has_advanced(repo: Repo, before: Head, now: Head) -> bool:
+    """Return whether the checked-out branch has got new commits, and nothing else has changed."""
+    if now == before or now != Head(before.branch, now.commit):
+        return False
+    return before.commit is None or repo.contains(now.commit, before.commit)
+
+
 def is_moved_by_agent_alone(repo: Repo, branch: str, start: str) -> bool:
     """Return whether the reflog shows that only an agent has moved HEAD since `start`."""
-    options = ("-z", f"--max-count={_MAX_REFLOG_ENTRIES}", "--format=%H%n%gn%n%gs")
-    log = (
-        git(repo.top, "log", "--walk-reflogs", "--no-show-signature", *options)
-        if repo.head
-        else b""
-    )
+    options = ("--no-show-signature", f"--max-count={_MAX_REFLOG_ENTRIES}", "--format=%H%n%gn%n%gs")
+    log = git(repo.top, "log", "--walk-reflogs", "-z", *options) if repo.head else b""
     for position, entry in enumerate(split_paths(log)):
         commit, committer, message = entry.split("\n", 2)
         if not commits.is_agent(committer):
@@ -94,7 +93,7 @@ def _save_staged(workspace: Workspace, known: list[str]) -> None:
         path: file
         for path, file in workspace.index.staged_by_user(committed).items()
         if all(trees.find(repo, tree, path) != file for tree in known)
-        and not workspace.is_held_back(committed, path)
+        and not workspace.left_out.holds_back(committed, path)
     }
     if unique:
         tree = workspace.pins.add(lambda: trees.edit(repo, committed, unique))

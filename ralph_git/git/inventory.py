@@ -2,10 +2,13 @@
 
 import os
 import posixpath
+import re
 import stat
 from bisect import bisect
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 from ralph_git.git import disk, excludes, nested
 from ralph_git.git.workspace import Workspace
@@ -34,16 +37,15 @@ class Inventory:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._top = workspace, workspace.repo.top
-        self.dependencies: list[str] = []  # the directories that `walk` has skipped as such
-        self._skipped = set(_OWN)
+        self._at_start = workspace.left_out.ignored_at_start
+        # What `walk` has skipped so far.
+        self.dependencies: list[str] = []
+        self.repositories: list[str] = []
 
     def roots(self) -> list[str]:
         """List the outermost untracked paths, ignored or not, also inside submodules."""
-        index = self._workspace.index
-        inner = (
-            f"{s}/{p}" for s in index.submodules() for p in nested.untracked_paths(self._top / s)
-        )
-        return [path.rstrip("/") for path in (*index.files("--others", "--directory"), *inner)]
+        outer = self._workspace.index.files("--others", "--directory")
+        return [path.rstrip("/") for path in (*outer, *self._in_submodules())]
 
     def walk(self, root: str) -> Iterator[tuple[str, os.stat_result]]:
         """Yield a root and all below it, without installed dependencies and ralph's own files."""
@@ -62,29 +64,43 @@ class Inventory:
         return list(filter(was_written, self.dependencies))
 
     def ignored(self) -> list[str]:
-        """List what git ignores, and the empty directories. A slash stands for all below a path."""
-        index = self._workspace.index
-        paths = [p.rstrip("/") for p in index.files("--others", "--directory") if p.endswith("/")]
-        for root in (path.rstrip("/") for path in index.ignored()):
-            found = [path for path, _ in islice(self.walk(root), _MAX_LISTED + 1)]
-            paths += found if len(found) <= _MAX_LISTED else [f"{root}/"]
+        """List what git ignores, and the untracked directories. A slash stands for all below."""
+        heads = (islice(self.walk(root), _MAX_LISTED) for root in self.roots())
+        paths = [path for head in heads for path, status in head if disk.is_directory(status)]
+        for root in (*self._workspace.index.ignored(), *self._in_submodules()):
+            found = [path for path, _ in islice(self.walk(root.rstrip("/")), _MAX_LISTED + 1)]
+            paths += found if len(found) <= _MAX_LISTED else [root]
         paths += (f"{directory}/" for directory in self.dependencies)
-        return sorted({p for p in paths if not excludes.is_cache(p) and not p.startswith(".ralph")})
+        whole = {path for path in paths if path.endswith("/")}
+        others = {path for path in paths if not is_listed(path, whole)}
+        return sorted(path for path in whole | others if not excludes.is_cache(path))
+
+    def scan(self, periods: Sequence[float]) -> Iterator[tuple[str, os.stat_result, bool]]:
+        """Yield each untracked path, and whether it was written or moved there in the periods."""
+        new_directories = set[str]()  # moving one leaves the times of its files as they were
+        for path, status in (entry for root in self.roots() for entry in self.walk(root)):
+            is_written = posixpath.dirname(path) in new_directories or was_written_in(
+                periods, status
+            )
+            if is_written and disk.is_directory(status) and not is_listed(path, self._at_start):
+                new_directories.add(path)
+            yield path, status, is_written
 
     def written_in(self, periods: Sequence[float], spared: Collection[str] = ()) -> list[str]:
         """List the outermost paths of which all was written in the periods, and none is spared."""
         written, staying = set[str](), set[str]()
-        for path, status in (entry for root in self.roots() for entry in self.walk(root)):
-            if (
-                path not in spared
-                and self._is_movable(path, status)
-                and was_written_in(periods, status)
-            ):
+        for path, status, is_written in self.scan(periods):
+            if is_written and self._is_movable(path, status) and not is_listed(path, spared):
                 written.add(path)
             else:
                 staying.add(posixpath.dirname(path))
-        written -= {up for p in (*staying, *self._skipped) for up in parent_directories(f"{p}/")}
+        skipped = (*_OWN, *self.dependencies, *self.repositories)
+        written -= {up for path in (*staying, *skipped) for up in parent_directories(f"{path}/")}
         return sorted(path for path in written if posixpath.dirname(path) not in written)
+
+    def _in_submodules(self) -> Iterator[str]:
+        for submodule in self._workspace.index.submodules():
+            yield from (f"{submodule}/{p}" for p in nested.untracked_paths(self._top / submodule))
 
     def _is_movable(self, path: str, status: os.stat_result) -> bool:
         if disk.is_directory(status):
@@ -92,21 +108,21 @@ class Inventory:
         return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
 
     def _was_there(self, path: str) -> bool:
-        listed = self._workspace.ignored_at_start
-        return path in listed or f"{path}/" in listed
+        return path in self._at_start or f"{path}/" in self._at_start
 
     def _skip(self, path: str, status: os.stat_result) -> bool:
         if self._is_dependency(path, status):
             self.dependencies.append(path)
-        elif not (path in _OWN or self._is_other_repository(path, status)):
-            return False
-        self._skipped.add(path)
+        elif self._is_other_repository(path, status):
+            self.repositories.append(path)
+        else:
+            return path in _OWN
         return True
 
     def _is_other_repository(self, path: str, status: os.stat_result) -> bool:
         """Return whether this is a linked work tree, or the .git of a clone that was there."""
         if path.endswith("/.git"):
-            return is_listed(path, self._workspace.ignored_at_start)
+            return is_listed(path, self._at_start)
         return disk.is_directory(status) and (self._top / path / ".git").is_file()
 
     def _is_dependency(self, path: str, status: os.stat_result) -> bool:
@@ -119,9 +135,26 @@ class Inventory:
         return any(map(os.path.exists, (f"{self._top}/{marker}" for marker in markers)))
 
 
+def is_manifest(path: str) -> bool:
+    """Return whether a file says which dependencies to install."""
+    name = posixpath.basename(path)
+    is_lock_file = name.startswith("requirements") or "lock" in re.split(r"[.-]", name)
+    return is_lock_file or any(name in manifests for manifests in _DEPENDENCIES.values())
+
+
+def has_time_in(periods: Sequence[float], file: Path) -> bool:
+    with suppress(OSError):
+        return was_written_in(periods, file.lstat())
+    return False
+
+
 def was_written_in(periods: Sequence[float], status: os.stat_result) -> bool:
     """Return whether a file was written between a start and the end after it, if there is one.
 
     A copy or a move keeps the mtime, and setting a file aside changes the ctime. So both count.
     """
-    return any(bisect(periods, time) % 2 for time in (status.st_mtime, status.st_ctime))
+    times = (
+        status.st_ctime,
+        min(status.st_mtime, status.st_ctime),
+    )  # an mtime can be in the future
+    return any(bisect(periods, time) % 2 for time in times)

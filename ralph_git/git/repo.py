@@ -42,6 +42,14 @@ class Commit(NamedTuple):
         return self.message.partition("\n")[0]
 
 
+class Head(NamedTuple):
+    """What is checked out."""
+
+    branch: str  # empty if HEAD is detached
+    commit: str | None
+    operation: str = ""  # a merge or the like that is in progress
+
+
 @dataclass(frozen=True, eq=False)
 class Repo:
     top: Path
@@ -155,6 +163,9 @@ class Repo:
         if "reftable" in names:  # there these two are no files
             names += filter(self.ref_store.target, ("CHERRY_PICK_HEAD", "REVERT_HEAD"))
         return next((operation for name, operation in _OPERATIONS.items() if name in names), "")
+
+    def read_head(self) -> Head:
+        return Head(self.branch, self.head, self.operation)
 
     def refuse_if_mid_operation(self) -> None:
         if operation := self.operation:

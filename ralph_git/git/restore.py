@@ -45,6 +45,14 @@ def restore_unedited(workspace: Workspace, source: str, written: str) -> list[st
     return sorted(edited)
 
 
+def check_out_missed(workspace: Workspace, old: str, new: str, on_disk: str) -> bool:
+    """Check out the changes from `old` to `new` in files that are still as in `old`, if any."""
+    changed = set(trees.changed_paths(workspace.repo, old, new))
+    if missed := changed and changed - set(trees.changed_paths(workspace.repo, old, on_disk)):
+        restore(workspace, new, missed, "files were edited meanwhile", known=(old, new))
+    return bool(missed)
+
+
 def files_in_the_way(workspace: Workspace, old: str, new: str) -> dict[FileChange, list[str]]:
     """Find the changes between two trees that would overwrite files that git has no copy of."""
     every = trees.changes(workspace.repo, old, new)

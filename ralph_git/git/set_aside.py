@@ -45,7 +45,8 @@ def put_back(repo: Repo, warn: Warn, keep_new_output: bool = False) -> None:
             with suppress(OSError):
                 (store / "committed" / path).unlink()
             clashes |= _move_back(repo.top, store / str(number), path)
-        _resolve(repo, owner, clashes, keep_new_output, warn)
+        if clashes:
+            _resolve(repo, owner, clashes, keep_new_output, warn)
         (store / "list").unlink()
     disk.remove(store)
 
@@ -89,8 +90,11 @@ def _move_back(top: Path, original: Path, path: str) -> dict[str, Path]:
     while pending:
         original, path = pending.pop()
         if not os.path.lexists(target := top / path):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            original.rename(target)
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                original.rename(target)
+            except (FileExistsError, NotADirectoryError):  # a file has taken a parent's place
+                clashes[path] = original
         elif _is_real_directory(original) and _is_real_directory(target):
             pending += ((inner, f"{path}/{inner.name}") for inner in original.iterdir())
         elif not (excludes.is_in_cache(top, path) or _is_same(original, target)):
@@ -101,16 +105,12 @@ def _move_back(top: Path, original: Path, path: str) -> dict[str, Path]:
 def _resolve(
     repo: Repo, owner: str, clashes: dict[str, Path], keep_new_output: bool, warn: Warn
 ) -> None:
-    if not clashes:
-        return
-    returning = {
-        p: file
-        for p, file in clashes.items()
-        if not (keep_new_output and excludes.is_build_output(p))
-    }
-    directory = saved.save_files(repo, owner, clashes | {p: repo.top / p for p in returning})
-    for path, original in returning.items():
-        original.rename(repo.top / path)
+    """Put one version of each path in its place, and save the other."""
+    staying = {path for path in clashes if keep_new_output and excludes.is_build_output(path)}
+    replaced = {p: repo.top / p for p in clashes.keys() - staying if os.path.lexists(repo.top / p)}
+    directory = saved.save_files(repo, owner, clashes | replaced)
+    for path, target in replaced.items():
+        clashes[path].rename(target)
     names = join_names(sorted(clashes))
     warn(f"written again while set aside: {names}. The other version is in {directory}")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ralph_git.git import commits, refs, trees
+from ralph_git.git.repo import Repo
 from ralph_git.git.restore import restore, restore_unedited
 from ralph_git.git.workspace import Workspace
 from ralph_git.text import join_names, one_line
@@ -13,29 +14,36 @@ _PREFIX = "refs/ralph/swap/"
 
 @contextmanager
 def swapped(workspace: Workspace, current: str, other: str) -> Iterator[None]:
-    """Put `other` on disk inside the block. Meanwhile a ref keeps both trees, for `undo_swap`."""
+    """Put `other` on disk inside the block. Meanwhile a ref keeps both trees."""
     repo = workspace.repo
 
     def write_record(_old: str | None) -> str:
         parent = commits.write(repo, other, [], "ralph: the files that were swapped in\n")
-        return commits.write(repo, current, [parent], "ralph: the files to put back\n")
+        return commits.write(repo, current, [parent], _message(repo))
 
-    refs.update(repo, _PREFIX + workspace.owner, write_record, "swap")
+    record = refs.update(repo, _PREFIX + workspace.owner, write_record, "swap")
     try:
         paths = trees.changed_paths(repo, current, other)
         restore(workspace, other, paths, "other files were checked out", known=(current, other))
         yield
     finally:
-        undo_swap(workspace)
+        _undo(workspace, record)
 
 
-def undo_swap(workspace: Workspace) -> None:
-    """Put the files back if the other tree is on disk. One that was edited meanwhile stays."""
+def undo_killed_swaps(workspace: Workspace) -> None:
+    """Put the files back if a kill left another tree on disk, whichever run's swap that was."""
+    repo = workspace.repo
+    for owner, record in refs.under(repo, _PREFIX).items():
+        message = repo.commit(record).message
+        # Format 1 does not name the work tree.
+        if message == _message(repo) or (owner == workspace.owner and "\n\n" not in message):
+            _undo(workspace.for_run(owner, workspace.left_out.ignored_at_start), record)
+
+
+def _undo(workspace: Workspace, record: str) -> None:
+    """Put the original files back. One that was edited meanwhile stays."""
     repo, ref = workspace.repo, _PREFIX + workspace.owner
-    if not (target := refs.target(repo, ref)):
-        return
-    record = repo.commit(target)
-    original, other = record.tree, repo.tree_of(record.parents[0])
+    original, other = repo.tree_of(record), repo.tree_of(repo.commit(record).parents[0])
     if edited := restore_unedited(workspace.expecting(None), original, written=other):
         commit = workspace.save(original, "the files before a swap")
         workspace.warn(
@@ -43,3 +51,7 @@ def undo_swap(workspace: Workspace) -> None:
             f"The version from before that is saved: git show {commit[:10]}:{one_line(edited[0])}"
         )
     refs.delete(repo, ref)
+
+
+def _message(repo: Repo) -> str:
+    return f"ralph: the files to put back\n\nWork tree: {repo.work_tree_id}\n"

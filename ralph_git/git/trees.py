@@ -4,12 +4,14 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 import pygit2
 from pygit2.enums import FileMode, ObjectType
 
+from ralph_git.errors import StorageError
 from ralph_git.git.command import BIG_FILE_BYTES, git, git_text, split_paths
 from ralph_git.git.repo import Repo
 from ralph_git.text import MAX_FILE_BYTES, parent_directories
@@ -96,6 +98,15 @@ def content(repo: Repo, file: File | None, limit: int = MAX_FILE_BYTES) -> bytes
 
 def read(repo: Repo, tree: str, path: str) -> bytes:
     return content(repo, find(repo, tree, path))
+
+
+def has_text(repo: Repo, tree: str, text: str) -> bool:
+    """Return whether one file of a tree has every line of this text."""
+    lines = "\n".join(filter(None, map(str.strip, text.splitlines()))).encode()
+    with suppress(StorageError):  # git grep fails if it finds nothing
+        git(repo.top, "grep", "--quiet", "-IF", "--all-match", "-f", "-", tree, input=lines)
+        return True
+    return False
 
 
 def paths(repo: Repo, tree: str) -> list[str]:

@@ -3,33 +3,26 @@
 import posixpath
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache
 
 from ralph_git.errors import BusyError, Warn
 from ralph_git.git import excludes, index_lock, nested, saved, set_aside, trees, worktrees
 from ralph_git.git.artifacts import CheckArtifacts
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.index import Index
+from ralph_git.git.left_out import LeftOut
 from ralph_git.git.locks import is_locked, try_lock
 from ralph_git.git.pins import Pins
-from ralph_git.git.repo import Repo
+from ralph_git.git.repo import Head, Repo
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
-from ralph_git.text import is_listed, join_names, one_line
+from ralph_git.text import one_line
 
 
 class BranchMoved(Exception):
     """Someone committed, switched branch, reset it or began a merge since we last looked."""
-
-
-class Head(NamedTuple):
-    """What is checked out."""
-
-    branch: str  # empty if HEAD is detached
-    commit: str | None
-    operation: str = ""  # a merge or the like that is in progress
 
 
 @dataclass(frozen=True)
@@ -39,17 +32,16 @@ class Workspace:
     repo: Repo
     index: Index
     pins: Pins  # has every tree that a method here returns
-    artifacts: CheckArtifacts
+    left_out: LeftOut
     shell: Shell  # runs commands here
     warn: Warn
+    warn_once: Warn  # drops a text that it has passed on before
     owner: str  # overwritten files are saved under this name
-    ignored_at_start: frozenset[str] = frozenset()  # these stay out of commits
     expected: Head | None = None
-    _held_back: set[str] = field(default_factory=set)
-    _warnings: set[str] = field(default_factory=set)
 
     def for_run(self, name: str, ignored_at_start: Collection[str]) -> "Workspace":
-        return replace(self, owner=name, ignored_at_start=frozenset(ignored_at_start))
+        left_out = replace(self.left_out, run=name, ignored_at_start=frozenset(ignored_at_start))
+        return replace(self, owner=name, left_out=left_out)
 
     def with_shell(self, shell: Shell) -> "Workspace":
         return replace(self, shell=shell)
@@ -59,7 +51,7 @@ class Workspace:
         return replace(self, expected=head)
 
     def raise_if_moved(self) -> None:
-        if self.expected and read_head(self.repo) != self.expected:
+        if self.expected and self.repo.read_head() != self.expected:
             raise BranchMoved
 
     def snapshot(self, include: Collection[str] = ()) -> str:
@@ -75,7 +67,8 @@ class Workspace:
         def stage() -> str:
             committed, status = self._status()
             if new_are_artifacts:
-                self._add_artifacts(status)
+                new = (p for p in untracked(status) if not trees.find(self.repo, committed, p))
+                self.left_out.add_artifacts(new)
             tracked = {path: code for path, code in status.items() if code[1] not in " ?"}
             self._stage(committed, tracked)
             return self.index.tree()
@@ -99,7 +92,7 @@ class Workspace:
         def stage() -> str:
             committed, status = self._status()
             staged = (path for path, code in status.items() if code[0] in "AM")
-            self._unstage(committed, [p for p in staged if self.is_held_back(committed, p)])
+            self._unstage(committed, [p for p in staged if self.left_out.holds_back(committed, p)])
             return self.index.tree()
 
         return self.index.pinned(stage)
@@ -118,32 +111,13 @@ class Workspace:
         hidden = {p for flag, p in flagged if flag == "h" or not is_sparse or (top / p).exists()}
         return hidden | {path for path, code in status.items() if code[1] == "M"}
 
-    def left_out(self) -> list[str]:
+    def ignored_or_untracked(self) -> list[str]:
         """List the ignored and the untracked paths, without caches and dependencies."""
         ignored = (path for path in self.index.ignored() if not excludes.is_never_committed(path))
         return sorted({*ignored, *untracked(self.index.status())})
 
     def uncommitted_in_submodules(self) -> list[str]:
         return list(nested.uncommitted_files(self.repo, self.index.submodules()))
-
-    def is_held_back(self, committed: str, path: str) -> bool:
-        """Return whether a file is too large or too secret to commit, and warn once if so."""
-        top, old = self.repo.top, trees.find(self.repo, committed, path)
-        if old:
-            reason = excludes.new_secret_reason(top, path, lambda: trees.content(self.repo, old))
-        else:
-            reason = excludes.new_file_reason(top, path)
-        if reason:
-            self._held_back.add(path)
-            fix = "Remove that" if old else "Add it to .gitignore"
-            fix += ", or mark a harmless line with gitleaks:allow" if "holds" in reason else ""
-            self.warn_once(f"not committed: {one_line(path)} {reason}. {fix}.")
-        return bool(reason)
-
-    def warn_once(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings.add(text)
-            self.warn(text)
 
     def _status(self) -> tuple[str, dict[str, str]]:
         """Return HEAD's tree, and the status of the paths that differ from it."""
@@ -156,8 +130,8 @@ class Workspace:
         committed, status = self._status()
         if self._enter_nested_repositories(status):
             committed, status = self._status()
-        left_out = {p for p, code in status.items() if code == "??" and self._is_left_out(p)}
-        self.artifacts.keep_only(left_out)
+        new = (path for path, code in status.items() if code == "??")
+        self.left_out.artifacts.keep_only(left_out := set(filter(self.left_out.has_untracked, new)))
         changed = {p: code for p, code in status.items() if p not in left_out and code != "D "}
         forced = {path for path in include if self._needs_adding(committed, status, path)}
         self._stage(committed, {p: code for p, code in changed.items() if p not in forced}, forced)
@@ -165,7 +139,7 @@ class Workspace:
 
     def _stage(self, committed: str, status: dict[str, str], forced: Collection[str] = ()) -> None:
         removed = {path for path, code in status.items() if code[1] == "D"}
-        held = {p for p in status.keys() - removed if self.is_held_back(committed, p)}
+        held = {p for p in status.keys() - removed if self.left_out.holds_back(committed, p)}
         edited = {path for path, code in status.items() if code[1] not in " D"} - held
         self.index.update({*edited, *forced}, removed)
         self._unstage(committed, [path for path in held if status[path] not in ("??", " M")])
@@ -176,25 +150,11 @@ class Workspace:
         self.index.set_entries({path: file for path, file in files.items() if file})
 
     def _needs_adding(self, committed: str, status: dict[str, str], path: str) -> bool:
-        repo = self.repo
-        is_ours = (repo.top / path).is_file() and not trees.enclosing_submodule(
-            repo, committed, path
-        )
-        return is_ours and (path in status or not trees.find(repo, committed, path))
-
-    def _is_left_out(self, path: str) -> bool:
-        if excludes.is_never_committed(path):
-            return True
-        if is_listed(path, self.ignored_at_start):
-            self.warn_once(f"not committed: {one_line(path)} was ignored when the run started")
-            return True
-        return self.artifacts.has(path, self.owner)
-
-    def _add_artifacts(self, status: dict[str, str]) -> None:
-        paths = (path for path in untracked(status) if path not in self._held_back)
-        new = [path for path in paths if not is_listed(path, self.ignored_at_start)]
-        if added := self.artifacts.add(new, self.owner):
-            self.warn(f"left on disk, but kept out of commits: {join_names(added)}")
+        if not (self.repo.top / path).is_file() or trees.enclosing_submodule(
+            self.repo, committed, path
+        ):
+            return False
+        return path in status or not trees.find(self.repo, committed, path)
 
     def _enter_nested_repositories(self, status: dict[str, str]) -> bool:
         """Have git add the files of nested repositories with no commit. Return if there are any.
@@ -206,9 +166,8 @@ class Workspace:
         empty = {path for path in found if not nested.has_commit(top / path)}
         for path in map(one_line, sorted(found - empty)):
             self.warn_once(f"{path} is a repository itself: only its commit id is recorded")
-        self.index.set_entries(
-            {f"{p}/.ralph-opened": trees.new_file(self.repo, b"") for p in empty}
-        )
+        for path in empty:
+            self.index.set_entries({f"{path}/.ralph-opened": trees.new_file(self.repo, b"")})
         return bool(empty)
 
 
@@ -227,8 +186,10 @@ def open_workspace(repo: Repo, warn: Warn, owner: str = "workspace") -> Iterator
         set_aside.put_back(repo, warn)
         worktrees.remove_scratch(repo)
         shell = Shell(repo.top, Sandbox(), reaper.new_marker(), clean_environment())
+        warn_once = cache(warn)
+        left_out = LeftOut(repo, CheckArtifacts(repo), warn_once, owner)
         try:
-            yield Workspace(repo, index, pins, CheckArtifacts(repo), shell, warn, owner)
+            yield Workspace(repo, index, pins, left_out, shell, warn, warn_once, owner)
         finally:
             index.discard()
             pins.release()
@@ -242,10 +203,6 @@ def fresh_workspace(workspace: Workspace, commit: str) -> Iterator[Workspace]:
         open_workspace(repo, lambda _text: None, workspace.owner) as fresh,
     ):
         yield fresh.with_shell(workspace.shell.moved(workspace.repo.top, repo.top))
-
-
-def read_head(repo: Repo) -> Head:
-    return Head(repo.branch, repo.head, repo.operation)
 
 
 def is_in_use(repo: Repo) -> bool:

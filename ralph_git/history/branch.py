@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ralph_git.errors import RalphError
 from ralph_git.git import commits, refs, trees, worktrees
 from ralph_git.git.head import is_moved_by_agent_alone
-from ralph_git.git.repo import Commit, Repo, open_repo
-from ralph_git.git.workspace import BranchMoved, Head, Workspace, read_head
+from ralph_git.git.repo import Commit, Head, Repo, open_repo
+from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import runs
 from ralph_git.history.heartbeat import ran_here
 from ralph_git.history.trailers import Trailers, parse_trailers
@@ -35,13 +35,15 @@ def round_base(workspace: Workspace, run: Run) -> RoundBase:
 
     Raises BranchMoved if the checkout has left the run's line, unless the agent alone did that.
     """
-    repo, head = workspace.repo, read_head(workspace.repo)
+    repo, head = workspace.repo, workspace.repo.read_head()
     if head == Head(run.branch, run.tip):
         return RoundBase(head, run.tip, run.tip, repo.tree_of(run.tip))
     branch_tip = refs.target(repo, refs.of_branch(run.branch))
     tips = [commit for commit in (head.commit, branch_tip) if commit]
     parent = next((tip for tip in tips if repo.contains(tip, run.tip)), run.tip)
-    if head != Head(run.branch, parent) and not _is_agents_move(repo, run, tips):
+    # `git revert --no-commit` is a way to edit files, and leaves no sign of who used it.
+    is_edit = head == Head(run.branch, parent, "revert") and not workspace.index.files("--unmerged")
+    if not (head == Head(run.branch, parent) or is_edit or _is_agents_move(repo, run, tips)):
         raise BranchMoved
     added = list(repo.walk(parent, run.tip))
     own = tuple(commit.id for commit in added if commits.is_agent(commit.committer))

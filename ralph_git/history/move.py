@@ -3,8 +3,9 @@
 from ralph_git.errors import RalphError
 from ralph_git.git import trees
 from ralph_git.git.head import move_head
+from ralph_git.git.repo import Head
 from ralph_git.git.restore import files_in_the_way, restore, restore_unedited
-from ralph_git.git.workspace import BranchMoved, Head, Workspace
+from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.model.journal import CheckoutState
 from ralph_git.text import join_names
 

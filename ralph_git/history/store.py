@@ -13,8 +13,9 @@ from msgspec import structs
 from ralph_git.events import EventBus, RoundEnded
 from ralph_git.git import commits, notes, saved
 from ralph_git.git.head import move_head
-from ralph_git.git.restore import restore_unedited
-from ralph_git.git.workspace import Head, Workspace, read_head
+from ralph_git.git.repo import Head
+from ralph_git.git.restore import check_out_missed
+from ralph_git.git.workspace import Workspace
 from ralph_git.history import archives, checkpoints, feedback, journal, runs
 from ralph_git.history.branch import RoundBase, round_base
 from ralph_git.history.files import RunFiles
@@ -84,7 +85,7 @@ class RunStore:
 
         Raises BranchMoved if a person has moved the checkout since.
         """
-        repo, head = self.repo, read_head(self.repo)
+        repo, head = self.repo, self.repo.read_head()
         self._complete_start(run)
         parent = next(iter(repo.commit(run.tip).parents), None)
         if head in (Head(run.branch, parent), Head(run.branch, run.tip)):
@@ -163,7 +164,9 @@ class RunStore:
         workspace, repo = self._workspace, self.repo
         if move_head(workspace.expecting(head), run.branch, old, run.tip, reason):
             # A `git stash` may have taken the files back. The next round would commit that.
-            restore_unedited(workspace, repo.tree_of(run.tip), written=repo.tree_of(old))
+            check_out_missed(
+                workspace, repo.tree_of(old), repo.tree_of(run.tip), workspace.snapshot()
+            )
             workspace.index.discard()
         workspace.pins.release()
         if head.branch != run.branch:

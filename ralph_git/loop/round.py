@@ -10,7 +10,7 @@ from ralph_git.agents.base import SessionResult
 from ralph_git.gate.baseline_tests import metric_scripts
 from ralph_git.gate.frozen import find_tampering
 from ralph_git.git import excludes, trees
-from ralph_git.git.restore import restore
+from ralph_git.git.restore import check_out_missed, restore
 from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.store import RunStore
@@ -134,17 +134,13 @@ def _snapshot(run: Run, workspace: Workspace, before: str) -> str:
 
     A commit can reach the branch without its files. The round would revert it.
     """
-    repo, start = workspace.repo, workspace.repo.tree_of(run.tip)
-    on_disk = workspace.snapshot(include=run.gate_spec.input_files)
-    committed = trees.changed_paths(repo, start, before)
-    if stale := committed and set(committed) - set(trees.changed_paths(repo, start, on_disk)):
-        restore(workspace, before, stale, "a new commit was checked out", known=[start, before])
-        return workspace.snapshot(include=run.gate_spec.input_files)
-    return on_disk
+    snapshot = partial(workspace.snapshot, include=run.gate_spec.input_files)
+    start, on_disk = workspace.repo.tree_of(run.tip), snapshot()
+    return snapshot() if check_out_missed(workspace, start, before, on_disk) else on_disk
 
 
 def _newly_ignored(workspace: Workspace) -> list[str]:
-    at_start = workspace.ignored_at_start
+    at_start = workspace.left_out.ignored_at_start
     new = (p for p in workspace.index.ignored() if not is_listed(p.rstrip("/"), at_start))
     return [p for p in new if not (excludes.is_never_committed(p) or excludes.is_build_output(p))]
 

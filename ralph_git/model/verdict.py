@@ -68,7 +68,7 @@ class LocalFiles(Record, frozen=True):
     """What tells the user's files that are in no commit from those that the run wrote."""
 
     ignored: tuple[str, ...] = ()  # at the start; a slash stands for all below a directory
-    written_by_checks: tuple[str, ...] = ()  # those of them that round 0's checks changed
+    written_by_checks: tuple[str, ...] = ()  # those of them that the checks write
     periods: tuple[float, ...] = ()  # when the run started, ended, was resumed and so on
 
 

@@ -4,8 +4,8 @@ from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.head import retry_after_commits
 from ralph_git.git.locks import lock
-from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import BranchMoved, Head, open_workspace
+from ralph_git.git.repo import Head, Repo
+from ralph_git.git.workspace import BranchMoved, open_workspace
 from ralph_git.history.apply import branch_tip, merge_commit, move_to_merge, states_around
 from ralph_git.history.move import CheckoutMovedError
 from ralph_git.model.cancel import Cancelled, CancelToken
@@ -26,7 +26,8 @@ def apply_run(
         if repo.contains(head, tip):
             return f"nothing to apply: this branch has all of {run.name}"
         commit = merge_commit(workspace, run, head, tip)
-        if verify and run.gate_spec.has_commands and not run.verdicts_on(repo.tree_of(commit)):
+        is_confirmed = any(v.final and v.passed for v in run.verdicts_on(repo.tree_of(commit)))
+        if verify and run.gate_spec.has_commands and not is_confirmed:
             states_around(workspace, run, commit)  # refuse before the checks take their time
             MergeCheck(workspace, run, cancel, events).require_no_regression(head, commit)
         move_to_merge(workspace, run, branch, commit)

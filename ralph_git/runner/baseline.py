@@ -12,10 +12,11 @@ from ralph_git.events import EventBus
 from ralph_git.gate.baseline_tests import with_baseline_tests
 from ralph_git.gate.gate import Gate, with_plan_check
 from ralph_git.gate.globs import glob_matcher
+from ralph_git.gate.unrecorded import with_files_of_checks
 from ralph_git.git import merge, trees
-from ralph_git.git.repo import Repo
+from ralph_git.git.repo import Head, Repo
 from ralph_git.git.restore import restore
-from ralph_git.git.workspace import Head, Workspace
+from ralph_git.git.workspace import Workspace
 from ralph_git.history.branch import last_run_tree
 from ralph_git.history.files import RunFiles, create_ignored_directory
 from ralph_git.loop.budget import command_runner
@@ -26,7 +27,6 @@ from ralph_git.model.run import Run
 from ralph_git.model.verdict import Baseline, GateSpec, Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.runner import inputs
-from ralph_git.runner.local_files import with_files_of_checks
 from ralph_git.runner.resume import Resume
 from ralph_git.runner.start import PendingRun
 from ralph_git.text import join_names
@@ -85,7 +85,7 @@ def _starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: C
     workspace.raise_if_moved()
     if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
         _confirm_dirty(dirty, confirm)
-    if artifacts := workspace.artifacts.paths:
+    if artifacts := workspace.left_out.artifacts.paths:
         workspace.warn_once(
             f"left by earlier checks, and kept out of commits: {join_names(artifacts)}"
         )
@@ -104,10 +104,10 @@ def _check_start(
     if junit and not (workspace.shell.directory / junit).exists():
         workspace.warn(f"--junit: the checks wrote no {junit}, so no test is tracked")
     _refuse_empty_gate(run, pending, verdict)
-    earlier = pending.mode.run
+    earlier, local = pending.mode.run, pending.start.baseline.local
     baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
     baseline = structs.replace(
-        baseline, local=with_files_of_checks(workspace, pending.start.baseline.local)
+        baseline, local=with_files_of_checks(workspace, local, since=local.periods[-1])
     )
     spec = run.gate_spec._replace(baseline=baseline)
     may_skip = (

@@ -10,7 +10,7 @@ from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.detect import detect_checks, with_checks
 from ralph_git.gate.frozen import find_tampering
 from ralph_git.gate.gate import Gate
-from ralph_git.git.swap import undo_swap
+from ralph_git.git.swap import undo_killed_swaps
 from ralph_git.git.workspace import open_workspace
 from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, Verdict
 from ralph_git.runner import inputs
@@ -33,7 +33,7 @@ def check_project(project: Project, base: str, overrides: Layer, events: EventBu
         open_shell(project, project_sandbox(project, settings)) as shell,
     ):
         workspace = unconfined.with_shell(shell)
-        undo_swap(workspace)  # an earlier check may have been killed
+        undo_killed_swaps(workspace)  # an earlier check may have been killed
         tree = workspace.snapshot(include=spec.input_files)
         verdict = Gate(spec, CommandRunner(settings), events).check(workspace, tree, final=True)
     if not (reason := find_tampering(repo, spec, base_tree, tree).reason):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ralph_git.config.load import load_settings
 from ralph_git.config.settings import Settings
@@ -11,18 +11,20 @@ from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.commands import CommandRunner
-from ralph_git.gate.confirm import check_in_fresh_work_tree, confirm
+from ralph_git.gate.confirm import confirm
+from ralph_git.gate.fresh import check_in_fresh_work_tree
 from ralph_git.git import worktrees
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.git.swap import swapped, undo_swap
+from ralph_git.git.swap import swapped, undo_killed_swaps
 from ralph_git.git.workspace import Workspace, is_in_use, open_workspace
 from ralph_git.history import heartbeat
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure
-from ralph_git.model.verdict import CheckResult
+from ralph_git.model.verdict import CheckResult, LocalFiles
 from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, project_sandbox
+from ralph_git.runner.setup import refuse_imports_from_home
 from ralph_git.text import join_names
 
 _ANYWAY = "To merge without the checks: ralph apply --no-verify"
@@ -43,9 +45,8 @@ class MergeCheck:
         if not (failures := self._failures(merged)):
             return
         passed = {check.name for check in self.run.verdict.checks if check.passed}
-        if suspects := [
-            f for f in failures if f.name in passed or f.kind == "files" or f.name == self._setup
-        ]:
+        passed.add(self._setup)
+        if suspects := [f for f in failures if f.name in passed or f.kind == "files"]:
             self.events.info("checking this branch alone")
             self._refuse_unless_failing_before(suspects, ours)
         names = join_names(f"`{failure.name}`" for failure in failures)
@@ -78,12 +79,19 @@ class MergeCheck:
     def _outputs(self, tree: str) -> list[CheckOutput]:
         """Check in a fresh work tree, unless only the run's own has the dependencies."""
         if self._setup or not (own := self._own_work_tree()):
-            with self._sandboxed(self.home) as workspace:
-                return check_in_fresh_work_tree(self._runner(), workspace, tree)
+            return self._outputs_in_fresh_work_tree(tree)
         with open_workspace(own, self.events.warn) as opened, self._sandboxed(opened) as workspace:
-            undo_swap(workspace)
+            undo_killed_swaps(workspace)
             with swapped(workspace, workspace.snapshot(), tree):
                 return confirm(self._runner(), workspace, tree)
+
+    def _outputs_in_fresh_work_tree(self, tree: str) -> list[CheckOutput]:
+        runner = self._runner()
+        if self.run.is_worktree_run:  # it never had the ignored files of this checkout
+            runner = runner.with_local_files(LocalFiles())
+        after_setup = partial(refuse_imports_from_home, commands=runner.commands)
+        with self._sandboxed(self.home) as workspace:
+            return check_in_fresh_work_tree(runner, workspace, tree, after_setup)
 
     def _own_work_tree(self) -> Repo | None:
         path = worktrees.paths_by_branch(self.home.repo).get(self.run.branch)
@@ -100,14 +108,13 @@ class MergeCheck:
             yield workspace.for_run(run.name, run.local_files.ignored).with_shell(shell)
 
     def _runner(self) -> CheckRunner:
-        settings, stop = replace(self.run.settings, setup=self._setup), Failure("interrupted", "")
-        commands = CommandRunner(
-            settings, should_stop=lambda: stop if self.cancel.immediate else None
-        )
+        settings = replace(self.run.settings, setup=self._setup)
+        commands = CommandRunner(settings, should_stop=self._stop_reason)
         spec = self.run.gate_spec._replace(settings=settings, plan="", frozen=())
-        return CheckRunner(
-            spec, commands, self.events, always_run=(*settings.verify, settings.metric)
-        )
+        return CheckRunner(spec, commands, self.events, (*settings.verify, settings.metric))
+
+    def _stop_reason(self) -> Failure | None:
+        return Failure("interrupted", "it was told to stop") if self.cancel.immediate else None
 
     @property
     def _setup(self) -> str:

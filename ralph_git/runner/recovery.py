@@ -10,7 +10,7 @@ from ralph_git.agents.base import SessionResult
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
 from ralph_git.git import trees
-from ralph_git.git.swap import undo_swap
+from ralph_git.git.swap import undo_killed_swaps
 from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import heartbeat, runs
 from ralph_git.history.branch import round_base, sync
@@ -40,6 +40,7 @@ def recover_previous(checkout: Checkout, workspace: Workspace, events: EventBus)
     else:
         name = checkout.previous or latest_run_here(project)
         previous = recover(workspace, name, events) if name else None
+        undo_killed_swaps(workspace)  # of a run on another branch
     return previous if checkout.previous or checkout.task.new else run_to_inherit(project, previous)
 
 
@@ -49,7 +50,7 @@ def recover(workspace: Workspace, name: str, events: EventBus) -> Run:
     workspace = workspace.for_run(name, run.local_files.ignored)
     import_edits(repo, RunFiles(repo.home, name), run)
     now = time.time()  # files that are newer were written by this recovery
-    undo_swap(workspace)
+    undo_killed_swaps(workspace)
     workspace.index.discard()
     run = finish_interrupted(workspace, runs.load(repo, name))
     if not run.end:
@@ -62,12 +63,13 @@ def _record_crash(run: Run, workspace: Workspace, now: float, events: EventBus) 
     """Record the unfinished round and an End. A checkout that a person has moved stays as it is."""
     repo, store = workspace.repo, RunStore(workspace, run.name, events)
     last = heartbeat.last_heartbeat(repo, run.name)
+    crashed_at = heartbeat.crash_time(repo, run.name)
+    end = End(outcome="interrupted", reason=KILLED, signal=9, crashed_at=crashed_at)
     with suppress(BranchMoved):
         if last and last.round == run.next_number:
             _record_unfinished_round(run, store, workspace, last, now, events)
-        elif heartbeat.ran_here(repo, run.name):
+        elif crashed_at:
             store.complete_writes(run)
-    end = End(outcome="interrupted", reason=KILLED, signal=9)
     return store.record_end(runs.load(repo, run.name), end)
 
 

@@ -34,7 +34,22 @@ def set_up(
         events.info(f"setting up: {run.settings.setup}")
         _run_setup(run, workspace, commands)
     if checkout.is_fresh and run.is_worktree_run:
-        _refuse_imports_from_home(workspace, commands)
+        refuse_imports_from_home(workspace, commands)
+
+
+def refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> None:
+    """Refuse checks that would test the user's checkout, as they do after `pip install -e`."""
+    home, settings = workspace.repo.home, commands.settings
+    for python in set(filter(None, map(_python_command, (*settings.verify, settings.metric)))):
+        result = commands.run(workspace, f"{python} -c {shlex.quote(_PRINT_SYS_PATH)}")
+        causes = (_import_cause(Path(line), home) for line in result.stdout_tail.splitlines())
+        if cause := next(filter(None, causes), None):
+            raise RalphError(
+                f"the checks would import your own checkout, not the run's work tree ({cause}).",
+                "Give the work tree an environment of its own, and use that in the check: "
+                "--setup 'python3 -m venv .venv && .venv/bin/pip install -e . pytest' "
+                "--verify '.venv/bin/pytest'",
+            )
 
 
 def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> None:
@@ -46,23 +61,6 @@ def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> None:
     on_disk = workspace.tracked_tree(new_are_artifacts=True)
     if paths := trees.changed_paths(workspace.repo, tree, on_disk):
         restore(workspace, tree, paths, "--setup changed recorded files")
-
-
-def _refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> None:
-    """Refuse checks that would test the user's checkout, as they do after `pip install -e`."""
-    home, settings = workspace.repo.home, commands.settings
-    for python in {_python_command(command) for command in (*settings.verify, settings.metric)} - {
-        ""
-    }:
-        result = commands.run(workspace, f"{python} -c {shlex.quote(_PRINT_SYS_PATH)}")
-        causes = (_import_cause(Path(line), home) for line in result.stdout_tail.splitlines())
-        if cause := next(filter(None, causes), None):
-            raise RalphError(
-                f"the checks would import your own checkout, not the run's work tree ({cause}).",
-                "Give the work tree an environment of its own, and use that in the check: "
-                "--setup 'python3 -m venv .venv && .venv/bin/pip install -e . pytest' "
-                "--verify '.venv/bin/pytest'",
-            )
 
 
 def _python_command(command: str) -> str:

@@ -181,3 +181,23 @@ def test_ctrl_z_stops_the_agent_and_its_time_limit(project):
     wait_for(lambda: ticks.stat().st_size > size)
     project.release()
     assert process.wait() == 0 and project.flags() == [[]]
+
+
+def test_what_a_check_wrote_before_a_pull_is_not_committed(project):
+    check = "test ! -e file1.txt || { echo x | tee leftover >> kept; " + project.hold + "; }"
+    project.commit({"kept": ""})
+    process = project.start_held([f"{WORK}; {PROMISE}"], "--verify", check)
+    project.sh(PULL)
+    project.release()
+    assert process.wait() == 0
+    assert project.git("show", "--format=", "--name-only", "--no-notes") == "file1.txt"
+
+
+def test_an_agent_may_revert_without_committing(project):
+    project.run([WORK, f"git revert --no-commit HEAD; {PROMISE}"])
+    assert not project.has("file1.txt") and not project.has(".git/REVERT_HEAD")
+
+
+def test_a_file_that_the_agent_stops_tracking_stays_on_disk(project):
+    project.run([f"git rm -q --cached app.txt; echo app.txt > .gitignore; {PROMISE}"])
+    assert project.read("app.txt") == "one\n" and "app.txt" not in project.tracked()

@@ -172,3 +172,80 @@ def test_a_clean_slate_removes_what_can_be_rebuilt_and_saves_what_is_unclear(pro
     text = project.run([work], "--clean-slate", "--setup", setup, "--verify", check).stdout
     assert len(project.git("worktree", "list").splitlines()) == 1
     assert "no commit has notes: moved to" in text and list(saved_files(project)) == ["unclear\n"]
+
+
+@pytest.mark.parametrize(
+    ("work", "path"),
+    [
+        ("mv lib local/lib", "local/lib/a"),
+        ("git rm -qr --cached lib; echo lib >> .gitignore", "lib/a"),
+    ],
+)
+def test_an_old_file_that_the_run_takes_out_of_the_commit_is_set_aside(project, work, path):
+    project.commit({"lib/a": "old"})
+    project.run([f"{work}; {PROMISE}"], "--verify", f"test -e {path}", "-n", 1, code=1)
+    assert f"fails without {path}" in project.why_not_done() and project.has(path)
+
+
+def test_a_secret_that_is_committed_already_can_be_moved_and_edited_around(project):
+    project.commit({"fixture": f"{TOKEN}\n", "other": f"{TOKEN}\n"})
+    project.run([f"mv fixture moved; echo more >> other; {PROMISE}"])
+    assert "moved" in project.tracked() and not project.dirty
+
+
+def test_a_fresh_work_tree_has_a_link_to_the_users_large_ignored_directory(project):
+    project.commit({"package.json": "{}"} | {f"local/{n}": "" for n in range(300)})
+    install = "mkdir -p node_modules; touch node_modules/a"
+    check = "test -L local && test -e local/299 || test ! -e node_modules/a"
+    project.run([f"{install}; {PROMISE}"], "--setup", install, "--verify", check, "-n", 1)
+
+
+@pytest.mark.parametrize("agent_runs_it", ["", "echo row >> local/old; "])
+def test_a_database_that_the_checks_write_only_once_they_pass_stays(project, agent_runs_it):
+    check = "test -e file1.txt && grep -q mine local/old && echo row >> local/old"
+    project.run([f"{WORK}; {agent_runs_it}{PROMISE}"], "--verify", check, "-n", 1)
+    assert project.read("local/old").startswith("mine\nrow\n")
+
+
+def test_what_the_check_of_an_earlier_run_left_is_set_aside_and_named(project):
+    project.run([PROMISE], "--verify", "touch generated")
+    text = project.run([PROMISE], "--verify", "test -e generated", "-n", 1, code=1).stdout
+    assert "left by earlier checks" in text and "fails without generated" in project.why_not_done()
+
+
+def test_an_open_log_stays_but_not_the_files_beside_it(project):
+    agent = " ".join(project.agent(f"touch local/x; {PROMISE}"))
+    project.sh(f"ralph run {agent} --verify 'test -e local/x' -n 1 > local/output", code=1)
+    assert "fails without local/x," in project.why_not_done()
+
+
+def test_a_changed_dependency_without_its_manifest_is_named(project):
+    project.commit({"package.json": "{}", "node_modules/a/index.js": ""})
+    text = project.run([f"echo x > node_modules/a/index.js; {PROMISE}"], "--verify", "true").stdout
+    assert "changed without their manifest: node_modules" in text
+
+
+def test_names_that_are_not_utf_8_may_be_ignored_or_left_by_a_check(project):
+    odd = "$(printf 'caf\\351')"
+    project.sh(f"touch local/{odd} {odd}.o; echo '*.o' >> .git/info/exclude")
+    for _ in range(2):
+        project.run(
+            [f"{WORK}; {PROMISE}"], "--verify", f"touch {odd}; test -e local/{odd}", "-n", 1
+        )
+
+
+def test_a_file_whose_folder_became_a_file_while_it_was_set_aside_is_saved(project):
+    check = "test ! -e file1.txt || { mv local ../seen/moved; touch local; }"
+    text = project.run(
+        [f"{WORK}; echo agent > local/x; {PROMISE}"], "--verify", check, code=None
+    ).stdout
+    assert saved_files(project)["agent\n"].removesuffix("/local/x") in text
+
+
+@pytest.mark.parametrize("put", ["mv ~/.local/data local", "git worktree add -q --detach local/w"])
+def test_clean_keeps_a_work_tree_into_which_a_person_moved_old_files(project, put):
+    project.sh("mkdir -p ~/.local/data; touch ~/.local/data/only-copy")
+    project.run([f"{WORK}; {PROMISE}"], "--worktree", "--name", "job")
+    project.ralph("apply")
+    project.sh(f"cd ~/.local/state/*/worktrees/*/job; {put}")
+    assert "uncommitted work: local/" in project.ralph("clean", "--run", "job", "--yes").stdout
