@@ -42,6 +42,8 @@ def rollback(target: str | None, undo: bool, force: bool, name: str | None) -> N
         number = previous_checkpoint(workspace.repo, run) if number is None else number
         run = roll_back(workspace, run, existing_round(run, number), force)
     console.say(f"rolled {run.name} back to round {number} ({run.tip[:7]})")
+    if run.is_worktree_run:
+        console.say(f"only its branch {run.branch} has moved; a merge of it elsewhere stays")
     console.say("all that was dropped is saved: `ralph rollback --undo` brings it back")
 
 

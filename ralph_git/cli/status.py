@@ -19,6 +19,7 @@ from ralph_git.cli.common import (
     run_option,
 )
 from ralph_git.errors import RalphError
+from ralph_git.git import set_aside
 from ralph_git.git.repo import Repo
 from ralph_git.history import runs as stored
 from ralph_git.history.branch import as_on_branch
@@ -43,6 +44,9 @@ def status(name: str | None, as_json: bool) -> None:
         echo_json(summarize(run, heartbeat))
     else:
         echo(format.status(run, heartbeat))
+        if names := join_names(set_aside.pending(repo)):
+            when = "after the checks" if heartbeat else "with the next run, rollback or apply"
+            echo(f"Set aside for the checks: {names}. It comes back {when}.")
 
 
 @click.command()

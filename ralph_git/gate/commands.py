@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph_git.config.settings import Settings
+from ralph_git.git import secrets
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.session import Failure
@@ -59,7 +60,8 @@ class CommandRunner(NamedTuple):
             raise Cancelled(stopped_by)
         error = timed_out.message if stopped_by else f"exit {status}" if status else ""
         seconds = round(clock() - started, 3)
-        return CommandResult(error, status, capture.text(), sanitize(str(capture.stdout)), seconds)
+        output = secrets.redact(capture.text()) if error else capture.text()
+        return CommandResult(error, status, output, sanitize(str(capture.stdout)), seconds)
 
 
 class _Capture:

@@ -37,7 +37,7 @@ def confirm(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckO
     local = with_files_of_checks(workspace, runner.spec.baseline.local, started)
     if local != runner.spec.baseline.local:
         return confirm(runner.with_local_files(local), workspace, tree)
-    return [*in_place, _needs(name_files(workspace, absent), failure)]
+    return [*in_place, _needs(workspace, absent, started, failure)]
 
 
 def first_failure(outputs: list[CheckOutput]) -> CheckResult | None:
@@ -111,8 +111,14 @@ def _change_times(workspace: Workspace) -> dict[str, int]:
     return times
 
 
-def _needs(names: list[str], failure: CheckResult) -> CheckOutput:
+def _needs(
+    workspace: Workspace, absent: list[str], started: float, failure: CheckResult
+) -> CheckOutput:
+    """Return the failure that names what the checks need."""
+    names = name_files(workspace, absent, built_since=started)
     summary = f"`{failure.name}` fails without {join_names(names)}, which no commit has"
+    if users := [name for name in names if name in workspace.left_out.ignored_at_start]:
+        summary += f"; a person can accept {join_names(users[:1])} by touching it between runs"
     report = (
         "The run is done only if the checks pass on the committed files. Make what they need "
         "committable (not ignored, not a secret, not in a cache), or have the checks or a "

@@ -7,7 +7,13 @@ from ralph_git.gate.unrecorded import find_unrecorded
 from ralph_git.git import excludes, trees
 from ralph_git.git.inventory import is_manifest
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import BASELINE_TESTS, Baseline, CheckResult, GateSpec
+from ralph_git.model.verdict import (
+    BASELINE_TESTS,
+    UNRECORDED_FILES,
+    Baseline,
+    CheckResult,
+    GateSpec,
+)
 from ralph_git.text import join_names
 
 
@@ -58,7 +64,7 @@ def _missing_in_a_clone(
     """Yield each kind's name, its label and its paths."""
     unrecorded = find_unrecorded(workspace, spec, tree)
     changes = trees.changes(workspace.repo, spec.baseline.tree, tree)
-    yield "new files that git ignores", "in no commit", _possible_work(workspace, unrecorded.work)
+    yield UNRECORDED_FILES, "in no commit", _possible_work(workspace, unrecorded.work)
     in_use = _possible_work(workspace, unrecorded.in_use)
     yield "files that a program has open", "in no commit, and not set aside", in_use
     if not (spec.settings.setup or any(is_manifest(change.path) for change in changes)):

@@ -10,7 +10,7 @@ import psutil
 from msgspec import structs
 
 from ralph_git.git import disk, excludes, trees, worktrees
-from ralph_git.git.inventory import Inventory, was_written_in
+from ralph_git.git.inventory import Inventory, has_time_in, was_written_in
 from ralph_git.git.trees import File
 from ralph_git.git.workspace import Workspace, untracked
 from ralph_git.model.verdict import GateSpec, LocalFiles
@@ -44,7 +44,8 @@ def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecord
         written = inventory.written_in(local.periods, spared | busy)
     artifacts = list(filter(workspace.left_out.is_artifact, untracked(workspace.index.status())))
     covered = {*spared, *(f"{path}/" for path in (*written, *in_use))}
-    older = (*artifacts, *_untracked_by_run(workspace, spec, tree)) if local.periods else ()
+    by_checks = (p for p in artifacts if has_time_in([local.set_up_at], workspace.repo.top / p))
+    older = (*by_checks, *_untracked_by_run(workspace, spec, tree)) if local.periods else ()
     committed = _differing_from_commit(workspace, spec, tree)
     paths = [*written, *(path for path in older if not is_listed(path, covered)), *committed]
     work = _without_caches(workspace, paths)
@@ -74,16 +75,23 @@ def files_besides_output(workspace: Workspace, unrecorded: Unrecorded) -> set[st
     return {path for root in unrecorded.work for path, _ in disk.walk(top, root, is_output)}
 
 
-def name_files(workspace: Workspace, paths: list[str]) -> list[str]:
-    """Name the files at these paths, the likeliest work first. A large directory is one name."""
-    names: list[str] = []
+def name_files(workspace: Workspace, paths: list[str], built_since: float) -> list[str]:
+    """Name the files at these paths, the likeliest work first. A large directory is one name.
+
+    Build output that was written since that time is named only if there is nothing else.
+    """
+    names, built = list[str](), set[str]()
     for path in dict.fromkeys(paths):
         entries = list(islice(disk.walk(workspace.repo.top, path), _MAX_NAMED + 1))
         files = [name for name, status in entries if not disk.is_directory(status)]
+        built |= {
+            n for n, s in entries if s.st_mtime >= built_since and excludes.is_build_output(n)
+        }
         if len(entries) > _MAX_NAMED or (entries and not files):
             names.append(f"{path}/")
         else:
             names += sorted(file for file in files or [path] if not excludes.is_cache(file))
+    names = [name for name in names if name not in built] or names
     return sorted(names, key=lambda name: (excludes.is_build_output(name), name.startswith(".")))
 
 

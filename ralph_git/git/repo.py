@@ -212,7 +212,7 @@ def open_repo(directory: Path) -> Repo:
     top, git_dir, common_dir = map(Path, paths)
     try:
         libgit2 = pygit2.Repository(git_dir, RepositoryOpenFlag.NO_SEARCH)
-        return Repo(top, git_dir, common_dir, libgit2, LibraryRefs(libgit2))
+        return Repo(top, git_dir, common_dir, libgit2, LibraryRefs(libgit2, common_dir))
     except pygit2.GitError:  # an extension that libgit2 does not know; it can still read objects
         objects = pygit2.Repository()
         objects.set_odb(pygit2.Odb(str(common_dir / "objects")))

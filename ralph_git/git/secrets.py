@@ -79,6 +79,13 @@ def find_secrets(path: str, data: bytes) -> dict[str, str]:
     }
 
 
+def redact(text: str) -> str:
+    """Replace the secrets in a text that may end up in a commit message, a note or a journal."""
+    for secret, rule in find_secrets("", text.encode(errors="replace")).items():
+        text = text.replace(secret, f"[{rule}]")
+    return text
+
+
 @cache
 def rules() -> dict[str, list[SecretRule]]:
     """Return the rules by keyword. A rule applies only to a file that has one of its keywords."""

@@ -33,7 +33,7 @@ def without_files(
 def put_back(repo: Repo, warn: Warn, keep_new_output: bool = False) -> None:
     """Put back whatever is set aside. If a path was written meanwhile, the new version is saved.
 
-    With `keep_new_output`, new build output stays, and the old is saved.
+    With `keep_new_output`, build output that was written again takes the place of the old.
     """
     store = _store(repo)
     if (store / "list").exists():
@@ -45,10 +45,22 @@ def put_back(repo: Repo, warn: Warn, keep_new_output: bool = False) -> None:
             with suppress(OSError):
                 (store / "committed" / path).unlink()
             clashes |= _move_back(repo.top, store / str(number), path)
+        if keep_new_output:
+            rebuilt = {
+                path for path in clashes if _is_rebuilt(path) and (repo.top / path).is_file()
+            }
+            clashes = {path: file for path, file in clashes.items() if path not in rebuilt}
         if clashes:
-            _resolve(repo, owner, clashes, keep_new_output, warn)
+            _resolve(repo, owner, clashes, warn)
         (store / "list").unlink()
     disk.remove(store)
+
+
+def pending(repo: Repo) -> list[str]:
+    """List the paths that are set aside now."""
+    with suppress(FileNotFoundError):
+        return list(json.loads((_store(repo) / "list").read_text())[1])
+    return []
 
 
 def _set_aside(
@@ -102,17 +114,22 @@ def _move_back(top: Path, original: Path, path: str) -> dict[str, Path]:
     return clashes
 
 
-def _resolve(
-    repo: Repo, owner: str, clashes: dict[str, Path], keep_new_output: bool, warn: Warn
-) -> None:
-    """Put one version of each path in its place, and save the other."""
-    staying = {path for path in clashes if keep_new_output and excludes.is_build_output(path)}
-    replaced = {p: repo.top / p for p in clashes.keys() - staying if os.path.lexists(repo.top / p)}
-    directory = saved.save_files(repo, owner, clashes | replaced)
-    for path, target in replaced.items():
+def _resolve(repo: Repo, owner: str, clashes: dict[str, Path], warn: Warn) -> None:
+    """Put each original in its place, and save what was there. If it has no place, save that."""
+    newer = {path: repo.top / path for path in clashes if os.path.lexists(repo.top / path)}
+    directory = saved.save_files(repo, owner, clashes | newer)
+    for path, target in newer.items():
         clashes[path].rename(target)
-    names = join_names(sorted(clashes))
-    warn(f"written again while set aside: {names}. The other version is in {directory}")
+    if newer:
+        names = join_names(sorted(newer))
+        warn(f"put back {names}. What was written there while it was set aside is in {directory}")
+    if names := join_names(sorted(clashes.keys() - newer.keys())):
+        warn(f"{names} was set aside, and its folder is gone. It is in {directory}")
+
+
+def _is_rebuilt(path: str) -> bool:
+    """Return whether a check would have overwritten this file in place. Logs are appended to."""
+    return excludes.is_build_output(path) and not path.endswith((".log", ".out"))
 
 
 def _is_same(one: Path, other: Path) -> bool:
@@ -129,4 +146,4 @@ def _is_real_directory(path: Path) -> bool:
 def _store(repo: Repo) -> Path:
     """Return a directory on the work tree's file system, where a move is one atomic rename."""
     is_same_device = repo.git_dir.stat().st_dev == repo.top.stat().st_dev
-    return repo.private_file("set-aside") if is_same_device else repo.top / ".ralph/set-aside"
+    return (repo.git_dir / "ralph" if is_same_device else repo.top / ".ralph") / "set-aside"

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ralph_git.errors import RalphError
-from ralph_git.git import commits, refs, trees, worktrees
+from ralph_git.git import commits, notes, refs, trees, worktrees
 from ralph_git.git.head import is_moved_by_agent_alone
 from ralph_git.git.repo import Commit, Head, Repo, open_repo
 from ralph_git.git.workspace import BranchMoved, Workspace
@@ -25,7 +25,8 @@ class RoundBase(NamedTuple):
     head: Head  # if this changes before the commit, the base is out of date
     parent: str
     branch_tip: str | None
-    tree: str  # what the round is compared with: its start, with what people have committed since
+    start: str  # the tree that the round started from
+    tree: str  # that, with what people have committed since; the round is compared with it
     agent_commits: tuple[str, ...] = ()
     unmerged: tuple[str, ...] = ()  # the agent's commits that the branch will not contain
 
@@ -37,7 +38,7 @@ def round_base(workspace: Workspace, run: Run) -> RoundBase:
     """
     repo, head = workspace.repo, workspace.repo.read_head()
     if head == Head(run.branch, run.tip):
-        return RoundBase(head, run.tip, run.tip, repo.tree_of(run.tip))
+        return base_at(repo, head, run.tip)
     branch_tip = refs.target(repo, refs.of_branch(run.branch))
     tips = [commit for commit in (head.commit, branch_tip) if commit]
     parent = next((tip for tip in tips if repo.contains(tip, run.tip)), run.tip)
@@ -49,7 +50,12 @@ def round_base(workspace: Workspace, run: Run) -> RoundBase:
     own = tuple(commit.id for commit in added if commits.is_agent(commit.committer))
     tree = workspace.pins.add(lambda: _with_user_commits(repo, run.tip, added))
     unmerged = tuple(tip for tip in tips if not repo.contains(parent, tip))
-    return RoundBase(head, parent, branch_tip, tree, own, unmerged)
+    return RoundBase(head, parent, branch_tip, repo.tree_of(run.tip), tree, own, unmerged)
+
+
+def base_at(repo: Repo, head: Head, parent: str) -> RoundBase:
+    """Return the base of a round that builds on one commit alone."""
+    return RoundBase(head, parent, head.commit, tree := repo.tree_of(parent), tree)
 
 
 def sync(repo: Repo, run: Run) -> Run:
@@ -129,6 +135,7 @@ def _sync_entry(repo: Repo, run: Run) -> Sync | None:
     later = _since_start(repo, run, refs.target(repo, refs.of_branch(run.branch)))
     own = _own_commits(later, run)
     found = {trailers.round: commit.id for commit, trailers in own if trailers.round is not None}
+    found |= _reworded_rounds(repo, run, later, found)
     reverts = _git_reverts(later)
     undone = {trailers.reverts for commit, trailers in own if commit.id not in reverts}
     undone |= {number for number, commit in found.items() if commit in reverts}
@@ -140,9 +147,20 @@ def _sync_entry(repo: Repo, run: Run) -> Sync | None:
     }
     if not (rewritten or run.pending_rollback or set(dropped) != run.dropped):
         return None
-    ids = {id for commit, _ in own for id in (commit.id, reverts.get(commit.id))}
+    ids = {*found.values(), *(commit.id for commit, _ in own)}
+    ids |= {reverts[id] for id in ids & reverts.keys()}
     tree = next((commit.tree for commit in later if commit.id in ids), "")
     return Sync(dropped=dropped, rewritten=rewritten, tree=tree)
+
+
+def _reworded_rounds(
+    repo: Repo, run: Run, later: list[Commit], found: dict[int, str]
+) -> dict[int, str]:
+    """Find the rounds that an amend has left without trailers. Git copies the note in an amend."""
+    missing = (round for round in run.rounds if round.number not in found)
+    numbers = {repo.commit(round.commit).parents: round.number for round in missing}
+    siblings = (c for c in later if c.parents in numbers and not parse_trailers(c.message))
+    return {numbers[c.parents]: c.id for c in siblings if notes.read(repo, notes.tip(repo), c.id)}
 
 
 def _git_reverts(newest_first: list[Commit]) -> dict[str, str]:

@@ -51,7 +51,7 @@ def _new_files(workspace: Workspace, run: Run) -> NewFiles:
     inventory = Inventory(workspace.for_run(run.name, local.ignored))
     verdicts = (run.first_start.verdict, run.latest_start.verdict, *(r.verdict for r in run.rounds))
     checks = [verdict.period for verdict in verdicts if verdict and verdict.period]
-    for path, status, is_new in inventory.scan(local.periods[-1:] or [run.first_start.at]):
+    for path, status, is_new in inventory.scan([run.local_files.set_up_at or run.first_start.at]):
         if is_new and not (
             disk.is_directory(status) or excludes.is_in_cache(workspace.repo.top, path)
         ):

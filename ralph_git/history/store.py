@@ -17,7 +17,7 @@ from ralph_git.git.repo import Head
 from ralph_git.git.restore import check_out_missed
 from ralph_git.git.workspace import Workspace
 from ralph_git.history import archives, checkpoints, feedback, journal, runs
-from ralph_git.history.branch import RoundBase, round_base
+from ralph_git.history.branch import RoundBase, base_at, round_base
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
 from ralph_git.history.trailers import commit_message
@@ -77,7 +77,13 @@ class RunStore:
         commit = workspace.save(workspace.snapshot(), "the files when the branch was moved")
         reason = f"the checkout was moved in mid-round; its files are also saved in {commit[:10]}"
         unrecorded = usage if recorded.next_number == run.next_number else Usage()
-        end = End(outcome="interrupted", reason=reason, signal=signal.SIGINT, usage=unrecorded)
+        end = End(
+            outcome="interrupted",
+            reason=reason,
+            signal=signal.SIGINT,
+            usage=unrecorded,
+            saved=commit,
+        )
         return self.record_end(recorded, end)
 
     def complete_writes(self, run: Run) -> None:
@@ -89,7 +95,7 @@ class RunStore:
         self._complete_start(run)
         parent = next(iter(repo.commit(run.tip).parents), None)
         if head in (Head(run.branch, parent), Head(run.branch, run.tip)):
-            base = RoundBase(head, run.tip, head.commit, repo.tree_of(run.tip))
+            base = base_at(repo, head, run.tip)
         else:
             base = round_base(self._workspace, run)
         for commit in base.unmerged:

@@ -9,7 +9,7 @@ from msgspec import structs
 from ralph_git.agents.base import SessionResult
 from ralph_git.gate.baseline_tests import metric_scripts
 from ralph_git.gate.frozen import find_tampering
-from ralph_git.git import excludes, trees
+from ralph_git.git import excludes, secrets, trees
 from ralph_git.git.restore import check_out_missed, restore
 from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.history.branch import RoundBase
@@ -48,7 +48,7 @@ def collect_changes(
 ) -> RoundChanges:
     """Snapshot the agent's work, and restore the files that it may not change."""
     repo, spec, before = workspace.repo, run.gate_spec, base.tree
-    on_disk = _snapshot(run, workspace, before)
+    on_disk = _snapshot(run, workspace, base)
     changed = trees.changed_paths(repo, before, on_disk)
     if any(map(is_gitignore, changed)) and (ignored := _newly_ignored(workspace)):
         workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
@@ -67,7 +67,7 @@ def collect_changes(
 def read_reply(run: Run, session: SessionResult, prompt: Prompt | None) -> Reply:
     """Parse the final message. A failed session's promise does not count."""
     given = [run.latest_start.goal, prompt.text if prompt else ""]
-    reply = parse_reply(session.message, run.settings.completion_promise, given)
+    reply = parse_reply(secrets.redact(session.message), run.settings.completion_promise, given)
     resolved = tuple(id for id in reply.resolved if prompt and id in prompt.feedback_ids)
     failure = session.failure
     fallback = one_line(f"({failure.kind}: {failure.message})", 100) if failure else "(no summary)"
@@ -129,14 +129,14 @@ def finish_round(
     return store.record_round(run, round, base, is_last=stop.decide(run.apply(round)) is not None)
 
 
-def _snapshot(run: Run, workspace: Workspace, before: str) -> str:
+def _snapshot(run: Run, workspace: Workspace, base: RoundBase) -> str:
     """Snapshot the files, after checking out any change that a person's commit has and they lack.
 
     A commit can reach the branch without its files. The round would revert it.
     """
     snapshot = partial(workspace.snapshot, include=run.gate_spec.input_files)
-    start, on_disk = workspace.repo.tree_of(run.tip), snapshot()
-    return snapshot() if check_out_missed(workspace, start, before, on_disk) else on_disk
+    on_disk = snapshot()
+    return snapshot() if check_out_missed(workspace, base.start, base.tree, on_disk) else on_disk
 
 
 def _newly_ignored(workspace: Workspace) -> list[str]:

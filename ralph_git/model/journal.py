@@ -105,7 +105,8 @@ class End(Entry, frozen=True, kw_only=True, tag="end"):
     failure_kind: str = field(default="", name="fault")  # set if a failed session ended the run
     signal: int = 0
     usage: Usage = Usage()  # of a round that could not be recorded
-    crashed_at: float = 0.0  # Unix time, if a later command wrote this entry for a crash
+    saved: str = ""  # a commit of that round's files
+    stopped_at: float = 0.0  # Unix time, if a later command wrote this entry, as after a crash
 
     @property
     def exit_code(self) -> int:

@@ -93,9 +93,11 @@ class Run:
         verdict = kept[-1] if kept else first.verdict
         if sync.tree and sync.tree != verdict.tree:  # as after a revert, an amend or a rebase
             verdict = next(iter(self.verdicts_on(sync.tree)), Verdict(sync.tree))
-        return replace(
-            self, first_start=first, rounds=rounds, verdict=verdict, pending_rollback=None
+        tip = next(
+            (id for n, id in sync.rewritten.items() if self.commit_of(n) == self.tip), self.tip
         )
+        synced = replace(self, first_start=first, rounds=rounds, verdict=verdict, tip=tip)
+        return replace(synced, pending_rollback=None)
 
     @property
     def branch(self) -> str:

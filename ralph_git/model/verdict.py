@@ -8,8 +8,10 @@ from ralph_git.config.settings import Settings
 from ralph_git.model.record import Record
 from ralph_git.model.session import Usage
 
-# Journals and --json name the check like this, so scripts may depend on it.
+# Journals and --json name these checks like this, so scripts may depend on it.
 BASELINE_TESTS = "the tests as they were at the start"
+UNRECORDED_FILES = "new files that git ignores"
+_TITLES = {BASELINE_TESTS: "the baseline tests", UNRECORDED_FILES: "files that the run wrote"}
 
 
 class CheckResult(Record, frozen=True):
@@ -26,7 +28,7 @@ class CheckResult(Record, frozen=True):
     @property
     def title(self) -> str:
         """The name to show to people and agents."""
-        return "the baseline tests" if self.name == BASELINE_TESTS else self.name
+        return _TITLES.get(self.name, self.name)
 
 
 class PlanCounts(Record, frozen=True):
@@ -70,6 +72,7 @@ class LocalFiles(Record, frozen=True):
     ignored: tuple[str, ...] = ()  # at the start; a slash stands for all below a directory
     written_by_checks: tuple[str, ...] = ()  # those of them that the checks write
     periods: tuple[float, ...] = ()  # when the run started, ended, was resumed and so on
+    set_up_at: float = 0.0  # when its work tree was fresh and --setup had ended
 
 
 class Baseline(Record, frozen=True):

@@ -85,7 +85,7 @@ def _starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: C
     workspace.raise_if_moved()
     if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
         _confirm_dirty(dirty, confirm)
-    if artifacts := workspace.left_out.artifacts.paths:
+    if (artifacts := workspace.left_out.artifacts.paths) and not run.is_worktree_run:
         workspace.warn_once(
             f"left by earlier checks, and kept out of commits: {join_names(artifacts)}"
         )

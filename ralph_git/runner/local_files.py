@@ -11,7 +11,7 @@ from ralph_git.text import sanitize
 _HEARTBEAT_INTERVAL = 1.0  # seconds by which the time of a crash may be too early
 
 
-def local_files_at_start(workspace: Workspace, earlier: Run | None) -> LocalFiles:
+def local_files_at_start(workspace: Workspace, earlier: Run | None, is_fresh: bool) -> LocalFiles:
     """List the ignored files. What an earlier run wrote does not become the user's by a restart."""
     old = earlier.local_files if earlier else LocalFiles()
     periods = (*old.periods, _ended_at(earlier)) if earlier and old.periods else ()
@@ -21,10 +21,12 @@ def local_files_at_start(workspace: Workspace, earlier: Run | None) -> LocalFile
         *old.ignored,
         *(p for p in found if not has_time_in(periods, workspace.repo.top / p)),
     }
-    return LocalFiles(tuple(sorted(ignored)), old.written_by_checks, (*periods, time.time()))
+    now = time.time()
+    set_up_at = now if is_fresh else old.set_up_at
+    return LocalFiles(tuple(sorted(ignored)), old.written_by_checks, (*periods, now), set_up_at)
 
 
 def _ended_at(run: Run) -> float:
-    if run.end and run.end.crashed_at:
-        return min(run.end.crashed_at + _HEARTBEAT_INTERVAL, run.end.at)
+    if run.end and run.end.stopped_at:
+        return min(run.end.stopped_at + _HEARTBEAT_INTERVAL, run.end.at)
     return run.end.at if run.end else time.time()

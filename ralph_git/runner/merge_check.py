@@ -40,34 +40,43 @@ class MergeCheck:
     events: EventBus
 
     def require_no_regression(self, ours: str, merged: str) -> None:
-        """Refuse if a check fails on the merge and passes on both sides."""
+        """Refuse if a check that passed in the run fails on the merge, unless `ours` broke it."""
         self.events.info("checking the merged files")
         if not (failures := self._failures(merged)):
             return
-        passed = {check.name for check in self.run.verdict.checks if check.passed}
-        passed.add(self._setup)
-        if suspects := [f for f in failures if f.name in passed or f.kind == "files"]:
-            self.events.info("checking this branch alone")
-            self._refuse_unless_failing_before(suspects, ours)
+        passed = {self._setup, *(check.name for check in self.run.verdict.checks if check.passed)}
+        if new := [
+            failure for failure in failures if failure.name in passed or failure.kind == "files"
+        ]:
+            self._refuse_unless_broken_before(new, ours)
         names = join_names(f"`{failure.name}`" for failure in failures)
         self.events.warn(f"{names} fails on the merged files, as it did on one side before")
 
-    def _refuse_unless_failing_before(self, failures: list[CheckResult], ours: str) -> None:
-        failing_before = {failure.name for failure in self._failures(ours)}
-        if broken := next((f for f in failures if f.name not in failing_before), None):
-            raise RalphError(
-                f"`{broken.name}` passes on both sides, but fails on their merge "
-                f"({broken.result}). Nothing was changed.\n{broken.report}".strip(),
-                f"Merge this branch into the run's, and fix it there. {_ANYWAY}",
-            )
+    def _refuse_unless_broken_before(self, failures: list[CheckResult], ours: str) -> None:
+        self.events.info("checking this branch alone")
+        failing_here = {failure.name for failure in self._failures(ours)}
+        for failure in failures:
+            if failure.name not in failing_here:
+                raise self._refusal(failure, "passes on both sides, but fails on their merge")
         self.events.info("checking the run alone")
-        names = {failure.name for failure in failures}
-        if unrunnable := next((f for f in self._failures(self.run.tip) if f.name in names), None):
-            raise RalphError(
-                f"the merge cannot be checked: `{unrunnable.name}` now fails even on the run's own "
-                f"files ({unrunnable.result}). Nothing was changed.\n{unrunnable.report}".strip(),
-                f"If a fresh work tree lacks dependencies, set execution.setup. {_ANYWAY}",
-            )
+        failing_there = {failure.name for failure in self._failures(self.run.tip)}
+        fixed_by_run = {failure.name for failure in self.run.first_start.verdict.failures}
+        for failure in failures:
+            if failure.name in failing_there:
+                cause = "now fails even on the run's own files, so the merge cannot be checked"
+                hint = "If a fresh work tree lacks dependencies, set execution.setup."
+                raise self._refusal(failure, cause, hint)
+            if failure.name in fixed_by_run:
+                raise self._refusal(failure, "was fixed by the run, but fails again on the merge")
+
+    def _refusal(self, failure: CheckResult, cause: str, hint: str = "") -> RalphError:
+        message = (
+            f"`{failure.name}` {cause} ({failure.result}). Nothing was changed.\n{failure.report}"
+        )
+        if failure.kind == "files":  # its report speaks to the agent
+            message = f"on the merged files, {failure.result}. Nothing was changed."
+        hint = hint or f"Merge this branch into {self.run.branch or 'the run'}, and fix it there."
+        return RalphError(message.strip(), f"{hint} {_ANYWAY}")
 
     def _failures(self, commit: str) -> list[CheckResult]:
         results = [output.result for output in self._outputs(self.home.repo.tree_of(commit))]

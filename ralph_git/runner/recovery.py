@@ -10,17 +10,18 @@ from ralph_git.agents.base import SessionResult
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
 from ralph_git.git import trees
+from ralph_git.git.repo import Head, Repo
 from ralph_git.git.swap import undo_killed_swaps
 from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import heartbeat, runs
-from ralph_git.history.branch import round_base, sync
+from ralph_git.history.branch import base_at, round_base, sync
 from ralph_git.history.files import MESSAGE, RunFiles
 from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.history.notes import import_edits
 from ralph_git.history.store import RunStore
 from ralph_git.history.undo import finish_interrupted
-from ralph_git.loop.round import assess, collect_changes, finish_round, read_reply
-from ralph_git.model.journal import KILLED, End
+from ralph_git.loop.round import RoundChanges, assess, collect_changes, finish_round, read_reply
+from ralph_git.model.journal import KILLED, End, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
 from ralph_git.runner.checkout import Checkout
@@ -28,7 +29,6 @@ from ralph_git.runner.resume import latest_run_here, run_to_inherit
 from ralph_git.text import join_names
 
 _WRITE_MARGIN = 5.0  # seconds after the crash in which the agent may still have written files
-_KILLED = Failure("interrupted", KILLED)
 
 
 def recover_previous(checkout: Checkout, workspace: Workspace, events: EventBus) -> Run | None:
@@ -55,6 +55,8 @@ def recover(workspace: Workspace, name: str, events: EventBus) -> Run:
     run = finish_interrupted(workspace, runs.load(repo, name))
     if not run.end:
         run = _record_crash(run, workspace, now, events)
+    elif run.end.saved and not run.rollbacks and repo.has_object(run.end.saved):
+        run = _record_moved_round(run, run.end, workspace, events)
     workspace.index.discard()
     return sync(repo, run)
 
@@ -64,16 +66,16 @@ def _record_crash(run: Run, workspace: Workspace, now: float, events: EventBus) 
     repo, store = workspace.repo, RunStore(workspace, run.name, events)
     last = heartbeat.last_heartbeat(repo, run.name)
     crashed_at = heartbeat.crash_time(repo, run.name)
-    end = End(outcome="interrupted", reason=KILLED, signal=9, crashed_at=crashed_at)
+    end = End(outcome="interrupted", reason=KILLED, signal=9, stopped_at=crashed_at)
     with suppress(BranchMoved):
         if last and last.round == run.next_number:
-            _record_unfinished_round(run, store, workspace, last, now, events)
+            _record_killed_round(run, store, workspace, last, now, events)
         elif crashed_at:
             store.complete_writes(run)
     return store.record_end(runs.load(repo, run.name), end)
 
 
-def _record_unfinished_round(
+def _record_killed_round(
     run: Run, store: RunStore, workspace: Workspace, last: Heartbeat, now: float, events: EventBus
 ) -> None:
     """Record the round that was under way, if it had changed a file or used any tokens."""
@@ -89,18 +91,45 @@ def _record_unfinished_round(
     changes = collect_changes(run, workspace.expecting(base.head), base, is_user_edit)
     if changes.is_empty and not last.usage.tokens and base.head.branch == run.branch:
         return
-    session = _killed_session(store.files, last)
-    reply, seconds = read_reply(run, session, None), max(crashed_at - last.round_started, 0)
-    round = assess(run, session, reply, changes, _KILLED, session.usage, seconds)
-    paths = join_names(trees.changed_paths(repo, round.before, round.tree)) or "no file"
-    events.info(f"{run.name} was killed in round {round.number}; recording its work: {paths}")
+    unknown = Usage(price="unknown", estimated=True)
+    usage = with_list_price(last.usage) if last.usage.tokens else unknown
+    seconds = max(crashed_at - last.round_started, 0)
+    round = _unchecked_round(run, store.files, changes, KILLED, usage, seconds)
+    events.info(f"{run.name} was killed in round {round.number}; {_recording(repo, round)}")
     finish_round(run, round, base, store, workspace)
 
 
-def _killed_session(files: RunFiles, last: Heartbeat) -> SessionResult:
-    file = files.path(last.round, MESSAGE)
-    message = file.read_text("utf-8", "replace") if file.exists() else ""
-    unknown = Usage(price="unknown", estimated=True)
-    return SessionResult(
-        message, with_list_price(last.usage) if last.usage.tokens else unknown, _KILLED
+def _record_moved_round(run: Run, end: End, workspace: Workspace, events: EventBus) -> Run:
+    """Record the work of a round that ended as its checkout was moved, if that is still on disk."""
+    repo, head = workspace.repo, workspace.repo.read_head()
+    if not head.commit or head != Head(run.branch, head.commit):
+        return run
+    saved, started = repo.tree_of(end.saved), repo.tree_of(run.tip)
+    edited_since = trees.changed_paths(repo, saved, workspace.snapshot())
+    work = set(trees.changed_paths(repo, started, saved)).difference(edited_since)
+    base, run = base_at(repo, head, head.commit), sync(repo, run)
+    changes = collect_changes(run, workspace.expecting(head), base, lambda path: path not in work)
+    if changes.is_empty:
+        return run
+    store = RunStore(workspace, run.name, events)
+    round = _unchecked_round(run, store.files, changes, "the checkout was moved", Usage(), 0)
+    events.info(f"{run.name} was interrupted in round {round.number}; {_recording(repo, round)}")
+    run = finish_round(run, round, base, store, workspace)
+    return store.record_end(
+        run, End(outcome=end.outcome, reason=end.reason, signal=end.signal, stopped_at=end.at)
     )
+
+
+def _unchecked_round(
+    run: Run, files: RunFiles, changes: RoundChanges, cause: str, usage: Usage, seconds: float
+) -> Round:
+    file, failure = files.path(run.next_number, MESSAGE), Failure("interrupted", cause)
+    session = SessionResult(
+        file.read_text("utf-8", "replace") if file.exists() else "", usage, failure
+    )
+    return assess(run, session, read_reply(run, session, None), changes, failure, usage, seconds)
+
+
+def _recording(repo: Repo, round: Round) -> str:
+    paths = trees.changed_paths(repo, round.before, round.tree)
+    return f"recording its work: {join_names(paths) or 'no file'}"

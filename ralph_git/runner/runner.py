@@ -66,7 +66,7 @@ def _start_and_loop(
             files = RunFiles(workspace.repo.home, run.name)
             preflight.announce(run, pending, checkout.project, events)
             set_up(checkout, run, files, workspace, cancel, events)
-            local = local_files_at_start(workspace, pending.mode.run)
+            local = local_files_at_start(workspace, pending.mode.run, checkout.is_fresh)
             workspace = workspace.for_run(run.name, local.ignored)
             sessions = SessionRunner(agent, workspace, files, Budget(run, cancel, events))
             pending = pending.with_local_files(local)

@@ -102,3 +102,9 @@ def test_a_merge_follows_a_rename_and_finds_a_file_that_clashes_with_a_folder(pr
     project.refused("apply", "--run", "clash", says="conflicts with this branch in d")
     project.ralph("apply", "--run", "job")
     assert project.read("d/new").endswith("more\n") and not project.has("old")
+
+
+def test_a_merge_that_undoes_the_runs_fix_changes_nothing(project):
+    project.run([DONE], *THERE, "--verify", "cat file1.txt app.txt")
+    project.sh("git rm -q app.txt; git commit -qm unused")
+    project.refused("apply", says="was fixed by the run, but fails again on the merge")

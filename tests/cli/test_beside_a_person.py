@@ -201,3 +201,24 @@ def test_an_agent_may_revert_without_committing(project):
 def test_a_file_that_the_agent_stops_tracking_stays_on_disk(project):
     project.run([f"git rm -q --cached app.txt; echo app.txt > .gitignore; {PROMISE}"])
     assert project.read("app.txt") == "one\n" and "app.txt" not in project.tracked()
+
+
+@pytest.mark.parametrize(
+    ("move", "back"),
+    [("git switch -qc wip", "git switch -q main"), ("git rebase -q other", "true")],
+)
+def test_resuming_after_a_move_records_the_agents_files_and_not_the_persons(project, move, back):
+    process = start_waiting(project, "session")
+    project.sh(move)
+    assert finish(project, process)[0] == 130
+    project.sh(f"{back}; echo later > mine")
+    assert "uncommitted changes: mine." in project.ralph("run", "--resume", code=2).stderr
+    project.sh("rm mine")
+    project.ralph("run", "--resume")
+    first = project.log()[0]
+    assert first["flags"] == ["interrupted"]
+    assert (
+        project.git("show", "--format=", "--name-only", "--no-notes", first["commit"])
+        == "file1.txt"
+    )
+    project.ralph("rollback", 0)

@@ -187,3 +187,11 @@ def test_why_finds_the_round_behind_a_squash_merge(project, message, edit):
     for number in (1, 2, 3):
         place = f"app.txt:{lines.index(f'r{number}') + 1}"
         assert f"\nround {number} of" in project.ralph("why", place).stdout
+
+
+def test_a_round_that_was_amended_with_a_new_message_is_not_dropped(project):
+    project.run([f"{WORK}; {PROMISE}"], "--verify", "test -e file1.txt")
+    project.git("commit", "--amend", "-m", "My words")
+    assert project.json("status")["verified"] and project.log()[0]["commit"] == project.head
+    project.sh("echo more >> app.txt; git commit -qam 'My work' --amend")
+    assert project.json("status")["gate"] == "none" and not project.log()[0]["dropped"]

@@ -100,14 +100,13 @@ def test_a_directory_in_which_a_program_has_a_file_open_is_not_moved(project):
     assert "in no commit, and not set aside: local/wal" in text
 
 
-def test_a_file_that_is_written_while_it_is_set_aside_keeps_both_versions(project):
+def test_a_file_that_is_written_while_it_is_set_aside_is_saved_unless_it_is_build_output(project):
     check = "mkdir -p dist; test -e local/new || echo check | tee local/new > dist/app"
     work = f"echo agent | tee local/new > dist/app; {PROMISE}"
     text = project.run([work], "--verify", check).stdout
     assert (project.read("local/new"), project.read("dist/app")) == ("agent\n", "check\n")
-    saved = saved_files(project)
-    assert saved["check\n"].endswith("local/new") and saved["agent\n"].endswith("dist/app")
-    assert saved["agent\n"].removesuffix("/dist/app") in text
+    [(content, path)] = saved_files(project).items()
+    assert content == "check\n" and path.removesuffix("/local/new") in text
     assert "the saved files in" in project.ralph("clean", "--older-than", "0s").stdout
 
 
@@ -119,6 +118,7 @@ def test_a_kill_while_files_are_set_aside_loses_none(project):
     process.kill()
     process.wait()
     wait_for(lambda: not running_in(project.dir))
+    assert "Set aside for the checks: local/a, local/b." in project.ralph("status").stdout
     project.write({"local/b": "mine\n"})
     text = project.ralph("rollback", 0).stdout
     assert project.read("local/a") == project.read("local/b") == "agent\n"
@@ -249,3 +249,11 @@ def test_clean_keeps_a_work_tree_into_which_a_person_moved_old_files(project, pu
     project.ralph("apply")
     project.sh(f"cd ~/.local/state/*/worktrees/*/job; {put}")
     assert "uncommitted work: local/" in project.ralph("clean", "--run", "job", "--yes").stdout
+
+
+def test_a_secret_that_an_agent_or_a_check_prints_reaches_no_commit(project):
+    agent = f"echo '<summary>Used {TOKEN} here</summary><decision>{TOKEN}\n</decision>'"
+    project.write({"local/old": TOKEN})
+    project.run([agent], "--verify", "cat local/old; false", "-n", 1, code=1)
+    assert project.log()[0]["summary"] == "Used [github-pat] here"
+    assert TOKEN not in project.reachable()
