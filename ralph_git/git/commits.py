@@ -18,7 +18,7 @@ def write(repo: Repo, tree: str, parents: Iterable[str | None], message: str) ->
     """Write a commit without moving a ref. It runs no hook and needs no key or identity."""
     author, committer = (pygit2.Signature(*identity) for identity in _identities(repo))
     ids = list(dict.fromkeys(filter(None, parents)))
-    return str(repo.libgit2.create_commit(None, author, committer, message, tree, ids))
+    return repo.written(repo.libgit2.create_commit(None, author, committer, message, tree, ids))
 
 
 class Signer:

@@ -62,6 +62,8 @@ def _merge_trees(
     merged = repo.libgit2.merge_trees(part_base, part_ours, part_theirs, **options)
     resolve(merged)
     result = trees.changes(repo, part_ours, _as_tree(repo, merged))
+    for blob in _blobs(result):
+        repo.written(blob)
     uncontested = (change for change in sides[1] if change.path not in contested)
     return trees.edit(repo, ours, {change.path: change.new for change in (*uncontested, *result)})
 
@@ -102,7 +104,7 @@ def _blobs(changes: Iterable[FileChange]) -> list[str]:
 def _as_tree(repo: Repo, merged: pygit2.Index) -> str:
     if merged.conflicts:
         raise MergeConflict([next(filter(None, sides)).path for sides in merged.conflicts])
-    return str(merged.write_tree(repo.libgit2))
+    return repo.written(merged.write_tree(repo.libgit2))
 
 
 def _keep_ours(merged: pygit2.Index) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pygit2
 from pygit2.enums import FileMode
 
-from ralph_git.git import commits, refs
+from ralph_git.git import commits, refs, trees
 from ralph_git.git.command import git, split_paths
 from ralph_git.git.git_locks import write_locked
 from ralph_git.git.repo import Repo
@@ -42,11 +42,11 @@ def with_notes(repo: Repo, notes_commit: str | None, notes: Mapping[str, str]) -
     """Return the tree of a notes commit with these notes added."""
     tree = repo.tree_of(notes_commit)
     for commit, text in notes.items():
-        tree = _insert(repo, tree, commit, repo.libgit2.create_blob(text.encode()), top=True)
+        tree = _insert(repo, tree, commit, trees.new_file(repo, text.encode()).id, top=True)
     return tree
 
 
-def _insert(repo: Repo, tree: str, name: str, blob: pygit2.Oid, top: bool = False) -> str:
+def _insert(repo: Repo, tree: str, name: str, blob: str, top: bool = False) -> str:
     """Insert a note below a fan-out directory.
 
     pygit2's create_note keeps a flat tree, and so rewrites a list of all notes for each new one.
@@ -58,7 +58,7 @@ def _insert(repo: Repo, tree: str, name: str, blob: pygit2.Oid, top: bool = Fals
     else:
         inner = repo.empty_tree if folder is None else str(folder.id)
         builder.insert(name[:2], _insert(repo, inner, name[2:], blob), FileMode.TREE)
-    return str(builder.write())
+    return repo.written(builder.write())
 
 
 def show_in_git_log(repo: Repo) -> None:

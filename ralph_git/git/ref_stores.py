@@ -1,6 +1,5 @@
 """Reading and writing one ref: with libgit2, which is faster, or else with the git command."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +29,6 @@ class RefStore(Protocol):
 @dataclass(frozen=True)
 class LibraryRefs:
     libgit2: pygit2.Repository
-    common_dir: Path
 
     def head_ref(self) -> str:
         target = self.libgit2.references["HEAD"].target
@@ -43,17 +41,12 @@ class LibraryRefs:
         return str(ref.target) if ref else None
 
     def write(self, name: str, old: str | None, new: str, reason: str) -> None:
-        try:
-            if old is None:
-                self.libgit2.create_reference_direct(name, new, False, reason)
-            elif (ref := self.libgit2.references.get(name)) and str(ref.target) == old:
-                ref.set_target(new, reason)  # libgit2 fails if it has moved since the read
-            else:
-                raise StorageError(f"{name} is not at {old}.")
-        except (OSError, pygit2.GitError):
-            _drop_partial_line(self.common_dir / "logs" / name)
-            _drop_partial_line(Path(self.libgit2.path, "logs/HEAD"))
-            raise
+        if old is None:
+            self.libgit2.create_reference_direct(name, new, False, reason)
+        elif (ref := self.libgit2.references.get(name)) and str(ref.target) == old:
+            ref.set_target(new, reason)  # libgit2 fails if it has moved since the read
+        else:
+            raise StorageError(f"{name} is not at {old}.")
 
     def delete(self, name: str) -> None:
         self.libgit2.references.delete(name)
@@ -90,10 +83,3 @@ class CommandRefs:
         with suppress(StorageError):
             return git_text(self.top, *arguments)
         return None
-
-
-def _drop_partial_line(reflog: Path) -> None:
-    """Cut off half an entry that a full disk has left. With the next, it would name no object."""
-    with suppress(OSError):
-        if not (data := reflog.read_bytes()).endswith(b"\n"):
-            os.truncate(reflog, data.rfind(b"\n") + 1)

@@ -101,10 +101,18 @@ class Repo:
 
     @property
     def empty_tree(self) -> str:
-        return str(self.libgit2.TreeBuilder().write())
+        return self.written(self.libgit2.TreeBuilder().write())
 
     def has_object(self, id: str) -> bool:
         return id in self.libgit2.odb  # the repository's own test would read the object
+
+    def written(self, id: pygit2.Oid | str) -> str:
+        """Return the id of a new object. On a full disk, libgit2 can return one without writing."""
+        if not self.has_object(id := str(id)):
+            raise StorageError(
+                f"an object could not be written to {self.common_dir}. Is the disk full?"
+            )
+        return id
 
     def object(self, id: str) -> pygit2.Object:
         return self.libgit2[self._downloaded(id)]
@@ -212,7 +220,7 @@ def open_repo(directory: Path) -> Repo:
     top, git_dir, common_dir = map(Path, paths)
     try:
         libgit2 = pygit2.Repository(git_dir, RepositoryOpenFlag.NO_SEARCH)
-        return Repo(top, git_dir, common_dir, libgit2, LibraryRefs(libgit2, common_dir))
+        return Repo(top, git_dir, common_dir, libgit2, LibraryRefs(libgit2))
     except pygit2.GitError:  # an extension that libgit2 does not know; it can still read objects
         objects = pygit2.Repository()
         objects.set_odb(pygit2.Odb(str(common_dir / "objects")))

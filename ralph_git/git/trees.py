@@ -115,11 +115,11 @@ def paths(repo: Repo, tree: str) -> list[str]:
 
 def new_file(repo: Repo, data: bytes, executable: bool = False) -> File:
     mode = FileMode.BLOB_EXECUTABLE if executable else FileMode.BLOB
-    return File(mode, str(repo.libgit2.create_blob(data)))
+    return File(mode, repo.written(repo.libgit2.create_blob(data)))
 
 
 def new_symlink(repo: Repo, target: str) -> File:
-    return File(FileMode.LINK, str(repo.libgit2.create_blob(target.encode())))
+    return File(FileMode.LINK, repo.written(repo.libgit2.create_blob(target.encode())))
 
 
 def edit(repo: Repo, tree: str, files: Mapping[str, File | None]) -> str:
@@ -164,7 +164,8 @@ def _write(repo: Repo, entries: dict[bytes, _Entry]) -> pygit2.Oid:
     """Write a raw tree object, since pygit2's TreeBuilder rejects names that are not UTF-8."""
     order = sorted(entries, key=lambda name: name + b"/" * (entries[name][0] == FileMode.TREE))
     data = b"".join(b"%o %s\0%s" % (entries[name][0], name, entries[name][1].raw) for name in order)
-    return repo.libgit2.odb.write(ObjectType.TREE, data)
+    repo.written(id := repo.libgit2.odb.write(ObjectType.TREE, data))
+    return id
 
 
 def copy_paths(repo: Repo, tree: str, source: str, only: Iterable[str]) -> str:

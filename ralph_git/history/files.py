@@ -94,7 +94,7 @@ class RunFiles:
 def create_ignored_directory(directory: Path) -> None:
     """Create a directory that ignores itself, so that the project's .gitignore need not change."""
     marker = directory / ".gitignore"
-    if not marker.exists():
+    if not (marker.exists() and marker.stat().st_size):  # a full disk leaves it empty
         directory.mkdir(parents=True, exist_ok=True)
         marker.write_text("*\n")
 

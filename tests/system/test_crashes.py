@@ -86,7 +86,7 @@ def test_kills_at_random_moments_lose_nothing(project, seed):
 
 
 @needs_bubblewrap
-@pytest.mark.parametrize("kilobytes", [24, 100, 180, 260])
+@pytest.mark.parametrize("kilobytes", [24, 100, 180, 256, 260, 264])
 def test_a_full_disk_loses_nothing(tmp_path, kilobytes):
     """A small tmpfs holds the repository until it is full, and then gets more room."""
     outer = Project(tmp_path, "small", init=False)
