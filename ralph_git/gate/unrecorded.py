@@ -4,6 +4,7 @@ import os
 import posixpath
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -31,21 +32,17 @@ class Unrecorded(NamedTuple):
 
 
 def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecorded:
-    local, inventory = spec.baseline.local, Inventory(workspace)
+    periods, inventory = spec.baseline.local.periods, Inventory(workspace)
     report = posixpath.normpath(posixpath.join(spec.directory, spec.settings.junit or ".git"))
-    spared = {*local.written_by_checks, f"{report}/"}
-    written = inventory.written_in(local.periods, spared)
-    dependencies = inventory.written_dependencies(local.periods)
-    in_use = []
-    if _without_caches(workspace, written) and (
-        busy := _paths_in_use(workspace, inventory.roots())
-    ):
+    spared = {*spec.baseline.local.written_by_checks, f"{report}/"}
+    written, in_use = inventory.written_in(periods, spared), []
+    dependencies = inventory.written_dependencies(periods)
+    if _without_caches(workspace, written) and (busy := _paths_in_use(workspace, inventory)):
         in_use = [path for path in written if is_listed(path, busy)]
-        written = inventory.written_in(local.periods, spared | busy)
+        written = inventory.written_in(periods, spared | busy)
     artifacts = list(filter(workspace.left_out.is_artifact, untracked(workspace.index.status())))
     covered = {*spared, *(f"{path}/" for path in (*written, *in_use))}
-    by_checks = (p for p in artifacts if has_time_in([local.set_up_at], workspace.repo.top / p))
-    older = (*by_checks, *_untracked_by_run(workspace, spec, tree)) if local.periods else ()
+    older = _older_files(workspace, spec, tree, artifacts) if periods else []
     committed = _differing_from_commit(workspace, spec, tree)
     paths = [*written, *(path for path in older if not is_listed(path, covered)), *committed]
     work = _without_caches(workspace, paths)
@@ -55,12 +52,10 @@ def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecord
 def with_files_of_checks(workspace: Workspace, local: LocalFiles, since: float) -> LocalFiles:
     """Add the user's files that checks have written since this time, such as a test database."""
     written = set(local.written_by_checks)
-    for path in local.ignored:
+    for path in (path for path in local.ignored if not excludes.is_build_output(path)):
         with suppress(OSError):
             status = (workspace.repo.top / path).lstat()
-            if status.st_mtime >= since and not (
-                disk.is_directory(status) or excludes.is_build_output(path)
-            ):
+            if status.st_mtime >= since and not disk.is_directory(status):
                 written.add(path)
     return structs.replace(local, written_by_checks=tuple(sorted(written)))
 
@@ -76,36 +71,48 @@ def files_besides_output(workspace: Workspace, unrecorded: Unrecorded) -> set[st
 
 
 def name_files(workspace: Workspace, paths: list[str], built_since: float) -> list[str]:
-    """Name the files at these paths, the likeliest work first. A large directory is one name.
+    """Name the files at these paths that a check may need. A large directory is one name.
 
-    Build output that was written since that time is named only if there is nothing else.
+    New build output and dot folders, such as a sandbox creates, are named only as a last resort.
     """
-    names, built = list[str](), set[str]()
-    for path in dict.fromkeys(paths):
-        entries = list(islice(disk.walk(workspace.repo.top, path), _MAX_NAMED + 1))
-        files = [name for name, status in entries if not disk.is_directory(status)]
-        built |= {
-            n for n, s in entries if s.st_mtime >= built_since and excludes.is_build_output(n)
-        }
-        if len(entries) > _MAX_NAMED or (entries and not files):
-            names.append(f"{path}/")
-        else:
-            names += sorted(file for file in files or [path] if not excludes.is_cache(file))
-    names = [name for name in names if name not in built] or names
-    return sorted(names, key=lambda name: (excludes.is_build_output(name), name.startswith(".")))
+    top = workspace.repo.top
+
+    def is_unlikely(name: str) -> bool:
+        is_built = excludes.is_build_output(name) and has_time_in([built_since], top / name)
+        return is_built or (name.startswith(".") and name.endswith("/"))
+
+    names = [name for path in dict.fromkeys(paths) for name in _names_at(top, path)]
+    return sorted([n for n in names if not is_unlikely(n)] or names, key=excludes.is_build_output)
+
+
+def _names_at(top: Path, path: str) -> list[str]:
+    entries = list(islice(disk.walk(top, path), _MAX_NAMED + 1))
+    files = [name for name, status in entries if not disk.is_directory(status)]
+    if len(entries) > _MAX_NAMED or (entries and not files):
+        return [f"{path}/"]
+    return sorted(file for file in files or [path] if not excludes.is_cache(file))
 
 
 def _without_caches(workspace: Workspace, paths: list[str]) -> list[str]:
     return [path for path in paths if not excludes.is_in_cache(workspace.repo.top, path)]
 
 
-def _untracked_by_run(workspace: Workspace, spec: GateSpec, tree: str) -> list[str]:
-    """List the files that have left the commit but not the disk, as after `git rm --cached`."""
-    changes = trees.changes(workspace.repo, spec.baseline.tree, tree)
-    on_disk = (c.path for c in changes if not c.new and (workspace.repo.top / c.path).is_file())
+def _older_files(
+    workspace: Workspace, spec: GateSpec, tree: str, artifacts: list[str]
+) -> list[str]:
+    """List the files that are not the user's own, although the run has not written them.
+
+    An earlier check left them, or they have left the commit, as after `git rm --cached`.
+    """
+    top, changes = workspace.repo.top, trees.changes(workspace.repo, spec.baseline.tree, tree)
+    by_checks = (p for p in artifacts if has_time_in([spec.baseline.local.set_up_at], top / p))
+    on_disk = (
+        change.path for change in changes if not change.new and (top / change.path).is_file()
+    )
     # Through a link, or in another letter case, the path may lead to a file that is committed.
     kept = {change.path.lower() for change in changes if change.new}
-    return [p for p in on_disk if kept.isdisjoint(parent_directories(f"{p.lower()}/"))]
+    removed = (path for path in on_disk if kept.isdisjoint(parent_directories(f"{path.lower()}/")))
+    return list(dict.fromkeys((*by_checks, *removed)))
 
 
 def _differing_from_commit(workspace: Workspace, spec: GateSpec, tree: str) -> dict[str, File]:
@@ -123,11 +130,11 @@ def _differing_from_commit(workspace: Workspace, spec: GateSpec, tree: str) -> d
     return {path: file for path in sorted(paths) if (file := trees.find(repo, tree, path))}
 
 
-def _paths_in_use(workspace: Workspace, roots: list[str]) -> set[str]:
+def _paths_in_use(workspace: Workspace, inventory: Inventory) -> set[str]:
     """Return the open logs, and the roots with any other open file: that may be a database."""
     top, processes = f"{workspace.repo.top}/", psutil.process_iter(["open_files"])
     files = ((f.path, p.pid) for p in processes for f in p.info["open_files"] or ())
     opened = {(file.removeprefix(top), pid) for file, pid in files if file.startswith(top)}
     logs = {path for path, pid in opened if pid == os.getpid() or path.endswith((".log", ".out"))}
     used = {up for path, _ in opened if path not in logs for up in parent_directories(f"{path}/")}
-    return logs | {f"{root}/" for root in roots if root in used and root != ".ralph"}
+    return logs | {f"{root}/" for root in inventory.roots() if root in used and root != ".ralph"}

@@ -1,4 +1,4 @@
-"""Git's own lock files. Those of other programs are waited for, and never removed."""
+"""Git's own lock files. Those of other programs are waited for, and only ours are removed."""
 
 import os
 import re
@@ -46,12 +46,12 @@ def wait_until_gone(files: Iterable[Path], timeout: float) -> Path | None:
 
 
 def _wait(files: list[Path]) -> None:
-    if not (held := wait_until_gone(files, _OWN_WRITE)):
-        return
-    if _is_abandoned_on_own_ref(held):
-        held.unlink(missing_ok=True)
-    if held := wait_until_gone(files, _TIMEOUT):
-        raise StorageError(f"another git process holds {held}. If none is running, delete it.")
+    deadline = time.monotonic() + _TIMEOUT
+    while held := wait_until_gone(files, _OWN_WRITE):
+        if _is_abandoned_on_own_ref(held):
+            held.unlink(missing_ok=True)
+        elif time.monotonic() > deadline:
+            raise StorageError(f"another git process holds {held}. If none is running, delete it.")
 
 
 def _is_abandoned_on_own_ref(file: Path) -> bool:

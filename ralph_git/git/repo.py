@@ -38,6 +38,10 @@ class Commit(NamedTuple):
     committer: str  # the name
 
     @property
+    def first_parent(self) -> str | None:
+        return self.parents[0] if self.parents else None
+
+    @property
     def subject(self) -> str:
         return self.message.partition("\n")[0]
 
@@ -156,10 +160,10 @@ class Repo:
 
     def first_parents(self, tip: str) -> Iterator[Commit]:
         """Yield a commit and its first parents, as far as this clone has them."""
-        parents: tuple[str, ...] = (tip,)
-        while parents and self.has_object(parents[0]):
-            yield (commit := self.commit(parents[0]))
-            parents = commit.parents
+        id: str | None = tip
+        while id and self.has_object(id):
+            yield (commit := self.commit(id))
+            id = commit.first_parent
 
     def log_text(self) -> str:
         return git_text(self.top, "log", "--no-color")

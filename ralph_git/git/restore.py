@@ -28,10 +28,8 @@ def restore(
         except StorageError:
             if not attempts_left:
                 raise
-    if any(map(is_gitignore, paths)):
-        workspace.tracked_tree(
-            new_are_artifacts=True
-        )  # what only the old rules ignored is not work
+    if any(map(is_gitignore, paths)):  # what only the old rules ignored is not work
+        workspace.tracked_tree(new_are_artifacts=True)
     return commit
 
 

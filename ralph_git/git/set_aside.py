@@ -46,10 +46,7 @@ def put_back(repo: Repo, warn: Warn, keep_new_output: bool = False) -> None:
                 (store / "committed" / path).unlink()
             clashes |= _move_back(repo.top, store / str(number), path)
         if keep_new_output:
-            rebuilt = {
-                path for path in clashes if _is_rebuilt(path) and (repo.top / path).is_file()
-            }
-            clashes = {path: file for path, file in clashes.items() if path not in rebuilt}
+            clashes = {p: file for p, file in clashes.items() if not _is_rebuilt(repo.top, p)}
         if clashes:
             _resolve(repo, owner, clashes, warn)
         (store / "list").unlink()
@@ -127,9 +124,10 @@ def _resolve(repo: Repo, owner: str, clashes: dict[str, Path], warn: Warn) -> No
         warn(f"{names} was set aside, and its folder is gone. It is in {directory}")
 
 
-def _is_rebuilt(path: str) -> bool:
+def _is_rebuilt(top: Path, path: str) -> bool:
     """Return whether a check would have overwritten this file in place. Logs are appended to."""
-    return excludes.is_build_output(path) and not path.endswith((".log", ".out"))
+    is_output = excludes.is_build_output(path) and not path.endswith((".log", ".out"))
+    return is_output and (top / path).is_file()
 
 
 def _is_same(one: Path, other: Path) -> bool:

@@ -20,6 +20,7 @@ from ralph_git.text import one_line
 
 # Anywhere in a message, since a squash merge quotes the messages that it combines.
 _RUN_TRAILER = re.compile(r"^\s*Ralph-Run: (\S+)\s*$", re.MULTILINE)
+_NO_ROUND = "No round wrote this line. It is from"
 
 
 class LineOrigin(NamedTuple):
@@ -32,9 +33,7 @@ def line_origin(repo: Repo, file: Path, number: int) -> LineOrigin:
     line = blame_line(repo, os.path.relpath(file.resolve(), repo.top), number)
     text = one_line(line.text)
     if not line.commit:
-        return LineOrigin(
-            text, "No round wrote this line. It is from a change that is not committed."
-        )
+        return LineOrigin(text, f"{_NO_ROUND} a change that is not committed.")
     commit = repo.commit(line.commit)
     named = list(dict.fromkeys(_RUN_TRAILER.findall(commit.message)))
     if missing := [name for name in named if not runs.exists(repo, name)]:
@@ -47,10 +46,8 @@ def line_origin(repo: Repo, file: Path, number: int) -> LineOrigin:
         return LineOrigin(text, name, runs.load(repo, name).rounds[round_number - 1])
     source = f"{commit.id[:7]} ({one_line(commit.subject)})"
     if named and not RecordedCommits(repo).has(commit):
-        return LineOrigin(
-            text, f"The round is unknown. The line is from {source}, which was amended or squashed."
-        )
-    return LineOrigin(text, f"No round wrote this line. It is from {source}.")
+        return LineOrigin(text, f"The round is unknown, since {source} was amended or squashed.")
+    return LineOrigin(text, f"{_NO_ROUND} {source}.")
 
 
 def _round_of(repo: Repo, commit: Commit) -> tuple[str, int] | None:

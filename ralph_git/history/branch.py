@@ -68,7 +68,7 @@ def sync(repo: Repo, run: Run) -> Run:
 def as_on_branch(repo: Repo, run: Run) -> Run:
     """Return an ended run as `sync` would, for a command that only reads.
 
-    A fetched run stays as recorded, as does one of which a squash merge has left no commit.
+    A fetched run stays as recorded, as does one whose rounds were squashed.
     """
     tip = run.branch and refs.target(repo, refs.of_branch(run.branch))
     if not (run.end and tip and ran_here(repo, run.name)) or tip == run.tip or run.pending_rollback:
@@ -78,7 +78,8 @@ def as_on_branch(repo: Repo, run: Run) -> Run:
     )
     is_on_branch = any(trailers and trailers.run == run.name for trailers in recent)
     entry = _sync_entry(repo, run) if is_on_branch else None
-    return run.apply(entry) if entry else run
+    is_squashed = entry and entry.dropped and repo.tree_of(tip) == run.verdict.tree
+    return run.apply(entry) if entry and not is_squashed else run
 
 
 def last_run_tree(repo: Repo, run: Run) -> str:
@@ -124,9 +125,7 @@ def _with_user_commits(repo: Repo, start: str, added: list[Commit]) -> str:
     tree = repo.tree_of(start)
     for commit in reversed(added):
         if not (commits.is_agent(commit.committer) or commit.parents[1:]):
-            changes = trees.changes(
-                repo, repo.tree_of(next(iter(commit.parents), None)), commit.tree
-            )
+            changes = trees.changes(repo, repo.tree_of(commit.first_parent), commit.tree)
             tree = trees.edit(repo, tree, {change.path: change.new for change in changes})
     return tree
 

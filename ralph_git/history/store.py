@@ -77,14 +77,8 @@ class RunStore:
         commit = workspace.save(workspace.snapshot(), "the files when the branch was moved")
         reason = f"the checkout was moved in mid-round; its files are also saved in {commit[:10]}"
         unrecorded = usage if recorded.next_number == run.next_number else Usage()
-        end = End(
-            outcome="interrupted",
-            reason=reason,
-            signal=signal.SIGINT,
-            usage=unrecorded,
-            saved=commit,
-        )
-        return self.record_end(recorded, end)
+        end = End(outcome="interrupted", reason=reason, signal=signal.SIGINT, saved=commit)
+        return self.record_end(recorded, structs.replace(end, usage=unrecorded))
 
     def complete_writes(self, run: Run) -> None:
         """Repeat the steps that a kill may have cut off after the journal's last entry.
@@ -93,8 +87,7 @@ class RunStore:
         """
         repo, head = self.repo, self.repo.read_head()
         self._complete_start(run)
-        parent = next(iter(repo.commit(run.tip).parents), None)
-        if head in (Head(run.branch, parent), Head(run.branch, run.tip)):
+        if head in (Head(run.branch, repo.commit(run.tip).first_parent), Head(run.branch, run.tip)):
             base = base_at(repo, head, run.tip)
         else:
             base = round_base(self._workspace, run)
@@ -170,9 +163,8 @@ class RunStore:
         workspace, repo = self._workspace, self.repo
         if move_head(workspace.expecting(head), run.branch, old, run.tip, reason):
             # A `git stash` may have taken the files back. The next round would commit that.
-            check_out_missed(
-                workspace, repo.tree_of(old), repo.tree_of(run.tip), workspace.snapshot()
-            )
+            on_disk = workspace.snapshot()
+            check_out_missed(workspace, repo.tree_of(old), repo.tree_of(run.tip), on_disk)
             workspace.index.discard()
         workspace.pins.release()
         if head.branch != run.branch:

@@ -36,10 +36,9 @@ def run_loop(
         if end := stop.decide(run, cancel.signal):
             return store.record_end(run, end)
         run, budget = store.load_edits(run), Budget(run, cancel, events)
+        sessions = SessionRunner(agent, workspace, store.files, budget)
         try:
-            run = play_round(
-                run, store, SessionRunner(agent, workspace, store.files, budget), events
-            )
+            run = play_round(run, store, sessions, events)
         except BranchMoved:
             return store.record_branch_move(run, budget.usage)
     return run

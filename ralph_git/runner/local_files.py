@@ -17,11 +17,8 @@ def local_files_at_start(workspace: Workspace, earlier: Run | None, is_fresh: bo
     periods = (*old.periods, _ended_at(earlier)) if earlier and old.periods else ()
     # A journal is JSON, which cannot hold a name that is not UTF-8.
     found = (path for path in Inventory(workspace).ignored() if sanitize(path) == path)
-    ignored = {
-        *old.ignored,
-        *(p for p in found if not has_time_in(periods, workspace.repo.top / p)),
-    }
-    now = time.time()
+    users = (path for path in found if not has_time_in(periods, workspace.repo.top / path))
+    ignored, now = {*old.ignored, *users}, time.time()
     set_up_at = now if is_fresh else old.set_up_at
     return LocalFiles(tuple(sorted(ignored)), old.written_by_checks, (*periods, now), set_up_at)
 

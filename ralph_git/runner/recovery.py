@@ -6,6 +6,8 @@ What changed before the loop died is the agent's work. What changed later is a p
 import time
 from contextlib import suppress
 
+from msgspec import structs
+
 from ralph_git.agents.base import SessionResult
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
@@ -115,18 +117,15 @@ def _record_moved_round(run: Run, end: End, workspace: Workspace, events: EventB
     round = _unchecked_round(run, store.files, changes, "the checkout was moved", Usage(), 0)
     events.info(f"{run.name} was interrupted in round {round.number}; {_recording(repo, round)}")
     run = finish_round(run, round, base, store, workspace)
-    return store.record_end(
-        run, End(outcome=end.outcome, reason=end.reason, signal=end.signal, stopped_at=end.at)
-    )
+    return store.record_end(run, structs.replace(end, usage=Usage(), saved="", stopped_at=end.at))
 
 
 def _unchecked_round(
     run: Run, files: RunFiles, changes: RoundChanges, cause: str, usage: Usage, seconds: float
 ) -> Round:
     file, failure = files.path(run.next_number, MESSAGE), Failure("interrupted", cause)
-    session = SessionResult(
-        file.read_text("utf-8", "replace") if file.exists() else "", usage, failure
-    )
+    message = file.read_text("utf-8", "replace") if file.exists() else ""
+    session = SessionResult(message, usage, failure)
     return assess(run, session, read_reply(run, session, None), changes, failure, usage, seconds)
 
 

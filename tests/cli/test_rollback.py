@@ -195,3 +195,9 @@ def test_a_round_that_was_amended_with_a_new_message_is_not_dropped(project):
     assert project.json("status")["verified"] and project.log()[0]["commit"] == project.head
     project.sh("echo more >> app.txt; git commit -qam 'My work' --amend")
     assert project.json("status")["gate"] == "none" and not project.log()[0]["dropped"]
+
+
+def test_rounds_that_were_squashed_in_place_still_count(project):
+    project.run([WORK, f"{WORK}; {PROMISE}"], "--verify", "test -e file2.txt")
+    project.sh("git reset -q --soft HEAD~2; git commit -qm 'All of it'")
+    assert project.json("status")["verified"] and not project.log()[0]["dropped"]
