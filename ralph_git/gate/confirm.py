@@ -95,7 +95,7 @@ def _check_once(
             runner.undo_edits(workspace, tree)  # any since the snapshot
             outputs = list(runner.run(workspace, tree))
             changed = {path for path, _ in before.items() ^ _change_times(workspace).items()}
-            put_back(repo, workspace.warn, keep_new_output=not first_failure(outputs))
+            put_back(repo, workspace.warn, build="old" if first_failure(outputs) else "new")
             return outputs, changed
     finally:
         workspace.left_out.add_artifacts(unrecorded.artifacts)  # whichever version came back

@@ -51,6 +51,10 @@ class Inventory:
         """Yield a root and all below it, without installed dependencies and ralph's own files."""
         return disk.walk(self._top, root, self._skip)
 
+    def has_dependencies(self) -> bool:
+        self.ignored()  # which walks the top of each untracked directory
+        return bool(self.dependencies)
+
     def written_dependencies(self, periods: Sequence[float]) -> list[str]:
         """List those of `dependencies` that have a file that was written in the periods."""
 

@@ -1,8 +1,11 @@
 """Overwriting files from a tree. What was there is saved first, and a warning says where."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from ralph_git.errors import StorageError
 from ralph_git.git import saved, trees
@@ -11,7 +14,9 @@ from ralph_git.git.trees import FileChange
 from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.text import join_names, one_line, parent_directories
 
-_ATTEMPTS = 3  # git refuses to overwrite a file that was edited after it was saved
+_ATTEMPTS = 3  # git refuses to overwrite a file that was edited after it was read
+
+Result = TypeVar("Result")
 
 
 def restore(
@@ -21,34 +26,21 @@ def restore(
 
     A file needs no saving if one of the `known` trees has it.
     """
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        try:
-            commit = _save_and_check_out(workspace, source, paths, why, known)
-            break
-        except StorageError:
-            if not attempts_left:
-                raise
-    if any(map(is_gitignore, paths)):  # what only the old rules ignored is not work
-        workspace.tracked_tree(new_are_artifacts=True)
-    return commit
+    return _retrying(lambda: _save_and_check_out(workspace, source, paths, why, known))
 
 
 def restore_unedited(workspace: Workspace, source: str, written: str) -> list[str]:
     """Go from a tree that we wrote to `source`. Files edited since then stay, and are returned."""
-    repo, paths = workspace.repo, set(trees.changed_paths(workspace.repo, source, written))
-    current = workspace.tracked_tree_with(paths)
-    edited = paths.intersection(*(trees.changed_paths(repo, current, t) for t in (source, written)))
-    if stale := paths.intersection(trees.changed_paths(repo, current, source)) - edited:
-        restore(workspace, source, stale, "files were edited meanwhile", known=(source, written))
-    return sorted(edited)
+    scan = partial(
+        workspace.tracked_tree_with, trees.changed_paths(workspace.repo, source, written)
+    )
+    return _retrying(lambda: _check_out_unedited(workspace, written, source, scan()))
 
 
-def check_out_missed(workspace: Workspace, old: str, new: str, on_disk: str) -> bool:
-    """Check out the changes from `old` to `new` in files that are still as in `old`, if any."""
-    changed = set(trees.changed_paths(workspace.repo, old, new))
-    if missed := changed and changed - set(trees.changed_paths(workspace.repo, old, on_disk)):
-        restore(workspace, new, missed, "files were edited meanwhile", known=(old, new))
-    return bool(missed)
+def check_out_missed(workspace: Workspace, old: str, new: str) -> None:
+    """Check out the changes from `old` to `new` in the files that are still as in `old`."""
+    if old != new:
+        _retrying(lambda: _check_out_unedited(workspace, old, new, workspace.snapshot()))
 
 
 def files_in_the_way(workspace: Workspace, old: str, new: str) -> dict[FileChange, list[str]]:
@@ -58,6 +50,31 @@ def files_in_the_way(workspace: Workspace, old: str, new: str) -> dict[FileChang
     recorded = {change.path for change in every if change.old} - workspace.unstaged_paths()
     found = {c: [p for p in _files_at(workspace.repo.top, c) if p not in recorded] for c in changes}
     return {change: paths for change, paths in found.items() if paths}
+
+
+def _retrying(step: Callable[[], Result]) -> Result:
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(StorageError):
+            return step()
+    return step()
+
+
+def _check_out_unedited(workspace: Workspace, old: str, new: str, current: str) -> list[str]:
+    repo, changed = workspace.repo, set(trees.changed_paths(workspace.repo, old, new))
+    pending = changed.intersection(trees.changed_paths(repo, current, new))
+    edited = pending.intersection(trees.changed_paths(repo, current, old))
+    if pending - edited:
+        edited |= pending & {change.path for change in files_in_the_way(workspace, current, new)}
+        target = workspace.pins.add(lambda: trees.copy_paths(repo, current, new, pending - edited))
+        workspace.raise_if_moved()
+        _check_out(workspace, current, target)
+    return sorted(edited)
+
+
+def _check_out(workspace: Workspace, current: str, target: str) -> None:
+    workspace.index.check_out(current, target)
+    if any(map(is_gitignore, trees.changed_paths(workspace.repo, current, target))):
+        workspace.tracked_tree(new_are_artifacts=True)  # what the old rules ignored is not work
 
 
 def _save_and_check_out(
@@ -73,7 +90,7 @@ def _save_and_check_out(
     if in_the_way:
         directory = saved.save_files(repo, workspace.owner, {p: repo.top / p for p in in_the_way})
         workspace.warn(f"{why}: moved {join_names(sorted(in_the_way))} to {directory}")
-    workspace.index.check_out(current, target)
+    _check_out(workspace, current, target)
     return commit
 
 

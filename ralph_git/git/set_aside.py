@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from ralph_git.errors import Warn
 from ralph_git.git import disk, excludes, saved
@@ -30,10 +31,10 @@ def without_files(
         put_back(repo, warn)
 
 
-def put_back(repo: Repo, warn: Warn, keep_new_output: bool = False) -> None:
+def put_back(repo: Repo, warn: Warn, build: Literal["new", "old"] | None = None) -> None:
     """Put back whatever is set aside. If a path was written meanwhile, the new version is saved.
 
-    With `keep_new_output`, build output that was written again takes the place of the old.
+    Of build output that checks have written again, only the version that `build` names is kept.
     """
     store = _store(repo)
     if (store / "list").exists():
@@ -45,8 +46,11 @@ def put_back(repo: Repo, warn: Warn, keep_new_output: bool = False) -> None:
             with suppress(OSError):
                 (store / "committed" / path).unlink()
             clashes |= _move_back(repo.top, store / str(number), path)
-        if keep_new_output:
-            clashes = {p: file for p, file in clashes.items() if not _is_rebuilt(repo.top, p)}
+        for path in [path for path in clashes if build and _is_rebuilt(repo.top, path)]:
+            original = clashes.pop(path)
+            if build == "old":
+                (repo.top / path).unlink()
+                original.rename(repo.top / path)
         if clashes:
             _resolve(repo, owner, clashes, warn)
         (store / "list").unlink()

@@ -4,12 +4,12 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, refs
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Repo
+from ralph_git.git.restore import files_in_the_way
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.move import (
     carry_local_changes,
     checkout_state,
     move_checkout,
-    skip_unsafe_overwrites,
 )
 from ralph_git.history.trailers import commit_message
 from ralph_git.model.journal import CheckoutState
@@ -50,12 +50,18 @@ def states_around(
     before = checkout_state(workspace)
     workspace.raise_if_moved()
     # The run copied its goal, plan and config from here, where they may still be uncommitted.
-    return before, carry_local_changes(workspace, before, commit, replaceable=run.start_tree)
+    after = carry_local_changes(workspace, before, commit, replaceable=run.start_tree)
+    if in_the_way := files_in_the_way(workspace, before.files, after.files):
+        names = join_names(change.path for change in in_the_way)
+        raise RalphError(
+            f"this would overwrite {names}, of which git has no copy.",
+            "Move that away first. It is ignored, or git was told not to look at it.",
+        )
+    return before, after
 
 
 def move_to_merge(workspace: Workspace, run: Run, branch: str, commit: str) -> None:
-    before, after = states_around(workspace, run, commit)
-    move_checkout(workspace, branch, before, skip_unsafe_overwrites(workspace, before, after))
+    move_checkout(workspace, branch, *states_around(workspace, run, commit))
 
 
 def squash_run(repo: Repo, run: Run, branch: str, subject: str, body: str, warn: Warn) -> str:

@@ -53,7 +53,10 @@ def skip_unsafe_overwrites(
     """Return `after` without the changes that would overwrite a file git has no copy of."""
     kept = {each.path: each.old for each in files_in_the_way(workspace, before.files, after.files)}
     if kept:
-        workspace.warn(f"not overwritten, since git has no copy: {join_names(kept)}")
+        workspace.warn(
+            f"not overwritten, since git has no copy: {join_names(kept)}. "
+            "The index keeps that too, so see `git diff --cached` before you commit."
+        )
     return _edited(workspace, after, after.head, kept)
 
 

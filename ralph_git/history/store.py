@@ -163,8 +163,7 @@ class RunStore:
         workspace, repo = self._workspace, self.repo
         if move_head(workspace.expecting(head), run.branch, old, run.tip, reason):
             # A `git stash` may have taken the files back. The next round would commit that.
-            on_disk = workspace.snapshot()
-            check_out_missed(workspace, repo.tree_of(old), repo.tree_of(run.tip), on_disk)
+            check_out_missed(workspace, repo.tree_of(old), repo.tree_of(run.tip))
             workspace.index.discard()
         workspace.pins.release()
         if head.branch != run.branch:

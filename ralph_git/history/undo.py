@@ -7,7 +7,7 @@ from ralph_git.errors import RalphError
 from ralph_git.git import commits, merge, saved, trees
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Commit, Repo
-from ralph_git.git.workspace import Workspace
+from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.history import checkpoints, runs
 from ralph_git.history.branch import sync
 from ralph_git.history.move import (
@@ -87,7 +87,10 @@ def finish_interrupted(workspace: Workspace, run: Run) -> Run:
         return run
     repo, before, after = workspace.repo, pending.before, pending.after
     if repo.head == before.head and all(map(repo.has_object, (before.files, after.files))):
-        workspace.tracked_tree_with(trees.changed_paths(repo, before.files, after.files))
+        paths = trees.changed_paths(repo, before.files, after.files)
+        workspace.tracked_tree_with(paths)
+        if any(map(is_gitignore, paths)):  # the kill may have come just after that changed
+            workspace.tracked_tree(new_are_artifacts=True)
         return _move(workspace, run, pending)
     return sync(repo, run)
 

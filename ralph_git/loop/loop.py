@@ -14,7 +14,14 @@ from ralph_git.loop import stop
 from ralph_git.loop.budget import Budget, command_runner
 from ralph_git.loop.prompt import prepare_prompt
 from ralph_git.loop.reviewer import review
-from ralph_git.loop.round import assess, claims_done, collect_changes, finish_round, read_reply
+from ralph_git.loop.round import (
+    assess,
+    claims_done,
+    collect_changes,
+    finish_round,
+    read_reply,
+    with_verdict_before,
+)
 from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.journal import End, Round
@@ -72,6 +79,7 @@ def _check_round(
         budget.raise_if_stopped()
         final, same_tree = claims_done(run, reply), run.verdicts_on(changes.tree)
         verdict = gate.check(workspace, changes.tree, final, run.verdict, same_tree)
+        run = with_verdict_before(run, gate, workspace, changes, verdict)
         verdict = review(run, verdict, replace(sessions, workspace=workspace), events)
     except Cancelled as cancelled:
         verdict = cancelled.failure

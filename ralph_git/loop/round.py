@@ -1,6 +1,7 @@
 """From what a session left behind to a recorded Round."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,8 +10,10 @@ from msgspec import structs
 from ralph_git.agents.base import SessionResult
 from ralph_git.gate.baseline_tests import metric_scripts
 from ralph_git.gate.frozen import find_tampering
+from ralph_git.gate.gate import Gate
 from ralph_git.git import excludes, secrets, trees
 from ralph_git.git.restore import check_out_missed, restore
+from ralph_git.git.swap import swapped
 from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.store import RunStore
@@ -48,7 +51,9 @@ def collect_changes(
 ) -> RoundChanges:
     """Snapshot the agent's work, and restore the files that it may not change."""
     repo, spec, before = workspace.repo, run.gate_spec, base.tree
-    on_disk = _snapshot(run, workspace, base)
+    # A person's commit can reach the branch without its files. The round would revert it.
+    check_out_missed(workspace, base.start, before)
+    on_disk = workspace.snapshot(include=spec.input_files)
     changed = trees.changed_paths(repo, before, on_disk)
     if any(map(is_gitignore, changed)) and (ignored := _newly_ignored(workspace)):
         workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
@@ -79,6 +84,18 @@ def claims_done(run: Run, reply: Reply) -> bool:
     """Return whether this round may end the run, and so needs the gate's final checks."""
     settings = run.settings
     return (settings.no_promise or reply.promised) and run.next_number >= settings.min_iterations
+
+
+def with_verdict_before(
+    run: Run, gate: Gate, workspace: Workspace, changes: RoundChanges, verdict: Verdict
+) -> Run:
+    """Check the files without the round, before --ratchet blames it for a person's commit."""
+    if not (
+        run.settings.ratchet and changes.before != run.verdict.tree and regression(run, verdict)
+    ):
+        return run
+    with swapped(workspace, changes.tree, changes.before):
+        return replace(run, verdict=gate.check(workspace, changes.before, previous=run.verdict))
 
 
 def assess(
@@ -127,16 +144,6 @@ def finish_round(
         saved = restore(workspace.expecting(base.head), round.before, paths, why)
         round = structs.replace(round, attempt=round.attempt or saved)
     return store.record_round(run, round, base, is_last=stop.decide(run.apply(round)) is not None)
-
-
-def _snapshot(run: Run, workspace: Workspace, base: RoundBase) -> str:
-    """Snapshot the files, after checking out any change that a person's commit has and they lack.
-
-    A commit can reach the branch without its files. The round would revert it.
-    """
-    snapshot = partial(workspace.snapshot, include=run.gate_spec.input_files)
-    on_disk = snapshot()
-    return snapshot() if check_out_missed(workspace, base.start, base.tree, on_disk) else on_disk
 
 
 def _newly_ignored(workspace: Workspace) -> list[str]:

@@ -110,6 +110,8 @@ def _status_rows(run: Run, heartbeat: Heartbeat | None) -> Iterator[tuple[str, s
         yield "spent", spent(run.usage, run.seconds)
     if not (run.end or heartbeat):
         yield "not yet counted", f"the work and tokens of round {run.next_number}, if it had begun"
+    if run.pending_rollback:
+        yield "unfinished", "a rollback or revert; the next run or rollback completes it"
     if run.dropped:
         yield "dropped rounds", ", ".join(map(str, sorted(run.dropped)))
     if (tasks := run.verdict.tasks) and tasks.next:

@@ -1,5 +1,6 @@
 """Running a run's checks on its merge with another branch."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +14,8 @@ from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.confirm import confirm
 from ralph_git.gate.fresh import check_in_fresh_work_tree
-from ralph_git.git import worktrees
+from ralph_git.git import trees, worktrees
+from ralph_git.git.inventory import Inventory
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.git.swap import swapped, undo_killed_swaps
 from ralph_git.git.workspace import Workspace, is_in_use, open_workspace
@@ -40,34 +42,34 @@ class MergeCheck:
     events: EventBus
 
     def require_no_regression(self, ours: str, merged: str) -> None:
-        """Refuse if a check that passed in the run fails on the merge, unless `ours` broke it."""
-        self.events.info("checking the merged files")
-        if not (failures := self._failures(merged)):
+        """Refuse if a check fails on the merge, unless `ours` is known to fail it by itself."""
+        if not (failures := self._failures(merged, "the merged files")):
             return
+        here = self._failures(ours, "this branch alone")
         passed = {self._setup, *(check.name for check in self.run.verdict.checks if check.passed)}
-        if new := [
-            failure for failure in failures if failure.name in passed or failure.kind == "files"
-        ]:
-            self._refuse_unless_broken_before(new, ours)
-        names = join_names(f"`{failure.name}`" for failure in failures)
-        self.events.warn(f"{names} fails on the merged files, as it did on one side before")
+        for name, failure in failures.items():
+            if name not in here:
+                sides = "both sides" if name in passed else "this branch"
+                raise self._refusal(failure, f"passes on {sides}, but fails on the merge")
+            if (failure.failing or 0) > (here[name].failing or math.inf):
+                raise self._refusal(failure, "fails more tests on the merge than on this branch")
+        if passed_in_run := [failure for name, failure in failures.items() if name in passed]:
+            self._require_broken_by_branch(passed_in_run)
+        names = join_names(f"`{name}`" for name in failures)
+        self.events.warn(f"{names} fails on the merged files, as it did on this branch before")
 
-    def _refuse_unless_broken_before(self, failures: list[CheckResult], ours: str) -> None:
-        self.events.info("checking this branch alone")
-        failing_here = {failure.name for failure in self._failures(ours)}
-        for failure in failures:
-            if failure.name not in failing_here:
-                raise self._refusal(failure, "passes on both sides, but fails on their merge")
-        self.events.info("checking the run alone")
-        failing_there = {failure.name for failure in self._failures(self.run.tip)}
+    def _require_broken_by_branch(self, failures: list[CheckResult]) -> None:
+        """Refuse unless it is this branch that fails these checks, which passed in the run."""
+        there = self._failures(self.run.tip, "the run alone")
         fixed_by_run = {failure.name for failure in self.run.first_start.verdict.failures}
+        lacks_dependencies = not self._setup and Inventory(self.home).has_dependencies()
         for failure in failures:
-            if failure.name in failing_there:
-                cause = "now fails even on the run's own files, so the merge cannot be checked"
-                hint = "If a fresh work tree lacks dependencies, set execution.setup."
-                raise self._refusal(failure, cause, hint)
-            if failure.name in fixed_by_run:
+            if failure.name in fixed_by_run and failure.name not in there:
                 raise self._refusal(failure, "was fixed by the run, but fails again on the merge")
+            if failure.name in there or lacks_dependencies:
+                cause = "fails even without the merge, so the merge cannot be checked"
+                hint = "If it needs installed dependencies, set execution.setup."
+                raise self._refusal(failure, cause, hint)
 
     def _refusal(self, failure: CheckResult, cause: str, hint: str = "") -> RalphError:
         message = (
@@ -78,16 +80,17 @@ class MergeCheck:
         hint = hint or f"Merge this branch into {self.run.branch or 'the run'}, and fix it there."
         return RalphError(message.strip(), f"{hint} {_ANYWAY}")
 
-    def _failures(self, commit: str) -> list[CheckResult]:
+    def _failures(self, commit: str, description: str) -> dict[str, CheckResult]:
+        self.events.info(f"checking {description}")
         results = [output.result for output in self._outputs(self.home.repo.tree_of(commit))]
         for result in results:
             self.events.emit(CheckEnded(result))
         self.home.raise_if_moved()
-        return [result for result in results if not result.passed]
+        return {result.name: result for result in results if not result.passed}
 
     def _outputs(self, tree: str) -> list[CheckOutput]:
         """Check in a fresh work tree, unless only the run's own has the dependencies."""
-        if self._setup or not (own := self._own_work_tree()):
+        if self._setup or not (own := self._own_work_tree(tree)):
             return self._outputs_in_fresh_work_tree(tree)
         with open_workspace(own, self.events.warn) as opened, self._sandboxed(opened) as workspace:
             undo_killed_swaps(workspace)
@@ -102,10 +105,13 @@ class MergeCheck:
         with self._sandboxed(self.home) as workspace:
             return check_in_fresh_work_tree(runner, workspace, tree, after_setup)
 
-    def _own_work_tree(self) -> Repo | None:
+    def _own_work_tree(self, tree: str) -> Repo | None:
+        """Return the run's work tree, if it is free and has this tree's submodules."""
         path = worktrees.paths_by_branch(self.home.repo).get(self.run.branch)
-        own = open_repo(path) if path else None
-        return own if own and own.top != own.home and not is_in_use(own) else None
+        if not path or (own := open_repo(path)).top == own.home or is_in_use(own):
+            return None
+        files = (f for c in trees.changes(own, own.tree_of(own.head), tree) for f in (c.old, c.new))
+        return None if any(file and file.is_repository for file in files) else own
 
     @contextmanager
     def _sandboxed(self, workspace: Workspace) -> Iterator[Workspace]:

@@ -8,7 +8,7 @@ from harness import PROMISE, WORK, needs_bubblewrap, wait_for
 DONE = f"{WORK}; {PROMISE}"
 THERE = ["--worktree", "--name", "job"]
 NOT_BOTH = ["--verify", "test ! -e file1.txt || test ! -e later"]
-BROKEN = "passes on both sides, but fails on their merge"
+BROKEN = "passes on both sides, but fails on the merge"
 
 
 @pytest.mark.parametrize("sandbox", ["none", pytest.param("bwrap", marks=needs_bubblewrap)])
@@ -49,10 +49,10 @@ def test_a_later_commit_on_the_runs_branch_is_checked(project):
     project.refused("apply", says=BROKEN)
 
 
-def test_a_check_that_already_fails_on_one_side_is_named_and_does_not_block(project):
+def test_a_check_that_this_branch_has_broken_is_named_and_does_not_block(project):
     project.run([DONE], *THERE, "--verify", "test ! -e later")
     project.commit({"later": ""})
-    assert "as it did on one side before" in project.ralph("apply").stdout
+    assert "as it did on this branch before" in project.ralph("apply").stdout
     assert project.has("file1.txt")
 
 
@@ -108,3 +108,31 @@ def test_a_merge_that_undoes_the_runs_fix_changes_nothing(project):
     project.run([DONE], *THERE, "--verify", "cat file1.txt app.txt")
     project.sh("git rm -q app.txt; git commit -qm unused")
     project.refused("apply", says="was fixed by the run, but fails again on the merge")
+
+
+def test_an_unfinished_run_cannot_break_a_passing_branch_but_may_join_a_failing_one(project):
+    project.run([WORK], *THERE, "--verify", "test ! -e file1.txt", "-n", 1, code=1)
+    project.refused("apply", says="passes on this branch, but fails on the merge")
+    project.run([WORK], "--worktree", "--new", "--verify", "false", "-n", 1, code=1)
+    assert "not verified" in project.ralph("apply").stdout and project.has("file1.txt")
+
+
+def test_a_failure_on_this_branch_excuses_no_further_one(project):
+    count = (
+        'n=$(ls | grep -c later); test ! -e file1.txt || n=$((n * 2)); echo "$n failed"; exit $n'
+    )
+    project.run([DONE], *THERE, "--verify", count)
+    project.commit({"later": ""})
+    project.refused("apply", says="fails more tests on the merge")
+
+
+def test_a_branch_that_passes_only_with_its_dependencies_is_not_taken_for_broken(project):
+    project.run([DONE], *THERE, "--verify", "test ! -e package.json || ls node_modules/a")
+    project.commit({"package.json": "{}", ".gitignore": "node_modules", "node_modules/a": ""})
+    project.refused("apply", says=["cannot be checked", "execution.setup"])
+
+
+def test_a_file_that_git_has_no_copy_of_stops_the_merge(project):
+    project.run([DONE], *THERE)
+    project.sh("echo file1.txt > .git/info/exclude; echo mine > file1.txt")
+    project.refused("apply", says="overwrite file1.txt, of which git has no copy")

@@ -222,3 +222,10 @@ def test_resuming_after_a_move_records_the_agents_files_and_not_the_persons(proj
         == "file1.txt"
     )
     project.ralph("rollback", 0)
+
+
+def test_the_ratchet_does_not_blame_a_round_for_a_persons_commit(project):
+    process = start_waiting(project, "session", "--ratchet", "--verify", "test ! -e new", "-n", 1)
+    project.sh(PULL)
+    assert finish(project, process)[0] == 1
+    assert project.flags() == [[]] and "file1.txt" in project.tracked() and not project.dirty

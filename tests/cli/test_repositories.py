@@ -324,3 +324,10 @@ def test_a_large_tracked_file_is_never_read_whole(project):
     project.sh(f"""ulimit -d 250000; ralph run {agent} --verify 'test -s app.txt'
     ralph report; ralph diff; ralph revert 1; ralph rollback --undo""")
     assert (project.dir / "app.txt").stat().st_size == 300 * 2**20
+
+
+def test_a_merge_is_checked_with_the_submodule_that_this_branch_has_moved(with_submodule):
+    project, not_both = with_submodule, "test ! -e file1.txt || test ! -e lib/new"
+    project.run([f"{WORK}; {PROMISE}"], "--worktree", "--verify", not_both)
+    project.sh("cd lib; touch new; git add new; git commit -qm new; cd ..; git commit -qam bump")
+    project.refused("apply", says="passes on both sides")
