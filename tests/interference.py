@@ -90,12 +90,15 @@ class Trial:
         self._plays += 1
         plan = [(step, action, f"{self._plays}x{n}") for n, (step, action) in enumerate(plan)]
         person = {"plan": plan, "log": self.project.seen / "log"}
-        own_files = list(self.project.dir.glob("local/*x?.txt"))  # a new run may rely on these
         done = self.project.ralph(*self.arguments, code=None, person=person)
         self.output += f"{done.text}exit {done.returncode}\n"
         assert done.returncode in EXIT_CODES, "an unexpected exit code"
         self.project.git("fsck", "--strict", "--no-dangling")
-        if self.arguments[0] == "run" and done.returncode == 0 and not own_files:
+        if (
+            self.arguments[0] == "run"
+            and done.returncode == 0
+            and not self._started_with_own_file()
+        ):
             self._assert_passes_in_a_clone(json.loads(done.stdout)["commit"], CHECK)
         return done
 
@@ -108,8 +111,16 @@ class Trial:
             self._assert_rounds_hold_only_their_changes(acts)
         for merge in project.git("log", "--branches", "--grep=^Merge ralph", "--format=%H").split():
             self._assert_passes_in_a_clone(merge, MERGE_CHECK)
-        assert not project.git("for-each-ref", "refs/ralph/pins"), "pins are left"
+        if self.output.endswith("exit 0\n"):  # a refusal may come before the clean-up
+            assert not project.git("for-each-ref", "refs/ralph/pins"), "pins are left"
         assert not project.has(".git/index.lock"), "index.lock is left"
+
+    def _started_with_own_file(self):
+        """A run may rely on an ignored file that the person had written before its start."""
+        journals = self.project.git(
+            "log", "--first-parent", "--format=%b", "--glob=refs/ralph/runs"
+        )
+        return re.search(r'"ignored":\[[^]]*"local/\dx\d\.txt"', journals)
 
     def _assert_rounds_hold_only_their_changes(self, acts):
         """Nobody deletes a line, and the other branches' files are not the agent's."""

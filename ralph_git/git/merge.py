@@ -38,7 +38,11 @@ def apply_diff(repo: Repo, old: str, new: str, onto: str) -> str:
     """Return the tree `onto` with the change from `old` to `new`. In a conflict, `onto` wins."""
     large = _large_files_in_conflict(repo, old, onto, new)
     new = trees.copy_paths(repo, new, old, large)
-    return _merge_trees(repo, old, onto, new, _keep_ours, favor=MergeFavor.OURS, flags=MergeFlag(0))
+    options = {"favor": MergeFavor.OURS, "flags": MergeFlag(0)}
+    try:
+        return _merge_trees(repo, old, onto, new, _keep_ours, **options)
+    except MergeConflict:  # a file against a directory
+        return onto
 
 
 def _merge_trees(
@@ -104,6 +108,10 @@ def _blobs(changes: Iterable[FileChange]) -> list[str]:
 def _as_tree(repo: Repo, merged: pygit2.Index) -> str:
     if merged.conflicts:
         raise MergeConflict([next(filter(None, sides)).path for sides in merged.conflicts])
+    # libgit2 misses some clashes of a file with a directory, and would drop one of the two.
+    paths = {entry.path for entry in merged}
+    if clashes := paths & {parent for path in paths for parent in parent_directories(path)}:
+        raise MergeConflict(sorted(clashes))
     return repo.written(merged.write_tree(repo.libgit2))
 
 
