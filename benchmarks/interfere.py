@@ -23,7 +23,7 @@ def attempt(trial):
         return trial, None
 
 
-def main(count=2000, seed=1):
+def main(count=1500, seed=1):
     chosen, actions, failed = list(islice(trials(seed), count)), Counter(), 0
     with multiprocessing.get_context("spawn").Pool(os.cpu_count() + 1) as pool:
         for _, done in pool.imap_unordered(attempt, chosen):

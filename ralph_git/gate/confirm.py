@@ -48,10 +48,8 @@ def _check_commit(
     runner: CheckRunner, workspace: Workspace, tree: str
 ) -> tuple[list[CheckOutput], list[str]]:
     """Return the outputs, and the run's paths that the checks did not see."""
-    unrecorded, ignored = (
-        find_unrecorded(workspace, runner.spec, tree),
-        workspace.left_out.ignored_at_start,
-    )
+    unrecorded = find_unrecorded(workspace, runner.spec, tree)
+    ignored = workspace.left_out.ignored_at_start
     may_be_by_setup = unrecorded.dependencies or any(is_listed(p, ignored) for p in unrecorded.work)
     if runner.spec.settings.setup and may_be_by_setup:
         outputs = check_in_fresh_work_tree(runner, workspace, tree)
