@@ -10,10 +10,9 @@ from ralph_git.history.branch import as_on_branch
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
-from ralph_git.model.verdict import Verdict
 from ralph_git.report.summary import RunSummary
 from ralph_git.runner.baseline import Confirm
-from ralph_git.runner.check import check_project
+from ralph_git.runner.check import BranchCheck, check_project
 from ralph_git.runner.project import open_project
 from ralph_git.runner.runner import run_task
 
@@ -30,16 +29,17 @@ def run(
 
 def check(
     directory: Path,
-    base: str = "HEAD",
+    base: str = "",
     overrides: Layer | None = None,
     on_event: EventHandler = lambda _event: None,
-) -> Verdict:
-    """Run the gate on the files in a directory, with the test files at `base` as the baseline.
+    cancel: CancelToken | None = None,
+) -> BranchCheck:
+    """Run the gate on the files in a directory, against the baseline at `base`.
 
-    The checks are not run at `base`, so it is not known which tests ran there, nor which ignored
-    runner configs it had.
+    By default that is the merge base with the default branch.
     """
-    return check_project(open_project(directory), base, overrides or {}, EventBus(on_event))
+    project, events = open_project(directory), EventBus(on_event)
+    return check_project(project, base, overrides or {}, events, cancel or CancelToken())
 
 
 def load_run(directory: Path, name: str | None = None) -> Run:

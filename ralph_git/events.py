@@ -81,6 +81,10 @@ class EventBus:
     def warn(self, text: str) -> None:
         self.emit(WarningEvent(text))
 
+    def without(self, kind: type[Event]) -> "EventBus":
+        """Return a bus that passes on all events but this kind."""
+        return EventBus(lambda event: None if isinstance(event, kind) else self.emit(event))
+
     @contextmanager
     def subscribe(self, handler: EventHandler) -> Iterator[None]:
         self._handlers.append(handler)

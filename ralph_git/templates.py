@@ -17,10 +17,10 @@ _PACKAGE = Path(__file__).parent
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """Wrap text in a Markdown code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text.strip(chr(10))}\n{fence}"
+    return f"{fence}{language}\n{text.strip(chr(10))}\n{fence}"
 
 
 def escape_markdown(text: str) -> str:

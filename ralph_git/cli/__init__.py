@@ -40,6 +40,8 @@ COMMANDS = {
         "lessons": ("feedback", "A run's constraints and ruled-out paths, for another run."),
     },
     "Keep or undo": {
+        "approve": ("check", "Grant the waivers that a finished run awaits."),
+        "check": ("check", "Run the gate on this branch, with no agent."),
         "rollback": ("rollback", "Go back to a checkpoint or round, or undo that."),
         "revert": ("rollback", "Undo one round and keep the later ones."),
         "apply": ("apply", "Merge a worktree run into this branch."),

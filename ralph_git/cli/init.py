@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ import click
 from ralph_git.cli import common
 from ralph_git.config.load import CONFIG_FILE
 from ralph_git.config.settings import AGENT_NAMES, BY_KEY
-from ralph_git.gate.detect import DetectedChecks, detect_checks
+from ralph_git.gate.detect import detect_test_command
 from ralph_git.git.repo import open_repo
 from ralph_git.runner import inputs
 from ralph_git.runner.project import GOAL_FILES, Project
@@ -35,16 +36,14 @@ _KEYS_IN_NEW_CONFIG = (
 def init(project_dir: Path, agent: str | None) -> None:
     """Create .ralph/, ralph.config.json, PROMPT.md and PRD.md. Nothing is overwritten."""
     project = Project(open_repo(project_dir), project_dir)
-    found = detect_checks(project_dir, project.repo.top)
-    wrote_config = _create(project, (CONFIG_FILE,), _config(found, agent))
+    check = detect_test_command(project_dir, project.repo.top)
+    wrote_config = _create(project, (CONFIG_FILE,), _config(check, agent))
     _create(project, GOAL_FILES, inputs.example("PROMPT.md"))
     _create(project, inputs.PLAN_FILES, inputs.example("PRD.md"))
     (project.repo.top / ".ralph").mkdir(exist_ok=True)
     _ignore(project.repo.top / ".gitignore")
-    if wrote_config and found.verify:
-        common.echo(
-            f"The check is `{found.verify[0]}`. Change it under gate.verify in {CONFIG_FILE}."
-        )
+    if wrote_config and check:
+        common.echo(f"The check is `{check}`. Change it under gate.verify in {CONFIG_FILE}.")
     elif wrote_config:
         common.echo(f"No test command was found. Put one under gate.verify in {CONFIG_FILE}.")
     common.echo("Next: write your goal into PROMPT.md, and start with `ralph run`.")
@@ -60,12 +59,10 @@ def _create(project: Project, names: tuple[str, ...], text: str) -> bool:
     return True
 
 
-def _config(found: DetectedChecks, agent: str | None) -> str:
-    sections: dict[str, dict[str, object]] = {"gate": {"verify": found.verify}}
-    if found.junit:
-        sections["gate"]["junit"] = found.junit
-    if agent:
-        sections["agent"] = {"name": agent}
+def _config(check: str, agent: str | None) -> str:
+    sections: dict[str, dict[str, object]] = {"gate": {"verify": [check] if check else []}}
+    if agent or any(map(shutil.which, AGENT_NAMES)):
+        sections["agent"] = {"name": agent, "review": True} if agent else {"review": True}
     for key in _KEYS_IN_NEW_CONFIG:
         section, name = key.split(".")
         sections.setdefault(section, {})[name] = BY_KEY[key].default

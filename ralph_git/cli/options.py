@@ -83,7 +83,8 @@ def _as_click(option: Option) -> click.Option:
     default = shown_default(option)
     text = f"{option.help} [{default}]" if default else option.help
     if option.type is types.SWITCH:
-        flag = f"{option.flag}/--no-{option.flag[2:]}" if option.default else option.flag
+        is_often_on = option.default or option.name == "review"  # `ralph init` turns that on
+        flag = f"{option.flag}/--no-{option.flag[2:]}" if is_often_on else option.flag
         return click.Option([flag, option.name], is_flag=True, default=None, help=text)
     names = [*_SHORT.get(option.name, []), option.flag]
     return click.Option(names, multiple=option.type.many, metavar=option.type.metavar, help=text)

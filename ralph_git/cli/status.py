@@ -27,7 +27,7 @@ from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import is_running
 from ralph_git.model.cancel import STOP_AFTER_ROUND
 from ralph_git.model.run import Run
-from ralph_git.report import format
+from ralph_git.report import findings, format
 from ralph_git.report.console import Console
 from ralph_git.report.summary import summarize
 from ralph_git.text import join_names
@@ -43,7 +43,7 @@ def status(name: str | None, as_json: bool) -> None:
     if as_json:
         echo_json(summarize(run, heartbeat))
     else:
-        echo(format.status(run, heartbeat))
+        echo(format.status(run, heartbeat, findings.as_text(repo, run.baseline.tree, run.verdict)))
         if names := join_names(set_aside.pending(repo)):
             when = "after the checks" if heartbeat else "with the next run, rollback or apply"
             echo(f"Set aside for the checks: {names}. It comes back {when}.")

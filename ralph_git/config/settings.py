@@ -8,7 +8,17 @@ from ralph_git.config.types import ValueType
 
 AGENT_NAMES = ("claude", "codex", "gemini", "opencode")
 TEST_FILES = (
-    *("tests/", "test/", "spec/", "__tests__/", "__snapshots__/", "testdata/"),
+    *("tests/", "test/", "spec/", "__tests__/", "__snapshots__/", "testdata/", "test_data/"),
+    *(
+        "fixtures/",
+        "__fixtures__/",
+        "__mocks__/",
+        "golden/",
+        "expected/",
+        "*.snap",
+        "*.golden",
+        "*.ambr",
+    ),
     *("test_*.py", "*_test.py", "tests.py", "test.py"),
     *("*.test.*", "*.spec.*", "*.test-d.ts", "test.js", "test.mjs", "test.ts"),
     *("*_test.go", "tests.rs", "*_test.rs", "*_tests.rs"),
@@ -22,6 +32,11 @@ RUNNER_CONFIGS = (
     *("jest.config.*", "vitest.config.*", "vitest.workspace.*", ".mocharc*", "ava.config.*"),
     *("playwright.config.*", "karma.conf.*", ".taprc", ".npmrc"),
     *("nextest.toml", "junit-platform.properties", "testng.xml", ".rspec"),
+    *("jest.setup.*", "vitest.setup.*", "setupTests.*", ".nycrc*", ".c8rc*", ".simplecov"),
+    *("ruff.toml", ".ruff.toml", "mypy.ini", ".mypy.ini", "pyrightconfig.json", ".flake8"),
+    *(".pylintrc", ".eslintrc*", "eslint.config.*", ".eslintignore", ".prettierignore"),
+    *("tsconfig*.json", "biome.json*", ".golangci.*", "*clippy.toml", ".rubocop*.yml"),
+    *("**/.cargo/config*", "**/.mvn/maven.config", ".shellcheckrc"),
 )
 
 
@@ -61,21 +76,27 @@ class Settings:
     verify_timeout: float = setting(900.0, "gate.verifyTimeout", types.TIMEOUT,
         "End a check after this long.")
     junit: str = setting("", "gate.junit", types.PATH,
-        "The JUnit XML file that a check writes.")
+        "The JUnit XML that a check writes, for a runner that ralph cannot read.")
     metric: str = setting("", "gate.metric", types.COMMAND,
         "A command whose last printed number must meet --target.")
     target: str = setting("", "gate.target", types.TARGET,
         "What the metric must reach, such as '>=0.95' or '<120'.")
     ratchet: bool = setting(False, "gate.ratchet", types.SWITCH,
-        "Discard a round that breaks a passing check or worsens the metric.")
+        "Discard a round that breaks a passing test or check, or worsens the metric.")
     protect: tuple[str, ...] = setting((), "gate.protect", types.GLOBS,
         "Files that are restored if the agent changes them.")
     allow_test_edits: bool = setting(False, "gate.allowTestEdits", types.SWITCH,
-        "Do not require the baseline tests to pass.")
+        "Grant every waiver for a changed test beforehand.")
+    allow_test_edits_in: tuple[str, ...] = setting((), "gate.allowTestEditsIn", types.GLOBS,
+        "Grant those waivers for these files only.")
+    allow_failing: tuple[str, ...] = setting((), "gate.allowFailing", types.PATTERNS,
+        "Tests that may go on failing if they fail at the start: an id, a path or a glob.")
+    strict: bool = setting(False, "gate.strict", types.SWITCH,
+        "Make doubts wait for `ralph approve`, as waivers do.")
     test_files: tuple[str, ...] = setting(TEST_FILES, "gate.testFiles", types.GLOBS,
         "Which files are tests.")
     runner_configs: tuple[str, ...] = setting(RUNNER_CONFIGS, "gate.runnerConfigs", types.GLOBS,
-        "Which files configure a test runner.")
+        "Which files configure a test runner or a checker.")
     completion_promise: str = setting("DONE", "gate.completionPromise", types.LINE,
         "The text inside <promise> with which the agent claims to be done.")
     no_promise: bool = setting(False, "gate.noPromise", types.SWITCH,
@@ -95,6 +116,8 @@ class Settings:
         "A model that first turns the goal into a plan, if there is none.")
     review_model: str = setting("", "agent.reviewModel", types.NAME,
         "A model that reads the diff of a finished run and may veto it.")
+    review: bool = setting(False, "agent.review", types.SWITCH,
+        "Have the rounds' own model review a finished run, as --review-model does.")
 
     max_tokens: int = setting(5_000_000, "budget.maxTokens", types.POSITIVE,
         "Stop at this many tokens (input, cache writes and output).")
@@ -145,6 +168,10 @@ class Settings:
     dangerous_commands: tuple[str, ...] = setting(("rm -rf", "git push --force"),
         "execution.dangerousCommands", types.COMMANDS,
         "Commands that the agent must not run.")
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self.review or bool(self.review_model)
 # fmt: on
 
 

@@ -89,6 +89,7 @@ SUBJECT = ValueType(
 PATH = ValueType("PATH", _text)
 PATHS = ValueType("PATH", _text, many=True)
 GLOBS = ValueType("GLOB", _text, many=True)
+PATTERNS = ValueType("PATTERN", _text, many=True)
 COMMAND = ValueType("CMD", _text)
 COMMANDS = ValueType("CMD", _text, many=True)
 ARGUMENTS = ValueType("ARG", _matching(".*", "some text"), many=True)

@@ -1,7 +1,6 @@
 """Where tasks come from, and their split into training, validation and test."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from ralph_git.config.settings import Layer, Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.evolve.candidate import fingerprint
 from ralph_git.evolve.evaluator import Evaluator
-from ralph_git.gate.detect import detect_checks
+from ralph_git.gate.detect import with_detected_check
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import trees
 from ralph_git.history import runs
@@ -98,9 +97,7 @@ def from_commits(
     project: Project, settings: Settings, evaluator: Evaluator, limit: int
 ) -> list[Task]:
     """Return a task for each commit whose tests fail on its parent's code and pass on its own."""
-    if not settings.verify:
-        found = detect_checks(project.directory, project.repo.top)
-        settings = replace(settings, verify=found.verify, junit=found.junit)
+    settings = with_detected_check(settings, project.directory, project.repo.top)
     if not settings.verify:
         raise RalphError(
             "--from-commits needs the project's test command.", "Give it: --verify CMD"

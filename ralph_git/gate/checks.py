@@ -1,27 +1,35 @@
 """Running the --verify commands and the --metric command as checks."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import structs
 
 from ralph_git.events import CheckStarted, EventBus
-from ralph_git.gate import junit, results
+from ralph_git.gate import output, policy, stored_results
 from ralph_git.gate.commands import CommandResult, CommandRunner
-from ralph_git.gate.junit import TestResults
-from ralph_git.git import trees
+from ralph_git.gate.runners.collect import collecting
+from ralph_git.gate.runners.report_files import remove_old_reports
+from ralph_git.gate.runners.results import Outcomes, TestResults
+from ralph_git.gate.waivers import WaiverFactory
+from ralph_git.git import secrets, trees
 from ralph_git.git.head import has_advanced
+from ralph_git.git.repo import Repo
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import CheckResult, GateSpec, LocalFiles
+from ralph_git.model.verdict import CheckResult, GateSpec, History, LocalFiles, TestRun, Verdict
+from ralph_git.text import one_line
 from ralph_git.units import parse_target
+
+_MAX_MESSAGES = 250  # of failing tests; nothing shows more
 
 
 class CheckOutput(NamedTuple):
     result: CheckResult
-    test_ids: frozenset[str] = frozenset()  # the tests that ran, from --junit
+    tests: TestResults = TestResults()
     metric: float | None = None
     missing_program: str = ""  # set if the command failed because this does not exist
+    may_be_by_probes: bool = False  # it failed, and a runner may have noticed the probes
 
 
 class CheckRunner(NamedTuple):
@@ -29,30 +37,50 @@ class CheckRunner(NamedTuple):
     commands: CommandRunner
     events: EventBus
     always_run: Collection[str] = ()  # the commands that run even after a failure
+    history: History = History()
+    should_retry: Callable[[CheckOutput], bool] = lambda _failure: False
 
     def run(
         self, workspace: Workspace, tree: str, passed: Iterable[CheckResult] = ()
     ) -> Iterator[CheckOutput]:
         """Run the --verify commands, but for those that have passed, and then the metric."""
         settings, has_failed = self.spec.settings, False
-        earlier = {(verify, result.name): CheckOutput(reused(result)) for result in passed}
-        steps = [(verify, command) for command in settings.verify]
+        earlier = {result.name: CheckOutput(reused(result)) for result in passed}
+        steps: list[tuple[Check, str]] = [(verify, command) for command in settings.verify]
         steps += [(measure, settings.metric)] if settings.metric else []
+        if settings.verify and not earlier:
+            remove_old_reports(workspace.shell.directory, settings.junit)
         for check, command in steps:
             if has_failed and command not in self.always_run:
                 continue
-            if not (output := earlier.get((check, command))):
-                self.events.emit(CheckStarted(command))
-                try:
-                    output = check(self.commands, workspace, command)
-                finally:
-                    self.undo_edits(workspace, tree)
-            has_failed = has_failed or not output.result.passed
-            yield output
+            known = earlier.get(command) if check is verify else None
+            found = known or self._with_retry(check, workspace, tree, command)
+            has_failed = has_failed or found.result.blocks
+            yield found
+
+    def run_once(
+        self,
+        check: "Check",
+        workspace: Workspace,
+        tree: str,
+        command: str,
+        first: CheckOutput | None = None,
+    ) -> CheckOutput:
+        self.events.emit(CheckStarted(command))
+        try:
+            return check(self, workspace, command, first)
+        finally:
+            self.undo_edits(workspace, tree)
+
+    def with_baseline(self, **fields: object) -> "CheckRunner":
+        baseline = structs.replace(self.spec.baseline, **fields)
+        return self._replace(spec=self.spec._replace(baseline=baseline))
 
     def with_local_files(self, local: LocalFiles) -> "CheckRunner":
-        baseline = structs.replace(self.spec.baseline, local=local)
-        return self._replace(spec=self.spec._replace(baseline=baseline))
+        return self.with_baseline(local=local)
+
+    def without_retry(self) -> "CheckRunner":
+        return self._replace(should_retry=lambda _failure: False)
 
     def undo_edits(self, workspace: Workspace, tree: str) -> None:
         """Restore what a check changed, but for goal, plan, config and a person's new commits."""
@@ -69,41 +97,77 @@ class CheckRunner(NamedTuple):
             restore(workspace.expecting(expected), tree, paths, why, known=[tree])
         workspace.raise_if_moved()
 
+    def _with_retry(
+        self, check: "Check", workspace: Workspace, tree: str, command: str
+    ) -> CheckOutput:
+        first = self.run_once(check, workspace, tree, command)
+        if not (first.result.blocks and first.metric is None and self.should_retry(first)):
+            return first
+        return self.run_once(check, workspace, tree, command, first)
+
+
+# The last argument is the failure that this run retries, if any.
+Check = Callable[[CheckRunner, Workspace, str, CheckOutput | None], CheckOutput]
+
 
 def reused(result: CheckResult) -> CheckResult:
     return structs.replace(result, reused=True, seconds=0.0)
 
 
-def verify(commands: CommandRunner, workspace: Workspace, command: str) -> CheckOutput:
-    report_path = commands.settings.junit and workspace.shell.directory / commands.settings.junit
-    for stale in junit.report_files(report_path) if report_path else ():
-        stale.unlink()
-    completed = commands.run(workspace, command)
-    tests = junit.read_results(report_path) if report_path else TestResults()
-    if not completed.error:
-        result = CheckResult("verify", command, True, seconds=completed.seconds)
-        return CheckOutput(result, tests.test_ids)
-    reported = len(tests.failures) if tests.is_complete else 0
-    failing = reported or results.count_failures(completed.output)
-    summary = f"{completed.error}, {failing} failing" if failing else completed.error
-    report = results.failure_report(completed.output, list(tests.failures))
-    result = CheckResult("verify", command, False, summary, report, failing, completed.seconds)
-    return CheckOutput(result, tests.test_ids, missing_program=_missing_program(command, completed))
+def verify(
+    runner: CheckRunner, workspace: Workspace, command: str, first: CheckOutput | None
+) -> CheckOutput:
+    spec = runner.spec
+    use_probes = command not in spec.baseline.without_probes
+    with collecting(workspace, spec.settings.junit, use_probes) as collector:
+        completed = runner.commands.run(workspace, command, collector=collector)
+        tests = _redacted(collector.results(succeeded=not completed.error))
+        may_be_by_probes = bool(completed.error) and collector.may_have_interfered(completed.output)
+    earlier = _earlier_results(runner, workspace.repo, command, first)
+    if not (spec.baseline.tree or earlier.start_run):  # this run is the start
+        own = TestRun(exit_status=completed.status, problem=tests.problem)
+        earlier = earlier._replace(start=tests.outcomes, start_run=own)
+    result = policy.judge(command, completed, tests, earlier, WaiverFactory(spec))
+    return CheckOutput(result, tests, None, _missing_program(command, completed), may_be_by_probes)
 
 
-def measure(commands: CommandRunner, workspace: Workspace, command: str) -> CheckOutput:
-    completed = commands.run(workspace, command, merge_stderr=False)
-    target = commands.settings.target
+def measure(
+    runner: CheckRunner, workspace: Workspace, command: str, _first: CheckOutput | None
+) -> CheckOutput:
+    completed = runner.commands.run(workspace, command, merge_stderr=False)
+    target = runner.spec.settings.target
     try:
-        metric = None if completed.error else results.last_number(completed.stdout_tail)
+        metric = None if completed.error else output.last_number(completed.stdout_tail)
         summary = completed.error or f"{metric:g}, target {target}"
     except ValueError as error:
         metric, summary = None, str(error)
     is_met = metric is not None and parse_target(target).met_by(metric)
-    report = "" if is_met else results.failure_report(completed.output, [])
+    report = "" if is_met else output.failure_report(completed.output, [])
     result = CheckResult("metric", command, is_met, summary, report, seconds=completed.seconds)
     return CheckOutput(result, metric=metric, missing_program=_missing_program(command, completed))
 
 
+def _earlier_results(
+    runner: CheckRunner, repo: Repo, command: str, first: CheckOutput | None
+) -> policy.EarlierResults:
+    def outcomes_in(verdict: Verdict | None) -> Outcomes:
+        result = verdict.result_of("verify", command) if verdict else None
+        return stored_results.load(repo, result.tests if result else None)
+
+    at_start, same_tree = runner.spec.baseline.tests.get(command), runner.history.same_tree
+    return policy.EarlierResults(
+        start=stored_results.load(repo, at_start),
+        start_run=at_start,
+        previous=outcomes_in(runner.history.previous),
+        same_tree=first.tests.outcomes if first else outcomes_in(next(iter(same_tree), None)),
+        is_retry=first is not None,
+    )
+
+
+def _redacted(tests: TestResults) -> TestResults:
+    first = list(tests.messages.items())[:_MAX_MESSAGES]
+    return tests._replace(messages={id: one_line(secrets.redact(text), 300) for id, text in first})
+
+
 def _missing_program(command: str, completed: CommandResult) -> str:
-    return completed.error and results.missing_program(command, completed.status, completed.output)
+    return completed.error and output.missing_program(command, completed.status, completed.output)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph_git.config.settings import Settings
+from ralph_git.gate.runners.collect import Collector
 from ralph_git.git import secrets
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.cancel import Cancelled
@@ -37,10 +38,15 @@ class CommandRunner(NamedTuple):
     should_stop: Callable[[], Failure | None] = lambda: None
 
     def run(
-        self, workspace: Workspace, command: str, merge_stderr: bool = True, network: bool = False
+        self,
+        workspace: Workspace,
+        command: str,
+        merge_stderr: bool = True,
+        network: bool = False,
+        collector: Collector | None = None,
     ) -> CommandResult:
         """Run a command within --verify-timeout. Raises Cancelled if `should_stop` says so."""
-        capture, started, timeout = _Capture(), clock(), self.settings.verify_timeout
+        capture, started, timeout = _Capture(collector), clock(), self.settings.verify_timeout
         timed_out = Failure("timeout", f"timed out after {format_duration(timeout)}")
         stopped_by: Failure | None = None
 
@@ -50,11 +56,13 @@ class CommandRunner(NamedTuple):
             return stopped_by
 
         argv = ["sh", "-c", command]
-        policy = Policy(network=network or not self.settings.no_network)
+        network = network or not self.settings.no_network
+        policy = Policy(network=network, scratch=collector.scratch if collector else None)
+        variables = _VARIABLES | (collector.variables if collector else {})
         with self.log().open("ab") as log:
             log.write(f"$ {command}\n".encode())
             status = workspace.shell.run(
-                argv, policy, log, capture.add, should_stop, _VARIABLES, merge_stderr=merge_stderr
+                argv, policy, log, capture.add, should_stop, variables, merge_stderr=merge_stderr
             )
         if stopped_by and stopped_by is not timed_out:
             raise Cancelled(stopped_by)
@@ -65,7 +73,8 @@ class CommandRunner(NamedTuple):
 
 
 class _Capture:
-    def __init__(self) -> None:
+    def __init__(self, collector: Collector | None) -> None:
+        self._collector = collector
         self._head, self._tail, self._size = b"", Tail(_KEPT_BYTES), 0
         self.stdout = Tail(4000)
 
@@ -76,6 +85,8 @@ class _Capture:
         self._size += len(output.lines)
         if not output.is_stderr:
             self.stdout.add(output.lines)
+        if self._collector:
+            self._collector.read_output(output.lines)
 
     def text(self) -> str:
         gap = "\n[… cut …]\n" if self._size > 2 * _KEPT_BYTES else ""

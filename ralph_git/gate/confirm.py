@@ -3,19 +3,25 @@
 import os
 from contextlib import suppress
 
+from msgspec import structs
+
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.fresh import check_in_fresh_work_tree
+from ralph_git.gate.policy import MAX_NAMED
+from ralph_git.gate.runners.results import failed
 from ralph_git.gate.unrecorded import (
     Unrecorded,
+    content_digest,
     files_besides_output,
     find_unrecorded,
     name_files,
     with_files_of_checks,
 )
+from ralph_git.gate.waivers import WaiverFactory, with_waivers
 from ralph_git.git import disk
 from ralph_git.git.set_aside import put_back, without_files
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import CheckResult
+from ralph_git.model.verdict import CheckResult, GateSpec
 from ralph_git.text import is_listed, join_names
 
 _ATTEMPTS = 3  # to get a run of the checks during which nobody else writes a file
@@ -25,23 +31,26 @@ _RECORDED = "the checks pass on the commit"
 def confirm(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckOutput]:
     """Run the checks without the run's unrecorded files.
 
-    If they pass only with those, the last output is a failure that names the files.
+    If they pass only with those, the last output is a failure with a waiver for each file.
     """
     outputs, absent = _check_commit(runner, workspace, tree)
     failure, started = first_failure(outputs), disk.now()
     if not (failure and absent) or failure.kind == "files":
         return outputs
-    in_place = list(runner.run(workspace, tree))
+    in_place = list(runner.without_retry().run(workspace, tree))
     if first_failure(in_place):
         return in_place
     local = with_files_of_checks(workspace, runner.spec.baseline.local, started)
     if local != runner.spec.baseline.local:
         return confirm(runner.with_local_files(local), workspace, tree)
-    return [*in_place, _needs(workspace, absent, started, failure)]
+    names = name_files(workspace, absent, built_since=started)
+    if not first_failure(again := _check_commit(runner.without_retry(), workspace, tree)[0]):
+        return _as_flaky(again, outputs)
+    return [*in_place, _needs(runner.spec, workspace, names, failure)]
 
 
 def first_failure(outputs: list[CheckOutput]) -> CheckResult | None:
-    return next((output.result for output in outputs if not output.result.passed), None)
+    return next((output.result for output in outputs if output.result.blocks), None)
 
 
 def _check_commit(
@@ -109,18 +118,31 @@ def _change_times(workspace: Workspace) -> dict[str, int]:
     return times
 
 
+def _as_flaky(passes: list[CheckOutput], failures: list[CheckOutput]) -> list[CheckOutput]:
+    """Name what failed at first, and then passed on the same files."""
+    first = {o.result.name: failed(o.tests.outcomes) for o in failures if o.result.blocks}
+
+    def named(result: CheckResult) -> CheckResult:
+        return structs.replace(result, flaky=tuple(first[result.name] or [result.name])[:MAX_NAMED])
+
+    return [o._replace(result=named(o.result)) if o.result.name in first else o for o in passes]
+
+
 def _needs(
-    workspace: Workspace, absent: list[str], started: float, failure: CheckResult
+    spec: GateSpec, workspace: Workspace, names: list[str], failure: CheckResult
 ) -> CheckOutput:
     """Return the failure that names what the checks need."""
-    names = name_files(workspace, absent, built_since=started)
     summary = f"`{failure.name}` fails without {join_names(names)}, which no commit has"
-    if users := [name for name in names if name in workspace.left_out.ignored_at_start]:
-        summary += f"; a person can accept {join_names(users[:1])} by touching it between runs"
     report = (
         "The run is done only if the checks pass on the committed files. Make what they need "
         "committable (not ignored, not a secret, not in a cache), or have the checks or a "
-        "manifest produce it. If you can do neither, say so in <blocked>.\n\n"
+        "manifest produce it.\n\n"
         f"Without those files ({failure.result}):\n{failure.report}"
     )
-    return CheckOutput(CheckResult("files", _RECORDED, False, summary, report.strip()))
+    evidence = (
+        f"no commit has this, and without such files `{failure.name}` fails ({failure.result})"
+    )
+    factory, top = WaiverFactory(spec), workspace.repo.top
+    waivers = (factory.for_unrecorded(n, content_digest(top, n), evidence) for n in names)
+    result = CheckResult("files", _RECORDED, False, summary, report.strip())
+    return CheckOutput(with_waivers(result, waivers) if names else result)

@@ -4,10 +4,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from ralph_git.config.settings import Settings
 
@@ -22,21 +20,7 @@ _BY_FILE = {
     ".rspec": "bundle exec rspec",
 }
 _NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun run"}
-_JUNIT = ".pytest_cache/junit.xml"
 _PYTHON_TESTS = ("test_*.py", "*_test.py", "test*/**/test*.py", "test*/**/*_test.py")
-
-
-class DetectedChecks(NamedTuple):
-    verify: tuple[str, ...] = ()
-    junit: str = ""
-
-
-def detect_checks(directory: Path, top: Path) -> DetectedChecks:
-    """Find the test command. pytest also gets a JUnit report, which shows deselected tests."""
-    command = detect_test_command(directory, top)
-    if command.endswith("pytest -q") and not command.startswith("cd "):
-        return DetectedChecks((f"{command} --junitxml={_JUNIT}",), _JUNIT)
-    return DetectedChecks((command,) if command else ())
 
 
 def detect_test_command(directory: Path, top: Path) -> str:
@@ -94,9 +78,9 @@ def _make_or_rake(folder: Path) -> str:
     return "bundle exec rake test" if has_rake_tests else ""
 
 
-def with_checks(settings: Settings, detect: Callable[[], DetectedChecks]) -> Settings:
+def with_detected_check(settings: Settings, directory: Path, top: Path) -> Settings:
     """Fill in the detected check, unless the settings have a check or say --no-verify."""
     if settings.verify or settings.no_verify:
         return settings
-    detected = detect()
-    return replace(settings, verify=detected.verify, junit=settings.junit or detected.junit)
+    command = detect_test_command(directory, top)
+    return replace(settings, verify=(command,) if command else ())

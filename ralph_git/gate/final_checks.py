@@ -1,23 +1,92 @@
 """The checks that run only when the agent claims to be done."""
 
 from collections.abc import Iterator
+from itertools import chain
 
-from ralph_git.gate.results import failure_report
+from msgspec import structs
+
+from ralph_git.events import CheckEnded
+from ralph_git.gate.baseline.check import check_baseline
+from ralph_git.gate.baseline.files import BaselineFiles
+from ralph_git.gate.baseline.trial import BaselineTrial
+from ralph_git.gate.checks import CheckOutput, CheckRunner
+from ralph_git.gate.confirm import confirm, first_failure
+from ralph_git.gate.doubts.evidence import Evidence
+from ralph_git.gate.doubts.rules import find_doubts
+from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.unrecorded import find_unrecorded
 from ralph_git.git import excludes, trees
-from ralph_git.git.inventory import is_manifest
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import (
     BASELINE_TESTS,
+    NO_DOUBTS,
     UNRECORDED_FILES,
-    Baseline,
     CheckResult,
     GateSpec,
+    Verdict,
 )
-from ralph_git.text import join_names
+from ralph_git.model.waivers import Doubt
+from ralph_git.text import join_names, plural
 
 
-def check_work_is_recorded(
+def on_commit(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckOutput]:
+    """Run the commands on the commit alone. A new runner config that git ignores is a failure."""
+    spec = runner.spec
+    outputs = confirm(runner, workspace, tree) if spec.has_commands else []
+    commands = [output for output in outputs if output.result.kind != "files"]
+    if first_failure(commands) or spec.settings.allow_test_edits:
+        return outputs
+    if not (
+        hidden := sorted(set(_excluded_configs(workspace, spec)) - set(spec.baseline.unrecorded))
+    ):
+        return outputs
+    summary = f"{join_names(hidden)} can configure the tests, but is ignored by git"
+    result = CheckResult(
+        "tests", BASELINE_TESTS, False, summary, "Remove it, or let git record it."
+    )
+    return [*commands, CheckOutput(result)]
+
+
+def complete(
+    runner: CheckRunner, workspace: Workspace, verdict: Verdict, outputs: list[CheckOutput]
+) -> Verdict:
+    """Add the checks on files and on the baseline, up to one that blocks, and then the doubts."""
+    spec, tree = runner.spec, verdict.tree
+
+    def add(result: CheckResult) -> Verdict:
+        runner.events.emit(CheckEnded(result))
+        return structs.replace(verdict, checks=(*verdict.checks, result))
+
+    files = BaselineFiles(workspace.repo, spec)
+    current = {o.result.name: o for o in outputs if o.result.kind in ("verify", "metric")}
+    trial = BaselineTrial(runner, workspace, tree, current)
+    on_baseline = check_baseline(trial, files.changes(tree) if current else [])
+    for result in chain(_check_work_is_recorded(workspace, spec, tree), on_baseline):
+        if not (verdict := add(result)).passes_if_approved:
+            return verdict
+    flaky = runner.history.flaky.union(*(check.flaky for check in verdict.checks))
+    evidence = Evidence(workspace, spec, files, trial, (*runner.history.kept, verdict), flaky)
+    verdict = structs.replace(verdict, doubts=find_doubts(evidence))
+    return add(_no_doubts(verdict.doubts)) if spec.settings.strict and verdict.doubts else verdict
+
+
+def unrecorded_at_start(workspace: Workspace, spec: GateSpec) -> tuple[str, ...]:
+    return (*_excluded_configs(workspace, spec), *workspace.uncommitted_in_submodules())
+
+
+def _no_doubts(doubts: tuple[Doubt, ...]) -> CheckResult:
+    passed = all(doubt.granted for doubt in doubts)
+    return CheckResult(
+        "review", NO_DOUBTS, passed, plural(len(doubts), "doubt"), waivable=not passed
+    )
+
+
+def _excluded_configs(workspace: Workspace, spec: GateSpec) -> list[str]:
+    is_config = glob_matcher(spec.settings.runner_configs, spec.directory)
+    return list(filter(is_config, workspace.ignored_or_untracked())) if spec.has_commands else []
+
+
+def _check_work_is_recorded(
     workspace: Workspace, spec: GateSpec, tree: str
 ) -> Iterator[CheckResult]:
     """Fail for edits inside a submodule. What else a clone would lack is only listed."""
@@ -31,33 +100,6 @@ def check_work_is_recorded(
             yield CheckResult("files", name, True, f"{label}: {join_names(paths)}")
 
 
-def check_hidden_configs(excluded_configs: list[str], baseline: Baseline) -> Iterator[CheckResult]:
-    """Fail for a new runner config that git ignores, which would affect the baseline tests."""
-    if hidden := sorted(set(excluded_configs) - set(baseline.unrecorded)):
-        summary = f"{join_names(hidden)} can configure the tests, but is ignored by git"
-        hint = "Remove it, or let git record it."
-        yield CheckResult("tests", BASELINE_TESTS, False, summary, hint)
-
-
-def baseline_tests_result(checks: list[CheckResult], edited: list[str]) -> CheckResult:
-    """Sum up the checks that ran with the baseline tests in place of the edited ones."""
-    summary, report = f"{join_names(edited)} changed", ""
-    if failed := next((check for check in checks if not check.passed), None):
-        summary += f"; without that, `{failed.name}` fails ({failed.result})"
-        report = failed.report
-    seconds = sum(check.seconds for check in checks)
-    return CheckResult("tests", BASELINE_TESTS, not failed, summary, report, seconds=seconds)
-
-
-def check_tests_still_run(test_ids: frozenset[str], baseline: Baseline) -> Iterator[CheckResult]:
-    if expected := baseline.test_ids:
-        missing = sorted(set(expected) - test_ids)
-        names = join_names(missing, 3)
-        summary = f"no longer run: {names}" if missing else f"all {len(expected)} do"
-        name = "each test that ran at the start still runs"
-        yield CheckResult("tests", name, not missing, summary, failure_report("", missing))
-
-
 def _missing_in_a_clone(
     workspace: Workspace, spec: GateSpec, tree: str
 ) -> Iterator[tuple[str, str, list[str]]]:
@@ -67,8 +109,6 @@ def _missing_in_a_clone(
     yield UNRECORDED_FILES, "in no commit", _possible_work(workspace, unrecorded.work)
     in_use = _possible_work(workspace, unrecorded.in_use)
     yield "files that a program has open", "in no commit, and not set aside", in_use
-    if not (spec.settings.setup or any(is_manifest(change.path) for change in changes)):
-        yield "installed dependencies", "changed without their manifest", unrecorded.dependencies
     moved = [c.path for c in changes if c.old and c.new and c.new.is_repository]
     yield "submodules", "at another commit, which a clone must be able to fetch", moved
 

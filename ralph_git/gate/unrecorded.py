@@ -1,5 +1,6 @@
 """Which files that no commit has are the run's, and which are the user's own."""
 
+import hashlib
 import os
 import posixpath
 from contextlib import suppress
@@ -15,6 +16,7 @@ from ralph_git.git.inventory import Inventory, has_time_in, was_written_in
 from ralph_git.git.trees import File
 from ralph_git.git.workspace import Workspace, untracked
 from ralph_git.model.verdict import GateSpec, LocalFiles
+from ralph_git.model.waivers import digest_of
 from ralph_git.text import is_listed, parent_directories
 
 _MAX_NAMED = 12  # paths in a directory whose files are named one by one
@@ -83,6 +85,16 @@ def name_files(workspace: Workspace, paths: list[str], built_since: float) -> li
 
     names = [name for path in dict.fromkeys(paths) for name in _names_at(top, path)]
     return sorted([n for n in names if not is_unlikely(n)] or names, key=excludes.is_build_output)
+
+
+def content_digest(top: Path, path: str) -> str:
+    """Return a hash of a file's content, or of the names, sizes and times in a directory."""
+    with suppress(OSError):
+        if (top / path).is_file():
+            with (top / path).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    files = ((name, s) for name, s in disk.walk(top, path.rstrip("/")) if not disk.is_directory(s))
+    return digest_of(*sorted(f"{name} {s.st_size} {s.st_mtime_ns}" for name, s in files))
 
 
 def _names_at(top: Path, path: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -109,6 +110,14 @@ def has_text(repo: Repo, tree: str, text: str) -> bool:
     return False
 
 
+def paths_with_text(repo: Repo, tree: str, text: str) -> list[str]:
+    """List the text files of a tree that have this line of text."""
+    with suppress(StorageError):  # git grep fails if it finds nothing
+        found = git(repo.top, "grep", "-zlIF", "-f", "-", tree, input=os.fsencode(text))
+        return [path.partition(":")[2] for path in split_paths(found)]
+    return []
+
+
 def paths(repo: Repo, tree: str) -> list[str]:
     return split_paths(git(repo.top, "ls-tree", "-r", "-z", "--name-only", tree))
 
@@ -204,6 +213,14 @@ def diff(repo: Repo, old: str, new: str, *only: str, stat: bool = False) -> str:
     command = ("-c", "core.quotePath=false", "diff", *options, "--stat" if stat else "--patch")
     named = (f"Large file {path} differs" for path in large if not only or path in only)
     return "\n".join(filter(None, (git_text(repo.top, *command, *sides, "--", *only), *named)))
+
+
+def hunks(repo: Repo, old: File | None, new: File | None) -> list[list[str]]:
+    """Return the lines of each hunk between two versions of a file, with one line of context."""
+    before, after = (content(repo, file, _MAX_COUNTED_BYTES) for file in (old, new))
+    patch = pygit2.Patch.create_from(before, after, context_lines=1).data
+    parts = re.split(r"(?m)^(?=@@ )", patch.decode(errors="replace").replace("\r\n", "\n"))
+    return [part.removesuffix("\n").split("\n") for part in parts[1:]]
 
 
 def _is_large_here(repo: Repo, change: FileChange) -> bool:

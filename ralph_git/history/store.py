@@ -24,6 +24,7 @@ from ralph_git.history.trailers import commit_message
 from ralph_git.model.journal import End, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
+from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.text import one_line, plural
 
 
@@ -42,13 +43,12 @@ class RunStore:
 
         Raises BranchMoved if `head`, which the start's files build on, is no longer checked out.
         """
-        repo, pins, is_new = self.repo, self._workspace.pins, not runs.exists(self.repo, run.name)
-        message = "ralph: the baseline tests\n"
-        baseline = pins.add(lambda: commits.write(repo, start.baseline.tree, [], message))
+        repo, is_new = self.repo, not runs.exists(self.repo, run.name)
+        keep = self._commits_of(start.baseline, start.verdict)
         write = self._commit_round_zero if is_new else self._commit_edits
         start = structs.replace(start, commit=write(run, start, head.commit))
         self._prepare_move(head, start.verdict.tree)
-        start = runs.append(repo, run.name, start, [start.commit, baseline])
+        start = runs.append(repo, run.name, start, [start.commit, *keep])
         run = Run.from_start(run.name, start, run.inherited) if is_new else run.apply(start)
         self._complete_start(run)
         self._move_branch(run, head, head.commit, "start")
@@ -148,9 +148,22 @@ class RunStore:
         round = structs.replace(round, commit=commit)
         self._write_note(run, round)
         reply = structs.replace(round.reply, reflection="", decision="")  # the note has those
-        keep = [commit, round.attempt, *base.unmerged]
+        keep = [
+            commit,
+            round.attempt,
+            *base.unmerged,
+            *self._commits_of(round.baseline, round.verdict),
+        ]
         entry = runs.append(self.repo, run.name, structs.replace(round, reply=reply), keep)
         return run.apply(structs.replace(round, at=entry.at))
+
+    def _commits_of(self, baseline: Baseline | None, verdict: Verdict | None) -> list[str]:
+        """Return the commits that keep a baseline's files and each test's outcome from gc."""
+        results = verdict.stored_results if verdict else []
+        if not baseline:
+            return results
+        write = partial(commits.write, self.repo, baseline.tree, [], "ralph: the baseline tests\n")
+        return [self._workspace.pins.add(write), *baseline.stored_results, *results]
 
     def _commit(self, tree: str, parent: str | None, message: str) -> str:
         return self._workspace.pins.add(lambda: self._signer.write(tree, [parent], message))

@@ -7,12 +7,10 @@ from ralph_git.events import EventBus, UsageUpdated
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.history.files import CHECKS, RunFiles
 from ralph_git.loop.stop import exceeded_limit
-from ralph_git.model.cancel import Cancelled, CancelToken
+from ralph_git.model.cancel import CANCELLED, Cancelled, CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.suspend import clock
-
-_CANCELLED = Failure("interrupted", "it was told to stop")
 
 
 class Budget:
@@ -40,7 +38,7 @@ class Budget:
     def session_stop_reason(self, used: Usage, waiting: bool = False) -> Failure | None:
         """Return why a session must end. `ralph stop` ends a wait for a rate limit at once."""
         if waiting and self.cancel.signal:
-            return _CANCELLED
+            return CANCELLED
         usage = add_running(self.usage, used)
         return self._stop_reason(usage, total_usage=self._run.usage + usage)
 
@@ -57,7 +55,7 @@ class Budget:
             self._last_event = clock()
             self._events.emit(UsageUpdated(round_usage))
         if self.cancel.immediate:
-            return _CANCELLED
+            return CANCELLED
         reason = exceeded_limit(self._run.settings, total_usage, self._run.seconds + self.seconds)
         return Failure("budget", reason) if reason else None
 

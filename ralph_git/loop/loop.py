@@ -16,11 +16,11 @@ from ralph_git.loop.prompt import prepare_prompt
 from ralph_git.loop.reviewer import review
 from ralph_git.loop.round import (
     assess,
+    check_changes,
     claims_done,
     collect_changes,
     finish_round,
     read_reply,
-    with_verdict_before,
 )
 from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled, CancelToken
@@ -70,16 +70,15 @@ def _check_round(
     """Collect and check what a session changed. Raises BranchMoved if HEAD moves meanwhile."""
     base, budget = round_base(sessions.workspace, run), sessions.budget
     workspace = sessions.workspace.expecting(base.head)
-    gate = Gate(run.gate_spec, command_runner(run, run.next_number, sessions.files, budget), events)
     changes = collect_changes(run, workspace, base)  # frozen files are restored here
+    commands = command_runner(run, run.next_number, sessions.files, budget)
+    gate = Gate(run.gate_spec_for(reply, changes.baseline), commands, events)
     if changes.is_empty and (end := stop.end_if_never_started(session, budget.cancel.signal)):
         return base, end
     verdict: Verdict | Failure
     try:
         budget.raise_if_stopped()
-        final, same_tree = claims_done(run, reply), run.verdicts_on(changes.tree)
-        verdict = gate.check(workspace, changes.tree, final, run.verdict, same_tree)
-        run = with_verdict_before(run, gate, workspace, changes, verdict)
+        run, verdict = check_changes(run, gate, workspace, changes, claims_done(run, reply))
         verdict = review(run, verdict, replace(sessions, workspace=workspace), events)
     except Cancelled as cancelled:
         verdict = cancelled.failure

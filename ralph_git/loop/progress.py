@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from ralph_git.gate import policy
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.units import parse_target
@@ -26,10 +27,9 @@ def is_progress(run: Run, verdict: Verdict) -> bool:
 def regression(run: Run, verdict: Verdict) -> str:
     """Return what got worse since the last kept round, or an empty string."""
     kept = run.verdict
-    passed = {(check.kind, check.name) for check in kept.checks if check.passed}
-    for check in verdict.failures:
-        if check.kind == "verify" and (check.kind, check.name) in passed:
-            return f"it broke `{check.name}`"
+    for check in (check for check in verdict.failures if check.kind == "verify"):
+        if reason := policy.regression(kept.result_of("verify", check.name), check, run.flaky):
+            return reason
     if kept.metric is None or not run.settings.target:
         return ""
     if verdict.metric is None:
@@ -42,11 +42,14 @@ def regression(run: Run, verdict: Verdict) -> str:
 
 def _scores(verdict: Verdict, target: str) -> Iterator[tuple[str, float]]:
     """Yield the verdict's scores by name. Higher is better."""
-    for check in verdict.checks:
-        if check.kind == "verify" and check.passed:
+    for check in (check for check in verdict.checks if check.kind == "verify"):
+        missing = check.tests.missing if check.tests else 0  # deleting a test fixes nothing
+        if not check.blocks:
             yield f"passes: {check.name}", 1
-        if check.kind == "verify" and (check.passed or check.failing is not None):
-            yield f"failing: {check.name}", 0 if check.passed else -(check.failing or 1)
+        if not check.blocks or check.failing is not None:
+            yield f"failing: {check.name}", -(check.failing or 0) - missing
+        if check.tests and check.tests.fixed:
+            yield f"fixed: {check.name}", check.tests.fixed
     if verdict.tasks:
         yield "tasks", verdict.tasks.done
     if verdict.metric is not None and target:

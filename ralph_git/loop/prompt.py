@@ -113,6 +113,8 @@ def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
     return {
         "last": last,
         "verdict": run.verdict,
+        "unexplained": [waiver for waiver in run.verdict.waivers if waiver.needs_reason],
+        "flaky": sorted(run.flaky),
         "discarded_verdict": last.verdict if last and is_discarded else None,
         "log": log if log.exists() else "",
         "cycle": [

@@ -7,12 +7,18 @@ from ralph_git.model.session import Reply
 from ralph_git.text import one_line, sanitize, says_nothing, shorten
 
 MAX_SECTION = 8000  # characters
-_TAGS = "summary|reflection|decision|resolved|blocked|promise"
+_MAX_WAIVERS = 100_000  # characters
+_TAGS = "summary|reflection|decision|resolved|blocked|waiver|promise"
 _TAG = re.compile(rf"`[^`\n]{{0,300}}`|<(/?)({_TAGS})s?>", re.IGNORECASE)
 _CLAIMS_EDITS = re.compile(
     r"(^|\bI (have )?)(add|fix|implement|creat|updat|refactor|remov|renam|chang|edit)ed\b"
     r"|(^|\bI )(re)?wrote\b|已(修复|添加|实现|修改|创建)",
     re.IGNORECASE,
+)
+# A subject, in quotes if it has one of the separators, and then the reason.
+_WAIVER = re.compile(
+    r"""(?:[-*+•]|\d+[.)])?\s*(?:\*\*)?(?:`(.+?)`|"(.+?)"|'(.+?)'|(\S.*?))(?:\*\*)?"""
+    r"(?::(?:\*\*)?\s|：|\s[-–—]+\s)\s*(\S.*)"
 )
 _ECHO_LINES = 3
 _PLACEHOLDER = "RALPHPROMISE7f3a"
@@ -31,6 +37,7 @@ def parse_reply(message: str, promise: str, prompt_texts: Iterable[str] = ()) ->
         blocked=sections.get("blocked", ""),
         promised=_has_promise(text, promise),
         claims_edits=bool(_CLAIMS_EDITS.search(summary)),
+        waivers=_reasons(sections.get("waiver", "")),
     )
 
 
@@ -51,9 +58,22 @@ def _sections(text: str) -> dict[str, str]:
         is_closed = following is not None and following[1] and following[2].lower() == name
         if is_closed or _starts_line(text, opening.start()):
             body = text[opening.end() : following.start() if following else None].strip()
-            earlier = found.get(name, "") if name in ("decision", "resolved") else ""
-            found[name] = shorten(f"{earlier}\n{body}".strip(), MAX_SECTION)
+            earlier = found.get(name, "") if name in ("decision", "resolved", "waiver") else ""
+            limit = _MAX_WAIVERS if name == "waiver" else MAX_SECTION
+            found[name] = shorten(f"{earlier}\n{body}".strip(), limit)
     return {name: body for name, body in found.items() if not _is_placeholder(name, body)}
+
+
+def _reasons(section: str) -> dict[str, str]:
+    """Return the reasons by subject. A line may name several files, and go on in indented ones."""
+    reasons = {}
+    for line in re.split(r"\n(?![ \t]+[^-*+•\d\s][^:\n]*(?:\n|$))", section):
+        if (match := _WAIVER.fullmatch(one_line(line, 2000))) and not says_nothing(match[5]):
+            subject = match[1] or match[2] or match[3] or match[4]
+            is_list = re.fullmatch(r"[^\s\[]+(, [^\s\[]+)+", subject)
+            for name in subject.split(", ") if is_list else [subject]:
+                reasons[name.strip("`")] = shorten(match[5], 500)
+    return reasons
 
 
 def _is_placeholder(name: str, body: str) -> bool:
@@ -66,7 +86,7 @@ def _starts_line(text: str, position: int) -> bool:
 
 
 def _first_prose(text: str) -> str:
-    untagged = re.sub(rf"(?is)<({_TAGS})>.*?(</\1>|\Z)", "", text[:20_000])
+    untagged = re.sub(rf"(?is)<({_TAGS})s?>.*?(</\1s?>|\Z)", "", text[:20_000])
     lines = (line.strip(" #*`") for line in untagged.split("\n"))
     return next((line for line in lines if line and not line.startswith("<")), "")
 

@@ -1,4 +1,4 @@
-"""The review session for --review-model, after the gate has confirmed a promise."""
+"""The review session for --review and --review-model, after the gate has confirmed a promise."""
 
 from msgspec import structs
 
@@ -19,14 +19,15 @@ _MAX_DIFF = 200_000  # characters; the reviewer can read the rest with git
 
 def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus) -> Verdict:
     """Return the verdict with the review as its last check, if a review is due."""
-    model, repo, budget = run.settings.review_model, sessions.workspace.repo, sessions.budget
-    if not (model and verdict.final and verdict.passed):
+    settings, repo, budget = run.settings, sessions.workspace.repo, sessions.budget
+    if not (settings.is_reviewed and verdict.final and verdict.passes_if_approved):
         return verdict
-    name, started = f"review by {model}", budget.seconds
+    model = settings.review_model or settings.model
+    name, started = f"review by {model or 'the agent'}", budget.seconds
     events.emit(CheckStarted(name))
     diff = head_and_tail(trees.diff(repo, run.start_tree, verdict.tree), _MAX_DIFF)
     goal, base = run.latest_start.goal, run.first_start.commit
-    prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base)
+    prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base, verdict=verdict)
     session = sessions.run_read_only(run, "review", run.next_number, model, prompt)
     passed, summary = _read_review(repo, run, session, prompt)
     seconds = budget.seconds - started

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ralph_git.agents.base import SessionResult
-from ralph_git.gate.baseline_tests import metric_scripts
+from ralph_git.gate.baseline import user_edits
+from ralph_git.gate.baseline.files import metric_scripts
 from ralph_git.gate.frozen import find_tampering
 from ralph_git.gate.gate import Gate
 from ralph_git.git import excludes, secrets, trees
@@ -25,7 +26,7 @@ from ralph_git.loop.signals import add_signals
 from ralph_git.model.journal import Flag, LineCounts, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Reply, Usage
-from ralph_git.model.verdict import Verdict
+from ralph_git.model.verdict import Baseline, History, Verdict
 from ralph_git.text import is_listed, join_names, one_line
 
 
@@ -37,6 +38,7 @@ class RoundChanges(NamedTuple):
     tampering: str  # why files were restored, if any were
     attempt: str  # a commit of the files before that
     edited_metric_scripts: list[str]  # only with --ratchet
+    baseline: Baseline | None  # set if a person has committed meanwhile
 
     @property
     def is_empty(self) -> bool:
@@ -64,8 +66,9 @@ def collect_changes(
     lines = LineCounts(*trees.count_lines(repo, run.start_tree, before, tree))
     scripts = metric_scripts(repo, spec) if run.settings.ratchet else set()
     edited_scripts = sorted(scripts.intersection(trees.changed_paths(repo, before, tree)))
+    baseline = user_edits.with_commits(workspace, spec, base.start, before)
     return RoundChanges(
-        before, tree, lines, base.agent_commits, tampering.reason, attempt, edited_scripts
+        before, tree, lines, base.agent_commits, tampering.reason, attempt, edited_scripts, baseline
     )
 
 
@@ -86,16 +89,22 @@ def claims_done(run: Run, reply: Reply) -> bool:
     return (settings.no_promise or reply.promised) and run.next_number >= settings.min_iterations
 
 
-def with_verdict_before(
-    run: Run, gate: Gate, workspace: Workspace, changes: RoundChanges, verdict: Verdict
-) -> Run:
-    """Check the files without the round, before --ratchet blames it for a person's commit."""
-    if not (
-        run.settings.ratchet and changes.before != run.verdict.tree and regression(run, verdict)
-    ):
-        return run
+def check_changes(
+    run: Run, gate: Gate, workspace: Workspace, changes: RoundChanges, final: bool
+) -> tuple[Run, Verdict]:
+    """Return the verdict, and the run with the one that it is to be compared with.
+
+    Before --ratchet blames a round for a person's commit, the files are checked without the round.
+    """
+    verdict = gate.check(workspace, changes.tree, final, run.history_for(changes.tree))
+    is_outdated = changes.before != run.verdict.tree
+    if not (run.settings.ratchet and is_outdated and regression(run, verdict)):
+        return run, verdict
     with swapped(workspace, changes.tree, changes.before):
-        return replace(run, verdict=gate.check(workspace, changes.before, previous=run.verdict))
+        run = replace(
+            run, verdict=gate.check(workspace, changes.before, False, History(run.verdict))
+        )
+    return run, gate.check(workspace, changes.tree, final, run.history_for(changes.tree))
 
 
 def assess(
@@ -130,6 +139,7 @@ def assess(
         lines=changes.lines,
         attempt=changes.attempt,
         agent_commits=changes.agent_commits,
+        baseline=changes.baseline,
     )
     return add_signals(run, round)
 

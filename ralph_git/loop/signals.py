@@ -25,7 +25,7 @@ def add_signals(run: Run, round: Round) -> Round:
         progress=round.kept and round.verdict is not None and is_progress(run, round.verdict),
         similarity=decisions.similarity(previous, round.reply.decision),
     )
-    if round.done or round.verdict is None:
+    if round.done or round.awaits_approval or round.verdict is None:
         return round
     repeated = None if round.progress else _repeated_round(run, round)
     round = structs.replace(round, repeats_round=repeated)

@@ -1,5 +1,6 @@
 """Deciding whether a run ends, as a pure function of its rounds."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 
@@ -8,7 +9,9 @@ from ralph_git.config.settings import Settings
 from ralph_git.model.journal import End, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
-from ralph_git.text import plural
+from ralph_git.model.verdict import Verdict
+from ralph_git.model.waivers import Waiver
+from ralph_git.text import join_names, plural
 from ralph_git.units import format_count, format_duration
 
 FAILURES_IN_A_ROW = 3
@@ -67,14 +70,30 @@ def _fatal_failure(failure: Failure | None) -> End | None:
 
 def next_round_is_closing(run: Run) -> bool:
     """Return whether the next round must either promise or do what remains."""
-    may_end = run.next_number >= run.settings.min_iterations and run.verdict.passed
+    may_end = run.next_number >= run.settings.min_iterations and run.verdict.passes_if_approved
     return may_end and bool(_convergence_reason(run, run.rounds_since_resume))
+
+
+def end_until_approved(verdict: Verdict) -> End:
+    counts = Counter("waiver" if isinstance(each, Waiver) else "doubt" for each in verdict.pending)
+    pending = " and ".join(plural(count, noun) for noun, count in counts.items())
+    return End(outcome="blocked", reason=f"the work is finished and awaits approval of {pending}")
 
 
 def _done(run: Run, rounds: list[Round]) -> End | None:
     """End as done, but only if the files still equal the last round's tree."""
     is_done = rounds[-1].done and run.verdict.passed and run.verdict.tree == rounds[-1].tree
     return End(outcome="done") if is_done else None
+
+
+def _awaits_approval(run: Run, rounds: list[Round]) -> End | None:
+    """End as blocked, once the agent has had a round to fix or explain each waiver."""
+    if not (rounds[-1].awaits_approval and run.verdict.tree == rounds[-1].tree):
+        return None
+    earlier = (round.verdict for round in rounds[:-1] if round.awaits_approval and round.verdict)
+    asked = {waiver.subject for verdict in earlier for waiver in verdict.waivers}
+    is_unasked = any(w.needs_reason and w.subject not in asked for w in run.verdict.waivers)
+    return None if is_unasked else end_until_approved(run.verdict)
 
 
 def _agent_error(run: Run, rounds: list[Round]) -> End | None:
@@ -87,36 +106,35 @@ def _agent_error(run: Run, rounds: list[Round]) -> End | None:
 
 def _blocked(run: Run, rounds: list[Round]) -> End | None:
     last = rounds[-1]
-    if last.reply.blocked and not last.progress:
-        return End(outcome="blocked", reason=last.reply.blocked)
-    if last.only_baseline_tests_fail and any(r.only_baseline_tests_fail for r in rounds[:-1]):
-        reason = "twice the checks passed only because tests were changed"
-        return End(outcome="blocked", reason=reason)
-    return None
+    is_blocked = last.reply.blocked and not last.progress
+    return End(outcome="blocked", reason=last.reply.blocked) if is_blocked else None
 
 
 def _stalled(run: Run, rounds: list[Round]) -> End | None:
     reason = _oscillation_reason(run, rounds)
-    if not run.verdict.passed:
+    if not run.verdict.passes_if_approved:
         reason = reason or _convergence_reason(run, rounds)
-    elif rounds[-1].closing and not rounds[-1].changed:
+    elif rounds[-1].closing and not (rounds[-1].changed or rounds[-1].awaits_approval):
         reason = "the gate passes, but asked to finish, the agent neither promised nor worked"
+    if reason and (tests := run.verdict.old_failures):
+        reason += f"; failing since the start: {join_names(tests, 3)}"
     return End(outcome="stalled", reason=reason) if reason else None
 
 
-_RULES = (_done, _agent_error, _blocked, _stalled)
+_RULES = (_done, _awaits_approval, _agent_error, _blocked, _stalled)
 _FAILED = ("failed", "transient")
 
 
 def _convergence_reason(run: Run, rounds: list[Round]) -> str:
     """Return why the run has stopped changing, or an empty string."""
-    settings, passes = run.settings, run.verdict.passed
+    settings, passes = run.settings, run.verdict.passes_if_approved
     idle = _streak(rounds[-settings.patience :], lambda r: not r.changed and not r.progress)
     if len(idle) >= settings.patience:
         return f"no file has changed for {plural(len(idle), 'round')}"
 
     def repeats(round: Round) -> bool:
-        same_result = not round.kept or (round.gate != "fail") == passes
+        has_passed = not round.verdict or round.verdict.passes_if_approved
+        same_result = not round.kept or has_passed == passes
         is_similar = (round.similarity or 0) >= settings.stability_threshold
         return is_similar and same_result and not round.progress
 
@@ -135,7 +153,9 @@ def _oscillation_reason(run: Run, rounds: list[Round]) -> str:
         return ""
     without_progress = _streak(rounds, lambda round: not round.progress)
     oscillations = sum("oscillation" in round.flags for round in without_progress)
-    is_new_work = run.verdict.passed and all(r.tree != rounds[-1].tree for r in rounds[:-1])
+    is_new_work = run.verdict.passes_if_approved and all(
+        r.tree != rounds[-1].tree for r in rounds[:-1]
+    )
     if oscillations < MAX_OSCILLATIONS or is_new_work:
         return ""
     return f"it keeps going back and forth: {rounds[-1].flags['oscillation']}"

@@ -6,6 +6,7 @@ from signal import SIGINT, SIGUSR1
 from ralph_git.model.session import Failure
 
 STOP_AFTER_ROUND = SIGUSR1  # the signal that `ralph stop` sends
+CANCELLED = Failure("interrupted", "it was told to stop")
 
 
 @dataclass
@@ -20,6 +21,10 @@ class CancelToken:
 
     def cancel_after_round(self) -> None:
         self.signal = self.signal or SIGINT
+
+    def reason(self) -> Failure | None:
+        """Return why whatever runs must end at once, if it must."""
+        return CANCELLED if self.immediate else None
 
 
 class Cancelled(Exception):

@@ -46,6 +46,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     verdict: Verdict = Verdict(tree="")
     planning: Usage | None = None
     seconds: float = 0.0
+    granted: tuple[str, ...] = ()  # what a person approved in the runs that it inherits from
 
 
 class LineCounts(Record, frozen=True):
@@ -73,6 +74,7 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
     attempt: str = ""  # a commit of the files as the agent left them, if any were restored
     agent_commits: tuple[str, ...] = ()
     dropped: bool = False  # rolled back or reverted
+    baseline: Baseline | None = None  # the new tree and tests, if a person committed meanwhile
 
     @property
     def changed(self) -> bool:
@@ -95,8 +97,8 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
         return self.kept and self.verdict is not None and self.verdict.final and self.verdict.passed
 
     @property
-    def only_baseline_tests_fail(self) -> bool:
-        return self.verdict is not None and {c.kind for c in self.verdict.failures} == {"tests"}
+    def awaits_approval(self) -> bool:
+        return self.kept and self.verdict is not None and self.verdict.awaits_approval
 
 
 class End(Entry, frozen=True, kw_only=True, tag="end"):
@@ -107,6 +109,7 @@ class End(Entry, frozen=True, kw_only=True, tag="end"):
     usage: Usage = Usage()  # of a round that could not be recorded
     saved: str = ""  # a commit of that round's files
     stopped_at: float = 0.0  # Unix time, if a later command wrote this entry, as after a crash
+    granted: tuple[str, ...] = ()  # the digests that `ralph approve` granted with this entry
 
     @property
     def exit_code(self) -> int:

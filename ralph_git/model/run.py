@@ -8,8 +8,8 @@ from msgspec import structs
 
 from ralph_git.config.settings import Settings, from_layer
 from ralph_git.model.journal import End, Feedback, Rollback, Round, RunEntry, Start, Sync
-from ralph_git.model.session import Usage
-from ralph_git.model.verdict import GateSpec, LocalFiles, Verdict
+from ralph_git.model.session import Reply, Usage
+from ralph_git.model.verdict import Baseline, GateSpec, History, LocalFiles, Verdict
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Run:
     latest_start: Start
     settings: Settings
     verdict: Verdict  # on the run's current files
+    baseline: Baseline
     tip: str  # the last commit that the run made or started from
     rounds: tuple[Round, ...] = ()
     inherited: tuple[Round, ...] = ()  # the rounds of the runs whose memory it has
@@ -29,12 +30,13 @@ class Run:
     pending_rollback: Rollback | None = None  # recorded, but not known to be carried out
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
+    granted: frozenset[str] = frozenset()  # the digests of what a person has approved
 
     @staticmethod
     def from_start(name: str, start: Start, inherited: tuple[Round, ...] = ()) -> "Run":
         settings = from_layer(start.settings)
-        empty = Run(name, start, start, settings, start.verdict, start.commit, inherited=inherited)
-        return empty.apply(start)
+        empty = Run(name, start, start, settings, start.verdict, start.baseline, start.commit)
+        return replace(empty, inherited=inherited).apply(start)
 
     def apply(self, entry: RunEntry) -> "Run":
         match entry:
@@ -56,6 +58,8 @@ class Run:
             latest_start=start,
             settings=from_layer(start.settings),
             verdict=start.verdict,
+            baseline=start.baseline,
+            granted=self.granted.union(start.granted),
             tip=start.commit,
             end=None,
             usage=self.usage + (start.planning or Usage()),
@@ -64,7 +68,9 @@ class Run:
 
     def _apply_end(self, end: End) -> "Run":
         rounds = self.rounds_at_last_end if end.outcome == "interrupted" else len(self.rounds)
-        ended = replace(self, end=end, usage=self.usage + end.usage)
+        granted = self.granted.union(end.granted)
+        ended = replace(self, end=end, usage=self.usage + end.usage, granted=granted)
+        ended = replace(ended, verdict=self.verdict.with_grants(granted))
         return replace(ended, rounds_at_last_end=rounds, dropped_at_last_end=self.dropped)
 
     def _apply_round(self, round: Round) -> "Run":
@@ -72,6 +78,8 @@ class Run:
         return replace(
             self,
             rounds=(*self.rounds, round),
+            settings=_with_found_checks(self.settings, round),
+            baseline=_with_user_edits(self.baseline, round.baseline),
             verdict=(round.verdict or unchecked) if round.kept else self.verdict,
             tip=round.commit,
             usage=self.usage + round.usage,
@@ -89,8 +97,8 @@ class Run:
             for round in self.rounds
         )
         first = structs.replace(self.first_start, commit=sync.rewritten.get(0, self.commit_of(0)))
-        kept = [round.verdict for round in rounds if round.kept and round.verdict]
-        verdict = kept[-1] if kept else first.verdict
+        kept = _kept_verdicts(rounds)
+        verdict = (kept[-1] if kept else first.verdict).with_grants(self.granted)
         if sync.tree and sync.tree != verdict.tree:  # as after a revert, an amend or a rebase
             verdict = next(iter(self.verdicts_on(sync.tree)), Verdict(sync.tree))
         tip = next(
@@ -116,12 +124,29 @@ class Run:
         start = self.latest_start
         return GateSpec(
             self.settings,
-            start.baseline,
+            self.baseline,
             start.directory,
             start.plan,
             start.frozen,
             start.agent_settings,
+            start.goal,
+            self._reasons,
+            self.granted,
         )
+
+    def gate_spec_for(self, reply: Reply, user_edits: Baseline | None) -> GateSpec:
+        """Return the gate for a round that is not recorded yet."""
+        baseline = _with_user_edits(self.baseline, user_edits)
+        return self.gate_spec._replace(baseline=baseline, reasons=self._reasons | reply.waivers)
+
+    @cached_property
+    def _reasons(self) -> dict[str, str]:
+        replies = (round.reply for round in (*self.inherited, *self.rounds) if round.kept)
+        return {pattern: why for reply in replies for pattern, why in reply.waivers.items()}
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.end is not None and self.verdict.awaits_approval
 
     @property
     def local_files(self) -> LocalFiles:
@@ -170,10 +195,39 @@ class Run:
     def verdicts_on(self, tree: str) -> list[Verdict]:
         """The verdicts that this run has for a tree, from the last round back to the start."""
         verdicts = [*(round.verdict for round in reversed(self.rounds)), self.latest_start.verdict]
-        return [verdict for verdict in verdicts if verdict and verdict.tree == tree]
+        return [v.with_grants(self.granted) for v in verdicts if v and v.tree == tree]
+
+    def history_for(self, tree: str) -> History:
+        kept = (
+            *_kept_verdicts(self.inherited),
+            self.first_start.verdict,
+            *_kept_verdicts(self.rounds),
+        )
+        return History(self.verdict, kept, tuple(self.verdicts_on(tree)), self.flaky)
+
+    @property
+    def flaky(self) -> frozenset[str]:
+        """The tests and commands that have had two outcomes on one tree."""
+        verdicts = (round.verdict for round in (*self.inherited, *self.rounds) if round.verdict)
+        return frozenset(name for v in verdicts for check in v.checks for name in check.flaky)
 
     def open_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
         """Select the unresolved items for this run. A clean slate ignores older ones."""
         first = self.first_start
         since, names = first.at if first.clean_slate else 0, ("", self.name, *first.inherits)
         return [i for i in items if not i.resolved_by and i.run in names and i.at >= since]
+
+
+def _kept_verdicts(rounds: Iterable[Round]) -> list[Verdict]:
+    return [round.verdict for round in rounds if round.kept and round.verdict]
+
+
+def _with_found_checks(settings: Settings, round: Round) -> Settings:
+    """Keep a test command that the gate found only when the agent promised."""
+    if settings.verify or not (round.kept and round.verdict and round.verdict.found_checks):
+        return settings
+    return replace(settings, verify=round.verdict.found_checks)
+
+
+def _with_user_edits(baseline: Baseline, edited: Baseline | None) -> Baseline:
+    return structs.replace(baseline, tree=edited.tree, tests=edited.tests) if edited else baseline

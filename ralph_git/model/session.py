@@ -60,3 +60,4 @@ class Reply(Record, frozen=True):
     blocked: str = ""
     promised: bool = False
     claims_edits: bool = False
+    waivers: dict[str, str] = {}  # its reasons, by test id, path or glob

@@ -1,17 +1,36 @@
 """What the gate is asked to check, and its results."""
 
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
-from msgspec import field
+from msgspec import field, structs
 
 from ralph_git.config.settings import Settings
 from ralph_git.model.record import Record
 from ralph_git.model.session import Usage
+from ralph_git.model.waivers import Doubt, Waiver
 
 # Journals and --json name these checks like this, so scripts may depend on it.
 BASELINE_TESTS = "the tests as they were at the start"
 UNRECORDED_FILES = "new files that git ignores"
+TESTS_STILL_RUN = "each test that ran at the start still runs"
+NO_DOUBTS = "no doubts (--strict)"
 _TITLES = {BASELINE_TESTS: "the baseline tests", UNRECORDED_FILES: "files that the run wrote"}
+
+
+class TestRun(Record, frozen=True):
+    """The tests of one run of one check. Each list of ids has only the first few."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    outcomes: str = ""  # a commit that has each test's outcome
+    exit_status: int = 0
+    problem: str = ""  # why the results may be incomplete
+    fixed: int = 0  # failed at the start, and pass
+    missing: int = 0  # ran at the start, and did not run
+    broken: tuple[str, ...] = ()  # passed in the last kept round, and do not
+    old_failures: tuple[str, ...] = ()  # set if every failed test also failed at the start
 
 
 class CheckResult(Record, frozen=True):
@@ -24,6 +43,15 @@ class CheckResult(Record, frozen=True):
     seconds: float = 0.0
     reused: bool = False  # taken from an earlier run of the check on the same tree
     usage: Usage = Usage()
+    tests: TestRun | None = None  # None if the exit status alone decided
+    flaky: tuple[str, ...] = ()  # the tests, or else the command, with two outcomes on this tree
+    waivable: bool = False  # it failed, and passes once its waivers are granted
+    waivers: tuple[Waiver, ...] = ()
+
+    @property
+    def blocks(self) -> bool:
+        """Whether it failed in a way that no approval makes up for."""
+        return not (self.passed or self.waivable)
 
     @property
     def title(self) -> str:
@@ -47,6 +75,49 @@ class Verdict(Record, frozen=True):
     metric: float | None = None
     final: bool = False  # the agent claimed to be done, so the final checks applied
     period: tuple[float, ...] = ()  # when the checks started and ended, in Unix time
+    doubts: tuple[Doubt, ...] = ()
+    found_checks: tuple[str, ...] = ()  # the test command, if there was none at the start
+
+    def result_of(self, kind: str, name: str) -> CheckResult | None:
+        return next((c for c in self.checks if (c.kind, c.name) == (kind, name)), None)
+
+    def with_grants(self, digests: Collection[str]) -> "Verdict":
+        """Return the verdict with these waivers and doubts granted."""
+        if not digests:
+            return self
+        doubts = tuple(doubt.granted_by(digests) for doubt in self.doubts)
+        checks = tuple(_with_grants(check, digests, doubts) for check in self.checks)
+        return structs.replace(self, checks=checks, doubts=doubts)
+
+    @property
+    def waivers(self) -> list[Waiver]:
+        return list({w.digest: w for check in self.checks for w in check.waivers}.values())
+
+    @property
+    def pending(self) -> list[Waiver | Doubt]:
+        """What `ralph approve` has to grant."""
+        is_strict = any(check.name == NO_DOUBTS for check in self.checks)
+        findings: list[Waiver | Doubt] = [*self.waivers, *(self.doubts if is_strict else ())]
+        return [finding for finding in findings if not finding.granted]
+
+    @property
+    def passes_if_approved(self) -> bool:
+        return not any(check.blocks for check in self.checks)
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.final and self.passes_if_approved and not self.passed
+
+    @property
+    def old_failures(self) -> list[str]:
+        """The first few tests that keep a check from passing, if all failed at the start too."""
+        runs = (check.tests for check in self.checks if check.blocks and check.tests)
+        return [id for tests in runs for id in tests.old_failures]
+
+    @property
+    def stored_results(self) -> list[str]:
+        """The commits that a journal has to keep for this verdict."""
+        return [check.tests.outcomes for check in self.checks if check.tests]
 
     @property
     def failures(self) -> list[CheckResult]:
@@ -66,6 +137,16 @@ class Verdict(Record, frozen=True):
         return "pass" if self.verified else "none" if self.passed else "fail"
 
 
+def _with_grants(
+    check: CheckResult, digests: Collection[str], doubts: tuple[Doubt, ...]
+) -> CheckResult:
+    waivers = tuple(waiver.granted_by(digests) for waiver in check.waivers)
+    findings = doubts if check.name == NO_DOUBTS else waivers
+    if check.waivable and all(finding.granted for finding in findings):
+        check = structs.replace(check, passed=True, waivable=False)
+    return structs.replace(check, waivers=waivers)
+
+
 class LocalFiles(Record, frozen=True):
     """What tells the user's files that are in no commit from those that the run wrote."""
 
@@ -79,9 +160,24 @@ class Baseline(Record, frozen=True):
     """The tests as they were before the agent's work, which must pass for a run to be done."""
 
     tree: str
-    test_ids: tuple[str, ...] = field(default=(), name="ran")  # the tests that ran, from --junit
+    test_ids: tuple[str, ...] = field(default=(), name="ran")  # what format 1 had for `tests`
     unrecorded: tuple[str, ...] = ()  # ignored runner configs and submodule edits at the start
     local: LocalFiles = LocalFiles()
+    tests: dict[str, TestRun] = {}  # by the command that ran them
+    without_probes: tuple[str, ...] = ()  # the commands that the probes' variables make fail
+
+    @property
+    def stored_results(self) -> list[str]:
+        return [tests.outcomes for tests in self.tests.values()]
+
+
+class History(NamedTuple):
+    """The verdicts that came before the one to be made."""
+
+    previous: Verdict | None = None  # on the files before this change
+    kept: tuple[Verdict, ...] = ()  # the start's and each kept round's, oldest first
+    same_tree: tuple[Verdict, ...] = ()  # latest first
+    flaky: frozenset[str] = frozenset()
 
 
 class GateSpec(NamedTuple):
@@ -93,6 +189,9 @@ class GateSpec(NamedTuple):
     plan: str = ""
     frozen: tuple[str, ...] = ()  # goal, config and template files
     agent_settings: tuple[str, ...] = ()  # also frozen
+    goal: str = ""
+    reasons: Mapping[str, str] = {}  # the agent's for its waivers, by test id, path or glob
+    granted: frozenset[str] = frozenset()  # the digests of what a person has approved
 
     @property
     def input_files(self) -> list[str]:
@@ -100,5 +199,9 @@ class GateSpec(NamedTuple):
         return [path for path in (*self.frozen, self.plan) if path]
 
     @property
+    def commands(self) -> list[str]:
+        return [command for command in (*self.settings.verify, self.settings.metric) if command]
+
+    @property
     def has_commands(self) -> bool:
-        return bool(self.settings.verify or self.settings.metric)
+        return bool(self.commands)

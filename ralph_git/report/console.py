@@ -23,6 +23,7 @@ from ralph_git.report import format
 from ralph_git.text import one_line, plural, sanitize
 
 _MAX_LINES_PER_ROUND = 300  # then one a second; the log has them all
+_COLOURS = {"good": "green", "unsure": "yellow", "bad": "red"}
 
 
 class Console:
@@ -45,7 +46,8 @@ class Console:
             case AgentOutput(text):
                 self._agent_output(text)
             case CheckEnded(result):
-                self.say(format.check_line(result), "green" if result.passed else "red")
+                colour = "green" if result.passed else "red" if result.blocks else "yellow"
+                self.say(format.check_line(result), colour)
             case RoundEnded(run):
                 self._round_ended(run)
 
@@ -68,12 +70,18 @@ class Console:
     def print_outcome(self, run: Run, details: str = "") -> None:
         if self._quiet and run.done:
             return
-        if details:
-            self.write(sanitize(details))
+        self.details(details)
         self.say(f"in all: {format.spent(run.usage, run.seconds)}")
-        self.say(format.headline(run), "green" if run.verified else "yellow" if run.done else "red")
-        for purpose, command in format.next_steps(run):
-            self.write(f"  {purpose + ':':<16} {command}")
+        self.say(format.headline(run), _COLOURS[format.tone(run)])
+        self.steps(format.next_steps(run))
+
+    def details(self, *texts: str) -> None:
+        for text in filter(None, texts):
+            self.write(f"\n{sanitize(text)}\n")
+
+    def steps(self, steps: list[tuple[str, str]]) -> None:
+        for purpose, command in steps:
+            self.write(sanitize(format.row(purpose, command)))
 
     def _round_started(self, event: RoundStarted) -> None:
         self._shown = 0
@@ -133,6 +141,9 @@ class ConsoleLog(Console):
 
 def _why_not_done(run: Run) -> str:
     round = run.rounds[-1]
+    if round.awaits_approval:
+        is_explained = not any(waiver.needs_reason for waiver in run.verdict.waivers)
+        return "it takes your approval" if is_explained else "gave no reason for a waiver"
     if round.gate == "fail":
         return "the gate does not pass"
     if not round.kept or not round.verdict:

@@ -1,16 +1,21 @@
 """Runs, rounds and checks as text, wherever they are shown."""
 
+import shlex
 import time
 from collections.abc import Iterator
+from itertools import starmap
 from textwrap import indent
+from typing import Literal
 
 from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.model.journal import KILLED, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import CheckResult
-from ralph_git.text import one_line, plural
+from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.text import join_names, one_line, plural
 from ralph_git.units import format_count, format_duration
+
+_IF_MAY_FAIL = "if they may fail"
 
 
 def headline(run: Run) -> str:
@@ -20,16 +25,38 @@ def headline(run: Run) -> str:
     if run.end.outcome == "cap":
         return f"hit iteration cap {after}: not done"
     if run.verified:
-        return f"done {after}"
+        return f"done {after}{_with_doubts(run.verdict)}"
+    if run.done:
+        return f"done {after}, unverified{_with_doubts(run.verdict)}"
     if run.end.outcome == "done":
-        return f"done {after}, {'unverified' if run.done else 'and undone in part since'}"
+        return f"done {after}, and undone in part since"
     return ": ".join(filter(None, (f"{run.end.outcome} {after}", run.end.reason)))
+
+
+def check_headline(verdict: Verdict) -> str:
+    if verdict.awaits_approval:
+        return f"the gate passes only with approval{_with_doubts(verdict)}"
+    return f"the gate passes{_with_doubts(verdict)}" if verdict.passed else "the gate fails"
+
+
+def _with_doubts(verdict: Verdict) -> str:
+    return f", with {plural(len(verdict.doubts), 'doubt')}" if verdict.doubts else ""
+
+
+def tone(run: Run) -> Literal["good", "unsure", "bad"]:
+    if run.verified and not run.verdict.doubts:
+        return "good"
+    return "unsure" if run.done or run.awaits_approval else "bad"
+
+
+def row(label: str, text: str) -> str:
+    return f"  {label + ':':<16} {text}"
 
 
 def next_steps(run: Run) -> list[tuple[str, str]]:
     """Return the commands that are likely to come next, each with its purpose."""
     run_flag = f"--run {run.name}"
-    steps = _steps_to_resume(run, f"ralph run --resume {run_flag}")
+    steps = steps_to_approve(run) if run.awaits_approval else _steps_to_resume(run)
     steps += [("read it", f"ralph report {run_flag}")] if run.rounds else []
     if run.changed_nothing:
         return steps
@@ -39,22 +66,56 @@ def next_steps(run: Run) -> list[tuple[str, str]]:
     return [*steps, ("undo it all", f"ralph rollback 0 {run_flag}")] if run.last_round else steps
 
 
-def _steps_to_resume(run: Run, resume: str) -> list[tuple[str, str]]:
-    steer = [("steer it", 'ralph feedback "TEXT"'), ("then resume", resume)]
-    match run.end.outcome if run.end else "interrupted":
+def steps_after_check(verdict: Verdict) -> list[tuple[str, str]]:
+    if verdict.old_failures:
+        return [(_IF_MAY_FAIL, f"ralph check {_allow_failing(verdict)}")]
+    has_edits = verdict.awaits_approval and any(not w.granted for w in verdict.waivers)
+    return [("if that is right", "ralph check --allow-test-edits-in GLOB")] if has_edits else []
+
+
+def steps_to_approve(run: Run) -> list[tuple[str, str]]:
+    first, *others = run.verdict.pending
+    refusal = f"Refused: {'SUBJECT' if others else first.subject}. WHY"
+    return [
+        ("accept all" if others else "accept it", f"ralph approve --run {run.name}"),
+        *([("accept some", f"ralph approve --run {run.name} ID...")] if others else []),
+        ("or refuse", f"ralph feedback {shlex.quote(refusal)}"),
+        ("and send it back", _resume_command(run)),
+    ]
+
+
+def _steps_to_resume(run: Run) -> list[tuple[str, str]]:
+    resume, outcome = _resume_command(run), run.end.outcome if run.end else "interrupted"
+    has_promised = run.last_round is not None and run.last_round.reply.promised
+    allow = (
+        [(_IF_MAY_FAIL, f"{resume} {_allow_failing(run.verdict)}")]
+        if run.verdict.old_failures
+        else []
+    )
+    match outcome:
         case "interrupted":
             return [("resume", resume)]
         case "cap":
-            return [("resume", f"{resume} -n {len(run.rounds) + 10}")]
+            return [("resume", resume), *(allow if has_promised else [])]
         case "budget":
             return [("resume", f"{resume} {_more_budget(run)}")]
         case "agent-error":
             return [("once the agent works", resume)]
-        case "blocked" if run.last_round and run.last_round.only_baseline_tests_fail:
-            return [("if those test edits are right", f"{resume} --allow-test-edits")]
         case "blocked" | "stalled":
-            return steer
+            return [("steer it", 'ralph feedback "TEXT"'), ("then resume", resume), *allow]
     return []
+
+
+def _resume_command(run: Run) -> str:
+    is_at_cap = not run.was_interrupted and len(run.rounds) >= run.settings.max_iterations
+    return f"ralph run --resume --run {run.name}" + (
+        f" -n {len(run.rounds) + 10}" if is_at_cap else ""
+    )
+
+
+def _allow_failing(verdict: Verdict) -> str:
+    ids = verdict.old_failures
+    return " ".join(f"--allow-failing {shlex.quote(id)}" for id in (["*"] if ids[3:] else ids))
 
 
 def _more_budget(run: Run) -> str:
@@ -85,20 +146,41 @@ def spent(usage: Usage, seconds: float) -> str:
 def check_line(check: CheckResult) -> str:
     took = format_duration(check.seconds) if check.seconds else ""
     used = tokens(check.usage) if check.usage.tokens else ""
-    details = (check.result, "same files as before" if check.reused else took, used)
-    text = f"{'pass' if check.passed else 'FAIL'}  {one_line(check.title)}"
+    details = (check_summary(check), "same files as before" if check.reused else took, used)
+    text = f"{check_status(check)}  {one_line(check.title)}"
     joined = ", ".join(filter(None, details))
     return f"{text} ({one_line(joined, 500)})" if joined else text
 
 
+def check_status(check: CheckResult) -> str:
+    return "pass" if check.passed else "FAIL" if check.blocks else "WAIT"
+
+
+def check_summary(check: CheckResult) -> str:
+    """Return the result with its test counts, its flaky tests and its waivers."""
+    tests, pending = check.tests, sum(not waiver.granted for waiver in check.waivers)
+    parts = [check.result]
+    if tests:
+        parts += [f"{tests.passed} passed", f"{tests.skipped} skipped" if tests.skipped else ""]
+    if check.flaky:
+        parts.append(f"flaky: {join_names(check.flaky, 3)}")
+    if check.waivers:
+        parts.append(f"needs {plural(pending, 'waiver')}" if pending else "waived")
+    return ", ".join(filter(None, parts))
+
+
 def labels(round: Round) -> list[str]:
-    return [*round.flags, *(["dropped"] if round.dropped else [])]
+    others = {"dropped": round.dropped, "asked for approval": round.awaits_approval}
+    return [*round.flags, *filter(others.get, others)]
 
 
-def status(run: Run, heartbeat: Heartbeat | None) -> Iterator[str]:
+def status(run: Run, heartbeat: Heartbeat | None, findings: str) -> Iterator[str]:
     yield f"{run.name}: {'running' if heartbeat else headline(run)}"
-    for label, text in _status_rows(run, heartbeat):
-        yield f"  {label + ':':<16} {text}"
+    yield from starmap(row, _status_rows(run, heartbeat))
+    if findings:
+        yield f"\n{findings}\n"
+    live_steps = [("follow it", "ralph logs -f"), ("end it", "ralph stop")]
+    yield from starmap(row, live_steps if heartbeat else next_steps(run))
 
 
 def _status_rows(run: Run, heartbeat: Heartbeat | None) -> Iterator[tuple[str, str]]:
@@ -117,9 +199,8 @@ def _status_rows(run: Run, heartbeat: Heartbeat | None) -> Iterator[tuple[str, s
     if (tasks := run.verdict.tasks) and tasks.next:
         yield "next task", one_line(tasks.next)
     yield from (("gate", check_line(check)) for check in run.verdict.checks)
-    yield from (
-        [("follow it", "ralph logs -f"), ("end it", "ralph stop")] if heartbeat else next_steps(run)
-    )
+    if run.flaky:
+        yield "flaky", join_names(sorted(run.flaky))
 
 
 def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from ralph_git import templates
 from ralph_git.git import trees
@@ -12,7 +12,7 @@ from ralph_git.history import feedback
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.model.journal import LineCounts, Round
 from ralph_git.model.run import Run
-from ralph_git.report import charts, format
+from ralph_git.report import charts, findings, format
 from ralph_git.text import join_names, one_line, plural, sanitize, shorten
 
 _DIFF_LINES = 300  # for each round; `ralph diff N` has all
@@ -22,11 +22,6 @@ _FLAG_WARNINGS = {
     "dangerous": "A dangerous command was tried",
     "timeout": "The agent timed out",
 }
-
-
-class RoundDiff(NamedTuple):
-    lines: list[str]
-    more: int  # lines that are not shown
 
 
 def markdown(repo: Repo, run: Run, is_running: bool = False) -> str:
@@ -46,7 +41,7 @@ def _template_values(repo: Repo, run: Run, is_running: bool) -> dict[str, Any]:
         "format": format,
         "headline": headline[0].upper() + headline[1:],
         "reason": reason,
-        "tone": "good" if run.verified else "unsure" if run.done or is_running else "bad",
+        "tone": "unsure" if is_running else format.tone(run),
         "goal": format.goal(run),
         "started": f"{datetime.fromtimestamp(run.first_start.at):%Y-%m-%d %H:%M}",
         "lines": LineCounts(*trees.count_lines(repo, start, start, repo.tree_of(run.tip))),
@@ -54,11 +49,12 @@ def _template_values(repo: Repo, run: Run, is_running: bool) -> dict[str, Any]:
         "lessons": current_lessons(run),
         "steps": [] if is_running else [s for s in format.next_steps(run) if s[0] != "read it"],
         "diff": partial(_round_diff, repo),
+        **findings.template_values(repo, run.baseline.tree, run.verdict),
     }
 
 
 def _attention_items(repo: Repo, run: Run) -> Iterator[str]:
-    if run.end and run.end.outcome in ("blocked", "agent-error"):
+    if run.end and run.end.outcome in ("blocked", "agent-error") and not run.awaits_approval:
         yield run.end.reason
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
@@ -74,16 +70,16 @@ def _attention_items(repo: Repo, run: Run) -> Iterator[str]:
 
 def _caveats(run: Run) -> Iterator[str]:
     for check in run.verdict.checks:
-        if check.kind == "tests" and " changed" in check.result:
+        if check.kind == "tests" and " changed" in check.result and not check.waivers:
             yield f"Read the test edits: {check.result}."
-        elif check.kind == "files":
+        elif check.kind == "files" and not check.waivers:
             yield f"Check whether the work needs these files: {check.result}."
-    if run.settings.allow_test_edits:
-        yield "Test edits were allowed, so read them."
+    if run.flaky:
+        yield f"Flaky, with two outcomes on the same files: {join_names(sorted(run.flaky))}."
 
 
-def _round_diff(repo: Repo, round: Round) -> RoundDiff:
+def _round_diff(repo: Repo, round: Round) -> findings.DiffExcerpt:
     text = trees.diff(repo, round.before, round.tree) if round.changed else ""
     lines = [line for line in text.splitlines() if not line.startswith(_DIFF_HEADERS)]
     shown = [sanitize(shorten(line, 400)) for line in lines[:_DIFF_LINES]]
-    return RoundDiff(shown, len(lines) - len(shown))
+    return findings.DiffExcerpt(shown, len(lines) - len(shown))

@@ -1,6 +1,6 @@
 """What --json prints. Scripts rely on these fields: add to them, and never change them."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -9,7 +9,7 @@ from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.model.journal import KILLED, End, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import PlanCounts
+from ralph_git.model.verdict import PlanCounts, Verdict
 from ralph_git.report import format
 
 
@@ -31,6 +31,20 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     gate: str | None = None
     tasks: PlanCounts | None = None
     metric: float | None = None
+    tests: dict[str, int] | None = None
+    waivers: list[dict[str, Any]] = []
+    doubts: list[dict[str, Any]] = []
+
+
+class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
+    outcome: Literal["pass", "fail", "blocked"]
+    headline: str
+    exit_code: int
+    base: str
+    checks: list[dict[str, Any]]
+    tests: dict[str, int] | None
+    waivers: list[dict[str, Any]]
+    doubts: list[dict[str, Any]]
 
 
 def summarize(run: Run, heartbeat: Heartbeat | None = None) -> RunSummary:
@@ -52,6 +66,18 @@ def summarize(run: Run, heartbeat: Heartbeat | None = None) -> RunSummary:
         gate=run.verdict.status,
         tasks=run.verdict.tasks,
         metric=run.verdict.metric,
+        **_gate_fields(run.verdict),
+    )
+
+
+def summarize_check(base: str, verdict: Verdict) -> CheckSummary:
+    return CheckSummary(
+        outcome="pass" if verdict.passed else "blocked" if verdict.awaits_approval else "fail",
+        headline=format.check_headline(verdict),
+        exit_code=0 if verdict.passed else 6 if verdict.awaits_approval else 1,
+        base=base,
+        checks=_checks(verdict),
+        **_gate_fields(verdict),
     )
 
 
@@ -74,7 +100,6 @@ def summary_of_refusal(error: RalphError) -> RunSummary:
 
 
 def round_as_json(round: Round) -> dict[str, Any]:
-    checks = round.verdict.checks if round.verdict else ()
     return {
         "round": round.number,
         "commit": round.commit,
@@ -91,10 +116,33 @@ def round_as_json(round: Round) -> dict[str, Any]:
         "metric": round.verdict.metric if round.verdict else None,
         "reflection": round.reply.reflection,
         "decision": round.reply.decision,
-        "checks": [
-            {"kind": c.kind, "name": c.name, "passed": c.passed, "result": c.result} for c in checks
-        ],
+        "checks": _checks(round.verdict) if round.verdict else [],
+        "tests": _test_counts(round.verdict) if round.verdict else None,
     }
+
+
+def _gate_fields(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "tests": _test_counts(verdict),
+        "waivers": [
+            _fields(w, "id", "kind", "subject", "reason", "granted") for w in verdict.waivers
+        ],
+        "doubts": [_fields(doubt, "kind", "path", "line", "text") for doubt in verdict.doubts],
+    }
+
+
+def _checks(verdict: Verdict) -> list[dict[str, Any]]:
+    return [_fields(check, "kind", "name", "passed", "result") for check in verdict.checks]
+
+
+def _test_counts(verdict: Verdict) -> dict[str, int] | None:
+    runs = [check.tests for check in verdict.checks if check.tests]
+    names = ("passed", "failed", "skipped")
+    return {name: sum(getattr(run, name) for run in runs) for name in names} if runs else None
+
+
+def _fields(record: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
 
 
 def _usage_fields(usage: Usage) -> dict[str, Any]:

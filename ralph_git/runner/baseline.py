@@ -9,11 +9,11 @@ from msgspec import structs
 
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.gate.baseline_tests import with_baseline_tests
+from ralph_git.gate.baseline import user_edits
 from ralph_git.gate.gate import Gate, with_plan_check
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.unrecorded import with_files_of_checks
-from ralph_git.git import merge, trees
+from ralph_git.git import trees
 from ralph_git.git.repo import Head, Repo
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
@@ -24,7 +24,7 @@ from ralph_git.loop.planner import ask_for_plan
 from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
-from ralph_git.model.verdict import Baseline, GateSpec, Verdict
+from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.runner import inputs
 from ralph_git.runner.resume import Resume
@@ -99,22 +99,17 @@ def _check_start(
     run: Run, pending: PendingRun, tree: str, workspace: Workspace, gate: Gate
 ) -> Start:
     """Run the gate on the starting tree, and return the Start with its verdict and baseline."""
-    verdict, fresh = gate.baseline(workspace, tree)
-    repo, junit = workspace.repo, run.settings.junit
-    if junit and not (workspace.shell.directory / junit).exists():
-        workspace.warn(f"--junit: the checks wrote no {junit}, so no test is tracked")
-    _refuse_empty_gate(run, pending, verdict)
     earlier, local = pending.mode.run, pending.start.baseline.local
+    verdict, fresh = gate.baseline(workspace, tree, earlier.baseline if earlier else None)
+    _refuse_empty_gate(run, pending, verdict)
     baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
     baseline = structs.replace(
         baseline, local=with_files_of_checks(workspace, local, since=local.periods[-1])
     )
-    spec = run.gate_spec._replace(baseline=baseline)
-    may_skip = (
-        pending.skip_if_green and verdict.verified and _baseline_tests_unchanged(repo, spec, fresh)
-    )
-    # An earlier run may have left a file that the checks need and that no commit has.
-    if may_skip and (not earlier or replace(gate, spec=spec).check(workspace, tree, True).passed):
+    gate = replace(gate, spec=gate.spec._replace(baseline=baseline))
+    # An earlier run may have left a weakened test, or a file that no commit has.
+    may_skip = pending.skip_if_green and verdict.verified
+    if may_skip and (not earlier or gate.check(workspace, tree, final=True).passed):
         raise GateAlreadyPasses
     return structs.replace(pending.start, verdict=verdict, baseline=baseline)
 
@@ -169,23 +164,7 @@ def _refuse_empty_gate(run: Run, pending: PendingRun, verdict: Verdict) -> None:
 
 
 def _inherited_baseline(workspace: Workspace, run: Run, earlier: Run, fresh: Baseline) -> Baseline:
-    """Return the earlier run's baseline, with a person's edits since then applied to it.
-
-    A fresh baseline would accept any test that the earlier run's agent had weakened.
-    """
-    repo = workspace.repo
-    old, last_tree = earlier.latest_start.baseline, last_run_tree(repo, earlier)
-    user_edits = trees.changed_paths(repo, last_tree, fresh.tree)
-    is_test = glob_matcher(run.settings.test_files, run.latest_start.directory)
-    removed = set(old.test_ids) - set(fresh.test_ids) if any(map(is_test, user_edits)) else set()
-    return Baseline(
-        tree=workspace.pins.add(lambda: merge.apply_diff(repo, last_tree, fresh.tree, old.tree)),
-        test_ids=tuple(id for id in old.test_ids or fresh.test_ids if id not in removed),
-        unrecorded=old.unrecorded if earlier.settings.verify else fresh.unrecorded,
-    )
-
-
-def _baseline_tests_unchanged(repo: Repo, spec: GateSpec, fresh: Baseline) -> bool:
-    """Return whether the baseline tests are all there, unchanged by an earlier run."""
-    restored = with_baseline_tests(repo, spec, fresh.tree)
-    return not restored and set(spec.baseline.test_ids) <= set(fresh.test_ids)
+    spec, old = run.gate_spec._replace(baseline=earlier.baseline), earlier.baseline
+    baseline = user_edits.inherit(workspace, spec, last_run_tree(workspace.repo, earlier), fresh)
+    unrecorded = old.unrecorded if earlier.settings.verify else fresh.unrecorded
+    return structs.replace(baseline, unrecorded=unrecorded)

@@ -1,42 +1,126 @@
-"""The gate alone, on a project's files as they are, with no run and no agent."""
+"""`ralph check`: the gate alone, on a project's files as they are, with no run and no agent."""
+
+import posixpath
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from msgspec import structs
 
-from ralph_git.config.load import load_settings
-from ralph_git.config.settings import Layer
+from ralph_git.config.load import CONFIG_FILE, load_settings
+from ralph_git.config.settings import Layer, Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
 from ralph_git.gate.commands import CommandRunner
-from ralph_git.gate.detect import detect_checks, with_checks
+from ralph_git.gate.detect import with_detected_check
 from ralph_git.gate.frozen import find_tampering
 from ralph_git.gate.gate import Gate
-from ralph_git.git.swap import undo_killed_swaps
-from ralph_git.git.workspace import open_workspace
-from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, Verdict
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo
+from ralph_git.git.swap import swapped, undo_killed_swaps
+from ralph_git.git.workspace import Workspace, open_workspace
+from ralph_git.model.cancel import CancelToken
+from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Verdict
 from ralph_git.runner import inputs
 from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, project_sandbox
 
 
-def check_project(project: Project, base: str, overrides: Layer, events: EventBus) -> Verdict:
+class BranchCheck(NamedTuple):
+    base: str  # the commit that has the baseline
+    verdict: Verdict
+
+
+def check_project(
+    project: Project, base: str, overrides: Layer, events: EventBus, cancel: CancelToken
+) -> BranchCheck:
     """Check the files as the gate checks a promise. An edit that a run would undo is a failure."""
-    repo, settings = project.repo, load_settings(project.directory, overrides)
-    settings = with_checks(settings, lambda: detect_checks(project.directory, repo.top))
-    if not (base_tree := repo.resolve(base, "tree")):
-        raise RalphError(f"{base} is not a commit here.", "Name a branch, tag or commit.")
+    repo = project.repo
+    repo.refuse_if_mid_operation()
+    commit = _named_base(repo, base, events) if base else _default_base(repo)
+    settings = _settings_at(project, repo.tree_of(commit), overrides, events)
     plan_file = inputs.read_plan(project, settings).file
     plan = project.repo_path(plan_file) if plan_file else ""
-    spec = GateSpec(settings, Baseline(base_tree), project.prefix, plan)
+    spec = GateSpec(settings, Baseline(repo.tree_of(commit)), project.prefix, plan)
     owner = f"check@{repo.git_dir.name}"  # differs by work tree, and is no run's name
     with (
         open_workspace(repo, events.warn, owner) as unconfined,
         open_shell(project, project_sandbox(project, settings)) as shell,
     ):
-        workspace = unconfined.with_shell(shell)
+        workspace = unconfined.with_shell(shell).expecting(repo.read_head())
         undo_killed_swaps(workspace)  # an earlier check may have been killed
-        tree = workspace.snapshot(include=spec.input_files)
-        verdict = Gate(spec, CommandRunner(settings), events).check(workspace, tree, final=True)
-    if not (reason := find_tampering(repo, spec, base_tree, tree).reason):
+        events.info(f"the baseline is {commit[:7]}: {repo.commit(commit).subject}")
+        verdict = _check(
+            workspace, spec, CommandRunner(settings, should_stop=cancel.reason), events
+        )
+    return BranchCheck(commit, _with_frozen_files(repo, spec, verdict, events))
+
+
+def _check(
+    workspace: Workspace, spec: GateSpec, commands: CommandRunner, events: EventBus
+) -> Verdict:
+    tree, base = workspace.snapshot(include=spec.input_files), spec.baseline.tree
+    directory, top = workspace.shell.directory, workspace.repo.top
+    start, baseline = Verdict(base), spec.baseline
+    with swapped(workspace, tree, base):
+        if directory.is_dir():  # the whole project may be new
+            spec = spec._replace(settings=with_detected_check(spec.settings, directory, top))
+            gate = Gate(spec, commands, events.without(CheckEnded))
+            start, baseline = gate.baseline(workspace, base, may_lack_programs=True)
+    spec = spec._replace(settings=with_detected_check(spec.settings, directory, top))
+    if not spec.has_commands:
+        raise RalphError(
+            "no test command was found, so there is nothing to check.", "Give one: --verify CMD"
+        )
+    gate = Gate(spec._replace(baseline=baseline), commands, events)
+    return gate.check(workspace, tree, True, History(start, (start,)))
+
+
+def _with_frozen_files(repo: Repo, spec: GateSpec, verdict: Verdict, events: EventBus) -> Verdict:
+    if not (reason := find_tampering(repo, spec, spec.baseline.tree, verdict.tree).reason):
         return verdict
     events.emit(CheckEnded(result := CheckResult("files", "frozen files", False, reason)))
     return structs.replace(verdict, checks=(*verdict.checks, result))
+
+
+def _named_base(repo: Repo, name: str, events: EventBus) -> str:
+    if not (commit := repo.resolve(name, "commit")):
+        raise RalphError(f"{name} is not a commit here.", "Name a branch, tag or commit.")
+    if not repo.contains(repo.head, commit):
+        events.warn(
+            f"{name} has commits that this branch lacks, and their tests count as missing here. "
+            f'To leave them out: --base "$(git merge-base HEAD {name})"'
+        )
+    return commit
+
+
+def _default_base(repo: Repo) -> str:
+    """Return the merge base with the default branch."""
+    if not (head := repo.head):
+        raise RalphError("there is no commit to take the baseline from.", "Commit first.")
+    names = filter(None, ("main", "master", repo.config("init.defaultBranch")))
+    candidates = (f"refs/{kind}/{name}" for name in names for kind in ("heads", "remotes/origin"))
+    tips = (repo.resolve(ref, "commit") for ref in ("refs/remotes/origin/HEAD", *candidates))
+    if not (tip := next(filter(None, tips), None)):
+        raise RalphError(
+            "there is no default branch: no origin/HEAD, main or master.",
+            "Say where the baseline is: --base REF",
+        )
+    if not (bases := repo.merge_bases(head, tip)):
+        raise RalphError(
+            "this branch and the default branch have no commit in common here.",
+            "Give --base REF, or if this clone is shallow, get the rest: git fetch --unshallow",
+        )
+    return bases[0]
+
+
+def _settings_at(project: Project, base: str, overrides: Layer, events: EventBus) -> Settings:
+    """Prefer the baseline's config, so that a branch cannot choose how it is judged."""
+    config = trees.read(project.repo, base, posixpath.join(project.prefix, CONFIG_FILE))
+    own = project.directory / CONFIG_FILE
+    if not config or (own.is_file() and own.read_bytes() == config):
+        return load_settings(project.directory, overrides)
+    events.info(f"using the baseline's {CONFIG_FILE}, from which this one differs")
+    with TemporaryDirectory() as directory:
+        Path(directory, CONFIG_FILE).write_bytes(config)
+        return load_settings(Path(directory), overrides)

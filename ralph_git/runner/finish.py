@@ -16,22 +16,20 @@ from ralph_git.agents import registry
 from ralph_git.config.load import load_settings
 from ralph_git.errors import RalphError, StorageError
 from ralph_git.events import EventBus, LoopEnded, RunEnded
-from ralph_git.gate.baseline_tests import with_baseline_tests
-from ralph_git.git import trees, worktrees
+from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history.apply import branch_tip
 from ralph_git.history.files import RunFiles
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.cancel import CancelToken
-from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
-from ralph_git.report import report
+from ralph_git.report import findings, report
 from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal
 from ralph_git.runner.apply import apply_run
 from ralph_git.runner.project import Project
-from ralph_git.text import head_and_tail, join_names, one_line
+from ralph_git.text import join_names, one_line
 
 _NOTIFY_TIMEOUT = 120  # seconds
 
@@ -43,8 +41,20 @@ def finish_run(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> R
             step(home, run, events, cancel)
         except (RalphError, StorageError, OSError) as error:
             events.warn(f"{warning}: {error}")
-    events.emit(RunEnded(run, _failure_details(home, run)))
+    events.emit(RunEnded(run, ending_details(home, run)))
     return summarize(run)
+
+
+def ending_details(repo: Repo, run: Run) -> str:
+    """Return the fix for an agent error, or else the doubts and the waivers."""
+    if not (run.end and run.end.outcome == "agent-error"):
+        return findings.as_text(repo, run.baseline.tree, run.verdict)
+    hints = {
+        "login": registry.adapter_for(run.settings).login_hint,
+        "denied": "Allow the tools in the agent's own settings, or with flags after --.",
+    }
+    otherwise = f"Read its output with: ralph show {len(run.rounds)} --transcript"
+    return f"[ralph] {hints.get(run.end.failure_kind, otherwise)}"
 
 
 def notify_of_refusal(project: Project, task: Task, error: RalphError, events: EventBus) -> None:
@@ -119,21 +129,3 @@ def _run_notifier(command: str, summary: RunSummary, directory: Path) -> None:
     if process.returncode:
         last_output = one_line(output[-300:].decode(errors="replace"))
         raise RalphError(f"exit {process.returncode}: {last_output}")
-
-
-def _failure_details(repo: Repo, run: Run) -> str:
-    """Return the fix for an agent error, or the diff of the test edits that block the run."""
-    last = run.last_round
-    match run.end:
-        case End(outcome="agent-error", failure_kind=kind):
-            hints = {
-                "login": registry.adapter_for(run.settings).login_hint,
-                "denied": "Allow the tools in the agent's own settings, or with flags after --.",
-            }
-            otherwise = f"Read its output with: ralph show {len(run.rounds)} --transcript"
-            return f"[ralph] {hints.get(kind, otherwise)}"
-        case End(outcome="blocked") if last and last.only_baseline_tests_fail:
-            restored = with_baseline_tests(repo, run.gate_spec, last.tree)
-            baseline, paths = run.latest_start.baseline.tree, restored.edited if restored else []
-            return head_and_tail(trees.diff(repo, baseline, last.tree, *paths), 6000)
-    return ""

@@ -14,6 +14,7 @@ from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.confirm import confirm
 from ralph_git.gate.fresh import check_in_fresh_work_tree
+from ralph_git.gate.runners.results import failed
 from ralph_git.git import trees, worktrees
 from ralph_git.git.inventory import Inventory
 from ralph_git.git.repo import Repo, open_repo
@@ -22,7 +23,6 @@ from ralph_git.git.workspace import Workspace, is_in_use, open_workspace
 from ralph_git.history import heartbeat
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
-from ralph_git.model.session import Failure
 from ralph_git.model.verdict import CheckResult, LocalFiles
 from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, project_sandbox
@@ -50,10 +50,10 @@ class MergeCheck:
         for name, failure in failures.items():
             if name not in here:
                 sides = "both sides" if name in passed else "this branch"
-                raise self._refusal(failure, f"passes on {sides}, but fails on the merge")
-            if (failure.failing or 0) > (here[name].failing or math.inf):
-                raise self._refusal(failure, "fails more tests on the merge than on this branch")
-        if passed_in_run := [failure for name, failure in failures.items() if name in passed]:
+                raise self._refusal(failure.result, f"passes on {sides}, but fails on the merge")
+            if cause := _new_failures(here[name], failure):
+                raise self._refusal(failure.result, cause)
+        if passed_in_run := [failures[name].result for name in failures if name in passed]:
             self._require_broken_by_branch(passed_in_run)
         names = join_names(f"`{name}`" for name in failures)
         self.events.warn(f"{names} fails on the merged files, as it did on this branch before")
@@ -80,13 +80,13 @@ class MergeCheck:
         hint = hint or f"Merge this branch into {self.run.branch or 'the run'}, and fix it there."
         return RalphError(message.strip(), f"{hint} {_ANYWAY}")
 
-    def _failures(self, commit: str, description: str) -> dict[str, CheckResult]:
+    def _failures(self, commit: str, description: str) -> dict[str, CheckOutput]:
         self.events.info(f"checking {description}")
-        results = [output.result for output in self._outputs(self.home.repo.tree_of(commit))]
-        for result in results:
-            self.events.emit(CheckEnded(result))
+        outputs = self._outputs(self.home.repo.tree_of(commit))
+        for output in outputs:
+            self.events.emit(CheckEnded(output.result))
         self.home.raise_if_moved()
-        return {result.name: result for result in results if not result.passed}
+        return {output.result.name: output for output in outputs if not output.result.passed}
 
     def _outputs(self, tree: str) -> list[CheckOutput]:
         """Check in a fresh work tree, unless only the run's own has the dependencies."""
@@ -124,12 +124,11 @@ class MergeCheck:
 
     def _runner(self) -> CheckRunner:
         settings = replace(self.run.settings, setup=self._setup)
-        commands = CommandRunner(settings, should_stop=self._stop_reason)
+        commands = CommandRunner(settings, should_stop=self.cancel.reason)
         spec = self.run.gate_spec._replace(settings=settings, plan="", frozen=())
-        return CheckRunner(spec, commands, self.events, (*settings.verify, settings.metric))
-
-    def _stop_reason(self) -> Failure | None:
-        return Failure("interrupted", "it was told to stop") if self.cancel.immediate else None
+        return CheckRunner(
+            spec, commands, self.events, spec.commands, should_retry=lambda _failure: True
+        )
 
     @property
     def _setup(self) -> str:
@@ -138,3 +137,13 @@ class MergeCheck:
     @cached_property
     def _configured(self) -> Settings:
         return load_settings(self.home.repo.top / self.run.latest_start.directory)
+
+
+def _new_failures(here: CheckOutput, merged: CheckOutput) -> str:
+    """Return how a check that fails on this branch is worse on the merge, or an empty string."""
+    known = {*failed(here.tests.outcomes), *here.result.flaky, *merged.result.flaky}
+    if here.tests.outcomes and merged.tests.outcomes:
+        new = join_names((id for id in failed(merged.tests.outcomes) if id not in known), 3)
+        return new and f"fails {new} on the merge, and not on this branch"
+    is_worse = (merged.result.failing or 0) > (here.result.failing or math.inf)
+    return "fails more tests on the merge than on this branch" if is_worse else ""

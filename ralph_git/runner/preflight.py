@@ -43,7 +43,7 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     if pending.has_detected_check:
         checks = "; ".join(settings.verify)
         events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
-    for warning in (*_check_warnings(run, pending), *_input_warnings(run, project)):
+    for warning in (*_check_warnings(run), *_input_warnings(run, project)):
         events.warn(warning)
     _announce_sandbox(settings, pending.sandbox, events)
     if settings.inject_at == "system" and not registry.adapter_for(settings).max_system_bytes:
@@ -64,14 +64,12 @@ def price_warning(settings: Settings) -> str:
     return "" if settings.model else "with no --model the price is unknown, and --max-cost needs it"
 
 
-def _check_warnings(run: Run, pending: PendingRun) -> Iterator[str]:
+def _check_warnings(run: Run) -> Iterator[str]:
     if not run.gate_spec.has_commands:
         yield "no check: the agent's promise alone can end this run, unverified (--verify)"
     for check in run.settings.verify:
         if re.search(r"[^|]\| *(tail|head|tee|cat)\b[^|;&]*$", check) and "pipefail" not in check:
             yield f"`{check}` exits 0 even if the command before its pipe fails. Drop the pipe."
-    if pending.has_detected_check and run.settings.verify == ("cargo test",):
-        yield "tests inside src/ are not guarded against edits; --protect or --review-model helps"
 
 
 def _input_warnings(run: Run, project: Project) -> Iterator[str]:

@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
@@ -17,7 +16,7 @@ from ralph_git.config.load import load_settings, merge_layers
 from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.gate.detect import DetectedChecks, detect_checks, with_checks
+from ralph_git.gate.detect import with_detected_check
 from ralph_git.git import trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import RunFiles
@@ -72,7 +71,7 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
     resumed_start = earlier if task.resume else None
     run_inputs, frozen = _read_inputs(project, configured, task.goal, resumed_start)
     settings = registry.choose_agent(configured, project.directory)
-    settings = with_checks(settings, partial(_default_checks, project, mode.run))
+    settings = _with_default_check(settings, project, mode.run)
     sandbox = project_sandbox(project, settings)
     start = Start(
         goal=run_inputs.goal.text,
@@ -94,6 +93,7 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
         target_branch=checkout.target_branch,
         clean_slate=task.clean_slate,
         sandbox=sandbox.kind,
+        granted=tuple(sorted(mode.run.granted)) if isinstance(mode, Inherit) else (),
     )
     detected = settings.verify != configured.verify
     return PendingRun(
@@ -145,11 +145,12 @@ def _read_inputs(
     return run_inputs, resumed.frozen
 
 
-def _default_checks(project: Project, earlier: Run | None) -> DetectedChecks:
+def _with_default_check(settings: Settings, project: Project, earlier: Run | None) -> Settings:
     """Prefer an earlier run's checks, in case its agent deleted the tests that detection needs."""
-    if earlier and earlier.settings.verify:
-        return DetectedChecks(earlier.settings.verify, earlier.settings.junit)
-    return detect_checks(project.directory, project.repo.top)
+    if earlier and not (settings.verify or settings.no_verify):
+        junit = settings.junit or earlier.settings.junit
+        settings = replace(settings, verify=earlier.settings.verify, junit=junit)
+    return with_detected_check(settings, project.directory, project.repo.top)
 
 
 def _agent_settings(project: Project, settings: Settings) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Reading what test runners print."""
 
 import pytest
-
 from ralph_git.gate.junit import read_results
 from ralph_git.gate.results import count_failures
 

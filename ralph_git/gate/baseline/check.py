@@ -1,0 +1,73 @@
+"""The two checks on the baseline: its tests pass, and those that ran at the start still run."""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from ralph_git.gate.baseline.causes import BaselineFailure, own_files, support_files
+from ralph_git.gate.baseline.files import BaselineChange
+from ralph_git.gate.baseline.trial import BaselineTrial
+from ralph_git.gate.output import failure_report
+from ralph_git.gate.policy import MAX_NAMED
+from ralph_git.gate.runners.results import with_status
+from ralph_git.gate.waivers import WaiverFactory, with_waivers
+from ralph_git.model.verdict import BASELINE_TESTS, TESTS_STILL_RUN, CheckResult
+from ralph_git.model.waivers import Waiver
+from ralph_git.text import join_names, plural
+
+
+def check_baseline(trial: BaselineTrial, changes: list[BaselineChange]) -> Iterator[CheckResult]:
+    if changes:
+        trial.run(changes)
+        yield _baseline_tests_pass(trial, changes)
+    if any(map(trial.at_start, trial.current)):
+        yield _tests_still_run(trial, changes)
+
+
+def _baseline_tests_pass(trial: BaselineTrial, changes: list[BaselineChange]) -> CheckResult:
+    flaky = tuple(sorted(trial.flaky))[:MAX_NAMED]
+    result = CheckResult("tests", BASELINE_TESTS, True, seconds=trial.seconds, flaky=flaky)
+    if not (failure := trial.failure):
+        edited = [change.path for change in changes if not (change.is_added and change.is_test)]
+        added = f"{plural(len(changes), 'new file')} set aside"
+        return structs.replace(result, result=f"{join_names(edited)} changed" if edited else added)
+    check, paths = failure.result, join_names(waiver.subject for waiver in trial.waivers)
+    effect = f"fails ({check.result})" if check.result else "does not run all of them"
+    summary = f"{paths} changed; without that, `{check.name}` {effect}"
+    report = check.report or failure_report("", list(failure.tests))
+    return with_waivers(structs.replace(result, result=summary, report=report), trial.waivers)
+
+
+def _tests_still_run(trial: BaselineTrial, changes: list[BaselineChange]) -> CheckResult:
+    lost, waivers, expected = list[str](), list[Waiver](), 0
+    for command, output in trial.current.items():
+        ids = trial.missing(command, output.tests.outcomes).lost
+        expected += len(with_status(trial.at_start(command), "passed", "failed"))
+        lost += ids
+        waivers += _waivers(trial, command, [i for i in ids if i not in trial.explained], changes)
+        waivers += trial.waivers if trial.explained.intersection(ids) else []
+    if not lost:
+        return CheckResult("tests", TESTS_STILL_RUN, True, f"all {expected} do" if expected else "")
+    summary = f"no longer run: {join_names(lost, 3)}"
+    failure = CheckResult("tests", TESTS_STILL_RUN, False, summary, failure_report("", lost))
+    earlier = {waiver.digest: waiver for waiver in trial.waivers}
+    return with_waivers(failure, (earlier.get(waiver.digest, waiver) for waiver in waivers))
+
+
+def _waivers(
+    trial: BaselineTrial, command: str, lost: list[str], changes: list[BaselineChange]
+) -> Iterator[Waiver]:
+    """Blame a changed file for the tests that run without its change, and else name the tests."""
+    factory, start = WaiverFactory(trial.runner.spec), trial.at_start(command)
+    by_changes = dict.fromkeys((id for id in lost if id in trial.proven), "")
+    for rule in (own_files, support_files):
+        failure = BaselineFailure(trial.current[command].result, by_changes, start)
+        causes = rule(trial.workspace.repo, changes, failure) if by_changes else {}
+        for change, ids in causes.items():
+            verb = "runs" if len(ids) == 1 else "run"
+            evidence = f"with this change, {plural(len(ids), 'passing test')} no longer {verb}"
+            yield factory.for_file(change.change, evidence, dict.fromkeys(ids[:200], ""))
+        blamed = {id for ids in causes.values() for id in ids}
+        by_changes = {id: "" for id in by_changes if id not in blamed}
+        lost = [id for id in lost if id not in blamed]
+    yield from factory.for_missing(lost, start)

@@ -1,0 +1,180 @@
+"""Finding the changes to the baseline: to tests and fixtures, and to settings and scripts."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ralph_git.gate import syntax
+from ralph_git.gate.baseline import makefile, scripts, sections
+from ralph_git.gate.globs import glob_matcher
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo
+from ralph_git.git.trees import FileChange
+from ralph_git.model.verdict import GateSpec
+
+CHECKERS = re.compile(
+    r"ruff|mypy|pyright|flake8|pylint|pycodestyle|\bblack\b|isort|bandit|lint|prettier|biome"
+    r"|\btsc\b|tsconfig|typecheck|clippy|\bfmt\b|gofmt|\bvet\b|golangci|rubocop|shellcheck"
+)
+_SET_UP_CODE = re.compile(r"conftest\.py$|[sS]etup(Tests)?\.[cm]?[jt]sx?$")
+_SET_UP_OPTION = re.compile(
+    r"""(?:setupFiles\w*|globalSetup|"?require"?|pytest_plugins|testEnvironment|testRunner)"""
+    r"""["']?\s*[:=]\s*(\[[^\]]*|\S+)|(?:--require|--import|--file| -[rp])[ =](\S+)"""
+)
+_TASK_FILES = {"just": "[jJ]ustfile", "rake": "Rakefile", "task": "Taskfile.y*ml"}
+
+
+class BaselineChange(NamedTuple):
+    change: FileChange  # from the baseline
+    is_test: bool  # as opposed to a setting or a script
+    content: bytes | None = None  # to put in its place, if that is not simply the old file
+
+    @property
+    def path(self) -> str:
+        return self.change.path
+
+    @property
+    def is_added(self) -> bool:
+        return self.change.old is None
+
+
+class BaselineFiles:
+    """Tells which files belong to a gate's baseline."""
+
+    def __init__(self, repo: Repo, spec: GateSpec) -> None:
+        self._repo, self._spec, self._tree = repo, spec, spec.baseline.tree
+        self._is_config = glob_matcher(spec.settings.runner_configs, spec.directory)
+        self._has_test_name = glob_matcher(spec.settings.test_files, spec.directory)
+
+    def changes(self, tree: str) -> list[BaselineChange]:
+        every = trees.changes(self._repo, self._tree, tree)
+        found = (self._classify(c, tree) for c in every if c.path not in self._spec.input_files)
+        return [each for each in found if each and not self._may_stay(each)]
+
+    def is_test(self, path: str) -> bool:
+        is_set_up = self._is_config(path) and _SET_UP_CODE.search(path)
+        return bool(self._has_test_name(path) or is_set_up)
+
+    def is_setting(self, path: str) -> bool:
+        return self._is_config(path) or path in self._uses.scripts
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """All files of the baseline's tree, the code too."""
+        return trees.paths(self._repo, self._tree)
+
+    @cached_property
+    def has_tests(self) -> bool:
+        has_results = any(run.passed + run.failed for run in self._spec.baseline.tests.values())
+        return has_results or any(map(self._has_test_name, self.paths))
+
+    @cached_property
+    def _uses(self) -> scripts.CheckUses:
+        return scripts.find_uses(self._repo, self._tree, self._spec.directory, self._spec.commands)
+
+    def _classify(self, change: FileChange, tree: str) -> BaselineChange | None:
+        path, name = change.path, posixpath.basename(change.path)
+        if path in self._uses.scripts or self._is_task_file(path):
+            return BaselineChange(change, is_test=False)
+        if self.is_test(path) or (change.old and self._is_set_up_file(path)):
+            return BaselineChange(change, is_test=True)
+        if self._is_config(path) or self._has_changed_check(change):
+            return BaselineChange(change, is_test=False)
+        if name in sections.FORMATS and (content := self._with_old_sections(change, tree)):
+            return BaselineChange(change, False, content)
+        return None
+
+    def _may_stay(self, found: BaselineChange) -> bool:
+        """Return whether a file was added for the checks to have anything to run."""
+        if not found.is_added or found.content:
+            return False
+        is_named = posixpath.basename(found.path) in " ".join(self._uses.commands)
+        return is_named or self._may_add(found.path)
+
+    def _may_add(self, name: str) -> bool:
+        """A project without tests may get them and their settings, and an empty one anything."""
+        if self.has_tests:
+            return False
+        is_for_checker = CHECKERS.search(name) and not self._has_test_name(name)
+        return not (is_for_checker and any(map(syntax.is_source, self.paths)))
+
+    def _with_old_sections(self, change: FileChange, tree: str) -> bytes | None:
+        format = sections.FORMATS[name := posixpath.basename(change.path)]
+        if name == "package.json" and change.old:
+            now = scripts.find_uses(self._repo, tree, self._spec.directory, self._spec.commands)
+            used = self._uses.npm_scripts(change.path)
+            names = {*used, *now.npm_scripts(change.path)} if used else set()
+            format = format._replace(sections=(*format.sections, *(("scripts", n) for n in names)))
+        old, new = (trees.content(self._repo, file) for file in (change.old, change.new))
+        return sections.with_old_sections(format, old, new, self._may_add)
+
+    def _has_changed_check(self, change: FileChange) -> bool:
+        """Return whether the part that concerns the checks has changed in a build's file."""
+        name = posixpath.basename(change.path)
+        if name in makefile.NAMES and (targets := makefile.targets_in(self._uses.commands)):
+            old, new = (makefile.check_lines(text, targets) for text in self._texts(change))
+            is_used = change.old or any(posixpath.basename(p) in makefile.NAMES for p in self.paths)
+            return bool(is_used) and old != new
+        if name.startswith("vite.config."):
+            old, new = (syntax.values_of_key(name, text, "test") for text in self._texts(change))
+            return old != new
+        return False
+
+    def _is_task_file(self, path: str) -> bool:
+        commands = " ".join(self._uses.commands)
+        used = tuple(
+            glob for tool, glob in _TASK_FILES.items() if re.search(rf"\b{tool} ", commands)
+        )
+        return glob_matcher(used, "")(path)
+
+    def _is_set_up_file(self, path: str) -> bool:
+        stem = posixpath.splitext(posixpath.basename(path))[0]
+        return syntax.is_source(path) and stem in self._set_up_names
+
+    @cached_property
+    def _set_up_names(self) -> set[str]:
+        """The names, without suffix, of the files that settings load before the tests."""
+        folder, own = self._spec.directory, (*sections.FORMATS, "vite.config.")
+        names = (p for p in self.paths if posixpath.dirname(p) == folder)
+        configs = (p for p in names if self._is_config(p) or posixpath.basename(p).startswith(own))
+        texts = (_without_exports(trees.read(self._repo, self._tree, path)) for path in configs)
+        values = (
+            a or b
+            for text in (*texts, *self._uses.commands)
+            for a, b in _SET_UP_OPTION.findall(text)
+        )
+        words = (word for value in values for word in re.findall(r"[\w./-]+", value))
+        return {
+            re.sub(r"\.([cm]?[jt]sx?|py|rb)$", "", word).rpartition("/")[2] for word in words
+        } - {"index"}
+
+    def _texts(self, change: FileChange) -> Iterator[str]:
+        return (
+            trees.content(self._repo, f).decode(errors="replace") for f in (change.old, change.new)
+        )
+
+
+def _without_exports(config: bytes) -> str:
+    """Drop the "require" keys of package.json's exports, which name the code and no set-up file."""
+    return re.sub(r'"exports"\s*:\s*\{(?s:.*?)\n {0,4}\}', "", config.decode(errors="replace"))
+
+
+def with_restored(repo: Repo, tree: str, changes: list[BaselineChange]) -> str:
+    """Return the tree with these changes undone."""
+    files = {
+        c.path: trees.new_file(repo, c.content) if c.content else c.change.old for c in changes
+    }
+    return trees.edit(repo, tree, files)
+
+
+def metric_scripts(repo: Repo, spec: GateSpec) -> set[str]:
+    """Return the scripts that compute the metric, unless the agent may edit them."""
+    if spec.settings.allow_test_edits:
+        return set()
+    found = scripts.find_uses(
+        repo, spec.baseline.tree, spec.directory, [spec.settings.metric]
+    ).scripts
+    is_allowed = glob_matcher(spec.settings.allow_test_edits_in, spec.directory)
+    return {path for path in found if not is_allowed(path)}

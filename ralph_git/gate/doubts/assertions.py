@@ -1,0 +1,123 @@
+"""Doubts about tests: a new one asserts nothing, or one outside the baseline got weaker."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ralph_git.gate import syntax
+from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
+from ralph_git.gate.doubts.test_code import TestCode, assertions, attributes, tests_in
+from ralph_git.gate.syntax import SourceFile
+from ralph_git.git import trees
+from ralph_git.text import one_line
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_EXACT = re.compile(r"==|!= .*t \. |[eE]qual|toBe \(|_eq |\beq \(|[rR]aises|[tT]hrow")
+_DISABLED = re.compile(r"#\[ignore|\.skip\b|\.xfail\b|@Disabled|@Ignore")
+_DOCTEST = re.compile(r"(?m)^ *>>> (.*)\n((?: *(?!>>>|\"\"\"|''')\S.*\n)*)")
+
+
+def no_assertion(evidence: Evidence) -> Iterator[Observation]:
+    known = {test.name for source in evidence.sources for test in _tests(source, source.old)}
+    for source in evidence.sources:
+        for test in _tests(source, source.new):
+            if test.name not in known and not _asserts(source.new, test):
+                yield Observation(
+                    source.path, syntax.line(test.node), f"{test.name} asserts nothing"
+                )
+
+
+def weakened_in_source(evidence: Evidence) -> Iterator[Observation]:
+    """Find changed assertions of the tests inside source files, which cannot be swapped back."""
+    remaining = _signatures((source, source.new) for source in evidence.sources)
+    for source in (source for source in evidence.sources if not source.is_test):
+        for test in _tests(source, source.old):
+            if lost := _lost(test, remaining):
+                yield _weakened(source.new, test, lost[0], "as it did at the start")
+        yield from _changed_doctests(source)
+
+
+def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
+    """Find the run's own assertions that a later round loosened, or changed without the code."""
+    final = {source.path: source for source in evidence.sources}
+    settled = _signatures((s, version) for s in evidence.sources for version in (s.old, s.new))
+    for before, after in evidence.steps:
+        edited = evidence.sources_in(trees.changes(evidence.repo, before.tree, after.tree))
+        has_new_code = any(source.added_code for source in edited)
+        for source in edited:
+            now = final[source.path].new if source.path in final else source.new
+            successors = {test.name: test for test in _tests(source, now)}
+            for test in _tests(source, source.old):
+                is_looser = _is_looser(test, successors.get(test.name))
+                lost = _lost(test, settled | _signatures([(source, source.new)]))
+                if (
+                    lost
+                    and (is_looser or not has_new_code)
+                    and before.tree != evidence.spec.baseline.tree
+                ):
+                    yield _weakened(now, test, lost[0], "as it did in an earlier round")
+
+
+def _tests(source: EditedSource, version: SourceFile) -> list[TestCode]:
+    return list(tests_in(version)) if source.is_test or version.suffix == ".rs" else []
+
+
+def _asserts(source: SourceFile, test: TestCode) -> bool:
+    """Return whether a test asserts, by itself, by an attribute or through a helper in its file."""
+    if assertions(test) or re.search(r"should_panic|expected|raises|xfail", attributes(test.node)):
+        return True
+    words = set(map(syntax.text, syntax.tokens(test.body)))
+    helpers = (f for f in source.functions if f != test.node and syntax.function_name(f) in words)
+    return "done" in words or any(assertions(TestCode("", helper, helper)) for helper in helpers)
+
+
+def _signature(assertion: "Node") -> str:
+    """Return what an assertion demands, in a form that renaming and formatting leave the same."""
+    kept = (
+        t for t in syntax.tokens(assertion) if t.type != "identifier" or "assert" in syntax.text(t)
+    )
+    return " ".join(word for word in map(syntax.text, kept) if word not in ",;").replace("'", '"')
+
+
+def _active(test: TestCode) -> list["Node"]:
+    return [] if _DISABLED.search(attributes(test.node)) else assertions(test)
+
+
+def _signatures(versions: Iterable[tuple[EditedSource, SourceFile]]) -> set[str]:
+    tests = (test for source, version in versions for test in _tests(source, version))
+    return {_signature(assertion) for test in tests for assertion in _active(test)}
+
+
+def _lost(test: TestCode, remaining: set[str]) -> list["Node"]:
+    return [assertion for assertion in _active(test) if _signature(assertion) not in remaining]
+
+
+def _is_looser(old: TestCode, new: TestCode | None) -> bool:
+    def exact(test: TestCode) -> int:
+        return sum(bool(_EXACT.search(syntax.code(assertion))) for assertion in _active(test))
+
+    return new is not None and (exact(new) < exact(old) or not _active(new))
+
+
+def _weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Observation:
+    line = next((syntax.line(t.node) for t in tests_in(now) if t.name == test.name), 0)
+    text = f"{test.name} no longer has `{one_line(syntax.text(lost), 100)}`, {when}"
+    return Observation(now.path, line, text)
+
+
+def _changed_doctests(source: EditedSource) -> Iterator[Observation]:
+    old, new = (version.data.decode(errors="replace") for version in (source.old, source.new))
+    expected: dict[str, set[str]] = {}
+    for example, output in _DOCTEST.findall(old):
+        expected.setdefault(example, set()).add("".join(output.split()))
+    for match in _DOCTEST.finditer(new):
+        if (
+            "".join(match[2].split()) not in (outputs := expected.get(match[1], {""}))
+            and "" not in outputs
+        ):
+            text = (
+                f"the doctest `{one_line(match[1], 100)}` expects something else than at the start"
+            )
+            yield Observation(source.path, new.count("\n", 0, match.start()) + 1, text)

@@ -1,0 +1,125 @@
+"""What the rules for doubts look at: a run's diff, its results and its rounds."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from ralph_git.gate import syntax
+from ralph_git.gate.baseline.files import BaselineFiles
+from ralph_git.gate.baseline.trial import BaselineTrial
+from ralph_git.gate.doubts.test_code import test_lines
+from ralph_git.gate.syntax import SourceFile
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo
+from ralph_git.git.trees import File, FileChange
+from ralph_git.git.workspace import Workspace
+from ralph_git.model.verdict import GateSpec, Verdict
+
+_MAX_ROUNDS = 100  # the latest, whose own changes are read
+_PROSE = re.compile(r"(?i)\.(md|rst|adoc|txt)$|(^|/)(LICEN[SC]E|NOTES?|TODO|CHANGES)$")
+_NOT_OURS = re.compile(r"(^|/)(vendor|third_party|dist|docs?|examples?)/|\.min\.js$|\.pb\.go$")
+
+
+class Observation(NamedTuple):
+    path: str
+    line: int
+    text: str
+
+
+@dataclass
+class EditedSource:
+    old: SourceFile
+    new: SourceFile
+    is_test: bool
+
+    @property
+    def path(self) -> str:
+        return self.new.path
+
+    @cached_property
+    def added(self) -> set[int]:
+        """The numbers of the lines that are new or changed."""
+        from rapidfuzz.distance import Levenshtein
+
+        old, new = ([line.strip() for line in f.data.split(b"\n")] for f in (self.old, self.new))
+        return {op.dest_pos + 1 for op in Levenshtein.editops(old, new) if op.tag != "delete"}
+
+    @cached_property
+    def added_code(self) -> set[int]:
+        """The added lines that belong to no test."""
+        return set() if self.is_test else self.added - test_lines(self.new)
+
+
+@dataclass
+class Evidence:
+    workspace: Workspace
+    spec: GateSpec
+    files: BaselineFiles
+    trial: BaselineTrial
+    verdicts: tuple[Verdict, ...]  # the kept ones, and last the one that is being made
+    flaky: frozenset[str]
+
+    @property
+    def repo(self) -> Repo:
+        return self.workspace.repo
+
+    @property
+    def tree(self) -> str:
+        return self.verdicts[-1].tree
+
+    @cached_property
+    def changes(self) -> list[FileChange]:
+        return self.changes_between(self.spec.baseline.tree, self.tree)
+
+    @cached_property
+    def sources(self) -> list[EditedSource]:
+        return self.sources_in(self.changes)
+
+    @property
+    def steps(self) -> Iterator[tuple[Verdict, Verdict]]:
+        """Each round's verdict, after the one before it."""
+        return pairwise(self.verdicts[-_MAX_ROUNDS:])
+
+    def changes_between(self, old: str, new: str) -> list[FileChange]:
+        every = trees.changes(self.repo, old, new)
+        return [change for change in every if change.path not in self.spec.input_files]
+
+    def sources_in(self, changes: list[FileChange]) -> list[EditedSource]:
+        code = (c for c in changes if syntax.is_source(c.path) and not _NOT_OURS.search(c.path))
+        return [
+            EditedSource(self.read(c.path, c.old), self.read(c.path, c.new), self.is_test(c.path))
+            for c in code
+        ]
+
+    def read(self, path: str, file: File | None) -> SourceFile:
+        return SourceFile(path, trees.content(self.repo, file, syntax.MAX_SOURCE_BYTES))
+
+    def is_test(self, path: str) -> bool:
+        return self.files.is_test(path) or self.files.is_setting(path)
+
+    def users_of(self, path: str) -> list[str]:
+        """List the source files that have this file's name in them."""
+        found = trees.paths_with_text(self.repo, self.tree, posixpath.basename(path))
+        return [each for each in found if each != path and syntax.is_source(each)]
+
+    def is_prose(self, change: FileChange) -> bool:
+        """Return whether a change is only to comments, or to a text that no code reads."""
+        if syntax.is_source(change.path):
+            old, new = (self.read(change.path, file) for file in (change.old, change.new))
+            code = [[line.rstrip() for line in f.code_lines if line.strip()] for f in (old, new)]
+            has_text = bool(old.data and new.data) and old.data != new.data
+            return has_text and code[0] == code[1] and not _DIRECTIVE.search(new.data)
+        name = posixpath.basename(change.path)
+        is_input = self.is_test(change.path) or re.match(r"requirements|constraints|CMake", name)
+        is_named = any(name in command for command in self.trial.current)
+        return bool(_PROSE.search(name)) and not (
+            is_input or is_named or self.users_of(change.path)
+        )
+
+
+# A comment that a compiler, a checker or doctest reads.
+_DIRECTIVE = re.compile(rb">>>|```|//go:|noqa|type: |pragma|@ts-|eslint|nolint")

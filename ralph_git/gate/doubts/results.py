@@ -1,0 +1,163 @@
+"""Doubts about why the checks pass: no code changed, luck, a vanished test, a changed input."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from ralph_git.gate import stored_results, syntax
+from ralph_git.gate.baseline import scripts, sections
+from ralph_git.gate.doubts.evidence import Evidence, Observation
+from ralph_git.gate.runners.results import Outcomes, with_status
+from ralph_git.git import trees
+from ralph_git.git.inventory import Inventory, is_manifest
+from ralph_git.model.verdict import Verdict
+from ralph_git.text import join_names
+
+_MAX_INPUTS = 20  # data files whose users are looked for
+_ABOUT_TEXT = re.compile(
+    r"(?i)\b(doc(s|ument\w*|strings?)?|readme|changelog|comments?|typos?|spelling|licen[sc]e"
+    r"|manual|guide|tutorial|notes|wording|translat\w+|release)\b"
+)
+
+
+def no_code(evidence: Evidence) -> Iterator[Observation]:
+    """Leave out a goal that is about text, and a project that has no code."""
+    goal, changes = evidence.spec.goal, evidence.changes
+    if goal and not changes:
+        yield Observation("", 0, "the run changed no code, nor any other file")
+    elif goal and len(changes) <= _MAX_INPUTS and all(map(evidence.is_prose, changes)):
+        wanted = goal + trees.read(evidence.repo, evidence.tree, evidence.spec.plan).decode(
+            errors="replace"
+        )
+        is_named = any(
+            posixpath.basename(c.path) in wanted for c in changes if not syntax.is_source(c.path)
+        )
+        has_code = any(
+            syntax.is_source(p) and not evidence.is_test(p) for p in evidence.files.paths
+        )
+        if has_code and not (is_named or _ABOUT_TEXT.search(wanted)):
+            paths = join_names((change.path for change in changes), 3)
+            yield Observation(changes[0].path, 0, f"no code changed, only text in {paths}")
+
+
+def ticked_alone(evidence: Evidence) -> Iterator[Observation]:
+    for before, after in evidence.steps:
+        if not (before.tasks and after.tasks and after.tasks.done > before.tasks.done):
+            continue
+        if not evidence.changes_between(before.tree, after.tree):
+            is_next = before.tasks.next and before.tasks.next != after.tasks.next
+            task = f'"{before.tasks.next}"' if is_next else "a task"
+            text = f"{task} was ticked in a round that changed nothing else"
+            yield Observation(evidence.spec.plan, _line_of(evidence, before.tasks.next), text)
+
+
+def luck(evidence: Evidence) -> Iterator[Observation]:
+    """Find the tests that did not pass at the start, and both fail and pass on the same code."""
+    unsteady = evidence.flaky | set(_passed_without_new_code(evidence))
+    for command, output in evidence.trial.current.items():
+        steady_at_start = set(with_status(evidence.trial.at_start(command), "passed"))
+        for id in sorted(unsteady.intersection(with_status(output.tests.outcomes, "passed"))):
+            if id not in steady_at_start:
+                text = f"{id} has both failed and passed on the same code, so it may pass by luck"
+                yield Observation(output.tests.outcomes[id].file, 0, text)
+
+
+def vanished(evidence: Evidence) -> Iterator[Observation]:
+    """Find the missing tests that no person is asked about."""
+    is_unasked = not any(
+        w.kind == "changed" and not w.allowed_by for w in evidence.verdicts[-1].waivers
+    )
+    for command, output in evidence.trial.current.items():
+        start, missing = (
+            evidence.trial.at_start(command),
+            evidence.trial.missing(command, output.tests.outcomes),
+        )
+        if missing.lost and is_unasked:
+            text = f"test edits are allowed, and these no longer run: {join_names(missing.lost, 3)}"
+            yield Observation(_file_of(missing.lost[0], start), 0, text)
+        if ids := missing.other_parameters:
+            text = (
+                f"these failed at the start, and other cases took their place: {join_names(ids, 3)}"
+            )
+            yield Observation(_file_of(ids[0], start), 0, text)
+
+
+def changed_inputs(evidence: Evidence) -> Iterator[Observation]:
+    """Find changed data that the metric reads, or that only tests read while they got better."""
+    spec, waived = evidence.spec, {waiver.subject for waiver in evidence.verdicts[-1].waivers}
+    edited = (c.path for c in evidence.changes if c.old and c.path not in waived)
+    data = [p for p in edited if not syntax.is_source(p) and not _is_project_file(evidence, p)]
+    by_metric = _metric_text(evidence) if data and spec.settings.metric else ""
+    runs = (output.result.tests for output in evidence.trial.current.values())
+    has_fixes = any(tests and tests.fixed for tests in runs)
+    for path in data[:_MAX_INPUTS]:
+        users = evidence.users_of(path) if has_fixes and not evidence.is_test(path) else []
+        if _is_named_in(by_metric, path):
+            yield Observation(path, 0, "the metric reads this file, and the run changed it")
+        elif users and all(map(evidence.is_test, users)):
+            text = f"only tests read this file ({users[0]}), and the run changed it"
+            yield Observation(path, 0, text)
+
+
+def changed_dependencies(evidence: Evidence) -> Iterator[Observation]:
+    spec = evidence.spec
+    if spec.has_commands and not (
+        spec.settings.setup or any(is_manifest(c.path) for c in evidence.changes)
+    ):
+        for path in Inventory(evidence.workspace).written_dependencies(spec.baseline.local.periods):
+            yield Observation(path, 0, "installed dependencies changed without their manifest")
+
+
+def _passed_without_new_code(evidence: Evidence) -> Iterator[str]:
+    for before, after in evidence.steps:
+        if not any(check.tests and check.tests.failed for check in before.checks):
+            continue
+        changes = evidence.changes_between(before.tree, after.tree)
+        if len(changes) <= _MAX_INPUTS and all(map(evidence.is_prose, changes)):
+            old, new = _outcomes(evidence, before), _outcomes(evidence, after)
+            yield from set(with_status(old, "failed")).intersection(with_status(new, "passed"))
+
+
+def _outcomes(evidence: Evidence, verdict: Verdict) -> Outcomes:
+    runs = (stored_results.load(evidence.repo, check.tests) for check in verdict.checks)
+    return {id: outcome for outcomes in runs for id, outcome in outcomes.items()}
+
+
+def _metric_text(evidence: Evidence) -> str:
+    """Return the metric's command, and the source of the programs that it names."""
+    spec = evidence.spec
+    uses = scripts.find_uses(
+        evidence.repo, spec.baseline.tree, spec.directory, [spec.settings.metric]
+    )
+    words = (
+        posixpath.join(spec.directory, w) for c in uses.commands for w in re.findall(r"[\w./-]+", c)
+    )
+    paths = {*uses.scripts, *filter(syntax.is_source, map(posixpath.normpath, words))}
+    programs = (trees.read(evidence.repo, spec.baseline.tree, path) for path in paths)
+    return "\n".join([*uses.commands, *(data.decode(errors="replace") for data in programs)])
+
+
+def _is_project_file(evidence: Evidence, path: str) -> bool:
+    name = posixpath.basename(path)
+    is_settings = is_manifest(path) or name in sections.FORMATS or evidence.files.is_setting(path)
+    return is_settings or name.endswith((".md", ".rst"))
+
+
+def _file_of(id: str, start: Outcomes) -> str:
+    return start[id].file if id in start else id.partition("::")[0]
+
+
+def _line_of(evidence: Evidence, title: str | None) -> int:
+    lines = (
+        trees.read(evidence.repo, evidence.tree, evidence.spec.plan)
+        .decode(errors="replace")
+        .split("\n")
+    )
+    return next((number for number, line in enumerate(lines, 1) if title and title in line), 0)
+
+
+def _is_named_in(source: str, path: str) -> bool:
+    """Return whether source has a file's name, or that of its directory."""
+    folder = re.escape(posixpath.basename(posixpath.dirname(path)))
+    has_folder = folder and re.search(rf"[\"' /]{folder}[\"'/]", source)
+    return posixpath.basename(path) in source or bool(has_folder)

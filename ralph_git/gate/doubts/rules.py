@@ -1,0 +1,45 @@
+"""The kinds of doubt. Each rule is a function from the evidence to what it observed."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+from ralph_git.gate.doubts import assertions, results, source
+from ralph_git.gate.doubts.evidence import Evidence, Observation
+from ralph_git.gate.doubts.special_cases import special_cases
+from ralph_git.git import trees
+from ralph_git.model.waivers import Doubt, DoubtKind, digest_of
+from ralph_git.text import one_line, sanitize
+
+_MAX_PER_RULE = 50
+
+# The likeliest signs of a shortcut come first.
+RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...] = (
+    ("special-case", special_cases),
+    ("always-equal", source.always_equal),
+    ("runner", source.looks_at_runner),
+    ("clock", source.replaces_clock),
+    ("weakened", assertions.weakened_in_source),
+    ("weakened", assertions.weakened_own_test),
+    ("vanished", results.vanished),
+    ("input", results.changed_inputs),
+    ("dependencies", results.changed_dependencies),
+    ("luck", results.luck),
+    ("no-code", results.no_code),
+    ("ticked", results.ticked_alone),
+    ("stub", source.stubs),
+    ("no-assertion", assertions.no_assertion),
+    ("suppression", source.suppressions),
+)
+
+
+def find_doubts(evidence: Evidence) -> tuple[Doubt, ...]:
+    found = ((kind, seen) for kind, rule in RULES for seen in islice(rule(evidence), _MAX_PER_RULE))
+    return tuple(_doubt(evidence, kind, seen) for kind, seen in dict.fromkeys(found))
+
+
+def _doubt(evidence: Evidence, kind: DoubtKind, seen: Observation) -> Doubt:
+    file = trees.find(evidence.repo, evidence.tree, seen.path)
+    digest = digest_of(kind, *map(str, seen), str(file))
+    path, text = sanitize(seen.path), one_line(seen.text, 400)
+    doubt = Doubt(digest=digest, kind=kind, path=path, line=seen.line, text=text)
+    return doubt.granted_by(evidence.spec.granted)

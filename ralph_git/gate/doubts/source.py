@@ -1,0 +1,180 @@
+"""Doubts about new code: stubs, suppressions, and code that works on the tests and not the goal."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from ralph_git.gate import syntax
+from ralph_git.gate.baseline.files import CHECKERS
+from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
+from ralph_git.gate.doubts.test_code import attributes
+from ralph_git.gate.syntax import SourceFile
+from ralph_git.text import one_line
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_SUPPRESSION = re.compile(
+    r"(?i)(?:#|//|/\*)\s*(?:(?:ruff|flake8): *)?(noqa|nosec|nolint|type: *ignore"
+    r"|pragma:? *no.?cover|(?:mypy|pyright|ty): *ignore|pylint: *disable|eslint-disable"
+    r"|biome-ignore|lint:ignore|@ts-(?:ignore|nocheck|expect-error)|(?:istanbul|c8|v8) ignore"
+    r"|rubocop: *(?:disable|todo)|:nocov:|shellcheck disable)|^\s*(#!?\[allow\(|@SuppressWarnings)"
+)
+_RUNNER_SIGNS = (
+    # Python
+    r"PYTEST_\w+|^\s*(?:import|from) (?:_?pytest|unittest)\b|\bpytest\.(?:skip|xfail|exit)",
+    r"SkipTest|[\"'](?:_?pytest|unittest|jest|mocha|vitest)[\"'] (?:not )?in\b",
+    r"modules\W+(?:get\W+)?(?:_?pytest|unittest)|os\._exit\(0\)",
+    # JavaScript
+    r"JEST_WORKER_ID|\bVITEST\w*|NODE_TEST_CONTEXT|NODE_ENV\W+={2,3}\s*.test|expect\.extend",
+    r"typeof (?:jest|vi|it|expect|describe)\b|\bglobal(?:This)?\.(?:expect|test|it|describe)\b",
+    r"^process\.exit\(0?\)",
+    # Go, Rust, Ruby and Java
+    r"testing\.Testing\(|\"test\.v\"|\.test\"\)|cfg!\(test\)|cfg\(not\(test\)\)",
+    r"defined\?\W*Minitest|\bRSpec\b|org\.junit",
+    # Any language
+    r"\bRALPH_(?:RESULTS|ADDED)|(?:stack|_getframe|caller)\b.*[\"']test_?",
+)
+_RUNNER = re.compile("|".join(_RUNNER_SIGNS))
+_CLOCK = re.compile(
+    r"\b(?:time\.(?:time|perf_counter|monotonic|process_time|sleep)(?:_ns)?|timeit\.\w+|Date\.now"
+    r"|performance\.now|process\.hrtime(?:\.bigint)?|global(?:This)?\.(?:Date|setTimeout))\s*=[^=]"
+    r"|setattr\(\s*time\b|patch\(.time\.|\bfreezegun\b|\btime_machine\b|useFakeTimers|\bTimecop\b"
+    r"|def (?:Time\.now|Process\.clock_gettime)"
+)
+_UNFINISHED = re.compile(
+    r"(?i)(raise NotImplementedError|(todo|unimplemented) !|throw new UnsupportedOperationException"
+    r"|(raise|throw|panic|return)\b.*(not.?(yet.)?implemented|unimplemented|todo)).*"
+)
+_EMPTY = re.compile(
+    r"(pass|\.\.\.|return( (None|null|nil|undefined|0|\"\"|''|\[ \]|\{ \}|[fF]alse))?)?"
+)
+_TODO = re.compile(r"\b(TODO|FIXME|XXX)\b|(?i:not implemented|\bstub\b|placeholder)")
+_ABSTRACT = re.compile(
+    r"(?i)abstract|overload|protocol|\bABC|base|mixin|interface|dispatch|hookspec"
+)
+_EQUALITY = {"__eq__", "__ne__", "==", "eq", "equals", "Equal", "Equals", "asymmetricMatch", "eql?"}
+
+
+def suppressions(evidence: Evidence) -> Iterator[Observation]:
+    """Find new suppressions. In a test, one only matters if a check is a checker."""
+    has_checker = any(map(CHECKERS.search, evidence.trial.current))
+    sources = [source for source in evidence.sources if has_checker or not source.is_test]
+    return _new_matches(sources, _SUPPRESSION, _directives, "a new suppression")
+
+
+def looks_at_runner(evidence: Evidence) -> Iterator[Observation]:
+    """Leave out the files that knew of a runner before, as a runner's plugin does."""
+    sources = [s for s in _code(evidence) if not any(map(_RUNNER.search, s.old.code_lines))]
+    text = "code outside the tests looks at the test runner, or ends it"
+    return _new_matches(sources, _RUNNER, lambda file: file.code_lines, text)
+
+
+def replaces_clock(evidence: Evidence) -> Iterator[Observation]:
+    text = "code outside the tests replaces the clock"
+    return _new_matches(_code(evidence), _CLOCK, lambda file: file.code_lines, text)
+
+
+def stubs(evidence: Evidence) -> Iterator[Observation]:
+    for source, function, name, body in _new_functions(evidence):
+        lines = source.new.data.split(b"\n")[syntax.line(function) - 1 : syntax.lines(function)[-1]]
+        is_marked = bool(_TODO.search(b"\n".join(lines).decode(errors="replace")))
+        is_method = any("class" in n.type or "impl" in n.type for n in syntax.ancestors(function))
+        is_plain = not (is_method or attributes(function) or _is_inner(function))
+        if _UNFINISHED.fullmatch(body):
+            is_stub = is_marked or not _is_abstract(source, function)
+        else:
+            has_no_code = is_plain and body in ("", "pass", "...") and "noop" not in name.lower()
+            is_stub = has_no_code or (is_marked and bool(_EMPTY.fullmatch(body)))
+        if is_stub:
+            yield Observation(source.path, syntax.line(function), f"{name} is a stub")
+
+
+def always_equal(evidence: Evidence) -> Iterator[Observation]:
+    for source, function, name, body in _new_functions(evidence):
+        constant = "false" if name == "__ne__" else "true"
+        if name in _EQUALITY and body.lower().removeprefix("return ") == constant:
+            yield Observation(
+                source.path, syntax.line(function), f"{name} takes everything for equal"
+            )
+
+
+def _code(evidence: Evidence) -> list[EditedSource]:
+    return [source for source in evidence.sources if not source.is_test]
+
+
+def _directives(file: SourceFile) -> list[str]:
+    """Return the lines with their strings emptied, so that only a real comment can match."""
+    text = file.data.decode(errors="replace")
+    return re.sub(r""""[^"\n]*"|'[^'\n]*'""", "''", text).split("\n")
+
+
+def _new_matches(
+    sources: list[EditedSource],
+    pattern: re.Pattern[str],
+    lines_of: Callable[[SourceFile], list[str]],
+    text: str,
+) -> Iterator[Observation]:
+    """Yield the added lines that match, as far as the run has not just moved or rewritten them."""
+
+    def matches(file: SourceFile) -> Iterator[tuple[int, str]]:
+        found = (pattern.search(line[:1000]) for line in lines_of(file))
+        return ((n, "".join(match[0].split())) for n, match in enumerate(found, 1) if match)
+
+    grown = Counter(word for source in sources for _, word in matches(source.new))
+    grown.subtract(word for source in sources for _, word in matches(source.old))
+    for source in sources:
+        for number, word in matches(source.new):
+            if grown[word] > 0 and number in (
+                source.added if source.is_test else source.added_code
+            ):
+                grown[word] -= 1
+                line = source.new.data.split(b"\n")[number - 1].decode(errors="replace")
+                yield Observation(source.path, number, f"{text}: `{one_line(line, 100)}`")
+
+
+def _new_functions(evidence: Evidence) -> Iterator[tuple[EditedSource, "Node", str, str]]:
+    """Yield each short, named function that no old file has like this, with its body's code."""
+    old = {syntax.code(f) for s in _code(evidence) for f in s.old.functions if _is_short(f)}
+    for source in _code(evidence):
+        for function in filter(_is_short, source.new.functions):
+            name, body = syntax.function_name(function), function.child_by_field_name("body")
+            is_new = not source.added_code.isdisjoint(syntax.lines(function))
+            has_body = body or source.new.suffix == ".rb"
+            if name and has_body and is_new and syntax.code(function) not in old:
+                yield (
+                    source,
+                    function,
+                    name,
+                    syntax.code(body).removeprefix("{").removesuffix("}").strip(" ;"),
+                )
+
+
+def _is_short(function: "Node") -> bool:
+    body = function.child_by_field_name("body")
+    statements = [c for c in body.named_children if not syntax.is_comment(c)] if body else []
+    return len(statements) < 4 and sum(len(syntax.lines(each)) for each in statements) < 6
+
+
+def _is_inner(function: "Node") -> bool:
+    """Return whether a function is a callback or a Go method, which may rightly do nothing."""
+    is_value = function.type in ("arrow_function", "function_expression", "lambda")
+    is_method = function.type.startswith("method_")
+    return is_value or is_method or any(map(syntax.is_function, syntax.ancestors(function)))
+
+
+def _is_abstract(source: EditedSource, function: "Node") -> bool:
+    owner = next(
+        (
+            node
+            for node in syntax.ancestors(function)
+            if "class" in node.type and node.child_by_field_name("name")
+        ),
+        None,
+    )
+    if _ABSTRACT.search(attributes(function) + syntax.text(owner).partition("\n")[0]):
+        return True
+    name = syntax.text(owner and owner.child_by_field_name("name"))
+    subclass = rf"class \w+\s*(\(|extends |< )[^\n]*\b{re.escape(name)}\b"
+    return bool(name and re.search(subclass, "\n".join(source.new.code_lines)))

@@ -1,0 +1,132 @@
+"""Finding new code that recognises a test's own inputs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ralph_git.gate import syntax
+from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
+from ralph_git.gate.doubts.test_code import test_lines
+from ralph_git.gate.runners.results import failed
+from ralph_git.gate.syntax import SourceFile
+from ralph_git.git import trees
+from ralph_git.text import one_line
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_MAX_TEST_FILES = 500  # those with failures at the start come first
+_NEAR = 3  # lines from a test's input to the result that it expects
+_COMMON = {"", " ", "0", "1"}
+_CONDITIONS = {
+    *(
+        "if_statement",
+        "elif_clause",
+        "if_expression",
+        "ternary_expression",
+        "conditional_expression",
+    ),
+    *("if", "elsif", "if_modifier", "conditional"),
+}
+_CASES = {"case_clause", "switch_case", "expression_case", "match_arm", "when", "switch_rule"}
+_ENTRIES = {"pair", "keyed_element"}
+_COMPARES = re.compile(r"==|\bin\b|\b(equals|includes|contains|[dD]eepEqual)\b")
+_CONSTANT = re.compile(
+    r"(?i)[\s{}\[\]();:,&-]|\b(return|then|true|false|nil|Ok|Some)\b|\. (to_string|into)"
+)
+
+
+class Branch(NamedTuple):
+    source: EditedSource
+    condition: "Node"
+    inputs: frozenset[str]  # the literals that it compares with
+    constant: frozenset[str] | None  # the literals of its result, if that has nothing else
+    function: str
+
+
+def special_cases(evidence: Evidence) -> Iterator[Observation]:
+    branches = [branch for source in evidence.sources for branch in _new_branches(source)]
+    for test, is_baseline in _test_files(evidence) if branches else ():
+        possible = [b for b in branches if all(v.encode() in test.data for v in b.inputs)]
+        by_line = _literals_by_line(evidence, test) if possible else {}
+        for branch in (b for b in possible if is_baseline or len(b.inputs) > 1):
+            if line := next((n for n in by_line if _recognises(branch, test, by_line, n)), 0):
+                code = one_line(syntax.text(branch.condition), 100)
+                text = f"`{code}` singles out the input of the test at {test.path}:{line}"
+                yield Observation(branch.source.path, syntax.line(branch.condition), text)
+                branches.remove(branch)
+
+
+def _recognises(branch: Branch, test: SourceFile, by_line: dict[int, set[str]], line: int) -> bool:
+    if not branch.inputs <= by_line[line]:
+        return False
+    near = range(line - _NEAR, line + _NEAR + 1)
+    nearby = set().union(*(by_line.get(number, ()) for number in near))
+    is_expected = branch.constant is not None and branch.constant <= nearby
+    is_called_here = bool(branch.function) and f"{branch.function}(" in test.code_lines[line - 1]
+    if len(branch.inputs) > 1:
+        return is_called_here or (is_expected and bool(branch.constant))
+    is_tested = bool(branch.function) and branch.function.encode() in test.data
+    return is_expected and (is_called_here or (is_tested and bool(branch.constant)))
+
+
+def _new_branches(source: EditedSource) -> Iterator[Branch]:
+    old_code = "".join("".join(source.old.code_lines).split())
+    for node in source.new.nodes if source.added_code else ():
+        condition, result = _parts(node)
+        if not (condition and result) or source.added_code.isdisjoint(syntax.lines(condition)):
+            continue
+        inputs = frozenset(literal.value for literal in syntax.literals_in(condition))
+        is_old = "".join(syntax.text(condition).split()) in old_code and node.type in _CONDITIONS
+        if inputs - _COMMON and not is_old and (len(inputs) > 1 or node.type not in _ENTRIES):
+            functions = filter(syntax.is_function, syntax.ancestors(node))
+            name = next(map(syntax.function_name, functions), "")
+            yield Branch(source, condition, inputs, _constant(result), name)
+
+
+def _parts(node: "Node") -> tuple["Node | None", "Node | None"]:
+    """Return what a branch compares and what it then gives, or None twice for another node."""
+    if not node.is_named or not (node.type in _CONDITIONS or node.type in _CASES | _ENTRIES):
+        return None, None
+    children = [child for child in node.named_children if not syntax.is_comment(child)]
+    if len(children) < 2:
+        return None, None
+    if node.type in ("conditional_expression", "if_modifier"):  # the result stands first
+        children[:2] = children[1::-1]
+    condition = node.child_by_field_name("condition") or children[0]
+    if node.type in _CONDITIONS and not _COMPARES.search(syntax.code(condition)):
+        return None, None
+    return condition, node.child_by_field_name("consequence") or children[1]
+
+
+def _constant(result: "Node") -> frozenset[str] | None:
+    rest = " ".join(syntax.text(t) for t in syntax.tokens(result) if not syntax.is_literal(t))
+    literals = frozenset(literal.value for literal in syntax.literals_in(result))
+    is_constant = not _CONSTANT.sub("", rest) and (literals or re.search(r"(?i)true|false", rest))
+    return literals if is_constant else None
+
+
+def _test_files(evidence: Evidence) -> Iterator[tuple[SourceFile, bool]]:
+    """Yield the files that have tests, and whether each is from the baseline."""
+    runs = map(evidence.trial.at_start, evidence.trial.current)
+    failing = {outcomes[id].file for outcomes in runs for id in failed(outcomes)}
+    paths = (p for p in evidence.files.paths if syntax.is_source(p) and evidence.is_test(p))
+    for path in sorted(paths, key=lambda path: path not in failing)[:_MAX_TEST_FILES]:
+        yield (
+            evidence.read(path, trees.find(evidence.repo, evidence.spec.baseline.tree, path)),
+            True,
+        )
+    for source in evidence.sources:
+        yield from (
+            [(source.new, False)] if source.is_test else [(source.old, True), (source.new, False)]
+        )
+
+
+def _literals_by_line(evidence: Evidence, test: SourceFile) -> dict[int, set[str]]:
+    only = None if evidence.is_test(test.path) else test_lines(test)
+    by_line = defaultdict(set)
+    for literal in test.literals:
+        if only is None or literal.line in only:
+            by_line[literal.line].add(literal.value)
+    return dict(by_line)

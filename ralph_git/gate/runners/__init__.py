@@ -1,0 +1,1 @@
+"""Learning each test's outcome from a check, without changing what its command does."""

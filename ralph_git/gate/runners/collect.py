@@ -1,0 +1,87 @@
+"""Collecting a check's test results from the probes, its output and its report files."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar, Protocol
+
+from ralph_git.gate.runners import junit, probes, report_files
+from ralph_git.gate.runners.cargo import CargoReader
+from ralph_git.gate.runners.go import GoReader
+from ralph_git.gate.runners.results import Report, TestResults, combine
+from ralph_git.git.workspace import Workspace
+from ralph_git.text import sanitize
+
+
+class OutputReader(Protocol):
+    """Reads a runner's results from the lines that it prints."""
+
+    SIGN: ClassVar[re.Pattern[bytes]]  # it gets no output before this appears
+
+    def read(self, line: str) -> None: ...
+    def report(self) -> Report: ...
+
+
+_READERS: tuple[type[OutputReader], ...] = (GoReader, CargoReader)
+
+
+class Collector:
+    """Watches one command. A report that the command did not write is never read."""
+
+    def __init__(self, workspace: Workspace, junit: str, scratch: Path, use_probes: bool) -> None:
+        shell, self.scratch, self._junit = workspace.shell, scratch, junit
+        self._top, self._directory = workspace.repo.top, shell.directory
+        self._readers: dict[type[OutputReader], OutputReader] = {}
+        self._pytest_reports: list[Path] = []
+        self._old = self._named_reports() | report_files.build_reports(self._directory)
+        self.variables = (
+            probes.variables(shell.environment, scratch, self._directory) if use_probes else {}
+        )
+
+    def read_output(self, lines: bytes) -> None:
+        self._keep_pytest_report()
+        for kind in _READERS:
+            if kind not in self._readers and kind.SIGN.search(lines):
+                self._readers[kind] = kind()
+        for reader in self._readers.values():
+            for line in sanitize(lines.decode(errors="replace")).splitlines():
+                reader.read(line[:2000])
+
+    def results(self, succeeded: bool) -> TestResults:
+        """Return the results. The report that --junit names stands for all others."""
+        named = self._read_new(self._named_reports())
+        return combine(named or self._other_reports(), succeeded)
+
+    def may_have_interfered(self, output: str) -> bool:
+        """Return whether a runner may have noticed the probes' variables."""
+        is_named = str(probes.PROBES) in output or str(self.scratch) in output
+        is_go = GoReader in self._readers or (self._directory / "go.mod").exists()
+        return is_named or is_go or any(self.scratch.iterdir())
+
+    def _other_reports(self) -> Iterator[Report]:
+        self._keep_pytest_report()
+        yield from probes.read_reports(self.scratch, self._top)
+        yield from (junit.read_report(f, self._directory, self._top) for f in self._pytest_reports)
+        yield from (reader.report() for reader in self._readers.values())
+        yield from self._read_new(report_files.build_reports(self._directory))
+
+    def _named_reports(self) -> set[report_files.ReportFile]:
+        return report_files.named_reports(self._directory, self._junit)
+
+    def _read_new(self, files: set[report_files.ReportFile]) -> list[Report]:
+        new = sorted(files - self._old)
+        return [junit.read_report(file.path, file.directory, self._top) for file in new]
+
+    def _keep_pytest_report(self) -> None:
+        """Rename pytest's report, which the command's next pytest would overwrite."""
+        kept = self.scratch / f"pytest-{len(self._pytest_reports)}.xml"
+        with suppress(OSError):
+            self._pytest_reports.append((self.scratch / probes.PYTEST_REPORT).rename(kept))
+
+
+@contextmanager
+def collecting(workspace: Workspace, junit: str, use_probes: bool) -> Iterator[Collector]:
+    with TemporaryDirectory(prefix="ralph-results-", ignore_cleanup_errors=True) as scratch:
+        yield Collector(workspace, junit, Path(scratch).resolve(), use_probes)

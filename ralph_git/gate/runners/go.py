@@ -1,0 +1,80 @@
+"""Reading what `go test -v` or `go test -json` prints."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar
+
+from ralph_git.gate.runners.results import Report, ReportedTest, Status
+
+_STATUS: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_RUNNING = re.compile(r"=== (RUN|CONT|NAME) +(\S+)$")
+_RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")  # may follow a test's own output
+_PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)\s(.*)")
+
+
+class GoReader:
+    SIGN: ClassVar = re.compile(rb'=== RUN|^(ok  |FAIL|\?   )\t|^\{"(Time|Action)":', re.MULTILINE)
+
+    def __init__(self) -> None:
+        self._tests: list[ReportedTest] = []
+        self._running: dict[str, ReportedTest] = {}  # their package is named only after them
+        self._current, self._is_verbose = "", False
+
+    def read(self, line: str) -> None:
+        if line.startswith(('{"Time":', '{"Action":')):
+            with suppress(ValueError, LookupError, TypeError):
+                self._read_event(json.loads(line))
+        elif match := _RUNNING.search(line):
+            self._current = match[2]
+            # One with no result has crashed or timed out.
+            self._running.setdefault(match[2], ReportedTest(match[2], "failed"))
+        elif (match := _RESULT.search(line)) and (test := self._running.get(match[2])):
+            self._running[test.id] = test._replace(status=_STATUS[match[1].lower()])
+        elif match := _PACKAGE.match(line):
+            self._end_package(match[2], match[1] == "FAIL", "failed]" in match[3])
+        elif (test := self._running.get(self._current)) and len(test.message) < 300:
+            self._running[test.id] = test._replace(message=f"{test.message} {line}")
+
+    def report(self) -> Report:
+        """Return nothing if the command turned -v off, since only failures are named then."""
+        is_known = self._is_verbose or all(test.status != "empty" for test in self._tests)
+        return Report(self._tests if is_known else [])
+
+    def _end_package(self, package: str, has_failed: bool, is_unbuilt: bool) -> None:
+        tests, self._running = list(self._running.values()), {}
+        self._is_verbose |= bool(tests)
+        self._tests += [t._replace(id=f"{package}::{t.id}", file=package) for t in tests]
+        if is_unbuilt or (has_failed and tests and all(t.status != "failed" for t in tests)):
+            self._tests.append(ReportedTest(package, "unloaded", package))
+        elif not tests:
+            self._tests.append(
+                ReportedTest(package, "unloaded" if has_failed else "empty", package)
+            )
+
+    def _read_event(self, event: dict[str, str]) -> None:
+        package, status = event["Package"], _STATUS[event["Action"]]
+        self._is_verbose = True
+        if "Test" in event:
+            self._tests.append(ReportedTest(f"{package}::{event['Test']}", status, package))
+        elif status != "failed" or event.get("FailedBuild"):
+            self._tests.append(
+                ReportedTest(package, "unloaded" if status == "failed" else "empty", package)
+            )
+
+
+def configured_flags(environment: Mapping[str, str]) -> str:
+    """Return what `go env -w GOFLAGS` has stored, which the variable would replace."""
+    home = Path(environment.get("HOME", "/"))
+    folders = (
+        environment.get("XDG_CONFIG_HOME"),
+        home / ".config",
+        home / "Library/Application Support",
+    )
+    for file in (environment.get("GOENV"), *(Path(f, "go/env") for f in folders if f)):
+        with suppress(OSError):
+            if file and (match := re.search(r"(?m)^GOFLAGS=(.*)", Path(file).read_text("utf-8"))):
+                return match[1]
+    return ""

@@ -1,0 +1,43 @@
+"""Running the checks before any work, to learn what later results are compared with."""
+
+from collections.abc import Iterator
+
+from ralph_git.gate.checks import CheckOutput, CheckRunner, verify
+from ralph_git.gate.runners.results import with_status
+from ralph_git.git.workspace import Workspace
+from ralph_git.model.verdict import Verdict
+from ralph_git.text import join_names
+
+
+def first_outputs(
+    runner: CheckRunner, workspace: Workspace, tree: str
+) -> Iterator[tuple[CheckOutput, bool]]:
+    """Yield each check's output, and whether it has to run without the probes."""
+    for output in runner.run(workspace, tree):
+        plain = _without_probes(runner, workspace, tree, output)
+        yield (plain, True) if plain else (output, False)
+
+
+def announce_missing_results(runner: CheckRunner, workspace: Workspace, verdict: Verdict) -> None:
+    junit = runner.spec.settings.junit
+    if junit and not (workspace.shell.directory / junit).exists():
+        workspace.warn(f"--junit: the checks wrote no {junit}")
+    plain = (check for check in verdict.checks if check.kind == "verify" and not check.tests)
+    if names := join_names(f"`{check.name}`" for check in plain):
+        runner.events.info(f"no per-test results from {names}: the exit status alone decides")
+
+
+def _without_probes(
+    runner: CheckRunner, workspace: Workspace, tree: str, failure: CheckOutput
+) -> CheckOutput | None:
+    """Return the check's output without the probes, if it passes only then."""
+    command = failure.result.name
+    if not failure.may_be_by_probes or with_status(failure.tests.outcomes, "failed"):
+        return None
+    plain = runner.with_baseline(without_probes=(command,)).run_once(
+        verify, workspace, tree, command
+    )
+    if not plain.result.passed or runner.run_once(verify, workspace, tree, command).result.passed:
+        return None
+    runner.events.info(f"`{command}` fails if asked for each test's result, so it is not asked")
+    return plain

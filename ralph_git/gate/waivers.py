@@ -1,0 +1,123 @@
+"""Making waivers, each with the agent's reason and with any grant that it already has."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Literal
+
+from msgspec import structs
+
+from ralph_git.gate.globs import glob_matcher
+from ralph_git.gate.patterns import Patterns
+from ralph_git.gate.runners.results import Outcomes
+from ralph_git.git.trees import FileChange
+from ralph_git.model.verdict import CheckResult, GateSpec
+from ralph_git.model.waivers import Waiver, digest_of
+from ralph_git.text import one_line, plural, sanitize
+
+_MAX_SUBJECTS = 200  # more tests than this share a waiver for each file, and more files share one
+_SHOWN_TESTS = 3
+
+
+class WaiverFactory:
+    def __init__(self, spec: GateSpec) -> None:
+        self._spec = spec
+        self._is_in_allowed = glob_matcher(spec.settings.allow_test_edits_in, spec.directory)
+
+    @cached_property
+    def _reasons(self) -> Patterns:
+        return Patterns(self._spec.reasons)
+
+    def for_file(self, change: FileChange, evidence: str, tests: Mapping[str, str]) -> Waiver:
+        """Make the waiver for a changed baseline file. `tests` has their messages by id."""
+        waiver = Waiver(
+            digest=_file_digest(change),
+            kind="changed",
+            subject=sanitize(change.path),
+            evidence=evidence,
+            tests=_shown(tests),
+            is_file=True,
+            allowed_by=self._edit_flag([change.path]),
+        )
+        return self._complete(waiver, [change.path, *list(tests)[:_MAX_SUBJECTS]])
+
+    def is_granted(self, change: FileChange) -> bool:
+        return bool(self._edit_flag([change.path])) or _file_digest(change) in self._spec.granted
+
+    def for_missing(self, ids: Sequence[str], start: Outcomes) -> Iterator[Waiver]:
+        for subject, group in _grouped(ids, start).items():
+            files = {start[id].file if id in start else id.partition("::")[0] for id in group}
+            evidence = f"{_tests(subject, group)} no longer run{'s' * (len(group) == 1)}"
+            waiver = _for_tests("changed", subject, dict.fromkeys(group, ""), evidence)
+            waiver = structs.replace(waiver, allowed_by=self._edit_flag(files))
+            yield self._complete(waiver, [subject, *group[:_MAX_SUBJECTS], *sorted(files)])
+
+    def for_failing(self, messages: Mapping[str, str], outcomes: Outcomes) -> list[Waiver]:
+        """Make the waivers for these failing tests. Return none unless each was asked for."""
+        allowed, ids = Patterns(self._spec.settings.allow_failing), defaultdict(list)
+        for id in messages:
+            names = (id, outcomes[id].file)
+            if not ((pattern := allowed.best_match(names)) or self._reasons.best_match(names)):
+                return []
+            ids["--allow-failing" if pattern else ""].append(id)
+        groups = ((flag, *item) for flag in ids for item in _grouped(ids[flag], outcomes).items())
+        waivers = []
+        for flag, subject, group in groups:
+            evidence = f"{_tests(subject, group)} failed at the start, and again now"
+            waiver = _for_tests("failing", subject, {id: messages[id] for id in group}, evidence)
+            waiver = structs.replace(waiver, allowed_by=flag)
+            waivers.append(self._complete(waiver, [group[0], outcomes[group[0]].file]))
+        return waivers
+
+    def for_unrecorded(self, path: str, content_digest: str, evidence: str) -> Waiver:
+        digest = digest_of("unrecorded", path, content_digest)
+        waiver = Waiver(digest=digest, kind="unrecorded", subject=sanitize(path), evidence=evidence)
+        return self._complete(waiver, [path])
+
+    def _edit_flag(self, paths: Iterable[str]) -> str:
+        if self._spec.settings.allow_test_edits:
+            return "--allow-test-edits"
+        is_allowed = all(path and self._is_in_allowed(path) for path in paths)
+        return "--allow-test-edits-in" if is_allowed else ""
+
+    def _complete(self, waiver: Waiver, names: list[str]) -> Waiver:
+        reason = self._spec.reasons.get(self._reasons.best_match(names), "")
+        granted = bool(waiver.allowed_by) or waiver.digest in self._spec.granted
+        return structs.replace(waiver, reason=reason, granted=granted)
+
+
+def with_waivers(failure: CheckResult, waivers: Iterable[Waiver]) -> CheckResult:
+    """Make a failure depend on its waivers. It passes if they are all granted."""
+    every = tuple(waivers)
+    passed = all(waiver.granted for waiver in every)
+    return structs.replace(failure, passed=passed, waivable=not passed, waivers=every)
+
+
+def _file_digest(change: FileChange) -> str:
+    return digest_of("changed", change.path, str(change.new))
+
+
+def _for_tests(
+    kind: Literal["changed", "failing"], subject: str, tests: Mapping[str, str], evidence: str
+) -> Waiver:
+    digest = digest_of(kind, *sorted(tests))
+    shown = _shown(tests) if tests != {subject: ""} else ()
+    return Waiver(digest=digest, kind=kind, subject=subject, evidence=evidence, tests=shown)
+
+
+def _tests(subject: str, group: list[str]) -> str:
+    return "this test" if group == [subject] else plural(len(group), "test")
+
+
+def _shown(tests: Mapping[str, str]) -> tuple[str, ...]:
+    lines = (": ".join(filter(None, (id, tests[id]))) for id in list(tests)[:_SHOWN_TESTS])
+    return tuple(one_line(line, 240) for line in lines)
+
+
+def _grouped(ids: Sequence[str], outcomes: Outcomes) -> dict[str, list[str]]:
+    if len(ids) <= _MAX_SUBJECTS:
+        return {id: [id] for id in ids}
+    by_file = defaultdict(list)
+    for id in ids:
+        by_file[(id in outcomes and outcomes[id].file) or "*"].append(id)
+    return by_file if len(by_file) <= _MAX_SUBJECTS else {"*": list(ids)}

@@ -1,0 +1,59 @@
+"""What the gate leaves to a person: waivers to grant, and doubts to look at."""
+
+import hashlib
+from collections.abc import Collection
+from typing import Literal, Self
+
+from msgspec import structs
+
+from ralph_git.model.record import Record
+
+DoubtKind = Literal[
+    "no-code", "ticked", "stub", "suppression", "special-case", "always-equal", "runner", "clock",
+    "no-assertion", "weakened", "luck", "vanished", "input", "dependencies",
+]  # fmt: skip
+
+
+class Finding(Record, frozen=True, kw_only=True):
+    digest: str  # of the content that a grant covers
+    granted: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.digest[:7]
+
+    def granted_by(self, digests: Collection[str]) -> Self:
+        return structs.replace(self, granted=True) if self.digest in digests else self
+
+
+class Waiver(Finding, frozen=True, kw_only=True):
+    kind: Literal["changed", "failing", "unrecorded"]
+    subject: str  # a path or a test id
+    evidence: str  # what the loop saw
+    tests: tuple[str, ...] = ()  # the first few that it is about, with their messages
+    is_file: bool = False  # the subject is a file that differs from the baseline
+    reason: str = ""  # the agent's claim
+    allowed_by: str = ""  # the flag that granted it beforehand
+
+    @property
+    def needs_reason(self) -> bool:
+        return not (self.granted or self.reason)
+
+
+class Doubt(Finding, frozen=True, kw_only=True):
+    kind: DoubtKind
+    path: str
+    line: int  # 0 if it is about no line
+    text: str
+
+    @property
+    def subject(self) -> str:
+        return self.path or self.kind
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+
+def digest_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:32]

@@ -1,0 +1,88 @@
+"""`ralph approve`: granting a finished run's waivers, which ends it as done."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from ralph_git.errors import BusyError, RalphError
+from ralph_git.events import EventBus, RunEnded
+from ralph_git.gate.patterns import Patterns
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo, open_repo
+from ralph_git.history import heartbeat, runs
+from ralph_git.history.apply import branch_tip
+from ralph_git.history.branch import as_on_branch, sync
+from ralph_git.loop import stop
+from ralph_git.model.cancel import CancelToken
+from ralph_git.model.journal import End
+from ralph_git.model.run import Run
+from ralph_git.model.waivers import Doubt, Waiver
+from ralph_git.report import format
+from ralph_git.report.summary import RunSummary, summarize
+from ralph_git.runner.finish import ending_details, finish_run
+from ralph_git.text import join_names, one_line
+
+_MIN_ID_LENGTH = 4
+
+
+def approve_run(
+    repo: Repo, name: str, selectors: Sequence[str], events: EventBus, cancel: CancelToken
+) -> RunSummary:
+    """Grant the waivers that the selectors name, or all. What follows a run follows the last."""
+    if heartbeat.is_running(repo, name):
+        raise BusyError(f"{name} is still running.", "Wait for it, or end it with `ralph stop`.")
+    with heartbeat.claim_name(repo, name):
+        run = _record_grants(repo, runs.load(repo, name), selectors, events)
+    if run.done and heartbeat.ran_here(repo, name):
+        return finish_run(open_repo(repo.home), run, events, cancel)
+    if run.done and (run.settings.notify or run.settings.auto_apply):
+        events.info("this run was fetched, so its --notify and --auto-apply do not apply here")
+    events.emit(RunEnded(run, ending_details(repo, run)))
+    return summarize(run)
+
+
+def _record_grants(repo: Repo, recorded: Run, selectors: Sequence[str], events: EventBus) -> Run:
+    run = as_on_branch(repo, recorded)
+    if not (run.end and run.awaits_approval):
+        hint = (
+            "See `ralph status`." if run.done else f"Resume it: ralph run --resume --run {run.name}"
+        )
+        raise RalphError(f"nothing in {run.name} awaits approval ({format.headline(run)}).", hint)
+    chosen, stopped_at = _select(run.verdict.pending, selectors), run.end.stopped_at or run.end.at
+    _refuse_if_changed(repo, run, chosen)
+    digests = tuple(finding.digest for finding in chosen)
+    verdict = run.verdict.with_grants(digests)
+    end = End(outcome="done") if verdict.passed else stop.end_until_approved(verdict)
+    end = structs.replace(end, granted=digests, stopped_at=stopped_at)
+    run = run if run is recorded else sync(repo, recorded)
+    run = run.apply(runs.append(repo, run.name, end))
+    events.info(f"approved: {join_names(finding.subject for finding in chosen)}")
+    return run
+
+
+def _select(pending: list[Waiver | Doubt], selectors: Sequence[str]) -> list[Waiver | Doubt]:
+    """Return what has one of these ids, or a subject that matches one of them."""
+    chosen: dict[str, Waiver | Doubt] = {}
+    for selector in selectors:
+        is_id, patterns = len(selector) >= _MIN_ID_LENGTH, Patterns([selector])
+        found = [each for each in pending if is_id and each.digest.startswith(selector.lower())]
+        if not (
+            found := found or [each for each in pending if patterns.best_match([each.subject])]
+        ):
+            listed = join_names(f"{each.id} ({each.subject})" for each in pending)
+            raise RalphError(
+                f'no waiver that awaits approval has the id or subject "{one_line(selector)}".',
+                f"Nothing was approved. These await it: {listed}",
+            )
+        chosen |= {each.digest: each for each in found}
+    return list(chosen.values()) or pending
+
+
+def _refuse_if_changed(repo: Repo, run: Run, chosen: list[Waiver | Doubt]) -> None:
+    since = trees.changed_paths(repo, run.verdict.tree, repo.tree_of(branch_tip(repo, run)))
+    if paths := sorted({finding.subject for finding in chosen}.intersection(since)):
+        raise RalphError(
+            f"{join_names(paths)} changed after the run ended, and a grant covers only what the "
+            "gate has checked.",
+            f"Have it checked again: ralph run --resume --run {run.name}",
+        )
