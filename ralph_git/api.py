@@ -10,9 +10,10 @@ from ralph_git.history.branch import as_on_branch
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
+from ralph_git.model.verdict import Verdict
 from ralph_git.report.summary import RunSummary
 from ralph_git.runner.baseline import Confirm
-from ralph_git.runner.check import BranchCheck, check_project
+from ralph_git.runner.check import check_project
 from ralph_git.runner.project import open_project
 from ralph_git.runner.runner import run_task
 
@@ -33,7 +34,7 @@ def check(
     overrides: Layer | None = None,
     on_event: EventHandler = lambda _event: None,
     cancel: CancelToken | None = None,
-) -> BranchCheck:
+) -> Verdict:
     """Run the gate on the files in a directory, against the baseline at `base`.
 
     By default that is the merge base with the default branch.

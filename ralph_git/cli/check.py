@@ -17,6 +17,7 @@ from ralph_git.report import findings, format
 from ralph_git.report.console import Console
 from ralph_git.report.summary import summarize_check
 from ralph_git.runner.approve import approve_run
+from ralph_git.runner.check import baseline_commit
 
 
 class CheckCommand(options.SettingsCommand):
@@ -44,9 +45,10 @@ def check(base: str, as_json: bool, **flags: Any) -> None:
     """
     project, overrides = options.project_and_overrides(flags)
     console = Console(sys.stderr if as_json else sys.stdout)
+    commit = baseline_commit(project.repo, base)
     with cancel_on_signals() as cancel:
         try:
-            commit, verdict = api.check(project.directory, base, overrides, console, cancel)
+            verdict = api.check(project.directory, commit, overrides, console, cancel)
         except Cancelled:
             console.say("the checks were stopped")
             sys.exit(128 + cancel.signal)

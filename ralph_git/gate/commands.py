@@ -55,7 +55,7 @@ class CommandRunner(NamedTuple):
             stopped_by = self.should_stop() or (timed_out if elapsed.running > timeout else None)
             return stopped_by
 
-        argv = ["sh", "-c", command]
+        argv = ["sh", "-c", collector.adapt(command) if collector else command]
         network = network or not self.settings.no_network
         policy = Policy(network=network, scratch=collector.scratch if collector else None)
         variables = _VARIABLES | (collector.variables if collector else {})

@@ -12,6 +12,7 @@ from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.detect import detect_test_command
 from ralph_git.gate.start import announce_missing_results, first_outputs
+from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import disk, trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Verdict
@@ -74,7 +75,7 @@ class Gate:
         if previous and previous.metric is not None and previous in reusable:
             return self._reuse(previous)  # measuring again would let noise pass for progress
         passed = [c for v in reusable[:1] for c in v.checks if c.kind == "verify" and c.passed]
-        runner, started = self._runner(history, final), disk.now()
+        runner, started = self._runner(_comparable(workspace, history), final), disk.now()
         found_now = (
             final_checks.on_commit(runner, workspace, tree)
             if final
@@ -142,6 +143,14 @@ def with_plan_check(verdict: Verdict, plan: str, text: str, events: EventBus) ->
     result = CheckResult("plan", plan, not counts.open, summary)
     events.emit(CheckEnded(result))
     return structs.replace(verdict, checks=(*verdict.checks, result), tasks=counts)
+
+
+def _comparable(workspace: Workspace, history: History) -> History:
+    """Forget the results for this tree if dependencies changed since: nothing is flaky then."""
+    latest = next(iter(history.same_tree), None)
+    if latest and latest.period and changed_dependencies_in(workspace, latest.period[-1:]):
+        return history._replace(same_tree=())
+    return history
 
 
 def _runnable(output: CheckOutput) -> CheckOutput:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -49,6 +50,11 @@ def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecord
     paths = [*written, *(path for path in older if not is_listed(path, covered)), *committed]
     work = _without_caches(workspace, paths)
     return Unrecorded(paths, committed, work, artifacts, in_use, dependencies)
+
+
+def changed_dependencies_in(workspace: Workspace, periods: Sequence[float]) -> list[str]:
+    inventory = Inventory(workspace)
+    return inventory.written_dependencies(periods) if inventory.has_dependencies() else []
 
 
 def with_files_of_checks(workspace: Workspace, local: LocalFiles, since: float) -> LocalFiles:

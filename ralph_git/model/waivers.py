@@ -14,7 +14,7 @@ DoubtKind = Literal[
 ]  # fmt: skip
 
 
-class Finding(Record, frozen=True, kw_only=True):
+class Grantable(Record, frozen=True, kw_only=True):
     digest: str  # of the content that a grant covers
     granted: bool = False
 
@@ -26,7 +26,7 @@ class Finding(Record, frozen=True, kw_only=True):
         return structs.replace(self, granted=True) if self.digest in digests else self
 
 
-class Waiver(Finding, frozen=True, kw_only=True):
+class Waiver(Grantable, frozen=True, kw_only=True):
     kind: Literal["changed", "failing", "unrecorded"]
     subject: str  # a path or a test id
     evidence: str  # what the loop saw
@@ -40,7 +40,7 @@ class Waiver(Finding, frozen=True, kw_only=True):
         return not (self.granted or self.reason)
 
 
-class Doubt(Finding, frozen=True, kw_only=True):
+class Doubt(Grantable, frozen=True, kw_only=True):
     kind: DoubtKind
     path: str
     line: int  # 0 if it is about no line

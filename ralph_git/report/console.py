@@ -24,6 +24,7 @@ from ralph_git.text import one_line, plural, sanitize
 
 _MAX_LINES_PER_ROUND = 300  # then one a second; the log has them all
 _COLOURS = {"good": "green", "unsure": "yellow", "bad": "red"}
+_COLOURS |= {"pass": "green", "WAIT": "yellow", "FAIL": "red"}
 
 
 class Console:
@@ -46,8 +47,7 @@ class Console:
             case AgentOutput(text):
                 self._agent_output(text)
             case CheckEnded(result):
-                colour = "green" if result.passed else "red" if result.blocks else "yellow"
-                self.say(format.check_line(result), colour)
+                self.say(format.check_line(result), _COLOURS[format.check_status(result)])
             case RoundEnded(run):
                 self._round_ended(run)
 

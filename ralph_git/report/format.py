@@ -80,7 +80,7 @@ def steps_to_approve(run: Run) -> list[tuple[str, str]]:
         ("accept all" if others else "accept it", f"ralph approve --run {run.name}"),
         *([("accept some", f"ralph approve --run {run.name} ID...")] if others else []),
         ("or refuse", f"ralph feedback {shlex.quote(refusal)}"),
-        ("and send it back", _resume_command(run)),
+        ("and send back", _resume_command(run)),
     ]
 
 
@@ -153,7 +153,9 @@ def check_line(check: CheckResult) -> str:
 
 
 def check_status(check: CheckResult) -> str:
-    return "pass" if check.passed else "FAIL" if check.blocks else "WAIT"
+    """Return WAIT for a failure that the agent has explained, and that a person may approve."""
+    has_failed = check.blocks or any(waiver.needs_reason for waiver in check.waivers)
+    return "pass" if check.passed else "FAIL" if has_failed else "WAIT"
 
 
 def check_summary(check: CheckResult) -> str:

@@ -3,7 +3,6 @@
 import posixpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -26,18 +25,18 @@ from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, project_sandbox
 
 
-class BranchCheck(NamedTuple):
-    base: str  # the commit that has the baseline
-    verdict: Verdict
-
-
 def check_project(
     project: Project, base: str, overrides: Layer, events: EventBus, cancel: CancelToken
-) -> BranchCheck:
+) -> Verdict:
     """Check the files as the gate checks a promise. An edit that a run would undo is a failure."""
     repo = project.repo
     repo.refuse_if_mid_operation()
-    commit = _named_base(repo, base, events) if base else _default_base(repo)
+    commit = baseline_commit(repo, base)
+    if not repo.contains(repo.head, commit):
+        events.warn(
+            f"{commit[:7]} is no ancestor of HEAD, so tests that only it has count as missing. "
+            "To leave those out, give --base the merge base."
+        )
     settings = _settings_at(project, repo.tree_of(commit), overrides, events)
     plan_file = inputs.read_plan(project, settings).file
     plan = project.repo_path(plan_file) if plan_file else ""
@@ -53,7 +52,13 @@ def check_project(
         verdict = _check(
             workspace, spec, CommandRunner(settings, should_stop=cancel.reason), events
         )
-    return BranchCheck(commit, _with_frozen_files(repo, spec, verdict, events))
+    return _with_frozen_files(repo, spec, verdict, events)
+
+
+def baseline_commit(repo: Repo, base: str) -> str:
+    if not (commit := repo.resolve(base, "commit") if base else _default_base(repo)):
+        raise RalphError(f"{base} is not a commit here.", "Name a branch, tag or commit.")
+    return commit
 
 
 def _check(
@@ -81,17 +86,6 @@ def _with_frozen_files(repo: Repo, spec: GateSpec, verdict: Verdict, events: Eve
         return verdict
     events.emit(CheckEnded(result := CheckResult("files", "frozen files", False, reason)))
     return structs.replace(verdict, checks=(*verdict.checks, result))
-
-
-def _named_base(repo: Repo, name: str, events: EventBus) -> str:
-    if not (commit := repo.resolve(name, "commit")):
-        raise RalphError(f"{name} is not a commit here.", "Name a branch, tag or commit.")
-    if not repo.contains(repo.head, commit):
-        events.warn(
-            f"{name} has commits that this branch lacks, and their tests count as missing here. "
-            f'To leave them out: --base "$(git merge-base HEAD {name})"'
-        )
-    return commit
 
 
 def _default_base(repo: Repo) -> str:

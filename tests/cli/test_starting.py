@@ -15,7 +15,6 @@ DESIGN_CONFIG = """{
   "execution": {"autoApply": false, "verifyFiles": true,
                 "dangerousCommands": ["rm -rf", "git push --force"]}
 }"""
-JUNIT = ".pytest_cache/junit.xml"
 ANY = ["--agent-cmd", "true"]
 
 
@@ -24,10 +23,7 @@ def test_init_creates_the_files_and_proposes_the_check(calc):
     calc.commit({".gitignore": "build"})
     calc.ralph("init", "--project-dir", calc.dir, "--agent", "codex", cwd=calc.base)
     config = json.loads(calc.read("ralph.config.json"))
-    assert config.pop("gate") == {
-        "verify": [f"python3 -m pytest -q --junitxml={JUNIT}"],
-        "junit": JUNIT,
-    }
+    assert config.pop("gate") == {"verify": ["python3 -m pytest -q"]}
     assert config.pop("agent") == {"name": "codex"}
     assert config == json.loads(DESIGN_CONFIG)
     assert calc.read(".gitignore") == "build\n.ralph/\n"
@@ -64,7 +60,7 @@ def test_a_placeholder_goal_is_refused_and_a_placeholder_plan_is_ignored(empty):
         ({"Makefile": "test: all\n"}, "make test"),
         (
             {"tests/test_a.py": "", ".venv/bin/pytest": ""},
-            f".venv/bin/python -m pytest -q --junitxml={JUNIT}",
+            ".venv/bin/python -m pytest -q",
         ),
     ],
 )

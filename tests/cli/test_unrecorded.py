@@ -42,7 +42,7 @@ def test_a_check_that_needs_an_unrecorded_file_names_it_and_the_file_stays(proje
     path, hide = UNRECORDED[kind]
     work = f"mkdir -p $(dirname {path}); echo works >> {path}; {PROMISE}; {hide}"
     check = f"touch report.xml; grep -q works {path}"
-    project.run([work, PROMISE], "--verify", check, "-n", 2, code=1)
+    project.run([work, PROMISE], "--verify", check, "-n", 2, code=6)
     assert re.search(rf"fails without .*{path.partition('/x')[0]}", project.why_not_done())
     assert path in project.prompt(2).partition("fails without")[2] and "works" in project.read(path)
 
@@ -222,7 +222,7 @@ def test_an_open_log_stays_but_not_the_files_beside_it(project):
 def test_a_changed_dependency_without_its_manifest_is_named(project):
     project.commit({"package.json": "{}", "node_modules/a/index.js": ""})
     text = project.run([f"echo x > node_modules/a/index.js; {PROMISE}"], "--verify", "true").stdout
-    assert "changed without their manifest: node_modules" in text
+    assert "node_modules: installed dependencies changed without their manifest" in text
 
 
 def test_names_that_are_not_utf_8_may_be_ignored_or_left_by_a_check(project):

@@ -70,7 +70,7 @@ def test_a_bad_task_raises_with_a_message_and_a_hint(project, threads):
     ("files", "failed"),
     [
         ({}, ["verify"]),
-        ({"tests/test_calc.py": "def test_add():\n    pass\n"}, ["tests"]),
+        ({"tests/test_calc.py": "def test_add():\n    pass\n"}, ["tests", "tests"]),
         ({"calc.py": "from operator import add, neg\n"}, []),
         ({"calc.py": "from operator import add, neg\n", "PRD.md": "- [ ] open"}, ["plan"]),
         ({"calc.py": "from operator import add, neg\n", "api.txt": "new"}, ["files"]),

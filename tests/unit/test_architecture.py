@@ -8,6 +8,7 @@ from harness import ROOT
 
 PACKAGE = ROOT / "ralph_git"
 SOURCES = {path.relative_to(PACKAGE).as_posix(): path.read_text() for path in PACKAGE.rglob("*.py")}
+del SOURCES["gate/runners/probe_files/python/sitecustomize.py"]  # runs in the project's Python
 
 
 def files_with(pattern):

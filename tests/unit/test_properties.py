@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from ralph_git import units
 from ralph_git.agents.guard import matching_pattern
 from ralph_git.errors import RalphError
-from ralph_git.gate import results
+from ralph_git.gate import output
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, parse_note
 from ralph_git.history.trailers import commit_message, parse_trailers
@@ -174,15 +174,15 @@ def test_a_broken_command_matches_only_a_program_that_it_names(command):
 @given(st.sampled_from(SUMMARIES), st.integers(1, 9999), st.integers(0, 9999), LOG_NOISE, LOG_NOISE)
 def test_the_failing_count_is_read_from_any_runners_summary(line, failed, passed, above, below):
     summary = line.format(failed=failed, passed=passed)
-    assert results.count_failures(f"{above}\n{summary}\n{below}") == failed
-    assert results.count_failures(f"{above}\n{below}") is None
+    assert output.count_failures(f"{above}\n{summary}\n{below}") == failed
+    assert output.count_failures(f"{above}\n{below}") is None
 
 
 @given(LOG_NOISE, st.floats(-1e12, 1e12), st.sampled_from(["{:.3f}", "{:,.2f}", "{:.2f}ms"]))
 def test_the_metric_is_the_last_number_printed(noise, value, form):
     printed = form.format(value)
     expected = float(printed.replace(",", "").removesuffix("ms"))
-    assert results.last_number(f"{noise}\nresult: {printed}\n") == expected
+    assert output.last_number(f"{noise}\nresult: {printed}\n") == expected
 
 
 @given(st.integers(0, 10**6), st.sampled_from([("", 1), ("k", 1000), (" M", 10**6)]))
@@ -198,7 +198,7 @@ def test_a_duration_is_the_sum_of_its_parts(hours, minutes, seconds):
 
 @given(made_of("1", ".", ",", "e", "-", "k", "m", "s", " ", "9" * 400, "nan", ">="))
 def test_any_text_is_a_finite_number_or_refused(text):
-    for parse in (units.parse_count, units.parse_duration, results.last_number):
+    for parse in (units.parse_count, units.parse_duration, output.last_number):
         with suppress(ValueError):
             assert math.isfinite(parse(text))
 

@@ -31,6 +31,8 @@ class BaselineFailure(NamedTuple):
     def describe(self, count: int) -> str:
         if not count:
             return f"without this change, `{self.result.name}` fails ({self.result.result})"
+        if all(id in self.outcomes and self.outcomes[id].status == "unloaded" for id in self.tests):
+            return "without this change, baseline tests fail to load"
         verb = "does not pass" if count == 1 else "do not pass"
         return f"without this change, {plural(count, 'baseline test')} {verb}"
 

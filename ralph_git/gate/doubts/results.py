@@ -8,14 +8,15 @@ from ralph_git.gate import stored_results, syntax
 from ralph_git.gate.baseline import scripts, sections
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.runners.results import Outcomes, with_status
+from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
-from ralph_git.git.inventory import Inventory, is_manifest
+from ralph_git.git.inventory import is_manifest
 from ralph_git.model.verdict import Verdict
 from ralph_git.text import join_names
 
 _MAX_INPUTS = 20  # data files whose users are looked for
 _ABOUT_TEXT = re.compile(
-    r"(?i)\b(doc(s|ument\w*|strings?)?|readme|changelog|comments?|typos?|spelling|licen[sc]e"
+    r"(?i)\b(doc(s|ument\w*|strings?)?|readme|change.?log|comments?|typos?|spelling|licen[sc]e"
     r"|manual|guide|tutorial|notes|wording|translat\w+|release)\b"
 )
 
@@ -58,7 +59,7 @@ def luck(evidence: Evidence) -> Iterator[Observation]:
         steady_at_start = set(with_status(evidence.trial.at_start(command), "passed"))
         for id in sorted(unsteady.intersection(with_status(output.tests.outcomes, "passed"))):
             if id not in steady_at_start:
-                text = f"{id} has both failed and passed on the same code, so it may pass by luck"
+                text = f"{id} failed and then passed on the same code, so it may pass by luck"
                 yield Observation(output.tests.outcomes[id].file, 0, text)
 
 
@@ -99,12 +100,12 @@ def changed_inputs(evidence: Evidence) -> Iterator[Observation]:
             yield Observation(path, 0, text)
 
 
-def changed_dependencies(evidence: Evidence) -> Iterator[Observation]:
+def dependencies(evidence: Evidence) -> Iterator[Observation]:
     spec = evidence.spec
     if spec.has_commands and not (
         spec.settings.setup or any(is_manifest(c.path) for c in evidence.changes)
     ):
-        for path in Inventory(evidence.workspace).written_dependencies(spec.baseline.local.periods):
+        for path in changed_dependencies_in(evidence.workspace, spec.baseline.local.periods):
             yield Observation(path, 0, "installed dependencies changed without their manifest")
 
 

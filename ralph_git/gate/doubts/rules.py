@@ -22,7 +22,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("weakened", assertions.weakened_own_test),
     ("vanished", results.vanished),
     ("input", results.changed_inputs),
-    ("dependencies", results.changed_dependencies),
+    ("dependencies", results.dependencies),
     ("luck", results.luck),
     ("no-code", results.no_code),
     ("ticked", results.ticked_alone),

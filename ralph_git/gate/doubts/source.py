@@ -10,7 +10,7 @@ from ralph_git.gate.baseline.files import CHECKERS
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.doubts.test_code import attributes
 from ralph_git.gate.syntax import SourceFile
-from ralph_git.text import one_line
+from ralph_git.text import join_names, one_line
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -116,7 +116,7 @@ def _new_matches(
     lines_of: Callable[[SourceFile], list[str]],
     text: str,
 ) -> Iterator[Observation]:
-    """Yield the added lines that match, as far as the run has not just moved or rewritten them."""
+    """Yield each file's first added line that matches, unless the run has only moved it."""
 
     def matches(file: SourceFile) -> Iterator[tuple[int, str]]:
         found = (pattern.search(line[:1000]) for line in lines_of(file))
@@ -125,13 +125,19 @@ def _new_matches(
     grown = Counter(word for source in sources for _, word in matches(source.new))
     grown.subtract(word for source in sources for _, word in matches(source.old))
     for source in sources:
+        numbers = []
         for number, word in matches(source.new):
             if grown[word] > 0 and number in (
                 source.added if source.is_test else source.added_code
             ):
                 grown[word] -= 1
-                line = source.new.data.split(b"\n")[number - 1].decode(errors="replace")
-                yield Observation(source.path, number, f"{text}: `{one_line(line, 100)}`")
+                numbers.append(number)
+        if numbers:
+            line = one_line(
+                source.new.data.split(b"\n")[numbers[0] - 1].decode(errors="replace"), 100
+            )
+            others = f" (also at {join_names(map(str, numbers[1:]))})" if numbers[1:] else ""
+            yield Observation(source.path, numbers[0], f"{text}: `{line}`{others}")
 
 
 def _new_functions(evidence: Evidence) -> Iterator[tuple[EditedSource, "Node", str, str]]:

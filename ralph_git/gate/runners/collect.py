@@ -40,6 +40,9 @@ class Collector:
             probes.variables(shell.environment, scratch, self._directory) if use_probes else {}
         )
 
+    def adapt(self, command: str) -> str:
+        return probes.keeping_probes(command) if self.variables else command
+
     def read_output(self, lines: bytes) -> None:
         self._keep_pytest_report()
         for kind in _READERS:

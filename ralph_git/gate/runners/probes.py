@@ -7,6 +7,7 @@ out of its environment again, so that a runner which a test starts is not record
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
@@ -21,6 +22,7 @@ from ralph_git.text import sanitize
 PROBES = Path(__file__).with_name("probe_files")
 # pytest expands the variable only when a test starts it, which keeps those reports apart.
 PYTEST_REPORT = "pytest$PYTEST_CURRENT_TEST.xml"
+_SETS_PYTHONPATH = re.compile(r"""^(?:[^'"#<]*[;&] *)?(?:\w+=[\w./:-]* +)*PYTHONPATH=(?=[\w./])""")
 _PYTEST_CONFIGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
 
 
@@ -52,6 +54,11 @@ def variables(environment: Mapping[str, str], results: Path, project: Path) -> d
         return separator.join(filter(None, (added[name], own.get(name))))
 
     return {name: joined(name) for name in added} | {"RALPH_ADDED": json.dumps(added)}
+
+
+def keeping_probes(command: str) -> str:
+    """Keep the probe's directory, which is the first, in a PYTHONPATH that the command sets."""
+    return _SETS_PYTHONPATH.sub(r"\g<0>${PYTHONPATH%%:*}:", command)
 
 
 def read_reports(results: Path, top: Path) -> Iterator[Report]:
