@@ -56,7 +56,7 @@ def setting_row(option):
     flag = f"{option.flag} {option.type.metavar}".strip()
     default = shown_default(option)
     if option.type is types.SWITCH:
-        flag = flag.replace("--", "--[no-]", 1) if option.default else flag
+        flag = flag.replace("--", "--[no-]", 1) if option.default or option.name == "review" else flag
         default = str(option.default).lower()
     shown = " ".join(
         f"`{each}`" for each in (option.default if option.type.many else [default]) if each
@@ -80,8 +80,8 @@ def test_the_reference_lists_every_json_field(project):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_examples_use_real_options(page):
     text, known = page.read_text().replace("\\\n", ""), dict(commands())
-    for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", text):
-        linked = (page.parent / target).read_bytes().lower()
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
+        linked = (page.parent / (target or page.name)).read_bytes().lower().replace(b",", b"")
         assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in linked
     for name, rest in re.findall(rf"\bralph ({'|'.join(known)})\b([^`#|\n]*)", text):
         flags = {flag for p in known[name].params for flag in (*p.opts, *p.secondary_opts)}
