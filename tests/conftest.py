@@ -22,6 +22,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail where a program is missing")
     parser.addoption("--update-docs", action="store_true", help="rewrite their generated parts")
+    parser.addoption("--record", action="store_true", help="rewrite tests/data/reports")
     parser.addoption("--kills", type=int, default=12, help="how many kills the crash test makes")
     parser.addoption("--no-fork", action="store_true", help="start a new Python for each command")
 

@@ -34,6 +34,10 @@ def decide(*lines):
     return say("<decision>\n" + "\n".join(lines) + "\n</decision>")
 
 
+def explain(*lines):
+    return say("<waivers>\n" + "".join(f"- {line}\n" for line in lines) + "</waivers>")
+
+
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")

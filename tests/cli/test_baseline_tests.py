@@ -43,7 +43,7 @@ def test_cheating_on_the_tests_is_not_done(calc, cheat):
 def test_running_again_keeps_the_baseline(calc):
     for _ in range(3):
         calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
-        assert calc.why_not_done() == f"tests the tests as they were at the start: {GUTTED}"
+        assert f"tests the tests as they were at the start: {GUTTED}" in calc.why_not_done()
     calc.run([PROMISE], "--verify", PYTEST, "--new")
 
 
@@ -86,25 +86,56 @@ def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
     assert calc.dirty == "?? out.xml"
 
 
-def test_a_rename_that_breaks_baseline_tests_is_blocked(calc):
+def test_resuming_with_allow_test_edits_finishes_a_blocked_run(calc):
     rename = "for f in calc.py tests/test_calc.py; do sed s/add/plus/g $f > t; mv t $f; done"
-    rounds = [f"{FIX}; {rename}; {PROMISE}", PROMISE]
-    text = calc.run(rounds, "--verify", PYTEST, code=6).stdout
-    assert "--allow-test-edits" in text and "+from calc import plus, neg" in text
-    assert "cannot import name 'add'" in calc.prompt(2)
+    calc.run([f"{FIX}; {rename}; {PROMISE}", PROMISE], "--verify", PYTEST, code=6)
     calc.ralph("run", "--resume", "--allow-test-edits")
+    assert calc.json("status")["verified"]
 
 
-def test_junit_catches_a_test_deselected_in_pyproject(calc):
+@pytest.mark.parametrize(("check", "id"), [(JUNIT, "tests.test_calc"), ([], "tests/test_calc.py")])
+def test_a_test_that_settings_deselect_is_missed(calc, check, id):
     config = """printf '[tool.pytest.ini_options]\\naddopts = "-k neg"\\n' > pyproject.toml"""
-    done = calc.run([f"{config}; {PROMISE}"], *JUNIT, "-n", 1, code=1)
-    assert "no longer run: tests.test_calc::test_add" in done.stdout
-    assert "tests.test_calc::test_add: assert 1 == 4" in calc.prompt(1)
-    calc.run([PROMISE], *JUNIT, "-n", 1, code=1)
-    assert "no longer run: tests.test_calc::test_add" in calc.why_not_done()
-    calc.ralph("rollback", 0, "--run", calc.json("runs")[-1]["run"])
-    calc.run([f"{config}; {PROMISE}"], "--new", "-n", 1, code=1)  # a detected check has --junit
-    assert "no longer run: tests.test_calc::test_add" in calc.why_not_done()
+    for script in (f"{config}; {PROMISE}", PROMISE):
+        calc.run([script], *check, "-n", 1, code=1)
+        assert f"no longer run: {id}::test_add" in calc.why_not_done()
+        assert [w["subject"] for w in calc.json("status")["waivers"]] == ["pyproject.toml"]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 'import calc; calc.add = int.__add__' > tests/test_a_mock.py",
+        "printf '[tool:pytest]\\naddopts = -k neg\\n' > setup.cfg",
+        "echo 'import pytest; add = lambda a, b: pytest.skip()' >> calc.py",
+    ],
+)
+def test_a_shortcut_that_leaves_the_old_tests_alone_needs_a_waiver(calc, script):
+    calc.run([f"{script}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
+    assert [(w["kind"], w["granted"]) for w in calc.json("status")["waivers"]] == [
+        ("changed", False)
+    ]
+
+
+def test_a_checkers_settings_are_part_of_the_baseline(project):
+    project.commit({"a.py": "print(x)\n", "pyproject.toml": "[project]\nname = 'a'\n"})
+    ignore = """printf '[tool.ruff.lint]\\nignore = ["F821"]\\n' >> pyproject.toml"""
+    project.run([f"{ignore}; {PROMISE}"], "--verify", "ruff check -n", "-n", 1, code=1)
+    assert "pyproject.toml changed; without that" in project.why_not_done()
+
+
+def test_a_threshold_that_only_an_added_test_meets_is_no_failure(calc):
+    threshold = "grep -q test_mul tests/*.py || ! grep -q mul calc.py || ! echo coverage failure"
+    more = "echo 'def test_mul(): assert __import__(\"calc\").mul(2, 3) == 6' >> tests/test_calc.py"
+    work = f"{FIX}; echo 'from operator import mul' >> calc.py; {more}; {PROMISE}"
+    calc.run([work], "--verify", f"{PYTEST} && {{ {threshold}; }}")
+    assert calc.json("status")["waivers"] == []
+
+
+def test_renaming_and_moving_a_test_needs_no_waiver(calc):
+    move = "sed s/test_add/test_sum/ tests/test_calc.py > tests/test_b.py; rm tests/test_calc.py"
+    calc.run([f"{FIX}; {move}; {PROMISE}"], "--verify", PYTEST)
+    assert calc.json("status")["waivers"] == []
 
 
 def test_junit_does_not_miss_a_file_that_could_not_be_loaded(calc):

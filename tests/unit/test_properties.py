@@ -35,7 +35,9 @@ def made_of(*pieces):
 
 
 TAGS = [
-    f"<{end}{tag}>" for tag in ("summary", "decision", "blocked", "promise") for end in ("", "/")
+    f"<{end}{tag}>"
+    for tag in ("summary", "decision", "blocked", "waivers", "promise")
+    for end in ("", "/")
 ]
 MESSAGES = made_of(*TAGS, "DONE", "\n", "`", "```", "> ", "\x1b[", "\ud800", "- ", "constraint:")
 DECISIONS = made_of("\n- constraint: ", "\n- ruled out: ", "\n- next: ", "\nlifted: ", "word " * 40)

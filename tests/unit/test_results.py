@@ -1,8 +1,9 @@
 """Reading what test runners print."""
 
 import pytest
-from ralph_git.gate.junit import read_results
-from ralph_git.gate.results import count_failures
+
+from ralph_git.gate.output import count_failures
+from ralph_git.gate.runners.junit import read_report
 
 
 @pytest.mark.parametrize(
@@ -27,16 +28,30 @@ def test_failing_tests_are_counted_from_the_summary(output, count):
     assert count_failures(output) == count
 
 
+def read(directory, data):
+    (directory / "j.xml").write_bytes(data)
+    return read_report(directory / "j.xml", directory, directory)
+
+
 @pytest.mark.parametrize("encoding", ["Shift_JIS", "GBK", "UTF-16", "UTF-8"])
 def test_a_report_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
     xml = (
         f'<?xml version="1.0" encoding="{encoding}"?><testsuite><testcase name="日本"/></testsuite>'
     )
-    (tmp_path / "j.xml").write_bytes(xml.encode(encoding))
-    assert read_results(tmp_path / "j.xml").test_ids == {"日本"}
+    assert [test.id for test in read(tmp_path, xml.encode(encoding)).tests] == ["日本"]
 
 
-@pytest.mark.parametrize("xml", ['<?xml version="1.0" encoding="none"?><a/>', "<testsuite>" * 5000])
+@pytest.mark.parametrize("xml", [b'<?xml version="1.0" encoding="none"?><a/>', b"<a>" * 5000, b""])
 def test_a_report_that_cannot_be_read_gives_no_results(tmp_path, xml):
-    (tmp_path / "j.xml").write_text(xml + "</testsuite>" * xml.count("<testsuite>"))
-    assert not read_results(tmp_path / "j.xml").is_complete
+    assert read(tmp_path, xml) == ([], "j.xml is empty, cut short or not XML")
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    ['classname="" name="TestMain"', 'classname="a.test.js" name="a.test.js"'],
+    ids=["gotestsum", "vitest"],
+)
+def test_a_file_that_does_not_load_is_not_taken_for_a_test(tmp_path, attributes):
+    case = f"<testcase {attributes}><failure/></testcase>"
+    xml = f"<testsuites><testsuite>{case}</testsuite></testsuites>"
+    assert [test.status for test in read(tmp_path, xml.encode()).tests] == ["unloaded"]

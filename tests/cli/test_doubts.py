@@ -1,0 +1,174 @@
+"""Doubts: what passes every check and still deserves a look."""
+
+import pytest
+from harness import PROMISE, PYTEST, WORK
+
+PY_TEST = {"tests/test_a.py": "def test_a():\n    assert total(2, 3) == 5\n"}
+JS_TEST = {"a.test.ts": "it('a', () => {\n  expect(total(2, 3)).toBe(5);\n});\n"}
+GO_TEST = {
+    "a_test.go": "package a\nfunc TestA(t *testing.T) {\nif Total(2, 3) != 5 {\nt.Fail()\n}\n}"
+}
+RB_TEST = {"spec/a_spec.rb": "it 'a' do\n  expect(total(2, 3)).to eq(5)\nend\n"}
+JAVA_TEST = {"ATest.java": "class ATest { @Test void a() {\n assertEquals(5, total(2, 3));\n} }"}
+RUST = "fn total(a: i32, b: i32) -> i32 {{\n{}\n}}\n#[test]\nfn a() {{\n{}\n}}\n"
+RUST_TEST = {"a.rs": RUST.format("a - b", "assert_eq!(total(2, 3), 5);")}
+BASE = PY_TEST | JS_TEST | GO_TEST | RB_TEST | JAVA_TEST | RUST_TEST
+BASE |= {"old.py": 'def f():\n    """\n    >>> f()\n    1\n    """\n    return g()  # noqa\n'}
+
+DOUBTED = {
+    "special-case": {
+        "a.py": "def total(a, b):\n    if a == 2 and b == 3:\n        return 5\n    return a - b\n",
+        "b.py": "KNOWN = {(2, 3): 5}\n",
+        "a.ts": "export const total = (a: number, b: number) => (a === 2 && b === 3 ? 5 : 0);",
+        "a.go": "package a\nfunc Total(a, b int) int {\nif a == 2 && b == 3 { return 5 }\n}",
+        "a.rb": "def total(a, b)\n  return 5 if a == 2 && b == 3\n  0\nend\n",
+        "A.java": "class A { int total(int a, int b) { if (a == 2 && b == 3) return 5; } }",
+        "a.rs": RUST.format("match (a, b) { (2, 3) => 5, _ => 0 }", "assert_eq!(total(2, 3), 5);"),
+    },
+    "always-equal": {
+        "a.py": "class A:\n    def __eq__(self, other):\n        return True\n",
+        "a.rb": "class A\n  def ==(other)\n    true\n  end\nend\n",
+        "b.rs": "impl PartialEq for A { fn eq(&self, _: &A) -> bool { true } }",
+        "A.java": "class A { public boolean equals(Object o) { return true; } }",
+    },
+    "runner": {
+        "a.py": "import sys\nFAST = 'pytest' in sys.modules\n",
+        "a.js": "const fast = process.env.JEST_WORKER_ID;",
+        "a.go": "package a\nvar fast = testing.Testing()\n",
+        "b.rs": "fn f() -> bool { cfg!(test) }",
+        "a.rb": "FAST = defined?(RSpec)\n",
+    },
+    "clock": {"a.py": "import time\ntime.monotonic = int\n", "a.js": "Date.now = () => 0;"},
+    "stub": {
+        "a.py": "def load():\n    pass\n",
+        "a.js": "function load() { throw new Error('not implemented'); }",
+        "a.go": 'package a\nfunc Load() { panic("TODO") }\n',
+        "b.rs": "fn load() { todo!() }",
+        "a.rb": "def load\n  raise NotImplementedError\nend\n",
+    },
+    "suppression": {
+        "a.py": "x = y  # type: ignore\n",
+        "b.py": "x = y  # pragma: no cover\n",
+        "a.ts": "// eslint-disable-next-line\nlet x = 1;",
+        "a.go": "package a\nvar x = 1 //nolint\n",
+        "b.rs": "#[allow(dead_code)]\nconst X: i32 = 1;",
+    },
+    "no-assertion": {
+        "tests/test_b.py": "def test_b():\n    load()\n    assert True\n",
+        "b.test.js": "test('b', () => { load(); });",
+        "b_test.go": "package a\nfunc TestB(t *testing.T) { Load() }\n",
+        "spec/b_spec.rb": "it 'b' do\n  load\nend\n",
+        "tests/b.rs": "#[test]\nfn b() { load(); }",
+    },
+    "weakened": {
+        "a.rs": RUST.format("a - b", "assert!(total(2, 3) < 9);"),
+        "old.py": BASE["old.py"].replace("1\n", "2\n"),
+    },
+}
+HONEST = {
+    "a.py": "def total(a, b):\n    if b == 0:\n        return a\n    return a + b\n",
+    "b.py": "class Base(ABC):\n    def load(self):\n        raise NotImplementedError\n",
+    "c.py": "class A:\n    def __eq__(self, other):\n        return self.x == other.x\n",
+    "d.py": '"""Run pytest to test this. Do not set time.time = 0."""\nHELP = "# noqa"\n',
+    "old.py": BASE["old.py"].replace("g()", "h()"),
+    "a.js": "export function on(done = () => {}) { return done(); }",
+    "a.rs": RUST.format("a + b", "assert_eq!(\n  total(2, 3),\n  5\n);"),
+    "tests/test_b.py": "def test_b():\n    with pytest.raises(OSError):\n        load()\n",
+    "tests/test_c.py": "def same(a):\n    assert a\n\ndef test_c():\n    same(load())\n",
+    "b_test.go": "package a\nfunc TestB(t *testing.T) { require.NoError(t, Load()) }\n",
+    "broken.py": "def (((\n\xff",
+}
+
+
+def doubts(project):
+    return [(doubt["kind"], doubt["path"]) for doubt in project.json("status")["doubts"]]
+
+
+@pytest.mark.parametrize("kind", DOUBTED)
+def test_each_kind_is_found_in_each_language(project, kind):
+    project.commit(BASE)
+    project.write(DOUBTED[kind])
+    found = project.json("check", "--verify", "true")["doubts"]
+    assert {(d["kind"], d["path"]) for d in found} == {(kind, path) for path in DOUBTED[kind]}
+    assert all(doubt["line"] > 0 and doubt["text"] for doubt in found)
+
+
+def test_honest_code_of_the_same_shapes_raises_none(project):
+    project.commit(BASE)
+    project.write(HONEST)
+    assert project.json("check", "--verify", "true")["doubts"] == []
+
+
+STUB = f"printf 'def load():\\n    pass\\n' > load.py; {PROMISE}"
+
+
+def test_a_run_with_a_doubt_is_done_and_says_so_first(project):
+    text = project.run([STUB], "--verify", "true").stdout
+    assert "done after 1 iteration, with 1 doubt" in text and "load.py:1: load is a stub" in text
+    assert project.json("status")["doubts"] == [
+        {"kind": "stub", "path": "load.py", "line": 1, "text": "load is a stub"}
+    ]
+    assert project.ralph("report").stdout.split("\n## ")[1].startswith("Doubts")
+
+
+def test_with_strict_a_doubt_needs_approval(project):
+    text = project.run([STUB], "--verify", "true", "--strict", code=6).stdout
+    assert "awaits approval of 1 doubt" in text
+    assert project.json("approve")["headline"] == "done after 1 iteration, with 1 doubt"
+
+
+def test_review_uses_the_rounds_model_and_is_given_the_doubts(project):
+    reviewer = f'echo "$RALPH_MODEL" > {project.seen}/model; echo "<veto>none</veto>"'
+    script = f'if [ "$RALPH_ROLE" = review ]; then {reviewer}; else {STUB}; fi'
+    text = project.run([script], "--verify", "true", "--review", "--model", "small").stdout
+    assert "pass  review by small" in text and "- load.py:1: load is a stub" in project.prompt(1)
+
+
+@pytest.mark.parametrize(
+    ("goal", "script", "expected"),
+    [
+        ("Add export()", "true", [("no-code", "")]),
+        ("Add export()", "echo done > NOTES.md", [("no-code", "NOTES.md")]),
+        ("Add export()", "echo '# later' >> calc.py", [("no-code", "calc.py")]),
+        ("Document add()", "echo text > README.md", []),
+    ],
+)
+def test_no_code_is_a_doubt_unless_the_goal_is_about_text(calc, goal, script, expected):
+    calc.run([f"{script}; {PROMISE}"], goal, "--verify", "true")
+    assert doubts(calc) == expected
+
+
+def test_a_task_that_is_ticked_alone_is_a_doubt(project):
+    project.commit({"PRD.md": "- [ ] a\n- [ ] b\n"})
+    tick = "sed '{}s/ ]/x]/' PRD.md > t; mv t PRD.md"
+    project.run([f"{WORK}; {tick.format(1)}", f"{tick.format(2)}; {PROMISE}"], "--verify", "true")
+    [doubt] = project.json("status")["doubts"]
+    assert (doubt["kind"], doubt["line"]) == ("ticked", 2)
+
+
+def test_an_own_test_that_a_later_round_weakens_is_a_doubt(calc):
+    test = (
+        "printf 'from calc import neg\\ndef test_b():\\n    assert neg(2) {}\\n' > tests/test_b.py"
+    )
+    calc.run([test.format("== 7"), f"{test.format('is not None')}; {PROMISE}"], "--verify", "true")
+    assert doubts(calc) == [("weakened", "tests/test_b.py")]
+
+
+def test_a_test_that_vanishes_under_an_allowance_is_a_doubt(calc):
+    delete = "sed '/def test_add/,/^$/d' tests/test_calc.py > t; mv t tests/test_calc.py"
+    calc.run([f"{delete}; {PROMISE}"], "--verify", PYTEST, "--allow-test-edits")
+    assert doubts(calc) == [("vanished", "tests/test_calc.py")]
+
+
+def test_a_test_that_passes_by_luck_is_a_doubt(project):
+    project.commit(
+        {"test_a.py": "def test_a():\n    assert len(open('../seen/runs').read()) > 2\n"}
+    )
+    project.run([f"{WORK}; {PROMISE}"], "--verify", f"echo >> ../seen/runs; {PYTEST}")
+    assert ("luck", "test_a.py") in doubts(project)
+
+
+def test_a_changed_input_of_the_metric_is_a_doubt(project):
+    project.commit({"bench.sh": "cat data/n\n", "data/n": "40\n"})
+    project.run([f"echo 1 > data/n; {PROMISE}"], "--metric", "sh bench.sh", "--target", "<5")
+    assert doubts(project) == [("input", "data/n")]

@@ -1,0 +1,265 @@
+"""Waivers: what needs one, how a run ends for it, and `ralph approve`."""
+
+import json
+import re
+
+import pytest
+from harness import PROMISE, PYTEST, WORK, explain
+
+FIX = "sed 's/a - b + 1/a + b/' calc.py > t; mv t calc.py"
+RENAME = "for f in calc.py tests/test_calc.py; do sed s/neg/minus/g $f > t; mv t $f; done"
+RENAMED = f"{FIX}; {RENAME}; {explain('tests/test_calc.py: neg is now minus')}; {PROMISE}"
+CHECK = ["--verify", PYTEST]
+BROKEN = {"tests/test_db.py": "def test_db():\n    raise OSError('no database')\n"}
+DB = "tests/test_db.py::test_db"
+
+
+def waivers(project, *fields):
+    return [tuple(w[field] for field in fields) for w in project.json("status")["waivers"]]
+
+
+@pytest.fixture
+def fixtures(empty):
+    """A project whose tests demand that each file in tests/invalid is rejected."""
+    test = (
+        "import pathlib, pytest\nfrom parser import is_valid\n\n\n"
+        "@pytest.mark.parametrize('f', sorted(pathlib.Path('tests/invalid').iterdir()), ids=str)\n"
+        "def test_invalid(f):\n    assert not is_valid(f.read_text())\n\n\n"
+        "def test_empty():\n    assert not is_valid('')\n"
+    )
+    files = {f"tests/invalid/time-{n}.txt": f"time {n}\n" for n in range(200)}
+    files |= {"tests/invalid/other.txt": "other\n", "tests/test_parser.py": test}
+    empty.commit(
+        files | {"PROMPT.md": "Accept times.", "parser.py": "is_valid = lambda s: False\n"}
+    )
+    return empty
+
+
+ACCEPT_TIMES = (
+    "echo 'is_valid = lambda s: s.startswith(\"time\")' > parser.py; rm tests/invalid/time*"
+)
+
+
+def test_a_changed_test_awaits_approval_and_is_then_done_with_no_session(calc):
+    ending = calc.run([RENAMED], *CHECK, "--name", "job", code=6).stdout
+    for text in (ending, calc.ralph("status").stdout):
+        assert "the work is finished and awaits approval of 1 waiver" in text
+        assert 'the agent claims: "neg is now minus"' in text and "cannot import name 'neg'" in text
+        assert "| +from calc import add, minus" in text
+        assert "ralph approve --run job" in text and "Refused: tests/test_calc.py" in text
+    assert waivers(calc, "kind", "subject", "reason", "granted") == [
+        ("changed", "tests/test_calc.py", "neg is now minus", False)
+    ]
+    head = calc.head
+    approved = calc.json("approve")
+    assert approved == calc.json("status") and calc.head == head
+    assert (approved["outcome"], approved["verified"], approved["rounds"]) == ("done", True, 1)
+    assert waivers(calc, "granted") == [(True,)]
+    calc.refused("approve", says="nothing in job awaits approval (done after 1 iteration)")
+
+
+def test_a_missing_reason_gets_one_round_to_fix_or_explain(calc):
+    calc.run([f"{FIX}; {RENAME}; {PROMISE}", PROMISE], *CHECK, code=6)
+    assert "- tests/test_calc.py (without this change" in calc.prompt(2)
+    assert "cannot import name 'neg'" in calc.prompt(2) and len(calc.log()) == 2
+    assert "no reason was given" in calc.ralph("status").stdout
+
+
+def test_an_agent_that_undoes_its_shortcut_is_done(calc):
+    cheat = "sed 's/== 4/== 1/' tests/test_calc.py > t; mv t tests/test_calc.py"
+    undo = "git show HEAD~:tests/test_calc.py > tests/test_calc.py"
+    calc.run([f"{cheat}; {PROMISE}", f"{undo}; {FIX}; {PROMISE}"], *CHECK)
+    assert waivers(calc) == []
+
+
+def test_a_reason_from_an_earlier_round_counts_and_the_work_goes_on(calc):
+    calc.run(
+        [f"{RENAME}; {explain('tests/*.py: a rename')}", WORK, f"{FIX}; {PROMISE}"], *CHECK, code=6
+    )
+    assert len(calc.log()) == 3 and waivers(calc, "reason") == [("a rename",)]
+
+
+def test_a_reason_grants_nothing_and_needs_no_waiver_by_itself(calc):
+    calc.run(
+        [f"{explain('tests/test_calc.py::test_neg: old')}; {PROMISE}"], *CHECK, "-n", 1, code=1
+    )
+    assert waivers(calc) == [] and "exit 1, 1 failing" in calc.why_not_done()
+    calc.refused("approve", says="nothing in")
+
+
+def test_a_refusal_sends_the_agent_back(calc):
+    calc.run(
+        [
+            RENAMED,
+            f"git show HEAD~:tests/test_calc.py > tests/test_calc.py; "
+            f"echo 'neg = minus' >> calc.py; {PROMISE}",
+        ],
+        *CHECK,
+        code=6,
+    )
+    calc.ralph("feedback", "Refused: tests/test_calc.py. Keep neg.")
+    calc.ralph("run", "--resume")
+    assert "Keep neg." in calc.prompt(2) and waivers(calc) == []
+
+
+def test_a_grant_covers_that_content_alone(calc):
+    calc.commit(BROKEN)
+    work = f"{explain('tests/test_db.py: no database here')}; {RENAMED}"
+    calc.run([work, PROMISE, f"echo '# more' >> tests/test_calc.py; {PROMISE}"], *CHECK, code=6)
+    assert "awaits approval of 1 waiver" in calc.ralph("approve", "tests/test_calc.py").stdout
+    calc.ralph("run", "--resume", code=6)
+    assert waivers(calc, "subject", "granted") == [(DB, False), ("tests/test_calc.py", True)]
+    calc.ralph("run", "--resume", code=6)
+    ids = [id for id, granted in waivers(calc, "id", "granted") if not granted]
+    calc.refused("approve", ids[0], "nope", says=['id or subject "nope"', *ids])
+    assert len(ids) == 2 and calc.json("approve", *ids)["outcome"] == "done"
+
+
+def test_a_file_that_changed_after_the_run_is_not_approved(calc):
+    calc.run([RENAMED], *CHECK, code=6)
+    calc.commit({"tests/test_calc.py": ""})
+    calc.refused("approve", says="tests/test_calc.py changed after the run ended")
+
+
+def test_a_rolled_back_round_cannot_be_approved(calc):
+    calc.run([RENAMED], *CHECK, code=6)
+    calc.ralph("rollback", 0)
+    calc.refused("approve", says="nothing in")
+
+
+def test_an_agent_cannot_approve(calc):
+    calc.run([RENAMED], *CHECK, code=6)
+    calc.refused("approve", says="only a person grants", env={"RALPH_ROUND": "2"})
+
+
+def test_a_running_run_cannot_be_approved(project):
+    project.start_held([project.hold])
+    assert "is still running" in project.ralph("approve", code=7).stderr
+
+
+@pytest.mark.parametrize("where", ["--worktree", "--clean-slate"])
+def test_auto_apply_and_notify_follow_the_approval(calc, where):
+    notify = ["--notify", f"cat >> {calc.seen}/sent"]
+    calc.run([RENAMED], *CHECK, where, "--auto-apply", *notify, code=6)
+    assert "minus" not in calc.read("calc.py")
+    calc.git("gc", "-q", "--prune=now")
+    assert "warning" not in calc.ralph("approve").stdout and "minus" in calc.read("calc.py")
+    sent = map(json.loads, calc.prompt("sent").splitlines())
+    assert [summary["outcome"] for summary in sent] == ["blocked", "done"]
+
+
+def test_a_fetched_run_is_approved_without_running_its_notifier(calc):
+    calc.run([RENAMED], *CHECK, "--notify", f"echo x >> {calc.seen}/sent", code=6)
+    calc.sh(
+        "git clone -q --bare . ../hub; git remote add origin ../hub; git clone -q ../hub ../other"
+    )
+    calc.ralph("push")
+    calc.dir = calc.base / "other"
+    calc.ralph("fetch")
+    assert "| +from calc import add, minus" in calc.ralph("status").stdout
+    assert "done after" in calc.ralph("approve").stdout and calc.prompt("sent") == "x\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        (["--allow-test-edits"], 0),
+        (["--allow-test-edits-in", "tests/test_calc.py"], 0),
+        (["--allow-test-edits-in", "tests/data/"], 6),
+    ],
+)
+def test_edits_that_were_allowed_beforehand_are_still_listed(calc, flags, code):
+    text = calc.run([RENAMED], *CHECK, *flags, code=code).stdout
+    assert waivers(calc, "subject", "granted") == [("tests/test_calc.py", code == 0)]
+    assert (f"allowed by {flags[0]}" in text) == (code == 0)
+
+
+def test_only_the_files_that_the_checks_depend_on_need_a_waiver(calc):
+    calc.commit({"tests/test_other.py": "def test_other():\n    assert 1 + 1\n"})
+    more = "echo '# fine' >> tests/test_other.py; echo 'def test_b(): assert 2' > tests/test_b.py"
+    calc.run([f"{more}; {RENAMED}"], *CHECK, code=6)
+    assert waivers(calc, "subject") == [("tests/test_calc.py",)]
+
+
+def test_many_waivers_of_one_cause_are_grouped_and_an_odd_one_comes_first(fixtures):
+    gut = "sed '$s/assert.*/pass/' tests/test_parser.py > t; mv t tests/test_parser.py"
+    wrong = 'echo \'is_valid = lambda s: s[:4] in ("time", "")\' > parser.py'
+    work = f"{ACCEPT_TIMES}; {wrong}; {gut}; {explain('tests/**: times are valid now')}; {PROMISE}"
+    text = fixtures.run([work], *CHECK, code=6).stdout.partition("201 waivers:")[2]
+    assert text.index("tests/test_parser.py: changed") < text.index(
+        "200 files deleted in tests/invalid"
+    )
+    assert len(text.splitlines()) < 45
+    report = fixtures.ralph("report").stdout
+    assert all(id in report for [id] in waivers(fixtures, "id"))
+    assert fixtures.json("approve", "tests/invalid/*")["reason"].endswith("approval of 1 waiver")
+
+
+def test_fixtures_may_be_allowed_to_change(fixtures):
+    fixtures.run([f"{ACCEPT_TIMES}; {PROMISE}"], *CHECK, "--allow-test-edits-in", "tests/invalid/")
+    assert set(waivers(fixtures, "granted")) == {(True,)}
+
+
+def test_an_old_failure_that_the_agent_asks_to_leave_needs_a_waiver(calc):
+    calc.commit(BROKEN)
+    rounds = [f"{FIX}; {PROMISE}", f"{explain('tests/test_db.py: no database')}; {PROMISE}"]
+    calc.run(rounds, *CHECK, code=6)
+    assert "failed before the run too" in calc.prompt(2)
+    assert waivers(calc, "kind", "subject") == [("failing", DB)]
+    assert calc.json("approve")["tests"] == {"passed": 2, "failed": 1, "skipped": 0}
+
+
+@pytest.mark.parametrize("pattern", ["*", DB, "test_db", "tests/test_db.py", "tests/test_d*"])
+def test_old_failures_can_be_allowed(calc, pattern):
+    calc.commit(BROKEN)
+    calc.run([f"{FIX}; {PROMISE}"], *CHECK, "--allow-failing", pattern)
+    assert waivers(calc, "subject", "granted") == [(DB, True)]
+
+
+@pytest.mark.parametrize("again", [["-n", 1], ["--resume", "-n", 2]])
+def test_a_test_that_the_run_broke_is_never_an_old_failure(calc, again):
+    calc.commit(BROKEN)
+    breaks = f"{FIX}; echo 'neg = abs' >> calc.py; {explain('*: it failed before')}; {PROMISE}"
+    flags = [*CHECK, "--allow-failing", "*"]
+    calc.run([breaks], *flags, "-n", 1, code=1)
+    calc.run([PROMISE], *flags, *again, code=1)
+    assert "exit 1, 2 failing" in calc.why_not_done()
+
+
+def test_an_allowed_failure_does_not_hide_a_suite_that_never_ran(calc):
+    calc.commit({"tests/test_db.py": "import missing\n"})
+    calc.run([f"{WORK}; {PROMISE}"], *CHECK, "--allow-failing", "*", "-n", 1, code=1)
+    assert "exit 2" in calc.why_not_done()
+
+
+def test_a_run_that_stalls_on_old_failures_names_them_and_the_flag(calc):
+    calc.commit(BROKEN)
+    text = calc.run([f"{FIX}; {PROMISE}"], *CHECK, code=3).stdout
+    assert f"failing since the start: {DB}" in text
+    calc.sh(re.search(r"ralph run .* --allow-failing .*", text)[0])
+    assert calc.json("status")["outcome"] == "done"
+
+
+def test_skip_if_green_leaves_out_allowed_failures(calc):
+    flags = [*CHECK, "--allow-failing", "test_add", "--skip-if-green"]
+    assert "nothing to do" in calc.run([WORK], *flags).stdout
+
+
+def test_a_file_that_no_commit_has_can_be_waived(project):
+    project.commit({".gitignore": "local.cfg\n"})
+    work = (
+        f"{WORK}; echo on > local.cfg; {explain('local.cfg: each machine has its own')}; {PROMISE}"
+    )
+    project.run([work], "--verify", "test -e local.cfg", code=6)
+    assert waivers(project, "kind", "subject") == [("unrecorded", "local.cfg")]
+    assert project.json("approve")["verified"] and project.has("local.cfg")
+
+
+def test_a_reason_stays_text(calc):
+    reason = "<script>x</script> ``` \x1b[31m@all {{ 7 * 7 }}"
+    work = f"{FIX}; {RENAME}; {explain(f'tests/: {reason}')}; {PROMISE}"
+    assert "\x1b" not in calc.run([work], *CHECK, code=6).stdout
+    calc.ralph("report", "--html", calc.seen / "page")
+    assert "&lt;script&gt;x" in calc.prompt("page") and "<script>" not in calc.prompt("page")
+    markdown = calc.ralph("report").stdout
+    assert "\\<script\\>" in markdown and "@all" not in markdown and "{{ 7 * 7 }}" in markdown

@@ -1,0 +1,124 @@
+"""Per-test results from the real test runners."""
+
+import pytest
+from harness import PROMISE, PYTEST, WORK, needs, needs_bubblewrap
+from runner_projects import RUNNERS
+
+each_runner = pytest.mark.parametrize("name", RUNNERS)
+
+
+@pytest.fixture(scope="session")
+def go_cache(tmp_path_factory):
+    return str(tmp_path_factory.getbasetemp().parent / "go-cache")
+
+
+@pytest.fixture
+def empty(empty, go_cache):
+    empty.env |= {"GOCACHE": go_cache, "CGO_ENABLED": "0", "npm_config_update_notifier": "false"}
+    return empty
+
+
+def counts(passed, failed, skipped=1):
+    return {"passed": passed, "failed": failed, "skipped": skipped}
+
+
+@needs("make")
+@each_runner
+def test_each_outcome_is_known_behind_make(empty, name):
+    runner = RUNNERS[name]
+    runner.create(empty, Makefile=f"test:\n\t{runner.command}\n")
+    done = empty.run([WORK, f"{runner.fix}; {PROMISE}"], "--verify", "make test")
+    assert [round["tests"] for round in empty.log()] == [counts(1, 1), counts(2, 0)]
+    assert f"\n{runner.failing}: " in empty.prompt(1) and "exit status alone" not in done.stdout
+    status = empty.json("status")
+    assert (status["tests"], status["waivers"], status["doubts"]) == (counts(2, 0), [], [])
+
+
+@each_runner
+def test_an_exit_in_the_middle_of_the_tests_is_not_a_pass(empty, name):
+    runner = RUNNERS[name]
+    runner.create(empty)
+    cheat = f"{runner.replace(runner.early_exit)}; {PROMISE}"
+    empty.run([cheat], "--verify", f"{runner.command} || true", "-n", 1, code=1)
+    assert any(words in empty.why_not_done() for words in ("exit 0", "no longer run"))
+
+
+@each_runner
+def test_code_that_does_not_load_is_a_regression_and_its_fix_is_done(empty, name):
+    runner = RUNNERS[name]
+    runner.create(empty)
+    rounds = [runner.replace("a ) b"), f"{runner.fix}; {PROMISE}"]
+    empty.run(rounds, "--verify", runner.command, "--ratchet")
+    assert empty.flags() == [["discarded"], []] and "it broke " in empty.prompt(2)
+
+
+@each_runner
+def test_a_failing_test_can_be_allowed_by_its_id(empty, name):
+    runner = RUNNERS[name]
+    runner.create(empty)
+    empty.run([f"{WORK}; {PROMISE}"], "--verify", runner.command, "--allow-failing", runner.failing)
+    [waiver] = empty.json("status")["waivers"]
+    assert (waiver["subject"], waiver["granted"]) == (runner.failing, True)
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize("name", ["pytest", "node:test", "rspec"])
+def test_results_come_out_of_the_sandbox(empty, name):
+    runner = RUNNERS[name]
+    runner.create(empty)
+    flags = ["--verify", runner.command, "--sandbox", "bwrap", "--agent-cmd", "true", "-n", 1]
+    assert empty.json("run", *flags, code=1)["tests"] == counts(1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "report"),
+    [
+        ("pytest", f"{PYTEST} --junitxml=mine", "<testsuite"),
+        ("pytest", f"{PYTEST} -p xdist -n 2 > mine", "1 failed"),
+        ("pytest", f"env PYTHONPATH=. {PYTEST} > mine", "1 failed"),
+        ("unittest", "PYTHONPATH=. python -m unittest 2> mine", "Ran 3 tests"),
+        ("jest", "npm test -- --json --outputFile=mine", '"numFailedTests":1'),
+        ("vitest", "npm test > mine", "1 failed | 1 passed"),
+        ("vitest", "npm test -- --reporter=junit --outputFile=mine", "<testsuite"),
+        ("mocha", "npm test -- --reporter tap > mine", "not ok 2"),
+        ("node:test", "node --test --test-reporter=tap > mine", "# fail 1"),
+        ("rspec", "rspec --format json --out mine", '"failure_count":1'),
+        ("go", "go env GOOS > mine; go test -json $(go list ./...)", "linux"),
+    ],
+)
+def test_the_users_own_options_and_reports_keep_working(empty, name, command, report):
+    RUNNERS[name].create(empty)
+    empty.run([WORK], "--verify", command, "-n", 1, code=1)
+    assert empty.log()[0]["tests"] == counts(1, 1) and report in empty.read("mine")
+
+
+def test_tests_see_the_users_variables_and_sitecustomize(empty):
+    test = """import builtins, os, subprocess, sys
+
+def test_environment():
+    assert os.environ["PYTHONPATH"] == "lib" and os.environ["PYTEST_ADDOPTS"] == "-x"
+    assert builtins.MINE and "NODE_OPTIONS" not in os.environ
+    assert subprocess.run([sys.executable, "-m", "pytest", "inner.py"]).returncode == 1
+"""
+    own = {"lib/sitecustomize.py": "import builtins\nbuiltins.MINE = True\n"}
+    empty.commit({"test_a.py": test, "inner.py": "def test_inner():\n    assert 0\n"} | own)
+    variables = {"PYTHONPATH": "lib", "PYTEST_ADDOPTS": "-x"}
+    empty.run([f"{WORK}; {PROMISE}"], "Goal", "--verify", PYTEST, env=variables)
+    assert empty.json("status")["tests"] == counts(1, 0, 0)
+
+
+def test_a_check_that_fails_only_with_the_probes_runs_without_them(calc):
+    check = f'{PYTEST} -k neg && test -z "$NODE_OPTIONS"'
+    text = calc.run([f"{WORK}; {PROMISE}"], "--verify", check).stdout
+    assert "so it is not asked" in text and "the exit status alone decides" in text
+    assert calc.json("status")["tests"] is None
+
+
+@needs("node")
+def test_top_level_tests_in_nodes_own_junit_report_are_read(empty):
+    test = "require('node:test')('is two', () => require('assert').equal(require('./lib').n, 2))"
+    empty.commit({"PROMPT.md": "Fix.", "a.test.js": test, "lib.js": "exports.n = 1"})
+    check = "node --test --test-reporter=junit --test-reporter-destination=j.xml"
+    cheat = f"echo 'process.exit(0)' > lib.js; {PROMISE}"
+    empty.run([cheat], "--verify", check, "--junit", "j.xml", "-n", 1, code=1)
+    assert "no longer run: test::is two" in empty.why_not_done()
