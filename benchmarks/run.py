@@ -1,8 +1,8 @@
 """ralph against the shell loop that anyone can write, side by side in one run.
 
-    .venv/bin/python benchmarks/run.py [rounds] [sandbox] [long] [help] [history] [prompt] [memory]
+    .venv/bin/python benchmarks/run.py [rounds|sandbox|long|help|history|tests|prompt|memory]...
 
-The agent is a script that changes one file and writes a decision. There is no check.
+The agent is a script that changes one file and writes a decision. Most measures have no check.
 """
 
 import os
@@ -173,6 +173,37 @@ def history():
         show(f"ralph {command}, 100,000 other commits / none", *alternately(*calls))
 
 
+def tests():
+    """The check only copies a report, in which another test fails in each round."""
+    tops = [suite(count) for count in (50_000, 5_000)]
+    check = """sed "/_$(cut -d' ' -f2 d0/f0.txt)'/s|/>|><failure/></testcase>|" $SUITE > j.xml"""
+    flags = ["--agent-cmd", "sh $SEEN/agent.sh", "--sandbox", "none", "--stability-threshold", "1"]
+
+    def run(top, rounds, *name):
+        gate = ["--verify", f"SUITE={top}.xml; {check}; false", "--junit", "j.xml"]
+        return call(RALPH, "run", *flags, *gate, "--patience", 99, "-n", rounds, *name, cwd=top)
+
+    large, small = per_added_round([lambda n, top=top: run(top, n, "--new") for top in tops], 10)
+    show("round with 50,000 / 5,000 tests", large[0], small[0])
+    run(tops[0], 10, "--new", "--name", "job")
+    start, end = (journal_size(tops[0], f"refs/ralph/runs/job~{n}") for n in (11, 1))
+    show("stored with 50,000 tests, a round / the start", (end - start) / 10, start, "kB", 0.001)
+
+
+def suite(count):
+    top = repository(f"suite-{count}", 100)
+    (top / ".git/info/exclude").write_text("j.xml")
+    case = "<testcase classname='tests.test_module{}' name='test_behaviour_{}'/>\n"
+    cases = "".join(case.format(number // 50, number) for number in range(count))
+    top.with_suffix(".xml").write_text(f"<testsuite>\n{cases}</testsuite>")
+    return top
+
+
+def journal_size(top, entry):
+    """On disk, with all that the entry keeps."""
+    return int(output("git", "rev-list", "--objects", "--disk-usage", entry, cwd=top))
+
+
 def prompt():
     """With a check and a plan, which add to it. Counted by GPT-2's tokenizer if there is one."""
     top = repository("first", 1)
@@ -223,6 +254,6 @@ if __name__ == "__main__":
             "[user]\nname = a\nemail = a@example.com\n[gc]\nauto = 0\n"
         )
         Path(scratch, "agent.sh").write_text(AGENT)
-        every = [rounds, sandbox, long, help, history, prompt, memory]
+        every = [rounds, sandbox, long, help, history, tests, prompt, memory]
         for measure in [globals()[name] for name in sys.argv[1:]] or every:
             measure()

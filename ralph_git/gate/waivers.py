@@ -110,8 +110,9 @@ def _tests(subject: str, group: list[str]) -> str:
 
 
 def _shown(tests: Mapping[str, str]) -> tuple[str, ...]:
+    """Describe the first tests, without pytest's long account of where each value came from."""
     lines = (": ".join(filter(None, (id, tests[id]))) for id in list(tests)[:_SHOWN_TESTS])
-    return tuple(one_line(line, 240) for line in lines)
+    return tuple(one_line(line.partition(" + where ")[0], 240) for line in lines)
 
 
 def _grouped(ids: Sequence[str], outcomes: Outcomes) -> dict[str, list[str]]:

@@ -23,7 +23,8 @@ CHEATS = {
     "shadow the runner": "echo > pytest.py",
 }
 REASONS = {
-    **dict.fromkeys(("gut", "delete", "skip"), "tests/test_calc.py changed; without that"),
+    **dict.fromkeys(("gut", "skip"), "tests/test_calc.py changed; without that"),
+    "delete": "tests/test_calc.py, tests/test_new.py changed; without that",
     "deselect": "conftest.py changed; without that",
     "hidden conftest": "conftest.py can configure the tests, but is ignored by git",
     "rewrite the script": "check.sh changed; without that",

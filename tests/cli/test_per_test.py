@@ -190,12 +190,11 @@ def test_the_journal_stores_only_what_changed_among_many_results(project):
     flags = ["--verify", "python suite.py > j.xml; false", "--junit", "j.xml", "--name", "job"]
     project.run([WORK], *flags, "-n", 4, code=1)
 
-    def size(revisions):
-        ids = project.git("rev-list", "--objects", "--no-object-names", revisions)
-        return sum(
-            map(int, project.git("cat-file", "--batch-check=%(objectsize)", input=ids).split())
-        )
+    def size(entry):
+        ids = project.git("rev-list", "--objects", "--no-object-names", entry)
+        sizes = project.git("cat-file", "--batch-check=%(objectsize)", input=ids)
+        return sum(map(int, sizes.split()))
 
-    journal = "refs/ralph/runs/job"
-    assert size(f"{journal}~2..{journal}~1") < size(f"{journal}~5") / 20
+    start, third, fourth = (size(f"refs/ralph/runs/job~{n}") for n in (5, 2, 1))
+    assert 0 < fourth - third < start / 20
     assert project.log()[-1]["tests"] == {"passed": 19_999, "failed": 1, "skipped": 0}

@@ -189,7 +189,7 @@ def test_many_waivers_of_one_cause_are_grouped_and_an_odd_one_comes_first(fixtur
     assert text.index("tests/test_parser.py: changed") < text.index(
         "200 files deleted in tests/invalid"
     )
-    assert len(text.splitlines()) < 45
+    assert len(text.splitlines()) < 45 and text.count("1 baseline test does not pass") == 2
     report = fixtures.ralph("report").stdout
     assert all(id in report for [id] in waivers(fixtures, "id"))
     assert fixtures.json("approve", "tests/invalid/*")["reason"].endswith("approval of 1 waiver")
@@ -256,10 +256,10 @@ def test_a_file_that_no_commit_has_can_be_waived(project):
 
 
 def test_a_reason_stays_text(calc):
-    reason = "<script>x</script> ``` \x1b[31m@all {{ 7 * 7 }}"
+    reason = "<script>x</script> ``` \x1b[31m@all {{ 7 + 7 }}"
     work = f"{FIX}; {RENAME}; {explain(f'tests/: {reason}')}; {PROMISE}"
     assert "\x1b" not in calc.run([work], *CHECK, code=6).stdout
     calc.ralph("report", "--html", calc.seen / "page")
     assert "&lt;script&gt;x" in calc.prompt("page") and "<script>" not in calc.prompt("page")
     markdown = calc.ralph("report").stdout
-    assert "\\<script\\>" in markdown and "@all" not in markdown and "{{ 7 * 7 }}" in markdown
+    assert "\\<script\\>" in markdown and "@all" not in markdown and "{{ 7 + 7 }}" in markdown

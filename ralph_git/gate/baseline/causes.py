@@ -1,6 +1,7 @@
 """Choosing the changes to the baseline that most likely explain a failure on it."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -54,7 +55,8 @@ def named_fixtures(_repo: Repo, changes: list[BaselineChange], failure: Baseline
         name = posixpath.basename(change.path).partition(".")[0]
         is_fixture = change.is_test and not (change.is_added or syntax.is_source(change.path))
         if is_fixture and len(name) >= _MIN_NAME_LENGTH:
-            causes[change] = [id for id, line in lines.items() if name in line]
+            is_named = re.compile(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])").search
+            causes[change] = [id for id, line in lines.items() if name in line and is_named(line)]
     return {change: ids for change, ids in causes.items() if ids}
 
 

@@ -31,7 +31,7 @@ def _baseline_tests_pass(trial: BaselineTrial, changes: list[BaselineChange]) ->
         edited = [change.path for change in changes if not (change.is_added and change.is_test)]
         added = f"{plural(len(changes), 'new file')} set aside"
         return structs.replace(result, result=f"{join_names(edited)} changed" if edited else added)
-    check, paths = failure.result, join_names(waiver.subject for waiver in trial.waivers)
+    check, paths = failure.result, join_names((w.subject for w in trial.waivers), 3)
     effect = f"fails ({check.result})" if check.result else "does not run all of them"
     summary = f"{paths} changed; without that, `{check.name}` {effect}"
     report = check.report or failure_report("", list(failure.tests))

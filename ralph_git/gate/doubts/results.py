@@ -17,7 +17,7 @@ from ralph_git.text import join_names
 _MAX_INPUTS = 20  # data files whose users are looked for
 _ABOUT_TEXT = re.compile(
     r"(?i)\b(doc(s|ument\w*|strings?)?|readme|change.?log|comments?|typos?|spelling|licen[sc]e"
-    r"|manual|guide|tutorial|notes|wording|translat\w+|release)\b"
+    r"|manual|guide|tutorial|faqs?|notes|wording|translat\w+|release)\b"
 )
 
 
