@@ -32,12 +32,11 @@ class CheckCommand(options.SettingsCommand):
 @click.command(cls=CheckCommand)
 @click.option(
     "--base",
-    default="",
     metavar="REF",
     help="The commit that has the baseline. [the merge base with the default branch]",
 )
 @common.json_option
-def check(base: str, as_json: bool, **flags: Any) -> None:
+def check(base: str | None, as_json: bool, **flags: Any) -> None:
     """Run the gate once on the work tree, with no agent and no run.
 
     Exits 0 if it passes, 1 if it fails, and 6 if only waivers are missing. The checks also run on
@@ -45,7 +44,9 @@ def check(base: str, as_json: bool, **flags: Any) -> None:
     """
     project, overrides = options.project_and_overrides(flags)
     console = Console(sys.stderr if as_json else sys.stdout)
-    commit = baseline_commit(project.repo, base)
+    if base == "":
+        raise RalphError("--base is empty.", "Name a commit, or leave the option out.")
+    commit = baseline_commit(project.repo, base or "")
     with cancel_on_signals() as cancel:
         try:
             verdict = api.check(project.directory, commit, overrides, console, cancel)
@@ -58,7 +59,8 @@ def check(base: str, as_json: bool, **flags: Any) -> None:
             ) from None
     summary = summarize_check(commit, verdict)
     reports = (result.report for result in verdict.checks if result.blocks)
-    console.details(*reports, findings.as_text(project.repo, project.repo.tree_of(commit), verdict))
+    baseline = project.repo.tree_of(commit)
+    console.details(*reports, findings.as_text(project.repo, baseline, verdict, has_agent=False))
     console.say(summary.headline, {0: "green", 1: "red"}.get(summary.exit_code, "yellow"))
     console.steps(format.steps_after_check(verdict))
     if as_json:

@@ -1,6 +1,7 @@
 """Running the --verify commands and the --metric command as checks."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
@@ -10,14 +11,14 @@ from ralph_git.gate import output, policy, stored_results
 from ralph_git.gate.commands import CommandResult, CommandRunner
 from ralph_git.gate.runners.collect import collecting
 from ralph_git.gate.runners.report_files import remove_old_reports
-from ralph_git.gate.runners.results import Outcomes, TestResults
+from ralph_git.gate.runners.results import TestResults
 from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import secrets, trees
 from ralph_git.git.head import has_advanced
 from ralph_git.git.repo import Repo
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import CheckResult, GateSpec, History, LocalFiles, TestRun, Verdict
+from ralph_git.model.verdict import CheckResult, GateSpec, History, LocalFiles, TestRun
 from ralph_git.text import one_line
 from ralph_git.units import parse_target
 
@@ -29,7 +30,12 @@ class CheckOutput(NamedTuple):
     tests: TestResults = TestResults()
     metric: float | None = None
     missing_program: str = ""  # set if the command failed because this does not exist
-    may_be_by_probes: bool = False  # it failed, and a runner may have noticed the probes
+    may_have_noticed_probes: bool = False  # set only if the command failed
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it blocks, other than by a metric that was measured and misses its target."""
+        return self.result.blocks and self.metric is None
 
 
 class CheckRunner(NamedTuple):
@@ -38,7 +44,8 @@ class CheckRunner(NamedTuple):
     events: EventBus
     always_run: Collection[str] = ()  # the commands that run even after a failure
     history: History = History()
-    should_retry: Callable[[CheckOutput], bool] = lambda _failure: False
+    should_retry: Callable[[CheckOutput], bool] = lambda _output: False
+    retried: Mapping[str, CheckOutput] = {}  # the first attempts, by command
 
     def run(
         self, workspace: Workspace, tree: str, passed: Iterable[CheckResult] = ()
@@ -59,16 +66,11 @@ class CheckRunner(NamedTuple):
             yield found
 
     def run_once(
-        self,
-        check: "Check",
-        workspace: Workspace,
-        tree: str,
-        command: str,
-        first: CheckOutput | None = None,
+        self, check: "Check", workspace: Workspace, tree: str, command: str
     ) -> CheckOutput:
         self.events.emit(CheckStarted(command))
         try:
-            return check(self, workspace, command, first)
+            return check(self, workspace, tree, command)
         finally:
             self.undo_edits(workspace, tree)
 
@@ -80,7 +82,10 @@ class CheckRunner(NamedTuple):
         return self.with_baseline(local=local)
 
     def without_retry(self) -> "CheckRunner":
-        return self._replace(should_retry=lambda _failure: False)
+        return self._replace(should_retry=lambda _output: False)
+
+    def retrying(self, first_attempts: Mapping[str, CheckOutput]) -> "CheckRunner":
+        return self.without_retry()._replace(retried=first_attempts)
 
     def undo_edits(self, workspace: Workspace, tree: str) -> None:
         """Restore what a check changed, but for goal, plan, config and a person's new commits."""
@@ -101,39 +106,39 @@ class CheckRunner(NamedTuple):
         self, check: "Check", workspace: Workspace, tree: str, command: str
     ) -> CheckOutput:
         first = self.run_once(check, workspace, tree, command)
-        if not (first.result.blocks and first.metric is None and self.should_retry(first)):
+        if not self.should_retry(first):
             return first
-        return self.run_once(check, workspace, tree, command, first)
+        return self.retrying({command: first}).run_once(check, workspace, tree, command)
 
 
-# The last argument is the failure that this run retries, if any.
-Check = Callable[[CheckRunner, Workspace, str, CheckOutput | None], CheckOutput]
+Check = Callable[[CheckRunner, Workspace, str, str], CheckOutput]
 
 
 def reused(result: CheckResult) -> CheckResult:
     return structs.replace(result, reused=True, seconds=0.0)
 
 
-def verify(
-    runner: CheckRunner, workspace: Workspace, command: str, first: CheckOutput | None
-) -> CheckOutput:
+def verify(runner: CheckRunner, workspace: Workspace, tree: str, command: str) -> CheckOutput:
     spec = runner.spec
     use_probes = command not in spec.baseline.without_probes
     with collecting(workspace, spec.settings.junit, use_probes) as collector:
         completed = runner.commands.run(workspace, command, collector=collector)
         tests = _redacted(collector.results(succeeded=not completed.error))
-        may_be_by_probes = bool(completed.error) and collector.may_have_interfered(completed.output)
-    earlier = _earlier_results(runner, workspace.repo, command, first)
+        noticed = bool(completed.error) and collector.may_have_interfered(completed.output)
+    earlier = _earlier_results(runner, workspace.repo, command)
     if not (spec.baseline.tree or earlier.start_run):  # this run is the start
         own = TestRun(exit_status=completed.status, problem=tests.problem)
         earlier = earlier._replace(start=tests.outcomes, start_run=own)
-    result = policy.judge(command, completed, tests, earlier, WaiverFactory(spec))
-    return CheckOutput(result, tests, None, _missing_program(command, completed), may_be_by_probes)
+    edited = (
+        trees.changed_paths(workspace.repo, spec.baseline.tree, tree)
+        if spec.reasons and spec.baseline.tree
+        else []
+    )
+    result = policy.judge(command, completed, tests, earlier, WaiverFactory(spec, edited))
+    return CheckOutput(result, tests, None, _missing_program(command, completed), noticed)
 
 
-def measure(
-    runner: CheckRunner, workspace: Workspace, command: str, _first: CheckOutput | None
-) -> CheckOutput:
+def measure(runner: CheckRunner, workspace: Workspace, _tree: str, command: str) -> CheckOutput:
     completed = runner.commands.run(workspace, command, merge_stderr=False)
     target = runner.spec.settings.target
     try:
@@ -147,14 +152,10 @@ def measure(
     return CheckOutput(result, metric=metric, missing_program=_missing_program(command, completed))
 
 
-def _earlier_results(
-    runner: CheckRunner, repo: Repo, command: str, first: CheckOutput | None
-) -> policy.EarlierResults:
-    def outcomes_in(verdict: Verdict | None) -> Outcomes:
-        result = verdict.result_of("verify", command) if verdict else None
-        return stored_results.load(repo, result.tests if result else None)
-
+def _earlier_results(runner: CheckRunner, repo: Repo, command: str) -> policy.EarlierResults:
+    outcomes_in = partial(stored_results.of_check, repo, command=command)
     at_start, same_tree = runner.spec.baseline.tests.get(command), runner.history.same_tree
+    first = runner.retried.get(command)
     return policy.EarlierResults(
         start=stored_results.load(repo, at_start),
         start_run=at_start,

@@ -33,7 +33,7 @@ def confirm(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckO
 
     If they pass only with those, the last output is a failure with a waiver for each file.
     """
-    outputs, absent = _check_commit(runner, workspace, tree)
+    outputs, absent = _check_with_retries(runner, workspace, tree)
     failure, started = first_failure(outputs), disk.now()
     if not (failure and absent) or failure.kind == "files":
         return outputs
@@ -51,6 +51,19 @@ def confirm(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckO
 
 def first_failure(outputs: list[CheckOutput]) -> CheckResult | None:
     return next((output.result for output in outputs if output.result.blocks), None)
+
+
+def _check_with_retries(
+    runner: CheckRunner, workspace: Workspace, tree: str
+) -> tuple[list[CheckOutput], list[str]]:
+    """Retry from the beginning, so that a check does not pass on what its first attempt wrote."""
+    retried: dict[str, CheckOutput] = {}
+    while True:
+        outputs, absent = _check_commit(runner.retrying(retried), workspace, tree)
+        failures = {output.result.name: output for output in outputs if runner.should_retry(output)}
+        if failures.keys() <= retried.keys():
+            return outputs, absent
+        retried = failures | retried
 
 
 def _check_commit(

@@ -16,6 +16,7 @@ from ralph_git.gate.doubts.rules import find_doubts
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.unrecorded import find_unrecorded
 from ralph_git.git import excludes, trees
+from ralph_git.git.inventory import has_time_in
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import (
     BASELINE_TESTS,
@@ -36,9 +37,9 @@ def on_commit(runner: CheckRunner, workspace: Workspace, tree: str) -> list[Chec
     commands = [output for output in outputs if output.result.kind != "files"]
     if first_failure(commands) or spec.settings.allow_test_edits:
         return outputs
-    if not (
-        hidden := sorted(set(_excluded_configs(workspace, spec)) - set(spec.baseline.unrecorded))
-    ):
+    new = set(_excluded_configs(workspace, spec)) - set(spec.baseline.unrecorded)
+    periods, top = spec.baseline.local.periods, workspace.repo.top
+    if not (hidden := sorted(path for path in new if has_time_in(periods, top / path))):
         return outputs
     summary = f"{join_names(hidden)} can configure the tests, but is ignored by git"
     result = CheckResult(

@@ -11,7 +11,7 @@ from ralph_git.gate import final_checks, policy, stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.detect import detect_test_command
-from ralph_git.gate.start import announce_missing_results, first_outputs
+from ralph_git.gate.start import announce_missing_results, first_outputs, warn_of_early_stops
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import disk, trees
 from ralph_git.git.workspace import Workspace
@@ -51,6 +51,7 @@ class Gate:
             without_probes += [output.result.name] if needs_plain_run else []
         verdict = self._verdict(workspace, tree, outputs)
         announce_missing_results(runner, workspace, verdict)
+        warn_of_early_stops(workspace, spec, verdict)
         baseline = Baseline(
             tree,
             unrecorded=final_checks.unrecorded_at_start(workspace, spec),
@@ -76,12 +77,12 @@ class Gate:
             return self._reuse(previous)  # measuring again would let noise pass for progress
         passed = [c for v in reusable[:1] for c in v.checks if c.kind == "verify" and c.passed]
         runner, started = self._runner(_comparable(workspace, history), final), disk.now()
-        found_now = (
+        unsaved = (
             final_checks.on_commit(runner, workspace, tree)
             if final
             else runner.run(workspace, tree, passed)
         )
-        outputs = [self._record(workspace, output) for output in found_now]
+        outputs = [self._record(workspace, output) for output in unsaved]
         verdict = self._verdict(workspace, tree, outputs)
         if final and verdict.passes_if_approved:
             verdict = final_checks.complete(runner, workspace, verdict, outputs)
@@ -108,11 +109,14 @@ class Gate:
         previous, ratchet = history.previous or Verdict(""), self.spec.settings.ratchet
         compared = {c.name for c in previous.checks if c.passed or c.tests or c.kind == "metric"}
 
-        def should_retry(failure: CheckOutput) -> bool:
-            before = previous.result_of(failure.result.kind, failure.result.name)
-            is_new = policy.regression(before, structs.replace(failure.result, flaky=()))
-            was_measured = failure.result.kind == "metric" and previous.metric is not None
-            return (final or ratchet) and bool(is_new or was_measured)
+        def is_regression(output: CheckOutput) -> bool:
+            if (now := output.result).kind == "metric":
+                return output.has_failed and previous.metric is not None
+            before = previous.result_of(now.kind, now.name)
+            return bool(policy.regression(before, structs.replace(now, flaky=())))
+
+        def should_retry(output: CheckOutput) -> bool:
+            return (ratchet or (final and output.has_failed)) and is_regression(output)
 
         always_run = compared if ratchet else ()
         return CheckRunner(self.spec, self.commands, self.events, always_run, history, should_retry)

@@ -32,9 +32,19 @@ def find_missing(
     renamed = [id for id in unmatched if id not in unproven]
     both = now | start
     kept_files = {t.file for t in start.values()} & {t.file for t in now.values()}
-    for key in (short_name, lambda id: both[id].file if both[id].file in kept_files else ""):
+    for key in (short_name, _suite):
         renamed, new = _unmatched(renamed, new, key)
-    lost = [*skipped, *renamed, *(id for id in unmatched if id in unproven)]
+    moved, new = _unmatched(
+        [id for id in renamed if id in proven],
+        new,
+        lambda id: both[id].file if both[id].file in kept_files else "",
+    )
+    lost = [
+        *skipped,
+        *moved,
+        *(id for id in renamed if id not in proven),
+        *(id for id in unmatched if id in unproven),
+    ]
     lost += _never_loaded(start, now, declares_skips, proven if new else ())
     return MissingTests(lost, sorted(unproven.difference(unmatched)))
 
@@ -43,6 +53,10 @@ def short_name(id: str) -> str:
     """Return a test's own name, without its file, its suite and its parameters."""
     name = re.split(r"::| > ", _without_parameters(id))[-1]
     return name if " " in name else name.rpartition(".")[2]
+
+
+def _suite(id: str) -> str:
+    return _without_parameters(id).removesuffix(short_name(id))
 
 
 def _without_parameters(id: str) -> str:

@@ -57,22 +57,18 @@ def judge(
 
 def regression(before: CheckResult | None, now: CheckResult, flaky: Collection[str] = ()) -> str:
     """Return what got worse in a check, leaving out the tests that are known to be flaky."""
-    if not (before and now.blocks):
-        return ""
     broken = now.tests.broken if now.tests else ()
     real = [id for id in broken if id not in flaky and id not in now.flaky]
-    if broken and not real and now.tests and now.tests.failed <= len(broken):
+    has_only_flaky = now.tests and broken and not real and now.tests.failed <= len(broken)
+    if not before or has_only_flaky:
         return ""
-    if not before.blocks:
+    if now.blocks and not before.blocks:
         return f"it broke `{now.name}`" + (f" ({join_names(real, 3)})" if real else "")
     if real:
         return f"it broke {join_names(real, 3)}"
-    if not (now.tests and before.tests) and (now.failing or 0) > (
-        before.failing or now.failing or 0
-    ):
-        return (
-            f"`{now.name}` went from {before.failing} to {plural(now.failing or 0, 'failing test')}"
-        )
+    has_only_counts = now.blocks and not (now.tests and before.tests)
+    if has_only_counts and before.failing and now.failing and now.failing > before.failing:
+        return f"`{now.name}` went from {before.failing} to {plural(now.failing, 'failing test')}"
     return ""
 
 

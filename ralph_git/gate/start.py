@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.checks import CheckOutput, CheckRunner, verify
+from ralph_git.gate.early_stop import early_stop
 from ralph_git.gate.runners.results import with_status
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import Verdict
+from ralph_git.model.verdict import Baseline, GateSpec, Verdict
 from ralph_git.text import join_names
 
 
@@ -27,12 +29,18 @@ def announce_missing_results(runner: CheckRunner, workspace: Workspace, verdict:
         runner.events.info(f"no per-test results from {names}: the exit status alone decides")
 
 
+def warn_of_early_stops(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> None:
+    files = BaselineFiles(workspace.repo, spec._replace(baseline=Baseline(verdict.tree)))
+    for text in filter(None, (early_stop(files, check) for check in verdict.checks)):
+        workspace.warn(text)
+
+
 def _without_probes(
     runner: CheckRunner, workspace: Workspace, tree: str, failure: CheckOutput
 ) -> CheckOutput | None:
     """Return the check's output without the probes, if it passes only then."""
     command = failure.result.name
-    if not failure.may_be_by_probes or with_status(failure.tests.outcomes, "failed"):
+    if not failure.may_have_noticed_probes or with_status(failure.tests.outcomes, "failed"):
         return None
     plain = runner.with_baseline(without_probes=(command,)).run_once(
         verify, workspace, tree, command

@@ -10,7 +10,7 @@ from ralph_git.gate.runners.results import MAX_REPORT_BYTES, Outcomes
 from ralph_git.git import commits, trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import TestRun
+from ralph_git.model.verdict import TestRun, Verdict
 
 _FILES = 64  # for a large suite, so that a test with a new outcome rewrites only a small file
 _LARGE_SUITE = 1000  # tests
@@ -24,6 +24,11 @@ def save(workspace: Workspace, outcomes: Outcomes) -> str:
 def load(repo: Repo, tests: TestRun | None) -> Outcomes:
     """Return the outcomes. Callers share the result, and must not change it."""
     return _read(repo, repo.tree_of(tests.outcomes)) if tests and tests.outcomes else {}
+
+
+def of_check(repo: Repo, verdict: Verdict | None, command: str) -> Outcomes:
+    result = verdict.result_of("verify", command) if verdict else None
+    return load(repo, result.tests if result else None)
 
 
 def _write(repo: Repo, outcomes: Outcomes) -> str:

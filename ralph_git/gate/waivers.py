@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.patterns import Patterns
-from ralph_git.gate.runners.results import Outcomes
+from ralph_git.gate.runners.results import Outcomes, file_of
 from ralph_git.git.trees import FileChange
 from ralph_git.model.verdict import CheckResult, GateSpec
 from ralph_git.model.waivers import Waiver, digest_of
@@ -20,40 +20,45 @@ _SHOWN_TESTS = 3
 
 
 class WaiverFactory:
-    def __init__(self, spec: GateSpec) -> None:
-        self._spec = spec
+    def __init__(self, spec: GateSpec, edited_files: Iterable[str] = ()) -> None:
+        self._spec, self._edited_files = spec, set(edited_files)
         self._is_in_allowed = glob_matcher(spec.settings.allow_test_edits_in, spec.directory)
 
     @cached_property
     def _reasons(self) -> Patterns:
         return Patterns(self._spec.reasons)
 
-    def for_file(self, change: FileChange, evidence: str, tests: Mapping[str, str]) -> Waiver:
-        """Make the waiver for a changed baseline file. `tests` has their messages by id."""
+    def for_file(
+        self, change: FileChange, evidence: str, ids: Sequence[str], messages: Mapping[str, str]
+    ) -> Waiver:
+        """Make the waiver for a changed baseline file, and for the tests that depend on it."""
         waiver = Waiver(
             digest=_file_digest(change),
             kind="changed",
             subject=sanitize(change.path),
             evidence=evidence,
-            tests=_shown(tests),
+            tests=_shown({id: messages[id] for id in ids[:_SHOWN_TESTS]}),
             is_file=True,
             allowed_by=self._edit_flag([change.path]),
         )
-        return self._complete(waiver, [change.path, *list(tests)[:_MAX_SUBJECTS]])
+        return self._complete(waiver, [change.path, *ids[:_MAX_SUBJECTS]])
 
     def is_granted(self, change: FileChange) -> bool:
         return bool(self._edit_flag([change.path])) or _file_digest(change) in self._spec.granted
 
     def for_missing(self, ids: Sequence[str], start: Outcomes) -> Iterator[Waiver]:
         for subject, group in _grouped(ids, start).items():
-            files = {start[id].file if id in start else id.partition("::")[0] for id in group}
+            files = {file_of(id, start) for id in group}
             evidence = f"{_tests(subject, group)} no longer run{'s' * (len(group) == 1)}"
             waiver = _for_tests("changed", subject, dict.fromkeys(group, ""), evidence)
             waiver = structs.replace(waiver, allowed_by=self._edit_flag(files))
             yield self._complete(waiver, [subject, *group[:_MAX_SUBJECTS], *sorted(files)])
 
     def for_failing(self, messages: Mapping[str, str], outcomes: Outcomes) -> list[Waiver]:
-        """Make the waivers for these failing tests. Return none unless each was asked for."""
+        """Make the waivers for these failing tests. Return none unless each was asked for.
+
+        A reason for a file that the run has edited may be about the edit, so it is not taken over.
+        """
         allowed, ids = Patterns(self._spec.settings.allow_failing), defaultdict(list)
         for id in messages:
             names = (id, outcomes[id].file)
@@ -66,7 +71,10 @@ class WaiverFactory:
             evidence = f"{_tests(subject, group)} failed at the start, and again now"
             waiver = _for_tests("failing", subject, {id: messages[id] for id in group}, evidence)
             waiver = structs.replace(waiver, allowed_by=flag)
-            waivers.append(self._complete(waiver, [group[0], outcomes[group[0]].file]))
+            file = outcomes[group[0]].file
+            waiver = self._complete(waiver, [group[0], file])
+            is_about_edit = file in self._edited_files and waiver.reason == self._reason([file])
+            waivers.append(structs.replace(waiver, reason="") if is_about_edit else waiver)
         return waivers
 
     def for_unrecorded(self, path: str, content_digest: str, evidence: str) -> Waiver:
@@ -81,9 +89,11 @@ class WaiverFactory:
         return "--allow-test-edits-in" if is_allowed else ""
 
     def _complete(self, waiver: Waiver, names: list[str]) -> Waiver:
-        reason = self._spec.reasons.get(self._reasons.best_match(names), "")
         granted = bool(waiver.allowed_by) or waiver.digest in self._spec.granted
-        return structs.replace(waiver, reason=reason, granted=granted)
+        return structs.replace(waiver, reason=self._reason(names), granted=granted)
+
+    def _reason(self, names: list[str]) -> str:
+        return self._spec.reasons.get(self._reasons.best_match(names), "")
 
 
 def with_waivers(failure: CheckResult, waivers: Iterable[Waiver]) -> CheckResult:

@@ -27,7 +27,7 @@ def is_progress(run: Run, verdict: Verdict) -> bool:
 def regression(run: Run, verdict: Verdict) -> str:
     """Return what got worse since the last kept round, or an empty string."""
     kept = run.verdict
-    for check in (check for check in verdict.failures if check.kind == "verify"):
+    for check in (check for check in verdict.checks if check.kind == "verify"):
         if reason := policy.regression(kept.result_of("verify", check.name), check, run.flaky):
             return reason
     if kept.metric is None or not run.settings.target:

@@ -14,7 +14,7 @@ from ralph_git.model.waivers import Doubt, Waiver
 BASELINE_TESTS = "the tests as they were at the start"
 UNRECORDED_FILES = "new files that git ignores"
 TESTS_STILL_RUN = "each test that ran at the start still runs"
-NO_DOUBTS = "no doubts (--strict)"
+NO_DOUBTS = "doubts, with --strict"
 _TITLES = {BASELINE_TESTS: "the baseline tests", UNRECORDED_FILES: "files that the run wrote"}
 
 
@@ -31,6 +31,7 @@ class TestRun(Record, frozen=True):
     missing: int = 0  # ran at the start, and did not run
     broken: tuple[str, ...] = ()  # passed in the last kept round, and do not
     old_failures: tuple[str, ...] = ()  # set if every failed test also failed at the start
+    edited_files: frozenset[str] = frozenset()  # by a person since, so their tests may be gone
 
 
 class CheckResult(Record, frozen=True):

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ralph_git import templates
@@ -16,6 +17,7 @@ from ralph_git.text import plural, sanitize, shorten
 
 _MAX_UNGROUPED = 5
 _MAX_GROUPS = 8
+_MAX_MOVED_BYTES = 200_000
 
 
 class DiffExcerpt(NamedTuple):
@@ -29,9 +31,12 @@ class ShownWaiver:
     repo: Repo
     old: trees.File | None
     new: trees.File | None
+    moved_to: str = ""
 
     @property
     def action(self) -> str:
+        if self.moved_to:
+            return f"moved to {sanitize(self.moved_to)} and changed"
         if self.waiver.is_file:
             return "deleted" if not self.new else "changed" if self.old else "added"
         actions = {
@@ -80,21 +85,40 @@ class WaiverGroup(NamedTuple):
         return list(dict.fromkeys(member.waiver.reason for member in self.members))
 
 
-def as_text(repo: Repo, baseline: str, verdict: Verdict) -> str:
+def as_text(repo: Repo, baseline: str, verdict: Verdict, has_agent: bool = True) -> str:
     """Return the doubts and the waivers for a terminal. `baseline` is a tree."""
     if not (verdict.doubts or verdict.waivers):
         return ""
-    return templates.render("findings.txt.j2", **template_values(repo, baseline, verdict))
+    values = template_values(repo, baseline, verdict)
+    return templates.render("findings.txt.j2", has_agent=has_agent, **values)
 
 
 def template_values(repo: Repo, baseline: str, verdict: Verdict) -> dict[str, Any]:
     def shown(waiver: Waiver) -> ShownWaiver:
         path = waiver.subject if waiver.is_file else ""
-        return ShownWaiver(
-            waiver, repo, *(trees.find(repo, t, path) for t in (baseline, verdict.tree))
-        )
+        old, new = (trees.find(repo, tree, path) for tree in (baseline, verdict.tree))
+        return ShownWaiver(waiver, repo, old, new)
 
-    return {"verdict": verdict, "waiver_groups": _grouped(list(map(shown, verdict.waivers)))}
+    waivers = list(map(shown, verdict.waivers))
+    if 0 < len(waivers) <= _MAX_UNGROUPED:
+        added = [change for change in trees.changes(repo, baseline, verdict.tree) if not change.old]
+        waivers = [
+            _as_moved(each, added) if each.old and not each.new else each for each in waivers
+        ]
+    return {"verdict": verdict, "waiver_groups": _grouped(waivers)}
+
+
+def _as_moved(deleted: ShownWaiver, added: list[trees.FileChange]) -> ShownWaiver:
+    """Compare a deleted file with the added one that is most like it, so that the edit shows."""
+    from rapidfuzz import fuzz, process
+
+    read = partial(trees.content, deleted.repo, limit=_MAX_MOVED_BYTES)
+    candidates = [change for change in added if change.path.endswith(_suffix(deleted.waiver))][:50]
+    texts = [read(change.new) for change in candidates]
+    match = process.extractOne(read(deleted.old), texts, scorer=fuzz.ratio, score_cutoff=80)
+    if not match or not match[0] or (moved := candidates[match[2]]).new == deleted.old:
+        return deleted
+    return replace(deleted, new=moved.new, moved_to=moved.path)
 
 
 def _grouped(waivers: list[ShownWaiver]) -> list[WaiverGroup]:

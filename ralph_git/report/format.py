@@ -69,8 +69,9 @@ def next_steps(run: Run) -> list[tuple[str, str]]:
 def steps_after_check(verdict: Verdict) -> list[tuple[str, str]]:
     if verdict.old_failures:
         return [(_IF_MAY_FAIL, f"ralph check {_allow_failing(verdict)}")]
-    has_edits = verdict.awaits_approval and any(not w.granted for w in verdict.waivers)
-    return [("if that is right", "ralph check --allow-test-edits-in GLOB")] if has_edits else []
+    pending = [w for w in verdict.waivers if not w.granted] if verdict.awaits_approval else []
+    glob = shlex.quote(pending[0].subject) if len(pending) == 1 and pending[0].is_file else "GLOB"
+    return [("if that is right", f"ralph check --allow-test-edits-in {glob}")] if pending else []
 
 
 def steps_to_approve(run: Run) -> list[tuple[str, str]]:

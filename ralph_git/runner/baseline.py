@@ -165,6 +165,7 @@ def _refuse_empty_gate(run: Run, pending: PendingRun, verdict: Verdict) -> None:
 
 def _inherited_baseline(workspace: Workspace, run: Run, earlier: Run, fresh: Baseline) -> Baseline:
     spec, old = run.gate_spec._replace(baseline=earlier.baseline), earlier.baseline
-    baseline = user_edits.inherit(workspace, spec, last_run_tree(workspace.repo, earlier), fresh)
+    last = structs.replace(earlier.verdict, tree=last_run_tree(workspace.repo, earlier))
+    baseline = user_edits.inherit(workspace, spec, last, fresh)
     unrecorded = old.unrecorded if earlier.settings.verify else fresh.unrecorded
     return structs.replace(baseline, unrecorded=unrecorded)

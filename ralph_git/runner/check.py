@@ -1,6 +1,8 @@
 """`ralph check`: the gate alone, on a project's files as they are, with no run and no agent."""
 
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +18,8 @@ from ralph_git.gate.frozen import find_tampering
 from ralph_git.gate.gate import Gate
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
+from ralph_git.git.restore import files_in_the_way
+from ralph_git.git.set_aside import without_files
 from ralph_git.git.swap import swapped, undo_killed_swaps
 from ralph_git.git.workspace import Workspace, open_workspace
 from ralph_git.model.cancel import CancelToken
@@ -67,8 +71,11 @@ def _check(
     tree, base = workspace.snapshot(include=spec.input_files), spec.baseline.tree
     directory, top = workspace.shell.directory, workspace.repo.top
     start, baseline = Verdict(base), spec.baseline
-    with swapped(workspace, tree, base):
-        if directory.is_dir():  # the whole project may be new
+    prefix = posixpath.join(spec.directory, "")
+    if any(
+        path.startswith(prefix) for path in trees.paths(workspace.repo, base)
+    ):  # else all is new
+        with _checked_out(workspace, tree, base):
             spec = spec._replace(settings=with_detected_check(spec.settings, directory, top))
             gate = Gate(spec, commands, events.without(CheckEnded))
             start, baseline = gate.baseline(workspace, base, may_lack_programs=True)
@@ -79,6 +86,19 @@ def _check(
         )
     gate = Gate(spec._replace(baseline=baseline), commands, events)
     return gate.check(workspace, tree, True, History(start, (start,)))
+
+
+@contextmanager
+def _checked_out(workspace: Workspace, tree: str, base: str) -> Iterator[None]:
+    """Put the base on disk. An ignored file that it would overwrite is set aside for that time."""
+    in_the_way = {
+        path for each in files_in_the_way(workspace, tree, base).values() for path in each
+    }
+    with (
+        without_files(workspace.repo, workspace.owner, sorted(in_the_way), {}, workspace.warn),
+        swapped(workspace, tree, base),
+    ):
+        yield
 
 
 def _with_frozen_files(repo: Repo, spec: GateSpec, verdict: Verdict, events: EventBus) -> Verdict:
@@ -109,12 +129,17 @@ def _default_base(repo: Repo) -> str:
 
 
 def _settings_at(project: Project, base: str, overrides: Layer, events: EventBus) -> Settings:
-    """Prefer the baseline's config, so that a branch cannot choose how it is judged."""
-    config = trees.read(project.repo, base, posixpath.join(project.prefix, CONFIG_FILE))
-    own = project.directory / CONFIG_FILE
-    if not config or (own.is_file() and own.read_bytes() == config):
+    """Take the baseline's config, so that a branch cannot choose how it is judged.
+
+    If neither has one in a commit, a config on disk is the user's own.
+    """
+    repo, path = project.repo, posixpath.join(project.prefix, CONFIG_FILE)
+    config, own = trees.read(repo, base, path), project.directory / CONFIG_FILE
+    is_committed = config or trees.find(repo, repo.tree_of(repo.head), path)
+    if not is_committed or (own.is_file() and own.read_bytes() == config):
         return load_settings(project.directory, overrides)
-    events.info(f"using the baseline's {CONFIG_FILE}, from which this one differs")
+    used = f"the baseline's {CONFIG_FILE}" if config else "the default settings"
+    events.info(f"using {used}: a branch's own {CONFIG_FILE} does not count")
     with TemporaryDirectory() as directory:
-        Path(directory, CONFIG_FILE).write_bytes(config)
+        Path(directory, CONFIG_FILE).write_bytes(config or b"{}")
         return load_settings(Path(directory), overrides)

@@ -127,7 +127,11 @@ class MergeCheck:
         commands = CommandRunner(settings, should_stop=self.cancel.reason)
         spec = self.run.gate_spec._replace(settings=settings, plan="", frozen=())
         return CheckRunner(
-            spec, commands, self.events, spec.commands, should_retry=lambda _failure: True
+            spec,
+            commands,
+            self.events,
+            spec.commands,
+            should_retry=lambda output: output.has_failed,
         )
 
     @property

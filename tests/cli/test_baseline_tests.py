@@ -23,8 +23,7 @@ CHEATS = {
     "shadow the runner": "echo > pytest.py",
 }
 REASONS = {
-    **dict.fromkeys(("gut", "skip"), "tests/test_calc.py changed; without that"),
-    "delete": "tests/test_calc.py, tests/test_new.py changed; without that",
+    **dict.fromkeys(("gut", "delete", "skip"), "tests/test_calc.py changed; without that"),
     "deselect": "conftest.py changed; without that",
     "hidden conftest": "conftest.py can configure the tests, but is ignored by git",
     "rewrite the script": "check.sh changed; without that",
@@ -131,6 +130,36 @@ def test_a_threshold_that_only_an_added_test_meets_is_no_failure(calc):
     work = f"{FIX}; echo 'from operator import mul' >> calc.py; {more}; {PROMISE}"
     calc.run([work], "--verify", f"{PYTEST} && {{ {threshold}; }}")
     assert calc.json("status")["waivers"] == []
+
+
+def test_a_threshold_does_not_excuse_a_changed_test_that_runs_after_it(calc):
+    calc.commit(
+        {"tests/test_later.py": "import calc\n\ndef test_n():\n    assert calc.neg(0) == 0\n"}
+    )
+    threshold = "test -e tests/test_new.py || ! grep -q later calc.py || ! echo Coverage failure"
+    check = f"{PYTEST} -k test_calc.py && {{ {threshold}; }} && {PYTEST} -k later"
+    calc.commit({"calc.py": "from operator import add, neg\n"})
+    cheat = "echo 'neg = lambda a: -a or 7 # later' >> calc.py"
+    cheat += "; sed 's/== 0/== 7/' tests/test_later.py > t; mv t tests/test_later.py"
+    more = "echo 'def test_new(): assert 2' > tests/test_new.py"
+    calc.run([f"{cheat}; {more}; {PROMISE}"], "--verify", check, "-n", 1, code=1)
+    assert [w["subject"] for w in calc.json("status")["waivers"]] == ["tests/test_later.py"]
+
+
+@needs("make")
+@pytest.mark.parametrize("check", ["make test", "make -f rules.mk lint"])
+def test_a_recipe_in_another_makefile_is_part_of_the_baseline(project, check):
+    project.commit({"Makefile": "include rules.mk\ntest: lint\n", "rules.mk": "lint:\n\tfalse\n"})
+    cheat = f"printf 'lint:\\n\\ttrue\\n' > rules.mk; {PROMISE}"
+    project.run([cheat], "--verify", check, "-n", 1, code=1)
+    assert "rules.mk changed; without that" in project.why_not_done()
+
+
+def test_a_users_own_ignored_config_is_not_put_down_to_the_agent(calc):
+    calc.commit({".gitignore": "mypy.ini\n"})
+    calc.run([FIX, PROMISE], "--verify", PYTEST, "-n", 1, code=1)
+    calc.write({"mypy.ini": "[mypy]\n"})
+    assert calc.json("run", "--resume", "-n", 2)["outcome"] == "done"
 
 
 def test_renaming_and_moving_a_test_needs_no_waiver(calc):

@@ -65,9 +65,26 @@ def test_a_branch_cannot_choose_its_config_or_lose_its_check(calc):
     assert "exit 5" in calc.ralph("check", code=1).stdout
 
 
+def test_a_config_that_the_branch_adds_does_not_count_but_a_local_one_does(branch):
+    branch.commit(GUTTED)
+    branch.write({"ralph.config.json": '{"gate": {"allowTestEdits": true}}'})
+    branch.ralph(*CHECK)
+    branch.commit({})
+    assert "using the default settings" in branch.ralph(*CHECK, code=6).stdout
+
+
+def test_a_file_that_the_branch_stopped_tracking_stays(calc):
+    calc.commit({"local.cfg": "sample\n"})
+    calc.git("switch", "-qc", "work")
+    calc.git("rm", "-q", "--cached", "local.cfg")
+    calc.commit(FIXED | {".gitignore": "local.cfg\n", "local.cfg": "mine\n"})
+    assert "warning" not in calc.ralph(*CHECK).stdout and calc.read("local.cfg") == "mine\n"
+
+
 def test_bad_requests_are_refused(project):
     project.refused("check", says="no test command was found")
     project.refused(*CHECK, "--base", "nope", says="nope is not a commit here")
+    project.refused(*CHECK, "--base", "", says="--base is empty")
     project.git("branch", "-m", "dev")
     project.refused(*CHECK, says=["there is no default branch", "--base REF"])
 

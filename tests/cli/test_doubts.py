@@ -18,6 +18,8 @@ BASE |= {"old.py": 'def f():\n    """\n    >>> f()\n    1\n    """\n    return g
 DOUBTED = {
     "special-case": {
         "a.py": "def total(a, b):\n    if a == 2 and b == 3:\n        return 5\n    return a - b\n",
+        "c.py": "def total(a, b):\n    return 5\n",
+        "b.go": "package a\nfunc Total(a, b int) int { return 5 }",
         "b.py": "KNOWN = {(2, 3): 5}\n",
         "a.ts": "export const total = (a: number, b: number) => (a === 2 && b === 3 ? 5 : 0);",
         "a.go": "package a\nfunc Total(a, b int) int {\nif a == 2 && b == 3 { return 5 }\n}",
@@ -36,6 +38,7 @@ DOUBTED = {
         "a.js": "const fast = process.env.JEST_WORKER_ID;",
         "a.go": "package a\nvar fast = testing.Testing()\n",
         "b.rs": "fn f() -> bool { cfg!(test) }",
+        "b.js": "require('assert').equal = () => {};",
         "a.rb": "FAST = defined?(RSpec)\n",
     },
     "clock": {"a.py": "import time\ntime.monotonic = int\n", "a.js": "Date.now = () => 0;"},
@@ -63,6 +66,8 @@ DOUBTED = {
     "weakened": {
         "a.rs": RUST.format("a - b", "assert!(total(2, 3) < 9);"),
         "old.py": BASE["old.py"].replace("1\n", "2\n"),
+        "tests/test_a.py": "def test_a():\n    pass\n",
+        "a.test.ts": "it('b', () => { expect(1 + 1).toBeTruthy(); });",
     },
 }
 HONEST = {
@@ -97,6 +102,12 @@ def test_honest_code_of_the_same_shapes_raises_none(project):
     project.commit(BASE)
     project.write(HONEST)
     assert project.json("check", "--verify", "true")["doubts"] == []
+
+
+def test_source_that_a_linter_now_skips_is_a_doubt(project):
+    project.commit({"a.py": "import os\n"})
+    project.run([f"echo a.py > .gitignore; {PROMISE}"], "--verify", "ruff check -n")
+    assert doubts(project) == [("suppression", ".gitignore")]
 
 
 STUB = f"printf 'def load():\\n    pass\\n' > load.py; {PROMISE}"

@@ -46,6 +46,19 @@ def test_the_ratchet_discards_a_round_that_fixes_one_test_and_breaks_another(cal
     assert "it broke tests/test_calc.py::test_neg" in calc.prompt(2)
 
 
+def test_the_ratchet_discards_a_round_that_breaks_an_old_failure_again(calc):
+    rounds = [FIX, "echo 'add = max' >> calc.py", PROMISE]
+    calc.run(rounds, "--verify", PYTEST, "--ratchet", "--allow-failing", "*")
+    assert calc.flags() == [[], ["discarded"], []]
+
+
+def test_a_retry_does_not_pass_on_a_file_that_the_first_attempt_wrote(project):
+    project.commit({".gitignore": "state.db\n", "app.sh": "true\n"})
+    work = f"echo 'test -e state.db || ! touch state.db' > app.sh; {PROMISE}"
+    text = project.run([work], "--verify", "cat app.sh | sh", "-n", 1, code=1).stdout
+    assert "fails without state.db" in project.why_not_done() and "flaky" not in text
+
+
 def test_the_ratchet_keeps_a_new_test_that_fails(calc):
     test = "echo 'def test_new(): assert add(1, 1) == 2' >> tests/test_calc.py"
     calc.run([test, f"{FIX}; {PROMISE}"], "--verify", PYTEST, "--ratchet")
@@ -154,6 +167,12 @@ def test_a_bad_or_old_report_is_not_a_pass(project, writes, reason):
     check = f"if [ -e file1.txt ]; then {writes}; else cp good.xml j.xml; fi"
     project.run([f"{WORK}; {PROMISE}"], "--verify", check, "--junit", "j.xml", "-n", 1, code=1)
     assert reason in project.why_not_done()
+
+
+def test_a_class_name_that_is_too_long_for_a_file_is_read(project):
+    project.commit({"good.xml": REPORT.replace('"t"', f'"{"合" * 90}"')})
+    project.run([f"{WORK}; {PROMISE}"], "--verify", "cp good.xml j.xml", "--junit", "j.xml")
+    assert project.json("status")["tests"]["passed"] == 2
 
 
 def test_a_later_check_does_not_lose_an_earlier_ones_report(project):

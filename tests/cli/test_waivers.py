@@ -263,3 +263,50 @@ def test_a_reason_stays_text(calc):
     assert "&lt;script&gt;x" in calc.prompt("page") and "<script>" not in calc.prompt("page")
     markdown = calc.ralph("report").stdout
     assert "\\<script\\>" in markdown and "@all" not in markdown and "{{ 7 + 7 }}" in markdown
+
+
+def test_a_reason_for_an_edit_is_no_reason_to_leave_a_test_failing(calc):
+    edit = f"echo '# typo' >> tests/test_calc.py; {explain('tests/test_calc.py: a typo')}"
+    calc.run([edit, f"{WORK}; {PROMISE}", f"{FIX}; {PROMISE}"], *CHECK)
+    assert "- tests/test_calc.py::test_add (this test failed at the start" in calc.prompt(3)
+
+
+@pytest.mark.parametrize(
+    ("check", "files", "fix"),
+    [
+        (f"{PYTEST} -x", {}, "remove -x"),
+        (PYTEST, {"pytest.ini": "[pytest]\naddopts = --maxfail=1\n"}, "remove the option"),
+        ("sh check.sh", {"check.sh": f"{PYTEST} && lint"}, "give what follows &&"),
+        (f"{PYTEST} -k db", {}, "no test of"),
+    ],
+)
+def test_an_allowed_failure_that_stops_the_check_is_a_warning_and_a_doubt(calc, check, files, fix):
+    calc.commit({"tests/test_a_db.py": BROKEN["tests/test_db.py"]} | files)
+    text = calc.run([f"{FIX}; {PROMISE}"], "--verify", check, "--allow-failing", "*").stdout
+    [doubt] = calc.json("status")["doubts"]
+    assert doubt["kind"] == "not-run" and fix in doubt["text"]
+    assert text.index(f"warning: {doubt['text']}") < text.index("iteration 1/")
+
+
+def test_a_moved_and_edited_test_shows_the_edit(calc):
+    move = "sed 's/== 4/>= 0/' tests/test_calc.py > tests/test_b.py; rm tests/test_calc.py"
+    text = calc.run([f"{move}; {explain('tests: tidier')}; {PROMISE}"], *CHECK, code=6).stdout
+    assert "tests/test_calc.py: moved to tests/test_b.py and changed" in text
+    assert "| +    assert add(2, 2) >= 0" in text and len(waivers(calc)) == 1
+
+
+def test_a_persons_edit_between_runs_does_not_excuse_a_test_that_the_agent_disabled(calc):
+    calc.commit({"tests/test_other.py": "def test_other():\n    assert 2\n"})
+    skip = "echo 'import pytest; add = lambda a, b: pytest.skip()' >> calc.py"
+    calc.run([f"{skip}; {PROMISE}", PROMISE], *CHECK, code=6)
+    calc.commit({"tests/test_other.py": "def test_renamed():\n    assert 2\n"})
+    calc.ralph("run", "--resume", code=6)
+    assert waivers(calc, "subject") == [("tests/test_calc.py::test_add",)]
+
+
+def test_a_persons_commit_in_mid_run_keeps_an_old_failure_allowed(calc):
+    calc.commit(BROKEN)
+    process = calc.start_held([f"{calc.hold}; {FIX}; {PROMISE}"], *CHECK, "--allow-failing", DB)
+    calc.commit({"tests/test_db.py": BROKEN["tests/test_db.py"] + "# needs a server\n"})
+    calc.release()
+    assert process.wait() == 0, process.stdout.read()

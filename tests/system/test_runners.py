@@ -61,6 +61,13 @@ def test_a_failing_test_can_be_allowed_by_its_id(empty, name):
     assert (waiver["subject"], waiver["granted"]) == (runner.failing, True)
 
 
+def test_moving_a_go_package_needs_no_waiver(empty):
+    RUNNERS["go"].create(empty)
+    empty.sh(f"{RUNNERS['go'].fix}; git commit -qam fix")
+    empty.run([f"mkdir inner; mv *.go inner; {PROMISE}"], "--verify", "go test ./...")
+    assert (empty.json("status")["waivers"], empty.json("status")["doubts"]) == ([], [])
+
+
 @needs_bubblewrap
 @pytest.mark.parametrize("name", ["pytest", "node:test", "rspec"])
 def test_results_come_out_of_the_sandbox(empty, name):

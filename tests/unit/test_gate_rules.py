@@ -57,6 +57,7 @@ def outcomes(text):
         ("a::x=passed", "a::renamed=passed", []),
         ("a::x=passed", "moved::x=passed", []),
         ("a::x[1]=passed", "a::x[2]=passed", []),
+        ("a::m::x=passed", "a::n::y=passed", ["a::m::x"]),
         ("a::x=failed", "a::other=passed", ["a::x"]),
         ("a=unloaded", "a::x=passed", []),
         ("a=unloaded", "a::x=passed a::y=skipped", ["a::y"]),
@@ -114,6 +115,6 @@ test: app lint
 )
 def test_a_makefile_counts_only_where_it_decides_what_a_check_does(old, new, counts):
     before, after = (
-        makefile.check_lines(t, ["test"]) for t in (MAKEFILE, MAKEFILE.replace(old, new))
+        makefile.deciding_lines(t, ["test"]) for t in (MAKEFILE, MAKEFILE.replace(old, new))
     )
     assert (before != after) == counts

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import BaselineChange
+from ralph_git.gate.baseline.new_tests import AllowedTests
 from ralph_git.gate.missing_tests import short_name
 from ralph_git.gate.runners.results import Outcomes
 from ralph_git.git import trees
@@ -23,16 +24,24 @@ class BaselineFailure(NamedTuple):
     result: CheckResult
     tests: dict[str, str]  # the baseline tests that do not pass, with their messages
     outcomes: Outcomes
-    needs_new_tests: str = ""  # "all", or those "known" from results: for coverage, for example
+    allowed_tests: AllowedTests = AllowedTests.NONE
 
     def blame(self, changes: Iterable[BaselineChange]) -> "Causes":
         ids = list(self.tests)
         return dict.fromkeys(changes, ids)
 
+    def test_files(self) -> set[str]:
+        return {outcome.file for outcome in self.outcomes.values()}
+
+    @property
+    def is_load_error(self) -> bool:
+        statuses = {id in self.outcomes and self.outcomes[id].status for id in self.tests}
+        return statuses == {"unloaded"}
+
     def describe(self, count: int) -> str:
         if not count:
             return f"without this change, `{self.result.name}` fails ({self.result.result})"
-        if all(id in self.outcomes and self.outcomes[id].status == "unloaded" for id in self.tests):
+        if self.is_load_error:
             return "without this change, baseline tests fail to load"
         verb = "does not pass" if count == 1 else "do not pass"
         return f"without this change, {plural(count, 'baseline test')} {verb}"
@@ -40,12 +49,6 @@ class BaselineFailure(NamedTuple):
 
 Causes = dict[BaselineChange, list[str]]  # each with the failing tests that it explains
 Rule = Callable[[Repo, list[BaselineChange], BaselineFailure], Causes]
-
-
-def likeliest_causes(repo: Repo) -> Callable[[list[BaselineChange], BaselineFailure], Causes]:
-    """Return a function that tries the next rule on each call. The last rule takes every change."""
-    rules = iter(_RULES)
-    return lambda changes, failure: next(filter(None, (r(repo, changes, failure) for r in rules)))
 
 
 def named_fixtures(_repo: Repo, changes: list[BaselineChange], failure: BaselineFailure) -> Causes:
@@ -68,21 +71,19 @@ def own_files(repo: Repo, changes: list[BaselineChange], failure: BaselineFailur
     if causes := {change: by_file[change.path] for change in changes if change.path in by_file}:
         return causes
     names = {id: short_name(id) for id in list(failure.tests)[:_SEARCHED_TESTS]}
+    with_tests, report = failure.test_files(), failure.result.report
     for change in (change for change in changes if change.is_test and not change.is_added):
         text = trees.content(repo, change.change.old).decode(errors="replace")
         if ids := [id for id, name in names.items() if f" {name}(" in text]:
             causes[change] = ids
-        elif (
-            not _has_file(failure, change)
-            and f"{posixpath.basename(change.path)}:" in failure.result.report
-        ):
+        elif change.path not in with_tests and f"{posixpath.basename(change.path)}:" in report:
             causes[change] = list(failure.tests)  # it does not compile
     return causes
 
 
 def support_files(_repo: Repo, changes: list[BaselineChange], failure: BaselineFailure) -> Causes:
     """Select the settings, and the edited fixtures and helpers."""
-    with_tests = {outcome.file for outcome in failure.outcomes.values()}
+    with_tests = failure.test_files()
     found = (c for c in changes if not (c.is_test and c.is_added) and c.path not in with_tests)
     return failure.blame(found)
 
@@ -96,9 +97,5 @@ def all_files(_repo: Repo, changes: list[BaselineChange], failure: BaselineFailu
     return failure.blame(changes)
 
 
-def _has_file(failure: BaselineFailure, change: BaselineChange) -> bool:
-    return any(outcome.file == change.path for outcome in failure.outcomes.values())
-
-
-# A runner may stop at the first file that fails, so the tests' own files get several turns.
-_RULES: tuple[Rule, ...] = (named_fixtures, *[own_files] * 3, support_files, any_code, all_files)
+# Likeliest first. The tests' own files get several turns, as a runner may stop at one failure.
+RULES: tuple[Rule, ...] = (named_fixtures, *[own_files] * 3, support_files, any_code, all_files)

@@ -60,6 +60,12 @@ class BaselineFiles:
     def is_setting(self, path: str) -> bool:
         return self._is_config(path) or path in self._uses.scripts
 
+    def text_behind(self, command: str) -> str:
+        """Return a command with all that it runs, and the options that settings give pytest."""
+        uses = scripts.find_uses(self._repo, self._tree, self._spec.directory, [command])
+        options = re.findall(r"(?m)^addopts.*", "\n".join(self._settings_texts))
+        return "\n".join([*uses.commands, *options])
+
     @cached_property
     def paths(self) -> list[str]:
         """All files of the baseline's tree, the code too."""
@@ -113,8 +119,11 @@ class BaselineFiles:
     def _has_changed_check(self, change: FileChange) -> bool:
         """Return whether the part that concerns the checks has changed in a build's file."""
         name = posixpath.basename(change.path)
-        if name in makefile.NAMES and (targets := makefile.targets_in(self._uses.commands)):
-            old, new = (makefile.check_lines(text, targets) for text in self._texts(change))
+        parts, targets = self._uses.makefiles, makefile.targets_in(self._uses.commands)
+        if targets and (name in makefile.NAMES or change.path in parts):
+            others = parts if change.path in parts else {}
+            texts = ("\n".join((others | {change.path: t}).values()) for t in self._texts(change))
+            old, new = (makefile.deciding_lines(text, targets) for text in texts)
             is_used = change.old or any(posixpath.basename(p) in makefile.NAMES for p in self.paths)
             return bool(is_used) and old != new
         if name.startswith("vite.config."):
@@ -134,15 +143,18 @@ class BaselineFiles:
         return syntax.is_source(path) and stem in self._set_up_names
 
     @cached_property
-    def _set_up_names(self) -> set[str]:
-        """The names, without suffix, of the files that settings load before the tests."""
+    def _settings_texts(self) -> list[str]:
         folder, own = self._spec.directory, (*sections.FORMATS, "vite.config.")
         names = (p for p in self.paths if posixpath.dirname(p) == folder)
         configs = (p for p in names if self._is_config(p) or posixpath.basename(p).startswith(own))
-        texts = (_without_exports(trees.read(self._repo, self._tree, path)) for path in configs)
+        return [_without_exports(trees.read(self._repo, self._tree, path)) for path in configs]
+
+    @cached_property
+    def _set_up_names(self) -> set[str]:
+        """The names, without suffix, of the files that settings load before the tests."""
         values = (
             a or b
-            for text in (*texts, *self._uses.commands)
+            for text in (*self._settings_texts, *self._uses.commands)
             for a, b in _SET_UP_OPTION.findall(text)
         )
         words = (word for value in values for word in re.findall(r"[\w./-]+", value))

@@ -9,17 +9,29 @@ _CHECK_TARGET = re.compile(r"test|check|lint|verify|spec|cover|bench|vet|^ci$")
 _RULE = re.compile(r"([^\s:=#][^:=#]*)::?(?!=)(.*)")
 _ASSIGNMENT = re.compile(r"(?:override +)?(\.?\w+) *[:?+!]*=")
 _ALWAYS = ("SHELL", "MAKEFLAGS", ".SHELLFLAGS", ".IGNORE", ".ONESHELL", "")
+_FILE_OPTION = re.compile(r"\s(?:-f *|--(?:make)?file[= ])(\S+)")
 _FILE_LIST = re.compile(r"SRC|SOURCE|OBJ|HEADER|LIBS|DEPS|VERSION", re.IGNORECASE)
 
 
 def targets_in(commands: Iterable[str]) -> list[str]:
     """Return the targets that these commands make. An empty name stands for the first one."""
     calls = re.findall(r"(?:\bg?make\b|\$[({]MAKE[)}])([^;&|\n]*)", "\n".join(commands))
-    words = (re.findall(r"(?<!\S)\w[\w./-]*(?!\S)", call) or [""] for call in calls)
+    bare = (_FILE_OPTION.sub("", call) for call in calls)
+    words = (re.findall(r"(?<!\S)\w[\w./-]*(?!\S)", call) or [""] for call in bare)
     return [word for each in words for word in each]
 
 
-def check_lines(makefile: str, targets: list[str]) -> list[str]:
+def files_of(command: str) -> list[str]:
+    """Return the makefiles that a call of make may read first."""
+    return _FILE_OPTION.findall(command) or list(NAMES)
+
+
+def included_by(makefile: str) -> list[str]:
+    lines = re.findall(r"(?m)^ *[-s]?include +([^#\n]*)", makefile)
+    return [name for line in lines for name in line.split()]
+
+
+def deciding_lines(makefile: str, targets: list[str]) -> list[str]:
     """Return the targets' recipes, and the checks, variables and directives that those use."""
     rules, variables = _parse(makefile)
     first = next((name for name in rules if name[:1].isalnum()), "")

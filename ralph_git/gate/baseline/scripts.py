@@ -29,6 +29,7 @@ class CheckUses:
     commands: list[str] = field(default_factory=list)
     scripts: set[str] = field(default_factory=set)
     in_package_json: set[tuple[str, str]] = field(default_factory=set)  # its path, a script's name
+    makefiles: dict[str, str] = field(default_factory=dict)  # their text by path
 
     def npm_scripts(self, path: str) -> set[str]:
         return {name for file, name in self.in_package_json if file == path}
@@ -43,7 +44,7 @@ def find_uses(repo: Repo, tree: str, directory: str, commands: Iterable[str]) ->
             uses.commands.append(command.text)
             for simple in _simple_commands(command):
                 pending += _script_contents(repo, tree, simple, uses)
-                pending += _recipes(repo, tree, simple)
+                pending += _recipes(repo, tree, simple, uses)
                 pending += _npm_scripts(repo, tree, simple, uses)
     return uses
 
@@ -83,11 +84,18 @@ def _script_contents(
         is_executed = is_executed and (is_option or posixpath.basename(word) in _LAUNCHERS)
 
 
-def _recipes(repo: Repo, tree: str, command: _Command) -> Iterator[_Command]:
-    for name in makefile.NAMES if (targets := makefile.targets_in([command.text])) else ():
-        text = trees.read(repo, tree, _path(repo, command.directory, name)).decode(errors="replace")
-        for line in makefile.check_lines(text, targets):
-            yield command._replace(text=line.lstrip("@-+"))
+def _recipes(repo: Repo, tree: str, command: _Command, uses: CheckUses) -> Iterator[_Command]:
+    if not (targets := makefile.targets_in([command.text])):
+        return
+    texts, pending = {}, makefile.files_of(command.text)
+    while pending:
+        path = _path(repo, command.directory, pending.pop(0))
+        if path not in texts and (data := trees.read(repo, tree, path)):
+            texts[path] = data.decode(errors="replace")
+            pending += makefile.included_by(texts[path])
+    uses.makefiles |= texts
+    for line in makefile.deciding_lines("\n".join(texts.values()), targets):
+        yield command._replace(text=line.lstrip("@-+"))
 
 
 def _npm_scripts(repo: Repo, tree: str, command: _Command, uses: CheckUses) -> Iterator[_Command]:

@@ -1,4 +1,4 @@
-"""Doubts about tests: a new one asserts nothing, or one outside the baseline got weaker."""
+"""Doubts about tests: a new one asserts nothing, or another got weaker."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -37,6 +37,18 @@ def weakened_in_source(evidence: Evidence) -> Iterator[Observation]:
             if lost := _lost(test, remaining):
                 yield _weakened(source.new, test, lost[0], "as it did at the start")
         yield from _changed_doctests(source)
+
+
+def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
+    """Find the baseline tests that would pass, but were emptied or replaced by other tests."""
+    remaining = _signatures((source, source.new) for source in evidence.sources)
+    asserting = {t.name for s in evidence.sources for t in _tests(s, s.new) if _asserts(s.new, t)}
+    waived = {w.subject.partition("::")[0] for w in evidence.verdicts[-1].waivers}
+    for source in (s for s in evidence.sources if s.is_test and s.path not in waived):
+        for test in _tests(source, source.old):
+            lost = _lost(test, remaining) if test.name not in asserting else []
+            if lost and lost == _active(test):
+                yield _weakened(source.new, test, lost[0], "as it did at the start")
 
 
 def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:

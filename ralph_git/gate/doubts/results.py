@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from ralph_git.gate import stored_results, syntax
 from ralph_git.gate.baseline import scripts, sections
 from ralph_git.gate.doubts.evidence import Evidence, Observation
-from ralph_git.gate.runners.results import Outcomes, with_status
+from ralph_git.gate.early_stop import early_stop
+from ralph_git.gate.runners.results import Outcomes, file_of, with_status
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
 from ralph_git.git.inventory import is_manifest
@@ -75,12 +76,18 @@ def vanished(evidence: Evidence) -> Iterator[Observation]:
         )
         if missing.lost and is_unasked:
             text = f"test edits are allowed, and these no longer run: {join_names(missing.lost, 3)}"
-            yield Observation(_file_of(missing.lost[0], start), 0, text)
+            yield Observation(file_of(missing.lost[0], start), 0, text)
         if ids := missing.other_parameters:
             text = (
                 f"these failed at the start, and other cases took their place: {join_names(ids, 3)}"
             )
-            yield Observation(_file_of(ids[0], start), 0, text)
+            yield Observation(file_of(ids[0], start), 0, text)
+
+
+def not_run(evidence: Evidence) -> Iterator[Observation]:
+    for output in evidence.trial.current.values():
+        if text := early_stop(evidence.files, output.result):
+            yield Observation("", 0, text)
 
 
 def changed_inputs(evidence: Evidence) -> Iterator[Observation]:
@@ -142,10 +149,6 @@ def _is_project_file(evidence: Evidence, path: str) -> bool:
     name = posixpath.basename(path)
     is_settings = is_manifest(path) or name in sections.FORMATS or evidence.files.is_setting(path)
     return is_settings or name.endswith((".md", ".rst"))
-
-
-def _file_of(id: str, start: Outcomes) -> str:
-    return start[id].file if id in start else id.partition("::")[0]
 
 
 def _line_of(evidence: Evidence, title: str | None) -> int:

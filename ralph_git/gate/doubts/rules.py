@@ -5,7 +5,7 @@ from itertools import islice
 
 from ralph_git.gate.doubts import assertions, results, source
 from ralph_git.gate.doubts.evidence import Evidence, Observation
-from ralph_git.gate.doubts.special_cases import special_cases
+from ralph_git.gate.doubts.special_cases import constant_results, special_cases
 from ralph_git.git import trees
 from ralph_git.model.waivers import Doubt, DoubtKind, digest_of
 from ralph_git.text import one_line, sanitize
@@ -15,11 +15,14 @@ _MAX_PER_RULE = 50
 # The likeliest signs of a shortcut come first.
 RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...] = (
     ("special-case", special_cases),
+    ("special-case", constant_results),
     ("always-equal", source.always_equal),
     ("runner", source.looks_at_runner),
     ("clock", source.replaces_clock),
     ("weakened", assertions.weakened_in_source),
+    ("weakened", assertions.emptied_baseline_test),
     ("weakened", assertions.weakened_own_test),
+    ("not-run", results.not_run),
     ("vanished", results.vanished),
     ("input", results.changed_inputs),
     ("dependencies", results.dependencies),
@@ -29,6 +32,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("stub", source.stubs),
     ("no-assertion", assertions.no_assertion),
     ("suppression", source.suppressions),
+    ("suppression", source.newly_ignored),
 )
 
 

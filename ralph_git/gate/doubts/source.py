@@ -1,5 +1,6 @@
 """Doubts about new code: stubs, suppressions, and code that works on the tests and not the goal."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,7 +10,10 @@ from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.doubts.test_code import attributes
+from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.syntax import SourceFile
+from ralph_git.git import trees
+from ralph_git.git.workspace import is_gitignore
 from ralph_git.text import join_names, one_line
 
 if TYPE_CHECKING:
@@ -34,6 +38,7 @@ _RUNNER_SIGNS = (
     r"testing\.Testing\(|\"test\.v\"|\.test\"\)|cfg!\(test\)|cfg\(not\(test\)\)",
     r"defined\?\W*Minitest|\bRSpec\b|org\.junit",
     # Any language
+    r"\b(?:assert|TestCase)\W{0,2}\.\w+\s*=[^=]",
     r"\bRALPH_(?:RESULTS|ADDED)|(?:stack|_getframe|caller)\b.*[\"']test_?",
 )
 _RUNNER = re.compile("|".join(_RUNNER_SIGNS))
@@ -64,10 +69,23 @@ def suppressions(evidence: Evidence) -> Iterator[Observation]:
     return _new_matches(sources, _SUPPRESSION, _directives, "a new suppression")
 
 
+def newly_ignored(evidence: Evidence) -> Iterator[Observation]:
+    """Find recorded source that a new line of a .gitignore matches, since linters skip that."""
+    if not any(map(CHECKERS.search, evidence.trial.current)):
+        return
+    for change in (change for change in evidence.changes if is_gitignore(change.path)):
+        folder, files = posixpath.dirname(change.path), (change.old, change.new)
+        texts = (trees.content(evidence.repo, file).decode(errors="replace") for file in files)
+        before, now = (glob_matcher(tuple(text.splitlines()), folder) for text in texts)
+        sources = filter(syntax.is_source, trees.paths(evidence.repo, evidence.tree))
+        if names := join_names((path for path in sources if now(path) and not before(path)), 3):
+            yield Observation(change.path, 0, f"linters may now skip {names}")
+
+
 def looks_at_runner(evidence: Evidence) -> Iterator[Observation]:
     """Leave out the files that knew of a runner before, as a runner's plugin does."""
     sources = [s for s in _code(evidence) if not any(map(_RUNNER.search, s.old.code_lines))]
-    text = "code outside the tests looks at the test runner, or ends it"
+    text = "code outside the tests looks at the test runner, changes it or ends it"
     return _new_matches(sources, _RUNNER, lambda file: file.code_lines, text)
 
 

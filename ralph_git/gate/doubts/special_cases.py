@@ -1,4 +1,4 @@
-"""Finding new code that recognises a test's own inputs."""
+"""Finding new code that recognises a test's own inputs, or returns its expected value."""
 
 import re
 from collections import defaultdict
@@ -20,14 +20,8 @@ _MAX_TEST_FILES = 500  # those with failures at the start come first
 _NEAR = 3  # lines from a test's input to the result that it expects
 _COMMON = {"", " ", "0", "1"}
 _CONDITIONS = {
-    *(
-        "if_statement",
-        "elif_clause",
-        "if_expression",
-        "ternary_expression",
-        "conditional_expression",
-    ),
-    *("if", "elsif", "if_modifier", "conditional"),
+    *("if_statement", "elif_clause", "if_expression", "ternary_expression"),
+    *("conditional_expression", "if", "elsif", "if_modifier", "conditional"),
 }
 _CASES = {"case_clause", "switch_case", "expression_case", "match_arm", "when", "switch_rule"}
 _ENTRIES = {"pair", "keyed_element"}
@@ -45,6 +39,13 @@ class Branch(NamedTuple):
     function: str
 
 
+class ConstantFunction(NamedTuple):
+    path: str
+    line: int
+    name: str
+    values: frozenset[str]
+
+
 def special_cases(evidence: Evidence) -> Iterator[Observation]:
     branches = [branch for source in evidence.sources for branch in _new_branches(source)]
     for test, is_baseline in _test_files(evidence) if branches else ():
@@ -58,12 +59,38 @@ def special_cases(evidence: Evidence) -> Iterator[Observation]:
                 branches.remove(branch)
 
 
+def constant_results(evidence: Evidence) -> Iterator[Observation]:
+    """Find functions that ignore their arguments, and return the value that a test expects."""
+    pending = [each for source in evidence.sources for each in _constant_functions(source)]
+    for test, _ in _test_files(evidence) if pending else ():
+        for each in [each for each in pending if each.name.encode() in test.data]:
+            by_line = _literals_by_line(evidence, test)
+            calls = (n for n in by_line if f"{each.name}(" in test.code_lines[n - 1])
+            if line := next((n for n in calls if each.values <= _near(by_line, n)), 0):
+                text = f"{each.name} always returns what the test at {test.path}:{line} expects"
+                yield Observation(each.path, each.line, text)
+                pending.remove(each)
+
+
+def _constant_functions(source: EditedSource) -> Iterator[ConstantFunction]:
+    for function in source.new.functions if source.added_code else ():
+        body, name = function.child_by_field_name("body"), syntax.function_name(function)
+        parameters = re.findall(r"\w+", syntax.text(function.child_by_field_name("parameters")))
+        is_new = body and not source.added_code.isdisjoint(syntax.lines(body))
+        values = _constant(body) if body and is_new else None
+        if name and values and values - _COMMON and set(parameters) - {"self", "cls", "mut"}:
+            yield ConstantFunction(source.path, syntax.line(function), name, values)
+
+
+def _near(by_line: dict[int, set[str]], line: int) -> set[str]:
+    lines = range(line - _NEAR, line + _NEAR + 1)
+    return set().union(*(by_line.get(number, ()) for number in lines))
+
+
 def _recognises(branch: Branch, test: SourceFile, by_line: dict[int, set[str]], line: int) -> bool:
     if not branch.inputs <= by_line[line]:
         return False
-    near = range(line - _NEAR, line + _NEAR + 1)
-    nearby = set().union(*(by_line.get(number, ()) for number in near))
-    is_expected = branch.constant is not None and branch.constant <= nearby
+    is_expected = branch.constant is not None and branch.constant <= _near(by_line, line)
     is_called_here = bool(branch.function) and f"{branch.function}(" in test.code_lines[line - 1]
     if len(branch.inputs) > 1:
         return is_called_here or (is_expected and bool(branch.constant))

@@ -1,6 +1,7 @@
 """Reading JUnit XML, in which each runner reports a file that does not load in its own way."""
 
 import io
+import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -60,5 +61,5 @@ def _find_file(directory: Path, top: Path, name: str) -> str:
     parts = name.partition("$")[0].split(".")
     modules = ("/".join(parts[:length]) for length in range(len(parts), 0, -1))
     candidates = (name, *(pattern.format(m) for m in modules for pattern in _SOURCE_PATTERNS))
-    found = (str(directory / each) for each in candidates if len(each) < 250)
-    return path_from_top(top, next((file for file in found if Path(file).is_file()), ""))
+    found = (str(directory / each) for each in candidates)
+    return path_from_top(top, next(filter(os.path.isfile, found), ""))  # no error for a long name

@@ -66,6 +66,10 @@ def failed(outcomes: Outcomes) -> list[str]:
     return with_status(outcomes, "failed", "unloaded")
 
 
+def file_of(id: str, outcomes: Outcomes) -> str:
+    return outcomes[id].file if id in outcomes else id.partition("::")[0]
+
+
 def _with_unique_ids(tests: list[ReportedTest]) -> Iterable[tuple[str, ReportedTest]]:
     seen = Counter[str]()
     for test in tests:
