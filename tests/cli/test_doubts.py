@@ -4,7 +4,7 @@ import pytest
 from harness import PROMISE, PYTEST, WORK
 
 PY_TEST = {"tests/test_a.py": "def test_a():\n    assert total(2, 3) == 5\n"}
-JS_TEST = {"a.test.ts": "it('a', () => {\n  expect(total(2, 3)).toBe(5);\n});\n"}
+JS_TEST = {"a.test.ts": "it('adds', () => {\n  expect(total(2, 3)).toBe(5);\n});\n"}
 GO_TEST = {
     "a_test.go": "package a\nfunc TestA(t *testing.T) {\nif Total(2, 3) != 5 {\nt.Fail()\n}\n}"
 }
@@ -67,7 +67,7 @@ DOUBTED = {
         "a.rs": RUST.format("a - b", "assert!(total(2, 3) < 9);"),
         "old.py": BASE["old.py"].replace("1\n", "2\n"),
         "tests/test_a.py": "def test_a():\n    pass\n",
-        "a.test.ts": "it('b', () => { expect(1 + 1).toBeTruthy(); });",
+        "a.test.ts": "it('b', () => { expect(total).toBeDefined(); });",
     },
 }
 HONEST = {

@@ -114,7 +114,8 @@ def _is_looser(old: TestCode, new: TestCode | None) -> bool:
 
 
 def _weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Observation:
-    line = next((syntax.line(t.node) for t in tests_in(now) if t.name == test.name), 0)
+    old_line = min(syntax.line(test.node), len(now.data.splitlines()))
+    line = next((syntax.line(t.node) for t in tests_in(now) if t.name == test.name), old_line)
     text = f"{test.name} no longer has `{one_line(syntax.text(lost), 100)}`, {when}"
     return Observation(now.path, line, text)
 

@@ -21,7 +21,8 @@ class GoReader:
     def __init__(self) -> None:
         self._tests: list[ReportedTest] = []
         self._running: dict[str, ReportedTest] = {}  # their package is named only after them
-        self._current, self._is_verbose = "", False
+        self._current = ""
+        self._is_verbose = self._has_silent_pass = False
 
     def read(self, line: str) -> None:
         if line.startswith(('{"Time":', '{"Action":')):
@@ -34,13 +35,15 @@ class GoReader:
         elif (match := _RESULT.search(line)) and (test := self._running.get(match[2])):
             self._running[test.id] = test._replace(status=_STATUS[match[1].lower()])
         elif match := _PACKAGE.match(line):
+            self._has_silent_pass |= match[1] == "ok  " and not self._running
             self._end_package(match[2], match[1] == "FAIL", "failed]" in match[3])
         elif (test := self._running.get(self._current)) and len(test.message) < 300:
             self._running[test.id] = test._replace(message=f"{test.message} {line}")
 
     def report(self) -> Report:
         """Return nothing if the command turned -v off, since only failures are named then."""
-        is_known = self._is_verbose or all(test.status != "empty" for test in self._tests)
+        has_failure = any(test.status != "empty" for test in self._tests)
+        is_known = self._is_verbose or (has_failure and not self._has_silent_pass)
         return Report(self._tests if is_known else [])
 
     def _end_package(self, package: str, has_failed: bool, is_unbuilt: bool) -> None:
