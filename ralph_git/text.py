@@ -79,6 +79,8 @@ def parse_yaml(text: str, name: str) -> Any:
 
 def sanitize(text: str) -> str:
     """Remove what a terminal would act on, and replace what UTF-8 cannot encode."""
+    if text.isprintable():  # much quicker, which counts for the ids of 50,000 tests
+        return text
     text = re.sub(r"\r\n?", "\n", text.encode(errors="replace").decode())
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 

@@ -1,7 +1,5 @@
 """A sample of the trials in interference.py. benchmarks/interfere.py runs thousands."""
 
-from itertools import islice
-
 import pytest
 from interference import COMMANDS, run_trial, trials
 from person import ACTIONS
@@ -13,5 +11,4 @@ SEED = 1
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_person_beside_ralph_loses_nothing(command, action):
     plans = (plan for name, plan in trials(SEED) if (name, plan[0][1]) == (command, action))
-    for plan in islice(plans, 2):
-        assert action in run_trial(command, plan)
+    assert action in run_trial(command, next(plans))
