@@ -4,7 +4,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -126,8 +126,10 @@ def parent_directories(path: str) -> list[str]:
     return [path[:position] for position, char in enumerate(path) if char == "/"]
 
 
-def is_listed(path: str, listing: Container[str]) -> bool:
+def is_listed(path: str, listing: Collection[str]) -> bool:
     """Return whether a listing has the path, or a directory above it with a slash at the end."""
+    if not listing:  # the usual case, and this is asked for each untracked file
+        return False
     return path in listing or any(f"{up}/" in listing for up in parent_directories(f"{path}/"))
 
 

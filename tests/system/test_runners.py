@@ -81,7 +81,7 @@ def test_results_come_out_of_the_sandbox(empty, name):
     ("name", "command", "report"),
     [
         ("pytest", f"{PYTEST} --junitxml=mine", "<testsuite"),
-        ("pytest", f"{PYTEST} -p xdist -n 2 > mine", "1 failed"),
+        ("pytest", f"{PYTEST} -p xdist -n 2 --basetemp=../tmp > mine", "1 failed"),
         ("pytest", f"env PYTHONPATH=. {PYTEST} > mine", "1 failed"),
         ("unittest", "PYTHONPATH=. python -m unittest 2> mine", "Ran 3 tests"),
         ("jest", "npm test -- --json --outputFile=mine", '"numFailedTests":1'),
