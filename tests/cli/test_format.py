@@ -2,7 +2,7 @@
 
 import json
 import shutil
-import tarfile
+import subprocess
 
 import msgspec
 import pytest
@@ -26,8 +26,7 @@ def old(empty):
 @pytest.fixture
 def snapshot(tmp_path):
     def unpack(name):
-        with tarfile.open(STORED / f"{name}.tar.gz") as tar:
-            tar.extractall(tmp_path, filter="fully_trusted")
+        subprocess.run(["tar", "-xzf", STORED / f"{name}.tar.gz", "-C", tmp_path], check=True)
         links = ("repo/.git/worktrees/*/gitdir", "repo/.git/worktrees/*/ralph/home", "home/**/.git")
         for file in (file for pattern in links for file in tmp_path.glob(pattern)):
             file.write_bytes(file.read_bytes().replace(RECORDED_IN, bytes(tmp_path)))
