@@ -18,6 +18,7 @@ import psutil
 
 # A line on its input means a clean exit. Without one, the loop has died: record when, and kill.
 _WATCHDOG = 'read -r _ || { touch -c "$0"; exec "$@"; }'
+_BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
 def find_marked(marker: str, candidates: Iterable[int], session: int = -1) -> list[psutil.Process]:
@@ -26,10 +27,21 @@ def find_marked(marker: str, candidates: Iterable[int], session: int = -1) -> li
     for pid in candidates:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            is_ours = os.getsid(pid) == session or marker in process.environ()
+            is_ours = os.getsid(pid) == session or marker in _environment(process)
             if is_ours and process.status() != psutil.STATUS_ZOMBIE and process not in found:
                 found |= {process, *process.children(recursive=True)}
     return list(found)
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    """Read a process's environment. During an exec, Linux shows that and its arguments as empty."""
+    deadline, retries = time.monotonic() + 1, 3  # an exec may end, or start, between two reads
+    while not (environment := process.environ()) and retries and time.monotonic() < deadline:
+        if process.status() in _BUSY and not process.cmdline():
+            time.sleep(0.001)
+        else:
+            retries -= 1
+    return environment
 
 
 def send(processes: Iterable[psutil.Process], number: int) -> None:
