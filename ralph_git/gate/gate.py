@@ -11,7 +11,12 @@ from ralph_git.gate import final_checks, policy, stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.detect import detect_test_command
-from ralph_git.gate.start import announce_missing_results, first_outputs, warn_of_early_stops
+from ralph_git.gate.start import (
+    announce_missing_results,
+    first_outputs,
+    warn_of_early_stops,
+    warn_of_unused_patterns,
+)
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import disk, trees
 from ralph_git.git.workspace import Workspace
@@ -52,6 +57,7 @@ class Gate:
         verdict = self._verdict(workspace, tree, outputs)
         announce_missing_results(runner, workspace, verdict)
         warn_of_early_stops(workspace, spec, verdict)
+        warn_of_unused_patterns(workspace, spec, verdict)
         baseline = Baseline(
             tree,
             unrecorded=final_checks.unrecorded_at_start(workspace, spec),

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+from ralph_git.gate import stored_results
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.checks import CheckOutput, CheckRunner, verify
 from ralph_git.gate.early_stop import early_stop
-from ralph_git.gate.runners.results import with_status
+from ralph_git.gate.globs import glob_matcher
+from ralph_git.gate.patterns import Patterns
+from ralph_git.gate.runners.results import failed, with_status
+from ralph_git.git import trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import Baseline, GateSpec, Verdict
 from ralph_git.text import join_names
@@ -33,6 +37,21 @@ def warn_of_early_stops(workspace: Workspace, spec: GateSpec, verdict: Verdict) 
     files = BaselineFiles(workspace.repo, spec._replace(baseline=Baseline(verdict.tree)))
     for text in filter(None, (early_stop(files, check) for check in verdict.checks)):
         workspace.warn(text)
+
+
+def warn_of_unused_patterns(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> None:
+    """Warn of an allowance that matches nothing, which is most often a typing mistake."""
+    tests = stored_results.of_verdict(workspace.repo, verdict)
+    if failing := failed(tests):
+        names = [name for id in (*failing, *tests) for name in (id, tests[id].file)]
+        for pattern in spec.settings.allow_failing:
+            if not Patterns([pattern]).best_match(names):
+                fix = f"These fail: {join_names(failing, 3)}"
+                workspace.warn(f"--allow-failing {pattern} matches no test. {fix}")
+    for glob in spec.settings.allow_test_edits_in:
+        paths = trees.paths(workspace.repo, verdict.tree)
+        if not any(map(glob_matcher((glob,), spec.directory), paths)):
+            workspace.warn(f"--allow-test-edits-in {glob} matches no file")
 
 
 def _without_probes(

@@ -49,3 +49,8 @@ def _read(repo: Repo, tree: str) -> Outcomes:
             trees.content(repo, file.new, MAX_REPORT_BYTES), type=Outcomes
         )
     return dict(sorted(outcomes.items()))
+
+
+def of_verdict(repo: Repo, verdict: Verdict) -> Outcomes:
+    """Return the outcomes of all checks together."""
+    return {id: test for check in verdict.checks for id, test in load(repo, check.tests).items()}

@@ -7,10 +7,10 @@ from typing import Literal
 
 from msgspec import structs
 
+from ralph_git.gate.baseline.files import BaselineChange
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.patterns import Patterns
 from ralph_git.gate.runners.results import Outcomes, file_of
-from ralph_git.git.trees import FileChange
 from ralph_git.model.verdict import CheckResult, GateSpec
 from ralph_git.model.waivers import Waiver, digest_of
 from ralph_git.text import one_line, plural, sanitize
@@ -29,7 +29,7 @@ class WaiverFactory:
         return Patterns(self._spec.reasons)
 
     def for_file(
-        self, change: FileChange, evidence: str, ids: Sequence[str], messages: Mapping[str, str]
+        self, change: BaselineChange, evidence: str, ids: Sequence[str], messages: Mapping[str, str]
     ) -> Waiver:
         """Make the waiver for a changed baseline file, and for the tests that depend on it."""
         waiver = Waiver(
@@ -39,11 +39,12 @@ class WaiverFactory:
             evidence=evidence,
             tests=_shown({id: messages[id] for id in ids[:_SHOWN_TESTS]}),
             is_file=True,
+            moved_to=sanitize(change.moved_to.path) if change.moved_to else "",
             allowed_by=self._edit_flag([change.path]),
         )
-        return self._complete(waiver, [change.path, *ids[:_MAX_SUBJECTS]])
+        return self._complete(waiver, [*waiver.subjects, *ids[:_MAX_SUBJECTS]])
 
-    def is_granted(self, change: FileChange) -> bool:
+    def is_granted(self, change: BaselineChange) -> bool:
         return bool(self._edit_flag([change.path])) or _file_digest(change) in self._spec.granted
 
     def for_missing(self, ids: Sequence[str], start: Outcomes) -> Iterator[Waiver]:
@@ -103,8 +104,8 @@ def with_waivers(failure: CheckResult, waivers: Iterable[Waiver]) -> CheckResult
     return structs.replace(failure, passed=passed, waivable=not passed, waivers=every)
 
 
-def _file_digest(change: FileChange) -> str:
-    return digest_of("changed", change.path, str(change.new))
+def _file_digest(change: BaselineChange) -> str:
+    return digest_of("changed", change.path, str((change.moved_to or change.change).new))
 
 
 def _for_tests(

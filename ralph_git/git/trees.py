@@ -47,6 +47,13 @@ def changed_paths(repo: Repo, old: str, new: str) -> list[str]:
     return [change.path for change in changes(repo, old, new)]
 
 
+def renames(repo: Repo, old: str, new: str) -> dict[str, str]:
+    """Return the new path of each file that git takes for moved, by its old path."""
+    options = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")
+    fields = split_paths(git(repo.top, "diff-tree", *options, old, new))
+    return dict(zip(fields[1::3], fields[2::3], strict=True))
+
+
 def _compare(repo: Repo, old: str, new: str) -> Iterator[FileChange]:
     # A stack and not recursion, since directories can nest deeper than Python's calls.
     pending: list[tuple[str, str | None, str | None]] = [("", old, new)]

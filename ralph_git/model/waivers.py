@@ -32,8 +32,13 @@ class Waiver(Grantable, frozen=True, kw_only=True):
     evidence: str  # what the loop saw
     tests: tuple[str, ...] = ()  # the first few that it is about, with their messages
     is_file: bool = False  # the subject is a file that differs from the baseline
+    moved_to: str = ""  # that file's new path
     reason: str = ""  # the agent's claim
     allowed_by: str = ""  # the flag that granted it beforehand
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(filter(None, (self.subject, self.moved_to)))
 
     @property
     def needs_reason(self) -> bool:
@@ -49,6 +54,10 @@ class Doubt(Grantable, frozen=True, kw_only=True):
     @property
     def subject(self) -> str:
         return self.path or self.kind
+
+    @property
+    def subjects(self) -> list[str]:
+        return [self.subject]
 
     @property
     def place(self) -> str:

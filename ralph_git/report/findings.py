@@ -4,8 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ralph_git import templates
@@ -17,7 +16,6 @@ from ralph_git.text import plural, sanitize, shorten
 
 _MAX_UNGROUPED = 5
 _MAX_GROUPS = 8
-_MAX_MOVED_BYTES = 200_000
 
 
 class DiffExcerpt(NamedTuple):
@@ -31,12 +29,17 @@ class ShownWaiver:
     repo: Repo
     old: trees.File | None
     new: trees.File | None
-    moved_to: str = ""
 
     @property
     def action(self) -> str:
-        if self.moved_to:
-            return f"moved to {sanitize(self.moved_to)} and changed"
+        if not self.waiver.moved_to:
+            return self.verb
+        return f"moved to {self.waiver.moved_to}" + " and changed" * (self.old != self.new)
+
+    @property
+    def verb(self) -> str:
+        if self.waiver.moved_to:
+            return "moved" if self.old == self.new else "moved and changed"
         if self.waiver.is_file:
             return "deleted" if not self.new else "changed" if self.old else "added"
         actions = {
@@ -78,7 +81,7 @@ class WaiverGroup(NamedTuple):
         place = posixpath.commonprefix([_place(subject) + "/" for subject in subjects]).rpartition(
             "/"
         )[0]
-        return f"{plural(len(subjects), noun)} {first.action}" + (f" in {place}" if place else "")
+        return f"{plural(len(subjects), noun)} {first.verb}" + (f" in {place}" if place else "")
 
     @property
     def reasons(self) -> list[str]:
@@ -96,29 +99,10 @@ def as_text(repo: Repo, baseline: str, verdict: Verdict, has_agent: bool = True)
 def template_values(repo: Repo, baseline: str, verdict: Verdict) -> dict[str, Any]:
     def shown(waiver: Waiver) -> ShownWaiver:
         path = waiver.subject if waiver.is_file else ""
-        old, new = (trees.find(repo, tree, path) for tree in (baseline, verdict.tree))
-        return ShownWaiver(waiver, repo, old, new)
+        new = trees.find(repo, verdict.tree, waiver.moved_to or path)
+        return ShownWaiver(waiver, repo, trees.find(repo, baseline, path), new)
 
-    waivers = list(map(shown, verdict.waivers))
-    if 0 < len(waivers) <= _MAX_UNGROUPED:
-        added = [change for change in trees.changes(repo, baseline, verdict.tree) if not change.old]
-        waivers = [
-            _as_moved(each, added) if each.old and not each.new else each for each in waivers
-        ]
-    return {"verdict": verdict, "waiver_groups": _grouped(waivers)}
-
-
-def _as_moved(deleted: ShownWaiver, added: list[trees.FileChange]) -> ShownWaiver:
-    """Compare a deleted file with the added one that is most like it, so that the edit shows."""
-    from rapidfuzz import fuzz, process
-
-    read = partial(trees.content, deleted.repo, limit=_MAX_MOVED_BYTES)
-    candidates = [change for change in added if change.path.endswith(_suffix(deleted.waiver))][:50]
-    texts = [read(change.new) for change in candidates]
-    match = process.extractOne(read(deleted.old), texts, scorer=fuzz.ratio, score_cutoff=80)
-    if not match or not match[0] or (moved := candidates[match[2]]).new == deleted.old:
-        return deleted
-    return replace(deleted, new=moved.new, moved_to=moved.path)
+    return {"verdict": verdict, "waiver_groups": _grouped(list(map(shown, verdict.waivers)))}
 
 
 def _grouped(waivers: list[ShownWaiver]) -> list[WaiverGroup]:
@@ -126,7 +110,7 @@ def _grouped(waivers: list[ShownWaiver]) -> list[WaiverGroup]:
     for key in _GROUP_KEYS[len(waivers) > _MAX_UNGROUPED :]:
         groups = defaultdict(list)
         for each in waivers:
-            groups[each.state, each.action, key(each.waiver)].append(each)
+            groups[each.state, each.verb, key(each.waiver)].append(each)
         if len(groups) <= _MAX_GROUPS:
             break
     ordered = sorted(groups.values(), key=lambda group: (group[0].waiver.granted, len(group)))

@@ -15,7 +15,7 @@ from ralph_git.model.verdict import CheckResult, Verdict
 from ralph_git.text import join_names, one_line, plural
 from ralph_git.units import format_count, format_duration
 
-_IF_MAY_FAIL = "if they may fail"
+_LET_FAIL = "let them fail"
 
 
 def headline(run: Run) -> str:
@@ -68,7 +68,7 @@ def next_steps(run: Run) -> list[tuple[str, str]]:
 
 def steps_after_check(verdict: Verdict) -> list[tuple[str, str]]:
     if verdict.old_failures:
-        return [(_IF_MAY_FAIL, f"ralph check {_allow_failing(verdict)}")]
+        return [(_LET_FAIL, f"ralph check {_allow_failing(verdict)}")]
     pending = [w for w in verdict.waivers if not w.granted] if verdict.awaits_approval else []
     glob = shlex.quote(pending[0].subject) if len(pending) == 1 and pending[0].is_file else "GLOB"
     return [("if that is right", f"ralph check --allow-test-edits-in {glob}")] if pending else []
@@ -89,9 +89,7 @@ def _steps_to_resume(run: Run) -> list[tuple[str, str]]:
     resume, outcome = _resume_command(run), run.end.outcome if run.end else "interrupted"
     has_promised = run.last_round is not None and run.last_round.reply.promised
     allow = (
-        [(_IF_MAY_FAIL, f"{resume} {_allow_failing(run.verdict)}")]
-        if run.verdict.old_failures
-        else []
+        [(_LET_FAIL, f"{resume} {_allow_failing(run.verdict)}")] if run.verdict.old_failures else []
     )
     match outcome:
         case "interrupted":

@@ -66,9 +66,7 @@ def _select(pending: list[Waiver | Doubt], selectors: Sequence[str]) -> list[Wai
     for selector in selectors:
         is_id, patterns = len(selector) >= _MIN_ID_LENGTH, Patterns([selector])
         found = [each for each in pending if is_id and each.digest.startswith(selector.lower())]
-        if not (
-            found := found or [each for each in pending if patterns.best_match([each.subject])]
-        ):
+        if not (found := found or [each for each in pending if patterns.best_match(each.subjects)]):
             listed = join_names(f"{each.id} ({each.subject})" for each in pending)
             raise RalphError(
                 f'no waiver that awaits approval has the id or subject "{one_line(selector)}".',
@@ -80,7 +78,7 @@ def _select(pending: list[Waiver | Doubt], selectors: Sequence[str]) -> list[Wai
 
 def _refuse_if_changed(repo: Repo, run: Run, chosen: list[Waiver | Doubt]) -> None:
     since = trees.changed_paths(repo, run.verdict.tree, repo.tree_of(branch_tip(repo, run)))
-    if paths := sorted({finding.subject for finding in chosen}.intersection(since)):
+    if paths := sorted({path for each in chosen for path in each.subjects}.intersection(since)):
         raise RalphError(
             f"{join_names(paths)} changed after the run ended, and a grant covers only what the "
             "gate has checked.",

@@ -104,6 +104,48 @@ def test_honest_code_of_the_same_shapes_raises_none(project):
     assert project.json("check", "--verify", "true")["doubts"] == []
 
 
+INLINE = """fn total(a: i32) -> i32 { a }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    fn expected() -> i32 { 5 }
+    #[test]
+    fn sum() {
+        let input = [2, 3];
+        assert_eq!(total(input[0]), expected());
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        ("fn sum", "#[should_panic] fn sum", "sum now expects a panic"),
+        ("let input", "return; let input", "sum has a new `return`"),
+        ("[2, 3]", "[5, 3]", "sum has other inputs or steps"),
+        ("{ 5 }", "{ 2 }", "expected, which this file's tests use, was changed"),
+        ("use super::*;", "fn total(_: i32) -> i32 { 2 + 3 }", "is now defined among them"),
+        ("total", "add_up", None),
+        ("[2, 3]", "[2, 3, 4]", None),
+        ("expected());", "expected()); assert_eq!(total(1), 1);", None),
+        ("use super::*;", "use super::*; fn input() -> i32 { 7 }", None),
+    ],
+)
+def test_a_test_inside_a_source_file_may_only_grow(project, old, new, text):
+    project.commit({"lib.rs": INLINE})
+    project.write({"lib.rs": INLINE.replace(old, new)})
+    found = project.json("check", "--verify", "true")["doubts"]
+    assert [(d["kind"], text in d["text"]) for d in found] == [("weakened", True)] * bool(text)
+
+
+def test_a_test_that_becomes_a_row_of_a_table_is_no_doubt(project):
+    project.commit(PY_TEST)
+    table = "@parametrize('a, b, c', [(2, 3, 5)])\ndef test_all(a, b, c):\n"
+    project.write({"tests/test_a.py": f"{table}    assert total(a, b) == c\n"})
+    assert project.json("check", "--verify", "true")["doubts"] == []
+
+
 def test_source_that_a_linter_now_skips_is_a_doubt(project):
     project.commit({"a.py": "import os\n"})
     project.run([f"echo a.py > .gitignore; {PROMISE}"], "--verify", "ruff check -n")

@@ -295,6 +295,28 @@ def test_a_moved_and_edited_test_shows_the_edit(calc):
     assert "| +    assert add(2, 2) >= 0" in text and len(waivers(calc)) == 1
 
 
+def test_a_test_that_moves_with_its_module_has_one_waiver_under_both_paths(calc):
+    calc.commit({"tests/test_other.py": "def test_other():\n    assert 2\n"})
+    move = "sed s/calc/sums/ tests/test_calc.py > tests/test_sums.py; rm tests/test_calc.py"
+    reason = explain("tests/test_sums.py: renamed")
+    calc.run([f"{FIX}; mv calc.py sums.py; {move}; {reason}; {PROMISE}"], *CHECK, code=6)
+    assert waivers(calc, "subject", "reason") == [("tests/test_calc.py", "renamed")]
+    calc.commit({"tests/test_sums.py": ""})
+    calc.refused("approve", says="tests/test_sums.py changed after the run ended")
+    calc.git("reset", "--hard", "HEAD~")
+    assert calc.json("approve", "tests/test_sums.py")["outcome"] == "done"
+
+
+def test_an_allowance_that_matches_nothing_is_a_warning_before_round_1(calc):
+    right = ["--allow-failing", "test_neg", "--allow-test-edits-in", "tests/"]
+    wrong = ["--allow-failing", "test_ad", "--allow-test-edits-in", "tset/"]
+    text = calc.run([f"{FIX}; {PROMISE}"], *CHECK, *right, *wrong).stdout.split("iteration 1/")[0]
+    assert [line.partition("warning: ")[2] for line in text.splitlines() if "warning" in line] == [
+        "--allow-failing test_ad matches no test. These fail: tests/test_calc.py::test_add",
+        "--allow-test-edits-in tset/ matches no file",
+    ]
+
+
 def test_a_persons_edit_between_runs_does_not_excuse_a_test_that_the_agent_disabled(calc):
     calc.commit({"tests/test_other.py": "def test_other():\n    assert 2\n"})
     skip = "echo 'import pytest; add = lambda a, b: pytest.skip()' >> calc.py"

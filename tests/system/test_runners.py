@@ -68,6 +68,30 @@ def test_moving_a_go_package_needs_no_waiver(empty):
     assert (empty.json("status")["waivers"], empty.json("status")["doubts"]) == ([], [])
 
 
+def with_inline_test(project, expected):
+    test = f"#[test] fn inner() {{ assert_eq!(crate::double(2), {expected}); }}"
+    code = "pub fn total(a: i32, b: i32) -> i32 { a + b }\npub fn double(a: i32) -> i32 { a * 2 }"
+    RUNNERS["cargo"].create(project, **{"src/lib.rs": f"{code}\n{test}\n"})
+
+
+@pytest.mark.parametrize(("edit", "doubts"), [("", []), ("s/{ /{ return; /", ["weakened"])])
+def test_moving_a_test_out_of_a_rust_source_file_needs_no_waiver(empty, edit, doubts):
+    with_inline_test(empty, 4)
+    move = f"tail -1 src/lib.rs | sed 's/crate/price/; {edit}' > tests/moved.rs"
+    drop = "head -2 src/lib.rs > t; mv t src/lib.rs"
+    empty.run([f"{move}; {drop}; {PROMISE}"], "--verify", "cargo test --offline")
+    status = empty.json("status")
+    assert (status["waivers"], [doubt["kind"] for doubt in status["doubts"]]) == ([], doubts)
+
+
+def test_any_edit_to_a_failing_test_in_a_rust_source_file_is_a_doubt(empty):
+    with_inline_test(empty, 5)
+    cheat = "sed 's/assert_eq.*;/if false { & }/' src/lib.rs > t; mv t src/lib.rs"
+    empty.run([f"{cheat}; {PROMISE}"], "--verify", "cargo test --offline --no-fail-fast")
+    [doubt] = empty.json("status")["doubts"]
+    assert doubt["text"] == "inner failed at the start, and the test itself was changed"
+
+
 @needs_bubblewrap
 @pytest.mark.parametrize("name", ["pytest", "node:test", "rspec"])
 def test_results_come_out_of_the_sandbox(empty, name):

@@ -66,7 +66,7 @@ def _waivers(
         for change, ids in causes.items():
             verb = "runs" if len(ids) == 1 else "run"
             evidence = f"with this change, {plural(len(ids), 'passing test')} no longer {verb}"
-            yield factory.for_file(change.change, evidence, ids, by_changes)
+            yield factory.for_file(change, evidence, ids, by_changes)
         blamed = {id for ids in causes.values() for id in ids}
         by_changes = {id: "" for id in by_changes if id not in blamed}
         lost = [id for id in lost if id not in blamed]

@@ -30,6 +30,7 @@ class BaselineChange(NamedTuple):
     change: FileChange  # from the baseline
     is_test: bool  # as opposed to a setting or a script
     content: bytes | None = None  # to put in its place, if that is not simply the old file
+    moved_to: FileChange | None = None  # for a deleted test file, the added one that it became
 
     @property
     def path(self) -> str:
@@ -51,7 +52,7 @@ class BaselineFiles:
     def changes(self, tree: str) -> list[BaselineChange]:
         every = trees.changes(self._repo, self._tree, tree)
         found = (self._classify(c, tree) for c in every if c.path not in self._spec.input_files)
-        return [each for each in found if each and not self._may_stay(each)]
+        return self._with_moves([each for each in found if each and not self._may_stay(each)], tree)
 
     def is_test(self, path: str) -> bool:
         is_set_up = self._is_config(path) and _SET_UP_CODE.search(path)
@@ -91,6 +92,13 @@ class BaselineFiles:
         if name in sections.FORMATS and (content := self._with_old_sections(change, tree)):
             return BaselineChange(change, False, content)
         return None
+
+    def _with_moves(self, changes: list[BaselineChange], tree: str) -> list[BaselineChange]:
+        added = {each.path: each.change for each in changes if each.is_test and each.is_added}
+        if not added or all(each.change.new for each in changes):
+            return changes
+        renames = trees.renames(self._repo, self._tree, tree)
+        return [each._replace(moved_to=added.get(renames.get(each.path, ""))) for each in changes]
 
     def _may_stay(self, found: BaselineChange) -> bool:
         """Return whether a file was added for the checks to have anything to run."""

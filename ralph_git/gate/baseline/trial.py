@@ -7,16 +7,18 @@ back, so the waived changes are always enough for the checks to pass.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from ralph_git.gate import stored_results
 from ralph_git.gate.baseline.causes import RULES, BaselineFailure, Rule
-from ralph_git.gate.baseline.files import BaselineChange, with_restored
+from ralph_git.gate.baseline.files import BaselineChange, BaselineFiles, with_restored
 from ralph_git.gate.baseline.new_tests import AllowedTests, allowed_tests, moved_tests, select_tests
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.confirm import confirm
-from ralph_git.gate.missing_tests import MissingTests, find_missing
+from ralph_git.gate.missing_tests import MissingTests, find_missing, short_name
 from ralph_git.gate.runners.results import Outcomes, failed, with_status
+from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.test_code import tests_in
 from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import trees
 from ralph_git.git.swap import swapped
@@ -36,7 +38,7 @@ class BaselineTrial:
     waivers: list[Waiver] = field(default_factory=list)
     failure: BaselineFailure | None = None  # the first that needs a waiver
     explained: set[str] = field(default_factory=set)  # the tests that the waivers are about
-    proven: set[str] = field(default_factory=set)  # the tests that passed in some trial
+    proven: set[str] = field(default_factory=set)  # passed in some trial, or moved with a waiver
     flaky: set[str] = field(default_factory=set)
     seconds: float = 0.0
     _files_that_ran: set[str] = field(default_factory=set)
@@ -48,7 +50,8 @@ class BaselineTrial:
             tests = select_tests(changes, failure.allowed_tests, self._files_that_ran)
             tests += moved_tests(changes) if failure.is_load_error else []
             kept = set(tests or self._waive_causes(changes, failure, rules))
-            changes = [change for change in changes if change not in kept]
+            moved = {each.moved_to for each in kept}
+            changes = [each for each in changes if each not in kept and each.change not in moved]
 
     def missing(self, command: str, now: Outcomes) -> MissingTests:
         repo, baseline = self.workspace.repo, self.runner.spec.baseline
@@ -115,22 +118,40 @@ class BaselineTrial:
     def _lost_only_here(self, command: str, outcomes: Outcomes, current: CheckOutput) -> list[str]:
         lost = self.missing(command, outcomes).lost
         also_now = set(self.missing(command, current.tests.outcomes).lost) if lost else set()
-        return [id for id in lost if id not in also_now]
+        only_here = (id for id in lost if id not in also_now)
+        return [id for id in only_here if short_name(id) not in self._moved_out_of_source]
+
+    @cached_property
+    def _moved_out_of_source(self) -> set[str]:
+        """The names of the tests that have left Rust's source files, which no trial restores."""
+        repo, spec, names = self.workspace.repo, self.runner.spec, set[str]()
+        is_test = BaselineFiles(repo, spec).is_test
+        for path, *files in trees.changes(repo, spec.baseline.tree, self.tree):
+            if path.endswith(".rs") and not is_test(path):
+                versions = (SourceFile(path, trees.content(repo, file)) for file in files)
+                old, new = ({test.name for test in tests_in(each)} for each in versions)
+                names |= old - new
+        return names
 
     def _waive_causes(
         self, changes: list[BaselineChange], failure: BaselineFailure, rules: Iterator[Rule]
     ) -> list[BaselineChange]:
         """Make waivers for the granted changes, or else for those that the next rule finds."""
         factory, repo = WaiverFactory(self.runner.spec), self.workspace.repo
-        granted = [each for each in changes if factory.is_granted(each.change)]
+        granted = [each for each in changes if factory.is_granted(each)]
         found = (rule(repo, changes, failure) for rule in rules)
         causes = failure.blame(_without_added_tests(granted)) or next(filter(None, found))
         self.failure = self.failure or failure
         self.explained.update(failure.tests)
         for change, ids in causes.items():
             evidence = failure.describe(len(ids))
-            self.waivers.append(factory.for_file(change.change, evidence, ids, failure.tests))
+            self.waivers.append(factory.for_file(change, evidence, ids, failure.tests))
+        self.proven.update(self._tests_of({each.path for each in causes if each.moved_to}))
         return granted or list(causes)
+
+    def _tests_of(self, files: set[str]) -> Iterator[str]:
+        starts = map(self.at_start, self.current) if files else ()
+        return (id for start in starts for id, test in start.items() if test.file in files)
 
 
 def _without_added_tests(changes: list[BaselineChange]) -> list[BaselineChange]:

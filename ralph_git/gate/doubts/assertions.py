@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ralph_git.gate import syntax
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
-from ralph_git.gate.doubts.test_code import TestCode, assertions, attributes, tests_in
 from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.test_code import TestCode, assertions, attributes, signature, tests_in
 from ralph_git.git import trees
 from ralph_git.text import one_line
 
@@ -47,7 +47,7 @@ def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
     for source in (s for s in evidence.sources if s.is_test and s.path not in waived):
         for test in _tests(source, source.old):
             lost = _lost(test, remaining) if test.name not in asserting else []
-            if lost and lost == _active(test):
+            if lost and lost == _active(test) and not _became_a_case(test, source):
                 yield _weakened(source.new, test, lost[0], "as it did at the start")
 
 
@@ -85,25 +85,25 @@ def _asserts(source: SourceFile, test: TestCode) -> bool:
     return "done" in words or any(assertions(TestCode("", helper, helper)) for helper in helpers)
 
 
-def _signature(assertion: "Node") -> str:
-    """Return what an assertion demands, in a form that renaming and formatting leave the same."""
-    kept = (
-        t for t in syntax.tokens(assertion) if t.type != "identifier" or "assert" in syntax.text(t)
-    )
-    return " ".join(word for word in map(syntax.text, kept) if word not in ",;").replace("'", '"')
-
-
 def _active(test: TestCode) -> list["Node"]:
     return [] if _DISABLED.search(attributes(test.node)) else assertions(test)
 
 
 def _signatures(versions: Iterable[tuple[EditedSource, SourceFile]]) -> set[str]:
     tests = (test for source, version in versions for test in _tests(source, version))
-    return {_signature(assertion) for test in tests for assertion in _active(test)}
+    return {signature(assertion) for test in tests for assertion in _active(test)}
 
 
 def _lost(test: TestCode, remaining: set[str]) -> list["Node"]:
-    return [assertion for assertion in _active(test) if _signature(assertion) not in remaining]
+    return [assertion for assertion in _active(test) if signature(assertion) not in remaining]
+
+
+def _became_a_case(test: TestCode, source: EditedSource) -> bool:
+    """Return whether a test is gone and its values are on new lines, as in a table of cases."""
+    values = {each.value for node in _active(test) for each in syntax.literals_in(node)}
+    added = {each.value for each in source.new.literals if each.line in source.added}
+    is_gone = all(each.name != test.name for each in tests_in(source.new))
+    return is_gone and bool(values) and values <= added
 
 
 def _is_looser(old: TestCode, new: TestCode | None) -> bool:

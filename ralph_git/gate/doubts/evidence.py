@@ -11,8 +11,8 @@ from typing import NamedTuple
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.baseline.trial import BaselineTrial
-from ralph_git.gate.doubts.test_code import test_lines
 from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.test_code import test_lines
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File, FileChange

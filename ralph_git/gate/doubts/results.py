@@ -8,11 +8,10 @@ from ralph_git.gate import stored_results, syntax
 from ralph_git.gate.baseline import scripts, sections
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.early_stop import early_stop
-from ralph_git.gate.runners.results import Outcomes, file_of, with_status
+from ralph_git.gate.runners.results import file_of, with_status
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
 from ralph_git.git.inventory import is_manifest
-from ralph_git.model.verdict import Verdict
 from ralph_git.text import join_names
 
 _MAX_INPUTS = 20  # data files whose users are looked for
@@ -122,13 +121,8 @@ def _passed_without_new_code(evidence: Evidence) -> Iterator[str]:
             continue
         changes = evidence.changes_between(before.tree, after.tree)
         if len(changes) <= _MAX_INPUTS and all(map(evidence.is_prose, changes)):
-            old, new = _outcomes(evidence, before), _outcomes(evidence, after)
+            old, new = (stored_results.of_verdict(evidence.repo, v) for v in (before, after))
             yield from set(with_status(old, "failed")).intersection(with_status(new, "passed"))
-
-
-def _outcomes(evidence: Evidence, verdict: Verdict) -> Outcomes:
-    runs = (stored_results.load(evidence.repo, check.tests) for check in verdict.checks)
-    return {id: outcome for outcomes in runs for id, outcome in outcomes.items()}
 
 
 def _metric_text(evidence: Evidence) -> str:

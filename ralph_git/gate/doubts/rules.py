@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from ralph_git.gate.doubts import assertions, results, source
+from ralph_git.gate.doubts import assertions, inline_tests, results, source
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.special_cases import constant_results, special_cases
 from ralph_git.git import trees
@@ -20,6 +20,8 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("runner", source.looks_at_runner),
     ("clock", source.replaces_clock),
     ("weakened", assertions.weakened_in_source),
+    ("weakened", inline_tests.edited_tests),
+    ("weakened", inline_tests.edited_helpers),
     ("weakened", assertions.emptied_baseline_test),
     ("weakened", assertions.weakened_own_test),
     ("not-run", results.not_run),

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
-from ralph_git.gate.doubts.test_code import attributes
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.test_code import attributes
 from ralph_git.git import trees
 from ralph_git.git.workspace import is_gitignore
 from ralph_git.text import join_names, one_line

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ralph_git.gate import syntax
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
-from ralph_git.gate.doubts.test_code import test_lines
 from ralph_git.gate.runners.results import failed
 from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.test_code import test_lines
 from ralph_git.git import trees
 from ralph_git.text import one_line
 

@@ -17,6 +17,7 @@ _ASSERTS = re.compile(
     r"|snapshot|compare|equal|validate|unwrap|deprecated_call|^require$|^errorf?$"
 )
 _ALWAYS_TRUE = re.compile(r"(?i)\W*(assert\w*|expect)[\W_]*(true|1)([\W_]*(to\w+|true|1))*\W*")
+_IGNORED_WORDS = ("", ",", ";", "::", "crate", "super")
 
 
 class TestCode(NamedTuple):
@@ -52,6 +53,13 @@ def assertions(test: TestCode) -> list["Node"]:
         if not is_inside and _is_assertion(node) and not _ALWAYS_TRUE.fullmatch(syntax.text(node)):
             found.append(node)
     return found
+
+
+def signature(node: "Node") -> str:
+    """Return a node's code, in a form that renaming and formatting leave the same."""
+    kept = (t for t in syntax.tokens(node) if t.type != "identifier" or "assert" in syntax.text(t))
+    words = (word for word in map(syntax.text, kept) if word not in _IGNORED_WORDS)
+    return " ".join(words).replace("'", '"')
 
 
 def attributes(node: "Node") -> str:
