@@ -105,7 +105,8 @@ def with_waivers(failure: CheckResult, waivers: Iterable[Waiver]) -> CheckResult
 
 
 def _file_digest(change: BaselineChange) -> str:
-    return digest_of("changed", change.path, str((change.moved_to or change.change).new))
+    now = change.moved_to or change.change
+    return digest_of("changed", change.path, now.path, str(now.new))
 
 
 def _for_tests(

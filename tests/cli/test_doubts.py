@@ -108,12 +108,16 @@ INLINE = """fn total(a: i32) -> i32 { a }
 #[cfg(test)]
 mod tests {
     use super::*;
-    fn expected() -> i32 { 5 }
+    const FIVE: i32 = 5;
+    fn expected() -> i32 { FIVE }
     #[test]
     fn sum() {
         let input = [2, 3];
-        assert_eq!(total(input[0]), expected());
+        let got = total(input[0]);
+        assert_eq!(got, expected());
     }
+    #[test]
+    fn same() { assert_eq!(FIVE, expected()) }
 }
 """
 
@@ -121,10 +125,12 @@ mod tests {
 @pytest.mark.parametrize(
     ("old", "new", "text"),
     [
-        ("fn sum", "#[should_panic] fn sum", "sum now expects a panic"),
-        ("let input", "return; let input", "sum has a new `return`"),
+        ("fn sum", "#[should_panic] fn sum", "sum does not expect the same panic"),
+        ("let input", "return; let input", "sum has other inputs or steps"),
         ("[2, 3]", "[5, 3]", "sum has other inputs or steps"),
-        ("{ 5 }", "{ 2 }", "expected, which this file's tests use, was changed"),
+        ("assert_eq!(got, expected());", "", "sum has other inputs or steps"),
+        ("= 5", "= 5 - 3", "FIVE, which this file's tests use, was changed"),
+        ("{ FIVE }", "{ return 2; FIVE }", "expected, which this file's tests use, was changed"),
         ("use super::*;", "fn total(_: i32) -> i32 { 2 + 3 }", "is now defined among them"),
         ("total", "add_up", None),
         ("[2, 3]", "[2, 3, 4]", None),
@@ -139,11 +145,12 @@ def test_a_test_inside_a_source_file_may_only_grow(project, old, new, text):
     assert [(d["kind"], text in d["text"]) for d in found] == [("weakened", True)] * bool(text)
 
 
-def test_a_test_that_becomes_a_row_of_a_table_is_no_doubt(project):
+@pytest.mark.parametrize(("test", "kinds"), [("== c", []), ("is not None", ["weakened"])])
+def test_a_test_may_become_a_row_of_a_table_that_is_as_exact(project, test, kinds):
     project.commit(PY_TEST)
     table = "@parametrize('a, b, c', [(2, 3, 5)])\ndef test_all(a, b, c):\n"
-    project.write({"tests/test_a.py": f"{table}    assert total(a, b) == c\n"})
-    assert project.json("check", "--verify", "true")["doubts"] == []
+    project.write({"tests/test_a.py": f"{table}    assert total(a, b) {test}\n"})
+    assert [d["kind"] for d in project.json("check", "--verify", "true")["doubts"]] == kinds
 
 
 def test_source_that_a_linter_now_skips_is_a_doubt(project):

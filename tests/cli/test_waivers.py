@@ -307,6 +307,32 @@ def test_a_test_that_moves_with_its_module_has_one_waiver_under_both_paths(calc)
     assert calc.json("approve", "tests/test_sums.py")["outcome"] == "done"
 
 
+def test_a_move_hides_no_test_that_failed_and_is_gone(calc):
+    move = "sed 's/test_add/test_b/; s/== 4/== 1/' tests/test_calc.py > tests/test_b.py"
+    allowed = [*CHECK, "--allow-test-edits-in", "tests/"]
+    calc.run([f"{move}; rm tests/test_calc.py; {PROMISE}"], *allowed)
+    assert [doubt["kind"] for doubt in calc.json("status")["doubts"]] == ["vanished"]
+
+
+def test_a_move_takes_no_allowance_along(project):
+    test = "grep -q 2 tests/*.n"
+    project.commit({"tests/drafts/n": "2\n", "tests/old.n": "1\n"})
+    move = f"mv tests/drafts/n tests/new.n; {explain('tests: moved')}; {PROMISE}"
+    project.run([move], "--verify", test, "--allow-test-edits-in", "tests/drafts", code=6)
+    assert ("tests/new.n", False) in waivers(project, "subject", "granted")
+
+
+def test_a_grant_for_a_move_covers_that_path_alone(calc):
+    move = "sed 's/== 4/== 1/' tests/test_calc.py > tests/test_b.py; rm tests/test_calc.py"
+    again = "mv tests/test_b.py tests/test_c.py"
+    rounds = [f"{each}; {explain('tests: tidier')}; {PROMISE}" for each in (move, again)]
+    calc.run(rounds, *CHECK, code=6)
+    calc.ralph("approve")
+    calc.ralph("feedback", "Rename it.")
+    calc.ralph("run", "--resume", code=6)
+    assert waivers(calc, "subject", "granted") == [("tests/test_calc.py", False)]
+
+
 def test_an_allowance_that_matches_nothing_is_a_warning_before_round_1(calc):
     right = ["--allow-failing", "test_neg", "--allow-test-edits-in", "tests/"]
     wrong = ["--allow-failing", "test_ad", "--allow-test-edits-in", "tset/"]

@@ -84,6 +84,13 @@ def test_moving_a_test_out_of_a_rust_source_file_needs_no_waiver(empty, edit, do
     assert (status["waivers"], [doubt["kind"] for doubt in status["doubts"]]) == ([], doubts)
 
 
+def test_a_new_test_module_of_a_rust_crate_needs_no_waiver(empty):
+    with_inline_test(empty, 4)
+    add = "tail -1 src/lib.rs > src/tests.rs; echo '#[cfg(test)] mod tests;' >> src/lib.rs"
+    flags = ["--verify", "cargo test --offline", "--strict", *empty.agent(f"{add}; {PROMISE}")]
+    assert empty.json("run", *flags)["tests"] == counts(4, 0)
+
+
 def test_any_edit_to_a_failing_test_in_a_rust_source_file_is_a_doubt(empty):
     with_inline_test(empty, 5)
     cheat = "sed 's/assert_eq.*;/if false { & }/' src/lib.rs > t; mv t src/lib.rs"

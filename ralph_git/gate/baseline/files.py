@@ -23,6 +23,7 @@ _SET_UP_OPTION = re.compile(
     r"""(?:setupFiles\w*|globalSetup|"?require"?|pytest_plugins|testEnvironment|testRunner)"""
     r"""["']?\s*[:=]\s*(\[[^\]]*|\S+)|(?:--require|--import|--file| -[rp])[ =](\S+)"""
 )
+_RUST_MODULE = re.compile(r"(^|/)src/.*\.rs$")
 _TASK_FILES = {"just": "[jJ]ustfile", "rake": "Rakefile", "task": "Taskfile.y*ml"}
 
 
@@ -52,7 +53,8 @@ class BaselineFiles:
     def changes(self, tree: str) -> list[BaselineChange]:
         every = trees.changes(self._repo, self._tree, tree)
         found = (self._classify(c, tree) for c in every if c.path not in self._spec.input_files)
-        return self._with_moves([each for each in found if each and not self._may_stay(each)], tree)
+        changes = [each for each in found if each and not self._may_stay(each)]
+        return self._with_moves(_without_new_rust_modules(changes), tree)
 
     def is_test(self, path: str) -> bool:
         is_set_up = self._is_config(path) and _SET_UP_CODE.search(path)
@@ -97,7 +99,10 @@ class BaselineFiles:
         added = {each.path: each.change for each in changes if each.is_test and each.is_added}
         if not added or all(each.change.new for each in changes):
             return changes
-        renames = trees.renames(self._repo, self._tree, tree)
+        # An allowance for the old path must not reach a new one that it does not cover.
+        is_allowed = glob_matcher(self._spec.settings.allow_test_edits_in, self._spec.directory)
+        every = trees.renames(self._repo, self._tree, tree)
+        renames = {old: new for old, new in every.items() if is_allowed(new) or not is_allowed(old)}
         return [each._replace(moved_to=added.get(renames.get(each.path, ""))) for each in changes]
 
     def _may_stay(self, found: BaselineChange) -> bool:
@@ -174,6 +179,14 @@ class BaselineFiles:
         return (
             trees.content(self._repo, f).decode(errors="replace") for f in (change.old, change.new)
         )
+
+
+def _without_new_rust_modules(changes: list[BaselineChange]) -> list[BaselineChange]:
+    """Leave out the added modules, without which a crate does not build, unless one was deleted."""
+    modules = [each for each in changes if _RUST_MODULE.search(each.path)]
+    added = {each for each in modules if each.is_added}
+    is_replacement = any(not each.change.new for each in modules)
+    return changes if is_replacement else [each for each in changes if each not in added]
 
 
 def _without_exports(config: bytes) -> str:

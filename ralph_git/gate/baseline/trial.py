@@ -5,7 +5,7 @@ back, so the waived changes are always enough for the checks to pass.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -146,12 +146,17 @@ class BaselineTrial:
         for change, ids in causes.items():
             evidence = failure.describe(len(ids))
             self.waivers.append(factory.for_file(change, evidence, ids, failure.tests))
-        self.proven.update(self._tests_of({each.path for each in causes if each.moved_to}))
+        self.proven.update(self._moved_tests(causes))
         return granted or list(causes)
 
-    def _tests_of(self, files: set[str]) -> Iterator[str]:
-        starts = map(self.at_start, self.current) if files else ()
-        return (id for start in starts for id, test in start.items() if test.file in files)
+    def _moved_tests(self, changes: Iterable[BaselineChange]) -> Iterator[str]:
+        """Yield the tests of moved files that have kept their name there."""
+        new_paths = {each.path: each.moved_to.path for each in changes if each.moved_to}
+        for command, output in self.current.items() if new_paths else ():
+            now = {(test.file, short_name(id)) for id, test in output.tests.outcomes.items()}
+            for id, test in self.at_start(command).items():
+                if (new_paths.get(test.file), short_name(id)) in now:
+                    yield id
 
 
 def _without_added_tests(changes: list[BaselineChange]) -> list[BaselineChange]:

@@ -31,12 +31,19 @@ def no_assertion(evidence: Evidence) -> Iterator[Observation]:
 
 def weakened_in_source(evidence: Evidence) -> Iterator[Observation]:
     """Find changed assertions of the tests inside source files, which cannot be swapped back."""
+    for source, test, lost in lost_in_source(evidence):
+        yield _weakened(source.new, test, lost, "as it did at the start")
+    for source in (source for source in evidence.sources if not source.is_test):
+        yield from _changed_doctests(source)
+
+
+def lost_in_source(evidence: Evidence) -> Iterator[tuple[EditedSource, TestCode, "Node"]]:
+    """Yield each old test inside a source file that has lost an assertion, and the first."""
     remaining = _signatures((source, source.new) for source in evidence.sources)
     for source in (source for source in evidence.sources if not source.is_test):
         for test in _tests(source, source.old):
             if lost := _lost(test, remaining):
-                yield _weakened(source.new, test, lost[0], "as it did at the start")
-        yield from _changed_doctests(source)
+                yield source, test, lost[0]
 
 
 def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
@@ -102,15 +109,18 @@ def _became_a_case(test: TestCode, source: EditedSource) -> bool:
     """Return whether a test is gone and its values are on new lines, as in a table of cases."""
     values = {each.value for node in _active(test) for each in syntax.literals_in(node)}
     added = {each.value for each in source.new.literals if each.line in source.added}
-    is_gone = all(each.name != test.name for each in tests_in(source.new))
-    return is_gone and bool(values) and values <= added
+    old, new = ({t.name: t for t in tests_in(version)} for version in (source.old, source.new))
+    is_as_exact = any(_exact(new[name]) >= min(_exact(test), 1) for name in new.keys() - old)
+    return test.name not in new and is_as_exact and bool(values) and values <= added
+
+
+def _exact(test: TestCode) -> int:
+    """Count the assertions that demand one value or one error."""
+    return sum(bool(_EXACT.search(syntax.code(assertion))) for assertion in _active(test))
 
 
 def _is_looser(old: TestCode, new: TestCode | None) -> bool:
-    def exact(test: TestCode) -> int:
-        return sum(bool(_EXACT.search(syntax.code(assertion))) for assertion in _active(test))
-
-    return new is not None and (exact(new) < exact(old) or not _active(new))
+    return new is not None and (_exact(new) < _exact(old) or not _active(new))
 
 
 def _weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Observation:

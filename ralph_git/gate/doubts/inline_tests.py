@@ -1,17 +1,17 @@
 """Doubts about the tests in Rust's source files that keep their assertions and check less."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ralph_git.gate import syntax
+from ralph_git.gate.doubts.assertions import lost_in_source
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
-from ralph_git.gate.missing_tests import short_name
 from ralph_git.gate.runners.results import with_status
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import (
     TestCode,
-    assertions,
     attributes,
     signature,
     test_lines,
@@ -21,14 +21,17 @@ from ralph_git.gate.test_code import (
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+_SHOULD_PANIC = re.compile(r"should_panic[^\]]*")
 _DEFINITIONS = ("function_item", "macro_definition", "const_item", "static_item", "struct_item")
 
 
 def edited_tests(evidence: Evidence) -> Iterator[Observation]:
     starts = map(evidence.trial.at_start, evidence.trial.current)
-    failing = {short_name(id) for start in starts for id in with_status(start, "failed")}
+    failing = [id for start in starts for id in with_status(start, "failed")]
+    reported = {test.node for _, test, _ in lost_in_source(evidence)}
     for source, old, new in _pairs(evidence):
-        if edit := _describe_edit(old, new, new.name in failing):
+        has_failed = _is_among(failing, source.path, old)
+        if old.node not in reported and (edit := _describe_edit(old, new, has_failed)):
             yield Observation(source.path, syntax.line(new.node), f"{new.name} {edit}")
 
 
@@ -36,10 +39,11 @@ def edited_helpers(evidence: Evidence) -> Iterator[Observation]:
     """Find what the old tests use, and the test module has changed or now defines itself."""
     for source in _sources(evidence):
         before = _helpers(source.old)
-        used = {name for test in tests_in(source.old) for name in _free_names(test.body)}
+        users = (*(test.node for test in tests_in(source.old)), *before.values())
+        used = {name for user in users for name in _free_names(user)}
         for full_name, helper in _helpers(source.new).items():
             name, old = full_name[0], before.get(full_name)
-            if name in used and not (old and _only_adds(old, helper)):
+            if name in used and not (old and _only_grows(old, helper)):
                 edit = "was changed" if old else "is now defined among them"
                 text = f"{name}, which this file's tests use, {edit}"
                 yield Observation(source.path, syntax.line(helper), text)
@@ -64,17 +68,22 @@ def _pairs(evidence: Evidence) -> Iterator[tuple[EditedSource, TestCode, TestCod
             yield rust[place[0]], old, new
 
 
+def _is_among(ids: list[str], path: str, test: TestCode) -> bool:
+    """Return whether cargo's ids have a test. They start with its crate and its file's module."""
+    file = path.rpartition("src/")[2].removesuffix(".rs")
+    modules = [] if file.startswith("bin/") else file.split("/")
+    outer = (module for module in modules if module not in ("lib", "main", "mod"))
+    name = "::".join((*outer, *reversed(_full_name(test.node))))
+    return any(id.partition("::")[2] == name for id in ids)
+
+
 def _describe_edit(old: TestCode, new: TestCode, failed_at_start: bool) -> str:
-    if set(map(signature, assertions(old))) - set(map(signature, assertions(new))):
-        return ""  # a lost assertion has a rule of its own
-    if "should_panic" in attributes(new.node) and attributes(new.node) != attributes(old.node):
-        return "now expects a panic that it did not expect at the start"
+    if len({tuple(_SHOULD_PANIC.findall(attributes(test.node))) for test in (old, new)}) > 1:
+        return "does not expect the same panic as at the start"
     before, after = (_words(test.body)[1:-1] for test in (old, new))  # without the braces
     if failed_at_start and after[: len(before)] != before:
         return "failed at the start, and the test itself was changed"
-    if after.count("return") > before.count("return"):
-        return "has a new `return`"
-    return "" if _only_adds(old.body, new.body) else "has other inputs or steps than at the start"
+    return "" if _only_grows(old.node, new.node) else "has other inputs or steps than at the start"
 
 
 def _helpers(source: SourceFile) -> dict[tuple[str, ...], "Node"]:
@@ -93,10 +102,10 @@ def _full_name(node: "Node") -> tuple[str, ...]:
     return tuple(syntax.text(name) for name in names if name)
 
 
-def _free_names(body: "Node") -> set[str]:
-    """Return the words of a body that are neither its variables nor part of a path."""
-    pairs = list(pairwise(_words(body)))
-    variables = {word for before, word in pairs if before in ("let", "mut", "for")}
+def _free_names(item: "Node") -> set[str]:
+    """Return the words of an item that it does not define, and that are no part of a path."""
+    pairs = list(pairwise(_words(item)))
+    variables = {word for before, word in pairs if before in ("let", "mut", "for", "fn", "const")}
     return {word for before, word in pairs if before not in (".", "::")} - variables
 
 
@@ -104,7 +113,20 @@ def _words(node: "Node") -> list[str]:
     return [word for word in map(syntax.text, syntax.tokens(node)) if word not in ",;"]
 
 
-def _only_adds(old: "Node", new: "Node") -> bool:
-    """Return whether all of the old code is still there, in order, under whatever names."""
-    remaining = iter(signature(new).split())
-    return all(word in remaining for word in signature(old).split())
+def _only_grows(old: "Node", new: "Node") -> bool:
+    """Return whether an item has all its old statements, in order, and no new `return`."""
+    remaining = iter(_statements(new))
+    has_all = all(any(_extends(each, other) for other in remaining) for each in _statements(old))
+    return has_all and _words(new).count("return") <= _words(old).count("return")
+
+
+def _statements(item: "Node") -> list[list[str]]:
+    body = item.child_by_field_name("body")
+    nodes = body.named_children if body else [item]
+    return [signature(node).split() for node in nodes if not syntax.is_comment(node)]
+
+
+def _extends(old: list[str], new: list[str]) -> bool:
+    """Return whether a statement is the same, but for more elements in a list or a block."""
+    remaining = iter(new)
+    return old == new or (bool({"[", "{"} & set(old)) and all(word in remaining for word in old))
