@@ -52,9 +52,10 @@ def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
     asserting = {t.name for s in evidence.sources for t in _tests(s, s.new) if _asserts(s.new, t)}
     waived = {w.subject.partition("::")[0] for w in evidence.verdicts[-1].waivers}
     for source in (s for s in evidence.sources if s.is_test and s.path not in waived):
+        kept = asserting | _now_in_a_table(source)
         for test in _tests(source, source.old):
-            lost = _lost(test, remaining) if test.name not in asserting else []
-            if lost and lost == _active(test) and not _became_a_case(test, source):
+            lost = _lost(test, remaining) if test.name not in kept else []
+            if lost and lost == _active(test):
                 yield _weakened(source.new, test, lost[0], "as it did at the start")
 
 
@@ -105,13 +106,17 @@ def _lost(test: TestCode, remaining: set[str]) -> list["Node"]:
     return [assertion for assertion in _active(test) if signature(assertion) not in remaining]
 
 
-def _became_a_case(test: TestCode, source: EditedSource) -> bool:
-    """Return whether a test is gone and its values are on new lines, as in a table of cases."""
-    values = {each.value for node in _active(test) for each in syntax.literals_in(node)}
-    added = {each.value for each in source.new.literals if each.line in source.added}
+def _now_in_a_table(source: EditedSource) -> set[str]:
+    """Name the tests that are gone and whose values are on new lines, beside a test as exact."""
     old, new = ({t.name: t for t in tests_in(version)} for version in (source.old, source.new))
-    is_as_exact = any(_exact(new[name]) >= min(_exact(test), 1) for name in new.keys() - old)
-    return test.name not in new and is_as_exact and bool(values) and values <= added
+    exact = [_exact(new[name]) for name in new.keys() - old]
+    added = {each.value for each in source.new.literals if each.line in source.added}
+
+    def is_case(test: TestCode) -> bool:
+        values = {each.value for node in _active(test) for each in syntax.literals_in(node)}
+        return bool(values) and values <= added and (any(exact) or not _exact(test))
+
+    return {name for name in old.keys() - new if exact and is_case(old[name])}
 
 
 def _exact(test: TestCode) -> int:
