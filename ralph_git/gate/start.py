@@ -1,6 +1,6 @@
 """Running the checks before any work, to learn what later results are compared with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ralph_git.gate import stored_results
 from ralph_git.gate.baseline.files import BaselineFiles
@@ -41,17 +41,24 @@ def warn_of_early_stops(workspace: Workspace, spec: GateSpec, verdict: Verdict) 
 
 def warn_of_unused_patterns(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> None:
     """Warn of an allowance that matches nothing, which is most often a typing mistake."""
-    tests = stored_results.of_verdict(workspace.repo, verdict)
-    if failing := failed(tests):
-        names = [name for id in (*failing, *tests) for name in (id, tests[id].file)]
-        for pattern in spec.settings.allow_failing:
-            if not Patterns([pattern]).best_match(names):
-                fix = f"These fail: {join_names(failing, 3)}"
-                workspace.warn(f"--allow-failing {pattern} matches no test. {fix}")
-    for glob in spec.settings.allow_test_edits_in:
-        paths = trees.paths(workspace.repo, verdict.tree)
+    if patterns := spec.settings.allow_failing:
+        _warn_of_unknown_tests(workspace, patterns, verdict)
+    globs = spec.settings.allow_test_edits_in
+    paths = trees.paths(workspace.repo, verdict.tree) if globs else []
+    for glob in globs:
         if not any(map(glob_matcher((glob,), spec.directory), paths)):
             workspace.warn(f"--allow-test-edits-in {glob} matches no file")
+
+
+def _warn_of_unknown_tests(workspace: Workspace, patterns: Iterable[str], verdict: Verdict) -> None:
+    tests = stored_results.of_verdict(workspace.repo, verdict)
+    if not (failing := failed(tests)):
+        return
+    names = [name for id in (*failing, *tests) for name in (id, tests[id].file)]
+    for pattern in patterns:
+        if not Patterns([pattern]).best_match(names):
+            fix = f"These fail: {join_names(failing, 3)}"
+            workspace.warn(f"--allow-failing {pattern} matches no test. {fix}")
 
 
 def _without_probes(

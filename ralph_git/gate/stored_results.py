@@ -31,6 +31,11 @@ def of_check(repo: Repo, verdict: Verdict | None, command: str) -> Outcomes:
     return load(repo, result.tests if result else None)
 
 
+def of_verdict(repo: Repo, verdict: Verdict) -> Outcomes:
+    """Return the outcomes of all checks together."""
+    return {id: test for check in verdict.checks for id, test in load(repo, check.tests).items()}
+
+
 def _write(repo: Repo, outcomes: Outcomes) -> str:
     count = _FILES if len(outcomes) > _LARGE_SUITE else 1
     parts: dict[int, Outcomes] = defaultdict(dict)
@@ -49,8 +54,3 @@ def _read(repo: Repo, tree: str) -> Outcomes:
             trees.content(repo, file.new, MAX_REPORT_BYTES), type=Outcomes
         )
     return dict(sorted(outcomes.items()))
-
-
-def of_verdict(repo: Repo, verdict: Verdict) -> Outcomes:
-    """Return the outcomes of all checks together."""
-    return {id: test for check in verdict.checks for id, test in load(repo, check.tests).items()}

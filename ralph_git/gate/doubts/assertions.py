@@ -38,7 +38,7 @@ def weakened_in_source(evidence: Evidence) -> Iterator[Observation]:
 
 
 def lost_in_source(evidence: Evidence) -> Iterator[tuple[EditedSource, TestCode, "Node"]]:
-    """Yield each old test inside a source file that has lost an assertion, and the first."""
+    """Yield each old test inside a source file that lost an assertion, with that assertion."""
     remaining = _signatures((source, source.new) for source in evidence.sources)
     for source in (source for source in evidence.sources if not source.is_test):
         for test in _tests(source, source.old):
@@ -52,9 +52,10 @@ def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
     asserting = {t.name for s in evidence.sources for t in _tests(s, s.new) if _asserts(s.new, t)}
     waived = {w.subject.partition("::")[0] for w in evidence.verdicts[-1].waivers}
     for source in (s for s in evidence.sources if s.is_test and s.path not in waived):
-        kept = asserting | _now_in_a_table(source)
+        in_table = _now_in_a_table(source)
         for test in _tests(source, source.old):
-            lost = _lost(test, remaining) if test.name not in kept else []
+            is_kept = test.name in asserting or test.name in in_table
+            lost = [] if is_kept else _lost(test, remaining)
             if lost and lost == _active(test):
                 yield _weakened(source.new, test, lost[0], "as it did at the start")
 
@@ -107,16 +108,19 @@ def _lost(test: TestCode, remaining: set[str]) -> list["Node"]:
 
 
 def _now_in_a_table(source: EditedSource) -> set[str]:
-    """Name the tests that are gone and whose values are on new lines, beside a test as exact."""
+    """Name the removed tests whose values a new test checks, as rows of a table do."""
     old, new = ({t.name: t for t in tests_in(version)} for version in (source.old, source.new))
-    exact = [_exact(new[name]) for name in new.keys() - old]
-    added = {each.value for each in source.new.literals if each.line in source.added}
+    removed, added = old.keys() - new, new.keys() - old
+    if not (removed and added):
+        return set()
+    has_exact = any(_exact(new[name]) for name in added)
+    new_values = {each.value for each in source.new.literals if each.line in source.added}
 
-    def is_case(test: TestCode) -> bool:
+    def is_row(test: TestCode) -> bool:
         values = {each.value for node in _active(test) for each in syntax.literals_in(node)}
-        return bool(values) and values <= added and (any(exact) or not _exact(test))
+        return bool(values) and values <= new_values and (has_exact or not _exact(test))
 
-    return {name for name in old.keys() - new if exact and is_case(old[name])}
+    return {name for name in removed if is_row(old[name])}
 
 
 def _exact(test: TestCode) -> int:

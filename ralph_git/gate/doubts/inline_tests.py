@@ -1,4 +1,4 @@
-"""Doubts about the tests in Rust's source files that keep their assertions and check less."""
+"""Doubts about edits to the tests inside Rust's source files, and to their helpers."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,13 +10,7 @@ from ralph_git.gate.doubts.assertions import lost_in_source
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.runners.results import with_status
 from ralph_git.gate.syntax import SourceFile
-from ralph_git.gate.test_code import (
-    TestCode,
-    attributes,
-    signature,
-    test_lines,
-    tests_in,
-)
+from ralph_git.gate.test_code import TestCode, attributes, signature, test_lines, tests_in
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -26,17 +20,20 @@ _DEFINITIONS = ("function_item", "macro_definition", "const_item", "static_item"
 
 
 def edited_tests(evidence: Evidence) -> Iterator[Observation]:
+    """Find the edits that may weaken a test, unless a lost assertion is reported for it."""
+    if not (pairs := list(_pairs(evidence))):
+        return
     starts = map(evidence.trial.at_start, evidence.trial.current)
-    failing = [id for start in starts for id in with_status(start, "failed")]
+    failing = {id.partition("::")[2] for start in starts for id in with_status(start, "failed")}
     reported = {test.node for _, test, _ in lost_in_source(evidence)}
-    for source, old, new in _pairs(evidence):
-        has_failed = _is_among(failing, source.path, old)
+    for source, old, new in pairs:
+        has_failed = _name_in_crate(source.path, old) in failing
         if old.node not in reported and (edit := _describe_edit(old, new, has_failed)):
             yield Observation(source.path, syntax.line(new.node), f"{new.name} {edit}")
 
 
 def edited_helpers(evidence: Evidence) -> Iterator[Observation]:
-    """Find what the old tests use, and the test module has changed or now defines itself."""
+    """Find the changed helpers of old tests, and the new ones that hide a name they use."""
     for source in _sources(evidence):
         before = _helpers(source.old)
         users = (*(test.node for test in tests_in(source.old)), *before.values())
@@ -68,13 +65,12 @@ def _pairs(evidence: Evidence) -> Iterator[tuple[EditedSource, TestCode, TestCod
             yield rust[place[0]], old, new
 
 
-def _is_among(ids: list[str], path: str, test: TestCode) -> bool:
-    """Return whether cargo's ids have a test. They start with its crate and its file's module."""
+def _name_in_crate(path: str, test: TestCode) -> str:
+    """Return a test's name as cargo prints it, with the modules that it is in."""
     file = path.rpartition("src/")[2].removesuffix(".rs")
     modules = [] if file.startswith("bin/") else file.split("/")
     outer = (module for module in modules if module not in ("lib", "main", "mod"))
-    name = "::".join((*outer, *reversed(_full_name(test.node))))
-    return any(id.partition("::")[2] == name for id in ids)
+    return "::".join((*outer, *reversed(_full_name(test.node))))
 
 
 def _describe_edit(old: TestCode, new: TestCode, failed_at_start: bool) -> str:
