@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import CheckResult
+from ralph_git.model.verdict import CheckResult, PlanCounts
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -27,6 +27,7 @@ class RoundStarted(Event, frozen=True):
     rounds_with_notes: int
     decisions: int  # how many of their items the prompt has
     feedback: int
+    tasks: PlanCounts | None = None  # with this round's as the next
 
 
 class AgentOutput(Event, frozen=True):
@@ -58,6 +59,7 @@ class LoopEnded(Event, frozen=True):
 class RunEnded(Event, frozen=True):
     run: Run
     details: str  # what a person needs in order to act on this ending
+    steps: list[tuple[str, str]]  # the commands that fit next, each after its purpose
 
 
 EventHandler = Callable[[Event], None]

@@ -6,15 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from ralph_git import units
 from ralph_git.errors import RalphError
-from ralph_git.text import plural
+from ralph_git.text import join_names, one_line, plural
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the templates and examples inside the package; a checkout has them beside it.
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+
+_MARKUP = re.compile(
+    r"[\\`*|~]|(?<![^\W_])_|_(?![^\W_])|<(?=\S)|&(?=#?\w+;)|(?<!\S)#(?!\d)"
+    r"|\](?=[(\[:])|^\[|\[(?=\^)|\$(?=.*\$)"
+)
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -24,9 +30,18 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def escape_markdown(text: str) -> str:
-    """Return one line that Markdown shows literally and that mentions nobody on GitHub."""
-    line = re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", " ".join(text.split()))
-    return re.sub(r"^(\d*)([-+=.)])", r"\1\\\2", line).replace("@", "@\u200b")
+    """Return one line that Markdown shows literally and that mentions nobody on GitHub.
+
+    People read the source too, so a character that can be no markup where it stands is left alone.
+    """
+    line = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    line = re.sub(r"^(\d*)([-+=>]|(?<=\d)[.)])", r"\1\\\2", line)
+    return re.sub(r"@|#(?=\d)", "\\g<0>\u200b", line)
+
+
+@jinja2.pass_context
+def _markdown_text(context: Context, text: str) -> str:
+    return " ".join(text.split()) if context.get("for_terminal") else escape_markdown(text)
 
 
 @cache
@@ -40,9 +55,11 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     jinja.filters.update(
-        md=escape_markdown,
+        md=_markdown_text,
         fenced=fenced,
         plural=plural,
+        one_line=one_line,
+        join_names=join_names,
         amount=units.format_count,
         duration=units.format_duration,
     )

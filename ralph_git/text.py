@@ -1,5 +1,6 @@
 """Reading and writing files, and making any text safe and short enough to show."""
 
+import codecs
 import json
 import os
 import posixpath
@@ -43,7 +44,13 @@ def decode(data: bytes, name: str) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def parse_json(text: str, name: str) -> Any:
+def encode_like(original: bytes, text: str) -> bytes:
+    """Encode text with the BOM and the line endings of the file that it was decoded from."""
+    text = text.replace("\n", "\r\n") if b"\r\n" in original else text
+    return text.encode("utf-8-sig" if original.startswith(codecs.BOM_UTF8) else "utf-8", "replace")
+
+
+def parse_json(text: str, name: str, first_line: int = 1) -> Any:
     def reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen: dict[str, Any] = {}
         for key, value in pairs:
@@ -58,7 +65,8 @@ def parse_json(text: str, name: str) -> Any:
         return json.loads(text, object_pairs_hook=reject_duplicate_keys)
     except json.JSONDecodeError as error:
         raise RalphError(
-            f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}).",
+            f"{name}, line {first_line + error.lineno - 1}, column {error.colno}: "
+            f"not valid JSON ({error.msg}).",
             "Fix it there. JSON has double quotes, no comments and no comma before } or ].",
         ) from None
     except (RecursionError, ValueError):
@@ -115,6 +123,12 @@ def says_nothing(text: str) -> bool:
     """Return whether the text is a placeholder such as "none" or "n/a"."""
     bare = text.strip(" \n.。…*_`-–—()[]")
     return bool(_NOTHING.fullmatch(bare) or re.match(r"(?i)(none|n/a) ?[-–—.;(]\s*\w", bare))
+
+
+def other_promises(text: str, promise: str) -> list[str]:
+    """Return the words that a text puts into the tag, if the run's own is not among them."""
+    words = [word.strip() for word in re.findall(r"<promise>([^<>\n]{1,80})</promise>", text)]
+    return [] if promise in words else list(dict.fromkeys(filter(None, words)))
 
 
 def relative_to(path: str, directory: str) -> str:

@@ -22,12 +22,19 @@ BIN = Path(sys.executable).parent
 PYTEST = "python -m pytest -q -p no:cacheprovider"
 PROMISE = "echo '<promise>DONE</promise>'"
 WORK = 'echo "$RALPH_ROUND" > "file$RALPH_ROUND.txt"'
+# Does the round's task of PRD.md, if its title is one word.
+TICK = 'touch "$RALPH_TASK.txt"; sed -i "s/^- \\[ \\] $RALPH_TASK$/- [x] $RALPH_TASK/" PRD.md'
+TICK_AND_FINISH = f"{TICK}; grep -qF -- '- [ ] ' PRD.md || {PROMISE}"
 TIMEOUT = 240  # seconds, for any one command
 DECODING = {"encoding": "utf-8", "errors": "surrogateescape"}
 
 
 def say(text):
     return f"printf '%s\\n' {shlex.quote(text)}"
+
+
+def plan(*titles):
+    return "".join(f"- [ ] {title}\n" for title in titles)
 
 
 def decide(*lines):

@@ -25,7 +25,7 @@ COMMANDS = {
         "status": ("status", "Where a run stands."),
         "logs": ("status", "A run's console output; -f follows it."),
         "stop": ("status", "End a run after this round, or --now."),
-        "tasks": ("plan", "The plan's open tasks, and the next one."),
+        "tasks": ("tasks", "Show the plan, or add or skip a task."),
         "feedback": ("feedback", "Tell the agent something, before or during a run."),
         "decisions": ("feedback", "What the next round will be told."),
     },

@@ -7,13 +7,16 @@ from ralph_git.cli.common import current_repo, load_run, run_option
 from ralph_git.errors import BusyError
 from ralph_git.events import EventBus
 from ralph_git.history import sharing
-from ralph_git.history.apply import squash_run
+from ralph_git.history.apply import squash_run, work_alone
 from ralph_git.history.heartbeat import is_running
+from ralph_git.history.span import span_of
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.report import format
 from ralph_git.report.console import Console
 from ralph_git.runner.apply import apply_run
+from ralph_git.runner.inputs import PLAN_FILES
+from ralph_git.runner.project import GOAL_FILES
 
 
 @click.command()
@@ -45,9 +48,13 @@ def squash(branch: str | None, subject: str | None, name: str | None) -> None:
     No file and no other branch changes, and the rounds stay in the run's journal.
     """
     (repo, run), console = load_run(name), Console()
-    body = templates.render("squash.txt.j2", run=run, format=format, lessons=current_lessons(run))
+    span, lessons = span_of(repo, run), current_lessons(run)
+    body = templates.render(
+        "squash.txt.j2", run=run, parts=span.parts, format=format, lessons=lessons
+    )
+    tree = work_alone(repo, span, (*GOAL_FILES, *PLAN_FILES))
     branch = branch or f"ralph-squash/{run.name}"
-    commit = squash_run(repo, run, branch, subject or format.goal(run), body, console.warn)
+    commit = squash_run(repo, span, tree, branch, subject or format.goal(run), body, console.warn)
     console.say(f"{commit[:7]} on {branch}. For a pull request: git push -u origin {branch}")
 
 

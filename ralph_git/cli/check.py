@@ -13,7 +13,7 @@ from ralph_git.events import EventBus
 from ralph_git.git.workspace import BranchMoved
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.cancel import Cancelled
-from ralph_git.report import findings, format
+from ralph_git.report import findings, next_steps
 from ralph_git.report.console import Console
 from ralph_git.report.summary import summarize_check
 from ralph_git.runner.approve import approve_run
@@ -62,7 +62,7 @@ def check(base: str | None, as_json: bool, **flags: Any) -> None:
     baseline = project.repo.tree_of(commit)
     console.details(*reports, findings.as_text(project.repo, baseline, verdict, has_agent=False))
     console.say(summary.headline, {0: "green", 1: "red"}.get(summary.exit_code, "yellow"))
-    console.steps(format.steps_after_check(verdict))
+    console.steps(next_steps.after_check(verdict))
     if as_json:
         common.echo_json(summary)
     sys.exit(summary.exit_code)

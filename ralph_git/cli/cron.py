@@ -194,7 +194,7 @@ def _job_path(project: Project, task: Task) -> str:
     """Return the PATH entries that the job may need. The whole PATH would not fit in a line."""
     settings = load_settings(project.directory, task.overrides)
     commands = (*settings.verify, settings.metric, settings.agent_cmd)
-    commands += (settings.setup, settings.notify)
+    commands += (settings.setup, *settings.service, settings.notify)
     programs = {*_TOOLS, *AGENT_NAMES, *re.findall(r"(?<![\w./-])[\w.-]+", " ".join(commands))}
     needed = {str(Path(found).parent) for found in filter(None, map(shutil.which, programs))}
     entries = dict.fromkeys(str(Path(entry)) for entry in os.get_exec_path())

@@ -10,14 +10,18 @@ from ralph_git.errors import RalphError
 from ralph_git.git.repo import Repo
 from ralph_git.history import feedback as stored
 from ralph_git.history import runs
+from ralph_git.history.current import current_runs
 from ralph_git.history.files import RunFiles
+from ralph_git.history.heartbeat import is_running
 from ralph_git.history.notes import append_to_decision, import_edits
+from ralph_git.history.queue import load_queue
 from ralph_git.loop.prompt import build_prompt
 from ralph_git.memory import decisions as parsing
 from ralph_git.memory.lessons import current_lessons, lifted_by
 from ralph_git.model.journal import Feedback
 from ralph_git.model.run import Run
-from ralph_git.report import format
+from ralph_git.report import format, next_steps
+from ralph_git.report.overview import Overview
 from ralph_git.text import one_line, sanitize
 
 _MAX_FEEDBACK_BYTES = 1_000_000
@@ -27,7 +31,12 @@ _MAX_FEEDBACK_BYTES = 1_000_000
 @click.argument("text", required=False)
 @click.option("--resolve", "ids", metavar="ID", multiple=True, help="Mark an item as dealt with.")
 @click.option("--list", "listing", is_flag=True, help="List all items, as without TEXT.")
-@click.option("--run", "name", metavar="RUN", help="For this run alone; by default, for any.")
+@click.option(
+    "--run",
+    "name",
+    metavar="RUN",
+    help="The run; by default the one that is working or unfinished, or else the next.",
+)
 @json_option
 def feedback(
     text: str | None, ids: tuple[str, ...], listing: bool, name: str | None, as_json: bool
@@ -44,18 +53,20 @@ def feedback(
     if ids:
         _resolve(repo, ids)
     if text is not None:
-        item = stored.add(repo, _text(text), runs.load_or_latest(repo, name).name if name else "")
+        hearers = [runs.load_or_latest(repo, name)] if name else current_runs(repo)
+        text = _text(text)
+        items = [stored.add(repo, text, run.name) for run in hearers] or [stored.add(repo, text)]
         if as_json:
-            echo_json({"id": item.id})
+            echo_json({"id": items[0].id, "run": items[0].run or None})
             return
-        echo(f"{item.id}: the next round will be told.")
+        echo(f"{item.id}: {_who_hears(repo, item.run)}" for item in items)
     if as_json or listing or (text is None and not ids):
         _list(stored.load_all(repo), as_json)
 
 
 @click.command()
 @click.option(
-    "--lift", metavar="TEXT", help="Lift the constraint or ruled-out path that says this."
+    "--lift", metavar="ID", help="Lift a constraint or ruled-out path, by its id or its words."
 )
 @run_option
 @json_option
@@ -67,11 +78,15 @@ def decisions(lift: str | None, name: str | None, as_json: bool) -> None:
     if lift is not None:
         _lift(repo, run, lift)
         return
-    open_items = stored.open_for(repo, run)
-    memory = build_prompt(run, open_items, RunFiles(repo.home, run.name)).memory
+    memory = build_prompt(run, load_queue(repo, run), RunFiles(repo.home, run.name)).memory
     if as_json:
         items = [
-            {"kind": lesson.item.label, "text": lesson.item.text, "from": lesson.origin}
+            {
+                "id": lesson.id,
+                "kind": lesson.item.label,
+                "text": lesson.item.text,
+                "from": lesson.origin,
+            }
             for lesson in current_lessons(run)
         ]
         echo_json({"memory": memory, "standing": items})
@@ -94,13 +109,23 @@ def lessons(name: str | None) -> None:
     echo(templates.render("lessons.md.j2", run=run, goal=format.goal(run), lessons=current))
 
 
+def _who_hears(repo: Repo, name: str) -> str:
+    if not name:
+        return "the next run that starts will be told, and no later one."
+    if is_running(repo, name):
+        return f"the next round of {name} will be told."
+    resume = next_steps.resume_command(Overview(repo, runs.load(repo, name)))
+    return f"{name} will be told, and no run with --new. To go on: {resume}"
+
+
 def _list(items: list[Feedback], as_json: bool) -> None:
     if as_json:
         fields = ("id", "text", "run", "resolved_by")
         echo_json([{key: getattr(item, key) or None for key in fields} for item in items])
         return
     for item in items:
-        state = f"resolved by {item.resolved_by}" if item.resolved_by else "open"
+        is_open = f"open, for {item.run or 'the next run'}"
+        state = f"resolved by {item.resolved_by}" if item.resolved_by else is_open
         echo(f"{item.id}  {one_line(item.text, 100)}  ({state})")
     if not items:
         echo('No feedback yet. Give some: ralph feedback "TEXT"')
@@ -140,12 +165,12 @@ def _resolve(repo: Repo, ids: tuple[str, ...]) -> None:
 
 def _lift(repo: Repo, run: Run, text: str) -> None:
     lifted = next(iter(parsing.items(text)), None)
-    lesson = lifted_by(lifted, current_lessons(run)) if lifted else None
+    found = lifted_by(lifted, current_lessons(run)) if lifted else []
     last = next(reversed((*run.inherited, *run.rounds)), None)
-    if not (lesson and last):
+    if not (found and last):
         raise RalphError(
-            f'no constraint or ruled-out path says "{one_line(text)}".',
-            "Copy its words from `ralph decisions`.",
+            f'no constraint or ruled-out path has the id or the words "{one_line(text)}".',
+            "Copy its id from `ralph decisions`.",
         )
-    append_to_decision(repo, last, f"- lifted: {lesson.item.text}")
-    echo(f"lifted {lesson.line.removeprefix('- ')}")
+    append_to_decision(repo, last, "\n".join(f"- lifted: {lesson.item.text}" for lesson in found))
+    echo(f"lifted {lesson.line().removeprefix('- ')}" for lesson in found)

@@ -23,6 +23,7 @@ from ralph_git.history import archives
 from ralph_git.history import checkpoints as tags
 from ralph_git.history.blame import line_origin
 from ralph_git.history.files import CHECKS, OUTPUT, PROMPT, SYSTEM, RunFiles
+from ralph_git.history.span import span_of
 from ralph_git.model.journal import Round
 from ralph_git.model.verdict import Verdict
 from ralph_git.report import format
@@ -71,14 +72,19 @@ def show(number: int, transcript: bool, name: str | None) -> None:
 @click.option("--stat", is_flag=True, help="Only the files, and how much each changed.")
 @run_option
 def diff(first: int | None, last: int | None, stat: bool, name: str | None) -> None:
-    """Show what the run changed; with N, what round N did; with M too, from after N to after M."""
+    """Show what the run changed; with N, what round N did; with M too, from after N to after M.
+
+    For a worktree run that is all that `ralph apply` would merge, earlier runs' work too.
+    """
     repo, run = load_run(name)
     if first and last is None:
         round = run.rounds[existing_round(run, first) - 1]
         old, new = round.before, round.tree
+    elif first is None:
+        span = span_of(repo, run)
+        old, new = span.start, span.tip
     else:
-        old = run.commit_of(existing_round(run, first or 0))
-        new = run.tip if first is None else run.commit_of(existing_round(run, last or 0))
+        old, new = (run.commit_of(existing_round(run, number)) for number in (first, last or 0))
     if text := trees.diff(repo, old, new, stat=stat):
         # A pipe gets the exact bytes, so that they can be applied. A terminal gets safe text.
         if sys.stdout.isatty():

@@ -1,5 +1,6 @@
 """`ralph report`: a run as Markdown or as an HTML page."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -7,6 +8,7 @@ import click
 from ralph_git.cli.common import echo, live_heartbeat, load_run, run_option
 from ralph_git.errors import RalphError
 from ralph_git.report import report as rendering
+from ralph_git.report.overview import Overview
 
 
 @click.command()
@@ -20,11 +22,11 @@ from ralph_git.report import report as rendering
 def report(file: Path | None, name: str | None) -> None:
     """Say what happened, what it cost and what to do, in Markdown that suits a pull request."""
     repo, run = load_run(name)
-    is_running = live_heartbeat(repo, run) is not None
+    overview = Overview(repo, run, live_heartbeat(repo, run))
     if not file:
-        echo(rendering.markdown(repo, run, is_running).rstrip())
+        echo(rendering.markdown(overview, for_terminal=sys.stdout.isatty()).rstrip())
         return
     if not file.parent.is_dir():
         raise RalphError(f"there is no directory {file.parent}.", "Create it, or choose another.")
-    file.write_text(rendering.html(repo, run, is_running), encoding="utf-8", errors="replace")
+    file.write_text(rendering.html(overview), encoding="utf-8", errors="replace")
     echo(f"wrote {file}")

@@ -27,8 +27,9 @@ from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import is_running
 from ralph_git.model.cancel import STOP_AFTER_ROUND
 from ralph_git.model.run import Run
-from ralph_git.report import findings, format
+from ralph_git.report import ending, format
 from ralph_git.report.console import Console
+from ralph_git.report.overview import Overview
 from ralph_git.report.summary import summarize
 from ralph_git.text import join_names
 
@@ -39,11 +40,11 @@ from ralph_git.text import join_names
 def status(name: str | None, as_json: bool) -> None:
     """Show where a run stands: its round, task, gate and budget, and what to do next."""
     repo, run = load_run(name)
-    heartbeat = live_heartbeat(repo, run)
+    overview = Overview(repo, run, heartbeat := live_heartbeat(repo, run))
     if as_json:
-        echo_json(summarize(run, heartbeat))
+        echo_json(summarize(overview))
     else:
-        echo(format.status(run, heartbeat, findings.as_text(repo, run.baseline.tree, run.verdict)))
+        echo(ending.status(overview))
         if names := join_names(set_aside.pending(repo)):
             when = "after the checks" if heartbeat else "with the next run, rollback or apply"
             echo(f"Set aside for the checks: {names}. It comes back {when}.")
@@ -66,7 +67,7 @@ def logs(follow: bool, name: str | None) -> None:
         position = position if file.exists() else 0  # an agent may delete it
         time.sleep(0.2)
     if not running:
-        Console().print_outcome(stored.load_without_notes(repo, run.name))
+        Console()(ending.ending(Overview(*load_run(run.name))))
 
 
 @click.command()
@@ -91,14 +92,15 @@ def stop(now: bool, name: str | None) -> None:
 def runs(as_json: bool) -> None:
     """List all runs, the latest first."""
     repo = current_repo()
-    every = [(as_on_branch(repo, r), live_heartbeat(repo, r)) for r in stored.newest_first(repo)]
+    loaded = (stored.load(repo, name) for name in stored.names(repo))
+    every = [Overview(repo, as_on_branch(repo, run), live_heartbeat(repo, run)) for run in loaded]
     if as_json:
-        echo_json([summarize(run, heartbeat) for run, heartbeat in every])
+        echo_json(list(map(summarize, every)))
         return
-    width = max((len(run.name) for run, _ in every), default=0)
-    for run, heartbeat in every:
-        started = datetime.fromtimestamp(run.first_start.at)
-        columns = f"{summarize(run, heartbeat).outcome:<11} {len(run.rounds):>3} rounds"
+    width = max((len(each.run.name) for each in every), default=0)
+    for each in every:
+        run, started = each.run, datetime.fromtimestamp(each.run.first_start.at)
+        columns = f"{summarize(each).outcome:<11} {len(run.rounds):>3} rounds"
         echo(f"{run.name:<{width}}  {started:%Y-%m-%d %H:%M}  {columns}  {format.goal(run)}")
     if not every:
         echo('No run yet. Start one: ralph run "GOAL"')

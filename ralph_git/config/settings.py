@@ -52,7 +52,7 @@ class Settings:
     min_iterations: int = setting(0, "loop.minRounds", types.COUNT,
         "Accept done only from this round on.")
     patience: int = setting(3, "loop.patience", types.POSITIVE,
-        "Stall after this many rounds with no progress and the same files or decision.")
+        "Stop after this many rounds in a row that are blocked, or repeat with no progress.")
     stability_threshold: float = setting(0.87, "loop.stabilityThreshold", types.SHARE,
         "How alike two decisions must be to count as the same.")
     checkpoint_interval: int = setting(3, "loop.checkpointInterval", types.POSITIVE,
@@ -63,7 +63,7 @@ class Settings:
     prompt_file: str = setting("", "goal.promptFile", types.PATH,
         "The goal's file, in place of PROMPT.md.")
     prd: str = setting("", "goal.prd", types.PATH,
-        "The plan (Markdown, JSON or YAML), in place of PRD.md or prd.json.")
+        "The plan (Markdown, JSON, JSON Lines or YAML), in place of PRD.md or prd.json.")
     template: str = setting("", "goal.template", types.PATH,
         "A Jinja file that replaces the round template.")
     var: tuple[str, ...] = setting((), "goal.vars", types.ASSIGNMENTS,
@@ -158,7 +158,11 @@ class Settings:
         "Characters of reflections and decisions in a prompt.")
 
     setup: str = setting("", "execution.setup", types.COMMAND,
-        "Run this first in a fresh work tree, to install what git ignores.")
+        "Run this first in a fresh work tree. Without it, the project's install command is found.")
+    copy: tuple[str, ...] = setting((), "execution.copy", types.GLOBS,
+        "Files that git ignores, such as .env, to copy into a fresh work tree.")
+    service: tuple[str, ...] = setting((), "execution.service", types.COMMANDS,
+        "A server to keep running for the agent and the checks.")
     notify: str = setting("", "execution.notify", types.COMMAND,
         "Run this when the run ends, with its summary as JSON on standard input.")
     auto_apply: bool = setting(False, "execution.autoApply", types.SWITCH,

@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ralph_git.config.settings import Settings
+from ralph_git.gate.install import VIRTUAL_ENVIRONMENTS
 
 _BY_FILE = {
     "Cargo.toml": "cargo test",
@@ -23,12 +25,16 @@ _NODE_RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun
 _PYTHON_TESTS = ("test_*.py", "*_test.py", "test*/**/test*.py", "test*/**/*_test.py")
 
 
-def detect_test_command(directory: Path, top: Path) -> str:
-    """Return the test command of the nearest directory that has one, up to the top."""
+def detect_test_command(directory: Path, top: Path, installed: Path | None = None) -> str:
+    """Return the test command of the nearest directory that has one, up to the top.
+
+    `installed` is a checkout that has the virtual environment which this one is about to get.
+    """
     for folder in (directory, *directory.parents):
         if not folder.is_relative_to(top):
             break
-        if command := _node(folder) or _by_file(folder) or _python(folder) or _make_or_rake(folder):
+        python = partial(_python, folder, (installed or top) / folder.relative_to(top))
+        if command := _node(folder) or _by_file(folder) or python() or _make_or_rake(folder):
             up = os.path.relpath(folder, directory)
             return command if folder == directory else f"cd {up} && {command}"
     return ""
@@ -47,13 +53,13 @@ def _by_file(folder: Path) -> str:
     return next((command for name, command in _BY_FILE.items() if (folder / name).exists()), "")
 
 
-def _python(folder: Path) -> str:
+def _python(folder: Path, installed: Path) -> str:
     patterns = (*_PYTHON_TESTS, "*/tests/test*.py", "src/*/tests/test*.py")
     test_file = next((path for pattern in patterns for path in folder.glob(pattern)), None)
     if not test_file:
         return ""
-    for environment in (".venv", "venv"):
-        if (folder / environment / "bin/pytest").exists():
+    for environment in VIRTUAL_ENVIRONMENTS:
+        if (installed / environment / "bin/pytest").exists():
             return f"{environment}/bin/python -m pytest -q"
     for lock, tool in (("uv.lock", "uv"), ("poetry.lock", "poetry")):
         if (folder / lock).exists() and shutil.which(tool):
@@ -78,9 +84,11 @@ def _make_or_rake(folder: Path) -> str:
     return "bundle exec rake test" if has_rake_tests else ""
 
 
-def with_detected_check(settings: Settings, directory: Path, top: Path) -> Settings:
+def with_detected_check(
+    settings: Settings, directory: Path, top: Path, home: Path | None = None
+) -> Settings:
     """Fill in the detected check, unless the settings have a check or say --no-verify."""
     if settings.verify or settings.no_verify:
         return settings
-    command = detect_test_command(directory, top)
+    command = detect_test_command(directory, top, home if "-m venv" in settings.setup else None)
     return replace(settings, verify=(command,) if command else ())

@@ -51,7 +51,9 @@ class Gate:
         outputs, without_probes = [], []
         for output, needs_plain_run in first_outputs(runner, workspace, tree):
             outputs.append(
-                self._record(workspace, output if may_lack_programs else _runnable(output))
+                self._record(
+                    workspace, output if may_lack_programs else _runnable(workspace, output)
+                )
             )
             without_probes += [output.result.name] if needs_plain_run else []
         verdict = self._verdict(workspace, tree, outputs)
@@ -107,8 +109,8 @@ class Gate:
         metric = next((o.metric for o in outputs if o.result.kind == "metric"), None)
         verdict = Verdict(tree, tuple(output.result for output in outputs), metric=metric)
         plan = self.spec.plan
-        text = decode(trees.read(workspace.repo, tree, plan), plan) if plan else ""
-        return with_plan_check(verdict, plan, text, self.events)
+        data = trees.read(workspace.repo, tree, plan) if plan else b""
+        return with_plan_check(verdict, plan, data, self.events)
 
     def _runner(self, history: History, final: bool) -> CheckRunner:
         """Retry a regression wherever it has a cost. --ratchet needs all that it compares."""
@@ -144,13 +146,17 @@ class Gate:
         return (started, time.time()) if self.spec.has_commands else ()
 
 
-def with_plan_check(verdict: Verdict, plan: str, text: str, events: EventBus) -> Verdict:
+def with_plan_check(verdict: Verdict, plan: str, data: bytes, events: EventBus) -> Verdict:
     """Add the check that the plan has no open task, if the plan has any tasks."""
-    if not text or not (items := parse_plan(text, plan)):
-        return verdict
-    counts = count_items(items)
-    summary = f"{counts.done} of {plural(counts.done + counts.open, 'task')} done"
-    result = CheckResult("plan", plan, not counts.open, summary)
+    try:
+        if not data or not (items := parse_plan(decode(data, plan), plan)):
+            return verdict
+    except RalphError as error:  # a person has committed it so
+        counts, result = None, CheckResult("plan", plan, False, "cannot be read", str(error))
+    else:
+        counts = count_items(items)
+        summary = f"{counts.done} of {plural(counts.done + counts.open, 'task')} done"
+        result = CheckResult("plan", plan, not counts.open, summary)
     events.emit(CheckEnded(result))
     return structs.replace(verdict, checks=(*verdict.checks, result), tasks=counts)
 
@@ -163,11 +169,13 @@ def _comparable(workspace: Workspace, history: History) -> History:
     return history
 
 
-def _runnable(output: CheckOutput) -> CheckOutput:
+def _runnable(workspace: Workspace, output: CheckOutput) -> CheckOutput:
     if name := output.missing_program:
+        is_fresh = workspace.repo.top != workspace.repo.home
+        fresh = "A fresh work tree has no ignored files: --setup CMD installs what it needs. "
         raise RalphError(
             f"the check `{output.result.name}` cannot run: {name} is missing or not executable.",
-            "Install it, or correct the command. If the agent is to write it, "
-            f"begin the check with: test -e {name} &&",
+            (fresh if is_fresh else "Install it, or correct the command. ")
+            + f"If the agent is to write it, begin the check with: test -e {name} &&",
         )
     return output

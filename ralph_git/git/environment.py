@@ -13,3 +13,12 @@ _LOCATING_VARIABLES = {
 def clean_environment() -> dict[str, str]:
     """Return this process's variables, without those that point git at another repository."""
     return {name: value for name, value in os.environ.items() if name not in _LOCATING_VARIABLES}
+
+
+def with_config(environment: dict[str, str], config: dict[str, str]) -> dict[str, str]:
+    """Add git config to an environment, after any that it has."""
+    first, added = int(environment.get("GIT_CONFIG_COUNT") or 0), dict[str, str]()
+    for number, (key, value) in enumerate(config.items(), first):
+        added |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        added["GIT_CONFIG_COUNT"] = str(number + 1)
+    return environment | added

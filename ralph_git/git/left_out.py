@@ -7,7 +7,7 @@ from ralph_git.errors import Warn
 from ralph_git.git import excludes, trees
 from ralph_git.git.artifacts import CheckArtifacts
 from ralph_git.git.repo import Repo
-from ralph_git.text import is_listed, join_names, one_line
+from ralph_git.text import is_listed, join_names, one_line, parent_directories
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class LeftOut:
         if excludes.is_never_committed(path):
             return True
         if is_listed(path, self.ignored_at_start):
-            self.warn(f"not committed: {one_line(path)} was ignored when the run started")
+            entries = (*(f"{up}/" for up in parent_directories(path)), path)
+            entry = next((each for each in entries if each in self.ignored_at_start), path)
+            self.warn(f"not committed: {one_line(entry)} was ignored when the run started")
             return True
         return self.is_artifact(path)
 

@@ -26,7 +26,11 @@ def merge_commits(repo: Repo, ours: str, theirs: str, bases: list[str]) -> str:
         for other in map(repo.tree_of, (*bases[1:], ours, theirs)):
             remotes.fetch_missing_objects(repo, _blobs(trees.changes(repo, base, other)))
         return _as_tree(repo, repo.libgit2.merge_commits(ours, theirs))
-    return _merge_trees(repo, base, our_tree, their_tree, lambda _merged: None)
+    return merge_trees(repo, base, our_tree, their_tree)
+
+
+def merge_trees(repo: Repo, base: str, ours: str, theirs: str) -> str:
+    return _merge_trees(repo, base, ours, theirs, lambda _merged: None)
 
 
 def revert_diff(repo: Repo, old: str, new: str, onto: str) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ from ralph_git.git import disk, refs
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Repo, open_repo
+
+_FETCH_TIMEOUT = 600.0  # seconds
 
 
 def state_directory() -> Path:
@@ -61,6 +64,36 @@ def paths_by_branch(repo: Repo) -> dict[str, Path]:
     }
 
 
+def untracked_files(top: Path) -> list[str]:
+    """List every file of a checkout that its index lacks, ignored or not."""
+    return split_paths(git(top, "ls-files", "-z", "--others"))
+
+
+def fetch_submodules(repo: Repo) -> Iterator[str]:
+    """Fetch the submodules that no local checkout had, and yield an error for each that fails.
+
+    Each address is from the user's own checkout, since an agent may have edited this one's.
+    """
+    for name, path in submodules(repo.top):
+        if not (repo.top / path / ".git").exists() and (url := _submodule_url(repo.home, name)):
+            command = ("submodule", "update", "--quiet", "--recursive", "--init", "--", path)
+            try:
+                git(repo.top, "-c", f"submodule.{name}.url={url}", *command, timeout=_FETCH_TIMEOUT)
+            except StorageError as error:
+                yield f"the submodule {path} is missing: {error}"
+
+
+def frozen_submodules_config(repo: Repo) -> dict[str, str]:
+    """Return the git config with which `git submodule update --init` writes nothing."""
+    names = (
+        [name for name, _ in submodules(repo.top)] if (repo.top / ".gitmodules").exists() else []
+    )
+    values = {name: {"update": "none", "url": _submodule_url(repo.home, name)} for name in names}
+    return {
+        f"submodule.{name}.{key}": value for name in names for key, value in values[name].items()
+    }
+
+
 def submodules(directory: Path) -> list[tuple[str, str]]:
     """Return the name and path of each entry of .gitmodules."""
     with suppress(StorageError):
@@ -91,6 +124,22 @@ def _clone_submodules(directory: Path, sources: Sequence[Path]) -> None:
                 git(directory, *options, "submodule", "update", "--quiet", "--checkout", "--", path)
                 _clone_submodules(directory / path, inner)
                 break
+
+
+def _submodule_url(home: Path, name: str) -> str:
+    """Return a submodule's address. One that starts with ../ is relative to that of origin."""
+
+    def config(key: str, *options: str) -> str:
+        return git_text(home, "config", *options, "--default", "", "--get", key)
+
+    key = f"submodule.{name}.url"
+    url = config(key) or config(key, "--file", ".gitmodules")
+    if not url.startswith(("./", "../")):
+        return url
+    base = (config("remote.origin.url") or str(home)).rstrip("/") + "/"
+    for step in url.split("/"):
+        base = re.sub(r"[^/:]*/$", "", base) if step == ".." else base + f"{step}/" * (step != ".")
+    return base.rstrip("/")
 
 
 def _directory(repo: Repo) -> Path:

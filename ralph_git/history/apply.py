@@ -1,24 +1,25 @@
 """Merging a run's branch, or squashing the run into one commit."""
 
+import posixpath
+from collections.abc import Collection
+
 from ralph_git.errors import RalphError, Warn
-from ralph_git.git import commits, merge, refs
+from ralph_git.git import commits, merge, refs, trees
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Repo
 from ralph_git.git.restore import files_in_the_way
 from ralph_git.git.workspace import Workspace
+from ralph_git.history import plan_edits
 from ralph_git.history.move import (
     carry_local_changes,
     checkout_state,
     move_checkout,
 )
+from ralph_git.history.span import Span, span_of
 from ralph_git.history.trailers import commit_message
 from ralph_git.model.journal import CheckoutState
 from ralph_git.model.run import Run
-from ralph_git.text import join_names, one_line, sanitize
-
-
-def branch_tip(repo: Repo, run: Run) -> str:
-    return (run.branch and refs.target(repo, refs.of_branch(run.branch))) or run.tip
+from ralph_git.text import decode, encode_like, join_names, one_line, sanitize
 
 
 def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
@@ -32,7 +33,7 @@ def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
             "If this clone is shallow, get the rest: git fetch --unshallow",
         )
     try:
-        tree = workspace.pins.add(lambda: merge.merge_commits(repo, head, tip, bases))
+        tree = workspace.pins.add(lambda: _merged_tree(repo, run, head, tip, bases))
     except MergeConflict as conflict:
         paths = join_names(conflict.paths)
         raise RalphError(
@@ -50,7 +51,13 @@ def states_around(
     before = checkout_state(workspace)
     workspace.raise_if_moved()
     # The run copied its goal, plan and config from here, where they may still be uncommitted.
-    after = carry_local_changes(workspace, before, commit, replaceable=run.start_tree)
+    repo, start = workspace.repo, span_of(workspace.repo, run).start_tree
+    copies = [
+        start,
+        run.start_tree,
+        workspace.pins.add(lambda: plan_edits.source_tree(repo, run, start)),
+    ]
+    after = carry_local_changes(workspace, before, commit, replaceable=copies)
     if in_the_way := files_in_the_way(workspace, before.files, after.files):
         names = join_names(change.path for change in in_the_way)
         raise RalphError(
@@ -64,17 +71,53 @@ def move_to_merge(workspace: Workspace, run: Run, branch: str, commit: str) -> N
     move_checkout(workspace, branch, *states_around(workspace, run, commit))
 
 
-def squash_run(repo: Repo, run: Run, branch: str, subject: str, body: str, warn: Warn) -> str:
-    """Create a branch with the run as one commit, and return that commit."""
-    ref, first = refs.of_branch(branch), repo.commit(run.first_start.commit)
+def work_alone(repo: Repo, span: Span, default_names: Collection[str]) -> str:
+    """Return the run's files without the goal, config and plan that the user never committed."""
+    run, base = span.parts[-1], repo.tree_of(span.base)
+    named = (posixpath.join(run.latest_start.directory, name) for name in default_names)
+    own = {*named, *(path for part in span.parts for path in part.gate_spec.input_files)}
+    starts = (repo.commit(part.first_start.commit) for part in span.parts)
+    added = {
+        p for c in starts for p in trees.changed_paths(repo, repo.tree_of(c.first_parent), c.tree)
+    }
+    ticked = {run.plan} if trees.find(repo, base, run.plan) else set()
+    return trees.copy_paths(repo, repo.tree_of(span.tip), base, (own & added) - ticked)
+
+
+def squash_run(
+    repo: Repo, span: Span, tree: str, branch: str, subject: str, body: str, warn: Warn
+) -> str:
+    """Create a branch with the run's work as one commit, and return that commit."""
+    ref, run = refs.of_branch(branch), span.parts[-1]
     if not refs.is_valid_name(ref) or refs.target(repo, ref):
         raise RalphError(
             f"the branch {branch} exists, or its name is not valid.",
             "Choose another name: --branch NAME",
         )
-    if (tree := repo.tree_of(run.tip)) == first.tree:
+    if repo.tree_of(span.tip) == span.start_tree or tree == repo.tree_of(span.base):
         raise RalphError(f"{run.name} changed nothing.", "Choose another run with --run.")
-    trailers = {"Run": run.name, "Squash": run.tip}
+    trailers = {"Run": run.name, "Squash": span.tip}
     message = commit_message(one_line(subject), trailers, sanitize(body))
     signer = commits.Signer(repo, warn)
-    return refs.ensure(repo, ref, lambda: signer.write(tree, first.parents[:1], message))
+    return refs.ensure(repo, ref, lambda: signer.write(tree, [span.base], message))
+
+
+def _merged_tree(repo: Repo, run: Run, head: str, tip: str, bases: list[str]) -> str:
+    """Merge the files. If only the plan conflicts, as ticks beside edits do, merge it by task."""
+    try:
+        return merge.merge_commits(repo, head, tip, bases)
+    except MergeConflict as conflict:
+        ours, theirs, base = sides = [repo.tree_of(commit) for commit in (head, tip, bases[0])]
+        if conflict.paths != [run.plan] or not all(
+            trees.find(repo, t, run.plan) for t in sides[:2]
+        ):
+            raise
+    if not trees.find(repo, base, run.plan):  # it was committed here only after the run had begun
+        sides[2] = span_of(repo, run).start_tree
+    persons, runs, before = (trees.read(repo, tree, run.plan) for tree in sides)
+    texts = (decode(data, run.plan) for data in (before, persons, runs))
+    text = plan_edits.merged_text(repo, run.plan, *texts)
+    plan = {run.plan: trees.new_file(repo, encode_like(persons, text))}
+    return merge.merge_trees(
+        repo, base, trees.edit(repo, ours, plan), trees.edit(repo, theirs, plan)
+    )

@@ -88,6 +88,10 @@ def last_run_tree(repo: Repo, run: Run) -> str:
     return own[0][0].tree if own else repo.tree_of(run.tip)  # none is left after a squash merge
 
 
+def branch_tip(repo: Repo, run: Run) -> str:
+    return (run.branch and refs.target(repo, refs.of_branch(run.branch))) or run.tip
+
+
 def is_unmerged(repo: Repo, run: Run) -> bool:
     """Return whether the run's branch has commits that HEAD lacks."""
     tip = refs.target(repo, refs.of_branch(run.branch))

@@ -37,7 +37,15 @@ def by_round(run: Run, number: int) -> str:
 
 
 def open_for(repo: Repo, run: Run) -> list[Feedback]:
-    return run.open_feedback(load_all(repo, run))
+    return [item for item in run.own_feedback(load_all(repo, run)) if not item.resolved_by]
+
+
+def claim(repo: Repo, run: Run) -> None:
+    """Give this run the open items that waited for any run, so that they end with its goal."""
+    if not all(item.run for item in open_for(repo, run)):
+        with lock(repo.shared_file("feedback.lock")):
+            for item in (item for item in open_for(repo, run) if not item.run):
+                journal.append(repo, REF, Feedback(id=item.id, text=item.text, run=run.name))
 
 
 @lru_cache(maxsize=1)

@@ -39,6 +39,10 @@ class RunFiles:
     def console_log(self) -> Path:
         return self.directory / "console.log"
 
+    def service_log(self, number: int) -> Path:
+        create_ignored_directory(self.directory)
+        return self.directory / f"service_{number}.log"
+
     def path(self, number: int, kind: str) -> Path:
         return self.directory / f"round_{number}_{kind}"
 

@@ -117,7 +117,12 @@ def crash_time(repo: Repo, name: str) -> float:
     return _file(repo, name).stat().st_mtime if ran_here(repo, name) else 0
 
 
+def plan_edits_file(repo: Repo, name: str) -> Path:
+    return repo.common_dir / "ralph" / f"plan-{name}.json"
+
+
 def remove_files(repo: Repo, name: str) -> None:
+    plan_edits_file(repo, name).unlink(missing_ok=True)
     _file(repo, name).unlink(missing_ok=True)
     _lock_file(repo, name).unlink(missing_ok=True)
 

@@ -1,5 +1,7 @@
 """Moving a checkout's branch, index and files together, as a rollback, revert or apply does."""
 
+from collections.abc import Collection
+
 from ralph_git.errors import RalphError
 from ralph_git.git import trees
 from ralph_git.git.head import move_head
@@ -26,16 +28,16 @@ def checkout_state(workspace: Workspace) -> CheckoutState:
 
 
 def carry_local_changes(
-    workspace: Workspace, before: CheckoutState, commit: str, replaceable: str = ""
+    workspace: Workspace, before: CheckoutState, commit: str, replaceable: Collection[str] = ()
 ) -> CheckoutState:
     """Return the state at another commit with the uncommitted changes kept, as `git switch` does.
 
-    An uncommitted file may be overwritten only if the `replaceable` tree has the same content.
+    An uncommitted file may be overwritten only if a `replaceable` tree has the same content.
     """
     repo = workspace.repo
     old, new = repo.tree_of(before.head), repo.tree_of(commit)
     paths = set(trees.changed_paths(repo, old, new))
-    copies = [old, new, *filter(None, [replaceable])]
+    copies = [old, new, *replaceable]
     for current in (before.staged, before.files):
         if edited := paths.intersection(*(trees.changed_paths(repo, t, current) for t in copies)):
             raise RalphError(

@@ -16,15 +16,17 @@ from ralph_git.git.head import move_head
 from ralph_git.git.repo import Head
 from ralph_git.git.restore import check_out_missed
 from ralph_git.git.workspace import Workspace
-from ralph_git.history import archives, checkpoints, feedback, journal, runs
+from ralph_git.history import archives, checkpoints, feedback, journal, plan_edits, runs
 from ralph_git.history.branch import RoundBase, base_at, round_base
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
+from ralph_git.history.queue import load_queue
 from ralph_git.history.trailers import commit_message
 from ralph_git.model.journal import End, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import Baseline, Verdict
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import one_line, plural
 
 
@@ -52,6 +54,8 @@ class RunStore:
         run = Run.from_start(run.name, start, run.inherited) if is_new else run.apply(start)
         self._complete_start(run)
         self._move_branch(run, head, head.commit, "start")
+        if is_new and run.is_worktree_run and not (start.inherits or start.clean_slate):
+            plan_edits.follow_source(repo, run)
         return run
 
     def record_round(self, run: Run, round: Round, base: RoundBase, is_last: bool) -> Run:
@@ -108,6 +112,12 @@ class RunStore:
         for round in run.rounds[-archives.KEPT_ROUNDS :]:
             write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
         return run
+
+    def next_queue(self, run: Run) -> TaskQueue:
+        """Take people's changes to the plan and their new feedback, and return the work left."""
+        plan_edits.take_edits(self._workspace, run, self._events.info)
+        feedback.claim(self.repo, run)
+        return load_queue(self.repo, run, plan_edits.committed_text)
 
     def _commit_round_zero(self, run: Run, start: Start, parent: str | None) -> str:
         trailers = {

@@ -5,14 +5,12 @@ from typing import Any
 
 from ralph_git import templates
 from ralph_git.events import EventBus, RoundStarted
-from ralph_git.history import feedback
 from ralph_git.history.files import CHECKS, RunFiles
-from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
 from ralph_git.memory import instructions
 from ralph_git.memory.select import Memory, select_memory
-from ralph_git.model.journal import Feedback
 from ralph_git.model.run import Run
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import head_and_tail, relative_to, shorten
 
 _MAX_FEEDBACK = 6000  # characters; the rest is in a file
@@ -26,29 +24,35 @@ class Prompt:
     attachments: dict[str, str]  # text too long for the prompt, by file name
     selected: Memory
     feedback_ids: tuple[str, ...]
+    task: str  # the title of the task that it names
 
 
-def prepare_prompt(run: Run, store: RunStore, system_bytes: int, events: EventBus) -> Prompt:
+def prepare_prompt(
+    run: Run, queue: TaskQueue, files: RunFiles, system_bytes: int, events: EventBus
+) -> Prompt:
     """Build the next round's prompt, write its attachments, and announce the round."""
-    prompt = build_prompt(run, feedback.open_for(store.repo, run), store.files, system_bytes)
+    prompt = build_prompt(run, queue, files, system_bytes)
     for name, text in prompt.attachments.items():
-        store.files.write_attachment(name, text)
-    selected = prompt.selected
-    events.emit(RoundStarted(run, selected.rounds, selected.decisions, len(prompt.feedback_ids)))
+        files.write_attachment(name, text)
+    selected, feedback = prompt.selected, len(prompt.feedback_ids)
+    events.emit(RoundStarted(run, selected.rounds, selected.decisions, feedback, queue.counts))
     return prompt
 
 
-def build_prompt(run: Run, items: list[Feedback], files: RunFiles, system_bytes: int = 0) -> Prompt:
+def build_prompt(run: Run, queue: TaskQueue, files: RunFiles, system_bytes: int = 0) -> Prompt:
     """Render the prompt. `system_bytes` is how long the agent's system prompt may be."""
-    selected = select_memory(run)
+    selected, variables = select_memory(run), _template_variables(run, queue)
+    answers = {item for question in queue.questions for item in question.answers}
+    items = [item for item in queue.feedback if not item.resolved_by or item in answers]
     attachments = {f"{f.id}.md": f.text for f in items if len(f.text) > _MAX_FEEDBACK}
     if selected.left_out:
         attachments["memory.md"] = "\n".join(selected.left_out) + "\n"
     memory = templates.render(
         "memory.md.j2",
-        **_template_variables(run),
+        **variables,
         **_last_round_variables(run, files),
-        feedback=[(item.id, head_and_tail(item.text, _MAX_FEEDBACK)) for item in items],
+        feedback=[(item, head_and_tail(item.text, _MAX_FEEDBACK)) for item in items],
+        questions=queue.questions,
         attached={name: files.directory / name for name in attachments},
         memory=selected,
         closing=stop.next_round_is_closing(run),
@@ -56,19 +60,20 @@ def build_prompt(run: Run, items: list[Feedback], files: RunFiles, system_bytes:
     position = run.settings.inject_at
     if position == "system" and len(memory.encode()) > system_bytes:
         position = "before_user"
-    text = _round_text(run, memory, position)
+    text = _round_text(run, variables, memory, position)
     system = memory if position == "system" else ""
-    return Prompt(text, system, memory, attachments, selected, tuple(f.id for f in items))
+    ids, task = (
+        tuple(item.id for item in queue.open_feedback),
+        queue.next.title if queue.next else "",
+    )
+    return Prompt(text, system, memory, attachments, selected, ids, task)
 
 
-def _round_text(run: Run, memory: str, position: str) -> str:
+def _round_text(run: Run, variables: dict[str, Any], memory: str, position: str) -> str:
     parts = instructions.with_defaults(run.latest_start.instructions)
-    values = _template_variables(run) | {
+    values = variables | {
         "instructions": templates.render(
-            "instructions.md.j2",
-            **_template_variables(run),
-            parts=parts,
-            skills=run.latest_start.skills,
+            "instructions.md.j2", **variables, parts=parts, skills=run.latest_start.skills
         ),
         "goal": run.latest_start.goal,
         "memory": "" if position == "system" else memory,
@@ -83,7 +88,7 @@ def _round_text(run: Run, memory: str, position: str) -> str:
     return templates.render("round.md.j2", **values) + "\n"
 
 
-def _template_variables(run: Run) -> dict[str, Any]:
+def _template_variables(run: Run, queue: TaskQueue) -> dict[str, Any]:
     """Return the variables that docs/reference.md promises to users' templates."""
     settings, start = run.settings, run.latest_start
     return {
@@ -99,8 +104,8 @@ def _template_variables(run: Run) -> dict[str, Any]:
         "ratchet": settings.ratchet,
         "protected": settings.protect,
         "allow_test_edits": settings.allow_test_edits,
-        "plan": start.plan and relative_to(start.plan, start.directory),
-        "tasks": run.verdict.tasks,
+        "plan": run.plan and relative_to(run.plan, start.directory),
+        "tasks": queue.counts,
     }
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from ralph_git.loop.promise import has_promise
 from ralph_git.model.session import Reply
 from ralph_git.text import one_line, sanitize, says_nothing, shorten
 
@@ -21,13 +22,14 @@ _WAIVER = re.compile(
     r"(?::(?:\*\*)?\s|：|\s[-–—]+\s)\s*(\S.*)"
 )
 _ECHO_LINES = 3
-_PLACEHOLDER = "RALPHPROMISE7f3a"
 
 
-def parse_reply(message: str, promise: str, prompt_texts: Iterable[str] = ()) -> Reply:
+def parse_reply(
+    message: str, promise: str, prompt_texts: Iterable[str] = (), memory_size: int = 0
+) -> Reply:
     """Parse the tags, ignoring what the agent copied from `prompt_texts`."""
     text = _without_echoes(sanitize(message), prompt_texts)
-    sections = _sections(text)
+    sections = _sections(text, {"waiver": _MAX_WAIVERS, "decision": MAX_SECTION + memory_size})
     summary = one_line(sections.get("summary") or _first_prose(text), 100)
     return Reply(
         summary=summary,
@@ -35,7 +37,7 @@ def parse_reply(message: str, promise: str, prompt_texts: Iterable[str] = ()) ->
         decision=sections.get("decision", ""),
         resolved=tuple(re.findall(r"\bF\d{1,9}\b", sections.get("resolved", "").upper())),
         blocked=sections.get("blocked", ""),
-        promised=_has_promise(text, promise),
+        promised=has_promise(text, promise),
         claims_edits=bool(_CLAIMS_EDITS.search(summary)),
         waivers=_reasons(sections.get("waiver", "")),
     )
@@ -47,7 +49,7 @@ def last_tag(message: str, tag: str) -> str:
     return rest.partition(f"</{tag}>")[0].strip() if opened else ""
 
 
-def _sections(text: str) -> dict[str, str]:
+def _sections(text: str, limits: dict[str, int]) -> dict[str, str]:
     """Return each tag's text. Without a closing tag, it ends at the next tag of any kind."""
     tags = [match for match in _TAG.finditer(text) if match[2]]
     found: dict[str, str] = {}
@@ -59,8 +61,7 @@ def _sections(text: str) -> dict[str, str]:
         if is_closed or _starts_line(text, opening.start()):
             body = text[opening.end() : following.start() if following else None].strip()
             earlier = found.get(name, "") if name in ("decision", "resolved", "waiver") else ""
-            limit = _MAX_WAIVERS if name == "waiver" else MAX_SECTION
-            found[name] = shorten(f"{earlier}\n{body}".strip(), limit)
+            found[name] = shorten(f"{earlier}\n{body}".strip(), limits.get(name, MAX_SECTION))
     return {name: body for name, body in found.items() if not _is_placeholder(name, body)}
 
 
@@ -109,26 +110,3 @@ def _without_echoes(text: str, prompt_texts: Iterable[str]) -> str:
 
 def _windows(lines: list[str], length: int) -> Iterable[tuple[str, ...]]:
     return zip(*(lines[offset:] for offset in range(length)), strict=False)
-
-
-def _has_promise(text: str, promise: str) -> bool:
-    """Return whether the promise ends a line, outside code and quotes."""
-    pattern = rf"<promise>\s*{re.escape(promise)}\s*</promise>"
-    text, found = re.subn(pattern, _PLACEHOLDER, text.replace(_PLACEHOLDER, ""))
-    if not found:
-        return False
-    from markdown_it import MarkdownIt  # most rounds make no promise
-
-    quoted = 0
-    parser = MarkdownIt("commonmark", {"html": False}).disable(["link", "image", "emphasis"])
-    for token in parser.parse(text):
-        quoted += token.nesting if token.tag == "blockquote" else 0
-        if not quoted and token.children and _PLACEHOLDER in token.content:
-            parts = (_as_prose(child.type, child.content) for child in token.children)
-            if re.search(rf"(?<![\"'`“‘]){_PLACEHOLDER}[*_]*\s*$", "".join(parts), re.MULTILINE):
-                return True
-    return False
-
-
-def _as_prose(kind: str, content: str) -> str:
-    return content if kind == "text" else "\n" if kind.endswith("break") else "`"

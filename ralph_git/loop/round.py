@@ -10,7 +10,7 @@ from msgspec import structs
 from ralph_git.agents.base import SessionResult
 from ralph_git.gate.baseline import user_edits
 from ralph_git.gate.baseline.files import metric_scripts
-from ralph_git.gate.frozen import find_tampering
+from ralph_git.gate.frozen import Tampering, find_tampering
 from ralph_git.gate.gate import Gate
 from ralph_git.git import excludes, secrets, trees
 from ralph_git.git.restore import check_out_missed, restore
@@ -23,10 +23,13 @@ from ralph_git.loop.progress import regression
 from ralph_git.loop.prompt import Prompt
 from ralph_git.loop.reply import parse_reply
 from ralph_git.loop.signals import add_signals
+from ralph_git.memory.lessons import lifted_texts
+from ralph_git.model.cancel import Cancelled
 from ralph_git.model.journal import Flag, LineCounts, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Reply, Usage
 from ralph_git.model.verdict import Baseline, History, Verdict
+from ralph_git.sandbox.services import Services
 from ralph_git.text import is_listed, join_names, one_line
 
 
@@ -39,6 +42,7 @@ class RoundChanges(NamedTuple):
     attempt: str  # a commit of the files before that
     edited_metric_scripts: list[str]  # only with --ratchet
     baseline: Baseline | None  # set if a person has committed meanwhile
+    moved_plan: str
 
     @property
     def is_empty(self) -> bool:
@@ -61,26 +65,40 @@ def collect_changes(
         workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
     work = _with_paths(workspace, on_disk, before, list(filter(is_user_edit, changed)))
     tampering = find_tampering(repo, spec, before, work)
-    tree = _with_paths(workspace, work, before, tampering.paths)
-    attempt = _restore_frozen(workspace, before, tampering.paths) if tampering.paths else ""
+    tree = _without_tampering(workspace, work, before, tampering, spec.plan)
+    attempt = (
+        _restore_frozen(workspace, tree, tampering.paths, spec.plan) if tampering.paths else ""
+    )
     lines = LineCounts(*trees.count_lines(repo, run.start_tree, before, tree))
     scripts = metric_scripts(repo, spec) if run.settings.ratchet else set()
     edited_scripts = sorted(scripts.intersection(trees.changed_paths(repo, before, tree)))
     baseline = user_edits.with_commits(workspace, spec, base.start, before)
     return RoundChanges(
-        before, tree, lines, base.agent_commits, tampering.reason, attempt, edited_scripts, baseline
+        before=before,
+        tree=tree,
+        lines=lines,
+        agent_commits=base.agent_commits,
+        tampering=tampering.reason,
+        attempt=attempt,
+        edited_metric_scripts=edited_scripts,
+        baseline=baseline,
+        moved_plan=tampering.moved_plan,
     )
 
 
 def read_reply(run: Run, session: SessionResult, prompt: Prompt | None) -> Reply:
     """Parse the final message. A failed session's promise does not count."""
     given = [run.latest_start.goal, prompt.text if prompt else ""]
-    reply = parse_reply(secrets.redact(session.message), run.settings.completion_promise, given)
+    message, settings = secrets.redact(session.message), run.settings
+    reply = parse_reply(message, settings.completion_promise, given, settings.max_context_chunk)
     resolved = tuple(id for id in reply.resolved if prompt and id in prompt.feedback_ids)
     failure = session.failure
     fallback = one_line(f"({failure.kind}: {failure.message})", 100) if failure else "(no summary)"
     summary, promised = reply.summary or fallback, reply.promised and not failure
-    return structs.replace(reply, summary=summary, promised=promised, resolved=resolved)
+    lifted = lifted_texts(run, reply.decision)
+    return structs.replace(
+        reply, summary=summary, promised=promised, resolved=resolved, lifted=lifted
+    )
 
 
 def claims_done(run: Run, reply: Reply) -> bool:
@@ -105,6 +123,20 @@ def check_changes(
             run, verdict=gate.check(workspace, changes.before, False, History(run.verdict))
         )
     return run, gate.check(workspace, changes.tree, final, run.history_for(changes.tree))
+
+
+def with_services(
+    services: Services, check: Callable[[], tuple[Run, Verdict]]
+) -> tuple[Run, Verdict]:
+    """Check, and once more if a service died meanwhile. Raises Cancelled if one stays down."""
+    for _ in range(2):
+        services.restart_dead()
+        if services.death:
+            break
+        run, verdict = check()
+        if not (verdict.failed_checks and services.death):
+            return run, verdict
+    raise Cancelled(Failure("service", secrets.redact(services.death)))
 
 
 def assess(
@@ -140,6 +172,7 @@ def assess(
         attempt=changes.attempt,
         agent_commits=changes.agent_commits,
         baseline=changes.baseline,
+        moved_plan=changes.moved_plan,
     )
     return add_signals(run, round)
 
@@ -167,9 +200,26 @@ def _with_paths(workspace: Workspace, tree: str, source: str, paths: list[str]) 
     return workspace.pins.add(copy) if paths else tree
 
 
-def _restore_frozen(workspace: Workspace, before: str, paths: list[str]) -> str:
-    saved = restore(workspace, before, paths, "frozen files were edited")
-    workspace.warn_once('to steer a run, use: ralph feedback "TEXT"')
+def _without_tampering(
+    workspace: Workspace, work: str, before: str, tampering: Tampering, plan: str
+) -> str:
+    repo, tree = workspace.repo, _with_paths(workspace, work, before, tampering.paths)
+    if not tampering.fair_plan or tampering.fair_plan == trees.read(repo, before, plan):
+        return tree
+    return workspace.pins.add(
+        lambda: trees.edit(repo, tree, {plan: trees.new_file(repo, tampering.fair_plan)})
+    )
+
+
+def _restore_frozen(workspace: Workspace, tree: str, paths: list[str], plan: str) -> str:
+    what = "the plan's tasks" if paths == [plan] else "frozen files"
+    saved = restore(workspace, tree, paths, f"{what} were edited")
+    if plan in paths:
+        workspace.warn_once(
+            "to drop a task yourself, commit your edit, or use: ralph tasks --skip TASK"
+        )
+    else:
+        workspace.warn_once('to steer a run, use: ralph feedback "TEXT"')
     return saved
 
 

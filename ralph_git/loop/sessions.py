@@ -1,5 +1,6 @@
 """Starting an agent session: for a round, or a read-only one for the planner or the reviewer."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,7 +14,8 @@ from ralph_git.loop.budget import Budget
 from ralph_git.loop.prompt import Prompt
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.run import Run
-from ralph_git.text import join_names
+from ralph_git.sandbox.services import NO_SERVICES, Services
+from ralph_git.text import join_names, sanitize
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,16 @@ class SessionRunner:
     workspace: Workspace
     files: RunFiles
     budget: Budget
+    services: Services = NO_SERVICES
 
     def run_round(self, run: Run, prompt: Prompt) -> SessionResult:
         files, number = self.files, run.next_number
         request = self._request(run, "round", number, files.write(number, PROMPT, prompt.text))
         system = files.write(number, SYSTEM, prompt.system) if prompt.system else None
-        session = self._run(request._replace(system_prompt=system))
+        variables = {**request.variables, "RALPH_TASK": sanitize(prompt.task)}
+        with suppress(Cancelled):  # the session is then stopped too
+            self.services.restart_dead()
+        session = self._run(request._replace(system_prompt=system, variables=variables))
         files.write(number, MESSAGE, session.message)  # for recovery, if the loop dies in a check
         if denied := join_names(session.denied, 3):
             self.workspace.warn(f"the agent's own settings denied it: {denied}")

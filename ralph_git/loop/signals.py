@@ -35,7 +35,7 @@ def add_signals(run: Run, round: Round) -> Round:
 
 def ghost(run: Run, round: Round) -> str:
     """Detect a round that claims work but changes no file."""
-    if round.changed or round.attempt or not run.settings.verify_files:
+    if round.changed or round.attempt or round.reply.blocked or not run.settings.verify_files:
         return ""
     if round.reply.claims_edits:
         return "it claimed edits, but no file changed"

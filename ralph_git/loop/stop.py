@@ -11,21 +11,23 @@ from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
 from ralph_git.model.verdict import Verdict
 from ralph_git.model.waivers import Waiver
-from ralph_git.text import join_names, plural
+from ralph_git.plans.queue import TaskQueue
+from ralph_git.text import join_names, one_line, plural
 from ralph_git.units import format_count, format_duration
 
 FAILURES_IN_A_ROW = 3
 MAX_OSCILLATIONS = 3  # the agent is warned after the first
+_NO_QUEUE = TaskQueue()
 
 
-def decide(run: Run, signal: int = 0) -> End | None:
+def decide(run: Run, signal: int = 0, queue: TaskQueue = _NO_QUEUE) -> End | None:
     """Return the run's end, or None for another round.
 
     The rule for done comes first, so that the last allowed round can still succeed.
     """
     rounds = run.rounds_since_resume
     for rule in _RULES if rounds else ():
-        if end := rule(run, rounds):
+        if end := rule(run, rounds, queue):
             return end
     if reason := exceeded_limit(run.settings, run.usage, run.seconds):
         return End(outcome="budget", reason=reason)
@@ -80,15 +82,16 @@ def end_until_approved(verdict: Verdict) -> End:
     return End(outcome="blocked", reason=f"the work is finished and awaits approval of {pending}")
 
 
-def _done(run: Run, rounds: list[Round]) -> End | None:
+def _done(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     """End as done, but only if the files still equal the last round's tree."""
     is_done = rounds[-1].done and run.verdict.passed and run.verdict.tree == rounds[-1].tree
-    return End(outcome="done") if is_done else None
+    return End(outcome="done") if is_done and not queue.has_open_tasks else None
 
 
-def _awaits_approval(run: Run, rounds: list[Round]) -> End | None:
+def _awaits_approval(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     """End as blocked, once the agent has had a round to fix or explain each waiver."""
-    if not (rounds[-1].awaits_approval and run.verdict.tree == rounds[-1].tree):
+    is_finished = rounds[-1].awaits_approval and run.verdict.tree == rounds[-1].tree
+    if not is_finished or queue.has_open_tasks:
         return None
     earlier = (round.verdict for round in rounds[:-1] if round.awaits_approval and round.verdict)
     asked = {waiver.subject for verdict in earlier for waiver in verdict.waivers}
@@ -96,7 +99,7 @@ def _awaits_approval(run: Run, rounds: list[Round]) -> End | None:
     return None if is_unasked else end_until_approved(run.verdict)
 
 
-def _agent_error(run: Run, rounds: list[Round]) -> End | None:
+def _agent_error(_run: Run, rounds: list[Round], _queue: TaskQueue) -> End | None:
     failed = _streak(rounds, lambda r: r.failure is not None and r.failure.kind in _FAILED)
     if len(failed) >= FAILURES_IN_A_ROW and (failure := rounds[-1].failure):
         reason = f"the agent failed {len(failed)} rounds in a row: {failure.message}"
@@ -104,13 +107,43 @@ def _agent_error(run: Run, rounds: list[Round]) -> End | None:
     return _fatal_failure(rounds[-1].failure)
 
 
-def _blocked(run: Run, rounds: list[Round]) -> End | None:
-    last = rounds[-1]
-    is_blocked = last.reply.blocked and not last.progress
-    return End(outcome="blocked", reason=last.reply.blocked) if is_blocked else None
+def _service_is_down(run: Run, rounds: list[Round], _queue: TaskQueue) -> End | None:
+    """End as blocked. If the round's own change may be the cause, one more round may fix that."""
+    down = _streak(
+        rounds,
+        lambda r: (
+            r.number > run.rounds_at_last_start and bool(r.failure and r.failure.kind == "service")
+        ),
+    )
+    if down and (failure := down[0].failure) and (down[1:] or not down[0].changed):
+        return End(outcome="blocked", reason=failure.message, failure_kind=failure.kind)
+    return None
 
 
-def _stalled(run: Run, rounds: list[Round]) -> End | None:
+def _blocked(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
+    """End once no task is ready, or after --patience blocked rounds; with no tasks, after one."""
+
+    def waits(round: Round) -> bool:
+        is_new = (
+            round.number > run.rounds_at_last_start and round.last_feedback >= queue.last_feedback
+        )
+        return bool(round.reply.blocked) and is_new and not round.progress
+
+    blocked, last = len(_streak(rounds, waits)), rounds[-1]
+    if blocked and not (last.task or queue.next):
+        return End(outcome="blocked", reason=last.reply.blocked)
+    if blocked < run.settings.patience and (queue.next or not queue.parked):
+        return None
+    first, *others = [question.text for question in queue.unanswered] or [last.reply.blocked]
+    more = f" (and {plural(len(others), 'more question')})" if others else ""
+    return End(outcome="blocked", reason=one_line(first) + more)
+
+
+def _stalled(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
+    """End if the run has stopped moving. A task that was parked or skipped does not count."""
+    rounds = _streak(rounds, lambda round: not (round.reply.blocked and round.task))[::-1]
+    if not rounds or (queue.next not in (None, rounds[-1].task) and not rounds[-1].changed):
+        return None
     reason = _oscillation_reason(run, rounds)
     if not run.verdict.passes_if_approved:
         reason = reason or _convergence_reason(run, rounds)
@@ -121,7 +154,7 @@ def _stalled(run: Run, rounds: list[Round]) -> End | None:
     return End(outcome="stalled", reason=reason) if reason else None
 
 
-_RULES = (_done, _awaits_approval, _agent_error, _blocked, _stalled)
+_RULES = (_done, _awaits_approval, _agent_error, _service_is_down, _blocked, _stalled)
 _FAILED = ("failed", "transient")
 
 

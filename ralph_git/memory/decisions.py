@@ -23,6 +23,8 @@ _LABEL = re.compile(
     r"(?:[*_`]*(?:\s*[:：]|\s+[-–—]\s|\]:?|\s*$)|[*_]{2})(?:[*_`]+(?=\s|$))?\s*",
     re.IGNORECASE,
 )
+_ID = r"[*_`(\[]*[Cc]\d{1,9}\b[*_`)\]]*"
+_LEADING_IDS = re.compile(rf"(?:constraints? )?{_ID}(?:(?:[\s,;&+/]|and){{1,6}}{_ID})*")
 _ORIGIN = re.compile(r"\s*\((?:rounds? \d+|lesson)[^()]{0,60}\)\s*$")  # as the prompt shows it
 _FILLERS = {"a", "an", "the", "is", "are", "be", "it", "that", "because", "since", "as", "please"}
 
@@ -68,11 +70,21 @@ def item(label: Label, text: str) -> DecisionItem:
     return DecisionItem(label, text, _normalize(text))
 
 
+def leading_ids(text: str) -> list[str]:
+    """Return the ids that start a `lifted:` line. One in its reason is not lifted."""
+    match = _LEADING_IDS.match(text)
+    return re.findall(r"C\d+", match[0].upper()) if match else []
+
+
 def _split_label(text: str) -> tuple[Label | None, str]:
-    match = _LABEL.match(text)
+    """Return a line's label and the rest, without an id that was copied from the prompt."""
+    if lift := re.match(rf"(?i)lift(?:ed)? (?={_ID})", text):
+        return "lifted", text[lift.end() :]
+    match = _LABEL.match(bare := re.sub(rf"^{_ID}:? ", "", text))
     if not match or not match.lastindex:
         return None, text
-    return list(_LABEL_PATTERNS)[match.lastindex - 1], text[match.end() :]
+    label, rest = list(_LABEL_PATTERNS)[match.lastindex - 1], bare[match.end() :]
+    return label, rest if label == "lifted" else re.sub(r"^(C\d+:|\[C\d+\]) ", "", rest)
 
 
 def _is_empty(text: str) -> bool:

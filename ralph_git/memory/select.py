@@ -1,5 +1,6 @@
 """Choosing the notes that fit into the next prompt, within maxContextChunk characters."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from ralph_git.model.journal import Round
 from ralph_git.model.run import Run
 from ralph_git.text import shorten
 
-_MAX_LESSON = 500  # characters; so that one essay cannot crowd out the rest
+_MIN_CUT = 500  # characters; once the memory is full, long lessons are cut, but not below this
 
 
 class Memory(NamedTuple):
@@ -41,7 +42,7 @@ def select_memory(run: Run) -> Memory:
     latest = _cut_to_fit(recent, limit - sum(len(line) + 1 for line in lines))
     shown_in_full = {*lines, *latest}
     left_out = [
-        line for line in (*(each.line for each in lessons), *recent) if line not in shown_in_full
+        line for line in (*(each.line() for each in lessons), *recent) if line not in shown_in_full
     ]
     steps = sum(not line.startswith("- reflection") for line in latest)
     return Memory(lines, latest, left_out, len(with_notes), len(lines) + steps)
@@ -62,12 +63,13 @@ def _choose_lessons(lessons: list[Lesson], room: int, newest: str) -> dict[int, 
     The newest round gets a small share first, or a full memory would never take in a new lesson.
     """
     chosen: dict[int, str] = {}
+    limit = _longest_that_fits(lessons, room)
 
     def take(indexes: Iterable[int], share: int) -> int:
         used = 0
         for index in indexes:
             if index not in chosen:
-                line = _short_line(lessons[index])
+                line = lessons[index].line(limit)
                 if used + len(line) + 1 > share:
                     break
                 chosen[index], used = line, used + len(line) + 1
@@ -81,8 +83,14 @@ def _choose_lessons(lessons: list[Lesson], room: int, newest: str) -> dict[int, 
     return chosen
 
 
-def _short_line(lesson: Lesson) -> str:
-    return f"- {lesson.item.label}: {shorten(lesson.item.text, _MAX_LESSON)} ({lesson.origin})"
+def _longest_that_fits(lessons: list[Lesson], room: int) -> int:
+    """Return the length to cut long lessons to, so that one essay cannot crowd out the rest."""
+    lengths = range(_MIN_CUT, max((len(lesson.item.text) for lesson in lessons), default=0) + 1)
+
+    def size(limit: int) -> int:
+        return sum(len(lesson.line(limit)) + 1 for lesson in lessons)
+
+    return _MIN_CUT + max(bisect_right(lengths, room, key=size) - 1, 0)
 
 
 def _cut_to_fit(lines: list[str], room: int) -> list[str]:

@@ -55,6 +55,13 @@ class LineCounts(Record, frozen=True):
     rewritten: int = 0  # removed lines that this run had written
 
 
+class TaskName(Record, frozen=True):
+    """Names a task of the plan, even after the plan is edited."""
+
+    title: str
+    repeat: int = 0  # how many tasks before it have the same title
+
+
 class Round(Entry, frozen=True, kw_only=True, tag="round"):
     number: int
     commit: str = ""
@@ -75,6 +82,9 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
     agent_commits: tuple[str, ...] = ()
     dropped: bool = False  # rolled back or reverted
     baseline: Baseline | None = None  # the new tree and tests, if a person committed meanwhile
+    task: TaskName | None = None  # that its prompt named
+    last_feedback: int = 0  # the number of the latest feedback when it began
+    moved_plan: str = ""  # the plan's new path, if the round moved it
 
     @property
     def changed(self) -> bool:
@@ -146,5 +156,9 @@ RunEntry = Start | Round | End | Rollback | Sync
 class Feedback(Entry, frozen=True, kw_only=True, tag="feedback"):
     id: str
     text: str
-    run: str = ""  # empty if it is for any run
+    run: str = ""  # empty until a run has been told
     resolved_by: str = ""
+
+    @property
+    def number(self) -> int:
+        return int(self.id.removeprefix("F"))

@@ -25,6 +25,7 @@ class Run:
     inherited: tuple[Round, ...] = ()  # the rounds of the runs whose memory it has
     end: End | None = None
     rounds_at_last_end: int = 0  # at the last End that was not an interruption
+    rounds_at_last_start: int = 0
     dropped_at_last_end: frozenset[int] = frozenset()
     rollbacks: tuple[Rollback, ...] = ()  # those that can be undone
     pending_rollback: Rollback | None = None  # recorded, but not known to be carried out
@@ -61,6 +62,7 @@ class Run:
             baseline=start.baseline,
             granted=self.granted.union(start.granted),
             tip=start.commit,
+            rounds_at_last_start=len(self.rounds),
             end=None,
             usage=self.usage + (start.planning or Usage()),
             seconds=self.seconds + start.seconds,
@@ -116,6 +118,18 @@ class Run:
         return self.first_start.verdict.tree
 
     @property
+    def origin(self) -> str:
+        """The name of the first run of those that it inherits from, or else its own."""
+        return (*self.first_start.inherits, self.name)[0]
+
+    @cached_property
+    def plan(self) -> str:
+        """The plan's path, or an empty string."""
+        rounds = reversed(self.rounds[self.rounds_at_last_start :])
+        moves = (round.moved_plan for round in rounds if round.moved_plan and round.kept)
+        return next(moves, self.latest_start.plan)
+
+    @property
     def is_worktree_run(self) -> bool:
         return self.latest_start.target_branch is not None
 
@@ -126,7 +140,7 @@ class Run:
             self.settings,
             self.baseline,
             start.directory,
-            start.plan,
+            self.plan,
             start.frozen,
             start.agent_settings,
             start.goal,
@@ -134,10 +148,11 @@ class Run:
             self.granted,
         )
 
-    def gate_spec_for(self, reply: Reply, user_edits: Baseline | None) -> GateSpec:
+    def gate_spec_for(self, reply: Reply, user_edits: Baseline | None, moved_plan: str) -> GateSpec:
         """Return the gate for a round that is not recorded yet."""
         baseline = _with_user_edits(self.baseline, user_edits)
-        return self.gate_spec._replace(baseline=baseline, reasons=self._reasons | reply.waivers)
+        reasons, plan = self._reasons | reply.waivers, moved_plan or self.plan
+        return self.gate_spec._replace(baseline=baseline, reasons=reasons, plan=plan)
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
@@ -211,11 +226,11 @@ class Run:
         verdicts = (round.verdict for round in (*self.inherited, *self.rounds) if round.verdict)
         return frozenset(name for v in verdicts for check in v.checks for name in check.flaky)
 
-    def open_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
-        """Select the unresolved items for this run. A clean slate ignores older ones."""
+    def own_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
+        """Select the items for this run. A clean slate ignores older ones."""
         first = self.first_start
         since, names = first.at if first.clean_slate else 0, ("", self.name, *first.inherits)
-        return [i for i in items if not i.resolved_by and i.run in names and i.at >= since]
+        return [item for item in items if item.run in names and item.at >= since]
 
 
 def _kept_verdicts(rounds: Iterable[Round]) -> list[Verdict]:

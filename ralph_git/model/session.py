@@ -44,8 +44,9 @@ class Failure(Record, frozen=True):
     """Why a session or a check did not finish."""
 
     kind: Literal[
-        "login", "denied", "limit", "transient", "failed", "timeout", "budget", "interrupted"
-    ]
+        "login", "denied", "limit", "transient", "failed", "timeout", "budget", "interrupted",
+        "service",
+    ]  # fmt: skip
     message: str = field(name="words")
     until: float | None = None  # when a limit resets, in Unix time
 
@@ -61,3 +62,4 @@ class Reply(Record, frozen=True):
     promised: bool = False
     claims_edits: bool = False
     waivers: dict[str, str] = {}  # its reasons, by test id, path or glob
+    lifted: dict[str, str] = {}  # the text of each lesson that it lifts by id

@@ -55,6 +55,11 @@ class CheckResult(Record, frozen=True):
         return not (self.passed or self.waivable)
 
     @property
+    def has_open_tasks(self) -> bool:
+        """Whether this is the plan with work left, which keeps a run going but is no failure."""
+        return self.kind == "plan" and not self.passed and not self.report
+
+    @property
     def title(self) -> str:
         """The name to show to people and agents."""
         return _TITLES.get(self.name, self.name)
@@ -123,6 +128,10 @@ class Verdict(Record, frozen=True):
     @property
     def failures(self) -> list[CheckResult]:
         return [check for check in self.checks if not check.passed]
+
+    @property
+    def failed_checks(self) -> list[CheckResult]:
+        return [check for check in self.failures if not check.has_open_tasks]
 
     @property
     def passed(self) -> bool:

@@ -1,1 +1,1 @@
-"""Reading plan files in Markdown, JSON and YAML."""
+"""Reading and editing plan files in Markdown, JSON and YAML, and choosing the next task."""

@@ -2,12 +2,25 @@
 
 from typing import NamedTuple
 
+# A line's index in Markdown. Otherwise the keys and indexes that lead to the task.
+Place = tuple[int | str, ...]
+
 
 class PlanItem(NamedTuple):
     title: str
-    done: bool
+    done: bool = False
     optional: bool = False
     id: str = ""
     priority: float = float("inf")
     depends_on: tuple[str, ...] = ()  # ids or titles
     details: str = ""  # its description and acceptance criteria
+    place: Place = ()
+    parent: int | None = None  # the position of the task that it is a part of
+    source: str = ""  # as its format writes it, to copy it into another version of the plan
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.done or self.optional)
+
+
+Items = tuple[PlanItem, ...]

@@ -1,44 +1,133 @@
 """Plans in Markdown: list items and headings that start with a box."""
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from ralph_git.plans.item import PlanItem
+from ralph_git.errors import RalphError
+from ralph_git.plans.item import Items, PlanItem
+from ralph_git.plans.markdown_blocks import MAX_DEPTH, Outline, read_outline
+from ralph_git.plans.markdown_legend import is_legend
+from ralph_git.text import one_line
 
-# Any other mark, such as [~] or [-], means "in progress" in some tool, and so is not done.
-_BOX = re.compile(r"\[(\s*[xX✓✔]\s*|\s*|[~/>-])\](?![(\[])\s*(.*)")
-_OPTIONAL = re.compile(
-    r"(?<!not )(?<!non-)\b(optional|future|nice[ -]to[ -]haves?)\b(?!-)", re.IGNORECASE
+_BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]+"
+# Any mark but a tick is open. [P] is spec-kit's tag, [1] is a citation and [x](url) a link.
+_BOX = r"\\?\[\s*(?P<mark>[^\s\]\dPp\\]\ufe0f?)?\s*\\?\](?(mark)(?!\())"
+_TASK = re.compile(
+    rf"(?P<prefix>[ \t>]*(?:(?:{_BULLET})*#{{1,6}}[ \t]+|(?:{_BULLET})*))"
+    rf"(?P<source>(?P<stress>\*\*|__)?(?P<box>{_BOX})(?P<star>\\?\*(?=\s))?(?P<title>.*))"
 )
-_BLOCK_TAG = re.compile(r"^\s*</?(details|summary|div|section)\b.*", re.MULTILINE)
+_TICKS = ("x", "X", "✓", "✔")
+_OTHER_BOX = r"(?:\[ ?[xX~!?/>-]? ?\](?![(:])|[☐☑☒⬜🔲]|[［【][ \u3000xX]?[］】])"
+_ID = r"(?:[A-Za-z][.)]|[A-Za-z]+[ -]?\d[\d.]*)"
+_LOOKS_LIKE_TASK = re.compile(
+    rf"^[\W\d_]{{0,400}}?(?:{_ID}\W{{1,6}})?{_OTHER_BOX}\W*\w"
+    rf"|\| *(?:- )?(?!\[\]){_OTHER_BOX}"
+    rf"|^\s*(?:{_BULLET}|#).*\s\[ \]\s*$"
+    rf"|^\s*{_BULLET}\[(?i:to.?do|wip|done|open|pending|blocked|in.progress)\]\s"
+)
+
+
+class _TaskLine(NamedTuple):
+    line: int  # its index
+    match: re.Match[str]
+    depth: int  # a heading's is below zero
+
+    @property
+    def title(self) -> str:
+        title, stress = self.match["title"], self.match["stress"]
+        return (title.replace(stress, "", 1) if stress else title).strip()
 
 
 def items(text: str, _name: str) -> Iterator[PlanItem]:
-    from markdown_it import MarkdownIt  # many runs have no plan
+    outline = read_outline(text)
+    above: list[tuple[int, _TaskLine]] = []  # the tasks that a later one may be a part of
+    for position, task in enumerate(_task_lines(text)):
+        while above and not _contains(outline, above[-1][1], task):
+            above.pop()
+        yield PlanItem(
+            title=task.title,
+            done=(task.match["mark"] or "")[:1] in _TICKS,
+            optional=bool(task.match["star"]) or outline.is_optional(task.line),
+            place=(task.line,),
+            parent=above[-1][0] if above else None,
+            source=task.match["source"],
+        )
+        above.append((position, task))
 
-    # Markdown would read a list as HTML if no blank line separates it from <details>.
-    parser = MarkdownIt("commonmark", {"maxNesting": 60}).disable("inline")
-    blocks = parser.parse(_BLOCK_TAG.sub("", text.replace("\u00a0", " ")))
-    headings = [token.tag for token in blocks if token.type == "heading_open"]
-    title = "h1" if headings[:1] == ["h1"] and headings.count("h1") == 1 else None
-    optional_under = ""  # the tag of the heading that began an optional section
-    for before, (opening, inline) in zip([None, *blocks], pairwise(blocks), strict=False):
-        if inline.type != "inline":
+
+def refuse_unread(text: str, name: str) -> None:
+    """Refuse a line that looks like a task and was not read as one."""
+    outline, read = read_outline(text), {task.line for task in _task_lines(text) if task.title}
+    if outline.too_deep is not None:
+        raise RalphError(
+            f"{name}, line {outline.too_deep + 1}: lists nest over {MAX_DEPTH} deep.",
+            "Indent the tasks less.",
+        )
+    for index, line in enumerate(outline.lines):
+        opened = outline.never_closed.get(index)
+        if index in read or (index in outline.hidden and opened is None):
             continue
-        line = inline.content.partition("\n")[0]
-        box, is_heading = _BOX.match(line), opening.type == "heading_open"
-        if is_heading and (not optional_under or opening.tag <= optional_under):
-            is_optional = not box and _says_optional(line, is_title=opening.tag == title)
-            optional_under = opening.tag if is_optional else ""
-        if box and (is_heading or (before and before.type == "list_item_open")):
-            is_done = box[1].strip() in ("x", "X", "✓", "✔")
-            yield PlanItem(box[2].strip(), is_done, bool(optional_under))
+        bare = re.sub(r"`[^`]*`", "code", line[:2000])
+        is_task = _match(outline, index) or _LOOKS_LIKE_TASK.search(bare)
+        if is_task and not is_legend(outline, index):
+            raise RalphError(
+                f'{name}, line {index + 1}: "{one_line(line, 80)}" looks like a task, '
+                "but cannot be read as one.",
+                "Write it as `- [ ] TITLE`. If it is no task, put it into backticks or a comment."
+                if opened is None
+                else f"Close the code block or comment that starts in line {opened + 1}.",
+            )
 
 
-def _says_optional(heading: str, is_title: bool) -> bool:
-    """Return whether a heading starts an optional section.
+def new_item(title: str, _items: Items) -> PlanItem:
+    return PlanItem(title, source=f"[ ] {title}")
 
-    A title must match whole, since a plan called "Add optional fields" is not optional.
-    """
-    return bool(_OPTIONAL.fullmatch(heading) if is_title else _OPTIONAL.search(heading))
+
+def skipped(item: PlanItem) -> PlanItem:
+    return item._replace(optional=True, source=f"[ ]* {item.title}")
+
+
+def with_states(text: str, _name: str, states: Mapping[PlanItem, PlanItem]) -> str:
+    """Return the text with each of these tasks replaced by its other version."""
+    lines, tasks = text.split("\n"), {(task.line,): task for task in _task_lines(text)}
+    for item, version in states.items():
+        task = tasks[int(item.place[0]),]
+        lines[task.line] = task.match["prefix"] + version.source
+    return "\n".join(lines)
+
+
+def with_tasks(text: str, _name: str, added: Sequence[PlanItem]) -> str:
+    """Return the text with these tasks after the last one that is outside an optional section."""
+    outline, outermost = read_outline(text), None
+    for task in (task for task in _task_lines(text) if not outline.is_optional(task.line)):
+        outermost = outermost if outermost and _contains(outline, outermost, task) else task
+    if not outermost:
+        section = "\n".join(["## Tasks", "", *(f"- {item.source}" for item in added)])
+        return f"{text.rstrip()}\n\n{section}\n".lstrip()
+    end, prefix = outline.end_of_block(outermost.line), outermost.match["prefix"] or "## "
+    gap = [""] if outermost.depth < 0 else []
+    lines = [line for item in added for line in (*gap, prefix + item.source)]
+    rest = text.split("\n")
+    return "\n".join([*rest[:end], *lines, *(rest[end:] or [""])])
+
+
+@lru_cache(maxsize=4)
+def _task_lines(text: str) -> list[_TaskLine]:
+    outline = read_outline(text)
+    visible = (index for index in range(len(outline.lines)) if index not in outline.hidden)
+    return [
+        _TaskLine(index, match, outline.depth(index))
+        for index in visible
+        if (match := _match(outline, index)) and not is_legend(outline, index)
+    ]
+
+
+def _match(outline: Outline, index: int) -> re.Match[str] | None:
+    match = _TASK.fullmatch(outline.lines[index])
+    return match if match and (match["prefix"].strip(" \t>") or index in outline.headings) else None
+
+
+def _contains(outline: Outline, outer: _TaskLine, inner: _TaskLine) -> bool:
+    return outer.depth < inner.depth and inner.line < outline.end_of_block(outer.line)

@@ -1,82 +1,99 @@
-"""Parsing a plan, counting its tasks, and checking the agent's edits of it."""
+"""Parsing a plan in any format, counting its tasks, and finding what each one waits for."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePath
+from typing import NamedTuple
 
 from ralph_git.errors import RalphError
 from ralph_git.model.verdict import PlanCounts
-from ralph_git.plans import markdown, structured
-from ralph_git.plans.item import PlanItem
-from ralph_git.text import decode, join_names, one_line
+from ralph_git.plans import documents, markdown, structured, structured_edits
+from ralph_git.plans.item import Items, PlanItem
+from ralph_git.text import join_names, one_line
 
-# By file ending. Anything else is Markdown.
-FORMATS: dict[str, Callable[[str, str], Iterator[PlanItem]]] = {
-    ".json": structured.json_items,
-    ".yaml": structured.yaml_items,
-    ".yml": structured.yaml_items,
-}
+
+class PlanFormat(NamedTuple):
+    """The first two arguments of each function that takes strings are a file's text and name."""
+
+    items: Callable[[str, str], Iterator[PlanItem]]
+    refuse_unread: Callable[[str, str], None]
+    with_states: Callable[[str, str, Mapping[PlanItem, PlanItem]], str]
+    with_tasks: Callable[[str, str, Sequence[PlanItem]], str]
+    new_item: Callable[[str, Items], PlanItem]
+    skipped: Callable[[PlanItem], PlanItem]
+
+
+_MARKDOWN = PlanFormat(
+    *(markdown.items, markdown.refuse_unread, markdown.with_states, markdown.with_tasks),
+    *(markdown.new_item, markdown.skipped),
+)
+_STRUCTURED = PlanFormat(
+    *(structured.items, structured.refuse_unread, structured_edits.with_states),
+    *(structured_edits.with_tasks, structured_edits.new_item, structured_edits.skipped),
+)
+
+
+def format_of(name: str) -> PlanFormat:
+    return _STRUCTURED if PurePath(name).suffix.lower() in documents.ENDINGS else _MARKDOWN
 
 
 @lru_cache(maxsize=4)
-def parse_plan(text: str, name: str) -> tuple[PlanItem, ...]:
-    items = tuple(FORMATS.get(PurePath(name).suffix.lower(), markdown.items)(text, name))
+def parse_plan(text: str, name: str) -> Items:
+    format_of(name).refuse_unread(text, name)
+    items = tuple(format_of(name).items(text, name))
     _refuse_cycles(items, name)
     return items
 
 
-def count_items(items: tuple[PlanItem, ...]) -> PlanCounts:
-    dependencies = _dependencies(items, "the plan")
-    blocking = [n for n, item in enumerate(items) if not item.done and not item.optional]
-    ready = (items[n] for n in blocking if all(items[other].done for other in dependencies[n]))
+def count_items(items: Items) -> PlanCounts:
+    waits_for = dependencies(items)
+    open = [n for n, item in enumerate(items) if item.is_open]
+    ready = (items[n] for n in open if all(items[other].done for other in waits_for[n]))
     upcoming = min(ready, key=lambda item: item.priority, default=None)
     done = sum(item.done for item in items)
-    optional = len(items) - done - len(blocking)
-    return PlanCounts(len(blocking), done, optional, upcoming.title if upcoming else None)
+    return PlanCounts(len(open), done, len(items) - done - len(open), upcoming and upcoming.title)
 
 
-def forbidden_edit_reason(before: bytes, after: bytes, name: str) -> str:
-    """Return why the agent may not make this edit, or an empty string if it may.
+def dependencies(items: Items, name: str = "the plan") -> list[list[int]]:
+    """Return for each open task the positions of the tasks that it depends on.
 
-    Ticking and adding tasks is allowed. In a plan with no tasks, every line is a requirement.
+    An id means a task in the same list first, since each list may count from 1.
     """
-    try:
-        old_text, new_text = decode(before, name), decode(after, name)
-        old, new = parse_plan(old_text, name), parse_plan(new_text, name)
-    except RalphError as error:
-        return f"it was left unreadable: {error.first_line}"
-    if not old:
-        lost = set(map(str.strip, old_text.split("\n"))) - set(map(str.strip, new_text.split("\n")))
-        return "requirements were removed or reworded" if lost - {""} else ""
-    if gone := Counter(map(_identity, old)) - Counter(map(_identity, new)):
-        return f"tasks were removed, reworded or made optional: {join_names(k[0] for k in gone)}"
-    return ""
+    known: dict[tuple[object, str], int] = {}
+    for n, item in enumerate(items if any(item.depends_on for item in items) else ()):
+        parent = items[item.parent].id if item.parent is not None else ""
+        for key in filter(None, (item.title, item.id, parent and f"{parent}.{item.id}")):
+            known[item.place[:-1], key.casefold()] = n
+            if item.parent is None or (None, key.casefold()) not in known:
+                known[None, key.casefold()] = n
 
-
-def _identity(item: PlanItem) -> tuple[str, str, bool]:
-    return " ".join(item.title.split()), item.details, item.optional
-
-
-def _dependencies(items: tuple[PlanItem, ...], name: str) -> dict[int, list[int]]:
-    """Map each item's position to the positions of the items that it still waits for."""
-    known = {item.title.casefold(): n for n, item in enumerate(items)}
-    known |= {item.id.casefold(): n for n, item in enumerate(items) if item.id}
-    depends_on = {n: () if item.done else item.depends_on for n, item in enumerate(items)}
-    for n, keys in depends_on.items():
-        if unknown := [key for key in keys if key.casefold() not in known]:
+    def find(item: PlanItem, key: str) -> int:
+        position = known.get((item.place[:-1], key.casefold()), known.get((None, key.casefold())))
+        if position is None:
             raise RalphError(
-                f'{name}: "{one_line(items[n].title)}" depends on {join_names(unknown)}, '
+                f'{name}: "{one_line(item.title)}" depends on {one_line(key)}, '
                 "but no task has that id or title.",
                 "Correct the dependency, or add the task.",
             )
-    return {n: [known[key.casefold()] for key in keys] for n, keys in depends_on.items()}
+        return position
+
+    return [[find(item, key) for key in item.depends_on if item.is_open] for item in items]
 
 
-def _refuse_cycles(items: tuple[PlanItem, ...], name: str) -> None:
+def with_parts(items: Items, position: int) -> list[int]:
+    """Return a task's position and those of its subtasks, at any depth."""
+    found = {position}
+    for n in range(position + 1, len(items)):
+        if items[n].parent not in found:
+            break
+        found.add(n)
+    return sorted(found)
+
+
+def _refuse_cycles(items: Items, name: str) -> None:
     try:
-        TopologicalSorter(_dependencies(items, name)).prepare()
+        TopologicalSorter(dict(enumerate(dependencies(items, name)))).prepare()
     except CycleError as error:
         members = (items[n].id or items[n].title for n in sorted(set(error.args[1])))
         raise RalphError(

@@ -1,111 +1,201 @@
-"""Plans in JSON and YAML: objects in a task list, whatever that list is called."""
+"""Reading plans in JSON, JSON Lines and YAML: objects in task lists, whatever those are called."""
 
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ralph_git.errors import RalphError
-from ralph_git.plans.item import PlanItem
-from ralph_git.text import one_line, parse_json, parse_yaml
+from ralph_git.plans import documents, vocabulary
+from ralph_git.plans.item import Place, PlanItem
+from ralph_git.plans.vocabulary import Fields, fields_of, has_state, normalize, scalar, title_key
+from ralph_git.text import one_line
 
-_TITLES = ("title", "name", "description")
-_STATES = ("passes", "completed", "done", "status")
-_DEPENDENCIES = ("dependson", "dependencies", "depends", "blockedby")
-_DETAILS = ("description", "acceptancecriteria", "steps")
-_TASK_LISTS = ("tasks", "userstories", "stories", "features", "items", "todos", "phases")
-_DONE = {"true", "yes", "1", "done", "completed", "complete"}
-_MAX_OBJECTS = 100_000  # YAML's aliases can make millions from a few lines
+_MAX_VALUES = 500_000  # YAML's aliases can make millions from a few lines
+_MAX_DEPTH = 200  # keys and indexes, so two for each level of subtasks
 
-Object = dict[str, Any]
+Members = dict[Any, Any]  # an object's values by key, or a list's by index
 
 
-def json_items(text: str, name: str) -> Iterator[PlanItem]:
-    return _items(parse_json(text, name), name)
+class _Found(NamedTuple):
+    fields: Fields  # with what its place says: the title, or the state
+    value: object
+    place: Place
+    subtasks: list["_Found"]
 
 
-def yaml_items(text: str, name: str) -> Iterator[PlanItem]:
-    return _items(parse_yaml(text, name), name)
-
-
-def _items(plan: object, name: str) -> Iterator[PlanItem]:
-    pending = _task_list(plan)[::-1]
-    if not pending and plan and not _has_empty_list(plan):
+def items(text: str, name: str) -> Iterator[PlanItem]:
+    plan, search = documents.load(text, name), _Search(name)
+    found = search.tasks_in(plan, ()) or _Search(name, titles_suffice=True).tasks_in(plan, ())
+    if plan and not (found or search.empty_lists):
         raise RalphError(
             f"{name} has no list of tasks.", 'Example: {"tasks": [{"title": "…", "passes": false}]}'
         )
-    for _ in range(_MAX_OBJECTS):
-        if not pending:
-            return
-        item = pending.pop()
-        inner = _task_list(item, named_only=True)
-        is_group = _has_empty_list(item) or bool(inner)
-        if not is_group or item.keys() & {"passes", "completed"}:
-            yield _item(item, name)
-        pending += reversed(inner)
-    raise RalphError(f"{name} has over {_MAX_OBJECTS:,} tasks.", "Split it.")
+    pending: list[tuple[_Found, int | None]] = [(task, None) for task in reversed(found)]
+    position = 0
+    while pending:
+        task, parent = pending.pop()
+        yield _item(task, parent)
+        pending += ((subtask, position) for subtask in reversed(task.subtasks))
+        position += 1
 
 
-def _task_list(value: object, named_only: bool = False, depth: int = 0) -> list[Object]:
-    """Find the tasks: in lists with a usual name, else those with a state, else with a title."""
-    if isinstance(value, list):
-        return [
-            _normalize_keys(item) if isinstance(item, dict) else {"title": item} for item in value
-        ]
-    fields = _normalize_keys(value) if isinstance(value, dict) and depth < 3 else {}
-    lists = {key: _task_list(each) for key, each in fields.items() if _is_object_list(key, each)}
-    named = [item for key, items in lists.items() if key in _TASK_LISTS for item in items]
-    stateful = [item for items in lists.values() if _any_has(items, _STATES) for item in items]
-    if named or named_only:
-        return named or ([] if fields.keys() & set(_STATES) else stateful)
-    titled = [item for items in lists.values() if _any_has(items, _TITLES) for item in items]
-    nested = (
-        _task_list(each, depth=depth + 1) for each in fields.values() if isinstance(each, dict)
-    )
-    return stateful or titled or next(filter(None, nested), [])
-
-
-def _is_object_list(key: str, value: object) -> bool:
-    if not isinstance(value, list):
-        return False
-    return key == "tasks" or any(isinstance(item, dict) for item in value)
-
-
-def _has_empty_list(value: object) -> bool:
-    fields = _normalize_keys(value) if isinstance(value, dict) else {}
-    return any(fields.get(key) == [] for key in _TASK_LISTS)
-
-
-def _any_has(items: list[Object], keys: tuple[str, ...]) -> bool:
-    return any(key in item for item in items for key in keys)
-
-
-def _normalize_keys(fields: dict[Any, Any]) -> Object:
-    """Make dependsOn, depends_on and DependsOn the same key."""
-    return {re.sub(r"[-_ ]", "", str(key).lower()): value for key, value in fields.items()}
-
-
-def _item(item: Object, name: str) -> PlanItem:
-    title = next((item[key] for key in (*_TITLES, "task", "id") if item.get(key)), None)
-    if not isinstance(title, str | int | float):
+def refuse_unread(text: str, name: str) -> None:
+    if item := next((item for item in items(text, name) if not item.title), None):
+        keys = one_line(", ".join(json.loads(item.source)))
         raise RalphError(
-            f"{name}: a task has no title (its keys: {', '.join(item)}).", "Give it one."
+            f"{name}, line {documents.line_of(text, name, item.place)}: "
+            f"a task has no title (its keys: {keys or 'none'}).",
+            "Give it one.",
         )
-    depends_on: object = next((item[key] for key in _DEPENDENCIES if item.get(key)), [])
-    priority = re.fullmatch(r"[pP]?(-?\d+(?:\.\d+)?)", _scalar(item.get("priority")))
+
+
+def first_empty_list(text: str, name: str) -> Place:
+    (search := _Search(name)).tasks_in(documents.load(text, name), ())
+    return next(iter(search.empty_lists), ())
+
+
+class _Search:
+    def __init__(self, name: str, titles_suffice: bool = False) -> None:
+        self._name, self._titles_suffice, self._visited = name, titles_suffice, 0
+        self.empty_lists: list[Place] = []
+
+    def tasks_in(self, value: object, place: Place) -> list[_Found]:
+        """Return the tasks at any depth of a list, or of an object that is no task itself."""
+        members = self._members(value, place)
+        tasks = self._task_keys(value, members, place)
+        found = {
+            key: (self._task_or_group if key in tasks else self.tasks_in)(member, (*place, key))
+            for key, member in members.items()
+        }
+        real = [each for key, each in found.items() if each and not _are_labels(key, each, place)]
+        return [task for each in real or found.values() for task in each]
+
+    def _members(self, value: object, place: Place) -> Members:
+        self._visited += len(value) if isinstance(value, list | dict) else 0
+        if len(place) > _MAX_DEPTH or self._visited > _MAX_VALUES:
+            raise RalphError(f"{self._name} nests too deeply, or has too many tasks.", "Split it.")
+        if value == [] and _key_of(place) in vocabulary.TASK_LISTS | vocabulary.PHASES:
+            self.empty_lists.append(place)
+        if isinstance(value, dict):
+            return {k: each for k, each in value.items() if normalize(k) not in vocabulary.NO_TASKS}
+        return dict(enumerate(value)) if isinstance(value, list) else {}
+
+    def _task_keys(self, value: object, members: Members, place: Place) -> set[Any]:
+        """Return the keys of the members that are tasks, or groups of tasks."""
+        key = _key_of(place)
+        objects = {k: fields_of(each) for k, each in members.items() if isinstance(each, dict)}
+        is_named = key in vocabulary.TASK_LISTS | vocabulary.PHASES
+        if isinstance(value, list):
+            is_task_list = (
+                (not place or key in vocabulary.TEXT_LISTS or (is_named and objects))
+                or any(has_state(fields) for fields in objects.values())
+                or (self._titles_suffice and any(map(title_key, objects.values())))
+            )
+            return set(members) if is_task_list else set()
+        scalars = {
+            k for k, v in members.items() if not (isinstance(v, list | dict) or _is_field(k))
+        }
+        states = {k for k in scalars if vocabulary.is_state(members[k])}
+        if is_named:
+            return {*objects, *(scalars if not objects and (states or key == "tasks") else states)}
+        if not place and states and len(states) == len(members):
+            return states
+        is_keyed = any(map(has_state, objects.values())) and not _task_lists(members)
+        return {k for k, f in objects.items() if is_keyed and (has_state(f) or title_key(f))}
+
+    def _task_or_group(self, value: object, place: Place) -> list[_Found]:
+        if isinstance(value, list):
+            return self.tasks_in(value, place)
+        fields, lists = fields_of(value), _task_lists(value)
+        may_be_phase = isinstance(value, dict) and not has_state(fields)
+        searched = {k: v for k, v in _nested(value).items() if may_be_phase or k in lists}
+        inner = [t for key, each in searched.items() for t in self.tasks_in(each, (*place, key))]
+        inner = _set_aside(inner) if vocabulary.is_optional(fields) else inner
+        if _only_groups(fields, place, has_tasks=bool(inner)):
+            return inner
+        return [_Found(_implied_fields(value, place), value, place, inner)]
+
+
+def _only_groups(fields: Fields, place: Place, has_tasks: bool) -> bool:
+    """Return whether an object in a task list is a phase, which has no work of its own."""
+    key, has_list = _key_of(place[:-1]), has_tasks or fields.get("tasks") == []
+    if key in vocabulary.PHASES:
+        return has_list
+    if fields.keys() & {*vocabulary.SUBTASKS, *vocabulary.FLAGS}:
+        return False
+    return has_tasks and key not in vocabulary.TASK_LISTS if has_state(fields) else has_list
+
+
+def _are_labels(key: object, found: list[_Found], place: Place) -> bool:
+    """Return whether these are phases that have no tasks inside, which other tasks refer to."""
+    if normalize(key) not in vocabulary.PHASES or any(t.place[:-2] != place for t in found):
+        return False
+    return normalize(key) == "phases" or not any(has_state(fields_of(t.value)) for t in found)
+
+
+def _implied_fields(value: object, place: Place) -> Fields:
+    """Add what only the place says, as in {"done": ["TITLE"]} and {"TITLE": "done"}."""
+    is_keyed = isinstance(place[-1], str)
+    fields = fields_of(value) or {"status" if is_keyed else "title": value}
+    fields = fields if has_state(fields) else fields | {"status": _key_of(place[:-1])}
+    return {"id": place[-1]} | fields if is_keyed else fields
+
+
+def _item(task: _Found, parent: int | None) -> PlanItem:
+    fields, key = task.fields, title_key(task.fields)
+    priority = re.fullmatch(r"[pP]?(-?\d+(?:\.\d+)?)", scalar(fields.get("priority")))
+    details = {k: _scalars(fields[k]) for k in vocabulary.DETAILS if k != key and fields.get(k)}
+    own = task.value if isinstance(task.value, dict) else fields
     return PlanItem(
-        title=one_line(str(title), 2000),
-        done=any(_scalar(item.get(key)).lower() in _DONE for key in _STATES),
-        id=_scalar(item.get("id")),
+        title=one_line(scalar(fields.get(key)), 2000),
+        done=vocabulary.is_done(fields),
+        optional=vocabulary.is_optional(fields),
+        id=scalar(fields.get("id")),
         priority=float(priority[1]) if priority else float("inf"),
-        depends_on=tuple(_scalars(depends_on)),
-        details=json.dumps([_scalars(item.get(key)) for key in _DETAILS]),
+        depends_on=tuple(vocabulary.dependencies(fields)),
+        details=json.dumps(details),
+        place=task.place,
+        parent=parent,
+        source=json.dumps({k: each for k, each in own.items() if _is_flat(each)}),
+    )
+
+
+def _set_aside(tasks: list[_Found]) -> list[_Found]:
+    return [
+        task._replace(fields=task.fields | {"optional": True}, subtasks=_set_aside(task.subtasks))
+        for task in tasks
+    ]
+
+
+def _task_lists(value: object) -> list[str]:
+    return [key for key in _nested(value) if normalize(key) in vocabulary.TASK_LISTS]
+
+
+def _nested(value: object) -> Members:
+    """Return an object's lists and objects, without those that describe it."""
+    members = value.items() if isinstance(value, dict) else ()
+    return {k: v for k, v in members if isinstance(v, list | dict) and not _is_field(k, v)}
+
+
+def _is_field(key: object, value: object = None) -> bool:
+    """Return whether a key describes its object, and so does not name a task or a list of them."""
+    if (name := normalize(key)) in (*vocabulary.STATUSES, *vocabulary.FLAGS):
+        return not isinstance(value, list)
+    return name in (*vocabulary.DETAILS, *vocabulary.NO_TASKS)
+
+
+def _key_of(place: Place) -> str:
+    return normalize(place[-1]) if place else ""
+
+
+def _is_flat(value: object) -> bool:
+    return not any(
+        isinstance(v, list | dict) for v in (value if isinstance(value, list) else [value])
     )
 
 
 def _scalars(value: object) -> list[str]:
-    return [_scalar(each) for each in (value if isinstance(value, list) else [value])]
-
-
-def _scalar(value: object) -> str:
-    return str(value).strip() if isinstance(value, str | int | float) else ""
+    """Return the texts in a value. An acceptance criterion may be an object with a state."""
+    values = value if isinstance(value, list) else [value]
+    return [scalar((f := fields_of(each)).get(title_key(f), each)) for each in values]

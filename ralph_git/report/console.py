@@ -24,7 +24,7 @@ from ralph_git.text import one_line, plural, sanitize
 
 _MAX_LINES_PER_ROUND = 300  # then one a second; the log has them all
 _COLOURS = {"good": "green", "unsure": "yellow", "bad": "red"}
-_COLOURS |= {"pass": "green", "WAIT": "yellow", "FAIL": "red"}
+_COLOURS |= {"pass": "green", "WAIT": "yellow", "FAIL": "red", "open": "cyan"}
 
 
 class Console:
@@ -34,8 +34,8 @@ class Console:
 
     def __call__(self, event: Event) -> None:
         match event:
-            case RunEnded(run, details):
-                self.print_outcome(run, details)
+            case RunEnded():
+                self._run_ended(event)
             case _ if self._quiet:
                 pass
             case InfoEvent(text):
@@ -67,14 +67,6 @@ class Console:
     def close(self) -> None:
         """Release what the display holds, which for plain lines is nothing."""
 
-    def print_outcome(self, run: Run, details: str = "") -> None:
-        if self._quiet and run.done:
-            return
-        self.details(details)
-        self.say(f"in all: {format.spent(run.usage, run.seconds)}")
-        self.say(format.headline(run), _COLOURS[format.tone(run)])
-        self.steps(format.next_steps(run))
-
     def details(self, *texts: str) -> None:
         for text in filter(None, texts):
             self.write(f"\n{sanitize(text)}\n")
@@ -86,6 +78,8 @@ class Console:
     def _round_started(self, event: RoundStarted) -> None:
         self._shown = 0
         self.say(f"iteration {event.run.next_number}/{event.run.settings.max_iterations}", "cyan")
+        if event.tasks and event.tasks.next:
+            self.say(f"task: {one_line(event.tasks.next)}", "cyan")
         if event.rounds_with_notes:
             self.say(f"loading previous reflection ({plural(event.rounds_with_notes, 'round')})...")
         if event.decisions:
@@ -110,8 +104,22 @@ class Console:
             self.warn(f"{flag}: {reason}")
         if round.reply.promised and not round.done:
             self.say(f"the agent promised, but {_why_not_done(run)}: not done", "yellow")
+        if round.reply.blocked:
+            self.say(f"question: {one_line(round.reply.blocked, 400)}", "yellow")
         used = format.spent(round.usage, round.seconds)
+        if round.verdict and round.verdict.tasks:
+            used = f"{format.result(round.verdict)}; {used}"
         self.say(f"committed {round.commit[:7]}: {round.reply.summary} ({used})")
+
+    def _run_ended(self, event: RunEnded) -> None:
+        run = event.run
+        if self._quiet and run.done:
+            return
+        self.details(event.details)
+        tasks = f"{format.result(run.verdict)}; " if run.verdict.tasks else ""
+        self.say(f"in all: {tasks}{format.spent(run.usage, run.seconds)}")
+        self.say(format.headline(run), _COLOURS[format.tone(run)])
+        self.steps(event.steps)
 
 
 class ConsoleLog(Console):
@@ -145,7 +153,11 @@ def _why_not_done(run: Run) -> str:
         is_explained = not any(waiver.needs_reason for waiver in run.verdict.waivers)
         return "it takes your approval" if is_explained else "gave no reason for a waiver"
     if round.gate == "fail":
-        return "the gate does not pass"
+        return (
+            "the gate does not pass"
+            if round.verdict and round.verdict.failed_checks
+            else "tasks are open"
+        )
     if not round.kept or not round.verdict:
         return "its work was not checked" if round.kept else "its work was discarded"
     return f"--min-iterations is {run.settings.min_iterations}"

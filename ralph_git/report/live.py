@@ -17,6 +17,7 @@ from ralph_git.agents.prices import with_list_price
 from ralph_git.events import AgentOutput, CheckStarted, Event, LoopEnded, RoundStarted, UsageUpdated
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
+from ralph_git.model.verdict import PlanCounts
 from ralph_git.report import format
 from ralph_git.report.console import Console
 from ralph_git.text import one_line
@@ -37,12 +38,14 @@ class LiveConsole(Console):
             redirect_stderr=False,
         )
         self._run: Run | None = None
+        self._tasks: PlanCounts | None = None
         self._recent: deque[str] = deque(maxlen=_RECENT_LINES)
         self._usage, self._started, self._drawn = Usage(), 0.0, 0.0
 
     def __call__(self, event: Event) -> None:
         match event:
-            case RoundStarted(run=run):
+            case RoundStarted(run=run, tasks=tasks):
+                self._tasks = tasks
                 self._run, self._usage, self._started = run, Usage(), time.monotonic()
                 self._recent.clear()
             case UsageUpdated(usage):
@@ -102,7 +105,7 @@ class LiveConsole(Console):
 
         number, cap = run.next_number, settings.max_iterations
         add_bar("round", number, cap, f"{number} of {cap}, {format_duration(int(running))}")
-        if tasks := run.verdict.tasks:
+        if tasks := self._tasks:
             total = tasks.done + tasks.open
             task = f", now: {one_line(tasks.next)}" if tasks.next else ""
             add_bar("tasks", tasks.done, total, f"{tasks.done} of {total}{task}")

@@ -8,11 +8,11 @@ from typing import Any
 from ralph_git import templates
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
-from ralph_git.history import feedback
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.model.journal import LineCounts, Round
 from ralph_git.model.run import Run
-from ralph_git.report import charts, findings, format
+from ralph_git.report import charts, findings, format, next_steps
+from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, one_line, plural, sanitize, shorten
 
 _DIFF_LINES = 300  # for each round; `ralph diff N` has all
@@ -24,37 +24,56 @@ _FLAG_WARNINGS = {
 }
 
 
-def markdown(repo: Repo, run: Run, is_running: bool = False) -> str:
-    return templates.render("report.md.j2", **_template_values(repo, run, is_running)) + "\n"
+def markdown(overview: Overview, for_terminal: bool = False) -> str:
+    """Return the report. For a terminal, no text is escaped, since nothing renders it."""
+    values = _template_values(overview)
+    return templates.render("report.md.j2", **values, for_terminal=for_terminal) + "\n"
 
 
-def html(repo: Repo, run: Run, is_running: bool = False) -> str:
-    values = _template_values(repo, run, is_running)
-    return templates.render("report.html.j2", **values, charts=charts.charts_for(run)) + "\n"
+def html(overview: Overview) -> str:
+    values, drawn = _template_values(overview), charts.charts_for(overview.run)
+    return templates.render("report.html.j2", **values, charts=drawn) + "\n"
 
 
-def _template_values(repo: Repo, run: Run, is_running: bool) -> dict[str, Any]:
+def _template_values(overview: Overview) -> dict[str, Any]:
+    repo, run, span, is_running = overview.repo, overview.run, overview.span, overview.heartbeat
     headline, _, reason = ("running" if is_running else format.headline(run)).partition(": ")
-    start = run.start_tree
+    start, tip = repo.tree_of(span.start), repo.tree_of(span.tip)
+    steps = [] if is_running else next_steps.for_run(overview)
+    is_question = run.end and run.end.outcome == "blocked" and not run.end.failure_kind
     return {
         "run": run,
+        "earlier": [part for part in span.parts[:-1] if part.rounds],
         "format": format,
         "headline": headline[0].upper() + headline[1:],
-        "reason": reason,
+        "reason": "" if is_question and overview.questions else reason,
         "tone": "unsure" if is_running else format.tone(run),
         "goal": format.goal(run),
         "started": f"{datetime.fromtimestamp(run.first_start.at):%Y-%m-%d %H:%M}",
-        "lines": LineCounts(*trees.count_lines(repo, start, start, repo.tree_of(run.tip))),
-        "attention": list(_attention_items(repo, run)),
+        "lines": LineCounts(*trees.count_lines(repo, start, start, tip)),
+        "files": [
+            (_verb(change), sanitize(change.path)) for change in trees.changes(repo, start, tip)
+        ],
+        "queue": overview.queue,
+        "questions": overview.questions,
+        "attention": list(_attention_items(overview)),
         "lessons": current_lessons(run),
-        "steps": [] if is_running else [s for s in format.next_steps(run) if s[0] != "read it"],
+        "steps": [step for step in steps if step[0] != next_steps.READ],
+        "steps_to_approve": next_steps.to_approve(overview)
+        if run.awaits_approval and steps
+        else [],
         "diff": partial(_round_diff, repo),
         **findings.template_values(repo, run.baseline.tree, run.verdict),
     }
 
 
-def _attention_items(repo: Repo, run: Run) -> Iterator[str]:
-    if run.end and run.end.outcome in ("blocked", "agent-error") and not run.awaits_approval:
+def _verb(change: trees.FileChange) -> str:
+    return "deleted" if not change.new else "changed" if change.old else "added"
+
+
+def _attention_items(overview: Overview) -> Iterator[str]:
+    run, queue = overview.run, overview.queue
+    if run.end and (run.end.outcome == "agent-error" or run.end.failure_kind == "service"):
         yield run.end.reason
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
@@ -62,10 +81,18 @@ def _attention_items(repo: Repo, run: Run) -> Iterator[str]:
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
-    if (tasks := run.verdict.tasks) and tasks.open:
-        yield f"{plural(tasks.open, 'task')} still open. Next: {tasks.next or 'none is ready'}"
-    for item in feedback.open_for(repo, run):
+    if (tasks := queue.counts) and tasks.open:
+        yield f"{plural(tasks.open, 'task')} still open." + f" Next: {tasks.next}" * bool(
+            tasks.next
+        )
+    for item in queue.open_feedback:
         yield f"Feedback {item.id} is still open: {one_line(item.text)}"
+    for round in (r for r in run.rounds if r.kept and r.reply.blocked and r.progress):
+        if all(question.round is not round for question in queue.questions):
+            asked = one_line(round.reply.blocked, 400)
+            yield f"Round {round.number} did its work, but also asked: {asked}"
+    if count := overview.span.other_commits:
+        yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."
 
 
 def _caveats(run: Run) -> Iterator[str]:

@@ -5,12 +5,11 @@ from typing import Any, Literal
 import msgspec
 
 from ralph_git.errors import RalphError
-from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.model.journal import KILLED, End, Round
-from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import PlanCounts, Verdict
 from ralph_git.report import format
+from ralph_git.report.overview import Overview
 
 
 class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +33,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     tests: dict[str, int] | None = None
     waivers: list[dict[str, Any]] = []
     doubts: list[dict[str, Any]] = []
+    questions: list[dict[str, str | None]] = []
 
 
 class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,8 +47,8 @@ class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
     doubts: list[dict[str, Any]]
 
 
-def summarize(run: Run, heartbeat: Heartbeat | None = None) -> RunSummary:
-    """Sum up a run. Pass its heartbeat if it is still running."""
+def summarize(overview: Overview) -> RunSummary:
+    run, heartbeat = overview.run, overview.heartbeat
     usage = heartbeat.total_usage(run) if heartbeat else run.usage
     has_branch = run.branch and not (run.first_start.clean_slate and run.changed_nothing)
     return RunSummary(
@@ -66,6 +66,7 @@ def summarize(run: Run, heartbeat: Heartbeat | None = None) -> RunSummary:
         gate=run.verdict.status,
         tasks=run.verdict.tasks,
         metric=run.verdict.metric,
+        questions=[{"task": each.task or None, "text": each.text} for each in overview.questions],
         **_gate_fields(run.verdict),
     )
 
@@ -118,6 +119,7 @@ def round_as_json(round: Round) -> dict[str, Any]:
         "decision": round.reply.decision,
         "checks": _checks(round.verdict) if round.verdict else [],
         "tests": _test_counts(round.verdict) if round.verdict else None,
+        "task": round.task.title if round.task else None,
     }
 
 

@@ -6,7 +6,8 @@ from ralph_git.git.head import retry_after_commits
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Head, Repo
 from ralph_git.git.workspace import BranchMoved, open_workspace
-from ralph_git.history.apply import branch_tip, merge_commit, move_to_merge, states_around
+from ralph_git.history.apply import merge_commit, move_to_merge, states_around
+from ralph_git.history.branch import branch_tip
 from ralph_git.history.move import CheckoutMovedError
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.run import Run

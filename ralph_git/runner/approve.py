@@ -5,21 +5,22 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from ralph_git.errors import BusyError, RalphError
-from ralph_git.events import EventBus, RunEnded
+from ralph_git.events import EventBus
 from ralph_git.gate.patterns import Patterns
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history import heartbeat, runs
-from ralph_git.history.apply import branch_tip
-from ralph_git.history.branch import as_on_branch, sync
+from ralph_git.history.branch import as_on_branch, branch_tip, sync
 from ralph_git.loop import stop
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.model.waivers import Doubt, Waiver
 from ralph_git.report import format
+from ralph_git.report.ending import ending
+from ralph_git.report.overview import Overview
 from ralph_git.report.summary import RunSummary, summarize
-from ralph_git.runner.finish import ending_details, finish_run
+from ralph_git.runner.finish import finish_run
 from ralph_git.text import join_names, one_line
 
 _MIN_ID_LENGTH = 4
@@ -37,8 +38,8 @@ def approve_run(
         return finish_run(open_repo(repo.home), run, events, cancel)
     if run.done and (run.settings.notify or run.settings.auto_apply):
         events.info("this run was fetched, so its --notify and --auto-apply do not apply here")
-    events.emit(RunEnded(run, ending_details(repo, run)))
-    return summarize(run)
+    events.emit(ending(overview := Overview(repo, run)))
+    return summarize(overview)
 
 
 def _record_grants(repo: Repo, recorded: Run, selectors: Sequence[str], events: EventBus) -> Run:

@@ -54,17 +54,16 @@ def round_zero(
     tree = _starting_tree(run, workspace, pending.allow_dirty, confirm)
     gate = Gate(run.gate_spec, command_runner(run, len(run.rounds), files, budget), events)
     is_resumed = isinstance(pending.mode, Resume)
-    with _run_directory(files, keep_on_error=is_resumed):
-        start = _check_start(run, pending, tree, workspace, gate)
-        plan = pending.plan.text if pending.plan.is_rendered else ""
-        if run.settings.plan_model and not (start.plan or is_resumed):
-            path = _new_plan_path(workspace.repo, start)
-            events.info(f"planning with {run.settings.plan_model}...")
-            plan = ask_for_plan(run, replace(sessions, workspace=workspace))
-            start = structs.replace(start, plan=path, planning=budget.usage)
-        if plan:
-            start = _write_plan_file(start, plan, workspace, events)
-        workspace.raise_if_moved()
+    start = _check_start(run, pending, tree, workspace, gate)
+    plan = pending.plan.text if pending.plan.is_rendered else ""
+    if run.settings.plan_model and not (start.plan or is_resumed):
+        path = _new_plan_path(workspace.repo, start)
+        events.info(f"planning with {run.settings.plan_model}...")
+        plan = ask_for_plan(run, replace(sessions, workspace=workspace))
+        start = structs.replace(start, plan=path, planning=budget.usage)
+    if plan:
+        start = _write_plan_file(start, plan, workspace, events)
+    workspace.raise_if_moved()
     return head, structs.replace(start, seconds=budget.seconds)
 
 
@@ -128,12 +127,14 @@ def _write_plan_file(start: Start, text: str, workspace: Workspace, events: Even
         lambda: trees.edit(repo, before, {start.plan: trees.new_file(repo, text.encode())})
     )
     restore(workspace, tree, [start.plan], "the plan was written", known=[before])
-    verdict = with_plan_check(structs.replace(start.verdict, tree=tree), start.plan, text, events)
+    verdict = with_plan_check(
+        structs.replace(start.verdict, tree=tree), start.plan, text.encode(), events
+    )
     return structs.replace(start, verdict=verdict)
 
 
 @contextmanager
-def _run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
+def run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
     """Create the run's directory, and remove it again if the run is refused."""
     create_ignored_directory(files.directory)  # the sandbox can only protect a .ralph/ that exists
     try:

@@ -27,6 +27,7 @@ from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Ve
 from ralph_git.runner import inputs
 from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, project_sandbox
+from ralph_git.runner.services import open_services, refuse_if_dead
 
 
 def check_project(
@@ -53,9 +54,10 @@ def check_project(
         workspace = unconfined.with_shell(shell).expecting(repo.read_head())
         undo_killed_swaps(workspace)  # an earlier check may have been killed
         events.info(f"the baseline is {commit[:7]}: {repo.commit(commit).subject}")
-        verdict = _check(
-            workspace, spec, CommandRunner(settings, should_stop=cancel.reason), events
-        )
+        commands = CommandRunner(settings, should_stop=cancel.reason)
+        with open_services(workspace, commands, events) as (services, served):
+            verdict = _check(workspace.for_run(owner, served), spec, commands, events)
+            refuse_if_dead(services)
     return _with_frozen_files(repo, spec, verdict, events)
 
 

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from msgspec import structs
-
 from ralph_git.agents import registry
 from ralph_git.agents.base import SessionRequest
 from ralph_git.agents.cli_agent import make_adapter
-from ralph_git.events import EventBus
-from ralph_git.gate.gate import with_plan_check
-from ralph_git.history import feedback, runs
+from ralph_git.history import runs
 from ralph_git.history.files import OUTPUT, PROMPT, RunFiles
+from ralph_git.history.queue import load_queue
 from ralph_git.loop.prompt import Prompt, build_prompt
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
@@ -23,13 +20,11 @@ from ralph_git.runner.start import prepare_run
 def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
     project = open_project(Path(task.directory))
     pending = prepare_run(Checkout(project, task), _previous_run(project, task))
-    start = pending.start
-    verdict = with_plan_check(start.verdict, start.plan, pending.plan.text, EventBus())
-    pending = pending._replace(start=structs.replace(start, verdict=verdict))
     run = pending.as_run(valid_or_new_name(task.name))
     settings, files = run.settings, RunFiles(project.repo.home, run.name)
     system_bytes = registry.adapter_for(settings).max_system_bytes
-    prompt = build_prompt(run, feedback.open_for(project.repo, run), files, system_bytes)
+    queue = load_queue(project.repo, run, lambda _repo, _run: pending.plan.text)
+    prompt = build_prompt(run, queue, files, system_bytes)
     file, log = (files.path(run.next_number, kind) for kind in (PROMPT, OUTPUT))
     request = SessionRequest(file, log, {}, settings.model, dollars_left=settings.max_cost or None)
     return prompt, make_adapter(settings, request, pending.sandbox, Path("SCRATCH")).argv()

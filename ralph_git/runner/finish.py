@@ -12,20 +12,21 @@ from pathlib import Path
 
 import msgspec
 
-from ralph_git.agents import registry
 from ralph_git.config.load import load_settings
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.events import EventBus, LoopEnded, RunEnded
+from ralph_git.events import EventBus, LoopEnded
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.history.apply import branch_tip
+from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import RunFiles
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
-from ralph_git.report import findings, report
+from ralph_git.report import report
+from ralph_git.report.ending import ending
+from ralph_git.report.overview import Overview
 from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal
 from ralph_git.runner.apply import apply_run
 from ralph_git.runner.project import Project
@@ -41,20 +42,8 @@ def finish_run(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> R
             step(home, run, events, cancel)
         except (RalphError, StorageError, OSError) as error:
             events.warn(f"{warning}: {error}")
-    events.emit(RunEnded(run, ending_details(home, run)))
-    return summarize(run)
-
-
-def ending_details(repo: Repo, run: Run) -> str:
-    """Return the fix for an agent error, or else the doubts and the waivers."""
-    if not (run.end and run.end.outcome == "agent-error"):
-        return findings.as_text(repo, run.baseline.tree, run.verdict)
-    hints = {
-        "login": registry.adapter_for(run.settings).login_hint,
-        "denied": "Allow the tools in the agent's own settings, or with flags after --.",
-    }
-    otherwise = f"Read its output with: ralph show {len(run.rounds)} --transcript"
-    return f"[ralph] {hints.get(run.end.failure_kind, otherwise)}"
+    events.emit(ending(overview := Overview(home, run)))
+    return summarize(overview)
 
 
 def notify_of_refusal(project: Project, task: Task, error: RalphError, events: EventBus) -> None:
@@ -80,8 +69,8 @@ def _finish_clean_slate(home: Repo, run: Run, events: EventBus, _cancel: CancelT
     if not run.first_start.clean_slate:
         return
     files = RunFiles(home.home, run.name)
-    files.write_attachment("report.md", report.markdown(home, run))
-    files.write_attachment("report.html", report.html(home, run))
+    files.write_attachment("report.md", report.markdown(Overview(home, run)))
+    files.write_attachment("report.html", report.html(Overview(home, run)))
     events.info(f"report: {files.directory / 'report.html'}")
     path = worktrees.paths_by_branch(home).get(run.branch)
     if path and (work := unrecorded_work(open_repo(path), run)):
@@ -94,7 +83,10 @@ def _finish_clean_slate(home: Repo, run: Run, events: EventBus, _cancel: CancelT
 
 
 def _notify(home: Repo, run: Run, _events: EventBus, _cancel: CancelToken) -> None:
-    _run_notifier(run.settings.notify, summarize(run), home.top / run.latest_start.directory)
+    if command := run.settings.notify:
+        _run_notifier(
+            command, summarize(Overview(home, run)), home.top / run.latest_start.directory
+        )
 
 
 # Each step, after the start of the warning for when it fails.

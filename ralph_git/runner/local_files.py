@@ -11,16 +11,22 @@ from ralph_git.text import sanitize
 _HEARTBEAT_INTERVAL = 1.0  # seconds by which the time of a crash may be too early
 
 
-def local_files_at_start(workspace: Workspace, earlier: Run | None, is_fresh: bool) -> LocalFiles:
-    """List the ignored files. What an earlier run wrote does not become the user's by a restart."""
+def local_files_at_start(
+    workspace: Workspace, earlier: Run | None, is_fresh: bool, copied: list[str], served: list[str]
+) -> LocalFiles:
+    """List the ignored files. What an earlier run wrote does not become the user's by a restart.
+
+    What --copy brought and what a --service has written counts as ignored.
+    """
     old = earlier.local_files if earlier else LocalFiles()
     periods = (*old.periods, _ended_at(earlier)) if earlier and old.periods else ()
     # A journal is JSON, which cannot hold a name that is not UTF-8.
     found = (path for path in Inventory(workspace).ignored() if sanitize(path) == path)
     users = (path for path in found if not has_time_in(periods, workspace.repo.top / path))
-    ignored, now = {*old.ignored, *users}, time.time()
+    ignored, now = {*old.ignored, *users, *filter(str.isprintable, (*copied, *served))}, time.time()
     set_up_at = now if is_fresh else old.set_up_at
-    return LocalFiles(tuple(sorted(ignored)), old.written_by_checks, (*periods, now), set_up_at)
+    written = tuple(sorted({*old.written_by_checks, *ignored.intersection(served)}))
+    return LocalFiles(tuple(sorted(ignored)), written, (*periods, now), set_up_at)
 
 
 def _ended_at(run: Run) -> float:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from ralph_git.config.load import load_settings
 from ralph_git.config.settings import Settings
@@ -26,6 +26,7 @@ from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, LocalFiles
 from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, project_sandbox
+from ralph_git.runner.services import open_services, refuse_if_dead
 from ralph_git.runner.setup import refuse_imports_from_home
 from ralph_git.text import join_names
 
@@ -94,16 +95,26 @@ class MergeCheck:
             return self._outputs_in_fresh_work_tree(tree)
         with open_workspace(own, self.events.warn) as opened, self._sandboxed(opened) as workspace:
             undo_killed_swaps(workspace)
-            with swapped(workspace, workspace.snapshot(), tree):
+            with swapped(workspace, workspace.snapshot(), tree), self._services(workspace):
                 return confirm(self._runner(), workspace, tree)
 
     def _outputs_in_fresh_work_tree(self, tree: str) -> list[CheckOutput]:
         runner = self._runner()
         if self.run.is_worktree_run:  # it never had the ignored files of this checkout
             runner = runner.with_local_files(LocalFiles())
-        after_setup = partial(refuse_imports_from_home, commands=runner.commands)
+
+        def after_setup(fresh: Workspace) -> AbstractContextManager[object]:
+            refuse_imports_from_home(fresh, runner.commands)
+            return self._services(fresh)
+
         with self._sandboxed(self.home) as workspace:
             return check_in_fresh_work_tree(runner, workspace, tree, after_setup)
+
+    @contextmanager
+    def _services(self, workspace: Workspace) -> Iterator[None]:
+        with open_services(workspace, self._runner().commands, self.events) as (services, _):
+            yield
+            refuse_if_dead(services)
 
     def _own_work_tree(self, tree: str) -> Repo | None:
         """Return the run's work tree, if it is free and has this tree's submodules."""

@@ -1,7 +1,9 @@
 """What a run refuses, says and warns about before anything is spent."""
 
 import re
+import shlex
 from collections.abc import Iterator
+from itertools import islice
 
 from ralph_git.agents import prices, registry
 from ralph_git.config.settings import Settings
@@ -9,15 +11,53 @@ from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.loop import stop
 from ralph_git.model.run import Run
+from ralph_git.plans.plan import parse_plan
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner import inputs
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, Resume
 from ralph_git.runner.start import PendingRun
 from ralph_git.sandbox.policy import Sandbox
-from ralph_git.text import plural
+from ralph_git.text import one_line, other_promises, plural
 
 
-def refuse_if_limit_reached(pending: PendingRun) -> None:
+def refuse_if_it_cannot_work(pending: PendingRun, project: Project) -> None:
+    _refuse_if_limit_reached(pending)
+    plan = pending.start.plan
+    is_open = plan and any(item.is_open for item in parse_plan(pending.plan.text, plan))
+    if is_open and pending.sandbox.protects(project.repo.top / plan, project.directory):
+        raise RalphError(
+            f"the sandbox keeps {plan} read-only, so the agent could never tick a task.",
+            "Move it to another directory of the project, and name it with --prd.",
+        )
+
+
+def announce_plan(run: Run, queue: TaskQueue, events: EventBus) -> None:
+    """Warn of a plan that this run cannot finish, or that holds up nothing."""
+    if not (tasks := queue.counts):
+        if run.plan:
+            events.warn(
+                f"{run.plan} has no tasks, so it is given as requirements, and nothing checks "
+                "that they are met. A task is a line like: - [ ] TITLE"
+            )
+        return
+    if tasks.optional:
+        events.info(f"left out as optional or skipped: {plural(tasks.optional, 'task')}")
+    left = run.settings.max_iterations - len(run.rounds)
+    if tasks.open > left:
+        events.warn(
+            f"{run.plan} has {plural(tasks.open, 'open task')}, and a round takes one, but the cap "
+            f"leaves {plural(left, 'round')}. To finish, raise it: "
+            f"-n {len(run.rounds) + tasks.open * 3 // 2}"
+        )
+    for item, skipped in islice(queue.after_skipped(), 5):
+        events.warn(
+            f'"{one_line(item.title)}" depends on "{one_line(skipped.title)}", which is skipped. '
+            "It comes last, and without that. To drop it too: ralph tasks --skip TASK"
+        )
+
+
+def _refuse_if_limit_reached(pending: PendingRun) -> None:
     """Refuse to resume a run that would end again at once."""
     if not isinstance(pending.mode, Resume) or pending.mode.run.was_interrupted:
         return
@@ -79,6 +119,12 @@ def _input_warnings(run: Run, project: Project) -> Iterator[str]:
         yield f"{plan} is not used, since the goal is an argument. To use it: --prd {plan}"
     if re.fullmatch(r"[\w./-]{1,200}\.(md|txt)", start.goal):
         yield f'the goal is the word "{start.goal}". For that file: --prompt-file {start.goal}'
+    promise = run.settings.completion_promise
+    if not run.settings.no_promise and (words := other_promises(start.goal, promise)):
+        yield (
+            f"the goal asks for <promise>{words[0]}</promise>, but only {promise} ends this run. "
+            f"To use the goal's word: --completion-promise {shlex.quote(words[0])}"
+        )
 
 
 def _announce_sandbox(settings: Settings, sandbox: Sandbox, events: EventBus) -> None:

@@ -1,6 +1,6 @@
 """A whole run: prepare, loop, finish."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from signal import SIGINT
@@ -22,13 +22,13 @@ from ralph_git.model.task import Task
 from ralph_git.report.console import ConsoleLog
 from ralph_git.report.summary import RunSummary, summary_without_run
 from ralph_git.runner import preflight
-from ralph_git.runner.baseline import Confirm, GateAlreadyPasses, round_zero
+from ralph_git.runner.baseline import Confirm, GateAlreadyPasses, round_zero, run_directory
 from ralph_git.runner.checkout import open_checkout
+from ralph_git.runner.environment import open_environment
 from ralph_git.runner.finish import finish_run, notify_of_refusal
-from ralph_git.runner.local_files import local_files_at_start
 from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.recovery import recover_previous
-from ralph_git.runner.setup import set_up
+from ralph_git.runner.resume import Resume
 from ralph_git.runner.start import open_run, prepare_run
 
 
@@ -56,23 +56,24 @@ def run_task(task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm
 def _start_and_loop(
     project: Project, task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm
 ) -> Run:
-    with (
-        open_checkout(project, task, events) as checkout,
-        open_workspace(checkout.project.repo, events.warn) as unconfined,
-    ):
+    with ExitStack() as stack:
+        checkout = stack.enter_context(open_checkout(project, task, events))
+        unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
-        preflight.refuse_if_limit_reached(pending)
-        with open_run(checkout, pending, unconfined, events) as (run, workspace, agent):
-            files = RunFiles(workspace.repo.home, run.name)
-            preflight.announce(run, pending, checkout.project, events)
-            set_up(checkout, run, files, workspace, cancel, events)
-            local = local_files_at_start(workspace, pending.mode.run, checkout.is_fresh)
-            workspace = workspace.for_run(run.name, local.ignored)
+        preflight.refuse_if_it_cannot_work(pending, checkout.project)
+        run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
+        preflight.announce(run, pending, checkout.project, events)
+        files = RunFiles(workspace.repo.home, run.name)
+        with run_directory(files, keep_on_error=isinstance(pending.mode, Resume)):
+            environment = open_environment(checkout, pending, run, workspace, cancel, events)
+            pending, services = stack.enter_context(environment)
+            run = pending.as_run(run.name)
+            workspace = workspace.for_run(run.name, run.local_files.ignored)
             sessions = SessionRunner(agent, workspace, files, Budget(run, cancel, events))
-            pending = pending.with_local_files(local)
             check = partial(round_zero, run, pending, sessions, confirm, events)
             head, start = retry_after_commits(workspace, check)
-            store = RunStore(workspace, run.name, events)
-            run = store.record_start(run, start, head)
-            with closing(ConsoleLog(files)) as log, events.subscribe(log):
-                return run_loop(run, store, workspace, agent, cancel, events)
+        store = RunStore(workspace, run.name, events)
+        run = store.record_start(run, start, head)
+        stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
+        preflight.announce_plan(run, store.next_queue(run), events)
+        return run_loop(run, store, workspace, agent, services, cancel, events)

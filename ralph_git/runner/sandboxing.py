@@ -7,7 +7,8 @@ from pathlib import Path
 from ralph_git.agents import registry
 from ralph_git.config.load import CONFIG_FILE
 from ralph_git.config.settings import Settings
-from ralph_git.git.environment import clean_environment
+from ralph_git.git import worktrees
+from ralph_git.git.environment import clean_environment, with_config
 from ralph_git.runner.project import Project
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.choose import choose_sandbox
@@ -33,8 +34,11 @@ def open_shell(
 ) -> Iterator[Shell]:
     """Yield a shell whose processes are killed if this process dies."""
     variables = {k: v for k, v in clean_environment().items() if k not in _OUTER_SESSION}
+    if sandbox.kind == "bwrap":  # where .git is read-only, and the submodules are there already
+        variables = with_config(variables, worktrees.frozen_submodules_config(project.repo))
     with reaper.watchdog(heartbeat_file) as marker:
-        yield Shell(project.directory, sandbox, marker, variables)
+        shell = Shell(project.directory, sandbox, marker, variables)
+        yield shell.preferring(project.repo.home, project.repo.top)
 
 
 @contextmanager

@@ -3,38 +3,52 @@
 import re
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.gate.commands import CommandRunner
-from ralph_git.git import trees
+from ralph_git.gate.commands import CommandResult, CommandRunner
+from ralph_git.gate.fresh import copy_from_home
+from ralph_git.gate.globs import glob_matcher
+from ralph_git.gate.install import VIRTUAL_ENVIRONMENTS
+from ralph_git.git import disk, trees, worktrees
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
-from ralph_git.history.files import RunFiles
-from ralph_git.loop.budget import Budget, command_runner
-from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.runner.checkout import Checkout
-from ralph_git.text import head_and_tail
+from ralph_git.text import head_and_tail, join_names, one_line
 
 _PRINT_SYS_PATH = "import sys; print(*sys.path, sep=chr(10))"
+
+
+class Prepared(NamedTuple):
+    copied: list[str]
+    has_failed: bool = False  # the install command that was found, which the run then goes without
 
 
 def set_up(
     checkout: Checkout,
     run: Run,
-    files: RunFiles,
+    is_detected: bool,
     workspace: Workspace,
-    cancel: CancelToken,
+    commands: CommandRunner,
     events: EventBus,
-) -> None:
-    """In a fresh work tree, run --setup and make sure that the checks will test this tree."""
-    commands = command_runner(run, 0, files, Budget(run, cancel, events))
-    if checkout.is_fresh and run.settings.setup:
-        events.info(f"setting up: {run.settings.setup}")
-        _run_setup(run, workspace, commands)
-    if checkout.is_fresh and run.is_worktree_run:
-        refuse_imports_from_home(workspace, commands)
+) -> Prepared:
+    """Give a fresh work tree its submodules and --copy files, and run the set-up command."""
+    if not checkout.is_fresh:
+        _announce_unused(run, events)
+        return Prepared([])
+    copied = _complete_work_tree(run, workspace, events) if run.is_worktree_run else []
+    if command := run.settings.setup:
+        events.info(f"setting up: {command}" + " (--setup overrides)" * is_detected)
+        if failure := _run_setup(run, workspace, commands):
+            if not is_detected:
+                raise RalphError(
+                    f"--setup failed ({failure.error}):", head_and_tail(failure.output, 2000)
+                )
+            _undo_failed_install(workspace, failure)
+            return Prepared(copied, has_failed=True)
+    return Prepared(copied)
 
 
 def refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> None:
@@ -52,15 +66,47 @@ def refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> N
             )
 
 
-def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> None:
-    """Run --setup, and keep what it writes out of the run's commits."""
+def _announce_unused(run: Run, events: EventBus) -> None:
+    flags = ["--setup"] * bool(run.settings.setup) + ["--copy"] * bool(run.settings.copy)
+    if flags and not run.is_worktree_run:
+        events.info(
+            f"not used in your own checkout, only in a fresh work tree: {join_names(flags)}"
+        )
+
+
+def _complete_work_tree(run: Run, workspace: Workspace, events: EventBus) -> list[str]:
+    repo, directory = workspace.repo, run.latest_start.directory
+    for error in worktrees.fetch_submodules(repo):
+        events.warn(one_line(error, 500))
+    if copied := copy_from_home(repo, run.gate_spec):
+        events.info(f"copied from your checkout: {join_names(copied)}")
+    for glob in run.settings.copy:
+        if not any(map(glob_matcher((glob,), directory), copied)):
+            events.warn(f"--copy {glob} matches no untracked file in your checkout")
+    if (repo.home / directory / ".env").is_file() and not (repo.top / directory / ".env").exists():
+        events.info("the work tree lacks your .env; if the checks need it: --copy .env")
+    return copied
+
+
+def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> CommandResult | None:
+    """Run the command, and keep what it writes out of the run's commits. Return any failure."""
     tree = workspace.snapshot(include=run.gate_spec.input_files)
     result = commands.run(workspace, run.settings.setup, network=True)
-    if result.error:
-        raise RalphError(f"--setup failed ({result.error}):", head_and_tail(result.output, 2000))
     on_disk = workspace.tracked_tree(new_are_artifacts=True)
     if paths := trees.changed_paths(workspace.repo, tree, on_disk):
         restore(workspace, tree, paths, "--setup changed recorded files")
+    return result if result.error else None
+
+
+def _undo_failed_install(workspace: Workspace, failure: CommandResult) -> None:
+    """Remove a half-made virtual environment, which would hide one that is activated."""
+    for name in VIRTUAL_ENVIRONMENTS:
+        if (workspace.shell.directory / name / "pyvenv.cfg").exists():
+            disk.remove(workspace.shell.directory / name)
+    workspace.warn(
+        f"that failed ({failure.error}), so the run goes on without it. "
+        f"Name the right command with --setup.\n{head_and_tail(failure.output, 600)}"
+    )
 
 
 def _python_command(command: str) -> str:

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import structs
@@ -17,6 +18,7 @@ from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.detect import with_detected_check
+from ralph_git.gate.install import detect_install_command
 from ralph_git.git import trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import RunFiles
@@ -26,7 +28,10 @@ from ralph_git.memory import instructions
 from ralph_git.memory.instructions import SKILLS, Skill
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
+from ralph_git.model.task import Task
 from ralph_git.model.verdict import Baseline, LocalFiles
+from ralph_git.plans.plan import parse_plan
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner import inputs
 from ralph_git.runner.checkout import Checkout, valid_or_new_name
 from ralph_git.runner.inputs import InputFile, Inputs
@@ -44,6 +49,7 @@ class PendingRun(NamedTuple):
     plan: InputFile
     sandbox: Sandbox
     has_detected_check: bool
+    has_detected_setup: bool
     skip_if_green: bool
     allow_dirty: bool
 
@@ -60,7 +66,7 @@ class PendingRun(NamedTuple):
                 return Run.from_start(name, self.start)
 
 
-def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
+def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = True) -> PendingRun:
     """Read the settings and inputs, and refuse what is wrong with them. Nothing is changed."""
     project, task = checkout.project, checkout.task
     mode = choose_mode(project, task, previous)
@@ -68,9 +74,9 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
     stored = mode.run.latest_start.overrides if isinstance(mode, Resume) else {}
     overrides = merge_layers(stored, task.overrides)
     configured = load_settings(project.directory, overrides)
-    resumed_start = earlier if task.resume else None
-    run_inputs, frozen = _read_inputs(project, configured, task.goal, resumed_start)
+    run_inputs, frozen = _read_inputs(project, configured, task, mode.run)
     settings = registry.choose_agent(configured, project.directory)
+    settings = _with_default_setup(settings, checkout, mode) if detect_setup else settings
     settings = _with_default_check(settings, project, mode.run)
     sandbox = project_sandbox(project, settings)
     start = Start(
@@ -95,9 +101,9 @@ def prepare_run(checkout: Checkout, previous: Run | None) -> PendingRun:
         sandbox=sandbox.kind,
         granted=tuple(sorted(mode.run.granted)) if isinstance(mode, Inherit) else (),
     )
-    detected = settings.verify != configured.verify
+    detected = settings.verify != configured.verify, settings.setup != configured.setup
     return PendingRun(
-        start, mode, run_inputs.plan, sandbox, detected, task.skip_if_green, task.allow_dirty
+        start, mode, run_inputs.plan, sandbox, *detected, task.skip_if_green, task.allow_dirty
     )
 
 
@@ -111,7 +117,8 @@ def open_run(
         heartbeat.write()
         events.run_name = heartbeat.run_name
         run = pending.as_run(heartbeat.run_name)
-        build_prompt(run, [], RunFiles(project.repo.home, run.name))  # refuse a broken template now
+        queue = TaskQueue(parse_plan(pending.plan.text, run.plan) if run.plan else ())
+        build_prompt(run, queue, RunFiles(project.repo.home, run.name))  # refuse a broken template
         with (
             removing_mount_points(project, run.settings),
             open_shell(project, pending.sandbox, heartbeat.path) as shell,
@@ -129,20 +136,43 @@ def _claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[Heartb
 
 
 def _read_inputs(
-    project: Project, settings: Settings, goal: str | None, resumed: Start | None
+    project: Project, settings: Settings, task: Task, earlier: Run | None
 ) -> tuple[Inputs, tuple[str, ...]]:
-    """Return the inputs and the frozen paths. --resume takes the goal and plan from the journal."""
-    if not resumed:
-        run_inputs = inputs.read_inputs(project, settings, goal)
+    """Return the inputs and the frozen paths. --resume takes the goal from the journal."""
+    if earlier and _keeps_plan(project, settings, task, earlier):
+        settings = replace(settings, prd=str(project.repo.top / earlier.plan))
+    if not (earlier and task.resume):
+        run_inputs = inputs.read_inputs(project, settings, task.goal)
         return run_inputs, run_inputs.frozen_paths(project)
-    plan = settings.prd or (resumed.plan and str(project.repo.top / resumed.plan))
     run_inputs = Inputs(
-        goal=InputFile(resumed.goal),
-        plan=inputs.read_plan(project, replace(settings, prd=plan)) if plan else InputFile(),
+        goal=InputFile(earlier.latest_start.goal),
+        plan=inputs.read_plan(project, settings) if settings.prd else InputFile(),
         template=inputs.read_template(project, settings),
         lessons=inputs.read_lessons(project, settings),
     )
-    return run_inputs, resumed.frozen
+    return run_inputs, earlier.latest_start.frozen
+
+
+def _keeps_plan(project: Project, settings: Settings, task: Task, earlier: Run) -> bool:
+    """Return whether the earlier run's plan goes on, though it was written for it or has moved."""
+    named = settings.prd and project.repo_path(Path(settings.prd))
+    if not earlier.plan or (settings.prd and named not in (earlier.first_start.plan, earlier.plan)):
+        return False
+    if task.resume:
+        return True
+    has_same_goal = inputs.read_goal(project, settings, task.goal).text == earlier.latest_start.goal
+    return has_same_goal and (project.repo.top / earlier.plan).is_file()
+
+
+def _with_default_setup(settings: Settings, checkout: Checkout, mode: StartMode) -> Settings:
+    """Give a linked work tree the project's install command, unless there is a --setup."""
+    project = checkout.project
+    if settings.setup or checkout.target_branch is None:
+        return settings
+    if isinstance(mode, Resume) and not checkout.is_fresh:
+        return replace(settings, setup=mode.run.settings.setup)
+    repo = project.repo
+    return replace(settings, setup=detect_install_command(project.directory, repo.top, repo.home))
 
 
 def _with_default_check(settings: Settings, project: Project, earlier: Run | None) -> Settings:
@@ -150,7 +180,7 @@ def _with_default_check(settings: Settings, project: Project, earlier: Run | Non
     if earlier and not (settings.verify or settings.no_verify):
         junit = settings.junit or earlier.settings.junit
         settings = replace(settings, verify=earlier.settings.verify, junit=junit)
-    return with_detected_check(settings, project.directory, project.repo.top)
+    return with_detected_check(settings, project.directory, project.repo.top, project.repo.home)
 
 
 def _agent_settings(project: Project, settings: Settings) -> tuple[str, ...]:

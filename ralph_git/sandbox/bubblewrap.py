@@ -101,6 +101,13 @@ class Bubblewrap(Sandbox):
             *argv,
         ]
 
+    def protects(self, path: Path, directory: Path) -> bool:
+        settings = (
+            p for p in self._project_settings(directory, Policy()) if p not in self.writable
+        )
+        covered = (*self.protected, *self._hidden_in_checkout(), *settings)
+        return any(map(path.is_relative_to, covered))
+
     def for_work_tree(self, top: Path) -> "Bubblewrap":
         return replace(self, top=top, protected=(*self.protected, top / ".git"))
 

@@ -37,6 +37,10 @@ class Sandbox:
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
         return [*self.prefix, *argv]
 
+    def protects(self, path: Path, directory: Path) -> bool:
+        """Return whether a file in the work tree is read-only or hidden in this sandbox."""
+        return False
+
     def for_work_tree(self, top: Path) -> "Sandbox":
         """Return a sandbox that confines a process to another work tree."""
         return self

@@ -20,6 +20,8 @@ MAX_LINE_BYTES = 8_000_000  # a longer line is delivered in pieces
 _POLL_INTERVAL = 0.1  # seconds between calls of should_stop
 _TERM_TIMEOUT = 2.0  # seconds from SIGTERM to SIGKILL
 
+_Stream = int | IO[bytes]
+
 
 class Output(NamedTuple):
     lines: bytes  # complete lines only
@@ -43,7 +45,23 @@ class Shell:
     def moved(self, old_top: Path, new_top: Path) -> "Shell":
         """Return the same shell for another work tree of the repository."""
         directory = new_top / self.directory.relative_to(old_top)
-        return replace(self, directory=directory, sandbox=self.sandbox.for_work_tree(new_top))
+        shell = replace(self, directory=directory, sandbox=self.sandbox.for_work_tree(new_top))
+        return shell.preferring(old_top, new_top)
+
+    def preferring(self, old_top: Path, new_top: Path) -> "Shell":
+        """Look for programs in the new work tree first, wherever PATH leads into the old one.
+
+        That is so if the project's virtual environment is activated.
+        """
+        entries = self.environment.get("PATH", "").split(os.pathsep)
+        inside = [Path(entry) for entry in entries if Path(entry).is_relative_to(old_top)]
+        if old_top == new_top or not inside:
+            return self
+        moved = [str(new_top / entry.relative_to(old_top)) for entry in inside]
+        environment = {**self.environment, "PATH": os.pathsep.join([*moved, *entries])}
+        if (active := Path(environment.get("VIRTUAL_ENV", ""))).is_relative_to(old_top):
+            environment["VIRTUAL_ENV"] = str(new_top / active.relative_to(old_top))
+        return replace(self, environment=environment)
 
     def run(
         self,
@@ -60,26 +78,12 @@ class Shell:
 
         Its input is a file and not a pipe, so a command that never reads it cannot block us.
         """
-        env = {
-            **self.environment,
-            **(variables or {}),
-            "PWD": str(self.directory),
-            self.env_marker: "1",
-        }
         already_running = set(psutil.pids())
-        self.directory.mkdir(parents=True, exist_ok=True)  # the agent may have removed it
+        stderr = subprocess.STDOUT if merge_stderr else subprocess.PIPE
         with (
             following(self.env_marker),
             (stdin or Path(os.devnull)).open("rb") as source,
-            subprocess.Popen(
-                self.sandbox.wrap(argv, self.directory, policy),
-                cwd=self.directory,
-                env=env,
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
-                start_new_session=True,  # Ctrl-C is for the loop, which ends the round cleanly
-            ) as process,
+            self.spawn(argv, policy, variables or {}, source, subprocess.PIPE, stderr) as process,
         ):
             pipes = _Pipes(process, log, on_output)
             try:
@@ -90,6 +94,27 @@ class Shell:
                 reaper.kill(self.env_marker, already_running, session=process.pid)
             pipes.drain()
         return process.returncode
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        policy: Policy,
+        variables: Mapping[str, str],
+        stdin: _Stream,
+        stdout: _Stream,
+        stderr: _Stream,
+    ) -> subprocess.Popen[bytes]:
+        """Start a command. The caller must end it, and all that has this shell's marker."""
+        self.directory.mkdir(parents=True, exist_ok=True)  # the agent may have removed it
+        return subprocess.Popen(
+            self.sandbox.wrap(argv, self.directory, policy),
+            cwd=self.directory,
+            env={**self.environment, **variables, "PWD": str(self.directory), self.env_marker: "1"},
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,  # Ctrl-C is for the loop, which ends the round cleanly
+        )
 
     def _terminate(
         self, process: subprocess.Popen[bytes], pipes: "_Pipes", already_running: set[int]

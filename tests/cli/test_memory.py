@@ -146,6 +146,9 @@ def test_lessons_can_be_passed_to_another_run(project):
     )
     (project.base / "lessons.md").write_text(project.ralph("lessons").stdout)
     project.run([PROMISE], "Another goal", "--lessons", project.base / "lessons.md")
-    assert "- constraint: RULE (lesson)\n- ruled out: PATH, why (lesson)\n\n" in project.prompt(1)
+    assert (
+        "- C1 constraint: RULE (lesson)\n- C2 ruled out: PATH, why (lesson)\n\n"
+        in project.prompt(1)
+    )
     assert "NOPE" not in project.prompt(1)
     project.refused("run", *project.agent(PROMISE), "--lessons", "app.txt", says="no lessons")

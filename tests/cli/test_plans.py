@@ -1,87 +1,40 @@
-"""Plan files of every shape, and what the agent may do to them."""
+"""Working through a plan: what the agent may do to it, and what is said before round 1."""
 
 import json
 
 import pytest
-from harness import DATA, PROMISE, say
+from harness import DATA, PROMISE, TICK, WORK, needs_bubblewrap, plan, say
 
-EXPECTED = json.loads((DATA / "plans/expected.json").read_text())
-PLAN = "- [ ] First\n- [ ] Second\n"
+PLAN = plan("First", "Second")
 STORY = {"id": "A", "title": "First", "acceptanceCriteria": ["hard"], "passes": False}
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_each_sample_plan_gets_its_expected_counts(empty, name):
-    arguments = ("tasks", "--prd", DATA / "plans" / name)
-    if "error" in EXPECTED[name]:
-        empty.refused(*arguments, says=[name, *EXPECTED[name]["error"].split(", ")])
-    else:
-        assert empty.json(*arguments) == EXPECTED[name]
+def test_tasks_counts_a_plan_file_or_refuses_it(empty):
+    counts = empty.json("tasks", "--prd", DATA / "plans/22-lines.jsonl")
+    assert counts == {"open": 1, "done": 1, "optional": 0, "next": "List the saved todos"}
+    empty.commit({"PROMPT.md": "Go.", "PRD.md": "- [x] a\n-[ ] b\n"})
+    empty.refused("run", "--agent-cmd", PROMISE, says='line 2: "-[ ] b" looks like a task')
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "open", "next"),
-    [
-        ("a.md", "# Add optional fields\n- [ ] a", 1, "a"),
-        ("a.md", "## Future-proof the API\n- [ ] a", 1, "a"),
-        ("a.md", "<details>\n<summary>More</summary>\n- [ ] a\n</details>", 1, "a"),
-        ("a.md", "- [] a\n- [~] b\n- [x](link)\n- [1] note", 2, "a"),
-        ("a.md", "- [ ] a\n  goes on\n", 1, "a"),
-        ("a.JSON", '{"Tasks": [{"Title": "a", "Status": "DONE"}, {"Title": "b"}]}', 1, "b"),
-        ("a.json", '{"people": [{"name": "x"}], "work": [{"name": "a", "passes": false}]}', 1, "a"),
-        ("a.json", '{"plan": {"tasks": ["a", "b"]}}', 2, "a"),
-        ("a.json", '[{"title": "a", "priority": 10}, {"title": "b", "priority": "9"}]', 2, "b"),
-        ("a.json", '[{"title": "a", "dependsOn": ["b"]}, {"title": "b"}]', 2, "b"),
-        ("a.json", '[{"description": "a", "steps": ["x"], "passes": "false"}]', 1, "a"),
-        ("a.json", '{"phases": [{"name": "empty", "tasks": []}]}', 0, None),
-        (
-            "a.yml",
-            "- {id: 1.1, title: a, needs: x}\n- {id: 1.10, title: b, completed: yes}",
-            1,
-            "a",
-        ),
-    ],
-)
-def test_plans_are_read_as_people_write_them(empty, name, text, open, next):
-    empty.write({name: text})
-    counts = empty.json("tasks", "--prd", name)
-    assert (counts["open"], counts["next"]) == (open, next)
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "says"),
-    [
-        ("a.json", '{"project": "x"}', "no list of tasks"),
-        ("a.json", '[{"title": "a", "dependsOn": ["zz"]}]', "depends on zz"),
-        ("a.json", '[{"passes": false}]', "no title"),
-        ("a.yaml", "tasks:\n  - a: [", "line 2"),
-        ("a.yaml", "&a [{tasks: *a}]", "YAML"),
-    ],
-)
-def test_unusable_plans_are_refused(empty, name, text, says):
-    empty.write({name: text})
-    empty.refused("tasks", "--prd", name, says=says)
-
-
-def test_each_prompt_names_the_next_task_and_open_ones_block_done(project):
+def test_each_round_gets_the_next_task_and_a_healthy_one_never_reads_fail(project):
     project.commit({"PRD.md": PLAN + "## Optional\n- [ ] Third\n"})
-    tick = "awk '!d && sub(/\\[ \\]/, \"[x]\") {d=1} 1' PRD.md > t; mv t PRD.md"
-    text = project.run([f"{tick}; {PROMISE}"]).stdout
+    text = project.run([f"{TICK}; {PROMISE}"], "--verify", "true", "-n", 5).stdout
     assert "Next task: First" in project.prompt(1) and "Next task: Second" in project.prompt(2)
-    assert "1 of 2 tasks done" in text and "done after 2" in text
+    assert [round["task"] for round in project.log()] == ["First", "Second"]
+    assert "promised, but tasks are open" in text and "done after 2" in text
+    for shown in (text, *(project.ralph(command).stdout for command in ("log", "report"))):
+        assert "tests pass, 1/2 tasks" in shown and "fail" not in shown.lower()
+    assert "Failed" not in project.prompt(2) and project.log()[0]["gate"] == "fail"
 
 
 @pytest.mark.parametrize(
     ("name", "before", "after"),
     [
-        ("PRD.md", PLAN, "- [x] First"),
-        ("PRD.md", PLAN, "- [x] First\n- [x] Second, partly"),
-        ("PRD.md", PLAN, "- [x] First\n## Future\n- [ ] Second"),
         ("PRD.md", PLAN, f"<!--\n{PLAN}-->"),
         ("PRD.md", PLAN, None),
         ("PRD.md", "Be fast.\nBe right.\n", "Be fast."),
         ("prd.json", json.dumps([STORY]), '[{"title": "First"'),
-        ("prd.json", json.dumps([STORY]), json.dumps([STORY | {"acceptanceCriteria": []}])),
+        ("prd.json", json.dumps([STORY]), json.dumps([STORY | {"status": "deferred"}])),
     ],
 )
 def test_a_plan_that_the_agent_broke_is_restored(project, name, before, after):
@@ -89,6 +42,15 @@ def test_a_plan_that_the_agent_broke_is_restored(project, name, before, after):
     project.run([f"{say(after)} > {name}" if after else f"rm {name}", "true"], "-n", 2, code=1)
     assert project.read(name) == before and project.flags()[0] == ["tamper"]
     assert f"undone, because in {name}" in project.prompt(2)
+
+
+def test_the_other_ticks_stay_when_an_unfair_edit_is_undone(project):
+    project.commit({"PRD.md": "\ufeff- [ ] First\r\n- [ ] Second\r\n"})
+    project.run([f"{say('- [x] First (3 pass)')} > PRD.md; {PROMISE}"], "-n", 1, code=1)
+    assert (
+        project.dir / "PRD.md"
+    ).read_bytes() == "\ufeff- [x] First (3 pass)\r\n- [ ] Second\r\n".encode()
+    assert project.flags() == [["tamper"]] and not project.dirty
 
 
 def test_the_agent_may_tick_and_add(project):
@@ -99,15 +61,49 @@ def test_the_agent_may_tick_and_add(project):
     assert project.why_not_done() == "plan prd.json: 1 of 2 tasks done"
 
 
-def test_a_plan_with_no_boxes_is_a_requirements_text(project):
+def test_only_a_finished_plan_may_move(project):
+    project.commit({"PRD.md": PLAN})
+    archive = f"{TICK}; mkdir -p old; mv PRD.md old/1.md"
+    project.run([archive], "-n", 2, code=1)
+    assert project.flags() == [["tamper"], []] and "may not move yet" in project.prompt(2)
+    project.run([PROMISE], "--resume", "-n", 3)
+    assert "old/1.md has the plan: 2 done" in project.prompt(3) and not project.has("PRD.md")
+
+
+def test_a_plan_with_no_boxes_is_a_requirements_text_and_said_to_be(project):
     project.commit({"PRD.md": "Be fast.\n"})
-    project.run(["true", PROMISE])
+    text = project.run(["true", PROMISE]).stdout
     assert "PRD.md has the requirements" in project.prompt(1) and len(project.log()) == 2
+    assert text.index("PRD.md has no tasks") < text.index("iteration 1")
 
 
 def test_a_task_added_after_done_starts_a_new_run(project):
     project.commit({"PRD.md": "- [x] First\n"})
     first = project.json("run", *project.agent(PROMISE))["run"]
-    project.write({"PRD.md": "- [x] First\n- [ ] More\n"})
+    project.ralph("tasks", "--add", "More")
     second = project.json("run", *project.agent(PROMISE), "-n", 1, code=1)
     assert second["run"] != first and second["tasks"]["next"] == "More"
+
+
+def test_what_keeps_a_run_from_finishing_is_said_first_and_the_ending_has_the_fix(project):
+    project.commit({"PRD.md": PLAN, "PROMPT.md": "End with <promise>ALL SET</promise>"})
+    start, ending = project.run([WORK], "-n", 1, code=1).stdout.split("iteration 1/")
+    assert "2 open tasks, and a round takes one, but the cap leaves 1 round" in start
+    assert "--completion-promise 'ALL SET'" in start and "-n 12 --completion-promise" in ending
+
+
+@needs_bubblewrap
+def test_a_plan_that_the_sandbox_keeps_read_only_is_refused(project):
+    project.commit({".claude/plan.md": PLAN})
+    flags = ("--prd", ".claude/plan.md", "--sandbox", "bwrap", "--agent-cmd", TICK)
+    project.refused("run", *flags, says=["keeps .claude/plan.md read-only", "Move it"])
+
+
+@pytest.mark.parametrize("where", [[], ["--worktree"]])
+def test_the_same_command_keeps_the_plan_that_the_planner_wrote(project, where):
+    planner = f"echo >> {project.seen}/plans; {say(f'<plan>{PLAN}</plan>')}"
+    agent = f'if [ "$RALPH_ROLE" = plan ]; then {planner}; else {TICK}; {PROMISE}; fi'
+    flags = ("Build it", "--plan-model", "big", "-n", 1, "--agent-cmd", agent, *where)
+    project.ralph("run", *flags, code=1)
+    assert project.json("run", *flags)["tasks"]["done"] == 2
+    assert (project.seen / "plans").read_text() == "\n"

@@ -28,6 +28,7 @@ def test_markdown_leads_with_the_outcome_and_escapes_the_agents_text(ran):
     text = ran.ralph("report").stdout
     order = [
         "# Blocked",
+        "## Questions",
         "## Evidence",
         "## Needs a person",
         "## Rounds",
@@ -62,7 +63,7 @@ def test_the_page_is_self_contained_fits_a_phone_and_runs_nothing(ran):
         assert page.title().startswith("Blocked") and page.locator("script, img").count() == 0
         assert page.inner_text("#round-1").count(ATTACK) == 3
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-        for title in ("Gate", "Tasks done", "Metric", "Similarity", "Tokens", "Time"):
+        for title in ("Checks", "Tasks done", "Metric", "Similarity", "Tokens", "Time"):
             assert page.locator("figcaption", has_text=title).count() == 1
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)

@@ -1,5 +1,6 @@
 """Pure parts, on generated input. For a long search, add: --hypothesis-profile fuzz"""
 
+import html
 import json
 import math
 import shlex
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from ralph_git import units
 from ralph_git.agents.guard import matching_pattern
@@ -27,6 +29,8 @@ from ralph_git.model.run import Run
 from ralph_git.model.session import Reply
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.plan import count_items, parse_plan
+from ralph_git.plans.queue import TaskQueue
+from ralph_git.templates import escape_markdown
 from ralph_git.text import one_line, sanitize
 
 
@@ -108,7 +112,7 @@ def test_open_feedback_is_never_dropped(replies, items, limit, log):
         Feedback(id=f"F{n}", text=f"<{text}>", resolved_by="a person" * resolved)
         for n, (text, resolved) in enumerate(items)
     ]
-    text = build_prompt(run, run.open_feedback(every), RunFiles(Path("/none"), "job")).text
+    text = build_prompt(run, TaskQueue(feedback=tuple(every)), RunFiles(Path("/none"), "job")).text
     for item in every:
         assert (f"{item.id}: {item.text}" in text) == (not item.resolved_by)
 
@@ -136,9 +140,21 @@ def test_no_text_can_forge_a_trailer(text, number):
 
 
 @given(made_of("- [ ] ", "- [x] ", "\n", "  ", "## ", "Optional", "```", "<!--", "-->", "> "))
-def test_any_markdown_is_a_plan(text):
-    counts = count_items(tasks := parse_plan(text, "a.md"))
-    assert counts.open + counts.done + counts.optional == len(tasks) <= text.count("[")
+def test_any_markdown_is_a_plan_or_refused_with_a_line(text):
+    try:
+        counts = count_items(tasks := parse_plan(text, "a.md"))
+    except RalphError as error:
+        assert error.first_line.startswith("a.md, line ")
+    else:
+        assert counts.open + counts.done + counts.optional == len(tasks) <= text.count("[")
+
+
+@given(st.lists(st.sampled_from([*"*_`[]()<>!#|~$&;:-+=.1a\\ ", "&amp;", "<b>"])).map("".join))
+def test_escaped_markdown_shows_the_text_and_no_markup(text):
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    shown = html.escape(" ".join(text.split()), quote=False).replace('"', "&quot;")
+    rendered = parser.render(f"- {escape_markdown(text)} (x)").replace("\u200b", "")
+    assert rendered == f"<ul>\n<li>{f'{shown} (x)'.lstrip()}</li>\n</ul>\n"
 
 
 @given(JSON)

@@ -1,0 +1,197 @@
+"""A person's changes to a run's plan, which the run takes between rounds.
+
+They come from the plan file, from `ralph tasks`, and for a worktree run from the checkout that it
+was started in. Each becomes a commit of the person's, so that no round is blamed for it.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from ralph_git.errors import RalphError, Warn
+from ralph_git.git import commits, merge, trees
+from ralph_git.git.head import move_head, retry_after_commits
+from ralph_git.git.locks import lock
+from ralph_git.git.repo import Head, Repo, open_repo
+from ralph_git.git.restore import restore
+from ralph_git.git.workspace import BranchMoved, Workspace, is_in_use
+from ralph_git.history.branch import branch_tip
+from ralph_git.history.heartbeat import is_running, plan_edits_file, ran_here
+from ralph_git.model.run import Run
+from ralph_git.plans.plan import parse_plan
+from ralph_git.plans.progress import with_progress
+from ralph_git.plans.steering import PlanRequest, carry_out
+from ralph_git.text import decode, encode_like, read_text, write_atomically
+
+
+class _Pending(msgspec.Struct, frozen=True):
+    requests: tuple[PlanRequest, ...] = ()  # not yet carried out
+    source: str | None = None  # the plan in the person's checkout, as the run last saw it
+
+
+class _Edited(NamedTuple):
+    text: str
+    source: str | None
+    lines: list[str]  # what was taken
+    problems: list[str]
+
+
+def locked(repo: Repo, run: Run) -> AbstractContextManager[object]:
+    """While this is held, no request arrives, so that a run cannot end between two looks."""
+    return lock(repo.shared_file("plan.lock")) if run.plan else nullcontext()
+
+
+def add_requests(repo: Repo, run: Run, requests: list[PlanRequest]) -> None:
+    stored = _load(repo, run)
+    _save(repo, run, _Pending((*stored.requests, *requests), stored.source))
+
+
+def forget_requests(repo: Repo, run: Run) -> None:
+    _save(repo, run, _Pending(source=_load(repo, run).source))
+
+
+def follow_source(repo: Repo, run: Run) -> None:
+    """From now on, take the edits to the plan that a new worktree run has copied."""
+    if run.plan and (repo.home / run.plan).is_file() and not run.first_start.planning:
+        _save(repo, run, _Pending(source=_text_in(repo, run.start_tree, run.plan)))
+
+
+def source_tree(repo: Repo, run: Run, start: str) -> str:
+    """Return `start` with the plan on disk here, if the run has taken all of that."""
+    path, source = run.latest_start.plan, _load(repo, run).source
+    with suppress(OSError, RalphError):
+        if decode(data := (repo.top / path).read_bytes(), path) == source:
+            return trees.edit(repo, start, {path: trees.new_file(repo, data)})
+    return start
+
+
+def committed_text(repo: Repo, run: Run) -> str:
+    """Return the plan as the run's branch has it. A run that is done no longer follows that."""
+    if not run.plan:
+        return ""
+    tip = branch_tip(repo, run)
+    is_later = tip != run.tip and not run.done and repo.contains(tip, run.tip)
+    return _text_in(repo, repo.tree_of(tip if is_later else run.tip), run.plan)
+
+
+def upcoming_text(repo: Repo, run: Run) -> str:
+    """Return the plan as the next round would get it."""
+    if not run.plan or run.done or not ran_here(repo, run.name):
+        return committed_text(repo, run)
+    file = repo.top / run.plan
+    is_on_disk = repo.branch == run.branch and file.is_file() and not is_running(repo, run.name)
+    return _with_edits(repo, run, read_text(file) if is_on_disk else committed_text(repo, run)).text
+
+
+def take_edits(workspace: Workspace, run: Run, say: Warn) -> None:
+    """Commit what people have changed in the plan since the last round."""
+    try:
+        if run.plan:
+            retry_after_commits(workspace, lambda: _take(workspace, run, say))
+    except BranchMoved:
+        pass  # the next round ends the run for that
+    except RalphError as error:
+        workspace.warn_once(f"your edit of the plan is not taken: {error.first_line}")
+
+
+def merged_text(repo: Repo, name: str, base: str, persons: str, runs: str) -> str:
+    """Merge two versions of a plan. The person's words win, and the run's ticks stay."""
+    base_tree, *sides = (
+        trees.edit(repo, repo.empty_tree, {"plan": trees.new_file(repo, text.encode())})
+        for text in (base, runs, persons)
+    )
+    by_lines = _text_in(repo, merge.apply_diff(repo, base_tree, *sides), "plan")
+    expected = with_progress(persons, base, runs, name)
+    with suppress(RalphError):
+        # Merged by lines, it also keeps the agent's notes, but may repeat or break a task.
+        if _states(text := with_progress(by_lines, base, runs, name), name) == _states(
+            expected, name
+        ):
+            return text
+    return expected
+
+
+def _take(workspace: Workspace, run: Run, say: Warn) -> None:
+    repo, head = workspace.repo, workspace.repo.read_head()
+    if head != Head(run.branch, head.commit) or not (repo.top / run.plan).is_file():
+        return
+    if head.commit != run.tip and not repo.contains(head.commit, run.tip):
+        return
+    on_disk, committed = read_text(repo.top / run.plan), committed_text(repo, run)
+    is_edited = on_disk not in (committed, _text_in(repo, repo.tree_of(run.tip), run.plan))
+    edited = _with_edits(repo, run, on_disk if is_edited else committed)
+    if edited.text != committed:
+        parse_plan(edited.text, run.plan)
+        _commit(workspace.expecting(head), run, on_disk, edited.text)
+    _save(repo, run, _Pending(source=edited.source))
+    for line in [f"using your edit of {run.plan}"] * is_edited + edited.lines:
+        say(line)
+    for problem in edited.problems:
+        workspace.warn_once(f"your change to the plan is not taken: {problem}")
+
+
+def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
+    repo, parent = workspace.repo, workspace.repo.head
+    files = workspace.snapshot(include=[run.plan])
+    data = trees.read(repo, files, run.plan)
+    file = trees.new_file(repo, encode_like(data, text))
+    tree = workspace.pins.add(lambda: trees.edit(repo, repo.tree_of(parent), {run.plan: file}))
+    known = [files] if decode(data, run.plan) == on_disk else []
+    restore(workspace, tree, [run.plan], "the plan was edited twice at once", known)
+    signer = commits.Signer(repo, workspace.warn_once)
+    message = f"Changes to the plan before round {run.next_number} of {run.name}\n"
+    commit = workspace.pins.add(lambda: signer.write(tree, [parent], message))
+    workspace.index.read(tree)
+    move_head(workspace, run.branch, parent, commit, "plan")
+    workspace.index.discard()
+
+
+def _with_edits(repo: Repo, run: Run, text: str) -> _Edited:
+    """Add the edits in the person's own checkout, and then carry out the requests."""
+    stored = _load(repo, run)
+    edited = _Edited(text, stored.source, [], [])
+    for file in _source_file(repo, run) if stored.source is not None else ():
+        try:
+            if (source := read_text(file)) != stored.source:
+                parse_plan(source, file.name)
+                merged = merged_text(repo, run.plan, stored.source or "", source, text)
+                edited = _Edited(merged, source, [f"using your edit of {file}"], [])
+        except RalphError as error:
+            edited.problems.append(error.first_line)
+    for request in stored.requests:
+        try:
+            text, line = carry_out(request, edited.text, run.plan)
+            edited = edited._replace(text=text, lines=[*edited.lines, line])
+        except RalphError as error:
+            edited.problems.append(error.first_line)
+    return edited
+
+
+def _source_file(repo: Repo, run: Run) -> Iterator[Path]:
+    """Yield the plan in the person's checkout, unless another branch or another run has that."""
+    if (file := repo.home / run.latest_start.plan).is_file():
+        home = open_repo(repo.home)
+        if home.branch == run.latest_start.target_branch and not is_in_use(home):
+            yield file
+
+
+def _states(text: str, name: str) -> list[tuple[str, bool]]:
+    return sorted((item.title, item.is_open) for item in parse_plan(text, name))
+
+
+def _text_in(repo: Repo, tree: str, path: str) -> str:
+    return decode(trees.read(repo, tree, path), path)
+
+
+def _load(repo: Repo, run: Run) -> _Pending:
+    with suppress(FileNotFoundError):
+        return msgspec.json.decode(plan_edits_file(repo, run.origin).read_bytes(), type=_Pending)
+    return _Pending()
+
+
+def _save(repo: Repo, run: Run, stored: _Pending) -> None:
+    if stored != _load(repo, run):
+        write_atomically(plan_edits_file(repo, run.origin), msgspec.json.encode(stored))

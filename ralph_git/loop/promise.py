@@ -1,0 +1,55 @@
+"""Telling a promise from a mention of one."""
+
+import re
+
+_PLACEHOLDER = "RALPHPROMISE7f3a"
+_AT_LINE_END = re.compile(rf"(?<![\"'`“‘]){_PLACEHOLDER}[*_]*\s*$", re.MULTILINE)
+_NEGATION = r"(?:not|never|cannot|unable|without|\w+n['’]t|nicht|kein\w*|pas|n[ãa]o)"
+# In the tag's own sentence, these withhold it, put it off, or only speak of it.
+_WITHHOLDS = re.compile(
+    rf"\b(?:{_NEGATION}|until|unless|before|if|when|once|yet|later|will|would|should|could|must"
+    r"|instead|rather|premature|early|withh[eo]ld\w*|omit\w*|skipping|refus\w+|refrain\w*|avoid\w*"
+    r"|declin\w+|hold\w* (?:off|back)|leav\w+ out|asks?|says|requires?)\b|\w['’](?:ll|d)\b"
+    r"|\bno (?:\w+ ?){0,3}\W*$|[不未没]|无法",
+    re.IGNORECASE,
+)
+# The same at the end of the line above, as in "I will not write this yet:".
+_WITHHOLDS_ABOVE = re.compile(
+    rf"\b{_NEGATION} (?:\w+ ){{0,3}}(?:writ|output|emit|print|say|giv|includ|mak)\w*"
+    r"(?: (?:the|this|a|my|promise|tag|following|yet))*:?\s*$",
+    re.IGNORECASE,
+)
+
+
+def has_promise(text: str, promise: str) -> bool:
+    """Return whether the promise ends a line, outside code and quotes, and is not withheld."""
+    pattern = rf"<promise>\s*{re.escape(promise)}\s*</promise>"
+    text, found = re.subn(pattern, _PLACEHOLDER, text.replace(_PLACEHOLDER, ""))
+    prose = _unquoted_prose(text) if found else ""
+    before = (
+        prose[max(tag.start() - 400, 0) : tag.start()] for tag in _AT_LINE_END.finditer(prose)
+    )
+    return not all(map(_is_withheld, before))
+
+
+def _is_withheld(before: str) -> bool:
+    sentence = re.split(r"[.!?]\s|[。！？\n]|</\w+>", before)[-1]
+    if re.search(r"\w", sentence):
+        return bool(_WITHHOLDS.search(sentence))
+    return bool(_WITHHOLDS_ABOVE.search(before.rstrip("*_ ")))
+
+
+def _unquoted_prose(text: str) -> str:
+    from markdown_it import MarkdownIt  # most rounds make no promise
+
+    parts, quoted = [], 0
+    parser = MarkdownIt("commonmark", {"html": False}).disable(["link", "image", "emphasis"])
+    for token in parser.parse(text):
+        quoted += token.nesting if token.tag == "blockquote" else 0
+        if not quoted and token.children:
+            parts += [*(_as_prose(child.type, child.content) for child in token.children), "\n"]
+    return "".join(parts)
+
+
+def _as_prose(kind: str, content: str) -> str:
+    return content if kind == "text" else "\n" if kind.endswith("break") else "`"

@@ -1,0 +1,101 @@
+"""The block structure of a Markdown plan: its headings, its list items, and what is not text."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+MAX_DEPTH = 100  # of lists in lists
+
+_OPTIONAL = re.compile(
+    r"(?<!not )(?<!non-)\b(optional|future|nice[ -]to[ -]haves?)\b(?!-)", re.IGNORECASE
+)
+# Markdown would read all up to the next blank line as HTML.
+_BLOCK_TAG = re.compile(r"^[ \t]*</?(details|summary|div|section)\b.*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Lines are named by their index."""
+
+    lines: list[str]
+    headings: dict[int, int]  # each one's level
+    item_ends: dict[int, int]  # for each list item, the line after it
+    hidden: frozenset[int]  # in fenced code or a comment
+    never_closed: dict[int, int]  # for a line that is hidden by mistake, where that began
+    too_deep: int | None  # the first line that lies deeper than MAX_DEPTH
+
+    def depth(self, index: int) -> int:
+        line = self.lines[index].expandtabs(4)
+        indent = len(line) - len(line.lstrip(" >"))
+        return self.headings[index] - 7 if index in self.headings else indent
+
+    def end_of_block(self, index: int) -> int:
+        """Return the line after a heading's section or a list item, before any blank lines."""
+        end = self._section_ends.get(index) or self.item_ends.get(index, index + 1)
+        while not self.lines[end - 1].strip():
+            end -= 1
+        return end
+
+    def is_optional(self, index: int) -> bool:
+        return bisect_right(self._optional_bounds, index) % 2 == 1
+
+    @cached_property
+    def _section_ends(self) -> dict[int, int]:
+        ends: dict[int, int] = {}
+        following = dict.fromkeys(range(1, 7), len(self.lines))  # the next heading up to a level
+        for index, level in reversed(self.headings.items()):
+            ends[index] = following[level]
+            following |= dict.fromkeys(range(level, 7), index)
+        return ends
+
+    @cached_property
+    def _optional_bounds(self) -> list[int]:
+        """The first line of each optional section, and the line after it."""
+        bounds: list[int] = []
+        levels = list(self.headings.values())
+        title = min(self.headings) if levels[:1] == [1] and levels.count(1) == 1 else None
+        for index in self.headings:
+            text = self.lines[index].strip(" #")
+            # A title must match whole, since a plan called "Add optional fields" is not optional.
+            says_so = _OPTIONAL.fullmatch(text) if index == title else _OPTIONAL.search(text)
+            if says_so and not re.match(r"\[.?\]", text) and index >= (bounds or [0])[-1]:
+                bounds += [index, self._section_ends[index]]
+        return bounds
+
+
+@lru_cache(maxsize=4)
+def read_outline(text: str) -> Outline:
+    from markdown_it import MarkdownIt  # many runs have no plan
+
+    text = _BLOCK_TAG.sub("", text.replace("\u00a0", " "))
+    # People indent lists as they like, so indentation never makes code.
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 2}).disable(["inline", "code"])
+    blocks = [(token, token.map[0], token.map[1]) for token in parser.parse(text) if token.map]
+    items = [block for block in blocks if block[0].type == "list_item_open"]
+    hiding = [each for block in blocks for each in _hidden_lines(*block)]
+    return Outline(
+        lines=text.split("\n"),
+        headings={start: int(t.tag[1]) for t, start, _ in blocks if t.type == "heading_open"},
+        item_ends={start: end for _, start, end in reversed(items)},
+        hidden=frozenset(index for lines, _ in hiding for index in lines),
+        never_closed={i: lines[0] for lines, is_closed in hiding if not is_closed for i in lines},
+        too_deep=next((start for t, start, _ in items if t.level > 2 * MAX_DEPTH), None),
+    )
+
+
+def _hidden_lines(token: "Token", start: int, end: int) -> Iterator[tuple[range, bool]]:
+    """Yield the lines of a block's code or comments, and whether that is closed."""
+    if token.type == "fence":
+        inner_lines = token.content.removesuffix("\n").count("\n") + bool(token.content)
+        yield range(start, end), inner_lines == end - start - 2
+    elif token.type == "html_block":
+        for part in re.split(r"(?s)(<!--.*?(?:-->|\Z))", token.content):
+            if part.startswith("<!--"):
+                yield range(start, start + part.count("\n") + 1), part.endswith("-->")
+            start += part.count("\n")

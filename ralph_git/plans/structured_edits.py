@@ -1,0 +1,90 @@
+"""Ticking, skipping and adding tasks in a JSON or YAML plan."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ralph_git.plans import documents, structured, vocabulary
+from ralph_git.plans.documents import Edit
+from ralph_git.plans.item import Items, PlanItem
+from ralph_git.plans.vocabulary import fields_of, normalize
+
+_STATE_KEYS = (*vocabulary.STATUSES, *vocabulary.FLAGS)
+
+
+def new_item(title: str, items: Items) -> PlanItem:
+    """Return an open task with the keys that the plan's last one uses."""
+    last = _last_outermost(items)
+    example: dict[str, Any] = json.loads(last.source) if last else {"passes": False}
+    spelled = {normalize(key): key for key in example}
+    title_key = next((spelled[key] for key in vocabulary.TITLES if key in spelled), "title")
+    id = {spelled["id"]: _next_id(example[spelled["id"]], items)} if "id" in spelled else {}
+    status = "open" if normalize(example.get("status")) in ("open", "closed") else "pending"
+    state = {
+        spelled[key]: status if key in vocabulary.STATUSES else False
+        for key in _STATE_KEYS
+        if key in spelled
+    }
+    return PlanItem(title, source=json.dumps(id | {title_key: title} | state))
+
+
+def skipped(item: PlanItem) -> PlanItem:
+    fields = json.loads(item.source)
+    key = next((key for key in fields if normalize(key) in vocabulary.STATUSES), "status")
+    return item._replace(optional=True, source=json.dumps(fields | {key: "deferred"}))
+
+
+def with_states(text: str, name: str, states: Mapping[PlanItem, PlanItem]) -> str:
+    """Return the text with the state and the notes of each task's other version."""
+    edits = (edit for item, new in states.items() for edit in _state_edits(text, name, item, new))
+    return documents.with_edits(text, edits)
+
+
+def with_tasks(text: str, name: str, added: Sequence[PlanItem]) -> str:
+    """Return the text with these tasks at the end of the last task list."""
+    last = _last_outermost(tuple(structured.items(text, name)))
+    place = last.place[:-1] if last else structured.first_empty_list(text, name)
+    if not documents.load(text, name) and name.lower().endswith((".json", *documents.YAML)):
+        text = "[]\n"
+    for item in added:
+        fields = json.loads(item.source)
+        fields |= {} if vocabulary.has_state(fields_of(fields)) else {"status": "pending"}
+        key = vocabulary.scalar(fields_of(fields).get("id")) or item.title
+        text = documents.with_edits(text, [documents.append(text, name, place, key, fields)])
+    return text
+
+
+def _state_edits(text: str, name: str, item: PlanItem, new: PlanItem) -> Iterator[Edit]:
+    value, fields = documents.value_at(text, name, item.place), json.loads(new.source)
+    if not vocabulary.has_state(fields_of(fields)):  # the name of its list was its state
+        fields["status"] = "done" if new.done else "pending"
+    if not isinstance(value, dict):
+        is_keyed = isinstance(item.place[-1], str)
+        yield documents.set_value(
+            text, name, item.place, fields.get("status", fields) if is_keyed else fields
+        )
+        return
+    spelled = {normalize(key): key for key in value}
+    for key, each in fields.items():
+        if (own := spelled.get(normalize(key))) is None:
+            yield documents.add_field(text, name, item.place, key, each)
+        elif value[own] != each and normalize(key) in (*_STATE_KEYS, "notes", "optional"):
+            yield documents.set_value(text, name, (*item.place, own), each)
+
+
+def _last_outermost(items: Items) -> PlanItem | None:
+    outermost = [item for item in items if item.parent is None]
+    return next((item for item in reversed(outermost) if not item.optional), None) or next(
+        reversed(outermost), None
+    )
+
+
+def _next_id(example: object, items: Items) -> int | str:
+    """Count on from an id such as 7 or US-007, to one that no task has."""
+    match = re.fullmatch(r"(.*?)(\d{0,9})", str(example), re.DOTALL)
+    prefix, digits = match.groups() if match else ("", "")
+    taken, number = {item.id for item in items}, int(digits or 1)
+    while (id := f"{prefix}{number:0{len(digits)}}") in taken:
+        number += 1
+    return number if isinstance(example, int) else id

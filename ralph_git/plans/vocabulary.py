@@ -1,0 +1,98 @@
+"""The keys and words of JSON and YAML plans. All are compared in their normalized form."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+Fields = dict[str, Any]  # an object, by normalized key
+
+TITLES = ("title", "name", "description", "task", "summary", "subject", "text", "content", "story")
+STATUSES = ("status", "state")
+FLAGS = (
+    *("passes", "completed", "done", "passed", "passing", "complete", "finished", "checked"),
+    *("implemented", "isdone", "iscomplete", "iscompleted"),
+)
+DETAILS = ("description", "acceptancecriteria", "steps")
+DEPENDENCIES = ("dependson", "dependencies", "depends", "blockedby", "deps")
+
+SUBTASKS = {"subtasks", "children", "subitems", "substories"}
+PHASES = {"phases", "milestones", "epics", "sprints", "stages", "sections", "groups", "waves"}
+# In these lists, a string is a task too.
+TEXT_LISTS = {"tasks", "subtasks", "todos", "todo", "backlog", "doing", "inprogress", "done"}
+TASK_LISTS = {
+    *("userstories", "stories", "features", "items", "issues", "tickets", "bugs", "completed"),
+    *("pending", "blocked", *TEXT_LISTS, *SUBTASKS),
+}
+NO_TASKS = {
+    *("metadata", "meta", "config", "settings", "history", "comments", "stats", "summary"),
+    *("legend", "statuslegend", *DEPENDENCIES),
+}
+
+_DONE = {
+    *(
+        "true",
+        "yes",
+        "1",
+        "x",
+        "✓",
+        "✔",
+        "✅",
+        "done",
+        "completed",
+        "complete",
+        "closed",
+        "finished",
+    ),
+    *("passing", "passed", "pass", "resolved", "fixed", "verified", "shipped", "完成", "已完成"),
+}
+_SET_ASIDE = {
+    *("deferred", "cancelled", "canceled", "skipped", "skip", "optional", "postponed", "dropped"),
+    *("wontfix", "wontdo", "obsolete", "abandoned", "tombstone"),
+}
+_OPEN = {"false", "no", "open", "pending", "todo", "notstarted", "inprogress", "blocked", "failing"}
+
+
+def normalize(word: object) -> str:
+    """Make dependsOn, depends_on and DependsOn the same."""
+    return re.sub(r"[-_ '’]", "", scalar(word).lower())
+
+
+def scalar(value: object) -> str:
+    return str(value).strip() if isinstance(value, str | int | float) else ""
+
+
+def fields_of(value: object) -> Fields:
+    return {normalize(k): each for k, each in value.items()} if isinstance(value, dict) else {}
+
+
+def title_key(fields: Fields) -> str:
+    return next((key for key in (*TITLES, "id") if scalar(fields.get(key))), "")
+
+
+def has_state(fields: Fields) -> bool:
+    return any(key in fields and not isinstance(fields[key], list) for key in (*STATUSES, *FLAGS))
+
+
+def is_state(value: object) -> bool:
+    """Return whether a value can only be a state, whatever its key."""
+    return len(word := normalize(value)) > 1 and word in _DONE | _SET_ASIDE | _OPEN
+
+
+def is_done(fields: Fields) -> bool:
+    return any(normalize(fields.get(key)) in _DONE for key in (*STATUSES, *FLAGS))
+
+
+def is_optional(fields: Fields) -> bool:
+    is_set_aside = any(normalize(fields.get(key)) in _SET_ASIDE for key in STATUSES)
+    return is_set_aside or normalize(fields.get("optional")) in _DONE
+
+
+def dependencies(fields: Fields) -> Iterator[str]:
+    """Yield the ids or titles. Beads has an object for each link, of which only some block."""
+    named: object = next((fields[key] for key in DEPENDENCIES if fields.get(key)), [])
+    for each in named if isinstance(named, list) else [named]:
+        link = fields_of(each) or {"id": each}
+        name = scalar(link.get("dependsonid") or link.get("id") or link.get("title"))
+        is_blocking = normalize(link.get("type", "blocks")) == "blocks"
+        if is_blocking and name.lower() not in ("", "null", "none", "~"):
+            yield name

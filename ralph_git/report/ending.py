@@ -1,0 +1,90 @@
+"""What a person reads when a run has ended, and in `ralph status`."""
+
+import time
+from collections.abc import Iterator
+from itertools import starmap
+
+from ralph_git.agents import registry
+from ralph_git.events import RunEnded
+from ralph_git.history.heartbeat import Heartbeat
+from ralph_git.model.run import Run
+from ralph_git.report import format, next_steps
+from ralph_git.report.overview import Overview
+from ralph_git.text import join_names, one_line
+from ralph_git.units import format_count, format_duration
+
+
+def ending(overview: Overview) -> RunEnded:
+    run = overview.run
+    is_agent_error = run.end and run.end.outcome == "agent-error"
+    details = _agent_fix(run) if is_agent_error else overview.findings_text()
+    parts = (overview.questions_text(), details)
+    return RunEnded(run, "\n\n".join(filter(None, parts)), next_steps.for_run(overview))
+
+
+def status(overview: Overview) -> Iterator[str]:
+    run, heartbeat = overview.run, overview.heartbeat
+    yield f"{run.name}: {'running' if heartbeat else format.headline(run)}"
+    if questions := overview.questions_text():
+        yield f"\n{questions}\n"
+    yield from starmap(format.row, _status_rows(overview))
+    if findings := overview.findings_text():
+        yield f"\n{findings}\n"
+    yield from starmap(format.row, next_steps.for_run(overview))
+
+
+def _agent_fix(run: Run) -> str:
+    hints = {
+        "login": registry.adapter_for(run.settings).login_hint,
+        "denied": "Allow the tools in the agent's own settings, or with flags after --.",
+    }
+    otherwise = f"Read its output with: ralph show {len(run.rounds)} --transcript"
+    return f"[ralph] {hints.get(run.end.failure_kind if run.end else '', otherwise)}"
+
+
+def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
+    run, heartbeat = overview.run, overview.heartbeat
+    yield "goal", format.goal(run)
+    is_merged = run.done and overview.span.is_merged
+    merged = f", merged into {run.latest_start.target_branch or 'HEAD'}" if is_merged else ""
+    yield "branch", (run.branch or "(detached HEAD)") + merged
+    if heartbeat:
+        yield from _live_rows(run, heartbeat)
+    else:
+        yield "spent", format.spent(run.usage, run.seconds)
+    if not (run.end or heartbeat):
+        yield "not yet counted", f"the work and tokens of round {run.next_number}, if it had begun"
+    if run.pending_rollback:
+        yield "unfinished", "a rollback or revert; the next run or rollback completes it"
+    if run.dropped:
+        yield "dropped rounds", ", ".join(map(str, sorted(run.dropped)))
+    yield from _queue_rows(overview)
+    checks = (c for c in run.verdict.checks if c.kind != "plan" or c.report)
+    yield from (("gate", format.check_line(check)) for check in checks)
+    if run.flaky:
+        yield "flaky", join_names(sorted(run.flaky))
+
+
+def _queue_rows(overview: Overview) -> Iterator[tuple[str, str]]:
+    queue = overview.queue
+    if queue.counts:
+        yield "tasks", format.task_counts(queue.counts, len(queue.parked))
+    if queue.next:
+        yield "next task", one_line(queue.next.title)
+    for item in queue.open_feedback if not overview.run.done else ():
+        yield "feedback", f"{item.id}: {one_line(item.text, 100)}"
+
+
+def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
+    settings, is_in_round = run.settings, heartbeat.round == run.next_number
+    usage = heartbeat.total_usage(run)
+    running = time.time() - heartbeat.round_started if is_in_round else 0
+    yield "round", f"{run.next_number} of {settings.max_iterations}, for {format_duration(running)}"
+    yield "doing", heartbeat.activity
+    yield "spent", format.spent(usage, run.seconds + running)
+    left = [f"{format_count(max(settings.max_tokens - usage.tokens, 0))} tokens"]
+    if settings.max_cost and usage.price != "unknown":
+        left.append(f"${max(settings.max_cost - usage.cost, 0):.2f}")
+    if settings.max_time:
+        left.append(format_duration(max(settings.max_time - run.seconds - running, 0)))
+    yield "budget left", ", ".join(left)

@@ -1,0 +1,46 @@
+"""Where a run stands, with what its journal alone does not say. Each part is read when needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ralph_git import templates
+from ralph_git.git.repo import Repo
+from ralph_git.history.heartbeat import Heartbeat
+from ralph_git.history.queue import load_queue
+from ralph_git.history.span import Span, span_of
+from ralph_git.model.run import Run
+from ralph_git.plans.queue import Question, TaskQueue
+from ralph_git.report import findings
+
+
+@dataclass(frozen=True)
+class Overview:
+    repo: Repo
+    run: Run
+    heartbeat: Heartbeat | None = None  # set while it runs
+
+    @cached_property
+    def queue(self) -> TaskQueue:
+        return load_queue(self.repo, self.run)
+
+    @cached_property
+    def span(self) -> Span:
+        return span_of(self.repo, self.run)
+
+    @property
+    def questions(self) -> list[Question]:
+        """The questions that have no answer. The plan is read only if a round has asked one."""
+        rounds = (*self.run.inherited, *self.run.rounds)
+        return self.queue.unanswered if any(round.reply.blocked for round in rounds) else []
+
+    @property
+    def has_changes(self) -> bool:
+        return self.repo.tree_of(self.span.tip) != self.span.start_tree
+
+    def questions_text(self) -> str:
+        if not self.questions:
+            return ""
+        return templates.render("questions.txt.j2", questions=self.questions, queue=self.queue)
+
+    def findings_text(self) -> str:
+        return findings.as_text(self.repo, self.run.baseline.tree, self.run.verdict)

@@ -1,0 +1,134 @@
+"""--service: servers that run beside the agent and the checks, and are restarted if they die."""
+
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from ralph_git.errors import Warn
+from ralph_git.model.cancel import Cancelled
+from ralph_git.model.session import Failure
+from ralph_git.sandbox import reaper
+from ralph_git.sandbox.policy import Policy
+from ralph_git.sandbox.process import Shell
+from ralph_git.sandbox.suspend import clock, following
+from ralph_git.text import one_line
+
+_READY_TIMEOUT = 10.0  # seconds to wait for a service to listen
+_TERM_TIMEOUT = 5.0  # seconds from SIGTERM to SIGKILL
+_POLL_INTERVAL = 0.05
+
+
+class _Service:
+    """One command. Its shell has a marker of its own, so the end of a check does not kill it."""
+
+    def __init__(self, command: str, shell: Shell, log: Callable[[], Path]) -> None:
+        self.command, self._shell, self._log = command, shell, log
+        self._process: subprocess.Popen[bytes] | None = None
+        self._log_start = 0
+
+    def start(self, should_stop: Callable[[], Failure | None]) -> None:
+        """Start it, and wait until it listens on a socket, has died, or has had its time."""
+        self.stop()
+        with self._log().open("ab") as log:
+            self._log_start, deadline = log.tell(), clock() + _READY_TIMEOUT
+            argv = ["sh", "-c", self.command]
+            self._process = self._shell.spawn(argv, Policy(), {}, subprocess.DEVNULL, log, log)
+        while self._process.poll() is None and clock() < deadline and not self._is_listening():
+            if failure := should_stop():
+                raise Cancelled(failure)
+            time.sleep(_POLL_INTERVAL)
+
+    def death(self) -> str:
+        """Return how it died, with its last output, or an empty string while it runs."""
+        if not self._process or (status := self._process.poll()) is None:
+            return ""
+        with self._log().open("a+b") as log:
+            log.seek(max(log.tell() - 300, self._log_start))
+            output = one_line(log.read().decode(errors="replace"), 300)
+        how = f"exit {status}" if status >= 0 else f"signal {-status}"
+        return f"the service `{one_line(self.command)}` died ({how}{output and ': '}{output})"
+
+    def stop(self) -> None:
+        if not self._process:
+            return
+        # Bubblewrap would kill its children at once, and a database needs time to shut down.
+        processes = [process for process in self._processes() if not _is_bubblewrap(process)]
+        reaper.send(processes, signal.SIGTERM)
+        deadline = clock() + _TERM_TIMEOUT
+        while any(map(_is_alive, processes)) and clock() < deadline:
+            time.sleep(_POLL_INTERVAL)
+        reaper.kill(self._shell.env_marker, set(), self._process.pid)
+        self._process.wait()
+        self._process = None
+
+    def _processes(self) -> list[psutil.Process]:
+        session = self._process.pid if self._process else -1
+        return reaper.find_marked(self._shell.env_marker, psutil.pids(), session)
+
+    def _is_listening(self) -> bool:
+        for process in self._processes():
+            with suppress(psutil.Error):
+                if any(each.status == psutil.CONN_LISTEN for each in process.net_connections()):
+                    return True
+        return False
+
+
+@dataclass(frozen=True)
+class Services:
+    _services: Sequence[_Service] = ()
+    _warn: Warn = lambda _text: None
+    _should_stop: Callable[[], Failure | None] = lambda: None
+
+    @property
+    def death(self) -> str:
+        """How a service died, if one is down."""
+        return next(filter(None, (service.death() for service in self._services)), "")
+
+    def restart_dead(self) -> None:
+        for service in self._services:
+            if death := service.death():
+                self._warn(f"{death}; restarting it")
+                service.start(self._should_stop)
+
+
+NO_SERVICES = Services()
+
+
+@contextmanager
+def running(
+    commands: Sequence[str],
+    shell: Shell,
+    log: Callable[[int], Path],
+    warn: Warn,
+    should_stop: Callable[[], Failure | None],
+) -> Iterator[Services]:
+    """Start the commands in order, and end them afterwards, or if this process is killed."""
+    with ExitStack() as stack:
+        services = []
+        for number, command in enumerate(commands, 1):
+            marker = stack.enter_context(reaper.watchdog(None))
+            stack.enter_context(following(marker))
+            service = _Service(command, replace(shell, env_marker=marker), partial(log, number))
+            stack.callback(service.stop)
+            service.start(should_stop)
+            services.append(service)
+        yield Services(services, warn, should_stop)
+
+
+def _is_bubblewrap(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.name() == "bwrap")
+    return False
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    return False
