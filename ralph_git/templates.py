@@ -18,7 +18,7 @@ _PACKAGE = Path(__file__).parent
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 _MARKUP = re.compile(
-    r"[\\`*|~]|(?<![^\W_])_|_(?![^\W_])|<(?=\S)|&(?=#?\w+;)|(?<!\S)#(?!\d)"
+    r"[\\`*|~]|(?<![^\W_])_|_(?![^\W_])|<(?=\S)|(?<![\s=-])(?<=.)>|&(?=#?\w+;)|(?<!\S)#(?!\d)"
     r"|\](?=[(\[:])|^\[|\[(?=\^)|\$(?=.*\$)"
 )
 
@@ -35,7 +35,7 @@ def escape_markdown(text: str) -> str:
     People read the source too, so a character that can be no markup where it stands is left alone.
     """
     line = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
-    line = re.sub(r"^(\d*)([-+=>]|(?<=\d)[.)])", r"\1\\\2", line)
+    line = re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=>]))", r"\1\\", line)
     return re.sub(r"@|#(?=\d)", "\\g<0>\u200b", line)
 
 

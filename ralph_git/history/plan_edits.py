@@ -15,6 +15,7 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, trees
 from ralph_git.git.head import move_head, retry_after_commits
 from ralph_git.git.locks import lock
+from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo, open_repo
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import BranchMoved, Workspace, is_in_use
@@ -36,7 +37,8 @@ class _Edited(NamedTuple):
     text: str
     source: str | None
     lines: list[str]  # what was taken
-    problems: list[str]
+    problems: list[str]  # with requests
+    unread: str = ""  # why the source cannot be read
 
 
 def locked(repo: Repo, run: Run) -> AbstractContextManager[object]:
@@ -86,15 +88,22 @@ def upcoming_text(repo: Repo, run: Run) -> str:
     return _with_edits(repo, run, read_text(file) if is_on_disk else committed_text(repo, run)).text
 
 
-def take_edits(workspace: Workspace, run: Run, say: Warn) -> None:
-    """Commit what people have changed in the plan since the last round."""
+def take_edits(workspace: Workspace, run: Run, say: Warn) -> str:
+    """Commit what people have changed in the plan. Return why that is unreadable, if it is."""
     try:
-        if run.plan:
-            retry_after_commits(workspace, lambda: _take(workspace, run, say))
+        problem = run.plan and retry_after_commits(workspace, lambda: _take(workspace, run, say))
     except BranchMoved:
-        pass  # the next round ends the run for that
+        return ""  # the next round ends the run for that
     except RalphError as error:
-        workspace.warn_once(f"your edit of the plan is not taken: {error.first_line}")
+        problem = error.first_line
+    if problem:
+        workspace.warn_once(f"your edit of the plan is not taken: {problem}")
+    return problem
+
+
+def refuse_unreadable_source(repo: Repo, run: Run) -> None:
+    for file in _source_file(repo, run):
+        parse_plan(read_text(file), file.name)
 
 
 def merged_text(repo: Repo, name: str, base: str, persons: str, runs: str) -> str:
@@ -103,6 +112,9 @@ def merged_text(repo: Repo, name: str, base: str, persons: str, runs: str) -> st
         trees.edit(repo, repo.empty_tree, {"plan": trees.new_file(repo, text.encode())})
         for text in (base, runs, persons)
     )
+    with suppress(MergeConflict, RalphError):
+        parse_plan(text := _text_in(repo, merge.merge_trees(repo, base_tree, *sides), "plan"), name)
+        return text
     by_lines = _text_in(repo, merge.apply_diff(repo, base_tree, *sides), "plan")
     expected = with_progress(persons, base, runs, name)
     with suppress(RalphError):
@@ -114,12 +126,12 @@ def merged_text(repo: Repo, name: str, base: str, persons: str, runs: str) -> st
     return expected
 
 
-def _take(workspace: Workspace, run: Run, say: Warn) -> None:
+def _take(workspace: Workspace, run: Run, say: Warn) -> str:
     repo, head = workspace.repo, workspace.repo.read_head()
     if head != Head(run.branch, head.commit) or not (repo.top / run.plan).is_file():
-        return
+        return ""
     if head.commit != run.tip and not repo.contains(head.commit, run.tip):
-        return
+        return ""
     on_disk, committed = read_text(repo.top / run.plan), committed_text(repo, run)
     is_edited = on_disk not in (committed, _text_in(repo, repo.tree_of(run.tip), run.plan))
     edited = _with_edits(repo, run, on_disk if is_edited else committed)
@@ -130,7 +142,8 @@ def _take(workspace: Workspace, run: Run, say: Warn) -> None:
     for line in [f"using your edit of {run.plan}"] * is_edited + edited.lines:
         say(line)
     for problem in edited.problems:
-        workspace.warn_once(f"your change to the plan is not taken: {problem}")
+        workspace.warn_once(f"`ralph tasks` changed nothing after all: {problem}")
+    return edited.unread
 
 
 def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
@@ -153,14 +166,14 @@ def _with_edits(repo: Repo, run: Run, text: str) -> _Edited:
     """Add the edits in the person's own checkout, and then carry out the requests."""
     stored = _load(repo, run)
     edited = _Edited(text, stored.source, [], [])
-    for file in _source_file(repo, run) if stored.source is not None else ():
+    for file in _source_file(repo, run):
         try:
             if (source := read_text(file)) != stored.source:
                 parse_plan(source, file.name)
                 merged = merged_text(repo, run.plan, stored.source or "", source, text)
                 edited = _Edited(merged, source, [f"using your edit of {file}"], [])
         except RalphError as error:
-            edited.problems.append(error.first_line)
+            edited = edited._replace(unread=error.first_line)
     for request in stored.requests:
         try:
             text, line = carry_out(request, edited.text, run.plan)
@@ -172,7 +185,10 @@ def _with_edits(repo: Repo, run: Run, text: str) -> _Edited:
 
 def _source_file(repo: Repo, run: Run) -> Iterator[Path]:
     """Yield the plan in the person's checkout, unless another branch or another run has that."""
-    if (file := repo.home / run.latest_start.plan).is_file():
+    if (
+        _load(repo, run).source is not None
+        and (file := repo.home / run.latest_start.plan).is_file()
+    ):
         home = open_repo(repo.home)
         if home.branch == run.latest_start.target_branch and not is_in_use(home):
             yield file

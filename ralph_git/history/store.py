@@ -6,6 +6,7 @@ the journal has it, and every later step can be repeated after a crash.
 
 import re
 import signal
+from dataclasses import replace
 from functools import partial
 
 from msgspec import structs
@@ -115,9 +116,9 @@ class RunStore:
 
     def next_queue(self, run: Run) -> TaskQueue:
         """Take people's changes to the plan and their new feedback, and return the work left."""
-        plan_edits.take_edits(self._workspace, run, self._events.info)
+        unread = plan_edits.take_edits(self._workspace, run, self._events.info)
         feedback.claim(self.repo, run)
-        return load_queue(self.repo, run, plan_edits.committed_text)
+        return replace(load_queue(self.repo, run, plan_edits.committed_text), unread_edit=unread)
 
     def _commit_round_zero(self, run: Run, start: Start, parent: str | None) -> str:
         trailers = {

@@ -10,13 +10,17 @@ _WITHHOLDS = re.compile(
     rf"\b(?:{_NEGATION}|until|unless|before|if|when|once|yet|later|will|would|should|could|must"
     r"|instead|rather|premature|early|withh[eo]ld\w*|omit\w*|skipping|refus\w+|refrain\w*|avoid\w*"
     r"|declin\w+|hold\w* (?:off|back)|leav\w+ out|asks?|says|requires?)\b|\w['’](?:ll|d)\b"
-    r"|\bno (?:\w+ ?){0,3}\W*$|[不未没]|无法",
+    r"|\bno\W*$|[不未没]|无法",
     re.IGNORECASE,
+)
+_WRITING = r"(?:writ|output|emit|print|say|giv|includ|mak|send|claim)\w*"
+_THE_TAG = r"(?: (?:the|this|a|my|promise|tag|following|yet))*"
+_LEADS_TO_TAG = re.compile(
+    rf"\b(?:{_WRITING}{_THE_TAG}|promise|tag|yet|not (?:done|finished))\W*$", re.IGNORECASE
 )
 # The same at the end of the line above, as in "I will not write this yet:".
 _WITHHOLDS_ABOVE = re.compile(
-    rf"\b{_NEGATION} (?:\w+ ){{0,3}}(?:writ|output|emit|print|say|giv|includ|mak)\w*"
-    r"(?: (?:the|this|a|my|promise|tag|following|yet))*:?\s*$",
+    rf"\b{_NEGATION} (?:\w+ ){{0,3}}{_WRITING}{_THE_TAG}:?\s*$",
     re.IGNORECASE,
 )
 
@@ -33,10 +37,13 @@ def has_promise(text: str, promise: str) -> bool:
 
 
 def _is_withheld(before: str) -> bool:
+    """Judge by the whole sentence if it speaks of writing the tag, else by its last clause."""
     sentence = re.split(r"[.!?]\s|[。！？\n]|</\w+>", before)[-1]
-    if re.search(r"\w", sentence):
+    if not re.search(r"\w", sentence):
+        return bool(_WITHHOLDS_ABOVE.search(before.rstrip("*_ ")))
+    if _LEADS_TO_TAG.search(sentence):
         return bool(_WITHHOLDS.search(sentence))
-    return bool(_WITHHOLDS_ABOVE.search(before.rstrip("*_ ")))
+    return bool(_WITHHOLDS.search(re.split(r"[,;:，；：—]| - ", sentence)[-1]))
 
 
 def _unquoted_prose(text: str) -> str:

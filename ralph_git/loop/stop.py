@@ -82,6 +82,16 @@ def end_until_approved(verdict: Verdict) -> End:
     return End(outcome="blocked", reason=f"the work is finished and awaits approval of {pending}")
 
 
+def _unread_edit(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
+    """End as blocked in place of done, if a person's edit of the plan may have more tasks."""
+    if not (
+        queue.unread_edit and (_done(run, rounds, queue) or _awaits_approval(run, rounds, queue))
+    ):
+        return None
+    reason = f"your edit of the plan cannot be read: {queue.unread_edit}"
+    return End(outcome="blocked", reason=reason, failure_kind="plan")
+
+
 def _done(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     """End as done, but only if the files still equal the last round's tree."""
     is_done = rounds[-1].done and run.verdict.passed and run.verdict.tree == rounds[-1].tree
@@ -154,7 +164,7 @@ def _stalled(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     return End(outcome="stalled", reason=reason) if reason else None
 
 
-_RULES = (_done, _awaits_approval, _agent_error, _service_is_down, _blocked, _stalled)
+_RULES = (_unread_edit, _done, _awaits_approval, _agent_error, _service_is_down, _blocked, _stalled)
 _FAILED = ("failed", "transient")
 
 

@@ -114,7 +114,9 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
 class End(Entry, frozen=True, kw_only=True, tag="end"):
     outcome: Outcome
     reason: str = ""
-    failure_kind: str = field(default="", name="fault")  # set if a failed session ended the run
+    failure_kind: str = field(
+        default="", name="fault"
+    )  # of the session, service or plan that failed
     signal: int = 0
     usage: Usage = Usage()  # of a round that could not be recorded
     saved: str = ""  # a commit of that round's files

@@ -161,7 +161,7 @@ class Run:
 
     @property
     def awaits_approval(self) -> bool:
-        return self.end is not None and self.verdict.awaits_approval
+        return self.end is not None and not self.end.failure_kind and self.verdict.awaits_approval
 
     @property
     def local_files(self) -> LocalFiles:

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import accumulate, count
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ralph_git.text import parse_json, parse_yaml
 JSON_LINES, YAML = (".jsonl", ".ndjson"), (".yaml", ".yml")
 ENDINGS = (".json", *JSON_LINES, *YAML)
 
-Node = Any  # PyYAML's, which knows where in the text it is. JSON is YAML too.
+Node = Any  # PyYAML's, which knows where in the text it is
 
 
 class Edit(NamedTuple):
@@ -26,7 +27,7 @@ class Edit(NamedTuple):
 @lru_cache(maxsize=2)
 def load(text: str, name: str) -> object:
     if _ending(name) in JSON_LINES:
-        return [parse_json(line, name, number) for number, line in _records(text)]
+        return [parse_json(line, name, number) for number, _, line in _records(text)]
     return (parse_yaml if _ending(name) in YAML else parse_json)(text, name)
 
 
@@ -38,7 +39,8 @@ def value_at(text: str, name: str, place: Place) -> Any:
 
 
 def line_of(text: str, name: str, place: Place) -> int:
-    return text.count("\n", 0, _node_at(text, name, place).start_mark.index) + 1
+    _, offset, node = _locate(text, name, place)
+    return text.count("\n", 0, offset + node.start_mark.index) + 1
 
 
 def with_edits(text: str, edits: Iterable[Edit]) -> str:
@@ -50,67 +52,86 @@ def with_edits(text: str, edits: Iterable[Edit]) -> str:
 
 
 def set_value(text: str, name: str, place: Place, value: object) -> Edit:
-    node = _node_at(text, name, place)
+    part, offset, node = _locate(text, name, place)
     start = node.start_mark.index
-    space = " " if text[start - 1 : start] == ":" and _ending(name) in YAML else ""
-    return Edit(start, _end(text, node), space + _literal(value, name))
+    space = " " if part[start - 1 : start] == ":" and _ending(name) in YAML else ""
+    return Edit(offset + start, offset + _end(part, node), space + _literal(value, name))
 
 
 def add_field(text: str, name: str, place: Place, key: str, value: object) -> Edit:
     """Add a field to an object, before its last one."""
-    node = _node_at(text, name, place)
+    part, offset, node = _locate(text, name, place)
     start, field = node.value[-1][0].start_mark.index, _field(key, value, name)
-    return Edit(start, start, field + _separator(text, node, start))
+    return Edit(offset + start, offset + start, field + _separator(part, node, start))
 
 
 def append(text: str, name: str, place: Place, key: str, fields: dict[str, Any]) -> Edit:
     """Add an object at the end of a list, or under `key` at the end of an object."""
     if _ending(name) in JSON_LINES and not place:
         return Edit(len(text.rstrip()), len(text), f"\n{_literal(fields, name)}\n")
-    node = _node_at(text, name, place)
+    part, offset, node = _locate(text, name, place)
+    position, inserted = _appended(part, name, node, key, fields)
+    return Edit(offset + position, offset + position, inserted)
+
+
+def _appended(
+    text: str, name: str, node: Node, key: str, fields: dict[str, Any]
+) -> tuple[int, str]:
     is_list = node.id == "sequence"
     member = _literal(fields, name) if is_list else _field(key, fields, name)
     if not node.value:
-        return Edit(node.start_mark.index + 1, node.start_mark.index + 1, member)
+        return node.start_mark.index + 1, member
     if node.flow_style:
         start = (node.value[-1] if is_list else node.value[-1][0]).start_mark.index
-        return Edit(end := _last_end(text, node), end, _separator(text, node, start) + member)
+        return _last_end(text, node), _separator(text, node, start) + member
     indent = "\n" + " " * node.start_mark.column
     lines = f"{indent}  ".join(_field(*each, name) for each in fields.items())
     head = "- " if is_list else f"{_literal(key, name)}:{indent}  "
-    end = f"{text}\n".index("\n", _end(text, node))
-    return Edit(end, end, indent + head + lines)
+    return f"{text}\n".index("\n", _end(text, node)), indent + head + lines
 
 
 def _ending(name: str) -> str:
     return PurePath(name).suffix.lower()
 
 
-def _records(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+@lru_cache(maxsize=2)
+def _records(text: str) -> list[tuple[int, int, str]]:
+    """Return the number, position and text of each line that is not blank."""
+    lines = text.split("\n")
+    offsets = accumulate((len(line) + 1 for line in lines), initial=0)
+    numbered = zip(count(1), offsets, lines, strict=False)
+    return [record for record in numbered if record[2].strip()]
 
 
-def _node_at(text: str, name: str, place: Place) -> Node:
+def _locate(text: str, name: str, place: Place) -> tuple[str, int, Node]:
+    """Return the document that has a place, where in the text that starts, and the place's node."""
+    value, offset = value_at(text, name, ()), 0
     if _ending(name) in JSON_LINES:
-        number, line = list(_records(text))[int(place[0])]
-        offset = sum(len(earlier) + 1 for earlier in text.split("\n")[: number - 1])
-        text, place = " " * offset + line, place[1:]
-    node = _root(text, name)
+        _, offset, text = _records(text)[int(place[0])]
+        value, place = value[place[0]], place[1:]
+    node = _compose(text, name)
     for key in place:
-        is_list = node.id == "sequence"
-        node = node.value[key] if is_list else {k.value: v for k, v in node.value}[key]
-    return node
+        if node.id == "sequence":
+            node = node.value[key]
+        elif _ending(name) in YAML:
+            node = {own.value: each for own, each in node.value}[key]
+        else:
+            node = node.value[list(value).index(key)][1]
+        value = value[key]
+    return text, offset, node
 
 
 @lru_cache(maxsize=2)
-def _root(text: str, name: str) -> Node:
+def _compose(text: str, name: str) -> Node:
     import yaml
 
-    if _ending(name) not in YAML:  # every position stays as it is
-        text = re.sub("[\t\x7f-\x9f\u2028\u2029]", " ", text)
-    try:
+    if _ending(name) in YAML:
         return yaml.compose(text, yaml.BaseLoader)
-    except yaml.YAMLError:
+    # JSON is YAML too, once its strings are plain and it has no tabs. Every position stays.
+    plain = re.sub(r'"(?:[^"\\]|\\.)*+"', lambda string: f'"{"x" * (len(string[0]) - 2)}"', text)
+    try:
+        return yaml.compose(plain.replace("\t", " "), yaml.CBaseLoader)
+    except yaml.YAMLError:  # as for a key of over 1,024 characters
         raise RalphError(f"{name} cannot be edited here.", "Edit it by hand.") from None
 
 

@@ -16,6 +16,7 @@ class PlanItem(NamedTuple):
     details: str = ""  # its description and acceptance criteria
     place: Place = ()
     parent: int | None = None  # the position of the task that it is a part of
+    context: tuple[str, ...] = ()  # such as its heading, to tell it from a task with its title
     source: str = ""  # as its format writes it, to copy it into another version of the plan
 
     @property

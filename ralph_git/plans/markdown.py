@@ -13,7 +13,7 @@ from ralph_git.text import one_line
 
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]+"
 # Any mark but a tick is open. [P] is spec-kit's tag, [1] is a citation and [x](url) a link.
-_BOX = r"\\?\[\s*(?P<mark>[^\s\]\dPp\\]\ufe0f?)?\s*\\?\](?(mark)(?!\())"
+_BOX = r"\\?\[\s*(?P<mark>[^\s\]\dPp\\]\ufe0f?|[!?~>*-]{2,3})?\s*\\?\](?<!\w\](?=\())"
 _TASK = re.compile(
     rf"(?P<prefix>[ \t>]*(?:(?:{_BULLET})*#{{1,6}}[ \t]+|(?:{_BULLET})*))"
     rf"(?P<source>(?P<stress>\*\*|__)?(?P<box>{_BOX})(?P<star>\\?\*(?=\s))?(?P<title>.*))"
@@ -26,7 +26,9 @@ _LOOKS_LIKE_TASK = re.compile(
     rf"|\| *(?:- )?(?!\[\]){_OTHER_BOX}"
     rf"|^\s*(?:{_BULLET}|#).*\s\[ \]\s*$"
     rf"|^\s*{_BULLET}\[(?i:to.?do|wip|done|open|pending|blocked|in.progress)\]\s"
+    r"|^\W*(?i:status)\W{1,6}\[ \](?!.*\[.\])"
 )
+_WORD_IN_BOX = re.compile(rf"(\s*{_BULLET})\[[^\W\d][^\]]{{1,20}}\]\s")
 
 
 class _TaskLine(NamedTuple):
@@ -52,6 +54,7 @@ def items(text: str, _name: str) -> Iterator[PlanItem]:
             optional=bool(task.match["star"]) or outline.is_optional(task.line),
             place=(task.line,),
             parent=above[-1][0] if above else None,
+            context=(outline.heading_above(task.line), above[-1][1].title if above else ""),
             source=task.match["source"],
         )
         above.append((position, task))
@@ -71,7 +74,7 @@ def refuse_unread(text: str, name: str) -> None:
             continue
         bare = re.sub(r"`[^`]*`", "code", line[:2000])
         is_task = _match(outline, index) or _LOOKS_LIKE_TASK.search(bare)
-        if is_task and not is_legend(outline, index):
+        if (is_task or _has_word_for_box(outline, index)) and not is_legend(outline, index):
             raise RalphError(
                 f'{name}, line {index + 1}: "{one_line(line, 80)}" looks like a task, '
                 "but cannot be read as one.",
@@ -127,6 +130,14 @@ def _task_lines(text: str) -> list[_TaskLine]:
 def _match(outline: Outline, index: int) -> re.Match[str] | None:
     match = _TASK.fullmatch(outline.lines[index])
     return match if match and (match["prefix"].strip(" \t>") or index in outline.headings) else None
+
+
+def _has_word_for_box(outline: Outline, index: int) -> bool:
+    """Return True for a line such as `- [IN REVIEW] …` in one list with tasks."""
+    if not (match := _WORD_IN_BOX.match(outline.lines[index])):
+        return False
+    nearby = range(max(index - 2, 0), min(index + 3, len(outline.lines)))
+    return any((task := _match(outline, n)) and task["prefix"] == match[1] for n in nearby)
 
 
 def _contains(outline: Outline, outer: _TaskLine, inner: _TaskLine) -> bool:

@@ -1,7 +1,7 @@
 """The block structure of a Markdown plan: its headings, its list items, and what is not text."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,6 +15,10 @@ MAX_DEPTH = 100  # of lists in lists
 _OPTIONAL = re.compile(
     r"(?<!not )(?<!non-)\b(optional|future|nice[ -]to[ -]haves?)\b(?!-)", re.IGNORECASE
 )
+_IS_WORK = re.compile(
+    r"(?i)^\[.?\]|\b(add|support|implement|allow|handle|parse|make)\b.* optional\b"
+)
+_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n(?:[ \t].*\n)*)+---$", re.MULTILINE)
 # Markdown would read all up to the next blank line as HTML.
 _BLOCK_TAG = re.compile(r"^[ \t]*</?(details|summary|div|section)\b.*", re.MULTILINE)
 
@@ -42,8 +46,16 @@ class Outline:
             end -= 1
         return end
 
+    def heading_above(self, index: int) -> str:
+        position = bisect_left(self._heading_lines, index)
+        return self.lines[self._heading_lines[position - 1]].strip(" #") if position else ""
+
     def is_optional(self, index: int) -> bool:
         return bisect_right(self._optional_bounds, index) % 2 == 1
+
+    @cached_property
+    def _heading_lines(self) -> list[int]:
+        return list(self.headings)
 
     @cached_property
     def _section_ends(self) -> dict[int, int]:
@@ -58,13 +70,14 @@ class Outline:
     def _optional_bounds(self) -> list[int]:
         """The first line of each optional section, and the line after it."""
         bounds: list[int] = []
-        levels = list(self.headings.values())
-        title = min(self.headings) if levels[:1] == [1] and levels.count(1) == 1 else None
+        title = next(
+            (index for index in self._heading_lines[:1] if self.headings[index] == 1), None
+        )
         for index in self.headings:
             text = self.lines[index].strip(" #")
             # A title must match whole, since a plan called "Add optional fields" is not optional.
             says_so = _OPTIONAL.fullmatch(text) if index == title else _OPTIONAL.search(text)
-            if says_so and not re.match(r"\[.?\]", text) and index >= (bounds or [0])[-1]:
+            if says_so and not _IS_WORK.search(text) and index >= (bounds or [0])[-1]:
                 bounds += [index, self._section_ends[index]]
         return bounds
 
@@ -74,6 +87,7 @@ def read_outline(text: str) -> Outline:
     from markdown_it import MarkdownIt  # many runs have no plan
 
     text = _BLOCK_TAG.sub("", text.replace("\u00a0", " "))
+    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
     # People indent lists as they like, so indentation never makes code.
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 2}).disable(["inline", "code"])
     blocks = [(token, token.map[0], token.map[1]) for token in parser.parse(text) if token.map]

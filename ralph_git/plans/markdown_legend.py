@@ -9,7 +9,7 @@ _STATE = (
     r"(?:to.?do|not (?:yet )?(?:started|done)|open|pending|incomplete|done|completed?|finished"
     r"|in.progress|started|blocked|skipped|deferred|cancell?ed|optional|failed|on hold|unclear)"
 )
-_DEFINITION = re.compile(rf"\W*{_MARK} = ")
+_DEFINITION = re.compile(rf"\W*{_MARK} (=|marks|means|indicates|denotes) ")
 _ONE_LINE = re.compile(rf"\W*(?:{_MARK}\W{{1,5}}{_STATE}\W{{1,5}}?){{1,9}}{_MARK}", re.IGNORECASE)
 _ENTRY = re.compile(rf"\W*?({_MARK})\W+{_STATE}(?: task)?\W*?((?:[^\w\s] ?\w.*)?)", re.IGNORECASE)
 _LINES_ABOVE = 20

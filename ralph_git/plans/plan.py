@@ -1,6 +1,6 @@
 """Parsing a plan in any format, counting its tasks, and finding what each one waits for."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePath
@@ -16,7 +16,7 @@ from ralph_git.text import join_names, one_line
 class PlanFormat(NamedTuple):
     """The first two arguments of each function that takes strings are a file's text and name."""
 
-    items: Callable[[str, str], Iterator[PlanItem]]
+    items: Callable[[str, str], Iterable[PlanItem]]
     refuse_unread: Callable[[str, str], None]
     with_states: Callable[[str, str, Mapping[PlanItem, PlanItem]], str]
     with_tasks: Callable[[str, str, Sequence[PlanItem]], str]
@@ -25,12 +25,20 @@ class PlanFormat(NamedTuple):
 
 
 _MARKDOWN = PlanFormat(
-    *(markdown.items, markdown.refuse_unread, markdown.with_states, markdown.with_tasks),
-    *(markdown.new_item, markdown.skipped),
+    items=markdown.items,
+    refuse_unread=markdown.refuse_unread,
+    with_states=markdown.with_states,
+    with_tasks=markdown.with_tasks,
+    new_item=markdown.new_item,
+    skipped=markdown.skipped,
 )
 _STRUCTURED = PlanFormat(
-    *(structured.items, structured.refuse_unread, structured_edits.with_states),
-    *(structured_edits.with_tasks, structured_edits.new_item, structured_edits.skipped),
+    items=structured.items,
+    refuse_unread=structured.refuse_unread,
+    with_states=structured_edits.with_states,
+    with_tasks=structured_edits.with_tasks,
+    new_item=structured_edits.new_item,
+    skipped=structured_edits.skipped,
 )
 
 

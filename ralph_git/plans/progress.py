@@ -13,11 +13,12 @@ from ralph_git.plans.item import Items, PlanItem
 from ralph_git.plans.plan import format_of, parse_plan
 from ralph_git.text import join_names
 
-# A note that takes its tick back, such as "(deferred)" or "- skipped since it is hard".
+# A note that takes its tick back. "12 pass, 1 skipped" and "has an optional flag" do not.
 _NOT_DONE = re.compile(
-    r"\W*(deferred|skipp(ed|ing)|cancell?ed|optional|postponed|dropped|descoped|obsolete|blocked"
-    r"|won.?t ?(do|fix)|not (done|implemented|needed)|out of scope|partly|partial(ly)?|later|todo"
-    r"|n/a)\s*([^\w\s]|$|(because|since|until|to|for|as|due|done|implemented)\b)",
+    r"^\W*(optional|blocked|dropped|obsolete|later|n/a)\b|\b(blocked (on|by)|do \w* ?later)\b"
+    r"|(?<!\d )\b(deferr?(ed|ing)?|skipp(ed|ing)|cancell?ed|postponed|descoped|partly|partial(ly)?"
+    r"|won.?t ?(do|fix)|not (yet )?(done|implemented|needed|required)|out of scope)"
+    r"\b(?![-.]?\w|: 0)",
     re.IGNORECASE,
 )
 _MIN_REWORDED = 60  # percent by which a new title is like a lost one
@@ -37,22 +38,27 @@ class PlanChanges(NamedTuple):
 
 
 def compare(old: Items, new: Items) -> PlanChanges:
-    """Pair the tasks. Those with one title go in order, and a ticked one may have gained a note."""
-    waiting: dict[Identity, deque[PlanItem]] = defaultdict(deque)
-    for item in old:
-        waiting[_identity(item)].append(item)
-    missing = Counter(map(_identity, old)) - Counter(map(_identity, new))
-    pairs, added = [], []
-    for item in new:
-        identity = _identity(item)
-        if not waiting.get(identity) and item.done and missing:
-            identity = next((each for each in _without_notes(item) if missing[each] > 0), identity)
-            missing[identity] -= 1
-        if waiting.get(identity):
-            pairs.append((waiting[identity].popleft(), item))
-        else:
-            added.append(item)
-    return PlanChanges(pairs, [item for rest in waiting.values() for item in rest], added)
+    """Pair the tasks by title, in which a ticked one may have gained a note.
+
+    Of those with one title, the ones in the same context pair first, and the others in order.
+    """
+    rest, pairs = list(zip(new, _original_identities(old, new), strict=True)), []
+    for context_of in (lambda item: item.context, lambda _item: ()):
+        waiting: dict[object, deque[PlanItem]] = defaultdict(deque)
+        for item in old:
+            waiting[_identity(item), context_of(item)].append(item)
+        matched = [
+            (
+                queue.popleft() if (queue := waiting[identity, context_of(item)]) else None,
+                item,
+                identity,
+            )
+            for item, identity in rest
+        ]
+        pairs += [(before, item) for before, item, _ in matched if before]
+        rest = [(item, identity) for before, item, identity in matched if not before]
+        old = tuple(item for queue in waiting.values() for item in queue)
+    return PlanChanges(pairs, list(old), [item for item, _ in rest])
 
 
 def unfair_edit_reason(before: str, after: str, name: str) -> str:
@@ -75,35 +81,37 @@ def unfair_edit_reason(before: str, after: str, name: str) -> str:
 def fair_part(before: str, after: str, name: str) -> str:
     """Return `before` with the ticks and the new open tasks of `after`, and nothing else."""
     changes = compare(_readable_items(before, name), _readable_items(after, name))
-    pairs = [(old, new) for old, new in changes.pairs if _is_fair(old, new)]
-    new_work = [
+    versions = {
+        old: new for old, new in changes.pairs if _is_fair(old, new) and old.done != new.done
+    }
+    added = [
         item for item in changes.added if item.is_open and not _is_reworded(item, changes.lost)
     ]
-    return _with_changes(before, name, PlanChanges(pairs, [], new_work))
+    return _edited(before, name, versions, added)
 
 
 def with_progress(text: str, before: str, after: str, name: str) -> str:
     """Return a third version of a plan, with the ticks and the tasks that `after` has gained."""
-    changes = compare(_readable_items(before, name), _readable_items(after, name))
-    # The third version may have a new task too, and still open.
-    as_open = [(item._replace(done=False, optional=False), item) for item in changes.added]
-    return _with_changes(text, name, changes._replace(pairs=[*changes.pairs, *as_open]))
+    base = _readable_items(before, name)
+    theirs, own = (compare(base, _readable_items(each, name)) for each in (after, text))
+    changed = {old: new for old, new in theirs.pairs if _state(old) != _state(new)}
+    versions = {
+        item: changed[old]
+        for old, item in own.pairs
+        if old in changed and _state(item) == _state(old)
+    }
+    in_both = compare(tuple(own.added), tuple(theirs.added))
+    versions |= {item: new for item, new in in_both.pairs if item.is_open and not new.is_open}
+    return _edited(text, name, versions, in_both.added)
 
 
-def _with_changes(text: str, name: str, changes: PlanChanges) -> str:
-    """Apply the changes of state, and then add the tasks. A step that fails is left out."""
+def _edited(text: str, name: str, versions: dict[PlanItem, PlanItem], added: list[PlanItem]) -> str:
+    """Change these tasks, and then add those. A step that would break the plan is left out."""
     plan_format = format_of(name)
     with suppress(RalphError):
-        versions = {old: new for old, new in changes.pairs if _state(old) != _state(new)}
-        own = compare(tuple(old for old, _ in changes.pairs), parse_plan(text, name)).pairs
-        states = {
-            item: versions[old]
-            for old, item in own
-            if old in versions and _state(item) == _state(old)
-        }
-        parse_plan(ticked := plan_format.with_states(text, name, states), name)
+        parse_plan(ticked := plan_format.with_states(text, name, versions), name)
         text = ticked
-        if added := compare(tuple(changes.added), parse_plan(text, name)).lost:
+        if added:
             parse_plan(extended := plan_format.with_tasks(text, name, added), name)
             text = extended
     return text
@@ -118,7 +126,7 @@ def _readable_items(text: str, name: str) -> Items:
 
 def _is_fair(old: PlanItem, new: PlanItem) -> bool:
     note = _identity(new)[0].removeprefix(_identity(old)[0])
-    return (old.optional or not new.optional) and (old.optional or not _NOT_DONE.match(note))
+    return old.optional or not (new.optional or _NOT_DONE.search(note))
 
 
 def _is_reworded(item: PlanItem, lost: list[PlanItem]) -> bool:
@@ -135,6 +143,18 @@ def _state(item: PlanItem) -> tuple[bool, bool]:
 
 def _identity(item: PlanItem) -> Identity:
     return " ".join(item.title.split()).rstrip("."), item.details
+
+
+def _original_identities(old: Items, new: Items) -> Iterator[Identity]:
+    """Yield each new task's identity, without its note if an old task would else be missing."""
+    known = Counter(map(_identity, old))
+    missing = known - Counter(map(_identity, new))
+    for item in new:
+        identity = _identity(item)
+        if missing and item.done and identity not in known:
+            identity = next((each for each in _without_notes(item) if missing[each] > 0), identity)
+            missing[identity] -= 1
+        yield identity
 
 
 def _without_notes(item: PlanItem) -> Iterator[Identity]:

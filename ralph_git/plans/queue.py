@@ -1,6 +1,6 @@
 """A run's plan as a queue of work: the questions, the tasks that they park, and the next task."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from ralph_git.model.journal import Feedback, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import PlanCounts
 from ralph_git.plans.item import Items, PlanItem
-from ralph_git.plans.plan import count_items, dependencies
+from ralph_git.plans.plan import count_items, dependencies, with_parts
 
 _MAX_TITLE = 2000  # characters
 
@@ -35,6 +35,7 @@ class TaskQueue:
     items: Items = ()
     questions: tuple[Question, ...] = ()  # oldest first
     feedback: tuple[Feedback, ...] = ()  # all that is for this run, resolved or not
+    unread_edit: str = ""  # why a person's edit of the plan could not be taken
 
     @property
     def unanswered(self) -> list[Question]:
@@ -67,15 +68,15 @@ class TaskQueue:
 
     @cached_property
     def next(self) -> TaskName | None:
-        """The task to work on. One that depends on a skipped task comes last."""
-        items, waits_for = self.items, self._dependencies
-        ready = [
-            (not all(items[other].done for other in waits_for[n]), item.priority, n)
-            for n, item in enumerate(items)
+        """The task to work on: the first that is ready, by `_rank`."""
+        ready = (
+            n
+            for n, item in enumerate(self.items)
             if item.is_open and n not in self.parked
-            if not any(items[other].is_open for other in waits_for[n])
-        ]
-        return _name_of(items, min(ready)[-1]) if ready else None
+            if not any(self.items[other].is_open for other in self._dependencies[n])
+        )
+        position = min(ready, key=self._rank, default=None)
+        return None if position is None else _name_of(self.items, position)
 
     def waiting_for(self, question: Question) -> list[str]:
         """Return the titles of the other tasks that cannot be finished without an answer."""
@@ -92,8 +93,43 @@ class TaskQueue:
     def _dependencies(self) -> list[list[int]]:
         return dependencies(self.items)
 
+    @cached_property
+    def _needs(self) -> list[list[int]]:
+        """Each task's dependencies, with those of the tasks that it is a part of."""
+        needs: list[list[int]] = []
+        for item, own in zip(self.items, self._dependencies, strict=True):
+            needs.append(own + ([] if item.parent is None else needs[item.parent]))
+        return needs
+
+    @cached_property
+    def _troubled(self) -> set[int]:
+        """The tasks under a parent that has several questions, and so is likely to get more."""
+        asked = (q.position for q in self.questions if q.parks and q.position is not None)
+        parents = Counter(self._outermost(position) for position in asked)
+        return {
+            n for top, count in parents.items() if count > 1 for n in with_parts(self.items, top)
+        }
+
+    def _rank(self, position: int) -> tuple[bool, bool, float, int]:
+        """Put a task last if it may be blocked too, or if something that it needs is not done."""
+        lacks = not all(self.items[other].done for other in self._needs[position])
+        return position in self._troubled, lacks, self.items[position].priority, position
+
+    def _outermost(self, position: int) -> int:
+        while (parent := self.items[position].parent) is not None:
+            position = parent
+        return position
+
+    def _first_step(self, position: int) -> int:
+        """Return the subtask that an agent takes when it is given this task, or else the task."""
+        for part in with_parts(self.items, position):
+            if self.items[part].parent == position and self.items[part].is_open:
+                position = part
+        return position
+
     def _held_up_by(self, questions: list[Question]) -> set[int]:
-        pending = [question.position for question in questions if question.position is not None]
+        asked = [question.position for question in questions if question.position is not None]
+        pending = [*asked, *map(self._first_step, asked)]
         found = set[int]()
         while pending:
             if (position := pending.pop()) not in found and self.items[position].is_open:
@@ -104,12 +140,9 @@ class TaskQueue:
     @cached_property
     def _followers(self) -> dict[int, list[int]]:
         """Map each task to those that wait for it: its dependents, their parts, and its parent."""
-        followers, inherited = defaultdict[int, list[int]](list), list[list[int]]()
+        followers = defaultdict[int, list[int]](list)
         for n, item in enumerate(self.items):
-            inherited.append(
-                self._dependencies[n] + ([] if item.parent is None else inherited[item.parent])
-            )
-            for other in inherited[n]:
+            for other in self._needs[n]:
                 followers[other].append(n)
             if item.parent is not None:
                 followers[n].append(item.parent)

@@ -43,7 +43,7 @@ def with_states(text: str, name: str, states: Mapping[PlanItem, PlanItem]) -> st
 
 def with_tasks(text: str, name: str, added: Sequence[PlanItem]) -> str:
     """Return the text with these tasks at the end of the last task list."""
-    last = _last_outermost(tuple(structured.items(text, name)))
+    last = _last_outermost(structured.items(text, name))
     place = last.place[:-1] if last else structured.first_empty_list(text, name)
     if not documents.load(text, name) and name.lower().endswith((".json", *documents.YAML)):
         text = "[]\n"

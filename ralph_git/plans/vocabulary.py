@@ -1,6 +1,5 @@
 """The keys and words of JSON and YAML plans. All are compared in their normalized form."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,8 +7,9 @@ Fields = dict[str, Any]  # an object, by normalized key
 
 TITLES = ("title", "name", "description", "task", "summary", "subject", "text", "content", "story")
 STATUSES = ("status", "state")
+SURE_FLAGS = ("passes", "completed")  # beside one of these, no flag but "done" counts
 FLAGS = (
-    *("passes", "completed", "done", "passed", "passing", "complete", "finished", "checked"),
+    *(*SURE_FLAGS, "done", "passed", "passing", "complete", "finished", "checked"),
     *("implemented", "isdone", "iscomplete", "iscompleted"),
 )
 DETAILS = ("description", "acceptancecriteria", "steps")
@@ -18,15 +18,18 @@ DEPENDENCIES = ("dependson", "dependencies", "depends", "blockedby", "deps")
 SUBTASKS = {"subtasks", "children", "subitems", "substories"}
 PHASES = {"phases", "milestones", "epics", "sprints", "stages", "sections", "groups", "waves"}
 # In these lists, a string is a task too.
-TEXT_LISTS = {"tasks", "subtasks", "todos", "todo", "backlog", "doing", "inprogress", "done"}
-TASK_LISTS = {
-    *("userstories", "stories", "features", "items", "issues", "tickets", "bugs", "completed"),
-    *("pending", "blocked", *TEXT_LISTS, *SUBTASKS),
+TEXT_LISTS = {
+    *("tasks", "subtasks", "todos", "userstories", "stories", "issues", "tickets", "bugs"),
+    *("todo", "backlog", "open", "pending", "remaining", "doing", "inprogress", "blocked"),
+    *("done", "completed"),
 }
-NO_TASKS = {
-    *("metadata", "meta", "config", "settings", "history", "comments", "stats", "summary"),
-    *("legend", "statuslegend", *DEPENDENCIES),
+TASK_LISTS = {"features", "items", *TEXT_LISTS, *SUBTASKS}
+# Outside a task list, these have no tasks, even if they have a status.
+RECORDS = {
+    *("history", "comments", "notes", "changelog", "log", "risks", "decisions", "assumptions"),
+    *("questions", "openquestions", "legend", "statuslegend", *DEPENDENCIES),
 }
+ABOUT_PLAN = {"metadata", "meta", "project", "config", "settings", "summary", "stats", "progress"}
 
 _DONE = {
     *(
@@ -49,12 +52,13 @@ _SET_ASIDE = {
     *("deferred", "cancelled", "canceled", "skipped", "skip", "optional", "postponed", "dropped"),
     *("wontfix", "wontdo", "obsolete", "abandoned", "tombstone"),
 }
+_SEPARATORS = str.maketrans("", "", "-_ '’")
 _OPEN = {"false", "no", "open", "pending", "todo", "notstarted", "inprogress", "blocked", "failing"}
 
 
 def normalize(word: object) -> str:
     """Make dependsOn, depends_on and DependsOn the same."""
-    return re.sub(r"[-_ '’]", "", scalar(word).lower())
+    return scalar(word).lower().translate(_SEPARATORS)
 
 
 def scalar(value: object) -> str:
@@ -79,7 +83,8 @@ def is_state(value: object) -> bool:
 
 
 def is_done(fields: Fields) -> bool:
-    return any(normalize(fields.get(key)) in _DONE for key in (*STATUSES, *FLAGS))
+    flags = (*SURE_FLAGS, "done") if fields.keys() & SURE_FLAGS else FLAGS
+    return any(normalize(fields[key]) in _DONE for key in fields.keys() & {*STATUSES, *flags})
 
 
 def is_optional(fields: Fields) -> bool:

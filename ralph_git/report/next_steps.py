@@ -65,7 +65,7 @@ def _to_resume(overview: Overview) -> Steps:
     outcome, cause = (run.end.outcome, run.end.failure_kind) if run.end else ("interrupted", "")
     if outcome == "budget":
         resume = f"{resume} {_more_budget(run)}".strip()
-    if outcome == "agent-error" or cause == "service":
+    if outcome == "agent-error" or (outcome == "blocked" and cause):
         return [("once that works", resume)]
     steps = _to_answer(run, overview.questions)
     if outcome == "stalled" and not (steps or overview.queue.open_feedback):

@@ -73,7 +73,7 @@ def _verb(change: trees.FileChange) -> str:
 
 def _attention_items(overview: Overview) -> Iterator[str]:
     run, queue = overview.run, overview.queue
-    if run.end and (run.end.outcome == "agent-error" or run.end.failure_kind == "service"):
+    if run.end and (run.end.outcome == "agent-error" or run.end.failure_kind):
         yield run.end.reason
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."

@@ -16,7 +16,7 @@ from ralph_git.errors import RalphError, StorageError
 from ralph_git.events import EventBus
 from ralph_git.git import refs, remotes, worktrees
 from ralph_git.git.repo import Repo
-from ralph_git.history import runs
+from ralph_git.history import plan_edits, runs
 from ralph_git.history.branch import find_checkout
 from ralph_git.history.heartbeat import HeartbeatWriter, claim_new_name
 from ralph_git.model.run import Run
@@ -90,6 +90,7 @@ def _worktree_mode(project: Project, task: Task) -> StartMode | None:
 
 
 def _checkout_of(project: Project, task: Task, run: Run, events: EventBus) -> Checkout:
+    plan_edits.refuse_unreadable_source(project.repo, run)
     is_fresh = run.is_worktree_run and run.branch not in worktrees.paths_by_branch(project.repo)
     repo, start = find_checkout(project.repo, run), run.latest_start
     if repo.top != project.repo.top:

@@ -25,7 +25,8 @@ def local_files_at_start(
     users = (path for path in found if not has_time_in(periods, workspace.repo.top / path))
     ignored, now = {*old.ignored, *users, *filter(str.isprintable, (*copied, *served))}, time.time()
     set_up_at = now if is_fresh else old.set_up_at
-    written = tuple(sorted({*old.written_by_checks, *ignored.intersection(served)}))
+    files = (path for path in ignored.intersection(served) if not path.endswith("/"))
+    written = tuple(sorted({*old.written_by_checks, *files}))
     return LocalFiles(tuple(sorted(ignored)), written, (*periods, now), set_up_at)
 
 

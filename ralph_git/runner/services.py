@@ -1,5 +1,6 @@
 """Running --service for a run or a check, and keeping what it writes out of the commits."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,9 @@ from ralph_git.gate.commands import CommandRunner
 from ralph_git.git import secrets, trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.sandbox.services import NO_SERVICES, Services, running
-from ralph_git.text import parent_directories
+from ralph_git.text import join_names, parent_directories
+
+_MAX_LISTED = 50  # files in a new directory
 
 
 @contextmanager
@@ -45,7 +48,9 @@ def open_services(
         ) as services,
     ):
         refuse_if_dead(services)
-        yield services, _new_paths(workspace, before)
+        if created := _new_paths(workspace, before):
+            events.info(f"treated as ignored, since a service wrote it: {join_names(created)}")
+        yield services, created
 
 
 def refuse_if_dead(services: Services) -> None:
@@ -58,12 +63,13 @@ def refuse_if_dead(services: Services) -> None:
 
 
 def _new_paths(workspace: Workspace, before: set[str]) -> list[str]:
-    """List the new untracked files, or for those in a new directory, that with a slash."""
+    """List the new untracked files. A new directory with many, as of a database, is one entry."""
     repo = workspace.repo
     paths = (*before, *trees.paths(repo, repo.tree_of(repo.head)))
     known = {directory for path in paths for directory in parent_directories(path)}
-
-    def outermost(path: str) -> str:
-        return next((f"{up}/" for up in parent_directories(path) if up not in known), path)
-
-    return sorted(set(map(outermost, set(workspace.ignored_or_untracked()) - before)))
+    by_directory = defaultdict(list)
+    for path in set(workspace.ignored_or_untracked()) - before:
+        outermost = (f"{up}/" for up in parent_directories(path) if up not in known)
+        by_directory[next(outermost, path)].append(path)
+    groups = ([name] if len(files) > _MAX_LISTED else files for name, files in by_directory.items())
+    return sorted(path for group in groups for path in group)

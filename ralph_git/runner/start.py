@@ -160,6 +160,8 @@ def _keeps_plan(project: Project, settings: Settings, task: Task, earlier: Run) 
         return False
     if task.resume:
         return True
+    if task.goal is None and not settings.prd and inputs.read_plan(project, settings).file:
+        return False
     has_same_goal = inputs.read_goal(project, settings, task.goal).text == earlier.latest_start.goal
     return has_same_goal and (project.repo.top / earlier.plan).is_file()
 

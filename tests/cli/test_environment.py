@@ -123,13 +123,15 @@ KILL = 'kill -9 "$(cat data/pid)"; sleep 0.2'
 
 @needs_bubblewrap
 def test_a_service_runs_for_agent_and_checks_and_ends_with_the_run(project, served):
-    agent = f"{served[3]} && {WORK} && {PROMISE}"
+    agent = f"{served[3]} && touch data/work && {PROMISE}"
     flags = ("--sandbox", "bwrap", "--worktree", "-n", 1, "--agent-cmd", agent)
     project.ralph("run", *served, *flags)
     assert not running_in(project.home)
     project.commit({"app.txt": "two"})
     project.ralph("apply")
-    assert "data/pid" not in project.tracked() and not running_in(project.home)
+    assert project.tracked() & {"data/pid", "data/work"} == {"data/work"} and not running_in(
+        project.home
+    )
 
 
 def test_a_service_that_dies_is_restarted_and_no_check_fails_for_it(project, served):

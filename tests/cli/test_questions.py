@@ -48,11 +48,12 @@ def test_tasks_that_depend_on_a_parked_one_wait_with_it(project):
     assert tasks_of(project) == ["b", "e"] and "also waiting: c, d" in text
 
 
-def test_a_question_parks_one_of_two_tasks_with_the_same_title_and_its_parent(project):
-    project.commit({"PRD.md": "- [x] A\n  - [ ] Test\n- [ ] B\n  - [ ] Test\n"})
-    project.run([ASK, "true", ASK, ASK], "--patience", 4, code=6)
-    assert tasks_of(project) == ["Test", "B", "B", "Test"]
-    assert project.ralph("tasks").stdout.count("(parked)") == 3
+def test_questions_under_one_parent_do_not_cost_the_other_tasks(project):
+    steps = "".join(f"  - [ ] {title}\n" for title in ("x", "c", "y"))
+    project.commit({"PRD.md": f"- [ ] b\n{steps}- [ ] c\n- [ ] d\n"})
+    project.run([ASK, ASK, TICK, TICK, ASK], code=6)
+    assert tasks_of(project) == ["b", "c", "c", "d", "y"]
+    assert project.ralph("tasks").stdout.count("(parked)") == 4
 
 
 def test_an_agent_that_is_blocked_on_everything_ends_the_run_soon(project):

@@ -89,3 +89,24 @@ def test_diff_report_and_squash_cover_the_runs_that_were_continued(empty, where)
     if not where:
         empty.sh(ending.rpartition("undo it all:")[2])
         assert not empty.has("a.txt")
+
+
+def test_an_edit_that_cannot_be_read_keeps_the_run_from_being_done(project):
+    project.commit({"PRD.md": plan("a")})
+    process = project.start_held(
+        [f"{TICK_AND_FINISH}; {project.hold}", TICK_AND_FINISH], "--worktree"
+    )
+    project.write({"PRD.md": plan("a") + "[ ] b\n"})
+    project.release()
+    assert process.wait() == 6 and "your edit of the plan cannot be read" in process.stdout.read()
+    project.refused("run", "--resume", says="line 2")
+    project.write({"PRD.md": plan("a", "b")})
+    assert project.json("run", "--resume")["tasks"]["done"] == 2
+
+
+def test_a_new_plan_file_wins_over_the_plan_of_an_earlier_run(project):
+    project.commit({"old.md": plan("a")})
+    project.run(["true"], "--prd", "old.md", "-n", 1, code=1)
+    project.write({"PRD.md": plan("b")})
+    project.run([TICK_AND_FINISH])
+    assert tasks_of(project) == ["b"]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ralph_git.errors import RalphError
 from ralph_git.plans.plan import count_items, parse_plan
-from ralph_git.plans.progress import fair_part, unfair_edit_reason
+from ralph_git.plans.progress import fair_part, unfair_edit_reason, with_progress
 from ralph_git.plans.steering import PlanRequest, carry_out
 from ralph_git.text import decode, read_text
 
@@ -69,6 +69,8 @@ def test_each_broken_sample_is_refused(name):
         ("[ ] open, [x] done\n\n- `[!]` blocked\n- [?] = unclear\n- [ ] a", "- a"),
         ("## Legend\n- [ ] Not started\n- [x] Done\n## Work\n- [ ] Done", "- Done"),
         ("## Status\n- [x] Done: a\n- [ ] Pending: b", "x Done: a, - Pending: b"),
+        ("---\ntitle: Optional dates\n---\n# A\n## Add optional dates\n- [ ] a", "- a"),
+        ("- [!!] a\n- [~](wip) b\n  - [NOTE] c\n\n[x] marks a finished task.", "- a, - (wip) b"),
         ("- [ ] Open [the file]", "- Open [the file]"),
         ("| Mark | Meaning |\n|-|-|\n| [ ] | Open |\n| [x] | Done |\n\n- [ ] a", "- a"),
         ("Tick with [x]. An empty list is [].\n\n| a | [] |\n\n- [ ] a", "- a"),
@@ -91,7 +93,16 @@ def test_tasks_are_read_at_any_depth_up_to_the_limit():
     "line",
     [
         *("-[ ] a", "[ ] a", "• [ ] a", "a) [ ] a", "1.2 [ ] a", "- T001 [ ] a", "- Task 1: [ ] a"),
-        *("| 1 | [ ] | a |", "- a [ ]", "- ☐ a", "- [TODO] a", "- 【 】 a", "- [ ]"),
+        *(
+            "| 1 | [ ] | a |",
+            "- a [ ]",
+            "- ☐ a",
+            "- [TODO] a",
+            "- [IN REVIEW] a",
+            "**Status:** [ ] Pending",
+            "- 【 】 a",
+            "- [ ]",
+        ),
     ],
 )
 def test_what_looks_like_a_task_is_refused_with_its_line(line):
@@ -125,6 +136,12 @@ A, B = {"title": "a", "status": "done"}, {"title": "b", "status": "pending"}
         ({"tasks": [B | {"tasks": []}]}, "- b"),
         ({"tasks": {"a": {"done": True}, "b": {"description": "c"}}}, "x a, - c"),
         ({"tasks": {"a": "done", "b": "wip"}}, "x a, - b"),
+        ({"tasks": {"a": A, "settings": B, "comments": B}}, "x a, - b, - b"),
+        ({"auth": {"tasks": [A]}, "comments": {"tasks": [B]}, "risks": [B]}, "x a, - b"),
+        ({"phases": [{"name": "p", "steps": [A, B]}]}, "x a, - b"),
+        ({"project": B, "stats": {"tasks": {"total": 1}}, "requirements": [A]}, "x a"),
+        ({"tasks": [A | {"id": "T1"}], "done": ["T1"], "blocked": ["b"]}, "x a, - b"),
+        ([{"name": "a", "implemented": True, "passes": False}], "- a"),
         ({"a": True, "b": False}, "x a, - b"),
         ({"todo": ["b"], "done": ["a"]}, "- b, x a"),
         (
@@ -183,7 +200,13 @@ PLAN = "# Plan\n- [ ] Save a todo.\n- [ ] Test\n- [ ] Export as CSV\n- [ ] Test\
 
 
 @pytest.mark.parametrize(
-    "ticked", ["Save a todo (12 pass, 1 skipped)", "Save a todo. See store.py", "Save a todo ✅"]
+    "ticked",
+    [
+        "Save a todo (12 pass, 1 skipped)",
+        "Save a todo. See store.py",
+        "Save a todo ✅",
+        "Save a todo (with an optional date; skipped: 0)",
+    ],
 )
 def test_a_note_after_a_ticked_title_is_fair(ticked):
     assert not unfair_edit_reason(PLAN, PLAN.replace("[ ] Save a todo.", f"[x] {ticked}"), "a.md")
@@ -200,7 +223,8 @@ def test_a_note_after_a_ticked_title_is_fair(ticked):
             "- [ ]* Export as CSV",
         ),
         *(
-            "- [x] Export as CSV (deferred)",
+            "- [x] Export as CSV (was deferred by me)",
+            "- [x] Export as CSV (blocked on a key)",
             "- [x] Export as CSV - won't do",
             "- [x] ~~Export as CSV~~",
         ),
@@ -232,6 +256,23 @@ def test_no_json_task_can_be_set_aside_or_made_easier(edit):
     assert unfair_edit_reason(before, after, "a.json").endswith("set aside: b")
     kept = json.loads(fair_part(before, after, "a.json"))
     assert kept == [first | {"passes": True, "notes": "easy"}, second]
+
+
+SECTIONS = "## A\n- [ ] Test\n## B\n- [ ] Test\n"
+
+
+@pytest.mark.parametrize(
+    ("persons", "runs", "merged"),
+    [
+        ("## B\n- [ ] Test\n", SECTIONS.replace(" ]", "x]", 1), "- Test"),
+        (SECTIONS, SECTIONS + "## C\n- [ ] Test\n", "- Test, - Test, - Test"),
+        (SECTIONS + "- [ ] New\n", SECTIONS + "- [x] New (ok)\n", "- Test, - Test, x New (ok)"),
+    ],
+)
+def test_progress_is_carried_to_the_right_one_of_several_tasks_with_one_title(
+    persons, runs, merged
+):
+    assert states(with_progress(persons, SECTIONS, runs, "a.md")) == merged
 
 
 def changed(text, name, kind, argument):

@@ -28,6 +28,8 @@ def test_a_tag_that_its_sentence_withholds_is_no_promise(before):
     "before",
     [
         "All done, so: ",
+        "All 12 tasks are done, with no failures: ",
+        "Export works when the list is empty, all done ",
         "No test fails any more: ",
         "It did not work at first. Now it does. ",
         "- the parser does not crash\n",
