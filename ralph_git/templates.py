@@ -18,8 +18,9 @@ _PACKAGE = Path(__file__).parent
 BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 _MARKUP = re.compile(
-    r"[\\`*|~]|(?<![^\W_])_|_(?![^\W_])|<(?=\S)|(?<![\s=-])(?<=.)>|&(?=#?\w+;)|(?<!\S)#(?!\d)"
-    r"|\](?=[(\[:])|^\[|\[(?=\^)|\$(?=.*\$)"
+    r"(?P<code>(?<![`\\])`(?! )[^`\\|<@#]+`(?!`))"
+    r"|[\\`*|]|(?<=\S)~|~(?=~)|(?<![^\W_])_|_(?![^\W_])|<(?=\S)|(?<=[^\s=-])>|&(?=#?\w+;)"
+    r"|(?<!\S)#(?!\d)|\](?=[(\[:])|^\[|\[(?=\^)|\$(?=.*\$)"
 )
 
 
@@ -32,9 +33,9 @@ def fenced(text: str, language: str = "") -> str:
 def escape_markdown(text: str) -> str:
     """Return one line that Markdown shows literally and that mentions nobody on GitHub.
 
-    People read the source too, so a character that can be no markup where it stands is left alone.
+    People read the source too, so plain `code` and what can be no markup are left alone.
     """
-    line = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    line = _MARKUP.sub(lambda found: found["code"] or f"\\{found[0]}", " ".join(text.split()))
     line = re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=>]))", r"\1\\", line)
     return re.sub(r"@|#(?=\d)", "\\g<0>\u200b", line)
 

@@ -25,7 +25,9 @@ def for_run(overview: Overview) -> Steps:
             ("follow it", f"ralph logs -f {run_flag}"),
             ("end it", f"ralph stop {run_flag}"),
         ]
-    steps = to_approve(overview) if run.awaits_approval else _to_resume(overview)
+    steps = to_approve(overview) if run.awaits_approval else to_resume(overview)
+    if steps and run.branch not in ("", overview.repo.branch) and not run.is_worktree_run:
+        steps.insert(0, ("go back first", f"git switch {shlex.quote(run.branch)}"))
     steps += [(READ, f"ralph report {run_flag}")] if run.rounds else []
     if not overview.has_changes:
         return steps
@@ -58,7 +60,7 @@ def to_approve(overview: Overview) -> Steps:
     ]
 
 
-def _to_resume(overview: Overview) -> Steps:
+def to_resume(overview: Overview) -> Steps:
     run, resume = overview.run, resume_command(overview)
     if run.done:
         return []

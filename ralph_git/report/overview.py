@@ -11,6 +11,7 @@ from ralph_git.history.span import Span, span_of
 from ralph_git.model.run import Run
 from ralph_git.plans.queue import Question, TaskQueue
 from ralph_git.report import findings
+from ralph_git.text import join_names
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,18 @@ class Overview:
     def has_changes(self) -> bool:
         return self.repo.tree_of(self.span.tip) != self.span.start_tree
 
+    @property
+    def expected_waivers(self) -> str:
+        """What the agent has explained so far. Only its promise shows which need a waiver."""
+        subjects = [] if self.run.verdict.final else list(self.run.gate_spec.reasons)
+        names = join_names(subjects, 5)
+        return names and f"Once the work is finished, this may need your approval: {names}"
+
     def questions_text(self) -> str:
         if not self.questions:
             return ""
         return templates.render("questions.txt.j2", questions=self.questions, queue=self.queue)
 
     def findings_text(self) -> str:
-        return findings.as_text(self.repo, self.run.baseline.tree, self.run.verdict)
+        text = findings.as_text(self.repo, self.run.baseline.tree, self.run.verdict)
+        return text or self.expected_waivers

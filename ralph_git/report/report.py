@@ -59,6 +59,7 @@ def _template_values(overview: Overview) -> dict[str, Any]:
         "attention": list(_attention_items(overview)),
         "lessons": current_lessons(run),
         "steps": [step for step in steps if step[0] != next_steps.READ],
+        "steps_to_answer": next_steps.to_resume(overview) if overview.questions and steps else [],
         "steps_to_approve": next_steps.to_approve(overview)
         if run.awaits_approval and steps
         else [],
@@ -77,11 +78,11 @@ def _attention_items(overview: Overview) -> Iterator[str]:
         yield run.end.reason
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
-    yield from _caveats(run)
+    yield from filter(None, (*_caveats(run), overview.expected_waivers))
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
-    if (tasks := queue.counts) and tasks.open:
+    if (tasks := queue.counts) and tasks.open > len(queue.parked):
         yield f"{plural(tasks.open, 'task')} still open." + f" Next: {tasks.next}" * bool(
             tasks.next
         )

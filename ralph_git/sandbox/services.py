@@ -50,8 +50,9 @@ class _Service:
         if not self._process or (status := self._process.poll()) is None:
             return ""
         with self._log().open("a+b") as log:
-            log.seek(max(log.tell() - 300, self._log_start))
-            output = one_line(log.read().decode(errors="replace"), 300)
+            log.seek(max(log.tell() - 2000, self._log_start))
+            lines = list(filter(str.strip, log.read().decode(errors="replace").splitlines()))
+        output = " / ".join(one_line(line, 120) for line in lines[-3:])
         how = f"exit {status}" if status >= 0 else f"signal {-status}"
         return f"the service `{one_line(self.command)}` died ({how}{output and ': '}{output})"
 

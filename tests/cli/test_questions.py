@@ -2,7 +2,7 @@
 
 import json
 
-from harness import PROMISE, TICK, TICK_AND_FINISH, plan, say
+from harness import PROMISE, TICK, TICK_AND_FINISH, explain, plan, say
 
 ASK = say("<blocked>Which key?</blocked>")
 # Asks about the task b until the prompt has the answer.
@@ -28,8 +28,17 @@ def test_the_other_tasks_are_done_and_one_answer_finishes_the_plan(project):
         assert 'ralph feedback "ANSWER"' in text and "ralph tasks --skip=b" in text
     assert "ralph run --resume" in project.ralph("feedback", "The SANDBOX one").stdout
     assert "ANSWER" not in project.ralph("status").stdout
+    project.git("switch", "-qc", "other")
+    assert "git switch main" in project.ralph("status").stdout
+    project.git("switch", "-q", "main")
     assert project.json("run", "--resume")["questions"] == []
     assert 'Asked about the task "b": Which key?\nF1: The SANDBOX one' in project.prompt(5)
+
+
+def test_a_night_that_ends_on_a_question_names_the_waivers_to_come(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    text = project.run([f"{TICK}; {explain('test_a.py: a changes it')}", ASK], code=6).stdout
+    assert text.rindex("1 question") < text.index("may need your approval: test_a.py")
 
 
 def test_an_answer_stays_until_each_task_that_asked_is_done(project):

@@ -69,3 +69,9 @@ def test_the_page_is_self_contained_fits_a_phone_and_runs_nothing(ran):
             page.emulate_media(color_scheme=scheme)
             backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
         assert len(backgrounds) == 2
+
+
+def test_a_terminal_gets_the_report_without_backslashes(ran):
+    code = "import pty, sys; pty.spawn(sys.argv[1:])"
+    text = ran.call("python", "-c", code, "ralph", "report").stdout
+    assert ATTACK in text and ATTACK not in ran.ralph("report").stdout
