@@ -9,7 +9,7 @@ from ralph_git.errors import RalphError
 from ralph_git.plans.item import Items, PlanItem
 from ralph_git.plans.markdown_blocks import MAX_DEPTH, Outline, read_outline
 from ralph_git.plans.markdown_legend import is_legend
-from ralph_git.text import one_line
+from ralph_git.text import one_line, sanitize
 
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]+"
 # Any mark but a tick is open. [P] is spec-kit's tag, [1] is a citation and [x](url) a link.
@@ -72,7 +72,7 @@ def refuse_unread(text: str, name: str) -> None:
         opened = outline.never_closed.get(index)
         if index in read or (index in outline.hidden and opened is None):
             continue
-        bare = re.sub(r"`[^`]*`", "code", line[:2000])
+        bare = re.sub(r"`[^`]*`", "code", sanitize(line[:2000]))
         is_task = _match(outline, index) or _LOOKS_LIKE_TASK.search(bare)
         if (is_task or _has_word_for_box(outline, index)) and not is_legend(outline, index):
             raise RalphError(

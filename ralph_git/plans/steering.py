@@ -1,6 +1,7 @@
 """What `ralph tasks --add` and `--skip` do to a plan's text."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Literal
@@ -54,7 +55,7 @@ def _skip(selector: str, text: str, name: str, items: Items) -> tuple[str, str]:
 
 def _select(selector: str, items: Items) -> int:
     """Find the one open task with this title, id, number in the list, or part of a title."""
-    wanted = " ".join(selector.casefold().split())
+    wanted = _comparable(selector)
     tests: tuple[Callable[[int, str, PlanItem], object], ...] = (
         lambda _n, title, _item: title == wanted,
         lambda _n, _title, item: item.id.casefold() == wanted,
@@ -62,7 +63,7 @@ def _select(selector: str, items: Items) -> int:
         lambda _n, title, _item: re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", title),
         lambda _n, title, _item: wanted in title,
     )
-    titles = [" ".join(item.title.casefold().split()) for item in items]
+    titles = [_comparable(item.title) for item in items]
     for test in tests if wanted else ():
         if found := [n for n, item in enumerate(items) if test(n, titles[n], item)]:
             return _only_open(selector, items, found)
@@ -73,6 +74,10 @@ def _select(selector: str, items: Items) -> int:
     raise RalphError(
         f'no task is called "{one_line(selector)}".', f"{nearest}`ralph tasks` lists all."
     )
+
+
+def _comparable(title: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", title).casefold().split())
 
 
 def _only_open(selector: str, items: Items, found: list[int]) -> int:

@@ -1,5 +1,6 @@
 """The keys and words of JSON and YAML plans. All are compared in their normalized form."""
 
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,20 +33,8 @@ RECORDS = {
 ABOUT_PLAN = {"metadata", "meta", "project", "config", "settings", "summary", "stats", "progress"}
 
 _DONE = {
-    *(
-        "true",
-        "yes",
-        "1",
-        "x",
-        "✓",
-        "✔",
-        "✅",
-        "done",
-        "completed",
-        "complete",
-        "closed",
-        "finished",
-    ),
+    *("true", "yes", "1", "x", "✓", "✔", "✅"),
+    *("done", "completed", "complete", "closed", "finished"),
     *("passing", "passed", "pass", "resolved", "fixed", "verified", "shipped", "完成", "已完成"),
 }
 _SET_ASIDE = {
@@ -58,7 +47,7 @@ _OPEN = {"false", "no", "open", "pending", "todo", "notstarted", "inprogress", "
 
 def normalize(word: object) -> str:
     """Make dependsOn, depends_on and DependsOn the same."""
-    return scalar(word).lower().translate(_SEPARATORS)
+    return unicodedata.normalize("NFKC", scalar(word)).lower().translate(_SEPARATORS).rstrip(".")
 
 
 def scalar(value: object) -> str:

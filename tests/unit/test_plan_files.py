@@ -93,16 +93,8 @@ def test_tasks_are_read_at_any_depth_up_to_the_limit():
     "line",
     [
         *("-[ ] a", "[ ] a", "• [ ] a", "a) [ ] a", "1.2 [ ] a", "- T001 [ ] a", "- Task 1: [ ] a"),
-        *(
-            "| 1 | [ ] | a |",
-            "- a [ ]",
-            "- ☐ a",
-            "- [TODO] a",
-            "- [IN REVIEW] a",
-            "**Status:** [ ] Pending",
-            "- 【 】 a",
-            "- [ ]",
-        ),
+        *("| 1 | [ ] | a |", "- a [ ]", "- ☐ a", "- [TODO] a", "- [IN REVIEW] a", "- 【 】 a"),
+        *("**Status:** [ ] Pending", "- [ ]", "\x1b[32m- [ ] a\x1b[0m"),
     ],
 )
 def test_what_looks_like_a_task_is_refused_with_its_line(line):
@@ -143,6 +135,7 @@ A, B = {"title": "a", "status": "done"}, {"title": "b", "status": "pending"}
         ({"tasks": [A | {"id": "T1"}], "done": ["T1"], "blocked": ["b"]}, "x a, - b"),
         ([{"name": "a", "implemented": True, "passes": False}], "- a"),
         ({"a": True, "b": False}, "x a, - b"),
+        ([A | {"status": "Done."}, B | {"status": "ｄｏｎｅ"}], "x a, x b"),
         ({"todo": ["b"], "done": ["a"]}, "- b, x a"),
         (
             [A | {"status": w} for w in ("Closed", "won't do", "in review", None)],
