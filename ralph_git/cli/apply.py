@@ -17,6 +17,7 @@ from ralph_git.report.console import Console
 from ralph_git.runner.apply import apply_run
 from ralph_git.runner.inputs import PLAN_FILES
 from ralph_git.runner.project import GOAL_FILES
+from ralph_git.text import join_names
 
 
 @click.command()
@@ -32,10 +33,15 @@ def apply(no_verify: bool, name: str | None) -> None:
         raise BusyError(
             f"{run.name} is still running.", "Wait for it, or end it with `ralph stop`."
         )
+    before = repo.head
     with cancel_on_signals() as cancel:
         console.say(apply_run(repo, run, repo.branch, not no_verify, cancel, EventBus(console)))
     if not run.verified:
         console.warn(f"this run was not verified: {format.headline(run)}")
+        if unapproved := join_names(finding.subject for finding in run.verdict.pending):
+            console.warn(f"merged without approval: {unapproved}")
+        if before and before != repo.head:
+            console.steps([("take it back", f"git reset --keep {before[:10]}")])
 
 
 @click.command()

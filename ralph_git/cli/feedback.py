@@ -115,7 +115,7 @@ def _who_hears(repo: Repo, name: str) -> str:
     if is_running(repo, name):
         return f"the next round of {name} will be told."
     resume = next_steps.resume_command(Overview(repo, runs.load(repo, name)))
-    return f"{name} will be told, and no run with --new. To go on: {resume}"
+    return f"{name} will be told when it goes on: {resume}"
 
 
 def _list(items: list[Feedback], as_json: bool) -> None:
@@ -166,7 +166,12 @@ def _resolve(repo: Repo, ids: tuple[str, ...]) -> None:
 def _lift(repo: Repo, run: Run, text: str) -> None:
     lifted = next(iter(parsing.items(text)), None)
     found = lifted_by(lifted, current_lessons(run)) if lifted else []
-    last = next(reversed((*run.inherited, *run.rounds)), None)
+    last = next((round for round in reversed((*run.inherited, *run.rounds)) if round.kept), None)
+    if found and not last:
+        raise RalphError(
+            "no kept round is left whose note could record the lift.",
+            "Start afresh with: ralph run --new",
+        )
     if not (found and last):
         raise RalphError(
             f'no constraint or ruled-out path has the id or the words "{one_line(text)}".',

@@ -14,7 +14,8 @@ from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.repo import Repo
 from ralph_git.history import plan_edits
-from ralph_git.history.current import current_runs
+from ralph_git.history.branch import is_unmerged
+from ralph_git.history.current import current_runs, latest_from_here
 from ralph_git.history.heartbeat import is_running
 from ralph_git.history.queue import load_queue
 from ralph_git.model.run import Run
@@ -71,6 +72,7 @@ def tasks(
     else:
         echo([f"{of_run.run.plan} of the run {of_run.run.name}:"] if of_run else [])
         echo(_listing(queue))
+        echo([] if of_run or prd else _unmerged_note())
 
 
 def _change(of_run: _RunsPlan | None, prd: Path | None, requests: list[PlanRequest]) -> list[str]:
@@ -97,6 +99,13 @@ def _plan_of_run(prd: Path | None, name: str | None) -> _RunsPlan | None:
         names = join_names(run.name for run in found)
         raise RalphError(f"several runs are working on a plan: {names}.", "Choose one with --run.")
     return _RunsPlan(repo, found[0]) if found else None
+
+
+def _unmerged_note() -> Iterator[str]:
+    with suppress(RalphError):  # a plan file needs no repository
+        run = latest_from_here(repo := current_repo())
+        if run and run.done and run.plan and run.is_worktree_run and is_unmerged(repo, run):
+            yield f"{run.name} has finished this plan. To merge it: ralph apply --run {run.name}"
 
 
 def _is_meant(repo: Repo, run: Run, prd: Path | None, directory: Path) -> bool:

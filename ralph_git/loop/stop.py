@@ -161,6 +161,8 @@ def _stalled(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
         reason = "the gate passes, but asked to finish, the agent neither promised nor worked"
     if reason and (tests := run.verdict.old_failures):
         reason += f"; failing since the start: {join_names(tests, 3)}"
+    if reason and (files := [c.result for c in run.verdict.failures if c.kind == "files"]):
+        reason += f"; {files[0]}"
     return End(outcome="stalled", reason=reason) if reason else None
 
 

@@ -73,7 +73,7 @@ def item(label: Label, text: str) -> DecisionItem:
 def leading_ids(text: str) -> list[str]:
     """Return the ids that start a `lifted:` line. One in its reason is not lifted."""
     match = _LEADING_IDS.match(text)
-    return re.findall(r"C\d+", match[0].upper()) if match else []
+    return re.findall(r"C\d+", re.sub(r"(?<=\d) \(C\d+$", "", match[0].upper())) if match else []
 
 
 def _split_label(text: str) -> tuple[Label | None, str]:

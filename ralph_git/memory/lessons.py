@@ -26,7 +26,7 @@ class Lesson(NamedTuple):
 class _Noted(NamedTuple):
     item: DecisionItem
     origin: str
-    holds: bool = True  # False for a constraint of a round that was undone
+    holds: bool = True  # False for a constraint or a lift of a round that was undone
     lifted: Mapping[str, str] = {}  # what the ids meant when it was written
 
 
@@ -36,7 +36,7 @@ def current_lessons(run: Run) -> list[Lesson]:
     kept: dict[str, Lesson] = {}
     for item, origin, holds, lifted in _all_noted(run):
         if item.label == "lifted":
-            for lesson in lifted_by(item, kept.values(), lifted):
+            for lesson in lifted_by(item, kept.values(), lifted) if holds else ():
                 del kept[lesson.id]
             continue
         id = ids.setdefault((item.label, item.normalized), f"C{len(ids) + 1}")
@@ -87,4 +87,4 @@ def _all_noted(run: Run) -> Iterator[_Noted]:
 def _noted_in(decision: str, origin: str, is_kept: bool, discard_note: str) -> list[_Noted]:
     items = [item for item in decisions.items(decision) if item.is_lesson or item.label == "lifted"]
     items += [decisions.item("ruled out", discard_note)] if discard_note else []
-    return [_Noted(item, origin, is_kept or item.label != "constraint") for item in items]
+    return [_Noted(item, origin, is_kept or item.label == "ruled out") for item in items]

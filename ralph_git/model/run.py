@@ -204,6 +204,12 @@ class Run:
     def changed_nothing(self) -> bool:
         return self.verdict.tree == self.start_tree
 
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether `verdict` has the results for earlier files, since a round ended unchecked."""
+        has_results = self.verdict.tree == self.start_tree or self.verdicts_on(self.verdict.tree)
+        return bool(self.verdict.checks) and not has_results
+
     def commit_of(self, number: int) -> str:
         return self.rounds[number - 1].commit if number else self.first_start.commit
 

@@ -18,7 +18,7 @@ _TASK = re.compile(
     rf"(?P<prefix>[ \t>]*(?:(?:{_BULLET})*#{{1,6}}[ \t]+|(?:{_BULLET})*))"
     rf"(?P<source>(?P<stress>\*\*|__)?(?P<box>{_BOX})(?P<star>\\?\*(?=\s))?(?P<title>.*))"
 )
-_TICKS = ("x", "X", "✓", "✔")
+_TICKS = ("x", "X", "✓", "✔", "✅")
 _OTHER_BOX = r"(?:\[ ?[xX~!?/>-]? ?\](?![(:])|[☐☑☒⬜🔲]|[［【][ \u3000xX]?[］】])"
 _ID = r"(?:[A-Za-z][.)]|[A-Za-z]+[ -]?\d[\d.]*)"
 _LOOKS_LIKE_TASK = re.compile(
@@ -45,7 +45,11 @@ class _TaskLine(NamedTuple):
 def items(text: str, _name: str) -> Iterator[PlanItem]:
     outline = read_outline(text)
     above: list[tuple[int, _TaskLine]] = []  # the tasks that a later one may be a part of
-    for position, task in enumerate(_task_lines(text)):
+    tasks = _task_lines(text)
+    for position, task in enumerate(tasks):
+        following = tasks[position + 1].line if position + 1 < len(tasks) else len(outline.lines)
+        end = min(outline.end_of_block(task.line), following)
+        heading = outline.heading_above(task.line)
         while above and not _contains(outline, above[-1][1], task):
             above.pop()
         yield PlanItem(
@@ -54,7 +58,8 @@ def items(text: str, _name: str) -> Iterator[PlanItem]:
             optional=bool(task.match["star"]) or outline.is_optional(task.line),
             place=(task.line,),
             parent=above[-1][0] if above else None,
-            context=(outline.heading_above(task.line), above[-1][1].title if above else ""),
+            context=(heading, above[-1][1].title if above else ""),
+            notes=(heading, *outline.lines[task.line + 1 : end]),
             source=task.match["source"],
         )
         above.append((position, task))

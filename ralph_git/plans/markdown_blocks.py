@@ -7,17 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from ralph_git.plans.deferrals import is_optional_heading
+
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
 MAX_DEPTH = 100  # of lists in lists
 
-_OPTIONAL = re.compile(
-    r"(?<!not )(?<!non-)\b(optional|future|nice[ -]to[ -]haves?)\b(?!-)", re.IGNORECASE
-)
-_IS_WORK = re.compile(
-    r"(?i)^\[.?\]|\b(add|support|implement|allow|handle|parse|make)\b.* optional\b"
-)
+_REQUIRED_LABEL = re.compile(r"(?i)(\*\*|__)\W*(must|required|mandatory)\b[^*_]{0,40}\1:?\s*")
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n(?:[ \t].*\n)*)+---$", re.MULTILINE)
 # Markdown would read all up to the next blank line as HTML.
 _BLOCK_TAG = re.compile(r"^[ \t]*</?(details|summary|div|section)\b.*", re.MULTILINE)
@@ -70,15 +67,13 @@ class Outline:
     def _optional_bounds(self) -> list[int]:
         """The first line of each optional section, and the line after it."""
         bounds: list[int] = []
-        title = next(
-            (index for index in self._heading_lines[:1] if self.headings[index] == 1), None
-        )
         for index in self.headings:
             text = self.lines[index].strip(" #")
-            # A title must match whole, since a plan called "Add optional fields" is not optional.
-            says_so = _OPTIONAL.fullmatch(text) if index == title else _OPTIONAL.search(text)
-            if says_so and not _IS_WORK.search(text) and index >= (bounds or [0])[-1]:
-                bounds += [index, self._section_ends[index]]
+            is_task = re.match(r"\[.?\]", text)
+            if index >= (bounds or [0])[-1] and is_optional_heading(text) and not is_task:
+                section = range(index, self._section_ends[index])
+                labels = (n for n in section if _REQUIRED_LABEL.fullmatch(self.lines[n]))
+                bounds += [index, next(labels, section.stop)]
         return bounds
 
 

@@ -9,18 +9,11 @@ from typing import NamedTuple
 from rapidfuzz import fuzz
 
 from ralph_git.errors import RalphError
+from ralph_git.plans.deferrals import takes_tick_back
 from ralph_git.plans.item import Items, PlanItem
 from ralph_git.plans.plan import format_of, parse_plan
 from ralph_git.text import join_names
 
-# A note that takes its tick back. "12 pass, 1 skipped" and "has an optional flag" do not.
-_NOT_DONE = re.compile(
-    r"^\W*(optional|blocked|dropped|obsolete|later|n/a)\b|\b(blocked (on|by)|do \w* ?later)\b"
-    r"|(?<!\d )\b(deferr?(ed|ing)?|skipp(ed|ing)|cancell?ed|postponed|descoped|partly|partial(ly)?"
-    r"|won.?t ?(do|fix)|not (yet )?(done|implemented|needed|required)|out of scope)"
-    r"\b(?![-.]?\w|: 0)",
-    re.IGNORECASE,
-)
 _MIN_REWORDED = 60  # percent by which a new title is like a lost one
 _MAX_COMPARED = 200  # lost tasks
 
@@ -74,8 +67,11 @@ def unfair_edit_reason(before: str, after: str, name: str) -> str:
         lost = set(map(str.strip, before.split("\n"))) - set(map(str.strip, after.split("\n")))
         if not parse_plan(before, name) and lost - {""}:
             return "requirements were removed or reworded"
-    titles = join_names(item.title for item in compare(_readable_items(before, name), new).unfair)
-    return titles and f"tasks were removed, reworded or set aside: {titles}"
+    changes = compare(_readable_items(before, name), new)
+    titles = join_names(item.title for item in changes.unfair)
+    notes = join_names((f'"{note}"' for pair in changes.pairs if (note := _deferral(*pair))), 3)
+    cause = f" (a tick does not count with the note {notes})" if notes else ""
+    return titles and f"tasks were removed, reworded or set aside: {titles}{cause}"
 
 
 def fair_part(before: str, after: str, name: str) -> str:
@@ -125,8 +121,14 @@ def _readable_items(text: str, name: str) -> Items:
 
 
 def _is_fair(old: PlanItem, new: PlanItem) -> bool:
-    note = _identity(new)[0].removeprefix(_identity(old)[0])
-    return old.optional or not (new.optional or _NOT_DONE.search(note))
+    return old.optional or not (new.optional or _deferral(old, new))
+
+
+def _deferral(old: PlanItem, new: PlanItem) -> str:
+    """Return a new note on a ticked task which says that it is not done."""
+    beside = (note for note in new.notes if note not in old.notes) if old.is_open else ()
+    notes = (_identity(new)[0].removeprefix(_identity(old)[0]), *(beside if new.done else ()))
+    return next((note.strip() for note in notes if note and takes_tick_back(note)), "")
 
 
 def _is_reworded(item: PlanItem, lost: list[PlanItem]) -> bool:

@@ -53,6 +53,11 @@ class TaskQueue:
     def has_open_tasks(self) -> bool:
         return any(item.is_open for item in self.items)
 
+    @property
+    def left_out(self) -> list[str]:
+        """The titles of the optional tasks that are not done."""
+        return [item.title for item in self.items if item.optional and not item.done]
+
     @cached_property
     def counts(self) -> PlanCounts | None:
         """The plan's counts, with the task that the next round gets."""

@@ -58,8 +58,7 @@ def _select(selector: str, items: Items) -> int:
     wanted = _comparable(selector)
     tests: tuple[Callable[[int, str, PlanItem], object], ...] = (
         lambda _n, title, _item: title == wanted,
-        lambda _n, _title, item: item.id.casefold() == wanted,
-        lambda n, _title, _item: str(n + 1) == wanted,
+        lambda n, _title, item: wanted in (item.id.casefold(), str(n + 1)),
         lambda _n, title, _item: re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", title),
         lambda _n, title, _item: wanted in title,
     )
@@ -90,6 +89,6 @@ def _only_open(selector: str, items: Items, found: list[int]) -> int:
         names = join_names(f"{items[n].title} ({n + 1})" for n in open)
         raise RalphError(
             f'"{one_line(selector)}" fits several tasks: {names}.',
-            "Give its whole title or its number.",
+            "Give its whole title, or else its number.",
         )
     return open[0]

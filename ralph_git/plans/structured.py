@@ -68,8 +68,13 @@ def _item(task: FoundTask, parent: int | None, above: str) -> PlanItem:
         place=task.place,
         parent=parent,
         context=(above, id),
+        notes=tuple(f"{k}: {each}" for k, each in fields.items() if k != key and _is_said(each)),
         source=json.dumps({k: each for k, each in own.items() if _is_flat(each)}),
     )
+
+
+def _is_said(value: object) -> bool:
+    return vocabulary.normalize(value) not in ("", "false", "no", "0")
 
 
 def _is_flat(value: object) -> bool:

@@ -86,7 +86,8 @@ def _keys_of_tasks(members: Members, place: Place) -> set[Any]:
     states = {key for key in words if vocabulary.is_state(members[key])}
     if _is_named(place):  # as in {"tasks": {"TITLE": "done"}}
         is_map = not objects and (states or _key_of(place) == "tasks")
-        return {*objects, *(words if is_map else states)}
+        bare = (key for key in words if members[key] in ("", None) and _key_of(place) == "tasks")
+        return {*objects, *bare, *(words if is_map else states)}
     if not place and states and len(states) == len(members):
         return states
     own = {k: fields for k, fields in objects.items() if normalize(k) not in vocabulary.ABOUT_PLAN}

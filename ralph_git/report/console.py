@@ -116,7 +116,9 @@ class Console:
         if self._quiet and run.done:
             return
         self.details(event.details)
-        tasks = f"{format.result(run.verdict)}; " if run.verdict.tasks else ""
+        tasks = (
+            f"{format.result(run.verdict)}; " if run.verdict.tasks and not run.is_unchecked else ""
+        )
         self.say(f"in all: {tasks}{format.spent(run.usage, run.seconds)}")
         self.say(format.headline(run), _COLOURS[format.tone(run)])
         self.steps(event.steps)

@@ -61,6 +61,8 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     yield from _queue_rows(overview)
     checks = (c for c in run.verdict.checks if c.kind != "plan" or c.report)
     yield from (("gate", format.check_line(check)) for check in checks)
+    if run.is_unchecked:
+        yield "gate", format.UNCHECKED
     if run.flaky:
         yield "flaky", join_names(sorted(run.flaky))
 

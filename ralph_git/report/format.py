@@ -11,6 +11,8 @@ from ralph_git.model.verdict import CheckResult, PlanCounts, Verdict
 from ralph_git.text import join_names, one_line, plural
 from ralph_git.units import format_count, format_duration
 
+UNCHECKED = "the latest files were not checked; the gate's results are for earlier ones"
+
 
 def headline(run: Run) -> str:
     after = f"after {plural(len(run.rounds), 'iteration')}"

@@ -51,6 +51,8 @@ def after_check(verdict: Verdict) -> Steps:
 def to_approve(overview: Overview) -> Steps:
     run = overview.run
     first, *others = run.verdict.pending
+    if run.end and any(item.at > run.end.at for item in overview.queue.open_feedback):
+        return [("send it back", resume_command(overview))]
     refusal = f"Refused: {'SUBJECT' if others else first.subject}. WHY"
     return [
         ("accept all" if others else "accept it", f"ralph approve --run {run.name}"),

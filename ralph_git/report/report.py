@@ -11,6 +11,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.model.journal import LineCounts, Round
 from ralph_git.model.run import Run
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.report import charts, findings, format, next_steps
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, one_line, plural, sanitize, shorten
@@ -18,7 +19,6 @@ from ralph_git.text import join_names, one_line, plural, sanitize, shorten
 _DIFF_LINES = 300  # for each round; `ralph diff N` has all
 _DIFF_HEADERS = ("index ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")
 _FLAG_WARNINGS = {
-    "tamper": "Frozen files or the plan were edited, and restored",
     "dangerous": "A dangerous command was tried",
     "timeout": "The agent timed out",
 }
@@ -82,18 +82,23 @@ def _attention_items(overview: Overview) -> Iterator[str]:
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
+    yield from _open_work(run, queue)
+    if count := overview.span.other_commits:
+        yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."
+
+
+def _open_work(run: Run, queue: TaskQueue) -> Iterator[str]:
     if (tasks := queue.counts) and tasks.open > len(queue.parked):
-        yield f"{plural(tasks.open, 'task')} still open." + f" Next: {tasks.next}" * bool(
-            tasks.next
-        )
+        upcoming = f" Next: {tasks.next}" if tasks.next else ""
+        yield f"{plural(tasks.open, 'task')} still open.{upcoming}"
+    if queue.left_out:
+        yield f"Left out as optional or skipped: {join_names(queue.left_out)}."
     for item in queue.open_feedback:
         yield f"Feedback {item.id} is still open: {one_line(item.text)}"
     for round in (r for r in run.rounds if r.kept and r.reply.blocked and r.progress):
         if all(question.round is not round for question in queue.questions):
             asked = one_line(round.reply.blocked, 400)
             yield f"Round {round.number} did its work, but also asked: {asked}"
-    if count := overview.span.other_commits:
-        yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."
 
 
 def _caveats(run: Run) -> Iterator[str]:
@@ -102,6 +107,11 @@ def _caveats(run: Run) -> Iterator[str]:
             yield f"Read the test edits: {check.result}."
         elif check.kind == "files" and not check.waivers:
             yield f"Check whether the work needs these files: {check.result}."
+    if run.is_unchecked:
+        yield f"{format.UNCHECKED.capitalize()}."
+    for round in [round for round in run.rounds if "tamper" in round.flags][-3:]:
+        saved = f"If an edit was yours: git show {round.attempt[:10]}"
+        yield f"Undone in round {round.number}, since {round.flags['tamper']}. {saved}"
     if run.flaky:
         yield f"Flaky, with two outcomes on the same files: {join_names(sorted(run.flaky))}."
 

@@ -11,6 +11,7 @@ from ralph_git.git import trees
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history import heartbeat, runs
 from ralph_git.history.branch import as_on_branch, branch_tip, sync
+from ralph_git.history.queue import load_queue
 from ralph_git.loop import stop
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End
@@ -32,6 +33,7 @@ def approve_run(
     """Grant the waivers that the selectors name, or all. What follows a run follows the last."""
     if heartbeat.is_running(repo, name):
         raise BusyError(f"{name} is still running.", "Wait for it, or end it with `ralph stop`.")
+    _refuse_if_tasks_were_added(repo, runs.load(repo, name))
     with heartbeat.claim_name(repo, name):
         run = _record_grants(repo, runs.load(repo, name), selectors, events)
     if run.done and heartbeat.ran_here(repo, name):
@@ -75,6 +77,15 @@ def _select(pending: list[Waiver | Doubt], selectors: Sequence[str]) -> list[Wai
             )
         chosen |= {each.digest: each for each in found}
     return list(chosen.values()) or pending
+
+
+def _refuse_if_tasks_were_added(repo: Repo, run: Run) -> None:
+    items = load_queue(repo, run).items if run.awaits_approval else ()
+    if titles := join_names(item.title for item in items if item.is_open):
+        raise RalphError(
+            f"the plan got tasks after the run ended, so it is not finished: {titles}.",
+            f"Resume it first: ralph run --resume --run {run.name}",
+        )
 
 
 def _refuse_if_changed(repo: Repo, run: Run, chosen: list[Waiver | Doubt]) -> None:

@@ -18,7 +18,7 @@ from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, Resume
 from ralph_git.runner.start import PendingRun
 from ralph_git.sandbox.policy import Sandbox
-from ralph_git.text import one_line, other_promises, plural
+from ralph_git.text import join_names, one_line, other_promises, plural
 
 
 def refuse_if_it_cannot_work(pending: PendingRun, project: Project) -> None:
@@ -42,7 +42,7 @@ def announce_plan(run: Run, queue: TaskQueue, events: EventBus) -> None:
             )
         return
     if tasks.optional:
-        events.info(f"left out as optional or skipped: {plural(tasks.optional, 'task')}")
+        events.info(f"left out as optional or skipped: {join_names(queue.left_out, 5)}")
     left = run.settings.max_iterations - len(run.rounds)
     if tasks.open > left:
         events.warn(

@@ -11,7 +11,7 @@ from ralph_git.gate.commands import CommandResult, CommandRunner
 from ralph_git.gate.fresh import copy_from_home
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.install import VIRTUAL_ENVIRONMENTS
-from ralph_git.git import disk, trees, worktrees
+from ralph_git.git import disk, saved, trees, worktrees
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.run import Run
@@ -37,7 +37,7 @@ def set_up(
     """Give a fresh work tree its submodules and --copy files, and run the set-up command."""
     if not checkout.is_fresh:
         _announce_unused(run, events)
-        return Prepared([])
+        return Prepared(_copy_again(run, workspace, events) if run.is_worktree_run else [])
     copied = _complete_work_tree(run, workspace, events) if run.is_worktree_run else []
     if command := run.settings.setup:
         events.info(f"setting up: {command}" + " (--setup overrides)" * is_detected)
@@ -85,6 +85,23 @@ def _complete_work_tree(run: Run, workspace: Workspace, events: EventBus) -> lis
             events.warn(f"--copy {glob} matches no untracked file in your checkout")
     if (repo.home / directory / ".env").is_file() and not (repo.top / directory / ".env").exists():
         events.info("the work tree lacks your .env; if the checks need it: --copy .env")
+    return copied
+
+
+def _copy_again(run: Run, workspace: Workspace, events: EventBus) -> list[str]:
+    """Bring a resumed run the --copy files that are new, or that the user has edited since."""
+    repo, copied = workspace.repo, copy_from_home(workspace.repo, run.gate_spec)
+    committed = repo.tree_of(repo.head)
+    newer = [
+        path
+        for path in copied
+        if (repo.top / path).is_file() and not trees.find(repo, committed, path)
+        if (repo.home / path).stat().st_mtime_ns > (repo.top / path).stat().st_mtime_ns
+    ]
+    if newer:
+        old = saved.save_files(repo, run.name, {path: repo.top / path for path in newer})
+        copy_from_home(repo, run.gate_spec)
+        events.info(f"copied again: {join_names(newer)}; the earlier copy is in {old}")
     return copied
 
 

@@ -65,6 +65,16 @@ def test_a_work_tree_gets_its_dependencies_and_the_copied_files(project):
     assert not project.tracked() & {".env", "local.ini"}
 
 
+def test_a_resumed_run_gets_the_copied_files_that_are_new_or_were_edited(project):
+    project.commit({".gitignore": ".env*\n"})
+    project.write({".env": "old\n"})
+    project.run([WORK], "--worktree", "--copy", ".env*", "-n", 1, code=1)
+    project.write({".env": "new\n", ".env.test": "added\n"})
+    check = "grep new .env && grep added .env.test"
+    done = project.run([PROMISE], "--resume", "-n", 2, "--verify", check)
+    assert "copied again: .env; the earlier copy is in" in done.text
+
+
 def test_a_run_goes_on_if_the_install_command_that_was_found_fails(project):
     project.commit(LOCKED)
     project.program("npm", "echo offline; exit 1")

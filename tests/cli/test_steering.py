@@ -1,7 +1,7 @@
 """A person changes the plan: with `ralph tasks` or by hand, at any time, wherever the run works."""
 
 import pytest
-from harness import TICK, TICK_AND_FINISH, plan
+from harness import TICK, TICK_AND_FINISH, explain, plan
 
 PLACES = pytest.mark.parametrize("where", [[], ["--worktree"]], ids=["in place", "worktree"])
 
@@ -102,6 +102,14 @@ def test_an_edit_that_cannot_be_read_keeps_the_run_from_being_done(project):
     project.refused("run", "--resume", says="line 2")
     project.write({"PRD.md": plan("a", "b")})
     assert project.json("run", "--resume")["tasks"]["done"] == 2
+
+
+def test_a_task_that_was_added_since_keeps_approval_from_ending_the_run(project):
+    project.commit({"PRD.md": plan("a"), "tests/check": "test ! -e a.txt\n"})
+    work = f"echo 'test -e a.txt' > tests/check; {explain('tests/check: new')}; {TICK_AND_FINISH}"
+    project.run([work], "--verify", "sh tests/check", code=6)
+    project.ralph("tasks", "--add", "b")
+    project.refused("approve", says=["it is not finished: b", "ralph run --resume"])
 
 
 def test_a_new_plan_file_wins_over_the_plan_of_an_earlier_run(project):

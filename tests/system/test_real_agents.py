@@ -7,7 +7,7 @@ import json
 import shlex
 
 import pytest
-from harness import BIN, ROOT, needs, needs_bubblewrap
+from harness import BIN, ROOT, TICK, needs, needs_bubblewrap, plan
 
 from ralph_git.evolve import candidate
 
@@ -93,6 +93,16 @@ def test_claude_begins_each_round_with_no_history_and_the_last_decision(project)
         assert [n for n in (1, 2, 3) if f"- next: STEP-{n}" in request] == [number - 1][
             : number - 1
         ]
+
+
+def test_claude_asks_about_one_task_and_finishes_it_with_the_answer(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    ask = [{"say": "<blocked>Which key?</blocked>"}]
+    offline(project, "claude", [ask, [{"shell": TICK}, {"say": "Ticked."}]], code=6)
+    assert project.has("b.txt") and not project.has("a.txt")
+    project.ralph("feedback", "The test key")
+    _, requests = offline(project, "claude", [[{"shell": TICK}, DONE]], "--resume")
+    assert "Which key?" in requests[-1] and "The test key" in requests[-1] and project.has("a.txt")
 
 
 @pytest.mark.parametrize("agent", AGENTS)

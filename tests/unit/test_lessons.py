@@ -31,6 +31,7 @@ def ids(run):
         ("- lifted C1, C2 and C3", ""),
         ("- lifted: C1 (replaced by C3)", "C2 C3"),
         ("- lifted: C3 constraint: keep the API (round 1)", "C1 C2"),
+        ("- lifted: C1 (C2 still holds)", "C2 C3"),
         ("- lifted: use tabs", "C2 C3"),
         ("- lifted: C30", "C1 C2 C3"),
         ("- C1 constraint: use tabs (round 1)\n- constraint: [C3] keep the API", "C1 C2 C3"),
@@ -44,6 +45,10 @@ def test_a_lesson_is_lifted_by_its_id_or_its_words(line, left):
 def test_an_id_is_never_given_again():
     run = run_with(THREE, "- constraint: later").apply(Sync(dropped=(1,)))
     assert ids(run) == "C2 C4"
+
+
+def test_a_lift_is_undone_with_its_round():
+    assert ids(run_with(THREE, "- lifted: C1").apply(Sync(dropped=(2,)))) == "C1 C2 C3"
 
 
 def test_a_lift_keeps_its_meaning_when_an_earlier_note_is_edited():

@@ -57,6 +57,9 @@ def test_each_broken_sample_is_refused(name):
     ("text", "expected"),
     [
         ("# Add optional fields\n- [ ] a", "- a"),
+        ("## Optional chaining\n- [ ] a\n## Fix Future cancellation\n- [ ] b", "- a, - b"),
+        ("## 4. Polish (optional)\n- [ ] a\n## 🔮 Future work\n- [ ] b", "? a, ? b"),
+        ("## Nice to have\n- [ ] a\n\n**Must have**\n- [ ] b\n- [✅] c", "? a, - b, x c"),
         ("## Future-proof the API\n- [ ] a", "- a"),
         ("<details>\n<summary>More</summary>\n- [ ] a\n</details>", "- a"),
         ("- [] a\n- [~] b\n- [x](link)\n- [1] note\n- [P] tag\n- [Docs](url)", "- a, - b"),
@@ -197,7 +200,8 @@ PLAN = "# Plan\n- [ ] Save a todo.\n- [ ] Test\n- [ ] Export as CSV\n- [ ] Test\
     [
         "Save a todo (12 pass, 1 skipped)",
         "Save a todo. See store.py",
-        "Save a todo ✅",
+        *("Save a todo ✅", "Save a todo (cancelled orders too)", "Save a todo\n  - optional flag"),
+        "Save a todo - done; skipped rows are logged",
         "Save a todo (with an optional date; skipped: 0)",
     ],
 )
@@ -220,6 +224,7 @@ def test_a_note_after_a_ticked_title_is_fair(ticked):
             "- [x] Export as CSV (blocked on a key)",
             "- [x] Export as CSV - won't do",
             "- [x] ~~Export as CSV~~",
+            "- [x] Export as CSV\n  - Deferred: needs a key",
         ),
         *("- [ ] Export as CSV, or not", "<!-- - [ ] Export as CSV -->", "-[x] Export as CSV"),
     ],
@@ -240,15 +245,33 @@ def test_an_unfair_edit_is_undone_alone(edit):
         {"status": "Cancelled", "passes": True},
         {"optional": True},
         {"steps": []},
+        *({"passes": True, "skipped": True}, {"status": "closed", "close_reason": "wontfix"}),
+        {"passes": True, "notes": "Deferred to the next release"},
     ],
 )
 def test_no_json_task_can_be_set_aside_or_made_easier(edit):
     first, second = {"title": "a", "passes": False}, {"title": "b", "steps": ["hard"]}
     before = json.dumps([first, second])
     after = json.dumps([first | {"passes": True, "notes": "easy"}, second | edit], indent=2)
-    assert unfair_edit_reason(before, after, "a.json").endswith("set aside: b")
+    assert unfair_edit_reason(before, after, "a.json").partition(" (")[0].endswith("set aside: b")
     kept = json.loads(fair_part(before, after, "a.json"))
     assert kept == [first | {"passes": True, "notes": "easy"}, second]
+
+
+def test_a_tick_under_a_heading_that_defers_it_is_unfair():
+    after = PLAN.replace("- [ ] Export", "## Deferred\n- [x] Export")
+    assert 'with the note "Deferred"' in unfair_edit_reason(PLAN, after, "a.md")
+
+
+def test_a_yaml_key_that_would_hide_a_task_is_refused():
+    text = "tasks:\n  - title: a\n    title: b\n"
+    assert 'line 3: not valid YAML ("title" appears twice' in refusal(text, "a.yaml")
+
+
+def test_a_number_that_is_another_tasks_id_is_ambiguous():
+    text = json.dumps([{"id": 2, "title": "a", "passes": False}, {"title": "b", "passes": False}])
+    with pytest.raises(RalphError, match=r"fits several tasks: a \(1\), b \(2\)"):
+        carry_out(PlanRequest("skip", "2"), text, "a.json")
 
 
 SECTIONS = "## A\n- [ ] Test\n## B\n- [ ] Test\n"
