@@ -1,8 +1,9 @@
 """Running and checking from Python, in any thread. Nothing here prints or handles signals."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ralph_git.config.settings import Layer
+from ralph_git.config.settings import Layer, Settings
 from ralph_git.events import EventBus, EventHandler
 from ralph_git.git.repo import open_repo
 from ralph_git.history import runs
@@ -15,7 +16,7 @@ from ralph_git.report.summary import RunSummary
 from ralph_git.runner.baseline import Confirm
 from ralph_git.runner.check import check_project
 from ralph_git.runner.project import open_project
-from ralph_git.runner.runner import run_task
+from ralph_git.runner.runner import RunJobs, run_task, without_jobs
 
 
 def run(
@@ -25,7 +26,7 @@ def run(
     confirm: Confirm = lambda _question: False,
 ) -> RunSummary:
     """Work on a task until its run ends. Raises RalphError if the run cannot start."""
-    return run_task(task, EventBus(on_event), cancel or CancelToken(), confirm)
+    return run_task(task, EventBus(on_event), cancel or CancelToken(), confirm, _open_jobs)
 
 
 def check(
@@ -47,3 +48,11 @@ def load_run(directory: Path, name: str | None = None) -> Run:
     """Read a recorded run, or the latest one."""
     repo = open_repo(directory)
     return as_on_branch(repo, runs.load_or_latest(repo, name))
+
+
+def _open_jobs(settings: Settings, events: EventBus) -> AbstractContextManager[RunJobs]:
+    if not settings.is_parallel:
+        return without_jobs(settings, events)
+    from ralph_git.parallel.coordinator import open_jobs  # most runs need none of it
+
+    return open_jobs(settings, events)

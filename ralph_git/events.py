@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
+from ralph_git.model.activity import Activity
+from ralph_git.model.journal import Job, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import CheckResult, PlanCounts
@@ -50,6 +52,21 @@ class CheckEnded(Event, frozen=True):
 
 class RoundEnded(Event, frozen=True):
     run: Run
+
+
+class JobEvent(Event, frozen=True):
+    """An event of one of the tasks or attempts that run side by side."""
+
+    job: Job
+    event: Event
+
+
+class JobsUpdated(Event, frozen=True):
+    """Where all jobs stand, sent at least twice a second while any runs."""
+
+    run: Run
+    tasks: tuple[TaskName, ...]  # the plan's open ones
+    activities: dict[int, Activity]  # of the jobs that have a slot, by id
 
 
 class LoopEnded(Event, frozen=True):

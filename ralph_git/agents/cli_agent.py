@@ -11,7 +11,7 @@ from pathlib import Path
 from ralph_git.agents import registry
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult, StopCondition
 from ralph_git.agents.monitor import SessionMonitor
-from ralph_git.agents.retry import run_with_retries
+from ralph_git.agents.retry import Pause, run_with_retries
 from ralph_git.agents.stream import Adapter, SessionOptions
 from ralph_git.config.settings import Settings
 from ralph_git.events import EventBus
@@ -34,6 +34,7 @@ class CliAgent:
     settings: Settings
     events: EventBus
     variables: Mapping[str, str]  # for every session
+    pause: Pause
     resumed: ResumedSession | None = None
 
     @property
@@ -44,7 +45,9 @@ class CliAgent:
         self, request: SessionRequest, workspace: Workspace, should_stop: StopCondition
     ) -> SessionResult:
         attempt, max_wait = partial(self._attempt, workspace.shell), self.settings.max_wait
-        return run_with_retries(attempt, request, should_stop, max_wait, self.events.warn)
+        return run_with_retries(
+            attempt, request, should_stop, max_wait, self.pause, self.events.warn
+        )
 
     def _attempt(
         self, shell: Shell, request: SessionRequest, should_stop: Callable[[Usage], Failure | None]
@@ -82,11 +85,11 @@ class CliAgent:
 
 @contextmanager
 def open_agent(
-    settings: Settings, events: EventBus, variables: Mapping[str, str]
+    settings: Settings, events: EventBus, variables: Mapping[str, str], pause: Pause | None = None
 ) -> Iterator[Agent]:
     with _scratch_directory() as scratch:
         resumed = ResumedSession(Path(scratch)) if settings.session == "keep" else None
-        yield CliAgent(settings, events, variables, resumed)
+        yield CliAgent(settings, events, variables, pause or Pause(events.warn), resumed)
 
 
 def make_adapter(

@@ -12,6 +12,20 @@ from ralph_git.units import format_duration
 
 _TRANSIENT_DELAYS = (2.0, 10.0, 40.0)  # seconds; each CLI has already retried by itself
 _FIRST_LIMIT_DELAY, _MAX_LIMIT_DELAY = 15.0, 900.0
+_SAME_WAIT = 60.0  # seconds
+
+
+class Pause:
+    """Until when no session starts, because of a limit. Jobs that run side by side share one."""
+
+    def __init__(self, warn: Warn) -> None:
+        self._warn, self.until = warn, 0.0  # Unix time
+
+    def extend(self, until: float, cause: str) -> None:
+        """Announce a wait, unless it is about the same as one that has begun."""
+        if self.until < time.time() or until > self.until + _SAME_WAIT:
+            self._warn(_waiting(until, cause))
+        self.until = max(self.until, until)
 
 
 def run_with_retries(
@@ -19,25 +33,29 @@ def run_with_retries(
     request: SessionRequest,
     should_stop: StopCondition,
     max_wait: float,
+    pause: Pause,
     warn: Warn,
 ) -> SessionResult:
     """Return the last attempt's result, with the usage and dangerous commands of all attempts."""
     backoff, total = _Backoff(max_wait), SessionResult()
+    retry_at = 0.0
 
     def should_stop_attempt(used: Usage) -> Failure | None:
         return should_stop(add_running(total.usage, used))
 
     while True:
+        if failure := _wait(retry_at, pause, should_stop, total.usage):
+            return total._replace(failure=failure)
         left = request.dollars_left and max(request.dollars_left - total.usage.cost, 0.0001)
         last = attempt(request._replace(dollars_left=left), should_stop_attempt)
         usage, dangerous = total.usage + last.usage, total.dangerous + last.dangerous
         total = last._replace(usage=usage, dangerous=dangerous)
         if not total.failure or (delay := backoff.delay_after(total.failure)) is None:
             return total
-        until = datetime.fromtimestamp(time.time() + delay)
-        warn(f"waiting {format_duration(delay)}, until {until:%H:%M:%S}: {total.failure.message}")
-        if failure := _wait(until, should_stop, total.usage):
-            return total._replace(failure=failure)
+        if total.failure.kind == "limit":
+            pause.extend(time.time() + delay, total.failure.message)
+        else:
+            warn(_waiting(retry_at := time.time() + delay, total.failure.message))
 
 
 class _Backoff:
@@ -65,8 +83,15 @@ class _Backoff:
         return delay
 
 
-def _wait(until: datetime, should_stop: StopCondition, used: Usage) -> Failure | None:
+def _waiting(until: float, cause: str) -> str:
+    delay = format_duration(round(until - time.time(), 1))
+    return f"waiting {delay}, until {datetime.fromtimestamp(until):%H:%M:%S}: {cause}"
+
+
+def _wait(until: float, pause: Pause, should_stop: StopCondition, used: Usage) -> Failure | None:
     """Wait by the wall clock, which keeps running while a laptop sleeps."""
-    while not (failure := should_stop(used, waiting=True)) and datetime.now() < until:
+    while time.time() < max(until, pause.until):
+        if failure := should_stop(used, waiting=True):
+            return failure
         time.sleep(0.1)
-    return failure
+    return None

@@ -3,7 +3,7 @@
 import click
 
 from ralph_git import templates
-from ralph_git.cli.common import current_repo, load_run, run_option
+from ralph_git.cli.common import attempt_option, current_repo, load_run, run_option
 from ralph_git.errors import BusyError
 from ralph_git.events import EventBus
 from ralph_git.history import sharing
@@ -16,14 +16,16 @@ from ralph_git.report import format
 from ralph_git.report.console import Console
 from ralph_git.runner.apply import apply_run
 from ralph_git.runner.inputs import PLAN_FILES
+from ralph_git.runner.job_run import run_of_attempt
 from ralph_git.runner.project import GOAL_FILES
 from ralph_git.text import join_names
 
 
 @click.command()
 @click.option("--no-verify", is_flag=True, help="Merge without running the checks.")
+@attempt_option
 @run_option
-def apply(no_verify: bool, name: str | None) -> None:
+def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
     """Merge a worktree run's branch into this one, after checking the merged files.
 
     On a conflict, or if the merge breaks a check that passes on both sides, nothing changes.
@@ -33,7 +35,7 @@ def apply(no_verify: bool, name: str | None) -> None:
         raise BusyError(
             f"{run.name} is still running.", "Wait for it, or end it with `ralph stop`."
         )
-    before = repo.head
+    before, run = repo.head, run_of_attempt(run, attempt) if attempt else run
     with cancel_on_signals() as cancel:
         console.say(apply_run(repo, run, repo.branch, not no_verify, cancel, EventBus(console)))
     if not run.verified:

@@ -32,6 +32,9 @@ run_option = click.option(
     shell_complete=_run_names,
     help="The run; the latest by default.",
 )
+attempt_option = click.option(
+    "--attempt", type=click.IntRange(min=1), metavar="K", help="One of a run's --attempts."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 ROUND = click.IntRange(min=0)
 
@@ -53,9 +56,9 @@ def live_heartbeat(repo: Repo, run: Run) -> Heartbeat | None:
 
 
 def existing_round(run: Run, number: int) -> int:
-    if number >= run.next_number:
+    if number and not run.round(number):
         raise RalphError(
-            f"{run.name} has no round {number}; its last is {len(run.rounds)}.",
+            f"{run.name} has no round {number}; its last is {run.last_number}.",
             "See `ralph log`, or choose another run with --run.",
         )
     return number

@@ -161,7 +161,9 @@ def _search(flags: dict[str, Any], find_best: Callable[[Search], Candidate]) -> 
 @contextmanager
 def _experiment(flags: dict[str, Any]) -> Iterator[Experiment]:
     """Open the experiment, with a progress bar if standard error is a terminal."""
-    project, overrides = options.project_and_overrides(flags)
+    project, overrides = options.project_and_overrides(
+        {name: flags[name] for name in _SETTINGS}  # its --jobs and --scheduler are its own
+    )
     fields = {name: flags[name] for name in ExperimentOptions._fields if name in flags}
     terminal = Terminal(stderr=True, highlight=False)
     columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())

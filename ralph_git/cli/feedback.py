@@ -166,7 +166,7 @@ def _resolve(repo: Repo, ids: tuple[str, ...]) -> None:
 def _lift(repo: Repo, run: Run, text: str) -> None:
     lifted = next(iter(parsing.items(text)), None)
     found = lifted_by(lifted, current_lessons(run)) if lifted else []
-    last = next((round for round in reversed((*run.inherited, *run.rounds)) if round.kept), None)
+    last = next((round for round in reversed(run.remembered) if round.kept), None)
     if found and not last:
         raise RalphError(
             "no kept round is left whose note could record the lift.",

@@ -8,6 +8,7 @@ import click
 
 from ralph_git.cli.common import (
     ROUND,
+    attempt_option,
     current_repo,
     echo,
     echo_json,
@@ -22,12 +23,15 @@ from ralph_git.git import trees
 from ralph_git.history import archives
 from ralph_git.history import checkpoints as tags
 from ralph_git.history.blame import line_origin
+from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import CHECKS, OUTPUT, PROMPT, SYSTEM, RunFiles
 from ralph_git.history.span import span_of
 from ralph_git.model.journal import Round
 from ralph_git.model.verdict import Verdict
-from ralph_git.report import format
+from ralph_git.report import format, jobs
+from ralph_git.report.overview import Overview
 from ralph_git.report.summary import round_as_json
+from ralph_git.runner.job_run import run_of_attempt
 from ralph_git.text import head_and_tail
 
 
@@ -40,7 +44,9 @@ def log(name: str | None, as_json: bool) -> None:
     if as_json:
         echo_json([round_as_json(round) for round in run.rounds])
     else:
-        echo(format.log(run, is_running=live_heartbeat(repo, run) is not None))
+        overview = Overview(repo, run, live_heartbeat(repo, run))
+        *rounds, headline = format.log(run, is_running=overview.heartbeat is not None)
+        echo([*rounds, *jobs.as_text(overview.job_lines), headline])
 
 
 @click.command()
@@ -53,11 +59,10 @@ def show(number: int, transcript: bool, name: str | None) -> None:
     files = RunFiles(repo.home, run.name)
     if transcript:
         _transcript(files, existing_round(run, number))
-    elif existing_round(run, number) == 0:
+    elif not (round := run.round(existing_round(run, number))):
         _section("Goal", run.first_start.goal)
         _section("Checks", _checks(files, 0, run.first_start.verdict))
     else:
-        round = run.rounds[number - 1]
         echo(format.round_details(round))
         _section("System prompt", _file(files, number, SYSTEM))
         _section("Prompt", _file(files, number, PROMPT) or "(gone: git keeps no prompts)")
@@ -70,21 +75,28 @@ def show(number: int, transcript: bool, name: str | None) -> None:
 @click.argument("first", metavar="[N", type=ROUND, required=False)
 @click.argument("last", metavar="[M]]", type=ROUND, required=False)
 @click.option("--stat", is_flag=True, help="Only the files, and how much each changed.")
+@attempt_option
 @run_option
-def diff(first: int | None, last: int | None, stat: bool, name: str | None) -> None:
+def diff(
+    first: int | None, last: int | None, stat: bool, attempt: int | None, name: str | None
+) -> None:
     """Show what the run changed; with N, what round N did; with M too, from after N to after M.
 
     For a worktree run that is all that `ralph apply` would merge, earlier runs' work too.
     """
     repo, run = load_run(name)
-    if first and last is None:
-        round = run.rounds[existing_round(run, first) - 1]
+    if attempt and first is None:
+        own = run_of_attempt(run, attempt)
+        old, new = own.first_start.commit, branch_tip(repo, own)
+    elif first and last is None and (round := run.round(existing_round(run, first))):
         old, new = round.before, round.tree
     elif first is None:
         span = span_of(repo, run)
         old, new = span.start, span.tip
     else:
-        old, new = (run.commit_of(existing_round(run, number)) for number in (first, last or 0))
+        old, new = (
+            run.commit_after(existing_round(run, n)) or run.commit_of(n) for n in (first, last or 0)
+        )
     if text := trees.diff(repo, old, new, stat=stat):
         # A pipe gets the exact bytes, so that they can be applied. A terminal gets safe text.
         if sys.stdout.isatty():
@@ -119,7 +131,7 @@ def checkpoints(name: str | None, as_json: bool) -> None:
         {
             "round": number,
             "tag": tags.tag_name(run.name, number),
-            "commit": run.commit_of(number),
+            "commit": run.commit_after(number),
             "archive": str(packed[number].relative_to(repo.home)) if number in packed else None,
         }
         for number in tags.numbers(repo, run.name)

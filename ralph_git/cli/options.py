@@ -13,7 +13,7 @@ from ralph_git.config.load import layer_from_environment, layer_from_flags, merg
 from ralph_git.config.settings import OPTIONS, Layer, Option
 from ralph_git.runner.project import Project, find_project
 
-_SHORT = {"max_iterations": ["-n"]}
+_SHORT = {"max_iterations": ["-n"], "jobs": ["-j"]}
 _HEADINGS = {
     "first": "Most runs need only these",
     "": "Options",
@@ -22,6 +22,7 @@ _HEADINGS = {
     "agent": "Agent",
     "budget": "Budget",
     "loop": "Loop",
+    "parallel": "Parallel work",
     "sandbox": "Sandbox",
     "memory": "Memory",
     "context": "Memory",

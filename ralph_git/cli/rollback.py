@@ -16,6 +16,7 @@ from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.run import Run
 from ralph_git.report.console import Console
 from ralph_git.runner.recovery import recover
+from ralph_git.text import one_line
 
 
 @click.command()
@@ -41,7 +42,7 @@ def rollback(target: str | None, undo: bool, force: bool, name: str | None) -> N
             return
         number = previous_checkpoint(workspace.repo, run) if number is None else number
         run = roll_back(workspace, run, existing_round(run, number), force)
-    console.say(f"rolled {run.name} back to round {number} ({run.tip[:7]})")
+    console.say(f"rolled {run.name} back to {_named(run, number)} ({run.tip[:7]})")
     if run.is_worktree_run:
         console.say(f"only its branch {run.branch} has moved; a merge of it elsewhere stays")
     console.say("all that was dropped is saved: `ralph rollback --undo` brings it back")
@@ -56,8 +57,14 @@ def revert(number: int, name: str | None) -> None:
     with _recovered_checkout(name, console) as (workspace, run):
         run = revert_round(workspace, run, existing_round(run, number))
     console.say(
-        f"reverted round {number} in {run.tip[:7]}; `ralph rollback --undo` takes that back"
+        f"reverted {_named(run, number)} in {run.tip[:7]}; `ralph rollback --undo` takes that back"
     )
+
+
+def _named(run: Run, number: int) -> str:
+    if (round := run.round(number)) and round.job:
+        return f'the landing of "{one_line(run.jobs[round.job].title)}", with round {number}'
+    return f"round {number}"
 
 
 def _target(text: str | None, name: str | None) -> tuple[str | None, int | None]:

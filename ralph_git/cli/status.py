@@ -84,7 +84,8 @@ def stop(now: bool, name: str | None) -> None:
             f"{run.name} runs inside another program (process {heartbeat.pid}).", "Stop it there."
         )
     os.kill(heartbeat.pid, signal.SIGINT if now else STOP_AFTER_ROUND)
-    echo(f"{run.name} stops {'now' if now else f'after round {run.next_number}; --now is sooner'}.")
+    last = "the rounds that have begun" if heartbeat.jobs else f"round {run.next_number}"
+    echo(f"{run.name} stops {'now' if now else f'after {last}; --now is sooner'}.")
 
 
 @click.command()

@@ -22,6 +22,7 @@ from ralph_git.model.run import Run
 from ralph_git.plans.plan import count_items, parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.plans.steering import PlanRequest
+from ralph_git.plans.waves import waves
 from ralph_git.report.console import Console
 from ralph_git.runner import inputs, steering
 from ralph_git.runner.inputs import InputFile
@@ -157,5 +158,20 @@ def _listing(queue: TaskQueue) -> Iterator[str]:
             yield f"     {indent}    question: {one_line(asked[n], 400)}"
     counts = count_items(queue.items)
     yield f"{counts.open} open, {counts.done} done, {counts.optional} optional"
+    yield from _waves(queue)
     if queue.next:
         yield f"next: {one_line(queue.next.title, 2000)}"
+
+
+def _waves(queue: TaskQueue) -> Iterator[str]:
+    """Say which tasks --jobs would work on side by side, by their numbers."""
+    try:
+        found = waves(queue.items) if queue.open_tasks else []
+    except RalphError as error:
+        yield f"not with --jobs: {error.first_line}"
+        return
+    if any(wave[1:] for wave in found):
+        for number, wave in enumerate(found, 1):
+            yield f"wave {number} with --jobs: {', '.join(str(n + 1) for n in sorted(wave))}"
+    elif found[1:]:
+        yield "waves with --jobs: one task at a time"

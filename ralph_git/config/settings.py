@@ -157,6 +157,13 @@ class Settings:
     max_context_chunk: int = setting(6000, "context.maxContextChunk", types.COUNT,
         "Characters of reflections and decisions in a prompt.")
 
+    jobs: int = setting(1, "parallel.jobs", types.WORKERS,
+        "Work on up to this many tasks of the plan at once.")
+    attempts: int = setting(1, "parallel.attempts", types.WORKERS,
+        "Make this many attempts at the goal at once, and keep the first or the best.")
+    scheduler: str = setting("", "parallel.scheduler", types.ADDRESS,
+        "Run the tasks or attempts on this Dask cluster.")
+
     setup: str = setting("", "execution.setup", types.COMMAND,
         "Run this first in a fresh work tree. Without it, the project's install command is found.")
     copy: tuple[str, ...] = setting((), "execution.copy", types.GLOBS,
@@ -176,6 +183,15 @@ class Settings:
     @property
     def is_reviewed(self) -> bool:
         return self.review or bool(self.review_model)
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.jobs > 1 or self.attempts > 1 or bool(self.scheduler)
+
+    @property
+    def slots(self) -> int:
+        """How many jobs run at once. With --attempts, --jobs is only a limit."""
+        return self.jobs if self.jobs > 1 else self.attempts
 # fmt: on
 
 

@@ -14,7 +14,7 @@ from ralph_git.evolve.budget import BudgetShare, SearchBudget
 from ralph_git.evolve.cache import Cache
 from ralph_git.evolve.candidate import Candidate, add_to_tree, as_tree, fingerprint
 from ralph_git.evolve.rollout import SKILL_FOLDER, Role, RolloutResult, rollout_result
-from ralph_git.git.pack import pack_tree
+from ralph_git.git.pack import pack
 from ralph_git.git.repo import Repo
 from ralph_git.model.task import Task
 from ralph_git.text import one_line
@@ -128,7 +128,7 @@ class Evaluator:
             task, name="rollout", overrides=task.overrides | limits, agent_env={"RALPH_ROLE": role}
         )
         collect = SKILL_FOLDER if role == "build" else ""
-        return WorkerRequest(task, pack_tree(self.repo, task.base), collect)
+        return WorkerRequest(task, pack(self.repo, [task.base]), collect)
 
 
 def _describe_error(role: Role, task: Task, result: RolloutResult) -> str:

@@ -14,6 +14,7 @@ from ralph_git.gate.confirm import confirm, first_failure
 from ralph_git.gate.doubts.evidence import Evidence
 from ralph_git.gate.doubts.rules import find_doubts
 from ralph_git.gate.globs import glob_matcher
+from ralph_git.gate.job_findings import with_findings_of_jobs
 from ralph_git.gate.unrecorded import find_unrecorded
 from ralph_git.git import excludes, trees
 from ralph_git.git.inventory import has_time_in
@@ -68,6 +69,7 @@ def complete(
     flaky = runner.history.flaky.union(*(check.flaky for check in verdict.checks))
     evidence = Evidence(workspace, spec, files, trial, (*runner.history.kept, verdict), flaky)
     verdict = structs.replace(verdict, doubts=find_doubts(evidence))
+    verdict = with_findings_of_jobs(workspace.repo, spec, verdict)
     return add(_no_doubts(verdict.doubts)) if spec.settings.strict and verdict.doubts else verdict
 
 

@@ -77,8 +77,7 @@ class Gate:
         lacks, and adds the baseline tests and the doubts.
         """
         if final and (found := self._late_test_command(workspace)):
-            spec = self.spec._replace(settings=replace(self.spec.settings, verify=found))
-            verdict = replace(self, spec=spec).check(workspace, tree, final, history)
+            verdict = self._with_checks(found).check(workspace, tree, final, history)
             return structs.replace(verdict, found_checks=found)
         previous, reusable = history.previous, () if final else history.same_tree
         if previous and previous.metric is not None and previous in reusable:
@@ -95,6 +94,15 @@ class Gate:
         if final and verdict.passes_if_approved:
             verdict = final_checks.complete(runner, workspace, verdict, outputs)
         return structs.replace(verdict, final=final, period=self._period_since(started))
+
+    def check_all(self, workspace: Workspace, tree: str) -> Verdict:
+        """Run every command once, even after a failure, for a comparison test by test."""
+        if found := self._late_test_command(workspace):
+            verdict = self._with_checks(found).check_all(workspace, tree)
+            return structs.replace(verdict, found_checks=found)
+        runner = CheckRunner(self.spec, self.commands, self.events, self.spec.commands)
+        outputs = [self._record(workspace, output) for output in runner.run(workspace, tree)]
+        return self._verdict(workspace, tree, outputs)
 
     def _record(self, workspace: Workspace, output: CheckOutput) -> CheckOutput:
         """Store a check's test outcomes, and report its result."""
@@ -135,6 +143,10 @@ class Gate:
         if command := detect_test_command(workspace.shell.directory, workspace.repo.top):
             self.events.info(f"the project now has tests, so using: {command}")
         return (command,) if command else ()
+
+    def _with_checks(self, commands: tuple[str, ...]) -> "Gate":
+        settings = replace(self.spec.settings, verify=commands)
+        return replace(self, spec=self.spec._replace(settings=settings))
 
     def _reuse(self, verdict: Verdict) -> Verdict:
         checks = tuple(reused(c) for c in verdict.checks if c.kind in ("verify", "metric", "plan"))

@@ -97,7 +97,7 @@ def _summarize(
     completed: CommandResult, results: TestResults, earlier: EarlierResults
 ) -> TestRun | None:
     now, start = results.outcomes, earlier.start
-    broken = _first(_broken(completed, results, earlier.previous))
+    broken = _first(broken_tests(bool(completed.error), results, earlier.previous))
     if not (now or results.problem or broken):
         return None
     ran_at_start = with_status(start, "passed", "failed")
@@ -114,11 +114,11 @@ def _summarize(
     )
 
 
-def _broken(completed: CommandResult, results: TestResults, previous: Outcomes) -> list[str]:
+def broken_tests(has_failed: bool, results: TestResults, previous: Outcomes) -> list[str]:
     """List the tests that passed, and now fail or are kept from running by a new failure."""
     now = results.outcomes
     has_new_crash = any(id not in previous for id in with_status(now, "unloaded"))
-    was_cut = completed.error and (has_new_crash or results.problem or not now)
+    was_cut = has_failed and (has_new_crash or results.problem or not now)
     lost = ("", *FAILED) if was_cut else FAILED
     return [id for id in with_status(previous, "passed") if _status(now, id) in lost]
 

@@ -1,17 +1,25 @@
 """Three-way merges in memory, so that a conflict changes no file."""
 
+import re
+import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pygit2
-from pygit2.enums import MergeFavor, MergeFlag
+from pygit2.enums import FileMode, MergeFavor, MergeFlag
 
+from ralph_git.errors import StorageError
 from ralph_git.git import remotes, trees
+from ralph_git.git.command import git
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import FileChange
-from ralph_git.text import MAX_FILE_BYTES, parent_directories
+from ralph_git.text import MAX_FILE_BYTES, is_listed, parent_directories
+
+_REGULAR = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
 
 
 class MergeConflict(Exception):
@@ -31,6 +39,29 @@ def merge_commits(repo: Repo, ours: str, theirs: str, bases: list[str]) -> str:
 
 def merge_trees(repo: Repo, base: str, ours: str, theirs: str) -> str:
     return _merge_trees(repo, base, ours, theirs, lambda _merged: None)
+
+
+def merge_with_markers(repo: Repo, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
+    """Return the merged tree with git's conflict markers in it, and the files that conflict.
+
+    Of a file that cannot take markers it has our version, or theirs if we have deleted it.
+    """
+    marked: list[str] = []
+    try:
+        return _merge_trees(repo, base, ours, theirs, partial(_mark, repo, marked)), marked
+    except MergeConflict as conflict:  # a large file, or a file against a directory
+        clashing = {f"{path}/" for path in conflict.paths}
+        paths = [p for p in trees.changed_paths(repo, base, theirs) if is_listed(p, clashing)]
+        if not paths:
+            return ours, conflict.paths
+        tree, marked = merge_with_markers(
+            repo, base, ours, trees.copy_paths(repo, theirs, base, paths)
+        )
+        return tree, [*conflict.paths, *marked]
+
+
+def has_markers(data: bytes) -> bool:
+    return all(re.search(rb"(?m)^%s " % (sign * 7), data) for sign in (b"<", b">"))
 
 
 def revert_diff(repo: Repo, old: str, new: str, onto: str) -> str:
@@ -124,6 +155,29 @@ def _keep_ours(merged: pygit2.Index) -> None:
         del merged.conflicts[next(filter(None, sides)).path]
         if sides[1]:
             merged.add(sides[1])
+
+
+def _mark(repo: Repo, marked: list[str], merged: pygit2.Index) -> None:
+    for sides in list(merged.conflicts or ()):
+        path, kept = next(filter(None, sides)).path, sides[1] or sides[2]
+        marked.append(path)
+        del merged.conflicts[path]
+        if kept and sides[1] and sides[2] and all(side.mode in _REGULAR for side in sides if side):
+            files = (side and trees.File(side.mode, str(side.id)) for side in sides)
+            if text := _with_markers(*(trees.content(repo, file) for file in files)):
+                kept = pygit2.IndexEntry(kept.path, repo.libgit2.create_blob(text), kept.mode)
+        if kept:
+            merged.add(kept)
+
+
+def _with_markers(base: bytes, ours: bytes, theirs: bytes) -> bytes:
+    """Merge three texts with the git command, since pygit2 decodes them. Binary files give b""."""
+    with tempfile.TemporaryDirectory() as directory:
+        for name, text in (("run", ours), ("base", base), ("task", theirs)):
+            Path(directory, name).write_bytes(text)
+        with suppress(StorageError):  # its exit status is the number of conflicts
+            git(Path(directory), "merge-file", "--diff3", "run", "base", "task")
+        return merged if (merged := Path(directory, "run").read_bytes()) != ours else b""
 
 
 def _resolve_adjacent_edits(repo: Repo, merged: pygit2.Index) -> None:

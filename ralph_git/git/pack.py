@@ -1,23 +1,50 @@
-"""Sending a tree to another repository."""
+"""Sending trees and commits to another repository, which shares no disk with this one."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ralph_git.git import commits, refs
 from ralph_git.git.command import git
-from ralph_git.git.repo import Repo, create_repo
+from ralph_git.git.repo import Repo, create_repo, open_repo
 
 
-def pack_tree(repo: Repo, tree: str) -> bytes:
-    """Pack a tree's objects. The pack has no commit, and so reveals no history."""
-    arguments = ("pack-objects", "--quiet", "--revs", "--stdout")
-    return git(repo.top, *arguments, input=f"{tree}\n".encode())
+def pack(repo: Repo, wanted: Iterable[str], known: Iterable[str] = (), cut_at: str = "") -> bytes:
+    """Pack all that `wanted` reaches and `known` does not, without the history before `cut_at`.
+
+    The pack of a tree has no commit, and so reveals no history.
+    """
+    lines = [*[f"--shallow {cut_at}"] * bool(cut_at), *wanted, *(f"^{id}" for id in known)]
+    request = "".join(f"{line}\n" for line in lines).encode()
+    return git(repo.top, "pack-objects", "--quiet", "--revs", "--stdout", input=request)
 
 
-def unpack_tree(directory: Path, pack: bytes, tree: str) -> Repo:
+def unpack(repo: Repo, data: bytes) -> None:
+    if data:
+        git(repo.top, "unpack-objects", "-q", input=data)
+
+
+def unpack_tree(directory: Path, data: bytes, tree: str) -> Repo:
     """Create a repository whose only commit has this tree, and check it out."""
+    repo = _create_from(directory, data)
+    return _check_out(repo, "main", commits.write(repo, tree, [], "The task\n"))
+
+
+def unpack_commit(directory: Path, data: bytes, branch: str, commit: str) -> Repo:
+    """Create a shallow repository whose history starts at this commit, and check it out."""
+    (_create_from(directory, data).git_dir / "shallow").write_text(f"{commit}\n")
+    return _check_out(open_repo(directory), branch, commit)
+
+
+def _create_from(directory: Path, data: bytes) -> Repo:
     repo = create_repo(directory)
     git(directory, "config", "commit.gpgsign", "false")
-    git(directory, "index-pack", "--stdin", input=pack)
-    refs.move(repo, "refs/heads/main", None, commits.write(repo, tree, [], "The task\n"), "task")
-    git(directory, "read-tree", "--reset", "-u", tree)
+    git(directory, "index-pack", "--stdin", input=data)
+    return repo
+
+
+def _check_out(repo: Repo, branch: str, commit: str) -> Repo:
+    if branch:
+        refs.move(repo, refs.of_branch(branch), None, commit, "task")
+    refs.point_head(repo, branch, commit)
+    git(repo.top, "read-tree", "--reset", "-u", commit)
     return repo

@@ -21,7 +21,7 @@ def swapped(workspace: Workspace, current: str, other: str) -> Iterator[None]:
         parent = commits.write(repo, other, [], "ralph: the files that were swapped in\n")
         return commits.write(repo, current, [parent], _message(repo))
 
-    record = refs.update(repo, _PREFIX + workspace.owner, write_record, "swap")
+    record = refs.update(repo, _ref(workspace), write_record, "swap")
     try:
         paths = trees.changed_paths(repo, current, other)
         restore(workspace, other, paths, "other files were checked out", known=(current, other))
@@ -42,7 +42,7 @@ def undo_killed_swaps(workspace: Workspace) -> None:
 
 def _undo(workspace: Workspace, record: str) -> None:
     """Put the original files back. One that was edited meanwhile stays."""
-    repo, ref = workspace.repo, _PREFIX + workspace.owner
+    repo, ref = workspace.repo, _ref(workspace)
     original, other = repo.tree_of(record), repo.tree_of(repo.commit(record).parents[0])
     if edited := restore_unedited(workspace.expecting(None), original, written=other):
         commit = workspace.save(original, "the files before a swap")
@@ -51,6 +51,11 @@ def _undo(workspace: Workspace, record: str) -> None:
             f"The version from before that is saved: git show {commit[:10]}:{one_line(edited[0])}"
         )
     refs.delete(repo, ref)
+
+
+def _ref(workspace: Workspace) -> str:
+    """A job's owner is RUN/JOB, and no ref can lie below the run's own."""
+    return _PREFIX + workspace.owner.replace("/", "+")
 
 
 def _message(repo: Repo) -> str:

@@ -26,6 +26,17 @@ def add(repo: Repo, name: str, branch: str, base: str | None = None) -> Repo:
     return _add(repo, _directory(repo) / name, options, base or branch)
 
 
+def add_at(repo: Repo, name: str, branch: str, commit: str) -> Repo:
+    """Add a work tree with its branch set to a commit, or with no branch, in place of any other."""
+    discard(repo, path := _directory(repo) / name)
+    return _add(repo, path, ["--no-track", "-B", branch] if branch else ["--detach"], commit)
+
+
+def named(repo: Repo, prefix: str) -> list[Path]:
+    """List the work trees that ralph has added, or begun to add, whose names start like this."""
+    return sorted(path for path in _directory(repo).glob("*") if path.name.startswith(prefix))
+
+
 @contextmanager
 def scratch(repo: Repo, commit: str) -> Iterator[Repo]:
     """Yield a temporary work tree at a commit. The caller must have locked `repo`'s work tree."""
@@ -38,7 +49,12 @@ def scratch(repo: Repo, commit: str) -> Iterator[Repo]:
 
 def remove_scratch(repo: Repo) -> None:
     """Remove the temporary work tree, which a kill may have left."""
-    if (path := _scratch_path(repo)).exists():
+    discard(repo, _scratch_path(repo))
+
+
+def discard(repo: Repo, path: Path) -> None:
+    """Remove a work tree if it is there, with all its files."""
+    if path.exists():
         with suppress(StorageError):  # git may never have finished adding it
             remove(repo, path)
         disk.remove(path)

@@ -7,13 +7,13 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, refs, trees
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Repo
-from ralph_git.git.restore import files_in_the_way
 from ralph_git.git.workspace import Workspace
 from ralph_git.history import plan_edits
 from ralph_git.history.move import (
     carry_local_changes,
     checkout_state,
     move_checkout,
+    refuse_files_in_the_way,
 )
 from ralph_git.history.span import Span, span_of
 from ralph_git.history.trailers import commit_message
@@ -58,12 +58,7 @@ def states_around(
         workspace.pins.add(lambda: plan_edits.source_tree(repo, run, start)),
     ]
     after = carry_local_changes(workspace, before, commit, replaceable=copies)
-    if in_the_way := files_in_the_way(workspace, before.files, after.files):
-        names = join_names(change.path for change in in_the_way)
-        raise RalphError(
-            f"this would overwrite {names}, of which git has no copy.",
-            "Move that away first. It is ignored, or git was told not to look at it.",
-        )
+    refuse_files_in_the_way(workspace, before, after)
     return before, after
 
 

@@ -43,7 +43,7 @@ def line_origin(repo: Repo, file: Path, number: int) -> LineOrigin:
         )
     if found := _round_of(repo, commit) or _round_before_squash(repo, commit, line, named):
         name, round_number = found
-        return LineOrigin(text, name, runs.load(repo, name).rounds[round_number - 1])
+        return LineOrigin(text, name, runs.load(repo, name).round(round_number))
     source = f"{commit.id[:7]} ({one_line(commit.subject)})"
     if named and not RecordedCommits(repo).has(commit):
         return LineOrigin(text, f"The round is unknown, since {source} was amended or squashed.")
@@ -80,8 +80,9 @@ def _possible_sources(repo: Repo, commit: Commit, named: list[str]) -> Iterator[
     if trailers and trailers.squashes and repo.has_object(trailers.squashes):
         yield trailers.squashes
     for name in named or runs.names(repo):
-        rounds = [entry for entry in runs.entries(repo, name) if isinstance(entry, Round)]
-        yield from (round.commit for round in rounds[-1:])
+        run = runs.load_without_notes(repo, name)
+        yield from (job.merge for job in run.landed_jobs[-1:])
+        yield from (round.commit for round in run.own_rounds[-1:])
 
 
 def _same_line(repo: Repo, file: File | None, other: File | None, number: int) -> int | None:

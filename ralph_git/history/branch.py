@@ -142,11 +142,15 @@ def _sync_entry(repo: Repo, run: Run) -> Sync | None:
     reverts = _git_reverts(later)
     undone = {trailers.reverts for commit, trailers in own if commit.id not in reverts}
     undone |= {number for number, commit in found.items() if commit in reverts}
-    dropped = tuple(r.number for r in run.rounds if r.number not in found or r.number in undone)
+    jobs = {r.job for r in run.rounds if r.number in undone}
+    jobs |= {job.id for job in run.jobs.values() if job.merge in reverts}
+    undone |= {round.number for round in run.rounds if round.job and round.job in jobs}
+    on_branch = (round.number for round in run.rounds if not round.unmerged)
+    dropped = tuple(number for number in on_branch if number not in found or number in undone)
     rewritten = {
         number: commit
         for number, commit in found.items()
-        if number < run.next_number and commit != run.commit_of(number)
+        if (number == 0 or run.round(number)) and commit != run.commit_of(number)
     }
     if not (rewritten or run.pending_rollback or set(dropped) != run.dropped):
         return None
@@ -160,7 +164,7 @@ def _reworded_rounds(
     repo: Repo, run: Run, later: list[Commit], found: dict[int, str]
 ) -> dict[int, str]:
     """Find the rounds that an amend has left without trailers. Git copies the note in an amend."""
-    missing = (round for round in run.rounds if round.number not in found)
+    missing = (round for round in run.own_rounds if round.number not in found)
     numbers = {repo.commit(round.commit).parents: round.number for round in missing}
     siblings = (c for c in later if c.parents in numbers and not parse_trailers(c.message))
     return {numbers[c.parents]: c.id for c in siblings if notes.read(repo, notes.tip(repo), c.id)}

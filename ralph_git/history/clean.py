@@ -28,6 +28,7 @@ def leftovers(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:
         return
     if run.is_worktree_run:
         yield from _work_tree_and_branch(repo, run, warn)
+    yield from _of_jobs(repo, run)
     files = RunFiles(repo.home, run.name)
     if files.directory.exists() or files.archives.exists():
         reason = "the run was killed, and can be resumed" if run.end is None else ""
@@ -52,6 +53,23 @@ def _work_tree_and_branch(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover
     description += f" and its work tree {path}" if path else ""
     remove = partial(remove_work_tree, repo, run, path, warn, branch)
     yield Leftover(description, remove, reason)
+
+
+def _of_jobs(repo: Repo, run: Run) -> Iterator[Leftover]:
+    for path in worktrees.named(repo, f"{run.name}+"):
+        reason = "the run was killed, and a resume records the work there"
+        yield Leftover(
+            f"{run.name}: the work tree {path}", partial(worktrees.discard, repo, path), reason
+        )
+    in_use = worktrees.paths_by_branch(repo) if run.jobs else {}
+    for job in run.jobs.values():
+        if (
+            tip := refs.target(repo, ref := refs.of_branch(job.branch))
+        ) and job.branch not in in_use:
+            reason = "" if repo.contains(repo.head, tip) else "not merged into this branch"
+            yield Leftover(
+                f"{run.name}: the branch {job.branch}", partial(refs.delete, repo, ref), reason
+            )
 
 
 def _saved_refs(repo: Repo, run: Run) -> Iterator[Leftover]:

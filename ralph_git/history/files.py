@@ -43,6 +43,11 @@ class RunFiles:
         create_ignored_directory(self.directory)
         return self.directory / f"service_{number}.log"
 
+    def job_log(self, name: str, service: int = 0) -> Path:
+        """Return the log of a worker's set-up and checks, or of one of its services."""
+        create_ignored_directory(self.directory)
+        return self.directory / (f"{name}_service_{service}.log" if service else f"{name}.log")
+
     def path(self, number: int, kind: str) -> Path:
         return self.directory / f"round_{number}_{kind}"
 

@@ -9,12 +9,12 @@ from itertools import chain, count
 from pathlib import Path
 
 import msgspec
-from msgspec import field
 
 from ralph_git.events import (
     AgentOutput,
     CheckStarted,
     Event,
+    JobsUpdated,
     RoundStarted,
     UsageUpdated,
     WarningEvent,
@@ -23,23 +23,36 @@ from ralph_git.git import refs
 from ralph_git.git.locks import is_locked, lock
 from ralph_git.git.repo import Repo
 from ralph_git.history import runs
+from ralph_git.model.activity import Activity, usage_with
 from ralph_git.model.cancel import STOP_AFTER_ROUND
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.text import one_line
 
 
-class Heartbeat(msgspec.Struct):
+class Heartbeat(Activity, kw_only=True):
     pid: int
-    round: int = 0
-    round_started: float = field(default=0.0, name="began")  # Unix time
-    activity: str = field(default="starting", name="doing")
-    usage: Usage = Usage()  # of this round
     handles_signals: bool = True  # if not, the signal of `ralph stop` would kill the process
+    jobs: dict[int, Activity] = {}  # by id
 
     def total_usage(self, run: Run) -> Usage:
-        """Return the run's usage, with this round's unless that is recorded already."""
-        return run.usage + self.usage if self.round == run.next_number else run.usage
+        return usage_with(run, [self, *self.jobs.values()])
+
+
+def follow(activity: Activity, event: Event) -> bool:
+    """Bring an activity up to date with an event. Return whether the event concerns it."""
+    match event:
+        case RoundStarted(run=run):
+            activity.begin_round(run.next_number)
+        case CheckStarted(name):
+            activity.text = one_line(f"check: {name}")
+        case UsageUpdated(usage):
+            activity.usage = usage
+        case AgentOutput(text) | WarningEvent(text):
+            activity.text = one_line(text)
+        case _:
+            return False
+    return True
 
 
 class HeartbeatWriter:
@@ -48,33 +61,26 @@ class HeartbeatWriter:
     def __init__(self, repo: Repo, run_name: str) -> None:
         self.run_name, self.path = run_name, _file(repo, run_name)
         handles_signals = callable(signal.getsignal(STOP_AFTER_ROUND))
-        self._heartbeat = Heartbeat(os.getpid(), handles_signals=handles_signals)
+        self._heartbeat = Heartbeat(pid=os.getpid(), handles_signals=handles_signals)
         self._written = 0.0
 
     def __call__(self, event: Event) -> None:
-        heartbeat = self._heartbeat
-        match event:
-            case RoundStarted(run=run):
-                heartbeat.round, heartbeat.round_started = run.next_number, time.time()
-                heartbeat.activity, heartbeat.usage = "the agent starts", Usage()
-            case CheckStarted(name):
-                heartbeat.activity = one_line(f"check: {name}")
-            case UsageUpdated(usage):
-                heartbeat.usage = usage
-            case AgentOutput(text) | WarningEvent(text):
-                heartbeat.activity = one_line(text)
-                if time.monotonic() - self._written < 0.2:
-                    return
-            case _:
-                return
-        self.write()
+        if isinstance(event, JobsUpdated):
+            self._heartbeat.jobs = event.activities
+        elif not follow(self._heartbeat, event):
+            return
+        is_frequent = isinstance(event, AgentOutput | WarningEvent)
+        if not (is_frequent and time.monotonic() - self._written < 0.2):
+            self.write()
 
     def write(self) -> None:
         self._written = time.monotonic()
         # One write in place: replacing a file makes some file systems flush it first.
         file = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
         try:
-            os.write(file, msgspec.json.encode(self._heartbeat).ljust(2048))
+            os.write(
+                file, msgspec.json.encode(self._heartbeat).ljust(max(os.fstat(file).st_size, 2048))
+            )
         finally:
             os.close(file)
 

@@ -49,6 +49,17 @@ def carry_local_changes(
     )
 
 
+def refuse_files_in_the_way(
+    workspace: Workspace, before: CheckoutState, after: CheckoutState
+) -> None:
+    if in_the_way := files_in_the_way(workspace, before.files, after.files):
+        names = join_names(change.path for change in in_the_way)
+        raise RalphError(
+            f"this would overwrite {names}, of which git has no copy.",
+            "Move that away first. It is ignored, or git was told not to look at it.",
+        )
+
+
 def skip_unsafe_overwrites(
     workspace: Workspace, before: CheckoutState, after: CheckoutState
 ) -> CheckoutState:

@@ -39,7 +39,7 @@ def write_note_files(files: RunFiles, number: int, reflection: str, decision: st
 def import_edits(repo: Repo, files: RunFiles, run: Run) -> list[int]:
     """Copy edited files into the notes, and return the numbers of their rounds."""
     edited = files.edits()
-    numbers = sorted(number for number in edited if 0 < number < run.next_number)
+    numbers = sorted(number for number in edited if run.round(number))
     for number in numbers:
         commit, edits = run.commit_of(number), edited[number]
         reflection, decision = parse_note(notes.read(repo, notes.tip(repo), commit) or "")

@@ -6,7 +6,7 @@ from ralph_git.git import commits
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.history import runs
 from ralph_git.history.trailers import parse_trailers
-from ralph_git.model.journal import Rollback, Round
+from ralph_git.model.journal import Job, Rollback, Round
 
 
 class RecordedCommits:
@@ -31,10 +31,12 @@ class RecordedCommits:
 
 
 def _written_commits(repo: Repo, name: str) -> Iterator[str]:
-    """Yield the commits of a run's start, rounds and reverts."""
+    """Yield the commits of a run's start, rounds, merges and reverts."""
     for position, entry in enumerate(runs.entries(repo, name) if runs.exists(repo, name) else ()):
         if position == 0 or isinstance(entry, Round):
             yield entry.commit
+        elif isinstance(entry, Job):
+            yield from filter(None, (entry.tip, entry.merge))
         elif isinstance(entry, Rollback) and not entry.undo:
             commit = repo.commit(entry.after.head)
             trailers = parse_trailers(commit.message)

@@ -31,7 +31,7 @@ def unrecorded_work(repo: Repo, run: Run) -> list[str]:
             *workspace.unstaged_paths(),
             *workspace.uncommitted_in_submodules(),
             *(change.path for change in changes if change.new and change.new.is_repository),
-            *_new_files(workspace, run).work,
+            *new_files(workspace, run).work,
         ]
 
 
@@ -39,14 +39,14 @@ def remove_work_tree(home: Repo, run: Run, path: Path | None, warn: Warn, branch
     """Remove a work tree, after saving the untracked files that may be more than build output."""
     if path:
         with open_workspace(repo := open_repo(path), warn, run.name) as workspace:
-            work, by_checks = _new_files(workspace, run)
+            work, by_checks = new_files(workspace, run)
             if paths := [*work, *(p for p in by_checks if not excludes.is_build_output(p))]:
                 directory = saved.save_files(repo, run.name, {p: path / p for p in paths})
                 warn(f"no commit has {join_names(paths)}: moved to {directory}")
     worktrees.remove(home, path, branch)
 
 
-def _new_files(workspace: Workspace, run: Run) -> NewFiles:
+def new_files(workspace: Workspace, run: Run) -> NewFiles:
     local, found = run.first_start.baseline.local, NewFiles([], [])
     inventory = Inventory(workspace.for_run(run.name, local.ignored))
     verdicts = (run.first_start.verdict, run.latest_start.verdict, *(r.verdict for r in run.rounds))

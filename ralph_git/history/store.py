@@ -6,6 +6,7 @@ the journal has it, and every later step can be repeated after a crash.
 
 import re
 import signal
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -66,13 +67,13 @@ class RunStore:
         run = self.repo.gc.retry(partial(self._write_round, run, round, base, is_checkpoint))
         self._move_branch(run, base.head, base.branch_tip, f"round {round.number}")
         write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
-        run = self._checkpoint(run) if is_checkpoint else run
+        run = self._checkpoint(run, round.number, round.number) if is_checkpoint else run
         self._resolve_feedback(run, round)
         self._events.emit(RoundEnded(run))
         return run
 
     def record_end(self, run: Run, end: End) -> Run:
-        run = self._checkpoint(run) if run.rounds else run
+        run = self._checkpoint(run, checkpoints.latest(run), run.last_number) if run.rounds else run
         return run.apply(runs.append(self.repo, run.name, end))
 
     def record_branch_move(self, run: Run, usage: Usage) -> Run:
@@ -102,6 +103,13 @@ class RunStore:
             self._workspace.index.discard()
             self._prepare_move(head, base.tree)
             self._move_branch(run, head, base.branch_tip, "recover")
+
+    def plan_lock(self, run: Run) -> AbstractContextManager[object]:
+        return plan_edits.locked(self.repo, run)
+
+    def begin_round(self, run: Run) -> Run:
+        """Return the run as its next round is to see it."""
+        return self.load_edits(run)
 
     def load_edits(self, run: Run) -> Run:
         """Return the run with the edits that people have made to its notes or note files."""
@@ -195,11 +203,12 @@ class RunStore:
         if head.operation:
             self.repo.quit_operation()  # the agent's unfinished merge is part of the commit
 
-    def _checkpoint(self, run: Run) -> Run:
-        round, settings = run.rounds[-1], run.settings
+    def _checkpoint(self, run: Run, tagged: int, archived: int) -> Run:
+        """Tag one round, and archive the files of all up to another."""
+        settings = run.settings
         run = self.load_edits(run)  # before the edited files are archived
-        checkpoints.tag(self.repo, run.name, round.number, round.commit)
-        size = archives.pack(self.files, round.number, settings.archive_compress)
+        checkpoints.tag(self.repo, run.name, tagged, run.commit_after(tagged))
+        size = archives.pack(self.files, archived, settings.archive_compress)
         self._archive_bytes_left -= size
         if self._archive_bytes_left < 0:
             self._prune_archives(settings.max_archive_size)
@@ -220,6 +229,7 @@ def _message(run: Run, round: Round, is_checkpoint: bool) -> str:
     trailers = {
         "Run": run.name,
         "Round": round.number,
+        "Job": round.job or "",
         "Gate": round.gate,
         "Tokens": round.usage.tokens,
         "Flags": ", ".join(round.flags),

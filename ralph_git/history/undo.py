@@ -25,18 +25,19 @@ from ralph_git.text import join_names, one_line, plural
 
 
 def previous_checkpoint(repo: Repo, run: Run) -> int:
-    current = run.last_round.number if run.last_round else 0
-    numbers = checkpoints.numbers(repo, run.name)
-    if not (earlier := [n for n in numbers if n < current and n not in run.dropped]):
+    position, undone = partial(checkpoints.position, run), run.dropped
+    kept = (round.number for round in run.rounds if not (round.dropped or round.unmerged))
+    current, numbers = max(kept, key=position, default=0), checkpoints.numbers(repo, run.name)
+    if not (earlier := [n for n in numbers if position(n) < position(current) and n not in undone]):
         raise RalphError(
             f"{run.name} has no checkpoint before round {current}, its current round.",
             "Name a round (ralph rollback N), or go forward again with --undo.",
         )
-    return earlier[-1]
+    return max(earlier, key=position)
 
 
 def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
-    before, commit = checkout_state(workspace), run.commit_of(number)
+    before, commit = checkout_state(workspace), _commit_after(run, number)
     if not force:
         _refuse_to_drop_user_commits(workspace.repo, before.head, commit)
     tree = workspace.repo.tree_of(commit)
@@ -45,21 +46,28 @@ def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
 
 
 def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
-    repo, round = workspace.repo, run.rounds[number - 1]
-    if not (round.kept and round.changed):
+    """Undo a round in a new commit. For a round of a job, that is all that the job has landed."""
+    repo, round = workspace.repo, run.round(number)
+    assert round
+    old, new = round.before, round.tree
+    subject, back = f"Revert ralph iter {number}: {round.reply.summary}", f" {number - 1}"
+    if round.job:
+        landed = repo.commit(_commit_after(run, number))
+        old, new = repo.tree_of(landed.first_parent), landed.tree
+        subject, back = f"Revert: {one_line(run.jobs[round.job].title)}", " N"
+    if round.dropped or old == new or not (round.kept or round.job):
         state = "was undone already" if round.dropped else "left no change"
         raise RalphError(f"round {number} {state}.", "`ralph log` lists the rounds.")
     before = checkout_state(workspace)
-    revert = partial(merge.revert_diff, repo, round.before, round.tree, repo.tree_of(before.head))
+    revert = partial(merge.revert_diff, repo, old, new, repo.tree_of(before.head))
     try:
         tree = workspace.pins.add(revert)
     except MergeConflict as conflict:
         paths = join_names(conflict.paths)
         raise RalphError(
             f"later changes build on the same lines as round {number}, in {paths}.",
-            f"Revert those rounds first, or go back with: ralph rollback {number - 1}",
+            f"Revert those rounds first, or go back with: ralph rollback{back}",
         ) from None
-    subject = f"Revert ralph iter {number}: {round.reply.summary}"
     message = commit_message(subject, {"Run": run.name, "Revert": number})
     signer = commits.Signer(repo, workspace.warn)
     commit = workspace.pins.add(lambda: signer.write(tree, [before.head], message))
@@ -93,6 +101,15 @@ def finish_interrupted(workspace: Workspace, run: Run) -> Run:
             workspace.tracked_tree(new_are_artifacts=True)
         return _move(workspace, run, pending)
     return sync(repo, run)
+
+
+def _commit_after(run: Run, number: int) -> str:
+    if not (commit := run.commit_after(number)):
+        raise RalphError(
+            f"round {number} is not on the run's branch, since its task or attempt has not landed.",
+            "`ralph log` marks such rounds. Name another.",
+        )
+    return commit
 
 
 def _record_and_move(

@@ -20,6 +20,7 @@ class Budget:
         self._run, self.cancel, self._events = run, cancel, events
         self._started = self._last_event = clock()
         self.usage = Usage()  # of the round's sessions that have ended
+        self._event_interval = 0.1 if run.job else 1  # seconds; jobs share their budget
 
     @property
     def seconds(self) -> float:
@@ -40,7 +41,8 @@ class Budget:
         if waiting and self.cancel.signal:
             return CANCELLED
         usage = add_running(self.usage, used)
-        return self._stop_reason(usage, total_usage=self._run.usage + usage)
+        reason = self._stop_reason(usage, total_usage=self._run.usage + usage)
+        return reason or (Failure("budget", self.cancel.spent) if self.cancel.spent else None)
 
     def check_stop_reason(self) -> Failure | None:
         """Return why a check must end. Checks use no tokens, so only the time limit applies."""
@@ -51,7 +53,7 @@ class Budget:
             raise Cancelled(failure)
 
     def _stop_reason(self, round_usage: Usage, total_usage: Usage) -> Failure | None:
-        if clock() - self._last_event >= 1:
+        if clock() - self._last_event >= self._event_interval:
             self._last_event = clock()
             self._events.emit(UsageUpdated(round_usage))
         if self.cancel.immediate:

@@ -10,7 +10,6 @@ from ralph_git.events import EventBus
 from ralph_git.gate.gate import Gate
 from ralph_git.git.head import retry_after_commits
 from ralph_git.git.workspace import BranchMoved, Workspace
-from ralph_git.history import plan_edits
 from ralph_git.history.branch import RoundBase, round_base
 from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
@@ -47,11 +46,12 @@ def run_loop(
 ) -> Run:
     """Play rounds until the run ends, and return it with its End recorded."""
     while not run.end:
-        with plan_edits.locked(store.repo, run):
+        with store.plan_lock(run):
             queue = store.next_queue(run)
             if end := stop.decide(run, cancel.signal, queue):
                 return store.record_end(run, end)
-        run, budget = store.load_edits(run), Budget(run, cancel, events)
+        run = store.begin_round(run)
+        budget = Budget(run, cancel, events)
         sessions = SessionRunner(agent, workspace, store.files, budget, services)
         try:
             run = play_round(run, queue, store, sessions, events)

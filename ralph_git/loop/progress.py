@@ -13,7 +13,7 @@ def is_progress(run: Run, verdict: Verdict) -> bool:
     """Return whether the verdict beats the run's best so far in any one respect."""
     better = dict(_scores(verdict, run.settings.target))
     # Latest first: in a stalled run, the last round already matches every score.
-    earlier = (round.verdict for round in reversed(run.rounds) if round.kept and round.verdict)
+    earlier = (round.verdict for round in reversed(run.own_rounds) if round.kept and round.verdict)
     for other in chain(earlier, [run.latest_start.verdict]) if better else ():
         scores = dict(_scores(other, run.settings.target))
         better = {
@@ -30,6 +30,11 @@ def regression(run: Run, verdict: Verdict) -> str:
     for check in (check for check in verdict.checks if check.kind == "verify"):
         if reason := policy.regression(kept.result_of("verify", check.name), check, run.flaky):
             return reason
+    return metric_regression(run, verdict)
+
+
+def metric_regression(run: Run, verdict: Verdict) -> str:
+    kept = run.verdict
     if kept.metric is None or not run.settings.target:
         return ""
     if verdict.metric is None:

@@ -53,6 +53,7 @@ def build_prompt(run: Run, queue: TaskQueue, files: RunFiles, system_bytes: int 
         **_last_round_variables(run, files),
         feedback=[(item, head_and_tail(item.text, _MAX_FEEDBACK)) for item in items],
         questions=queue.questions,
+        job=run.job,
         attached={name: files.directory / name for name in attachments},
         memory=selected,
         closing=stop.next_round_is_closing(run),
@@ -62,18 +63,20 @@ def build_prompt(run: Run, queue: TaskQueue, files: RunFiles, system_bytes: int 
         position = "before_user"
     text = _round_text(run, variables, memory, position)
     system = memory if position == "system" else ""
-    ids, task = (
-        tuple(item.id for item in queue.open_feedback),
-        queue.next.title if queue.next else "",
-    )
-    return Prompt(text, system, memory, attachments, selected, ids, task)
+    ids = tuple(item.id for item in queue.open_feedback)
+    task = (run.job and run.job.task) or queue.next
+    return Prompt(text, system, memory, attachments, selected, ids, task.title if task else "")
 
 
 def _round_text(run: Run, variables: dict[str, Any], memory: str, position: str) -> str:
     parts = instructions.with_defaults(run.latest_start.instructions)
     values = variables | {
         "instructions": templates.render(
-            "instructions.md.j2", **variables, parts=parts, skills=run.latest_start.skills
+            "instructions.md.j2",
+            **variables,
+            parts=parts,
+            skills=run.latest_start.skills,
+            job=run.job,
         ),
         "goal": run.latest_start.goal,
         "memory": "" if position == "system" else memory,
@@ -104,16 +107,17 @@ def _template_variables(run: Run, queue: TaskQueue) -> dict[str, Any]:
         "ratchet": settings.ratchet,
         "protected": settings.protect,
         "allow_test_edits": settings.allow_test_edits,
-        "plan": run.plan and relative_to(run.plan, start.directory),
+        "plan": start.plan and relative_to(run.plan or start.plan, start.directory),
+        "task": run.job.task.title if run.job and run.job.task else "",
         "tasks": queue.counts,
     }
 
 
 def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
-    last = run.rounds[-1] if run.rounds and not run.rounds[-1].dropped else None
+    last = next((round for round in run.rounds[-1:] if not (round.dropped or round.job)), None)
     is_discarded = last is not None and not last.kept
-    log = files.path(len(run.rounds), CHECKS)
-    repeated = run.rounds[last.repeats_round - 1] if last and last.repeats_round else None
+    log = files.path(run.last_number, CHECKS)
+    repeated = run.round(last.repeats_round) if last and last.repeats_round else None
     cycle = [round for round in (repeated, *run.rounds[-2:]) if round] if last else []
     return {
         "last": last,
@@ -121,7 +125,7 @@ def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
         "unexplained": [waiver for waiver in run.verdict.waivers if waiver.needs_reason],
         "flaky": sorted(run.flaky),
         "discarded_verdict": last.verdict if last and is_discarded else None,
-        "log": log if log.exists() else "",
+        "log": log if log.exists() and not any(round.job for round in run.rounds[-1:]) else "",
         "cycle": [
             (
                 round.number,

@@ -84,7 +84,7 @@ SIGNALS: dict[Flag, Callable[[Run, Round], str]] = {
 
 def _repeated_round(run: Run, round: Round) -> int | None:
     """Find the latest round, two or more back, whose files or decision this round returns to."""
-    recent = [earlier for earlier in run.rounds[-_MAX_PERIOD:] if not earlier.dropped]
+    recent = [earlier for earlier in run.own_rounds[-_MAX_PERIOD:] if not earlier.dropped]
     if not recent:
         return None
     *older, previous = recent
@@ -102,4 +102,5 @@ def _repeated_round(run: Run, round: Round) -> int | None:
 
 
 def _tree_of(run: Run, number: int) -> str:
-    return run.rounds[number - 1].tree if number else run.start_tree
+    found = run.round(number)
+    return found.tree if found else run.start_tree

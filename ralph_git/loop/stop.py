@@ -29,6 +29,11 @@ def decide(run: Run, signal: int = 0, queue: TaskQueue = _NO_QUEUE) -> End | Non
     for rule in _RULES if rounds else ():
         if end := rule(run, rounds, queue):
             return end
+    return end_at_limit(run, signal)
+
+
+def end_at_limit(run: Run, signal: int = 0) -> End | None:
+    """Return the end for a spent budget, a signal or the cap, if there is one."""
     if reason := exceeded_limit(run.settings, run.usage, run.seconds):
         return End(outcome="budget", reason=reason)
     if signal:

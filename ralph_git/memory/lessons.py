@@ -75,7 +75,7 @@ def lifted_texts(run: Run, decision: str) -> dict[str, str]:
 def _all_noted(run: Run) -> Iterator[_Noted]:
     yield from _noted_in(run.latest_start.lessons, "lesson", True, "")
     for rounds, suffix in ((run.inherited, " of an earlier run"), (run.rounds, "")):
-        for round in rounds:
+        for round in (round for round in rounds if not round.unmerged):
             why = round.flags.get("discarded") if round.verdict else ""
             discard_note = f"{round.reply.summary}: tried and discarded, {why}" if why else ""
             origin, lifted = f"round {round.number}{suffix}", round.reply.lifted

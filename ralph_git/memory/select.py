@@ -30,14 +30,12 @@ def select_memory(run: Run) -> Memory:
     if not run.settings.enable_decision_log:
         return Memory([], [], [], 0, 0)
     limit = run.settings.max_context_chunk
-    with_notes = [
-        r for r in (*run.inherited, *run.rounds) if r.reply.reflection or r.reply.decision
-    ]
+    with_notes = [r for r in run.remembered if r.reply.reflection or r.reply.decision]
     last_kept = next((round for round in reversed(with_notes) if round.kept), None)
     recent = list(_latest_notes(last_kept))
     lessons = current_lessons(run)
     reserved = min(sum(len(line) + 1 for line in recent), limit // 4)
-    shown = _choose_lessons(lessons, limit - reserved, f"round {len(run.rounds)}")
+    shown = _choose_lessons(lessons, limit - reserved, f"round {run.last_number}")
     lines = [shown[index] for index in sorted(shown)]
     latest = _cut_to_fit(recent, limit - sum(len(line) + 1 for line in lines))
     shown_in_full = {*lines, *latest}

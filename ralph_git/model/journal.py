@@ -13,6 +13,9 @@ Flag = Literal[
     "ghost", "oscillation", "churn", "slow",
 ]  # fmt: skip
 Outcome = Literal["done", "cap", "stalled", "budget", "agent-error", "blocked", "interrupted"]
+JobState = Literal[
+    "working", "finished", "queued", "returned", "landing", "landed", "parked", "dropped"
+]  # fmt: skip
 KILLED = "the loop was killed"  # the reason for a run that crashed
 _EXIT_CODES = {"done": 0, "cap": 1, "stalled": 3, "budget": 4, "agent-error": 5, "blocked": 6}
 
@@ -85,6 +88,8 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
     task: TaskName | None = None  # that its prompt named
     last_feedback: int = 0  # the number of the latest feedback when it began
     moved_plan: str = ""  # the plan's new path, if the round moved it
+    job: int = 0  # the id of the job that played it; 0 if it was played on the run's branch
+    unmerged: bool = False  # its job has not landed
 
     @property
     def changed(self) -> bool:
@@ -128,6 +133,53 @@ class End(Entry, frozen=True, kw_only=True, tag="end"):
         return _EXIT_CODES.get(self.outcome, 128 + self.signal)
 
 
+class Job(Entry, frozen=True, kw_only=True, tag="job"):
+    """A task or an attempt on a branch of its own. A later entry replaces one with the same id."""
+
+    id: int
+    task: TaskName | None = None  # None for an attempt
+    attempt: int = 0  # from 1; 0 for a task
+    branch: str
+    state: JobState = "working"
+    base: str  # the commit of the run's branch that it builds on
+    base_verdict: Verdict
+    tip: str
+    tree: str  # of its tip
+    end: End | None = None  # of its loop, unless that is to go on
+    rounds_at_last_end: int = 0
+    last_feedback: int = 0  # the number of the latest feedback when its loop ended
+    rejection: str = ""  # why the merge queue last sent it back
+    rejections: int = 0  # how often that was its own fault
+    conflicts: tuple[str, ...] = ()  # the files that the merge of its base left to resolve
+    merge: str = ""  # its commit on the run's branch
+    merge_verdict: Verdict | None = None
+    usage: Usage = Usage()  # of a round that was lost since its previous entry
+    run_seconds: float = 0.0  # the run's time so far, in which jobs overlap
+
+    @property
+    def title(self) -> str:
+        return self.task.title if self.task else f"attempt {self.attempt}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state not in ("landed", "dropped")
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether its agent has promised, and its own gate has confirmed that."""
+        return self.end is not None and self.end.outcome == "done"
+
+
+class BranchCheck(Entry, frozen=True, kw_only=True, tag="check"):
+    """The gate ran with no round, on a person's commit between jobs or after the last job."""
+
+    commit: str
+    verdict: Verdict
+    baseline: Baseline | None = None  # as in a round
+    usage: Usage = Usage()  # of a review
+    run_seconds: float = 0.0
+
+
 class CheckoutState(Record, frozen=True):
     """HEAD's commit, the tree of the index, and the tree of the files on disk."""
 
@@ -152,7 +204,7 @@ class Sync(Entry, frozen=True, kw_only=True, tag="sync"):
     tree: str = ""  # of the run's latest commit on the branch
 
 
-RunEntry = Start | Round | End | Rollback | Sync
+RunEntry = Start | Round | End | Rollback | Sync | Job | BranchCheck
 
 
 class Feedback(Entry, frozen=True, kw_only=True, tag="feedback"):

@@ -1,13 +1,25 @@
 """A run's state, computed by applying its journal's entries in order."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter, itemgetter
 
 from msgspec import structs
 
 from ralph_git.config.settings import Settings, from_layer
-from ralph_git.model.journal import End, Feedback, Rollback, Round, RunEntry, Start, Sync
+from ralph_git.model.journal import (
+    BranchCheck,
+    End,
+    Feedback,
+    Job,
+    Rollback,
+    Round,
+    RunEntry,
+    Start,
+    Sync,
+)
 from ralph_git.model.session import Reply, Usage
 from ralph_git.model.verdict import Baseline, GateSpec, History, LocalFiles, Verdict
 
@@ -21,7 +33,7 @@ class Run:
     verdict: Verdict  # on the run's current files
     baseline: Baseline
     tip: str  # the last commit that the run made or started from
-    rounds: tuple[Round, ...] = ()
+    rounds: tuple[Round, ...] = ()  # by number, with those of its jobs
     inherited: tuple[Round, ...] = ()  # the rounds of the runs whose memory it has
     end: End | None = None
     rounds_at_last_end: int = 0  # at the last End that was not an interruption
@@ -32,6 +44,10 @@ class Run:
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     granted: frozenset[str] = frozenset()  # the digests of what a person has approved
+    jobs: dict[int, Job] = field(default_factory=dict)  # by id
+    branch_checks: tuple[BranchCheck, ...] = ()
+    job: Job | None = None  # set if this is only one job's part of a run
+    reserved_number: int = 0  # for that job's next round
 
     @staticmethod
     def from_start(name: str, start: Start, inherited: tuple[Round, ...] = ()) -> "Run":
@@ -43,6 +59,8 @@ class Run:
         match entry:
             case Start():
                 return self._apply_start(entry)
+            case Round(job=job) if job:
+                return self._apply_round_of_job(entry)
             case Round():
                 return self._apply_round(entry)
             case End():
@@ -52,6 +70,10 @@ class Run:
                 return replace(self, rollbacks=stack, pending_rollback=entry, tip=entry.after.head)
             case Sync():
                 return self._apply_sync(entry)
+            case Job():
+                return self._apply_job(entry)
+            case BranchCheck():
+                return self._apply_check(entry)
 
     def _apply_start(self, start: Start) -> "Run":
         return replace(
@@ -80,12 +102,39 @@ class Run:
         return replace(
             self,
             rounds=(*self.rounds, round),
-            settings=_with_found_checks(self.settings, round),
+            settings=_with_found_checks(self.settings, round.verdict if round.kept else None),
             baseline=_with_user_edits(self.baseline, round.baseline),
             verdict=(round.verdict or unchecked) if round.kept else self.verdict,
             tip=round.commit,
             usage=self.usage + round.usage,
             seconds=self.seconds + round.seconds,
+        )
+
+    def _apply_round_of_job(self, round: Round) -> "Run":
+        job = structs.replace(self.jobs[round.job], tip=round.commit, tree=round.committed_tree)
+        rounds = tuple(sorted((*self.rounds, round), key=attrgetter("number")))
+        usage = self.usage + round.usage
+        return replace(self, rounds=rounds, jobs=self.jobs | {job.id: job}, usage=usage)
+
+    def _apply_job(self, job: Job) -> "Run":
+        usage, seconds = self.usage + job.usage, max(self.seconds, job.run_seconds)
+        run = replace(self, jobs=self.jobs | {job.id: job}, usage=usage, seconds=seconds)
+        if not (job.state == "landed" and job.merge_verdict):
+            return run
+        rounds = (structs.replace(r, unmerged=False) if r.job == job.id else r for r in self.rounds)
+        settings, verdict = _with_found_checks(self.settings, job.merge_verdict), job.merge_verdict
+        return replace(run, rounds=tuple(rounds), settings=settings, tip=job.merge, verdict=verdict)
+
+    def _apply_check(self, check: BranchCheck) -> "Run":
+        return replace(
+            self,
+            branch_checks=(*self.branch_checks, check),
+            settings=_with_found_checks(self.settings, check.verdict),
+            baseline=_with_user_edits(self.baseline, check.baseline),
+            verdict=check.verdict,
+            tip=check.commit,
+            usage=self.usage + check.usage,
+            seconds=max(self.seconds, check.run_seconds),
         )
 
     def _apply_sync(self, sync: Sync) -> "Run":
@@ -99,9 +148,10 @@ class Run:
             for round in self.rounds
         )
         first = structs.replace(self.first_start, commit=sync.rewritten.get(0, self.commit_of(0)))
-        kept = _kept_verdicts(rounds)
+        kept = replace(self, rounds=rounds)._kept_verdicts
         verdict = (kept[-1] if kept else first.verdict).with_grants(self.granted)
-        if sync.tree and sync.tree != verdict.tree:  # as after a revert, an amend or a rebase
+        # As after a revert, an amend or a rebase, or if the gate has run again since a landing.
+        if sync.tree and (sync.tree != verdict.tree or self.branch_checks):
             verdict = next(iter(self.verdicts_on(sync.tree)), Verdict(sync.tree))
         tip = next(
             (id for n, id in sync.rewritten.items() if self.commit_of(n) == self.tip), self.tip
@@ -124,9 +174,11 @@ class Run:
 
     @cached_property
     def plan(self) -> str:
-        """The plan's path, or an empty string."""
+        """The plan's path, or an empty string. A single task has no plan to finish."""
+        if self.job and self.job.task:
+            return ""
         rounds = reversed(self.rounds[self.rounds_at_last_start :])
-        moves = (round.moved_plan for round in rounds if round.moved_plan and round.kept)
+        moves = (r.moved_plan for r in rounds if r.moved_plan and r.kept and not r.unmerged)
         return next(moves, self.latest_start.plan)
 
     @property
@@ -146,6 +198,7 @@ class Run:
             start.goal,
             self._reasons,
             self.granted,
+            self._verdicts_of_jobs,
         )
 
     def gate_spec_for(self, reply: Reply, user_edits: Baseline | None, moved_plan: str) -> GateSpec:
@@ -156,8 +209,13 @@ class Run:
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
-        replies = (round.reply for round in (*self.inherited, *self.rounds) if round.kept)
+        replies = (round.reply for round in self.remembered if round.kept)
         return {pattern: why for reply in replies for pattern, why in reply.waivers.items()}
+
+    @cached_property
+    def _verdicts_of_jobs(self) -> tuple[Verdict, ...]:
+        last = {round.job: round for round in self.rounds if round.job}.values()
+        return tuple(r.verdict for r in last if r.verdict and r.kept and not r.unmerged)
 
     @property
     def awaits_approval(self) -> bool:
@@ -169,18 +227,49 @@ class Run:
 
     @property
     def next_number(self) -> int:
-        return len(self.rounds) + 1
+        return max(self.last_number + 1, self.reserved_number)
+
+    @property
+    def last_number(self) -> int:
+        """A number stays unused if its job's round was never recorded."""
+        return self.rounds[-1].number if self.rounds else 0
+
+    def round(self, number: int) -> Round | None:
+        position = bisect_left(self.rounds, number, key=attrgetter("number"))
+        return next((r for r in self.rounds[position : position + 1] if r.number == number), None)
+
+    @cached_property
+    def own_rounds(self) -> tuple[Round, ...]:
+        """The rounds that no job has played."""
+        return tuple(round for round in self.rounds if not round.job) if self.jobs else self.rounds
+
+    @cached_property
+    def remembered(self) -> list[Round]:
+        """The inherited rounds and its own, without those of the jobs that have not landed."""
+        return [round for round in (*self.inherited, *self.rounds) if not round.unmerged]
+
+    @cached_property
+    def landed_jobs(self) -> list[Job]:
+        """The jobs that have landed and were not undone since, in the order of their landing."""
+        undone = {round.job for round in self.rounds if round.dropped}
+        jobs = (j for j in self.jobs.values() if j.state == "landed" and j.id not in undone)
+        return sorted(jobs, key=attrgetter("at"))
+
+    @property
+    def merge_queue(self) -> list[Job]:
+        """The jobs that wait to land, oldest first."""
+        return sorted((j for j in self.jobs.values() if j.state == "queued"), key=attrgetter("at"))
 
     @cached_property
     def rounds_since_resume(self) -> list[Round]:
         """The rounds after `rounds_at_last_end`, without the dropped and interrupted ones."""
         rounds = self.rounds[self.rounds_at_last_end :]
-        return [r for r in rounds if not r.dropped and "interrupted" not in r.flags]
+        return [r for r in rounds if not (r.dropped or r.job or "interrupted" in r.flags)]
 
     @property
     def last_round(self) -> Round | None:
         """The latest round that is still on the branch."""
-        return next((round for round in reversed(self.rounds) if not round.dropped), None)
+        return next((r for r in reversed(self.rounds) if not (r.dropped or r.unmerged)), None)
 
     @property
     def done(self) -> bool:
@@ -211,25 +300,39 @@ class Run:
         return bool(self.verdict.checks) and not has_results
 
     def commit_of(self, number: int) -> str:
-        return self.rounds[number - 1].commit if number else self.first_start.commit
+        found = self.round(number)
+        return found.commit if found else self.first_start.commit
+
+    def commit_after(self, number: int) -> str:
+        """Return the commit that brought a round to the run's branch, if one has."""
+        found = self.round(number)
+        if found and found.job:
+            return "" if found.unmerged else self.jobs[found.job].merge
+        return self.commit_of(number)
+
+    def rounds_of(self, job: Job) -> list[Round]:
+        return [round for round in self.rounds if round.job == job.id]
 
     def verdicts_on(self, tree: str) -> list[Verdict]:
-        """The verdicts that this run has for a tree, from the last round back to the start."""
-        verdicts = [*(round.verdict for round in reversed(self.rounds)), self.latest_start.verdict]
+        """The verdicts that this run has for a tree, from the latest back to the start."""
+        landed = (job for job in self.jobs.values() if job.state == "landed")
+        checked = _in_order(self.own_rounds, landed, self.branch_checks)
+        verdicts = [*reversed(checked), self.latest_start.verdict]
         return [v.with_grants(self.granted) for v in verdicts if v and v.tree == tree]
 
     def history_for(self, tree: str) -> History:
-        kept = (
-            *_kept_verdicts(self.inherited),
-            self.first_start.verdict,
-            *_kept_verdicts(self.rounds),
-        )
+        inherited = _in_order([r for r in self.inherited if r.kept and not r.job])
+        kept = (*inherited, self.first_start.verdict, *self._kept_verdicts)
         return History(self.verdict, kept, tuple(self.verdicts_on(tree)), self.flaky)
+
+    @property
+    def _kept_verdicts(self) -> list[Verdict]:
+        return _in_order([round for round in self.own_rounds if round.kept], self.landed_jobs)
 
     @property
     def flaky(self) -> frozenset[str]:
         """The tests and commands that have had two outcomes on one tree."""
-        verdicts = (round.verdict for round in (*self.inherited, *self.rounds) if round.verdict)
+        verdicts = _in_order((*self.inherited, *self.rounds), self.jobs.values())
         return frozenset(name for v in verdicts for check in v.checks for name in check.flaky)
 
     def own_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
@@ -239,15 +342,21 @@ class Run:
         return [item for item in items if item.run in names and item.at >= since]
 
 
-def _kept_verdicts(rounds: Iterable[Round]) -> list[Verdict]:
-    return [round.verdict for round in rounds if round.kept and round.verdict]
+def _in_order(
+    rounds: Iterable[Round], jobs: Iterable[Job] = (), checks: Iterable[BranchCheck] = ()
+) -> list[Verdict]:
+    """Return the verdicts of these entries, oldest first."""
+    timed = [(round.at, round.verdict) for round in rounds]
+    if others := [*((j.at, j.merge_verdict) for j in jobs), *((c.at, c.verdict) for c in checks)]:
+        timed = sorted([*timed, *others], key=itemgetter(0))
+    return [verdict for _, verdict in timed if verdict]
 
 
-def _with_found_checks(settings: Settings, round: Round) -> Settings:
+def _with_found_checks(settings: Settings, verdict: Verdict | None) -> Settings:
     """Keep a test command that the gate found only when the agent promised."""
-    if settings.verify or not (round.kept and round.verdict and round.verdict.found_checks):
+    if settings.verify or not (verdict and verdict.found_checks):
         return settings
-    return replace(settings, verify=round.verdict.found_checks)
+    return replace(settings, verify=verdict.found_checks)
 
 
 def _with_user_edits(baseline: Baseline, edited: Baseline | None) -> Baseline:

@@ -202,6 +202,7 @@ class GateSpec(NamedTuple):
     goal: str = ""
     reasons: Mapping[str, str] = {}  # the agent's for its waivers, by test id, path or glob
     granted: frozenset[str] = frozenset()  # the digests of what a person has approved
+    of_jobs: tuple[Verdict, ...] = ()  # the final verdict of each job that has landed
 
     @property
     def input_files(self) -> list[str]:

@@ -17,6 +17,7 @@ class PlanItem(NamedTuple):
     place: Place = ()
     parent: int | None = None  # the position of the task that it is a part of
     context: tuple[str, ...] = ()  # such as its heading, to tell it from a task with its title
+    section: int | str = ""  # the same for the tasks of one section or phase
     notes: tuple[str, ...] = ()  # what stands with it: its heading, lines below, other fields
     source: str = ""  # as its format writes it, to copy it into another version of the plan
 

@@ -59,6 +59,7 @@ def items(text: str, _name: str) -> Iterator[PlanItem]:
             place=(task.line,),
             parent=above[-1][0] if above else None,
             context=(heading, above[-1][1].title if above else ""),
+            section=outline.section_of(task.line),
             notes=(heading, *outline.lines[task.line + 1 : end]),
             source=task.match["source"],
         )
@@ -95,6 +96,10 @@ def new_item(title: str, _items: Items) -> PlanItem:
 
 def skipped(item: PlanItem) -> PlanItem:
     return item._replace(optional=True, source=f"[ ]* {item.title}")
+
+
+def ticked(item: PlanItem) -> PlanItem:
+    return item._replace(done=True, source=re.sub(_BOX, "[x]", item.source, count=1))
 
 
 def with_states(text: str, _name: str, states: Mapping[PlanItem, PlanItem]) -> str:

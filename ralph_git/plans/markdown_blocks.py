@@ -47,12 +47,27 @@ class Outline:
         position = bisect_left(self._heading_lines, index)
         return self.lines[self._heading_lines[position - 1]].strip(" #") if position else ""
 
+    def section_of(self, index: int) -> int:
+        """Return the nearest heading above a line. For a heading, that is one of a higher level."""
+        position = bisect_left(self._heading_lines, index) - 1
+        return self._parent_headings.get(
+            index, self._heading_lines[position] if position >= 0 else -1
+        )
+
     def is_optional(self, index: int) -> bool:
         return bisect_right(self._optional_bounds, index) % 2 == 1
 
     @cached_property
     def _heading_lines(self) -> list[int]:
         return list(self.headings)
+
+    @cached_property
+    def _parent_headings(self) -> dict[int, int]:
+        parents, latest = {}, dict.fromkeys(range(7), -1)  # the last heading up to a level
+        for index, level in self.headings.items():
+            parents[index] = latest[level - 1]
+            latest |= dict.fromkeys(range(level, 7), index)
+        return parents
 
     @cached_property
     def _section_ends(self) -> dict[int, int]:

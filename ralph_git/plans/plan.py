@@ -22,6 +22,7 @@ class PlanFormat(NamedTuple):
     with_tasks: Callable[[str, str, Sequence[PlanItem]], str]
     new_item: Callable[[str, Items], PlanItem]
     skipped: Callable[[PlanItem], PlanItem]
+    ticked: Callable[[PlanItem], PlanItem]
 
 
 _MARKDOWN = PlanFormat(
@@ -31,6 +32,7 @@ _MARKDOWN = PlanFormat(
     with_tasks=markdown.with_tasks,
     new_item=markdown.new_item,
     skipped=markdown.skipped,
+    ticked=markdown.ticked,
 )
 _STRUCTURED = PlanFormat(
     items=structured.items,
@@ -39,6 +41,7 @@ _STRUCTURED = PlanFormat(
     with_tasks=structured_edits.with_tasks,
     new_item=structured_edits.new_item,
     skipped=structured_edits.skipped,
+    ticked=structured_edits.ticked,
 )
 
 

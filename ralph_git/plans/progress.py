@@ -86,6 +86,16 @@ def fair_part(before: str, after: str, name: str) -> str:
     return _edited(before, name, versions, added)
 
 
+def with_added_tasks(text: str, before: str, after: str, name: str) -> str:
+    """Return a third version of a plan, with the open tasks that `after` has gained."""
+    if before == after:
+        return text
+    changes = compare(_readable_items(before, name), _readable_items(after, name))
+    titles = {item.title for item in _readable_items(text, name)}
+    added = (item for item in changes.added if item.is_open and item.title not in titles)
+    return _edited(text, name, {}, [i for i in added if not _is_reworded(i, changes.lost)])
+
+
 def with_progress(text: str, before: str, after: str, name: str) -> str:
     """Return a third version of a plan, with the ticks and the tasks that `after` has gained."""
     base = _readable_items(before, name)

@@ -83,6 +83,16 @@ class TaskQueue:
         position = min(ready, key=self._rank, default=None)
         return None if position is None else _name_of(self.items, position)
 
+    @cached_property
+    def open_tasks(self) -> dict[TaskName, int]:
+        """The position of each open task."""
+        names, seen = dict[TaskName, int](), Counter[str]()
+        for position, item in enumerate(self.items):
+            title = item.title[:_MAX_TITLE]
+            names |= {TaskName(title, seen[title]): position} if item.is_open else {}
+            seen[title] += 1
+        return names
+
     def waiting_for(self, question: Question) -> list[str]:
         """Return the titles of the other tasks that cannot be finished without an answer."""
         held_up = self._held_up_by([question]) - {question.position}

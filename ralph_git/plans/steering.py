@@ -89,6 +89,6 @@ def _only_open(selector: str, items: Items, found: list[int]) -> int:
         names = join_names(f"{items[n].title} ({n + 1})" for n in open)
         raise RalphError(
             f'"{one_line(selector)}" fits several tasks: {names}.',
-            "Give its whole title, or else its number.",
+            "Give its whole title. Of tasks with one title, give the number.",
         )
     return open[0]

@@ -68,6 +68,7 @@ def _item(task: FoundTask, parent: int | None, above: str) -> PlanItem:
         place=task.place,
         parent=parent,
         context=(above, id),
+        section=task.group,
         notes=tuple(f"{k}: {each}" for k, each in fields.items() if k != key and _is_said(each)),
         source=json.dumps({k: each for k, each in own.items() if _is_flat(each)}),
     )

@@ -35,6 +35,12 @@ def skipped(item: PlanItem) -> PlanItem:
     return item._replace(optional=True, source=json.dumps(fields | {key: "deferred"}))
 
 
+def ticked(item: PlanItem) -> PlanItem:
+    fields = json.loads(item.source)
+    states = {key: _done_value(key, fields[key]) for key in fields if normalize(key) in _STATE_KEYS}
+    return item._replace(done=True, source=json.dumps(fields | (states or {"status": "done"})))
+
+
 def with_states(text: str, name: str, states: Mapping[PlanItem, PlanItem]) -> str:
     """Return the text with the state and the notes of each task's other version."""
     edits = (edit for item, new in states.items() for edit in _state_edits(text, name, item, new))
@@ -53,6 +59,12 @@ def with_tasks(text: str, name: str, added: Sequence[PlanItem]) -> str:
         key = vocabulary.scalar(fields_of(fields).get("id")) or item.title
         text = documents.with_edits(text, [documents.append(text, name, place, key, fields)])
     return text
+
+
+def _done_value(key: str, now: object) -> bool | str:
+    if normalize(key) not in vocabulary.STATUSES:
+        return True
+    return {"open": "closed", "failing": "passing"}.get(normalize(now), "done")
 
 
 def _state_edits(text: str, name: str, item: PlanItem, new: PlanItem) -> Iterator[Edit]:

@@ -12,6 +12,7 @@ from ralph_git.events import (
     CheckEnded,
     Event,
     InfoEvent,
+    JobEvent,
     RoundEnded,
     RoundStarted,
     RunEnded,
@@ -31,6 +32,7 @@ class Console:
     def __init__(self, stream: TextIO | None = None, quiet: bool = False) -> None:
         self._stream, self._quiet = stream or sys.stdout, quiet
         self._shown, self._last_shown = 0, 0.0
+        self._job_label = ""
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -42,6 +44,11 @@ class Console:
                 self.say(text)
             case WarningEvent(text):
                 self.warn(text)
+            case _:
+                self._progress(event)
+
+    def _progress(self, event: Event) -> None:
+        match event:
             case RoundStarted():
                 self._round_started(event)
             case AgentOutput(text):
@@ -50,9 +57,14 @@ class Console:
                 self.say(format.check_line(result), _COLOURS[format.check_status(result)])
             case RoundEnded(run):
                 self._round_ended(run)
+            case JobEvent():
+                self._job_event(event)
 
     def say(self, text: str, colour: str | None = None) -> None:
-        self.write(click.style("[ralph] ", dim=True) + click.style(sanitize(text), fg=colour))
+        self.write(
+            click.style(f"[ralph] {self._job_label}", dim=True)
+            + click.style(sanitize(text), fg=colour)
+        )
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}", "yellow")
@@ -74,6 +86,13 @@ class Console:
     def steps(self, steps: list[tuple[str, str]]) -> None:
         for purpose, command in steps:
             self.write(sanitize(format.row(purpose, command)))
+
+    def _job_event(self, event: JobEvent) -> None:
+        """Start each line with the job's title. Its agent's output is left to the transcript."""
+        if not isinstance(event.event, AgentOutput):
+            self._job_label = f"[{one_line(event.job.title, 32)}] "
+            Console.__call__(self, event.event)
+            self._job_label = ""
 
     def _round_started(self, event: RoundStarted) -> None:
         self._shown = 0

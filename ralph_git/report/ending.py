@@ -8,7 +8,7 @@ from ralph_git.agents import registry
 from ralph_git.events import RunEnded
 from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.model.run import Run
-from ralph_git.report import format, next_steps
+from ralph_git.report import format, jobs, next_steps
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, one_line
 from ralph_git.units import format_count, format_duration
@@ -18,7 +18,7 @@ def ending(overview: Overview) -> RunEnded:
     run = overview.run
     is_agent_error = run.end and run.end.outcome == "agent-error"
     details = _agent_fix(run) if is_agent_error else overview.findings_text()
-    parts = (overview.questions_text(), details)
+    parts = (overview.questions_text(), _unlanded(overview), details)
     return RunEnded(run, "\n\n".join(filter(None, parts)), next_steps.for_run(overview))
 
 
@@ -28,9 +28,17 @@ def status(overview: Overview) -> Iterator[str]:
     if questions := overview.questions_text():
         yield f"\n{questions}\n"
     yield from starmap(format.row, _status_rows(overview))
+    if lines := "\n".join(jobs.as_text(overview.job_lines)):
+        yield f"\n{lines}\n"
     if findings := overview.findings_text():
         yield f"\n{findings}\n"
     yield from starmap(format.row, next_steps.for_run(overview))
+
+
+def _unlanded(overview: Overview) -> str:
+    """List the attempts, or the tasks that have begun and not landed."""
+    lines = [x for x in overview.job_lines if x.job and (x.job.attempt or x.state != "landed")]
+    return "\n".join(jobs.as_text(lines))
 
 
 def _agent_fix(run: Run) -> str:
@@ -38,7 +46,7 @@ def _agent_fix(run: Run) -> str:
         "login": registry.adapter_for(run.settings).login_hint,
         "denied": "Allow the tools in the agent's own settings, or with flags after --.",
     }
-    otherwise = f"Read its output with: ralph show {len(run.rounds)} --transcript"
+    otherwise = f"Read its output with: ralph show {run.last_number} --transcript"
     return f"[ralph] {hints.get(run.end.failure_kind if run.end else '', otherwise)}"
 
 
@@ -71,7 +79,7 @@ def _queue_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     queue = overview.queue
     if queue.counts:
         yield "tasks", format.task_counts(queue.counts, len(queue.parked))
-    if queue.next:
+    if queue.next and not overview.run.settings.is_parallel:
         yield "next task", one_line(queue.next.title)
     for item in queue.open_feedback if not overview.run.done else ():
         yield "feedback", f"{item.id}: {one_line(item.text, 100)}"
@@ -81,8 +89,15 @@ def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
     settings, is_in_round = run.settings, heartbeat.round == run.next_number
     usage = heartbeat.total_usage(run)
     running = time.time() - heartbeat.round_started if is_in_round else 0
-    yield "round", f"{run.next_number} of {settings.max_iterations}, for {format_duration(running)}"
-    yield "doing", heartbeat.activity
+    if heartbeat.jobs:
+        running = time.time() - max([run.latest_start.at, *(job.at for job in run.jobs.values())])
+    if heartbeat.jobs:
+        begun = len(run.rounds) + sum(each.is_in_round(run) for each in heartbeat.jobs.values())
+        yield "rounds", f"{begun} of {settings.max_iterations} begun"
+    else:
+        took = format_duration(running)
+        yield "round", f"{run.next_number} of {settings.max_iterations}, for {took}"
+        yield "doing", heartbeat.text
     yield "spent", format.spent(usage, run.seconds + running)
     left = [f"{format_count(max(settings.max_tokens - usage.tokens, 0))} tokens"]
     if settings.max_cost and usage.price != "unknown":

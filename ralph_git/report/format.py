@@ -119,18 +119,22 @@ def result(verdict: Verdict | None) -> str:
     """Show a round by its checks and its tasks, as in "tests pass, 5/12 tasks"."""
     if not (verdict and (tasks := verdict.tasks)):
         return checks_status(verdict)
-    words = {
-        "pass": "tests pass",
-        "wait": "needs approval",
-        "fail": "a check fails",
-        "none": "no check",
-    }
-    return f"{words[checks_status(verdict)]}, {tasks.done}/{tasks.done + tasks.open} tasks"
+    return f"{checks_in_words(verdict)}, {tasks.done}/{tasks.done + tasks.open} tasks"
+
+
+def checks_in_words(verdict: Verdict) -> str:
+    """Tests that may go on failing, such as those of other tasks, are not said to pass."""
+    status = checks_status(verdict)
+    if status == "pass" and any(waiver.kind == "failing" for waiver in verdict.waivers):
+        return "no new failure"
+    words = {"pass": "tests pass", "wait": "needs approval", "fail": "a check fails"}
+    return words.get(status, "no check")
 
 
 def labels(round: Round) -> list[str]:
     others = {
         "dropped": round.dropped,
+        "not landed": round.unmerged,
         "asked for approval": round.awaits_approval,
         "question": bool(round.reply.blocked),
     }
@@ -150,6 +154,7 @@ def log(run: Run, is_running: bool) -> Iterator[str]:
         yield f"     planned by {run.settings.plan_model} ({tokens(planning)})"
     for round in run.rounds:
         yield log_line(round, width)
+        yield from [f"     for: {one_line(run.jobs[round.job].title)}"] if round.job else []
         checks = round.verdict.checks if round.verdict else ()
         yield from (f"     {check_line(check)}" for check in checks if check.kind == "review")
         if round.reply.decision:

@@ -29,6 +29,7 @@ def for_run(overview: Overview) -> Steps:
     if steps and run.branch not in ("", overview.repo.branch) and not run.is_worktree_run:
         steps.insert(0, ("go back first", f"git switch {shlex.quote(run.branch)}"))
     steps += [(READ, f"ralph report {run_flag}")] if run.rounds else []
+    steps += _for_other_attempts(run)
     if not overview.has_changes:
         return steps
     steps.append(("see the change", f"ralph diff {run_flag}"))
@@ -38,6 +39,20 @@ def for_run(overview: Overview) -> Steps:
     if not run.last_round or overview.repo.branch != run.branch:
         return steps
     return [*steps, ("undo it all", f"ralph rollback 0 --run {overview.span.parts[0].name}")]
+
+
+def _for_other_attempts(run: Run) -> Steps:
+    others = [j for j in run.jobs.values() if j.attempt and j.state != "landed" and j.tip != j.base]
+    if not others:
+        return []
+    flags = f"--attempt {'K' if others[1:] else others[0].attempt} --run {run.name}"
+    undo = f"ralph rollback 0 --run {run.name} && " * bool(
+        run.landed_jobs and not run.is_worktree_run
+    )
+    return [
+        ("see an attempt", f"ralph diff {flags}"),
+        ("or take that", f"{undo}ralph apply {flags}"),
+    ]
 
 
 def after_check(verdict: Verdict) -> Steps:

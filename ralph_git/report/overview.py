@@ -11,6 +11,7 @@ from ralph_git.history.span import Span, span_of
 from ralph_git.model.run import Run
 from ralph_git.plans.queue import Question, TaskQueue
 from ralph_git.report import findings
+from ralph_git.report.jobs import JobLine, job_lines
 from ralph_git.text import join_names
 
 
@@ -34,6 +35,14 @@ class Overview:
         rounds = (*self.run.inherited, *self.run.rounds)
         return self.queue.unanswered if any(round.reply.blocked for round in rounds) else []
 
+    @cached_property
+    def job_lines(self) -> list[JobLine]:
+        if not self.run.jobs:
+            return []
+        return job_lines(
+            self.run, self.queue.open_tasks, self.heartbeat.jobs if self.heartbeat else None
+        )
+
     @property
     def has_changes(self) -> bool:
         return self.repo.tree_of(self.span.tip) != self.span.start_tree
@@ -41,7 +50,11 @@ class Overview:
     @property
     def expected_waivers(self) -> str:
         """What the agent has explained so far. Only its promise shows which need a waiver."""
-        subjects = [] if self.run.verdict.final else list(self.run.gate_spec.reasons)
+        subjects = (
+            []
+            if self.run.verdict.final or self.run.verdict.waivers
+            else list(self.run.gate_spec.reasons)
+        )
         names = join_names(subjects, 5)
         return names and f"Once the work is finished, this may need your approval: {names}"
 

@@ -14,6 +14,7 @@ from ralph_git.model.run import Run
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.report import charts, findings, format, next_steps
 from ralph_git.report.overview import Overview
+from ralph_git.report.timeline import timeline
 from ralph_git.text import join_names, one_line, plural, sanitize, shorten
 
 _DIFF_LINES = 300  # for each round; `ralph diff N` has all
@@ -55,6 +56,7 @@ def _template_values(overview: Overview) -> dict[str, Any]:
             (_verb(change), sanitize(change.path)) for change in trees.changes(repo, start, tip)
         ],
         "queue": overview.queue,
+        "timeline": timeline(overview.job_lines),
         "questions": overview.questions,
         "attention": list(_attention_items(overview)),
         "lessons": current_lessons(run),
@@ -83,6 +85,13 @@ def _attention_items(overview: Overview) -> Iterator[str]:
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
     yield from _open_work(run, queue)
+    for line in overview.job_lines:
+        if (
+            line.job
+            and line.state == "parked"
+            and not any(r.reply.blocked for r in line.rounds[-1:])
+        ):
+            yield f'"{line.title}" is parked ({line.detail}).'
     if count := overview.span.other_commits:
         yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."
 

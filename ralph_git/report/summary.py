@@ -9,6 +9,7 @@ from ralph_git.model.journal import KILLED, End, Round
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import PlanCounts, Verdict
 from ralph_git.report import format
+from ralph_git.report.jobs import JobLine
 from ralph_git.report.overview import Overview
 
 
@@ -34,6 +35,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     waivers: list[dict[str, Any]] = []
     doubts: list[dict[str, Any]] = []
     questions: list[dict[str, str | None]] = []
+    jobs: list[dict[str, Any]] = []
 
 
 class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -67,6 +69,7 @@ def summarize(overview: Overview) -> RunSummary:
         tasks=run.verdict.tasks,
         metric=run.verdict.metric,
         questions=[{"task": each.task or None, "text": each.text} for each in overview.questions],
+        jobs=list(map(_job_fields, overview.job_lines)),
         **_gate_fields(run.verdict),
     )
 
@@ -120,6 +123,20 @@ def round_as_json(round: Round) -> dict[str, Any]:
         "checks": _checks(round.verdict) if round.verdict else [],
         "tests": _test_counts(round.verdict) if round.verdict else None,
         "task": round.task.title if round.task else None,
+        "job": round.job or None,
+    }
+
+
+def _job_fields(line: JobLine) -> dict[str, Any]:
+    job = line.job
+    return {
+        "id": job.id if job else None,
+        "task": None if job and job.attempt else job.title if job else line.title,
+        "attempt": (job and job.attempt) or None,
+        "state": line.state,
+        "rounds": [round.number for round in line.rounds],
+        "branch": job.branch if job and job.state != "landed" and job.tip != job.base else None,
+        "commit": (job.merge if job.state == "landed" else job.tip) if job else None,
     }
 
 

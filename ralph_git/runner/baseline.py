@@ -52,7 +52,7 @@ def round_zero(
     )
     workspace = sessions.workspace.expecting(head)
     tree = _starting_tree(run, workspace, pending.allow_dirty, confirm)
-    gate = Gate(run.gate_spec, command_runner(run, len(run.rounds), files, budget), events)
+    gate = Gate(run.gate_spec, command_runner(run, run.last_number, files, budget), events)
     is_resumed = isinstance(pending.mode, Resume)
     start = _check_start(run, pending, tree, workspace, gate)
     plan = pending.plan.text if pending.plan.is_rendered else ""

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ralph_git.agents import prices, registry
-from ralph_git.config.settings import Settings
+from ralph_git.config.settings import Settings, from_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.loop import stop
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
+from ralph_git.plans.waves import waves
 from ralph_git.runner import inputs
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, Resume
@@ -23,6 +24,7 @@ from ralph_git.text import join_names, one_line, other_promises, plural
 
 def refuse_if_it_cannot_work(pending: PendingRun, project: Project) -> None:
     _refuse_if_limit_reached(pending)
+    _refuse_if_not_parallel(pending)
     plan = pending.start.plan
     is_open = plan and any(item.is_open for item in parse_plan(pending.plan.text, plan))
     if is_open and pending.sandbox.protects(project.repo.top / plan, project.directory):
@@ -55,6 +57,27 @@ def announce_plan(run: Run, queue: TaskQueue, events: EventBus) -> None:
             f'"{one_line(item.title)}" depends on "{one_line(skipped.title)}", which is skipped. '
             "It comes last, and without that. To drop it too: ralph tasks --skip TASK"
         )
+
+
+def _refuse_if_not_parallel(pending: PendingRun) -> None:
+    """Refuse --jobs and --scheduler if there is nothing to work on side by side."""
+    settings, plan = from_layer(pending.start.settings), pending.start.plan
+    if settings.scheduler and settings.copy:
+        raise RalphError(
+            "--copy would send your untracked files to the cluster, which --scheduler never does.",
+            "Put them on the workers, and bring them in with --setup.",
+        )
+    if not settings.is_parallel or settings.attempts > 1 or (settings.plan_model and not plan):
+        return
+    if not (items := parse_plan(pending.plan.text, plan) if plan else ()):
+        flag = "--jobs" if settings.jobs > 1 else "--scheduler"
+        lack = f"{plan} has no tasks" if plan else "this run has no plan"
+        raise RalphError(
+            f"{flag} works on the tasks of a plan, and {lack}.",
+            "Name one with --prd, have --plan-model write one, or race on one goal with "
+            "--attempts N. To work on it alone: -j 1",
+        )
+    waves(items)  # refuses a cycle
 
 
 def _refuse_if_limit_reached(pending: PendingRun) -> None:

@@ -1,15 +1,17 @@
 """A whole run: prepare, loop, finish."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
 from pathlib import Path
 from signal import SIGINT
 
+from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.head import retry_after_commits
 from ralph_git.git.repo import open_repo
-from ralph_git.git.workspace import BranchMoved, open_workspace
+from ralph_git.git.workspace import BranchMoved, Workspace, open_workspace
 from ralph_git.history.files import RunFiles
 from ralph_git.history.store import RunStore
 from ralph_git.loop.budget import Budget
@@ -30,12 +32,23 @@ from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.recovery import recover_previous
 from ralph_git.runner.resume import Resume
 from ralph_git.runner.start import open_run, prepare_run
+from ralph_git.sandbox.services import Services
+
+# Works on a run's tasks or attempts side by side, and may leave the rest to ordinary rounds.
+RunJobs = Callable[[Run, Workspace, Services, CancelToken], Run]
+OpenJobs = Callable[[Settings, EventBus], AbstractContextManager[RunJobs]]
 
 
-def run_task(task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm) -> RunSummary:
+def without_jobs(_settings: Settings, _events: EventBus) -> AbstractContextManager[RunJobs]:
+    return nullcontext(lambda run, *_: run)
+
+
+def run_task(
+    task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm, open_jobs: OpenJobs
+) -> RunSummary:
     project = open_project(Path(task.directory))
     try:
-        run = _start_and_loop(project, task, events, cancel, confirm)
+        run = _start_and_loop(project, task, events, cancel, confirm, open_jobs)
     except GateAlreadyPasses:
         events.info("the gate already passes, so there is nothing to do (--skip-if-green)")
         reason = "the gate already held"  # scripts may compare this in --json
@@ -54,13 +67,19 @@ def run_task(task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm
 
 
 def _start_and_loop(
-    project: Project, task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm
+    project: Project,
+    task: Task,
+    events: EventBus,
+    cancel: CancelToken,
+    confirm: Confirm,
+    open_jobs: OpenJobs,
 ) -> Run:
     with ExitStack() as stack:
         checkout = stack.enter_context(open_checkout(project, task, events))
         unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
         preflight.refuse_if_it_cannot_work(pending, checkout.project)
+        run_jobs = stack.enter_context(open_jobs(pending.as_run("").settings, events))
         run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
         preflight.announce(run, pending, checkout.project, events)
         files = RunFiles(workspace.repo.home, run.name)
@@ -76,4 +95,5 @@ def _start_and_loop(
         run = store.record_start(run, start, head)
         stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
         preflight.announce_plan(run, store.next_queue(run), events)
+        run = run_jobs(run, workspace, services, cancel)
         return run_loop(run, store, workspace, agent, services, cancel, events)

@@ -1,6 +1,6 @@
 """The sandbox and the shell in which a project's agent and checks run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -30,10 +30,14 @@ def project_sandbox(project: Project, settings: Settings) -> Sandbox:
 
 @contextmanager
 def open_shell(
-    project: Project, sandbox: Sandbox, heartbeat_file: Path | None = None
+    project: Project,
+    sandbox: Sandbox,
+    heartbeat_file: Path | None = None,
+    more_variables: Mapping[str, str] = {},
 ) -> Iterator[Shell]:
     """Yield a shell whose processes are killed if this process dies."""
     variables = {k: v for k, v in clean_environment().items() if k not in _OUTER_SESSION}
+    variables = {"RALPH_SLOT": "1", **variables, **more_variables}
     if sandbox.kind == "bwrap":  # where .git is read-only, and the submodules are there already
         variables = with_config(variables, worktrees.frozen_submodules_config(project.repo))
     with reaper.watchdog(heartbeat_file) as marker:

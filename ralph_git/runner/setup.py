@@ -38,15 +38,19 @@ def set_up(
     if not checkout.is_fresh:
         _announce_unused(run, events)
         return Prepared(_copy_again(run, workspace, events) if run.is_worktree_run else [])
-    copied = _complete_work_tree(run, workspace, events) if run.is_worktree_run else []
+    copied = complete_work_tree(run, workspace, events) if run.is_worktree_run else []
     if command := run.settings.setup:
         events.info(f"setting up: {command}" + " (--setup overrides)" * is_detected)
-        if failure := _run_setup(run, workspace, commands):
+        if failure := run_setup(run, workspace, commands):
             if not is_detected:
                 raise RalphError(
                     f"--setup failed ({failure.error}):", head_and_tail(failure.output, 2000)
                 )
-            _undo_failed_install(workspace, failure)
+            undo_failed_install(workspace)
+            workspace.warn(
+                f"that failed ({failure.error}), so the run goes on without it. "
+                f"Name the right command with --setup.\n{head_and_tail(failure.output, 600)}"
+            )
             return Prepared(copied, has_failed=True)
     return Prepared(copied)
 
@@ -68,13 +72,13 @@ def refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> N
 
 def _announce_unused(run: Run, events: EventBus) -> None:
     flags = ["--setup"] * bool(run.settings.setup) + ["--copy"] * bool(run.settings.copy)
-    if flags and not run.is_worktree_run:
+    if flags and not (run.is_worktree_run or run.settings.is_parallel):
         events.info(
             f"not used in your own checkout, only in a fresh work tree: {join_names(flags)}"
         )
 
 
-def _complete_work_tree(run: Run, workspace: Workspace, events: EventBus) -> list[str]:
+def complete_work_tree(run: Run, workspace: Workspace, events: EventBus) -> list[str]:
     repo, directory = workspace.repo, run.latest_start.directory
     for error in worktrees.fetch_submodules(repo):
         events.warn(one_line(error, 500))
@@ -105,7 +109,7 @@ def _copy_again(run: Run, workspace: Workspace, events: EventBus) -> list[str]:
     return copied
 
 
-def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> CommandResult | None:
+def run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> CommandResult | None:
     """Run the command, and keep what it writes out of the run's commits. Return any failure."""
     tree = workspace.snapshot(include=run.gate_spec.input_files)
     result = commands.run(workspace, run.settings.setup, network=True)
@@ -115,15 +119,11 @@ def _run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> Comma
     return result if result.error else None
 
 
-def _undo_failed_install(workspace: Workspace, failure: CommandResult) -> None:
+def undo_failed_install(workspace: Workspace) -> None:
     """Remove a half-made virtual environment, which would hide one that is activated."""
     for name in VIRTUAL_ENVIRONMENTS:
         if (workspace.shell.directory / name / "pyvenv.cfg").exists():
             disk.remove(workspace.shell.directory / name)
-    workspace.warn(
-        f"that failed ({failure.error}), so the run goes on without it. "
-        f"Name the right command with --setup.\n{head_and_tail(failure.output, 600)}"
-    )
 
 
 def _python_command(command: str) -> str:

@@ -45,6 +45,10 @@ class _Service:
                 raise Cancelled(failure)
             time.sleep(_POLL_INTERVAL)
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._process is None
+
     def death(self) -> str:
         """Return how it died, with its last output, or an empty string while it runs."""
         if not self._process or (status := self._process.poll()) is None:
@@ -96,7 +100,13 @@ class Services:
         for service in self._services:
             if death := service.death():
                 self._warn(f"{death}; restarting it")
+            if death or service.is_stopped:
                 service.start(self._should_stop)
+
+    def stop(self) -> None:
+        """Free their ports until `restart_dead` is called."""
+        for service in reversed(self._services):
+            service.stop()
 
 
 NO_SERVICES = Services()

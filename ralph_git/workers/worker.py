@@ -13,18 +13,19 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from ralph_git import api
 from ralph_git.errors import RalphError, StorageError
+from ralph_git.events import EventBus
 from ralph_git.git import trees
 from ralph_git.git.pack import unpack_tree
 from ralph_git.git.repo import Repo
-from ralph_git.history import archives
+from ralph_git.history import archives, runs
 from ralph_git.history.files import MESSAGE, RunFiles
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.record import Record
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
+from ralph_git.runner.runner import run_task, without_jobs
 
 
 class WorkerRequest(Record, frozen=True):
@@ -64,10 +65,10 @@ def _run(request: WorkerRequest, directory: Path, cancel: CancelToken) -> Worker
     repo = unpack_tree(directory, request.pack, task.base)
     (project := repo.top / task.directory).mkdir(parents=True, exist_ok=True)
     task = structs.replace(task, directory=str(project), base="", needs_setup=True)
-    summary = api.run(task, cancel=cancel)
+    summary = run_task(task, EventBus(), cancel, lambda _question: False, without_jobs)
     if not summary.run:
         return WorkerResult(error=summary.reason or summary.outcome)
-    run = api.load_run(project, summary.run)
+    run = runs.load(repo, summary.run)
     return WorkerResult(run, _last_message(repo, run), _collect(repo, run, request.collect))
 
 

@@ -1,0 +1,188 @@
+"""The steps in a job's life outside the merge queue: its start, its end, and being dropped."""
+
+from msgspec import structs
+
+from ralph_git.gate.install import detect_install_command
+from ralph_git.git import worktrees
+from ralph_git.history import runs
+from ralph_git.loop import stop
+from ralph_git.model.journal import End, Job
+from ralph_git.model.run import Run
+from ralph_git.model.verdict import Verdict
+from ralph_git.parallel import scheduler
+from ralph_git.parallel.merges import Merger
+from ralph_git.parallel.scheduler import Work
+from ralph_git.parallel.slots import SharedRun, Slot
+from ralph_git.runner import job_work_trees
+from ralph_git.runner.job_run import is_comparable, run_of_job
+from ralph_git.text import join_names, one_line
+
+_DONE = End(outcome="done")
+
+
+def prepare(shared: SharedRun) -> None:
+    """Say how the run will work, and take up the jobs that it or the run before it has left."""
+    run, repo = shared.run, shared.workspace.repo
+    _announce(shared)
+    if (
+        not run.jobs
+        and run.first_start.inherits
+        and runs.exists(repo, name := run.first_start.inherits[-1])
+    ):
+        earlier = runs.load_without_notes(repo, name)
+        for job in (
+            earlier.jobs.values() if earlier.latest_start.goal == run.latest_start.goal else ()
+        ):
+            if job.task and job.is_open and job.tip != job.base:
+                tip, new = shared.store.tip_with_user_commits(job), _new_job(shared, Work(job.task))
+                kept = {
+                    name: getattr(job, name)
+                    for name in ("base", "base_verdict", "rejection", "conflicts")
+                }
+                shared.update(new, tip=tip, tree=repo.tree_of(tip), **kept)
+    for job in scheduler.open_jobs(shared.run).values():
+        if not repo.contains(run.tip, job.base):
+            _drop(shared, job, "the commit that it builds on is no longer on the branch")
+        elif job.state == "working" and _is_finished(
+            stop.decide(own := run_of_job(shared.run, job)), own
+        ):
+            shared.end_job(job, _DONE)  # the run was killed just before it could record that
+
+
+def is_like_fresh_work_tree(shared: SharedRun) -> bool:
+    """Return whether the start's results are sure to hold where the jobs work."""
+    run, repo = shared.run, shared.workspace.repo
+    if not run.gate_spec.has_commands:
+        return True
+    if run.settings.scheduler or (
+        not run.is_worktree_run and (run.local_files.ignored or run.settings.setup)
+    ):
+        return False
+    directory = repo.top / run.latest_start.directory
+    return bool(run.settings.setup) or not detect_install_command(directory, repo.top, repo.home)
+
+
+def start_ready(shared: SharedRun, merger: Merger) -> bool:
+    """Start as many jobs as may run. Return whether any was started."""
+    busy = [slot.job for slot in shared.slots.values() if slot.kind == "rounds"]
+    free, signal = len(shared.free_slots), shared.cancel.signal
+    chosen = (
+        [] if shared.spent else scheduler.to_start(shared.run, shared.queue, busy, free, signal)
+    )
+    for work in chosen:
+        job = scheduler.open_jobs(shared.run).get(work)
+        if job and (path := worktrees.paths_by_branch(shared.workspace.repo).get(job.branch)):
+            reason = f"its branch is checked out in {path}"
+            shared.end_job(job, End(outcome="blocked", reason=reason, failure_kind="checkout"))
+            continue
+        job = _on_new_base(shared, merger, job) if job else _new_job(shared, work)
+        shared.start("rounds", shared.update(job, state="working", end=None).id)
+    return bool(chosen)
+
+
+def take_end(shared: SharedRun, slot: Slot, end: End | None) -> None:
+    """Record how a job's loop has ended. One that was only told to stop goes on later."""
+    job, usage = shared.run.jobs[slot.job], slot.take_lost_usage()
+    if not job.is_open or not end or end.outcome == "interrupted":
+        shared.store.set_branch(shared.update(job, usage=usage))
+    else:
+        is_finished = _is_finished(end, run_of_job(shared.run, job))
+        shared.end_job(job, _DONE if is_finished else end, usage=usage)
+
+
+def queue_winner(shared: SharedRun) -> bool:
+    """Put the winning attempt into the merge queue, and stop the others. Return if there is one."""
+    if shared.run.settings.attempts == 1:
+        return False
+    goes_on = (
+        shared.slots
+        or shared.cancel.signal
+        or scheduler.to_start(shared.run, shared.queue, (), 1, 0)
+    )
+    if not (job := scheduler.winner(shared.run, all_have_ended=not goes_on)):
+        return False
+    shared.events_of(shared.update(job, state="queued")).info("wins")
+    for slot in shared.slots.values():
+        slot.is_cancelled |= slot.kind == "rounds"
+    return True
+
+
+def drop_unwanted(shared: SharedRun) -> None:
+    """Stop the attempts that have lost, and the jobs whose task a person has closed."""
+    if shared.run.plan and not shared.queue.items:  # it cannot be read at the moment
+        return
+    wanted = set(scheduler.work_left(shared.run, shared.queue))
+    for work, job in scheduler.open_jobs(shared.run).items():
+        if work in wanted:
+            continue
+        if slots := [s for s in shared.slots.values() if s.job == job.id and s.kind == "rounds"]:
+            slots[0].is_cancelled = True
+        else:
+            _drop(shared, job, "another has won" if job.attempt else "its task is no longer open")
+
+
+def _drop(shared: SharedRun, job: Job, reason: str) -> None:
+    shared.store.set_branch(job)
+    kept = f"; its work stays on the branch {job.branch}" if job.tip != job.base else ""
+    shared.events_of(shared.update(job, state="dropped")).info(f"dropped, since {reason}{kept}")
+
+
+def _is_finished(end: End | None, own: Run) -> bool:
+    """A waiver is for the run's ending, and does not keep a job from landing."""
+    if not end or end.failure_kind:
+        return False
+    return end.outcome == "done" or (end.outcome == "blocked" and own.rounds[-1].awaits_approval)
+
+
+def _new_job(shared: SharedRun, work: Work) -> Job:
+    run, id = shared.run, max(shared.run.jobs, default=0) + 1
+    name = job_work_trees.name_of(run, f"{'task' if work.task else 'attempt'}-{id}")
+    return Job(
+        id=id,
+        task=work.task,
+        attempt=work.attempt,
+        branch=f"ralph/{name}",
+        base=run.tip,
+        base_verdict=_as_base(run.verdict),
+        tip=run.tip,
+        tree=run.verdict.tree,
+    )
+
+
+def _on_new_base(shared: SharedRun, merger: Merger, job: Job) -> Job:
+    """Return the job with a person's commits on its branch, and with all that has landed since."""
+    run, repo = shared.run, shared.workspace.repo
+    tip = shared.store.tip_with_user_commits(job)
+    job = structs.replace(job, tip=tip, tree=repo.tree_of(tip))
+    if job.base == run.tip:
+        return job
+    tip, conflicts = (run.tip, []) if tip == job.base else merger.with_new_base(run, job)
+    if conflicts:
+        shared.events_of(job).info(f"its next round resolves conflicts in {join_names(conflicts)}")
+    return structs.replace(
+        job,
+        base=run.tip,
+        base_verdict=_as_base(run.verdict),
+        tip=tip,
+        tree=repo.tree_of(tip),
+        conflicts=tuple(dict.fromkeys((*conflicts, *merger.unresolved(job)))),
+    )
+
+
+def _as_base(verdict: Verdict) -> Verdict:
+    """Leave out what other jobs have to answer for."""
+    checks = tuple(c for c in verdict.checks if c.kind in ("verify", "metric", "plan"))
+    return structs.replace(verdict, checks=checks, doubts=(), final=False)
+
+
+def _announce(shared: SharedRun) -> None:
+    settings = shared.run.settings
+    what = f"{settings.attempts} attempts" if settings.attempts > 1 else "the plan's tasks"
+    where = f", on the cluster at {settings.scheduler}" if settings.scheduler else ""
+    shared.events.info(f"working on {what}, up to {settings.slots} at once{where}")
+    checks = (c for c in shared.run.verdict.checks if c.kind == "verify" and settings.attempts == 1)
+    for check in (check for check in checks if not is_comparable(check)):
+        shared.events.warn(
+            f"`{one_line(check.name)}` fails already, and not test by test. Until it passes, "
+            "the merge queue may miss what a task breaks in it; it must pass in the end"
+        )

@@ -1,0 +1,65 @@
+"""The merge queue's decisions, as pure functions.
+
+Finished jobs are merged in order, each onto the merge before it, and all those merges are checked
+at the same time. Only the oldest is ever judged, so no job is blamed for one that is ahead of it.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from ralph_git.model.verdict import Verdict
+
+_MAX_CHECKS = 2  # a failure is tried once more
+
+
+class Candidate(NamedTuple):
+    """A job's merge, which the run's branch may move to."""
+
+    job: int
+    parent: str
+    commit: str = ""  # empty if it could not be merged
+    problem: str = ""  # why not, or what its last check found against its parent
+    verdicts: tuple[Verdict, ...] = ()
+
+
+class QueueStep(NamedTuple):
+    action: Literal["merge", "check", "land", "reject"]
+    candidate: Candidate
+
+
+def still_valid(
+    tip: str, waiting: Sequence[int], candidates: Iterable[Candidate]
+) -> list[Candidate]:
+    """Return the first candidates, as far as they build on the tip in the order of `waiting`."""
+    by_job, valid = {candidate.job: candidate for candidate in candidates}, []
+    for job in waiting:
+        if not (candidate := by_job.get(job)) or candidate.parent != tip:
+            break
+        valid.append(candidate)
+        tip = candidate.commit or tip
+    return valid
+
+
+def next_step(
+    tip: str,
+    waiting: Sequence[int],
+    candidates: Sequence[Candidate],
+    being_checked: Collection[str],
+    has_slot: bool,
+) -> QueueStep | None:
+    """Return what to do now. The candidates must be valid, and the first must have been judged."""
+    idle = [candidate for candidate in candidates if candidate.commit not in being_checked]
+    if (first := next(iter(candidates), None)) and first in idle[:1]:
+        if not first.commit or (first.problem and len(first.verdicts) >= _MAX_CHECKS):
+            return QueueStep("reject", first)
+        if first.verdicts and not first.problem:
+            return QueueStep("land", first)
+    if not has_slot:
+        return None
+    for candidate in idle:
+        if candidate.commit and (candidate is first or not candidate.verdicts):
+            return QueueStep("check", candidate)
+    if len(candidates) == len(waiting):
+        return None
+    last = next((candidate.commit for candidate in reversed(candidates) if candidate.commit), tip)
+    return QueueStep("merge", Candidate(waiting[len(candidates)], last))

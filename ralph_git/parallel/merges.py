@@ -1,0 +1,103 @@
+"""The merge commits between a job's branch and the run's. Nothing here touches a work tree."""
+
+from collections.abc import Callable
+
+from ralph_git.errors import RalphError
+from ralph_git.git import commits, merge, trees
+from ralph_git.git.repo import Repo
+from ralph_git.git.workspace import Workspace
+from ralph_git.history import plan_edits
+from ralph_git.history.trailers import commit_message
+from ralph_git.model.journal import Job, TaskName
+from ralph_git.model.run import Run
+from ralph_git.parallel.merge_queue import Candidate
+from ralph_git.plans.plan import format_of, parse_plan
+from ralph_git.plans.progress import with_added_tasks
+from ralph_git.plans.queue import TaskQueue
+from ralph_git.text import decode, encode_like, join_names, one_line
+
+
+class Merger:
+    def __init__(self, workspace: Workspace) -> None:
+        self._repo, self._pin = workspace.repo, workspace.pins.add
+        self._signer = commits.Signer(workspace.repo, workspace.warn)
+
+    def candidate(self, run: Run, job: Job, parent: str) -> Candidate:
+        """Merge a finished job onto a commit, with its task ticked."""
+        if paths := self.unresolved(job):
+            return Candidate(
+                job.id, parent, problem=f"conflict markers are left in {join_names(paths)}"
+            )
+        tree, conflicts = self._merged_tree(run, job, parent)
+        if conflicts:
+            return Candidate(job.id, parent, problem=f"it conflicts in {join_names(conflicts)}")
+        if task := job.task:
+            tree = self._with_plan(run, tree, lambda text: _ticked(text, run.plan, task))
+        subject = f"Merge task: {one_line(job.title)}" if job.task else f"Merge {job.title}"
+        message = commit_message(subject, {"Run": run.name, "Job": job.id})
+        return Candidate(job.id, parent, self._commit(tree, [parent, job.tip], message))
+
+    def unresolved(self, job: Job) -> list[str]:
+        """List the files that still have the conflict markers which a job was to resolve."""
+
+        def has_markers(tree: str, path: str) -> bool:
+            return merge.has_markers(trees.read(self._repo, tree, path))
+
+        base = job.base_verdict.tree
+        return [p for p in job.conflicts if has_markers(job.tree, p) and not has_markers(base, p)]
+
+    def with_new_base(self, run: Run, job: Job) -> tuple[str, list[str]]:
+        """Merge the run's tip into a job. Return the commit, and the files left to resolve."""
+        tree, conflicts = self._merged_tree(run, job, run.tip)
+        subject = f"Merge {run.tip[:7]} into: {one_line(job.title)}"
+        body = f"Conflicts, for its next round: {join_names(conflicts, 50)}" if conflicts else ""
+        message = commit_message(subject, {"Run": run.name, "Job": job.id}, body)
+        return self._commit(tree, [job.tip, run.tip], message), conflicts
+
+    def _merged_tree(self, run: Run, job: Job, other: str) -> tuple[str, list[str]]:
+        """Merge the plan by its tasks. Of a task's edits to it, only new tasks count."""
+        repo, plan, conflicts = self._repo, run.plan, list[str]()
+        base, ours = repo.tree_of(job.base), repo.tree_of(other)
+        by_tasks = plan and (job.task or plan in trees.changed_paths(repo, base, ours))
+
+        def write() -> str:
+            theirs = trees.copy_paths(repo, job.tree, base, [plan]) if by_tasks else job.tree
+            tree, conflicts[:] = merge.merge_with_markers(repo, base, ours, theirs)
+            return tree
+
+        def merged_plan(text: str) -> str:
+            before, after = (_text(repo, tree, plan) for tree in (base, job.tree))
+            if job.task:
+                return with_added_tasks(text, before, after, plan)
+            return plan_edits.merged_text(repo, plan, before, text, after or before)
+
+        tree = self._pin(write)
+        return self._with_plan(run, tree, merged_plan) if by_tasks else tree, conflicts
+
+    def _with_plan(self, run: Run, tree: str, edit: Callable[[str], str]) -> str:
+        repo, data = self._repo, trees.read(self._repo, tree, run.plan)
+        if (text := edit(old := decode(data, run.plan))) == old:
+            return tree
+        data = encode_like(data, text)
+        return self._pin(lambda: trees.edit(repo, tree, {run.plan: trees.new_file(repo, data)}))
+
+    def _commit(self, tree: str, parents: list[str], message: str) -> str:
+        return self._pin(lambda: self._signer.write(tree, parents, message))
+
+
+def _ticked(text: str, name: str, task: TaskName) -> str:
+    """Raises RalphError unless the task is done afterwards, since it would be worked on again."""
+    plan_format, queue = format_of(name), TaskQueue(parse_plan(text, name))
+    if (position := queue.open_tasks.get(task)) is not None:
+        item = queue.items[position]
+        text = plan_format.with_states(text, name, {item: plan_format.ticked(item)})
+    if task in TaskQueue(parse_plan(text, name)).open_tasks:
+        raise RalphError(f"{name} cannot take its tick.", "Tick it by hand, and merge its branch.")
+    return text
+
+
+def _text(repo: Repo, tree: str, path: str) -> str:
+    try:
+        return decode(trees.read(repo, tree, path), path)
+    except RalphError:  # an agent has broken its copy
+        return ""

@@ -1,0 +1,152 @@
+"""The scheduler's decisions, as pure functions: what starts, which attempt wins, how it ends."""
+
+from collections.abc import Collection
+from itertools import takewhile
+from operator import attrgetter
+from typing import NamedTuple
+
+from ralph_git.loop import stop
+from ralph_git.model.journal import End, Job, TaskName
+from ralph_git.model.run import Run
+from ralph_git.model.verdict import Verdict
+from ralph_git.plans.queue import TaskQueue
+from ralph_git.plans.waves import waves
+from ralph_git.text import one_line, plural
+from ralph_git.units import parse_target
+
+
+class Work(NamedTuple):
+    """What a job is for."""
+
+    task: TaskName | None
+    attempt: int = 0
+
+
+def open_jobs(run: Run) -> dict[Work, Job]:
+    return {Work(job.task, job.attempt): job for job in run.jobs.values() if job.is_open}
+
+
+def work_left(run: Run, queue: TaskQueue) -> list[Work]:
+    if (attempts := run.settings.attempts) == 1:
+        return [Work(task) for task in queue.open_tasks]
+    has_winner = any(job.attempt for job in run.landed_jobs)
+    return [] if has_winner else [Work(None, number + 1) for number in range(attempts)]
+
+
+def ready(run: Run, queue: TaskQueue, busy: Collection[int]) -> list[Work]:
+    """Return the work that waits for nothing but a slot. What has begun comes first."""
+    jobs, left = open_jobs(run), work_left(run, queue)
+    if run.settings.attempts == 1 and left:
+        names = {position: name for name, position in queue.open_tasks.items()}
+        left = [Work(names[position]) for position in waves(queue.items)[0]]
+    elif run.merge_queue:  # the winner is landing
+        return []
+
+    def is_idle(job: Job | None) -> bool:
+        if not job or job.state == "parked":
+            return not (job and _is_held(run, queue, job))
+        return job.state in ("working", "returned") and job.id not in busy
+
+    return sorted((work for work in left if is_idle(jobs.get(work))), key=lambda w: w not in jobs)
+
+
+def to_start(
+    run: Run, queue: TaskQueue, busy: Collection[int], free_slots: int, signal: int
+) -> list[Work]:
+    """Return the work to start now. Each busy job is taken to need one more round."""
+    if stop.end_at_limit(run, signal) or fatal_end(run, queue) or _all_end_alike(run, queue):
+        return []
+    rounds_left = run.settings.max_iterations - len(run.rounds) - len(busy)
+    return ready(run, queue, busy)[: max(min(free_slots, rounds_left), 0)]
+
+
+def fatal_end(run: Run, queue: TaskQueue) -> End | None:
+    """Return a job's end that every other job would meet too, such as a failed login."""
+    ends = (job.end for job in _held(run, queue) if job.end)
+    return next(
+        (e for e in ends if e.outcome == "budget" or e.failure_kind in ("login", "denied")), None
+    )
+
+
+def winner(run: Run, all_have_ended: bool) -> Job | None:
+    """Return the first attempt that is done, or with a metric the best, once all have ended.
+
+    One that needs a waiver ends no other. If none is done, the best wins if it beats the start.
+    """
+    jobs = [job for job in open_jobs(run).values() if job.attempt]
+    if any(job.state in ("queued", "landing") for job in jobs):
+        return None
+    results = [(job, verdict) for job in jobs if (verdict := last_verdict(run, job))]
+    finished = sorted((r for r in results if r[0].state == "finished"), key=lambda r: r[0].at)
+    if not (run.settings.target and all_have_ended):
+        done = [job for job, verdict in finished if verdict.passed and not run.settings.target]
+        return next(iter(done or [job for job, _ in finished if all_have_ended]), None)
+    score = parse_target(run.settings.target).score
+
+    def rank(verdict: Verdict) -> tuple[bool, float]:
+        return verdict.passed, float("-inf") if verdict.metric is None else score(verdict.metric)
+
+    improved = [
+        (job, verdict)
+        for job, verdict in results
+        if not job.rejection and rank(verdict)[1] > rank(job.base_verdict)[1]
+    ]
+    best = max(finished or improved, key=lambda result: rank(result[1]), default=None)
+    return best[0] if best else None
+
+
+def last_verdict(run: Run, job: Job) -> Verdict | None:
+    verdicts = (round.verdict for round in reversed(run.rounds_of(job)) if round.kept)
+    return next((verdict for verdict in verdicts if verdict and verdict.tree == job.tree), None)
+
+
+def ending(run: Run, queue: TaskQueue, signal: int) -> End:
+    """Return the run's end, for when work is left and nothing runs or can start."""
+    if end := fatal_end(run, queue):
+        return end
+    has_work = run.merge_queue or (ready(run, queue, ()) and not _all_end_alike(run, queue))
+    if end := stop.end_at_limit(run, signal) if has_work or signal else None:
+        return end
+    ends = [(job, job.end) for job in _held(run, queue) if job.end]
+    if not ends:
+        return End(outcome="stalled", reason="work is left, but no job can go on")
+    job, end = min(ends, key=lambda each: (each[1].outcome != "blocked", each[0].at))
+    more = f" (and {plural(len(ends) - 1, 'other')} parked)" if ends[1:] else ""
+    reason = f"{one_line(job.title, 80)}: {one_line(end.reason, 300)}{more}"
+    return End(outcome=end.outcome, reason=reason, failure_kind=end.failure_kind)
+
+
+def needs_final_gate(run: Run, queue: TaskQueue) -> bool:
+    """Return whether the last job's promise stands for the run's, with nothing since to act on."""
+    if not (landed := run.landed_jobs) or len(run.rounds) < run.settings.min_iterations:
+        return False
+    is_latest = all(round.at < landed[-1].at for round in run.own_rounds[-1:])
+    seen = max((round.last_feedback for round in run.rounds), default=0)
+    has_news = queue.unread_edit or any(item.number > seen for item in queue.open_feedback)
+    return landed[-1].is_finished and is_latest and not has_news
+
+
+def final_end(verdict: Verdict) -> End | None:
+    """Return the end after the whole gate has run, or None if that leaves work for an agent."""
+    if verdict.passed:
+        return End(outcome="done")
+    is_explained = not any(waiver.needs_reason for waiver in verdict.waivers)
+    return stop.end_until_approved(verdict) if verdict.awaits_approval and is_explained else None
+
+
+def _is_held(run: Run, queue: TaskQueue, job: Job) -> bool:
+    """Return whether a job is parked, with no resume and no feedback since."""
+    is_new = job.at >= run.latest_start.at and job.last_feedback >= queue.last_feedback
+    return job.state == "parked" and is_new
+
+
+def _held(run: Run, queue: TaskQueue) -> list[Job]:
+    return [job for job in run.jobs.values() if _is_held(run, queue, job)]
+
+
+def _all_end_alike(run: Run, queue: TaskQueue) -> bool:
+    """Return whether the last --patience jobs were all blocked, or have all failed."""
+    ended = (job for job in run.jobs.values() if job.is_finished or _is_held(run, queue, job))
+    outcomes = [job.end.outcome for job in sorted(ended, key=attrgetter("at")) if job.end][::-1]
+    alike = list(takewhile(lambda outcome: outcome == outcomes[0], outcomes))
+    return len(alike) >= run.settings.patience and alike[0] in ("blocked", "agent-error")

@@ -1,0 +1,88 @@
+"""Which tasks of a plan can be worked on side by side."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+
+from ralph_git.errors import RalphError
+from ralph_git.plans.item import Items
+from ralph_git.plans.plan import dependencies
+from ralph_git.text import join_names
+
+_PARALLEL = re.compile(r"(?<!\w)\[P\]")  # spec-kit's tag
+
+
+@lru_cache(maxsize=2)
+def waves(items: Items) -> list[list[int]]:
+    """Group the open tasks' positions, so that each task waits only for those of earlier groups.
+
+    The first group is ready now. Within a group, the lowest priority comes first.
+    """
+    graph, found = TopologicalSorter[int](), []
+    for node, needed in _prerequisites(items):
+        graph.add(node, needed)
+    for position in (n for n, item in enumerate(items) if item.is_open):
+        graph.add(position)
+    _prepare(graph, items)
+    while graph.is_active():
+        wave: list[int] = []
+        while ready := graph.get_ready():
+            wave += (node for node in ready if node >= 0)
+            graph.done(*(node for node in ready if node < 0))
+        graph.done(*wave)
+        found.append(sorted(wave, key=lambda n: (items[n].priority, n)))
+    return list(filter(None, found))
+
+
+def _prerequisites(items: Items) -> Iterator[tuple[int, int]]:
+    """Yield each open task with one that it waits for. The node ~N is the end of stage N."""
+    needs: list[list[int]] = []
+    nearest_open: list[int | None] = []  # of each task and the tasks that it is a part of
+    for n, (item, own) in enumerate(zip(items, dependencies(items), strict=True)):
+        needs.append(own + ([] if item.parent is None else needs[item.parent]))
+        above = None if item.parent is None else nearest_open[item.parent]
+        nearest_open.append(n if item.is_open else above)
+        if item.is_open:
+            yield from ((n, other) for other in needs[n] if items[other].is_open)
+            yield from [] if above is None else [(above, n)]
+    for number, stage in enumerate(_stages(items)):
+        yield from ((~number, n) for n in stage)
+        yield from ((n, ~(number - 1)) for n in stage if number)
+
+
+def _stages(items: Items) -> list[list[int]]:
+    """Split the open tasks into groups that go in order. A plan with dependencies has one."""
+    if any(item.depends_on for item in items):
+        return []
+    has_tags = any(_PARALLEL.search(item.title) for item in items)
+    stages: list[list[int]] = []
+    previous: object = None
+    for position, outermost in _parts_first(items):
+        is_alone = has_tags and not _PARALLEL.search(items[position].title)
+        key = position if is_alone else (items[outermost].section,)
+        stages += [[]] if key != previous else []
+        stages[-1] += [position] if items[position].is_open else []
+        previous = key
+    return list(filter(None, stages))
+
+
+def _parts_first(items: Items) -> Iterator[tuple[int, int]]:
+    """Yield each task after its subtasks, with the outermost task that it is a part of."""
+    above: list[int] = []
+    for position, parent in [*enumerate(item.parent for item in items), (-1, None)]:
+        while above and above[-1] != parent:
+            yield above[-1], above[0]
+            above.pop()
+        above.append(position)
+
+
+def _prepare(graph: TopologicalSorter[int], items: Items) -> None:
+    try:
+        graph.prepare()
+    except CycleError as error:
+        members = join_names(items[n].id or items[n].title for n in sorted(set(error.args[1])))
+        raise RalphError(
+            f"side by side, a task follows its subtasks, so these wait for each other: {members}.",
+            "Remove one of the dependencies, or run without --jobs.",
+        ) from None

@@ -1,0 +1,98 @@
+"""One job's part of a run, as a Run of its own that the ordinary loop can play."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from ralph_git.config.settings import Settings, as_layer
+from ralph_git.errors import RalphError
+from ralph_git.memory.lessons import current_lessons
+from ralph_git.model.journal import End, Job, Round
+from ralph_git.model.run import Run
+from ralph_git.model.verdict import Baseline, CheckResult, LocalFiles, Verdict
+
+
+def run_of_job(run: Run, job: Job) -> Run:
+    """Return the job's rounds on its base, with the run's budget and what the run has learned."""
+    settings, baseline = replace(run.settings, review=False, review_model=""), run.baseline
+    if job.task:
+        settings, baseline = _for_task(settings, job.base_verdict), _baseline_of_task(run, job)
+    start = structs.replace(
+        run.latest_start,
+        settings=as_layer(settings),
+        branch=job.branch,
+        target_branch=run.branch,
+        plan=run.plan,
+        lessons="".join(f"- {x.item.label}: {x.item.text}\n" for x in current_lessons(run)),
+        inherits=(),
+        commit=job.base,
+        baseline=baseline,
+        verdict=job.base_verdict,
+    )
+    rounds = tuple(_as_own(round, job) for round in run.rounds_of(job))
+    earlier = (r for r in run.inherited if r.unmerged and job.task and r.task == job.task)
+    verdicts = (*(round.verdict for round in reversed(rounds) if round.kept), job.base_verdict)
+    return replace(
+        Run.from_start(run.name, start),
+        job=job,
+        tip=job.tip,
+        verdict=next((v for v in verdicts if v and v.tree == job.tree), Verdict(job.tree)),
+        rounds=rounds,
+        inherited=tuple(structs.replace(_as_own(round, job), verdict=None) for round in earlier),
+        rounds_at_last_end=job.rounds_at_last_end,
+        rounds_at_last_start=job.rounds_at_last_end,
+        usage=run.usage,
+        seconds=run.seconds,
+        granted=run.granted,
+    )
+
+
+def run_of_attempt(run: Run, number: int) -> Run:
+    """Return the latest attempt with this number, for a person to look at or to apply."""
+    attempts = {job.attempt: job for job in run.jobs.values() if job.attempt}
+    if not (job := attempts.get(number)):
+        known = ", ".join(map(str, sorted(attempts)))
+        raise RalphError(
+            f"{run.name} has no attempt {number}.",
+            f"It has: {known}" if known else "Only a run with --attempts has any.",
+        )
+    return replace(run_of_job(run, job), end=job.end or End(outcome="interrupted"))
+
+
+def with_local_files(run: Run, local: LocalFiles) -> Run:
+    """Return the run with the ignored files of the work tree that it is in."""
+    baseline = structs.replace(run.baseline, local=local)
+    first, latest = (
+        structs.replace(s, baseline=baseline) for s in (run.first_start, run.latest_start)
+    )
+    return replace(run, baseline=baseline, first_start=first, latest_start=latest)
+
+
+def is_comparable(check: CheckResult) -> bool:
+    """Return whether a check passes, or else names every test that keeps it from passing."""
+    return not check.blocks or bool(check.tests and check.failing and not check.tests.problem)
+
+
+def _for_task(settings: Settings, base: Verdict) -> Settings:
+    """A task must break nothing and promise. All else is for the gate after the last task."""
+    results = ((command, base.result_of("verify", command)) for command in settings.verify)
+    verify = tuple(command for command, result in results if not result or is_comparable(result))
+    return replace(
+        settings,
+        verify=verify,
+        no_verify=settings.no_verify or bool(settings.verify and not verify),
+        allow_failing=("*",),
+        metric="",
+        target="",
+        min_iterations=0,
+        no_promise=False,
+    )
+
+
+def _baseline_of_task(run: Run, job: Job) -> Baseline:
+    tests = {check.name: check.tests for check in job.base_verdict.checks if check.tests}
+    return Baseline(job.base_verdict.tree, tests=tests, without_probes=run.baseline.without_probes)
+
+
+def _as_own(round: Round, job: Job) -> Round:
+    return structs.replace(round, job=0, unmerged=False, task=None if job.task else round.task)
