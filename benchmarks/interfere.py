@@ -1,6 +1,6 @@
 """The long run of tests/system/test_interference.py. It needs the packages of scripts/test.
 
-.venv/bin/python benchmarks/interfere.py [TRIALS] [SEED]
+.venv/bin/python benchmarks/interfere.py [TRIALS] [SEED] [COMMAND]
 """
 
 import multiprocessing
@@ -23,8 +23,9 @@ def attempt(trial):
         return trial, None
 
 
-def main(count=1500, seed=1):
-    chosen, actions, failed = list(islice(trials(seed), count)), Counter(), 0
+def main(count=1500, seed=1, command=None):
+    wanted = (trial for trial in trials(int(seed)) if command in (None, trial[0]))
+    chosen, actions, failed = list(islice(wanted, int(count))), Counter(), 0
     with multiprocessing.get_context("spawn").Pool(os.cpu_count() + 1) as pool:
         for _, done in pool.imap_unordered(attempt, chosen):
             actions.update(done or ())
@@ -33,9 +34,9 @@ def main(count=1500, seed=1):
     print(
         f"{len(chosen)} trials, {failed} failed; {actions.total()} interferences: {dict(actions)}"
     )
-    print(f"at {len(covered)} of {sum(map(steps, COMMANDS))} steps")
+    print(f"at {len(covered)} of {sum(map(steps, [command] if command else COMMANDS))} steps")
     return 1 if failed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*sys.argv[1:]))

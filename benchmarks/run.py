@@ -1,7 +1,8 @@
 """ralph against the shell loop that anyone can write, side by side in one run.
 
-    .venv/bin/python benchmarks/run.py [rounds|sandbox|long|help|history|tests|prompt|memory]...
+    .venv/bin/python benchmarks/run.py [MEASURE]...
 
+The measures are rounds, sandbox, long, help, history, tests, jobs, prompt and memory.
 The agent is a script that changes one file and writes a decision. Most measures have no check.
 """
 
@@ -204,6 +205,35 @@ def journal_size(top, entry):
     return int(output("git", "rev-list", "--objects", "--disk-usage", entry, cwd=top))
 
 
+def jobs():
+    """The agent sleeps, writes its task's file and promises. Each figure is a whole run."""
+    show(
+        "16 tasks of 5 s, in a row / with -j 8",
+        80,
+        median(plan_of(16, 8, 5) for _ in range(3)),
+        "s",
+        1,
+    )
+    check = ("--verify", "sleep 2")
+    pair = [plan_of(16, slots, 5, *check) for slots in (1, 8)]
+    show("the same with a check of 2 s, -j 1 / -j 8", *pair, "s", 1)
+    pairs = [[plan_of(n, 8, 0, "--verify", "true") / n for n in (200, 20)] for _ in range(3)]
+    show("a task that takes no time, of 200 / of 20", *map(median, zip(*pairs, strict=True)))
+
+
+def plan_of(tasks, slots, seconds, *gate):
+    top = repository("plan", 100)
+    (top / "PRD.md").write_text("".join(f"- [ ] task{number}\n" for number in range(tasks)))
+    promise = "echo '<promise>DONE</promise>'"
+    tick = f'sed -i "s/ ] $RALPH_TASK$/x] $RALPH_TASK/" PRD.md; grep -qF "[ ]" PRD.md || {promise}'
+    agent = f'sleep {seconds}; echo $$ > "$RALPH_TASK"; {tick if slots == 1 else promise}'
+    flags = ["--agent-cmd", agent, "--sandbox", "none", "-n", tasks, *(gate or ["--no-verify"])]
+    wall, _ = call(RALPH, "run", "-j", slots, *flags, cwd=top)
+    assert '"outcome": "done"' in output(RALPH, "status", "--json", cwd=top)
+    shutil.rmtree(top)
+    return wall
+
+
 def prompt():
     """With a check and a plan, which add to it. Counted by GPT-2's tokenizer if there is one."""
     top = repository("first", 1)
@@ -250,10 +280,11 @@ def large_file(top):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"SEEN": scratch, "GIT_CONFIG_GLOBAL": f"{scratch}/config"}
+        os.environ["XDG_STATE_HOME"] = scratch
         Path(scratch, "config").write_text(
             "[user]\nname = a\nemail = a@example.com\n[gc]\nauto = 0\n"
         )
         Path(scratch, "agent.sh").write_text(AGENT)
-        every = [rounds, sandbox, long, help, history, tests, prompt, memory]
+        every = [rounds, sandbox, long, help, history, tests, jobs, prompt, memory]
         for measure in [globals()[name] for name in sys.argv[1:]] or every:
             measure()

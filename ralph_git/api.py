@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ralph_git.config.settings import Layer, Settings
+from ralph_git.config.settings import Layer
 from ralph_git.events import EventBus, EventHandler
 from ralph_git.git.repo import open_repo
 from ralph_git.history import runs
@@ -50,9 +50,9 @@ def load_run(directory: Path, name: str | None = None) -> Run:
     return as_on_branch(repo, runs.load_or_latest(repo, name))
 
 
-def _open_jobs(settings: Settings, events: EventBus) -> AbstractContextManager[RunJobs]:
-    if not settings.is_parallel:
-        return without_jobs(settings, events)
+def _open_jobs(run: Run, events: EventBus) -> AbstractContextManager[RunJobs]:
+    if not run.uses_jobs:
+        return without_jobs(run, events)
     from ralph_git.parallel.coordinator import open_jobs  # most runs need none of it
 
-    return open_jobs(settings, events)
+    return open_jobs(run.settings, events)

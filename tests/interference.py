@@ -1,4 +1,4 @@
-"""Trials in which person.py interferes with a run, a rollback or an apply, and what must hold."""
+"""Trials in which person.py interferes with one of the COMMANDS, and what must hold."""
 
 import json
 import random
@@ -7,8 +7,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from harness import PROMISE, Project
+from harness import PROMISE, Project, plan, running_in, wait_for
 from person import ACTIONS
+from task_scripts import SEEN, landed
 
 CHECK = "cat *.txt local/*.txt | grep -q fixed"
 # Round 1 passes only by an ignored file, and round 2 for real. Both edit a test, which is swapped.
@@ -17,6 +18,10 @@ ROUNDS = [
     f"echo fixed >> app.txt; echo two >> tests/notes; echo a >> local/state; {PROMISE}",
 ]
 MERGE_CHECK = "! { test -e feature && ls caller-*; }"
+# Each session leaves a text, which it reports once that is written. Two of the tasks conflict.
+TASK = f"""touch "$RALPH_TASK"; sed -i '/^[<|=>]/d' app.txt; echo "work-$$-" >> "$RALPH_TASK"
+echo "work-$$-" >> {SEEN}/work; test "$RALPH_TASK" = feature || echo "$RALPH_TASK" >> app.txt
+{PROMISE}"""
 EXIT_CODES = {0, 1, 2, 3, 130, -9}
 
 
@@ -37,7 +42,17 @@ def prepare_apply(project):
     return ["apply"]
 
 
-COMMANDS = {"run": prepare_run, "rollback": prepare_rollback, "apply": prepare_apply}
+def prepare_jobs(project):
+    project.commit({"PRD.md": plan("feature", "left", "right")})
+    return ["run", "-j", 3, *project.agent(TASK), "--verify", MERGE_CHECK, "--allow-dirty"]
+
+
+COMMANDS = {
+    "run": prepare_run,
+    "rollback": prepare_rollback,
+    "apply": prepare_apply,
+    "jobs": prepare_jobs,
+}
 
 
 def trials(seed):
@@ -76,6 +91,7 @@ def run_trial(command, plan):
 class Trial:
     def __init__(self, base, command):
         self.project = project = Project(base)
+        self.command = command
         files = {"PROMPT.md": "Fix it.\n", ".gitignore": "local/\n", "app.txt": "one\n"}
         project.commit(files | {"shared": "first\n", "tests/notes": "first\n"})
         project.sh("git switch -qc other; echo FOREIGN > theirs; git add theirs")
@@ -92,13 +108,11 @@ class Trial:
         person = {"plan": plan, "log": self.project.seen / "log"}
         done = self.project.ralph(*self.arguments, code=None, person=person)
         self.output += f"{done.text}exit {done.returncode}\n"
-        assert done.returncode in EXIT_CODES, "an unexpected exit code"
+        is_held_up = done.returncode == 6 and "but cannot land" in done.text
+        assert done.returncode in EXIT_CODES or is_held_up, "an unexpected exit code"
+        wait_for(lambda: not running_in(self.project.home))
         self.project.git("fsck", "--strict", "--no-dangling")
-        if (
-            self.arguments[0] == "run"
-            and done.returncode == 0
-            and not self._started_with_own_file()
-        ):
+        if self.command == "run" and done.returncode == 0 and not self._started_with_own_file():
             self._assert_passes_in_a_clone(json.loads(done.stdout)["commit"], CHECK)
         return done
 
@@ -107,8 +121,10 @@ class Trial:
         findable = self._findable_text()
         lost = [text for act in acts for text in act["written"] if text not in findable]
         assert not lost, f"lost: {lost}"
-        if self.arguments[0] == "run":
+        if self.command == "run":
             self._assert_rounds_hold_only_their_changes(acts)
+        if self.command == "jobs":
+            self._assert_tasks_land_once_and_break_nothing(findable)
         for merge in project.git("log", "--branches", "--grep=^Merge ralph", "--format=%H").split():
             self._assert_passes_in_a_clone(merge, MERGE_CHECK)
         if self.output.endswith("exit 0\n"):  # a refusal may come before the clean-up
@@ -138,6 +154,20 @@ class Trial:
                     assert not re.search(deleted, text), f"a round deleted a line: {text}"
                     assert is_foreign_dirty or "+FOREIGN" not in text, f"not the round's: {text}"
 
+    def _assert_tasks_land_once_and_break_nothing(self, findable):
+        project = self.project
+        lost = [
+            text for text in (project.seen / "work").read_text().split() if text not in findable
+        ]
+        assert not lost, f"lost by a task: {lost}"
+        tasks = landed(project, "main")
+        assert len(tasks) == len(set(tasks)), f"a task has landed twice: {tasks}"
+        for name in project.git("for-each-ref", "--format=%(refname)", "refs/ralph/runs").split():
+            journal = project.git("log", "--first-parent", "--format=%b", name)
+            for merge in set(re.findall(r'"merge":"(\w{40})"', journal)):
+                if not self._fails_in_a_clone(f"{merge}^", MERGE_CHECK):
+                    self._assert_passes_in_a_clone(merge, MERGE_CHECK)
+
     def _findable_text(self):
         """What is on disk, on a branch, in a stash, or in a place that the output has named."""
         project = self.project
@@ -153,13 +183,16 @@ class Trial:
         directories = map(Path, re.findall(r"/\S+/ralph/saved/\S+", self.output))
         files = [file for directory in directories for file in directory.rglob("*")]
         files += (f for f in project.dir.rglob("*") if ".git" not in f.parts)
+        files += project.home.glob(".local/state/ralph-git/worktrees/*/*/*")  # until a resume
         texts = (file.read_text(errors="replace") for file in files if file.is_file())
         staged = project.git("grep", "--cached", "text-", code=None)
         return "\n".join([project.git("cat-file", "--batch", input=f"{ids}\n"), staged, *texts])
 
     def _assert_passes_in_a_clone(self, commit, check):
+        assert not self._fails_in_a_clone(commit, check), f"{commit} fails in a fresh clone"
+
+    def _fails_in_a_clone(self, commit, check):
         with tempfile.TemporaryDirectory() as clone:
             self.project.git("clone", "-q", "--no-checkout", ".", clone)
             self.project.git("checkout", "-q", commit, cwd=clone)
-            done = self.project.call("sh", "-c", check, cwd=clone, code=None)
-            assert done.returncode == 0, f"{commit} fails its check in a fresh clone"
+            return self.project.call("sh", "-c", check, cwd=clone, code=None).returncode != 0

@@ -58,18 +58,14 @@ def _work_tree_and_branch(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover
 def _of_jobs(repo: Repo, run: Run) -> Iterator[Leftover]:
     for path in worktrees.named(repo, f"{run.name}+"):
         reason = "the run was killed, and a resume records the work there"
-        yield Leftover(
-            f"{run.name}: the work tree {path}", partial(worktrees.discard, repo, path), reason
-        )
+        remove = partial(worktrees.discard, repo, path)
+        yield Leftover(f"{run.name}: the work tree {path}", remove, reason)
     in_use = worktrees.paths_by_branch(repo) if run.jobs else {}
-    for job in run.jobs.values():
-        if (
-            tip := refs.target(repo, ref := refs.of_branch(job.branch))
-        ) and job.branch not in in_use:
+    for branch in (job.branch for job in run.jobs.values() if job.branch not in in_use):
+        if tip := refs.target(repo, ref := refs.of_branch(branch)):
             reason = "" if repo.contains(repo.head, tip) else "not merged into this branch"
-            yield Leftover(
-                f"{run.name}: the branch {job.branch}", partial(refs.delete, repo, ref), reason
-            )
+            remove = partial(refs.delete, repo, ref)
+            yield Leftover(f"{run.name}: the branch {branch}", remove, reason)
 
 
 def _saved_refs(repo: Repo, run: Run) -> Iterator[Leftover]:

@@ -78,9 +78,8 @@ class HeartbeatWriter:
         # One write in place: replacing a file makes some file systems flush it first.
         file = os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o666)
         try:
-            os.write(
-                file, msgspec.json.encode(self._heartbeat).ljust(max(os.fstat(file).st_size, 2048))
-            )
+            size = max(os.fstat(file).st_size, 2048)
+            os.write(file, msgspec.json.encode(self._heartbeat).ljust(size))
         finally:
             os.close(file)
 

@@ -25,7 +25,7 @@ from ralph_git.history.store import RunStore
 from ralph_git.model.journal import BranchCheck, Job, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import Verdict
+from ralph_git.model.verdict import CheckResult, Verdict
 
 
 class JobStore(RunStore):
@@ -39,6 +39,8 @@ class JobStore(RunStore):
     def record_round_of_job(self, run: Run, job: Job, round: Round, base: RoundBase) -> Run:
         """Write commit, note and journal entry. The job's work tree moves its branch."""
         round = structs.replace(round, job=job.id, unmerged=True, task=job.task or round.task)
+        if job.task and round.verdict:
+            round = structs.replace(round, verdict=_against(job.base_verdict.tree, round.verdict))
         run = self.repo.gc.retry(partial(self._write_round, run, round, base, False))
         write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
         self._resolve_feedback(run, round)
@@ -90,7 +92,7 @@ class JobStore(RunStore):
     def set_branch(self, job: Job) -> None:
         """Bring an idle job's branch up to date. Delete it if it has no work left to land."""
         name = refs.of_branch(job.branch)
-        tip, is_needed = refs.target(self.repo, name), job.state != "landed" and job.tip != job.base
+        tip, is_needed = refs.target(self.repo, name), job.state != "landed" and job.has_work
         if tip and tip != job.tip and not self.repo.contains(job.tip, tip):
             if self.repo.contains(tip, job.tip):  # a person has committed there
                 return
@@ -113,3 +115,13 @@ class JobStore(RunStore):
         workspace.index.discard()
         restore_unedited(workspace, workspace.pins.add(restored), written)
         workspace.index.discard()
+
+
+def _against(tree: str, verdict: Verdict) -> Verdict:
+    """Name a task's own baseline in its waivers, so that each is shown with the right diff."""
+
+    def marked(check: CheckResult) -> CheckResult:
+        waivers = tuple(structs.replace(waiver, against=tree) for waiver in check.waivers)
+        return structs.replace(check, waivers=waivers)
+
+    return structs.replace(verdict, checks=tuple(map(marked, verdict.checks)))

@@ -169,6 +169,10 @@ class Job(Entry, frozen=True, kw_only=True, tag="job"):
         """Whether its agent has promised, and its own gate has confirmed that."""
         return self.end is not None and self.end.outcome == "done"
 
+    @property
+    def has_work(self) -> bool:
+        return self.tip != self.base
+
 
 class BranchCheck(Entry, frozen=True, kw_only=True, tag="check"):
     """The gate ran with no round, on a person's commit between jobs or after the last job."""

@@ -218,6 +218,11 @@ class Run:
         return tuple(r.verdict for r in last if r.verdict and r.kept and not r.unmerged)
 
     @property
+    def uses_jobs(self) -> bool:
+        """Whether jobs do the work. With -j 1 they still do, while a task has one that is open."""
+        return self.settings.is_parallel or any(j.task and j.is_open for j in self.jobs.values())
+
+    @property
     def awaits_approval(self) -> bool:
         return self.end is not None and not self.end.failure_kind and self.verdict.awaits_approval
 

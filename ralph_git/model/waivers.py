@@ -33,6 +33,7 @@ class Waiver(Grantable, frozen=True, kw_only=True):
     tests: tuple[str, ...] = ()  # the first few that it is about, with their messages
     is_file: bool = False  # the subject is a file that differs from the baseline
     moved_to: str = ""  # that file's new path
+    against: str = ""  # the tree that it differs from, if that is a task's baseline
     reason: str = ""  # the agent's claim
     allowed_by: str = ""  # the flag that granted it beforehand
 

@@ -21,19 +21,15 @@ def for_job(run: Run, job: Job, slot: int) -> Assignment:
 
 
 def for_check(run: Run, kind: WorkKind, commit: str, slot: int) -> Assignment:
-    """The metric has no say in whether a task lands, unless there is --ratchet."""
+    """Assign a commit's checks. The metric counts for a task's merge only with --ratchet."""
     settings = run.settings
     if kind == "merge":
-        settings = (
-            settings
-            if settings.ratchet or settings.attempts > 1
-            else replace(settings, metric="", target="")
-        )
+        if not (settings.ratchet or settings.attempts > 1):
+            settings = replace(settings, metric="", target="")
         start = structs.replace(run.latest_start, plan=run.plan)
         run = replace(Run.from_start(run.name, start), baseline=run.baseline, seconds=run.seconds)
-    return Assignment(
-        kind, replace(run, tip=commit, settings=settings), f"check-{slot}", _variables(slot)
-    )
+    at_commit = replace(run, tip=commit, settings=settings)
+    return Assignment(kind, at_commit, f"check-{slot}", _variables(slot))
 
 
 def local(repo: Repo, assignment: Assignment) -> Assignment:

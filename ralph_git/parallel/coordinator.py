@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from signal import SIGINT
 
 from ralph_git.agents.retry import Pause
@@ -16,37 +17,45 @@ from ralph_git.model.journal import BranchCheck, End
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, Verdict
 from ralph_git.parallel import jobs, scheduler
+from ralph_git.parallel.branch_tip import BranchTip
 from ralph_git.parallel.lander import Lander
 from ralph_git.parallel.merges import Merger
-from ralph_git.parallel.slots import SharedRun, Slot
+from ralph_git.parallel.shared import SharedRun, Slot
+from ralph_git.parallel.slot_link import start_worker
 from ralph_git.runner.runner import RunJobs
 from ralph_git.sandbox.services import Services
 from ralph_git.text import one_line
-from ralph_git.workers.executors import open_job_workers
+from ralph_git.workers.executors import Submit, open_job_workers
 
 _POLL_INTERVAL = 0.25  # seconds between looks at signals, the plan and the branch
 
 
 @contextmanager
 def open_jobs(settings: Settings, events: EventBus) -> Iterator[RunJobs]:
-    with open_job_workers(settings.slots, settings.scheduler, events.warn) as start_worker:
+    with open_job_workers(settings.slots, settings.scheduler, events.warn) as submit:
+        yield partial(_run_jobs, submit, events)
 
-        def run_jobs(
-            run: Run, workspace: Workspace, services: Services, cancel: CancelToken
-        ) -> Run:
-            services.stop()  # each job has its own, and the first slot is theirs too
-            store, pause = JobStore(workspace, run.name, events), Pause(events.warn)
-            shared = SharedRun(run, workspace, store, events, cancel, start_worker, pause)
-            return _Coordinator(shared).coordinate()
 
-        yield run_jobs
+def _run_jobs(
+    submit: Submit,
+    events: EventBus,
+    run: Run,
+    workspace: Workspace,
+    services: Services,
+    cancel: CancelToken,
+) -> Run:
+    services.stop()  # each job has its own, and the first slot is theirs too
+    store, pause = JobStore(workspace, run.name, events), Pause(events.warn)
+    return _Coordinator(
+        SharedRun(run, workspace, store, events, cancel, submit, pause)
+    ).coordinate()
 
 
 class _Coordinator:
     def __init__(self, shared: SharedRun) -> None:
-        self._shared, self._merger = shared, Merger(shared.workspace)
-        self._lander = Lander(shared, self._merger, jobs.is_like_fresh_work_tree(shared))
-        self._final: tuple[str, Verdict] | None = None  # of the whole gate, with its commit
+        self._shared, self._merger, self._tip = shared, Merger(shared.workspace), BranchTip(shared)
+        self._lander = Lander(shared, self._merger, self._tip)
+        self._final_commit = ""  # on which the whole gate has run
 
     def coordinate(self) -> Run:
         """Return the run with its End recorded, or without one if ordinary rounds are to follow."""
@@ -77,19 +86,19 @@ class _Coordinator:
 
     def _advance(self) -> bool:
         """Land what can land, or else start what can start. Return whether to look again."""
-        shared, lander, tip = self._shared, self._lander, self._shared.run.tip
+        shared, before = self._shared, self._shared.run.tip
         jobs.drop_unwanted(shared)
-        lander.advance()
-        if shared.run.tip != tip:
+        self._lander.advance()
+        if shared.run.tip != before:
             return True
         shared.is_halted = bool(scheduler.fatal_end(shared.run, shared.queue))
-        if not (lander.follow_branch() and lander.is_tip_checked):
+        if not (self._tip.follow() and self._tip.is_checked):
             return False
         if jobs.queue_winner(shared) or jobs.start_ready(shared, self._merger):
             return True
         if not shared.slots and shared.may_check and self._needs_final_gate():
             shared.events.info("all has landed, so the whole gate runs")
-            shared.start("final", 0, shared.run.tip)
+            start_worker(shared, "final", 0, shared.run.tip)
         return False
 
     def _take_result(self, slot: Slot) -> None:
@@ -100,45 +109,35 @@ class _Coordinator:
             return
         if slot.is_cancelled or not (slot.verdict or shared.may_check):
             return
-        failure = CheckResult(
-            "verify", "the checks", False, f"they could not run: {error or 'a service died'}"
-        )
-        verdict = slot.verdict or Verdict(shared.workspace.repo.tree_of(slot.commit), (failure,))
+        verdict = slot.verdict or _not_run(shared.workspace.repo.tree_of(slot.commit), error)
         if slot.kind == "merge":
             self._lander.add_verdict(slot.commit, verdict)
         elif slot.commit == shared.run.tip:
             check = BranchCheck(commit=slot.commit, verdict=verdict, usage=slot.usage)
-            shared.run, self._final = (
-                shared.store.record_check(shared.run, check),
-                (slot.commit, verdict),
-            )
+            shared.run = shared.store.record_check(shared.run, check)
+            self._final_commit = slot.commit
 
     def _needs_final_gate(self) -> bool:
         run, queue = self._shared.run, self._shared.queue
-        has_run = self._final and self._final[0] == run.tip
-        return not (has_run or scheduler.work_left(run, queue)) and scheduler.needs_final_gate(
-            run, queue
-        )
+        return self._final_commit != run.tip and scheduler.needs_final_gate(run, queue)
 
     def _end(self) -> End | None:
         """Return the run's end now that nothing runs, or None for ordinary rounds."""
-        run, queue, lander = self._shared.run, self._shared.queue, self._lander
-        signal = self._shared.cancel.signal
-        if lander.failure:
-            return lander.failure
-        if not lander.follow_branch():
+        run, queue, signal = self._shared.run, self._shared.queue, self._shared.cancel.signal
+        if self._tip.failure:
+            return self._tip.failure
+        if not self._tip.follow():
             reason = "the checkout was moved off the run's branch; each job's work is on its own"
             return End(outcome="interrupted", reason=reason, signal=SIGINT)
-        if not self._shared.may_check and (self._needs_final_gate() or not lander.is_tip_checked):
+        if not self._shared.may_check and (self._needs_final_gate() or not self._tip.is_checked):
             return stop.end_at_limit(run, signal)
-        if lander.held_up and not signal:
-            id, cause = next(iter(lander.held_up.items()))
+        if (held_up := self._lander.held_up) and not signal:
+            id, cause = min(held_up.items())
             reason = f"{one_line(run.jobs[id].title, 80)} is finished, but cannot land: {cause}"
             return End(outcome="blocked", reason=reason, failure_kind="checkout")
         if scheduler.work_left(run, queue):
             return scheduler.ending(run, queue, signal)
-        is_current = self._final and self._final[0] == run.tip
-        return scheduler.final_end(run.verdict) if is_current else None
+        return scheduler.final_end(run.verdict) if self._final_commit == run.tip else None
 
     def _stop_all(self) -> None:
         """After an error, wait until each worker has recorded its round and cleaned up."""
@@ -149,9 +148,13 @@ class _Coordinator:
             self._shared.changed.wait(_POLL_INTERVAL)
 
 
+def _not_run(tree: str, error: str) -> Verdict:
+    result = f"they could not run: {error or 'a service died'}"
+    return Verdict(tree, (CheckResult("verify", "the checks", False, result),))
+
+
 def _describe(error: BaseException | None) -> str:
     if not error:
         return ""
-    return one_line(
-        str(error) if isinstance(error, RalphError) else f"{type(error).__name__}: {error}", 600
-    )
+    kind = "" if isinstance(error, RalphError) else f"{type(error).__name__}: "
+    return one_line(f"{kind}{error}", 600)

@@ -2,7 +2,6 @@
 
 from msgspec import structs
 
-from ralph_git.gate.install import detect_install_command
 from ralph_git.git import worktrees
 from ralph_git.history import runs
 from ralph_git.loop import stop
@@ -12,63 +11,35 @@ from ralph_git.model.verdict import Verdict
 from ralph_git.parallel import scheduler
 from ralph_git.parallel.merges import Merger
 from ralph_git.parallel.scheduler import Work
-from ralph_git.parallel.slots import SharedRun, Slot
+from ralph_git.parallel.shared import SharedRun, Slot
+from ralph_git.parallel.slot_link import start_worker
 from ralph_git.runner import job_work_trees
 from ralph_git.runner.job_run import is_comparable, run_of_job
 from ralph_git.text import join_names, one_line
 
 _DONE = End(outcome="done")
+_ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts")
 
 
 def prepare(shared: SharedRun) -> None:
     """Say how the run will work, and take up the jobs that it or the run before it has left."""
-    run, repo = shared.run, shared.workspace.repo
     _announce(shared)
-    if (
-        not run.jobs
-        and run.first_start.inherits
-        and runs.exists(repo, name := run.first_start.inherits[-1])
-    ):
-        earlier = runs.load_without_notes(repo, name)
-        for job in (
-            earlier.jobs.values() if earlier.latest_start.goal == run.latest_start.goal else ()
-        ):
-            if job.task and job.is_open and job.tip != job.base:
-                tip, new = shared.store.tip_with_user_commits(job), _new_job(shared, Work(job.task))
-                kept = {
-                    name: getattr(job, name)
-                    for name in ("base", "base_verdict", "rejection", "conflicts")
-                }
-                shared.update(new, tip=tip, tree=repo.tree_of(tip), **kept)
+    if not shared.run.jobs:
+        _adopt_unfinished(shared)
     for job in scheduler.open_jobs(shared.run).values():
-        if not repo.contains(run.tip, job.base):
+        own = run_of_job(shared.run, job)
+        if not shared.workspace.repo.contains(shared.run.tip, job.base):
             _drop(shared, job, "the commit that it builds on is no longer on the branch")
-        elif job.state == "working" and _is_finished(
-            stop.decide(own := run_of_job(shared.run, job)), own
-        ):
+        elif job.state == "working" and _is_finished(stop.decide(own), own):
             shared.end_job(job, _DONE)  # the run was killed just before it could record that
-
-
-def is_like_fresh_work_tree(shared: SharedRun) -> bool:
-    """Return whether the start's results are sure to hold where the jobs work."""
-    run, repo = shared.run, shared.workspace.repo
-    if not run.gate_spec.has_commands:
-        return True
-    if run.settings.scheduler or (
-        not run.is_worktree_run and (run.local_files.ignored or run.settings.setup)
-    ):
-        return False
-    directory = repo.top / run.latest_start.directory
-    return bool(run.settings.setup) or not detect_install_command(directory, repo.top, repo.home)
 
 
 def start_ready(shared: SharedRun, merger: Merger) -> bool:
     """Start as many jobs as may run. Return whether any was started."""
-    busy = [slot.job for slot in shared.slots.values() if slot.kind == "rounds"]
-    free, signal = len(shared.free_slots), shared.cancel.signal
-    chosen = (
-        [] if shared.spent else scheduler.to_start(shared.run, shared.queue, busy, free, signal)
-    )
+    if shared.spent or not (free := len(shared.free_slots)):
+        return False
+    busy = [slot.job for slot in shared.slots_for("rounds")]
+    chosen = scheduler.to_start(shared.run, shared.queue, busy, free, shared.cancel.signal)
     for work in chosen:
         job = scheduler.open_jobs(shared.run).get(work)
         if job and (path := worktrees.paths_by_branch(shared.workspace.repo).get(job.branch)):
@@ -76,13 +47,13 @@ def start_ready(shared: SharedRun, merger: Merger) -> bool:
             shared.end_job(job, End(outcome="blocked", reason=reason, failure_kind="checkout"))
             continue
         job = _on_new_base(shared, merger, job) if job else _new_job(shared, work)
-        shared.start("rounds", shared.update(job, state="working", end=None).id)
+        start_worker(shared, "rounds", shared.update(job, state="working", end=None).id)
     return bool(chosen)
 
 
 def take_end(shared: SharedRun, slot: Slot, end: End | None) -> None:
     """Record how a job's loop has ended. One that was only told to stop goes on later."""
-    job, usage = shared.run.jobs[slot.job], slot.take_lost_usage()
+    job, usage = shared.run.jobs[slot.job], slot.take_lost_usage(shared.run)
     if not job.is_open or not end or end.outcome == "interrupted":
         shared.store.set_branch(shared.update(job, usage=usage))
     else:
@@ -94,16 +65,13 @@ def queue_winner(shared: SharedRun) -> bool:
     """Put the winning attempt into the merge queue, and stop the others. Return if there is one."""
     if shared.run.settings.attempts == 1:
         return False
-    goes_on = (
-        shared.slots
-        or shared.cancel.signal
-        or scheduler.to_start(shared.run, shared.queue, (), 1, 0)
-    )
+    can_start = scheduler.to_start(shared.run, shared.queue, busy=(), free_slots=1, signal=0)
+    goes_on = shared.slots or shared.cancel.signal or can_start
     if not (job := scheduler.winner(shared.run, all_have_ended=not goes_on)):
         return False
     shared.events_of(shared.update(job, state="queued")).info("wins")
-    for slot in shared.slots.values():
-        slot.is_cancelled |= slot.kind == "rounds"
+    for slot in shared.slots_for("rounds"):
+        slot.is_cancelled = True
     return True
 
 
@@ -115,15 +83,29 @@ def drop_unwanted(shared: SharedRun) -> None:
     for work, job in scheduler.open_jobs(shared.run).items():
         if work in wanted:
             continue
-        if slots := [s for s in shared.slots.values() if s.job == job.id and s.kind == "rounds"]:
-            slots[0].is_cancelled = True
+        if slot := next((s for s in shared.slots_for("rounds") if s.job == job.id), None):
+            slot.is_cancelled = True
         else:
             _drop(shared, job, "another has won" if job.attempt else "its task is no longer open")
 
 
+def _adopt_unfinished(shared: SharedRun) -> None:
+    """Give each task that the run before this one had begun a job with that work."""
+    run, repo = shared.run, shared.workspace.repo
+    if not (run.first_start.inherits and runs.exists(repo, run.first_start.inherits[-1])):
+        return
+    earlier = runs.load_without_notes(repo, run.first_start.inherits[-1])
+    if earlier.latest_start.goal != run.latest_start.goal:
+        return
+    for job in (job for job in earlier.jobs.values() if job.task and job.is_open and job.has_work):
+        tip = shared.store.tip_with_user_commits(job)
+        kept = {name: getattr(job, name) for name in _ADOPTED_FIELDS}
+        shared.update(_new_job(shared, Work(job.task)), tip=tip, tree=repo.tree_of(tip), **kept)
+
+
 def _drop(shared: SharedRun, job: Job, reason: str) -> None:
     shared.store.set_branch(job)
-    kept = f"; its work stays on the branch {job.branch}" if job.tip != job.base else ""
+    kept = f"; its work stays on the branch {job.branch}" if job.has_work else ""
     shared.events_of(shared.update(job, state="dropped")).info(f"dropped, since {reason}{kept}")
 
 

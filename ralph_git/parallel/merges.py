@@ -25,9 +25,8 @@ class Merger:
     def candidate(self, run: Run, job: Job, parent: str) -> Candidate:
         """Merge a finished job onto a commit, with its task ticked."""
         if paths := self.unresolved(job):
-            return Candidate(
-                job.id, parent, problem=f"conflict markers are left in {join_names(paths)}"
-            )
+            problem = f"conflict markers are left in {join_names(paths)}"
+            return Candidate(job.id, parent, problem=problem)
         tree, conflicts = self._merged_tree(run, job, parent)
         if conflicts:
             return Candidate(job.id, parent, problem=f"it conflicts in {join_names(conflicts)}")
@@ -86,7 +85,7 @@ class Merger:
 
 
 def _ticked(text: str, name: str, task: TaskName) -> str:
-    """Raises RalphError unless the task is done afterwards, since it would be worked on again."""
+    """Tick a task. Raises RalphError if it stays open, since it would be worked on again."""
     plan_format, queue = format_of(name), TaskQueue(parse_plan(text, name))
     if (position := queue.open_tasks.get(task)) is not None:
         item = queue.items[position]

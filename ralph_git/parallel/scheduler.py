@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 from itertools import takewhile
+from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
 from ralph_git.loop import stop
-from ralph_git.model.journal import End, Job, TaskName
+from ralph_git.model.journal import End, Job, JobState, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import TaskQueue
@@ -20,6 +21,11 @@ class Work(NamedTuple):
 
     task: TaskName | None
     attempt: int = 0
+
+
+class _Result(NamedTuple):
+    job: Job
+    verdict: Verdict
 
 
 def open_jobs(run: Run) -> dict[Work, Job]:
@@ -62,10 +68,19 @@ def to_start(
 
 def fatal_end(run: Run, queue: TaskQueue) -> End | None:
     """Return a job's end that every other job would meet too, such as a failed login."""
-    ends = (job.end for job in _held(run, queue) if job.end)
-    return next(
-        (e for e in ends if e.outcome == "budget" or e.failure_kind in ("login", "denied")), None
-    )
+    for end in (job.end for job in _held(run, queue) if job.end):
+        if end.outcome == "budget" or end.failure_kind in ("login", "denied"):
+            return end
+    return None
+
+
+def state_after(job: Job, end: End | None) -> JobState:
+    """Return a job's state once its loop has ended. A finished attempt has yet to win."""
+    if not end:
+        return "returned"
+    if end.outcome != "done":
+        return "parked"
+    return "queued" if job.task else "finished"
 
 
 def winner(run: Run, all_have_ended: bool) -> Job | None:
@@ -76,23 +91,13 @@ def winner(run: Run, all_have_ended: bool) -> Job | None:
     jobs = [job for job in open_jobs(run).values() if job.attempt]
     if any(job.state in ("queued", "landing") for job in jobs):
         return None
-    results = [(job, verdict) for job in jobs if (verdict := last_verdict(run, job))]
-    finished = sorted((r for r in results if r[0].state == "finished"), key=lambda r: r[0].at)
-    if not (run.settings.target and all_have_ended):
-        done = [job for job, verdict in finished if verdict.passed and not run.settings.target]
-        return next(iter(done or [job for job, _ in finished if all_have_ended]), None)
-    score = parse_target(run.settings.target).score
-
-    def rank(verdict: Verdict) -> tuple[bool, float]:
-        return verdict.passed, float("-inf") if verdict.metric is None else score(verdict.metric)
-
-    improved = [
-        (job, verdict)
-        for job, verdict in results
-        if not job.rejection and rank(verdict)[1] > rank(job.base_verdict)[1]
-    ]
-    best = max(finished or improved, key=lambda result: rank(result[1]), default=None)
-    return best[0] if best else None
+    results = [_Result(job, verdict) for job in jobs if (verdict := last_verdict(run, job))]
+    if run.settings.target:
+        return _best(results, run.settings.target) if all_have_ended else None
+    finished = (result for result in results if result.job.state == "finished")
+    eligible = (result for result in finished if result.verdict.passed or all_have_ended)
+    first = min(eligible, key=lambda each: (not each.verdict.passed, each.job.at), default=None)
+    return first.job if first else None
 
 
 def last_verdict(run: Run, job: Job) -> Verdict | None:
@@ -118,7 +123,8 @@ def ending(run: Run, queue: TaskQueue, signal: int) -> End:
 
 def needs_final_gate(run: Run, queue: TaskQueue) -> bool:
     """Return whether the last job's promise stands for the run's, with nothing since to act on."""
-    if not (landed := run.landed_jobs) or len(run.rounds) < run.settings.min_iterations:
+    landed = run.landed_jobs
+    if not landed or work_left(run, queue) or len(run.rounds) < run.settings.min_iterations:
         return False
     is_latest = all(round.at < landed[-1].at for round in run.own_rounds[-1:])
     seen = max((round.last_feedback for round in run.rounds), default=0)
@@ -132,6 +138,22 @@ def final_end(verdict: Verdict) -> End | None:
         return End(outcome="done")
     is_explained = not any(waiver.needs_reason for waiver in verdict.waivers)
     return stop.end_until_approved(verdict) if verdict.awaits_approval and is_explained else None
+
+
+def _best(results: list[_Result], target: str) -> Job | None:
+    def score(verdict: Verdict) -> float:
+        return -inf if verdict.metric is None else parse_target(target).score(verdict.metric)
+
+    finished = [result for result in results if result.job.state == "finished"]
+    improved = [
+        result
+        for result in results
+        if not result.job.rejection and score(result.verdict) > score(result.job.base_verdict)
+    ]
+    best = max(
+        finished or improved, key=lambda r: (r.verdict.passed, score(r.verdict)), default=None
+    )
+    return best.job if best else None
 
 
 def _is_held(run: Run, queue: TaskQueue, job: Job) -> bool:

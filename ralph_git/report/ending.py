@@ -79,7 +79,7 @@ def _queue_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     queue = overview.queue
     if queue.counts:
         yield "tasks", format.task_counts(queue.counts, len(queue.parked))
-    if queue.next and not overview.run.settings.is_parallel:
+    if queue.next and not overview.run.uses_jobs:
         yield "next task", one_line(queue.next.title)
     for item in queue.open_feedback if not overview.run.done else ():
         yield "feedback", f"{item.id}: {one_line(item.text, 100)}"
@@ -91,7 +91,6 @@ def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
     running = time.time() - heartbeat.round_started if is_in_round else 0
     if heartbeat.jobs:
         running = time.time() - max([run.latest_start.at, *(job.at for job in run.jobs.values())])
-    if heartbeat.jobs:
         begun = len(run.rounds) + sum(each.is_in_round(run) for each in heartbeat.jobs.values())
         yield "rounds", f"{begun} of {settings.max_iterations} begun"
     else:

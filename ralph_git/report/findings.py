@@ -100,7 +100,7 @@ def template_values(repo: Repo, baseline: str, verdict: Verdict) -> dict[str, An
     def shown(waiver: Waiver) -> ShownWaiver:
         path = waiver.subject if waiver.is_file else ""
         new = trees.find(repo, verdict.tree, waiver.moved_to or path)
-        return ShownWaiver(waiver, repo, trees.find(repo, baseline, path), new)
+        return ShownWaiver(waiver, repo, trees.find(repo, waiver.against or baseline, path), new)
 
     return {"verdict": verdict, "waiver_groups": _grouped(list(map(shown, verdict.waivers)))}
 

@@ -30,18 +30,16 @@ class JobLine(NamedTuple):
 
 
 def job_lines(
-    run: Run, open_tasks: Iterable[TaskName], activities: Mapping[int, Activity] | None
+    run: Run, open_tasks: Iterable[TaskName], activities: Mapping[int, Activity]
 ) -> list[JobLine]:
-    """List the jobs, and then the tasks that have none. `activities` is None unless it runs."""
+    """List the jobs, and then the tasks that have none."""
     rounds = defaultdict(list)
     for round in run.rounds:
         rounds[round.job].append(round)
     places = {job.id: place for place, job in enumerate(run.merge_queue, 1)}
     lines = [
-        _line(
-            run, job, tuple(rounds[job.id]), places.get(job.id, 0), (activities or {}).get(job.id)
-        )
-        for job in run.jobs.values()
+        _line(run, job, tuple(rounds[id]), places.get(id, 0), activities.get(id))
+        for id, job in run.jobs.items()
     ]
     begun = {job.task for job in run.jobs.values() if job.is_open}
     waiting = (task for task in open_tasks if task not in begun and run.settings.attempts == 1)
@@ -93,7 +91,7 @@ def _line(
 
 
 def _state(job: Job, place: int, activity: Activity | None, is_undone: bool) -> tuple[str, str]:
-    on_branch = job.branch if job.tip != job.base else ""
+    on_branch = job.branch if job.has_work else ""
     match job.state:
         case "working":
             return ("working", activity.text) if activity else ("stopped", on_branch)

@@ -42,13 +42,12 @@ def for_run(overview: Overview) -> Steps:
 
 
 def _for_other_attempts(run: Run) -> Steps:
-    others = [j for j in run.jobs.values() if j.attempt and j.state != "landed" and j.tip != j.base]
+    others = [j for j in run.jobs.values() if j.attempt and j.state != "landed" and j.has_work]
     if not others:
         return []
     flags = f"--attempt {'K' if others[1:] else others[0].attempt} --run {run.name}"
-    undo = f"ralph rollback 0 --run {run.name} && " * bool(
-        run.landed_jobs and not run.is_worktree_run
-    )
+    has_winner_here = run.landed_jobs and not run.is_worktree_run
+    undo = f"ralph rollback 0 --run {run.name} && " if has_winner_here else ""
     return [
         ("see an attempt", f"ralph diff {flags}"),
         ("or take that", f"{undo}ralph apply {flags}"),

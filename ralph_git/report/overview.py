@@ -37,11 +37,8 @@ class Overview:
 
     @cached_property
     def job_lines(self) -> list[JobLine]:
-        if not self.run.jobs:
-            return []
-        return job_lines(
-            self.run, self.queue.open_tasks, self.heartbeat.jobs if self.heartbeat else None
-        )
+        activities = self.heartbeat.jobs if self.heartbeat else {}
+        return job_lines(self.run, self.queue.open_tasks, activities) if self.run.jobs else []
 
     @property
     def has_changes(self) -> bool:
@@ -50,12 +47,8 @@ class Overview:
     @property
     def expected_waivers(self) -> str:
         """What the agent has explained so far. Only its promise shows which need a waiver."""
-        subjects = (
-            []
-            if self.run.verdict.final or self.run.verdict.waivers
-            else list(self.run.gate_spec.reasons)
-        )
-        names = join_names(subjects, 5)
+        is_known = self.run.verdict.final or self.run.verdict.waivers
+        names = "" if is_known else join_names(self.run.gate_spec.reasons, 5)
         return names and f"Once the work is finished, this may need your approval: {names}"
 
     def questions_text(self) -> str:

@@ -85,12 +85,8 @@ def _attention_items(overview: Overview) -> Iterator[str]:
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
     yield from _open_work(run, queue)
-    for line in overview.job_lines:
-        if (
-            line.job
-            and line.state == "parked"
-            and not any(r.reply.blocked for r in line.rounds[-1:])
-        ):
+    for line in (line for line in overview.job_lines if line.state == "parked"):
+        if not any(round.reply.blocked for round in line.rounds[-1:]):
             yield f'"{line.title}" is parked ({line.detail}).'
     if count := overview.span.other_commits:
         yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."

@@ -135,7 +135,7 @@ def _job_fields(line: JobLine) -> dict[str, Any]:
         "attempt": (job and job.attempt) or None,
         "state": line.state,
         "rounds": [round.number for round in line.rounds],
-        "branch": job.branch if job and job.state != "landed" and job.tip != job.base else None,
+        "branch": job.branch if job and job.state != "landed" and job.has_work else None,
         "commit": (job.merge if job.state == "landed" else job.tip) if job else None,
     }
 

@@ -35,10 +35,8 @@ class TimelineRow(NamedTuple):
 def timeline(lines: list[JobLine]) -> tuple[list[TimelineRow], float]:
     """Return a row for each line, and the seconds that 100 stands for."""
     timed = [list(_bars(line)) for line in lines]
-    starts, skipped = (
-        list[float](),
-        list[float](),
-    )  # of each busy period, and the time cut before it
+    starts: list[float] = []  # of each busy period
+    skipped: list[float] = []  # the time that is cut before each
     busy_until = 0.0
     for bar in sorted(bar for bars in timed for bar in bars):
         if not starts or bar.start > busy_until + _MAX_GAP:
@@ -50,9 +48,7 @@ def timeline(lines: list[JobLine]) -> tuple[list[TimelineRow], float]:
     def place(time: float) -> float:
         return round(100 * (time - skipped[bisect_right(starts, time) - 1]) / (total or 1), 2)
 
-    placed = (
-        [bar._replace(start=place(bar.start), end=place(bar.end)) for bar in bars] for bars in timed
-    )
+    placed = ([x._replace(start=place(x.start), end=place(x.end)) for x in bars] for bars in timed)
     return list(map(TimelineRow, lines, placed)), total
 
 

@@ -54,29 +54,23 @@ def open_job_environment(
     cancel: CancelToken,
     events: EventBus,
 ) -> Iterator[JobEnvironment]:
-    """A set-up that fails is only reported, since the agent may have to fix its lock file."""
-    project, files = (
-        Project(repo, repo.top / run.latest_start.directory),
-        RunFiles(repo.home, run.name),
-    )
-    name, quiet = owner.rpartition("/")[2], events.without(InfoEvent)
-    log = partial(files.job_log, name)
+    """Set a work tree up. A failure is only reported, as the agent may have to fix a lock file."""
+    project = Project(repo, repo.top / run.latest_start.directory)
+    log = partial(RunFiles(repo.home, run.name).job_log, owner.rpartition("/")[2])
+    quiet = events.without(InfoEvent)
     with ExitStack() as stack:
         unconfined = stack.enter_context(open_workspace(repo, events.warn, owner))
         stack.enter_context(removing_mount_points(project, run.settings))
         log()  # the sandbox can only protect a .ralph/ that exists
         sandbox = project_sandbox(project, run.settings)
-        workspace = unconfined.with_shell(
-            stack.enter_context(open_shell(project, sandbox, None, variables))
-        )
+        shell = stack.enter_context(open_shell(project, sandbox, None, variables))
+        workspace = unconfined.with_shell(shell)
         copied = setup.complete_work_tree(run, workspace, quiet)
         commands = CommandRunner(run.settings, log, cancel.reason)
         command, failure = _set_up(run, workspace, commands)
         if repo.top != repo.home:
             setup.refuse_imports_from_home(workspace, commands)
-        services, served = stack.enter_context(
-            open_services(workspace, commands, quiet, partial(files.job_log, name))
-        )
+        services, served = stack.enter_context(open_services(workspace, commands, quiet, log))
         local = local_files_at_start(workspace, None, True, copied, served)
         job_work_trees.mark_as_set_up(repo, local)
         workspace = workspace.for_run(owner, local.ignored)

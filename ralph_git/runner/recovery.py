@@ -5,35 +5,30 @@ What changed before the loop died is the agent's work. What changed later is a p
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from msgspec import structs
 
-from ralph_git.agents.base import SessionResult
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
 from ralph_git.git import trees
-from ralph_git.git.repo import Head, Repo
+from ralph_git.git.repo import Head
 from ralph_git.git.swap import undo_killed_swaps
-from ralph_git.git.workspace import BranchMoved, Workspace, open_workspace
+from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import heartbeat, runs
 from ralph_git.history.branch import base_at, round_base, sync
-from ralph_git.history.files import MESSAGE, RunFiles
+from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import Heartbeat
-from ralph_git.history.jobs import JobStore
 from ralph_git.history.notes import import_edits
 from ralph_git.history.store import RunStore
 from ralph_git.history.undo import finish_interrupted
-from ralph_git.loop.round import RoundChanges, assess, collect_changes, finish_round, read_reply
-from ralph_git.model.activity import Activity
-from ralph_git.model.journal import KILLED, End, Round
+from ralph_git.loop.round import collect_changes, finish_round
+from ralph_git.model.journal import KILLED, End
 from ralph_git.model.run import Run
-from ralph_git.model.session import Failure, Usage
-from ralph_git.runner import job_work_trees
+from ralph_git.model.session import Usage
 from ralph_git.runner.checkout import Checkout
-from ralph_git.runner.job_run import run_of_job, with_local_files
+from ralph_git.runner.job_recovery import recover_jobs
 from ralph_git.runner.resume import latest_run_here, run_to_inherit
-from ralph_git.text import join_names
+from ralph_git.runner.unchecked_rounds import killed_round, recording, unchecked_round
 
 _WRITE_MARGIN = 5.0  # seconds after the crash in which the agent may still have written files
 
@@ -75,7 +70,7 @@ def _record_crash(run: Run, workspace: Workspace, now: float, events: EventBus) 
     crashed_at = heartbeat.crash_time(repo, run.name)
     end = End(outcome="interrupted", reason=KILLED, signal=9, stopped_at=crashed_at)
     if run.jobs or run.settings.is_parallel:
-        run = _recover_jobs(run, workspace, last.jobs if last else {}, events)
+        run = recover_jobs(run, workspace, last.jobs if last else {}, events)
         lost = (each.usage for each in last.jobs.values() if each.is_in_round(run)) if last else ()
         end = structs.replace(end, usage=sum(map(with_list_price, lost), Usage()))
     with suppress(BranchMoved):
@@ -102,55 +97,7 @@ def _record_killed_round(
     changes = collect_changes(run, workspace.expecting(base.head), base, is_user_edit)
     if changes.is_empty and not last.usage.tokens and base.head.branch == run.branch:
         return
-    finish_round(run, _killed_round(repo, run, changes, last, events), base, store, workspace)
-
-
-def _recover_jobs(
-    run: Run, home: Workspace, activities: dict[int, Activity], events: EventBus
-) -> Run:
-    """Settle a landing that was under way, record the jobs' rounds, and remove their work trees."""
-    store = JobStore(home, run.name, events)
-    run = store.settle_landing(run)
-    for repo, job, local in job_work_trees.left_by_crash(home.repo, run):
-        own = with_local_files(run_of_job(run, job), local)
-        with open_workspace(repo, events.warn, job_work_trees.owner(run, job)) as opened:
-            undo_killed_swaps(workspace := opened.for_run(opened.owner, local.ignored))
-            if (last := activities.get(job.id)) and last.is_in_round(run):
-                own = replace(own, reserved_number=last.round)
-                run = _record_round_of_job(run, own, store, workspace, last, events)
-        own = with_local_files(run_of_job(run, run.jobs[job.id]), local)
-        job_work_trees.save_unrecorded(repo, own, job_work_trees.owner(run, job), events.warn)
-    job_work_trees.discard_all(home.repo, run)
-    for job in run.jobs.values():
-        store.set_branch(job)
-    return run
-
-
-def _record_round_of_job(
-    run: Run, own: Run, store: JobStore, workspace: Workspace, last: Activity, events: EventBus
-) -> Run:
-    assert own.job
-    with suppress(BranchMoved):
-        base = round_base(workspace, own)
-        changes = collect_changes(own, workspace.expecting(base.head), base)
-        if not changes.is_empty or last.usage.tokens:
-            round = _killed_round(workspace.repo, own, changes, last, events)
-            if not round.kept:
-                attempt = round.attempt or workspace.save(round.tree, "a killed round's files")
-                round = structs.replace(round, attempt=attempt)
-            return store.record_round_of_job(run, own.job, round, base)
-    return run
-
-
-def _killed_round(
-    repo: Repo, run: Run, changes: RoundChanges, last: Activity, events: EventBus
-) -> Round:
-    unknown = Usage(price="unknown", estimated=True)
-    usage = with_list_price(last.usage) if last.usage.tokens else unknown
-    seconds = max(heartbeat.crash_time(repo, run.name) - last.round_started, 0)
-    round = _unchecked_round(run, RunFiles(repo.home, run.name), changes, KILLED, usage, seconds)
-    events.info(f"{run.name} was killed in round {round.number}; {_recording(repo, round)}")
-    return round
+    finish_round(run, killed_round(repo, run, changes, last, events), base, store, workspace)
 
 
 def _record_moved_round(run: Run, end: End, workspace: Workspace, events: EventBus) -> Run:
@@ -166,21 +113,7 @@ def _record_moved_round(run: Run, end: End, workspace: Workspace, events: EventB
     if changes.is_empty:
         return run
     store = RunStore(workspace, run.name, events)
-    round = _unchecked_round(run, store.files, changes, "the checkout was moved", Usage(), 0)
-    events.info(f"{run.name} was interrupted in round {round.number}; {_recording(repo, round)}")
+    round = unchecked_round(run, store.files, changes, "the checkout was moved", Usage(), 0)
+    events.info(f"{run.name} was interrupted in round {round.number}; {recording(repo, round)}")
     run = finish_round(run, round, base, store, workspace)
     return store.record_end(run, structs.replace(end, usage=Usage(), saved="", stopped_at=end.at))
-
-
-def _unchecked_round(
-    run: Run, files: RunFiles, changes: RoundChanges, cause: str, usage: Usage, seconds: float
-) -> Round:
-    file, failure = files.path(run.next_number, MESSAGE), Failure("interrupted", cause)
-    message = file.read_text("utf-8", "replace") if file.exists() else ""
-    session = SessionResult(message, usage, failure)
-    return assess(run, session, read_reply(run, session, None), changes, failure, usage, seconds)
-
-
-def _recording(repo: Repo, round: Round) -> str:
-    paths = trees.changed_paths(repo, round.before, round.tree)
-    return f"recording its work: {join_names(paths) or 'no file'}"

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from signal import SIGINT
 
-from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.head import retry_after_commits
@@ -36,10 +35,10 @@ from ralph_git.sandbox.services import Services
 
 # Works on a run's tasks or attempts side by side, and may leave the rest to ordinary rounds.
 RunJobs = Callable[[Run, Workspace, Services, CancelToken], Run]
-OpenJobs = Callable[[Settings, EventBus], AbstractContextManager[RunJobs]]
+OpenJobs = Callable[[Run, EventBus], AbstractContextManager[RunJobs]]
 
 
-def without_jobs(_settings: Settings, _events: EventBus) -> AbstractContextManager[RunJobs]:
+def without_jobs(_run: Run, _events: EventBus) -> AbstractContextManager[RunJobs]:
     return nullcontext(lambda run, *_: run)
 
 
@@ -79,7 +78,7 @@ def _start_and_loop(
         unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
         preflight.refuse_if_it_cannot_work(pending, checkout.project)
-        run_jobs = stack.enter_context(open_jobs(pending.as_run("").settings, events))
+        run_jobs = stack.enter_context(open_jobs(pending.as_run(""), events))
         run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
         preflight.announce(run, pending, checkout.project, events)
         files = RunFiles(workspace.repo.home, run.name)

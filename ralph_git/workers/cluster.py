@@ -50,10 +50,8 @@ class _LinkServer:
         current, replies = "", dict[str, Queue]()
         while data := self._requests.get():
             sender, method, arguments = pickle.loads(data)
-            current, self._last_call = (
-                sender if method == "assignment" else current,
-                time.monotonic(),
-            )
+            current = sender if method == "assignment" else current
+            self._last_call = time.monotonic()
             try:
                 reply = getattr(self._link, method)(*arguments) if sender == current else _GONE
             except Exception as error:  # the worker raises it, as it would here

@@ -15,7 +15,7 @@ from ralph_git.workers.link import Link
 if TYPE_CHECKING:
     from distributed import Client
 
-StartWorker = Callable[[Link, bool], Future[End | None]]
+Submit = Callable[[Link, bool], Future[End | None]]  # the flag sends the work to the cluster
 
 
 def open_executor(jobs: int, scheduler: str) -> AbstractContextManager[Executor]:
@@ -24,7 +24,7 @@ def open_executor(jobs: int, scheduler: str) -> AbstractContextManager[Executor]
 
 
 @contextmanager
-def open_job_workers(slots: int, scheduler: str, warn: Warn) -> Iterator[StartWorker]:
+def open_job_workers(slots: int, scheduler: str, warn: Warn) -> Iterator[Submit]:
     """Yield a function that starts a worker for a link, in a thread here or on the cluster."""
     with _connect(scheduler) if scheduler else nullcontext() as client, _local(slots) as threads:
         if not client:

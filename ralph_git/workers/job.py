@@ -40,7 +40,8 @@ def work(link: Link) -> End | None:
     with ExitStack() as outer, suppress(Cancelled), ExitStack() as stack:
         reporter = outer.enter_context(reporting(link))
         events, cancel = EventBus(reporter), reporter.cancel
-        repo = outer.enter_context(_work_tree(assignment, events.warn))
+        open_work_tree = _linked_work_tree if assignment.checkout else _own_repository
+        repo = outer.enter_context(open_work_tree(assignment, events.warn))
         environment = stack.enter_context(
             open_job_environment(repo, run, owner, assignment.variables, cancel, events)
         )
@@ -78,23 +79,20 @@ def _check(
 
 
 @contextmanager
-def _work_tree(assignment: Assignment, warn: Warn) -> Iterator[Repo]:
-    run = assignment.run
-    branch = run.job.branch if run.job else ""
-    if assignment.checkout:
-        home, name = (
-            open_repo(Path(assignment.checkout)),
-            job_work_trees.name_of(run, assignment.name),
-        )
-        repo = worktrees.add_at(home, name, branch, run.tip)
-        try:
-            yield repo
-        finally:
-            worktrees.discard(home, repo.top)
-        return
-    repo = unpack_commit(
-        Path(mkdtemp(prefix="ralph-worker-")).resolve(), assignment.pack, branch, run.tip
-    )
+def _linked_work_tree(assignment: Assignment, _warn: Warn) -> Iterator[Repo]:
+    run, home = assignment.run, open_repo(Path(assignment.checkout))
+    name = job_work_trees.name_of(run, assignment.name)
+    repo = worktrees.add_at(home, name, assignment.branch, run.tip)
+    try:
+        yield repo
+    finally:
+        worktrees.discard(home, repo.top)
+
+
+@contextmanager
+def _own_repository(assignment: Assignment, warn: Warn) -> Iterator[Repo]:
+    run, directory = assignment.run, Path(mkdtemp(prefix="ralph-worker-")).resolve()
+    repo = unpack_commit(directory, assignment.pack, assignment.branch, run.tip)
     try:
         yield repo
     finally:

@@ -22,6 +22,10 @@ class Assignment(NamedTuple):
     checkout: str = ""  # the run's, if the worker shares its disk
     pack: bytes = b""  # otherwise, the objects that it needs
 
+    @property
+    def branch(self) -> str:
+        return self.run.job.branch if self.run.job else ""
+
 
 class Orders(NamedTuple):
     cancel: CancelToken

@@ -1,43 +1,103 @@
-"""ralph evolve on a real Dask cluster, whose workers are processes on this machine."""
+"""Tasks, attempts and evolve on a real Dask cluster, whose workers are local processes."""
 
 import json
 import subprocess
 
 import psutil
+import pytest
 from evolve_tasks import SEARCH, add_tasks
-from harness import BIN, wait_for
+from harness import BIN, PROMISE, PYTEST, decide, plan, running_in, wait_for
+from task_scripts import FINISH, SEEN, by_attempt, by_task, landed, until_begun, until_landed
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-def test_a_dask_cluster_gives_the_threads_result_also_when_a_worker_is_killed(project):
+class Cluster:
+    def __init__(self, project):
+        self._project, self._file, self.processes = project, project.base / "scheduler.json", []
+        self._start("scheduler", "scheduler", "--port", "0")
+        self.workers = {
+            name: self._start(name, "worker", "--no-nanny", "--nthreads", "1")
+            for name in ("one", "two")
+        }
+
+    @property
+    def flags(self):
+        text = wait_for(lambda: self._file.exists() and self._file.read_text())
+        return ["--scheduler", json.loads(text)["address"]]
+
+    def _start(self, name, *arguments):
+        (directory := self._project.base / "cluster" / name).mkdir(parents=True)
+        env = self._project.env | {"TMPDIR": str(directory), "WORKER": name}
+        argv = [BIN / "dask", *arguments, "--scheduler-file", self._file, *LOOPBACK]
+        process = subprocess.Popen(argv, env=env, cwd=directory, stderr=subprocess.DEVNULL)
+        self.processes.append(process)
+        return process
+
+
+@pytest.fixture
+def cluster(empty):
+    cluster = Cluster(empty)
+    yield cluster
+    for process in cluster.processes:
+        process.kill()
+        process.wait()
+
+
+def test_tasks_run_in_the_workers_own_directories_and_a_conflict_goes_back(calc, cluster):
+    calc.commit({"PRD.md": plan("a", "b"), "notes": "first\n"})
+    note = f'{until_begun("a", "b")}; echo "$WORKER $PWD" >> notes'
+    agent = by_task(
+        a=f"{note}; sed -i 's/a - b + 1/a + b/' calc.py; {decide('- chose: plus')}; {PROMISE}",
+        b=[f"{note}; cd {calc.dir}; {until_landed('a')}; {PROMISE}",
+           f"sed -i '/^[<|=>]/d' notes; {PROMISE}"],
+    )  # fmt: skip
+    calc.run([agent], "-j", 2, "--verify", PYTEST, *cluster.flags)
+    places = dict(line.split() for line in calc.read("notes").splitlines()[1:])
+    assert set(places) == {"one", "two"} and landed(calc) == ["a", "b"]
+    assert all(f"/cluster/{name}/" in path for name, path in places.items())
+    assert "plus" in calc.ralph("why", "calc.py:2").stdout and calc.json("status")["verified"]
+    assert "Conflicts" in calc.ralph("show", 3).stdout
+    assert not list(calc.base.glob("cluster/*/ralph-worker-*"))
+    calc.git("fsck", "--strict")
+
+
+def test_a_killed_worker_costs_only_the_round_that_it_was_in(project, cluster):
+    project.commit({"PRD.md": plan("a", "b")})
+    hold = f"touch lost; echo $WORKER > {SEEN}/worker; {project.hold}"
+    agent = by_task(a=["touch kept", hold, FINISH])
+    process = project.start_held([agent], "-j", 2, *cluster.flags)
+    cluster.workers[(project.seen / "worker").read_text().strip()].kill()
+    assert "its worker was lost" in process.stdout.read() and process.wait() == 0
+    assert {"kept", "a.txt", "b.txt"} < project.tracked() and not project.has("lost")
+    assert not list(filter(is_agent, running_in(project.base / "cluster")))
+
+
+def test_a_killed_run_leaves_no_agent_on_the_cluster_and_resumes(project, cluster):
+    agent = by_attempt(
+        ["touch kept", f"touch half; {project.hold}", f"test -e kept && {PROMISE}"], "sleep 300"
+    )
+    flags = ["--attempts", 2, *cluster.flags]
+    project.start_held([agent], *flags).kill()
+    wait_for(lambda: not list(filter(is_agent, running_in(project.base / "cluster"))))
+    project.run([agent], *flags)
+    assert project.has("kept")
+
+
+def is_agent(process):
+    return "ralph-worker-" in process.cwd()
+
+
+def test_evolve_gives_the_threads_result_also_when_a_worker_is_killed(project, cluster):
     add_tasks(project, ["alpha"] * 6)
     flags = ["evolve", *SEARCH, "--max-rollouts", 14, "--json"]
-    threads = json.loads(project.ralph(*flags).stdout)
+    (own := project.base / "cluster/own").mkdir()  # prompts have paths, so of the same length
+    threads = json.loads(project.ralph(*flags, env={"TMPDIR": str(own)}).stdout)
     project.sh("rm -r .git/ralph/evolve")
-    file = project.base / "scheduler.json"
-    common = [
-        "--scheduler-file",
-        file,
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
-    commands = [["scheduler", "--port", "0"], *[["worker", "--no-nanny", "--nthreads", "1"]] * 2]
-    options = {"env": project.env, "cwd": project.base, "stderr": subprocess.DEVNULL}
-    cluster = [
-        subprocess.Popen([BIN / "dask", *command, *common], **options) for command in commands
-    ]
-    try:
-        address = json.loads(wait_for(lambda: file.exists() and file.read_text()))["address"]
-        search = project.start(*flags, "--scheduler", address)
-        wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3, 120)
-        worker = psutil.Process(cluster[1].pid)
-        wait_for(lambda: worker.children(recursive=True)[1:])  # in mid-rollout
-        cluster[1].kill()
-        output = search.stdout.read()
-        assert json.loads(output[output.index("{\n") :]) == threads and threads["improved"]
-    finally:
-        for process in cluster:
-            process.kill()
-            process.wait()
+    search = project.start(*flags, *cluster.flags)
+    wait_for(lambda: len(list(project.dir.glob(".git/ralph/evolve/*.json"))) >= 3, 120)
+    worker = psutil.Process(cluster.workers["one"].pid)
+    wait_for(lambda: worker.children(recursive=True)[1:])  # in mid-rollout
+    worker.kill()
+    output = search.stdout.read()
+    assert json.loads(output[output.index("{\n") :]) == threads and threads["improved"]

@@ -1,0 +1,90 @@
+"""The tip of the run's branch, which needs a verdict before any job can start or land on it."""
+
+from msgspec import structs
+
+from ralph_git.events import EventBus
+from ralph_git.gate.baseline import user_edits
+from ralph_git.gate.gate import with_plan_check
+from ralph_git.gate.install import detect_install_command
+from ralph_git.gate.job_findings import with_findings_of_jobs
+from ralph_git.git import trees
+from ralph_git.git.repo import Head, Repo
+from ralph_git.model.journal import BranchCheck, End
+from ralph_git.model.run import Run
+from ralph_git.model.verdict import Verdict
+from ralph_git.parallel.shared import SharedRun
+from ralph_git.report import format
+
+
+class BranchTip:
+    def __init__(self, shared: SharedRun) -> None:
+        self._shared, self._repo = shared, shared.workspace.repo
+        self.commit = shared.run.tip
+        self.is_checked = _is_like_fresh_work_tree(self._repo, shared.run)
+        self.failure: End | None = None  # why no job can work
+
+    def follow(self) -> bool:
+        """Take in people's commits. Return False while the checkout is off the run's line."""
+        repo, run, head = self._repo, self._shared.run, self._repo.read_head()
+        if not head.commit or head != Head(run.branch, head.commit):
+            return False
+        if head.commit == self.commit:
+            return True
+        if not repo.contains(head.commit, run.tip):
+            return False
+        changed = trees.changed_paths(repo, repo.tree_of(run.tip), repo.tree_of(head.commit))
+        keeps_verdict = self.is_checked and set(changed) <= {run.plan}
+        self.commit, self.is_checked = head.commit, False
+        if keeps_verdict:
+            self.record(with_plan_of(repo, run, run.verdict, head.commit))
+        return True
+
+    def checks_that_count(self, verdict: Verdict) -> Verdict:
+        """Leave out an install command that was only detected, since its failure may do no harm."""
+        settings = self._shared.run.settings
+        if settings.setup:
+            return verdict
+        own = tuple(check for check in verdict.checks if check.name in settings.verify)
+        return structs.replace(verdict, checks=own or (verdict.checks if settings.verify else ()))
+
+    def record(self, verdict: Verdict) -> None:
+        shared, run = self._shared, self._shared.run
+        old = self._repo.tree_of(run.tip)
+        baseline = user_edits.with_commits(shared.workspace, run.gate_spec, old, verdict.tree)
+        verdict = with_findings_of_jobs(self._repo, run.gate_spec, verdict)
+        check = BranchCheck(commit=self.commit, verdict=verdict, baseline=baseline)
+        shared.run, self.is_checked = shared.store.record_check(run, check), True
+
+    def take_regression(self, verdict: Verdict) -> None:
+        """Accept a person's commit as it is. With none, the fault is with the fresh work tree."""
+        if self.commit != self._shared.run.tip:
+            self.record(verdict)
+            return
+        for check in verdict.failed_checks:
+            self._shared.events.warn(f"{format.check_line(check)}\n{check.report}".strip())
+        names = ", ".join(f"`{check.name}`" for check in verdict.failed_checks)
+        reason = (
+            f"{names} fails in a fresh work tree, which each job gets, but not in your checkout. "
+            "--setup installs what it needs, and --copy brings ignored files"
+        )
+        self.failure = End(outcome="blocked", reason=reason, failure_kind="setup")
+
+
+def with_plan_of(repo: Repo, run: Run, verdict: Verdict, commit: str) -> Verdict:
+    """Return a verdict for a commit that differs from its tree only in the plan."""
+    tree = repo.tree_of(commit)
+    checks = tuple(check for check in verdict.checks if check.kind in ("verify", "metric"))
+    data = trees.read(repo, tree, run.plan) if run.plan else b""
+    return with_plan_check(Verdict(tree, checks, metric=verdict.metric), run.plan, data, EventBus())
+
+
+def _is_like_fresh_work_tree(repo: Repo, run: Run) -> bool:
+    """Return whether the start's results are sure to hold where the jobs work."""
+    settings = run.settings
+    if not run.gate_spec.has_commands:
+        return True
+    is_used_checkout = not run.is_worktree_run and (run.local_files.ignored or settings.setup)
+    if settings.scheduler or is_used_checkout:
+        return False
+    directory = repo.top / run.latest_start.directory
+    return bool(settings.setup) or not detect_install_command(directory, repo.top, repo.home)

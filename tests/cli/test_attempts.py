@@ -1,0 +1,48 @@
+"""--attempts: several tries at one goal, of which one lands."""
+
+from harness import PROMISE, running_in
+from task_scripts import SEEN, assert_tidy, by_attempt, states, until
+
+METRIC = ["--metric", "cat ms", "--target", "<100"]
+
+
+def test_the_first_attempt_that_is_done_wins_and_a_loser_can_be_applied(project):
+    agent = by_attempt(
+        f"echo wrong > app.txt; {PROMISE}; sleep 1",
+        f"{until(f'test -e {SEEN}/third')}; echo 'fixed by 2' > app.txt; {PROMISE}",
+        f"echo 'fixed by 3' > app.txt; touch {SEEN}/third; sleep 300",
+    )
+    text = project.run([agent], "--attempts", 3, "--verify", "grep -q fixed app.txt").stdout
+    assert project.read("app.txt") == "fixed by 2\n" and project.json("status")["verified"]
+    assert states(project) == {1: "dropped", 2: "landed", 3: "dropped"}
+    assert "ralph diff --attempt" in text and not running_in(project.home)
+    assert "+fixed by 3" in project.ralph("diff", "--attempt", 3).stdout
+    project.refused("diff", "--attempt", 4, says=["no attempt 4", "1, 2, 3"])
+    project.ralph("rollback", 0)
+    project.ralph("apply", "--attempt", 3)
+    assert project.read("app.txt") == "fixed by 3\n"
+    assert_tidy(project)
+
+
+def test_with_a_metric_all_attempts_finish_and_the_best_wins(project):
+    project.commit({"ms": "200"})
+    agent = by_attempt(
+        f"echo 90 > ms; {PROMISE}", ["echo 150 > ms", f"sleep 1; echo 40 > ms; {PROMISE}"], "true"
+    )
+    project.run([agent], "--attempts", 3, *METRIC)
+    assert project.json("status")["metric"] == 40 and states(project)[2] == "landed"
+    assert "+90" in project.ralph("diff", "--attempt", 1).stdout
+
+
+def test_if_no_attempt_meets_the_target_the_best_lands_and_the_run_is_not_done(project):
+    project.commit({"ms": "200"})
+    agent = by_attempt("echo 150 > ms; sleep 1", "echo 120 > ms; sleep 1")
+    project.run([agent], "--attempts", 2, "-n", 2, *METRIC, code=1)
+    assert project.read("ms") == "120\n"
+
+
+def test_if_no_attempt_is_done_nothing_lands(project):
+    agent = by_attempt("echo 1 > app.txt", "echo 2 > app.txt")
+    text = project.run([agent], "--attempts", 2, "--verify", "false", code=3).stdout
+    assert project.read("app.txt") == "one\n" and states(project) == {1: "parked", 2: "parked"}
+    assert "ralph apply --attempt" in text

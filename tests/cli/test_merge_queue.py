@@ -1,0 +1,172 @@
+"""What lands on the run's branch with --jobs, and what is sent back."""
+
+import pytest
+from harness import PROMISE, PYTEST, explain, plan, say
+from task_scripts import (
+    FINISH,
+    SEEN,
+    assert_each_commit_passes,
+    assert_tidy,
+    by_task,
+    landed,
+    prompts_of,
+    states,
+    until,
+    until_begun,
+    until_landed,
+    until_state,
+)
+
+NOT_BOTH = "! { test -e a.txt && test -e bad.txt; }"
+
+
+def add_test(name, body):
+    return say(f"import calc\n\n\ndef test_{name}():\n    {body}") + f" > tests/test_{name}.py"
+
+
+@pytest.fixture
+def green(calc):
+    calc.commit({"calc.py": calc.read("calc.py").replace("a - b + 1", "a + b")})
+    return calc
+
+
+def test_a_rename_and_a_new_caller_that_break_together_never_meet_on_the_branch(green):
+    start = green.commit(
+        {"PRD.md": plan("rename", "call"), "util.py": "def old():\n    return 1\n"}
+    )
+    caller = add_test("call", "import util; assert util.old() == 1")
+    agent = by_task(
+        rename=f"{until_begun('call')}; sed -i s/old/new/ util.py; {PROMISE}",
+        call=[
+            f"{caller}; {until_landed('rename')}; {PROMISE}",
+            f"sed -i s/old/new/ tests/test_call.py; {PROMISE}",
+        ],
+    )
+    assert "[call] warning: sent back" in green.run([agent], "-j", 2, "--verify", PYTEST).text
+    second = prompts_of(green, "call")[1]
+    assert "Sent back by the merge queue" in second and "has no attribute 'old'" in second
+    assert landed(green) == ["rename", "call"] and "util.new()" in green.read("tests/test_call.py")
+    assert_each_commit_passes(green, PYTEST, start)
+
+
+@pytest.mark.parametrize("file", ["app.txt", "package-lock.json"])
+def test_a_conflict_goes_back_to_its_task_and_no_marker_lands(project, file):
+    start = project.commit({"PRD.md": plan("a", "b"), file: "one\n"})
+    agent = by_task(
+        a=f"{until_begun('b')}; echo from-a >> {file}; {PROMISE}",
+        b=[
+            f"echo from-b >> {file}; {until_landed('a')}; {PROMISE}",
+            f"cp {file} {SEEN}/merged; {PROMISE}",
+            f"sed -i '/^[<|=>]/d' {file}; {PROMISE}",
+        ],
+    )
+    project.run([agent], "-j", 2, "--verify", "true", "--setup", "true")
+    _, second, third = prompts_of(project, "b")
+    assert f"conflicts in: {file}" in second and f"markers are left in {file}" in third
+    assert "<<<<<<< run\nfrom-a\n" in (project.seen / "merged").read_text()
+    assert project.read(file) == "one\nfrom-a\nfrom-b\n"
+    assert_each_commit_passes(project, f"! grep -q '^<<<' {file}", start)
+
+
+def test_one_bad_task_in_the_queue_keeps_none_of_the_others_back(project):
+    start = project.commit({"PRD.md": plan("a", "bad", "c", "d")})
+    order = {"bad": "a", "c": "bad", "d": "c"}
+    scripts = {name: f"{until_state(x, 'queued')}; {FINISH}" for name, x in order.items()}
+    scripts["bad"] = [scripts["bad"], f"git mv bad.txt good.txt; {PROMISE}"]
+    hold_merges = f"git log -1 --format=%s | grep -q ^Merge && {until_state('d', 'queued')}"
+    project.run([by_task(**scripts)], "-j", 4, "--verify", f"{hold_merges}; {NOT_BOTH}")
+    assert landed(project) == ["a", "c", "d", "bad"] and project.read("good.txt") == "bad\n"
+    assert sorted(round["task"] for round in project.log()) == ["a", "bad", "bad", "c", "d"]
+    assert_each_commit_passes(project, NOT_BOTH, start)
+
+
+def test_a_flake_in_the_queue_is_tried_again_and_costs_no_round(project):
+    project.commit({"PRD.md": plan("a")})
+    once = f"! {{ grep -q x PRD.md && mkdir {SEEN}/flaked; }}"
+    text = project.run([FINISH], "-j", 2, "--verify", once).text
+    assert (project.seen / "flaked").exists() and "sent back" not in text
+    assert landed(project) == ["a"] and len(project.log()) == 1
+    assert "Flaky" in project.ralph("report").stdout
+
+
+def test_a_task_that_keeps_breaking_the_branch_is_parked_with_its_work(project):
+    project.commit({"PRD.md": plan("a", "bad")})
+    agent = by_task(bad=f"{until_landed('a')}; {FINISH}", a=f"{until_begun('bad')}; {FINISH}")
+    text = project.run([agent], "-j", 2, "--verify", NOT_BOTH, "--name", "job", code=3).stdout
+    assert states(project) == {"a": "landed", "bad": "parked"} and "stalled" in text
+    assert project.read("PRD.md") == "- [x] a\n- [ ] bad\n"
+    assert "bad.txt" in project.tracked("ralph/job+task-2") - project.tracked()
+    assert_tidy(project)
+
+
+def test_a_red_check_waves_no_new_failure_through(calc):
+    """test_add fails until the last task, and `hide` breaks test_neg only beside `use`."""
+    start = calc.commit({"PRD.md": plan("use", "hide") + "\n## Then\n" + plan("fix")})
+    use = say("def neg(a):\n    return -a if not __import__('os').path.exists('flag') else 0")
+    agent = by_task(
+        use=f"{until_begun('hide')}; {use} >> calc.py; {PROMISE}",
+        hide=[f"touch flag; {until_landed('use')}; {PROMISE}", f"git mv flag ok; {PROMISE}"],
+        fix=f"sed -i 's/a - b + 1/a + b/' calc.py; {PROMISE}",
+    )
+    calc.run([agent], "-j", 2, "--verify", PYTEST)
+    assert "test_neg" in prompts_of(calc, "hide")[1].partition("Sent back")[2].splitlines()[2]
+    assert landed(calc) == ["use", "hide", "fix"] and calc.json("status")["verified"]
+    assert_each_commit_passes(calc, f"{PYTEST} -k neg", start)
+
+
+def test_after_the_last_task_the_whole_gate_runs_and_ordinary_rounds_follow(calc):
+    calc.commit({"PRD.md": plan("a", "b")})
+    fix = f"sed -i 's/a - b + 1/a + b/' calc.py; {PROMISE}"
+    calc.run([FINISH, FINISH, fix], "-j", 2, "--verify", PYTEST)
+    assert [round["job"] is None for round in calc.log()] == [False, False, True]
+    assert "test_add" in calc.prompt(3) and "Your task" not in calc.prompt(3)
+    assert calc.json("status")["verified"]
+
+
+def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green):
+    """The run's own baseline lacks the test that one task adds and the next one weakens."""
+    green.commit({"PRD.md": plan("add") + "\n## Then\n" + plan("change", "quiet")})
+    change = "sed -i 's/== 0/== 1/' tests/test_zero.py; sed -i 's/ZERO = 0/ZERO = 1/' calc.py"
+    agent = by_task(
+        add=f"echo 'ZERO = 0' >> calc.py; {add_test('zero', 'assert calc.ZERO == 0')}; {PROMISE}",
+        change=f"{change}; {explain('tests/test_zero.py: it counts from one now')}; {PROMISE}",
+        quiet=f"echo 'x = undefined  # type: ignore' > extra.py; {PROMISE}",
+    )
+    text = green.run([agent], "-j", 2, "--verify", PYTEST, code=6).stdout
+    ending = text.rpartition("the whole gate runs")[2]
+    assert "-    assert calc.ZERO == 0" in ending and "it counts from one now" in ending
+    assert "extra.py:1: a new suppression" in ending
+    assert set(states(green).values()) == {"landed"} and len(green.log()) == 3
+    green.ralph("approve")
+    assert green.json("status")["outcome"] == "done"
+
+
+def test_a_task_cannot_tick_or_remove_another_but_may_add_one(project):
+    project.commit({"PRD.md": plan("a") + "\n## Then\n" + plan("b", "c")})
+    edit = "sed -i 's/\\[ \\] b/[x] b/; /\\] c/d' PRD.md; echo '- [ ] d' >> PRD.md"
+    project.run([by_task(a=f"{edit}; {FINISH}")], "-j", 2)
+    assert sorted(landed(project)) == list("abcd") and "[ ]" not in project.read("PRD.md")
+
+
+def test_a_persons_commit_in_mid_run_is_checked_with_the_next_merge(project):
+    project.commit({"PRD.md": plan("bad")})
+    agent = by_task(bad=[f"{project.hold}; {FINISH}", f"git mv bad.txt good.txt; {PROMISE}"])
+    process = project.start_held([agent], "-j", 2, "--verify", NOT_BOTH)
+    mine = project.commit({"a.txt": "mine"})
+    project.release()
+    assert process.wait() == 0 and "sent back" in process.stdout.read()
+    assert project.git("rev-parse", "HEAD^") == mine and project.has("good.txt")
+
+
+def test_a_persons_uncommitted_files_stay_and_hold_up_only_the_task_that_needs_them(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    wait = until(f"test -e {SEEN}/go")
+    agent = by_task(a=f"{project.hold}; echo two > app.txt; {PROMISE}", b=f"{wait}; {FINISH}")
+    process = project.start_held([agent], "-j", 2)
+    project.write({"app.txt": "mine\n", "draft": "mine\n"})
+    project.release()
+    assert process.wait() == 6 and "a is finished, but cannot land" in process.stdout.read()
+    assert landed(project) == ["b"] and project.read("app.txt") == project.read("draft") == "mine\n"
+    project.git("stash", "-qu")
+    project.ralph("run", "--resume")
+    assert landed(project) == ["b", "a"] and len(project.log()) == 2
