@@ -101,9 +101,7 @@ def fetch_submodules(repo: Repo) -> Iterator[str]:
 
 def frozen_submodules_config(repo: Repo) -> dict[str, str]:
     """Return the git config with which `git submodule update --init` writes nothing."""
-    names = (
-        [name for name, _ in submodules(repo.top)] if (repo.top / ".gitmodules").exists() else []
-    )
+    names = [name for name, _ in submodules(repo.top)]
     values = {name: {"update": "none", "url": _submodule_url(repo.home, name)} for name in names}
     return {
         f"submodule.{name}.{key}": value for name in names for key, value in values[name].items()
@@ -112,6 +110,8 @@ def frozen_submodules_config(repo: Repo) -> dict[str, str]:
 
 def submodules(directory: Path) -> list[tuple[str, str]]:
     """Return the name and path of each entry of .gitmodules."""
+    if not (directory / ".gitmodules").exists():
+        return []
     with suppress(StorageError):
         query = ("--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$")
         entries = (entry.partition("\n") for entry in split_paths(git(directory, "config", *query)))

@@ -83,8 +83,8 @@ def _is_like_fresh_work_tree(repo: Repo, run: Run) -> bool:
     settings = run.settings
     if not run.gate_spec.has_commands:
         return True
-    is_used_checkout = not run.is_worktree_run and (run.local_files.ignored or settings.setup)
-    if settings.scheduler or is_used_checkout:
+    has_ignored = any(path.partition("/")[0] != ".ralph" for path in run.local_files.ignored)
+    if settings.scheduler or (not run.is_worktree_run and (has_ignored or settings.setup)):
         return False
     directory = repo.top / run.latest_start.directory
     return bool(settings.setup) or not detect_install_command(directory, repo.top, repo.home)

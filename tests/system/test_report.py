@@ -36,7 +36,7 @@ def test_markdown_leads_with_the_outcome_and_escapes_the_agents_text(ran):
         "ralph rollback 0",
     ]
     assert sorted(order, key=text.index) == order
-    assert "I need the key" in text and "restored (round 2)" in text
+    assert "I need the key" in text and "Undone in round 2" in text
     html = MarkdownIt("commonmark").enable("table").render(text)
     assert "&lt;script&gt;" in html and html.count("<td") == 18
     assert not [markup for markup in ("<script", "<img", "<a ", "@someone") if markup in html]
