@@ -19,9 +19,8 @@ ROUNDS = [
 ]
 MERGE_CHECK = "! { test -e feature && ls caller-*; }"
 # Each session leaves a text, which it reports once that is written. Two of the tasks conflict.
-TASK = f"""touch "$RALPH_TASK"; sed -i '/^[<|=>]/d' app.txt; echo "work-$$-" >> "$RALPH_TASK"
-echo "work-$$-" >> {SEEN}/work; test "$RALPH_TASK" = feature || echo "$RALPH_TASK" >> app.txt
-{PROMISE}"""
+TASK = f"""file=${{RALPH_TASK:-rest}}; echo "work-$$-" >> "$file"; echo "work-$$-" >> {SEEN}/work
+sed -i '/^[<|=>]/d' app.txt; test "$file" = feature || echo "$file" >> app.txt; {PROMISE}"""
 EXIT_CODES = {0, 1, 2, 3, 130, -9}
 
 
@@ -44,7 +43,8 @@ def prepare_apply(project):
 
 def prepare_jobs(project):
     project.commit({"PRD.md": plan("feature", "left", "right")})
-    return ["run", "-j", 3, *project.agent(TASK), "--verify", MERGE_CHECK, "--allow-dirty"]
+    flags = ["-j", 3, "-n", 8, "--verify", MERGE_CHECK, "--allow-dirty"]
+    return ["run", *project.agent(TASK), *flags]
 
 
 COMMANDS = {

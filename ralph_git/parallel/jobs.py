@@ -23,7 +23,8 @@ _ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts")
 
 def prepare(shared: SharedRun) -> None:
     """Say how the run will work, and take up the jobs that it or the run before it has left."""
-    _announce(shared)
+    if shared.run.settings.attempts > 1 or shared.store.next_queue(shared.run).open_tasks:
+        _announce(shared)
     if not shared.run.jobs:
         _adopt_unfinished(shared)
     for job in scheduler.open_jobs(shared.run).values():
