@@ -7,7 +7,8 @@ import json
 import shlex
 
 import pytest
-from harness import BIN, ROOT, TICK, needs, needs_bubblewrap, plan
+from harness import BIN, PYTEST, ROOT, TICK, needs, needs_bubblewrap, plan
+from task_scripts import landed
 
 from ralph_git.evolve import candidate
 
@@ -103,6 +104,15 @@ def test_claude_asks_about_one_task_and_finishes_it_with_the_answer(project):
     project.ralph("feedback", "The test key")
     _, requests = offline(project, "claude", [[{"shell": TICK}, DONE]], "--resume")
     assert "Which key?" in requests[-1] and "The test key" in requests[-1] and project.has("a.txt")
+
+
+def test_claude_works_on_four_tasks_at_once_in_the_sandbox(calc):
+    calc.commit({"PRD.md": plan("a", "b", "c", "fix")})
+    fix = "test $RALPH_TASK != fix || sed -i 's/a - b + 1/a + b/' calc.py"
+    script = [[{"shell": f'echo "$RALPH_SLOT" > "$RALPH_TASK.txt"; {fix}'}, DONE]]
+    _, requests = offline(calc, "claude", script, "-j", 4, "--verify", PYTEST)
+    assert {calc.read(f"{task}.txt") for task in landed(calc)} == {"1\n", "2\n", "3\n", "4\n"}
+    assert len(requests) == 4 and calc.json("status")["verified"]
 
 
 @pytest.mark.parametrize("agent", AGENTS)
