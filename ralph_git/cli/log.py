@@ -46,7 +46,8 @@ def log(name: str | None, as_json: bool) -> None:
     else:
         overview = Overview(repo, run, live_heartbeat(repo, run))
         *rounds, headline = format.log(run, is_running=overview.heartbeat is not None)
-        echo([*rounds, *jobs.as_text(overview.job_lines), headline])
+        lines = ["", *jobs.as_text(overview.job_lines), ""] if run.jobs else []
+        echo([*rounds, *lines, headline])
 
 
 @click.command()

@@ -24,6 +24,10 @@ class Activity(Struct, kw_only=True):
         return self.round > 0 and not run.round(self.round)
 
 
+def rounds_begun(run: Run, activities: Iterable[Activity]) -> int:
+    return len(run.rounds) + sum(each.is_in_round(run) for each in activities)
+
+
 def usage_with(run: Run, activities: Iterable[Activity]) -> Usage:
     """Return a run's usage, with that of the rounds that are under way."""
     return sum((each.usage for each in activities if each.is_in_round(run)), run.usage)

@@ -61,10 +61,8 @@ class Console:
                 self._job_event(event)
 
     def say(self, text: str, colour: str | None = None) -> None:
-        self.write(
-            click.style(f"[ralph] {self._job_label}", dim=True)
-            + click.style(sanitize(text), fg=colour)
-        )
+        prefix = click.style(f"[ralph] {self._job_label}", dim=True)
+        self.write(prefix + click.style(sanitize(text), fg=colour))
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}", "yellow")

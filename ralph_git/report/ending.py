@@ -7,6 +7,7 @@ from itertools import starmap
 from ralph_git.agents import registry
 from ralph_git.events import RunEnded
 from ralph_git.history.heartbeat import Heartbeat
+from ralph_git.model.activity import rounds_begun
 from ralph_git.model.run import Run
 from ralph_git.report import format, jobs, next_steps
 from ralph_git.report.overview import Overview
@@ -91,7 +92,7 @@ def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
     running = time.time() - heartbeat.round_started if is_in_round else 0
     if heartbeat.jobs:
         running = time.time() - max([run.latest_start.at, *(job.at for job in run.jobs.values())])
-        begun = len(run.rounds) + sum(each.is_in_round(run) for each in heartbeat.jobs.values())
+        begun = rounds_begun(run, heartbeat.jobs.values())
         yield "rounds", f"{begun} of {settings.max_iterations} begun"
     else:
         took = format_duration(running)

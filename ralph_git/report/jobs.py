@@ -60,13 +60,8 @@ def count_states(lines: Iterable[JobLine]) -> str:
 
 def as_text(lines: list[JobLine], title_width: int = 48) -> Iterator[str]:
     rows = [
-        (
-            line.state,
-            one_line(line.title, title_width),
-            f"round {line.round}" * bool(line.round),
-            line.checks,
-        )
-        for line in lines
+        (x.state, one_line(x.title, title_width), f"round {x.round}" if x.round else "", x.checks)
+        for x in lines
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, line in zip(rows, lines, strict=True):
@@ -87,21 +82,22 @@ def _line(
     checks = format.checks_in_words(verdict) if verdict else ""
     if verdict and verdict.metric is not None:
         checks = f"metric {verdict.metric:g}"
-    return JobLine(one_line(job.title), state, number, checks, one_line(detail, 160), job, rounds)
+    return JobLine(one_line(job.title), state, number, checks, one_line(detail, 200), job, rounds)
 
 
 def _state(job: Job, place: int, activity: Activity | None, is_undone: bool) -> tuple[str, str]:
-    on_branch = job.branch if job.has_work else ""
+    on_branch = f"on {job.branch}" if job.tree != job.base_verdict.tree else ""
     match job.state:
         case "working":
             return ("working", activity.text) if activity else ("stopped", on_branch)
         case "queued" | "landing":
             doing = f", {activity.text}" if activity else ""
-            return "queued", f"place {place or 1} in the merge queue{doing}"
+            return "queued", f"place {place or 1} in the queue{doing}"
         case "returned":
             return "sent back", job.rejection.partition("\n")[0]
         case "parked":
-            return "parked", f"{job.end.outcome}: {job.end.reason}" if job.end else ""
+            why = f"{job.end.outcome}: {one_line(job.end.reason, 100)}" if job.end else ""
+            return "parked", "; ".join(filter(None, (why.removesuffix(": "), on_branch)))
         case "landed":
             return "undone" if is_undone else "landed", job.merge[:7]
     return job.state, on_branch

@@ -27,6 +27,7 @@ from ralph_git.events import (
     RoundStarted,
     UsageUpdated,
 )
+from ralph_git.model.activity import rounds_begun
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import PlanCounts
@@ -115,12 +116,9 @@ class LiveConsole(Console):
     def _panel(self, run: Run) -> Panel:
         lines = [*self._recent, *[""] * (_RECENT_LINES - len(self._recent))]
         recent = (Text(line, "dim", no_wrap=True, overflow="ellipsis") for line in lines)
+        rows = self._job_rows(self._jobs) if self._jobs and run.jobs else recent
         return Panel(
-            Group(
-                self._progress_bars(run),
-                "",
-                *(self._job_rows(self._jobs) if self._jobs and run.jobs else recent),
-            ),
+            Group(self._progress_bars(run), "", *rows),
             title=Text(run.name),
             title_align="left",
             subtitle=f"Ctrl-C records {'these rounds' if self._jobs else 'this round'} and stops",
@@ -131,14 +129,12 @@ class LiveConsole(Console):
     def _job_rows(self, event: JobsUpdated) -> Iterator[Text]:
         """A line for each job, as far as the terminal has room below the lines that scroll."""
         room = max(self._terminal.height - _OTHER_LINES, 3)
-        lines, others = jobs.most_urgent(
-            jobs.job_lines(event.run, event.tasks, event.activities), room
-        )
-        title_width = max(self._terminal.width // 4, 16)
-        for line, text in zip(lines, jobs.as_text(lines, title_width), strict=True):
-            yield Text(
-                text.strip(), _STYLES.get(line.state, "dim"), no_wrap=True, overflow="ellipsis"
-            )
+        every = jobs.job_lines(event.run, event.tasks, event.activities)
+        lines, others = jobs.most_urgent(every, room)
+        texts = jobs.as_text(lines, title_width=max(self._terminal.width // 4, 16))
+        for line, text in zip(lines, texts, strict=True):
+            style = _STYLES.get(line.state, "dim")
+            yield Text(text.strip(), style, no_wrap=True, overflow="ellipsis")
         yield from [Text(others, "dim")] if others else []
 
     def _progress_bars(self, run: Run) -> Table:
@@ -154,9 +150,7 @@ class LiveConsole(Console):
 
         number, cap = run.next_number, settings.max_iterations
         if self._jobs:
-            begun = len(run.rounds) + sum(
-                a.is_in_round(run) for a in self._jobs.activities.values()
-            )
+            begun = rounds_begun(run, self._jobs.activities.values())
             add_bar("rounds", begun, cap, f"{begun} of {cap}, {format_duration(int(run.seconds))}")
         else:
             add_bar("round", number, cap, f"{number} of {cap}, {format_duration(int(running))}")

@@ -1,7 +1,9 @@
 """--jobs: which tasks start, what one task's trouble costs, and the limits that all share."""
 
 import json
+import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import PROMISE, decide, plan, running_in, say, wait_for
@@ -211,6 +213,33 @@ def test_a_run_without_jobs_finishes_what_one_with_them_has_left(project):
     project.run([by_task(b=["touch half", ASK])], "-j", 2, code=6)
     project.run([by_task(b=FINISH)], "--resume", "-j", 1)
     assert landed(project) == ["a", "b"] and project.has("half")
+
+
+def test_the_live_view_status_log_and_report_have_a_line_for_each_task(project):
+    project.commit({"PRD.md": plan("a", "b", "<i>c")})
+    hold_merge = f"if grep -q x PRD.md; then {project.hold}; fi"
+    flags = ("-j", 2, "--verify", hold_merge, "--name", "job")
+    agent = project.agent(by_task(b=f"echo busy; {until(f'test -e {SEEN}/go')}; {FINISH}"))
+    watch = "import pty, sys; pty.spawn(sys.argv[1:])"
+    argv = ["python", "-c", watch, "ralph", "run", *agent, *flags]
+    with ThreadPoolExecutor() as thread:
+        shown = thread.submit(project.call, *argv, env={"TERM": "xterm", "COLUMNS": "120"})
+        lines = [
+            r"queued +a +round \d +tests pass +place 1",
+            r"working +b +round \d",
+            "waiting +<i>c",
+        ]
+        try:
+            wait_for((project.seen / "held").exists)
+            for command in ("status", "log"):
+                text = project.ralph(command).stdout
+                assert all(re.search(line, text) for line in lines), text
+        finally:
+            project.release()
+        assert all(re.search(line, shown.result().stdout) for line in lines)
+    assert re.search(r"`[·#]*#-+·*` \| a \| landed", project.ralph("report").stdout)
+    project.ralph("report", "--html", page := project.base / "page.html")
+    assert page.read_text().count('<rect class="queue"') == 3 and "<i>c" not in page.read_text()
 
 
 def test_jobs_without_a_plan_or_with_a_cycle_are_refused(project):
