@@ -7,14 +7,11 @@ from ralph_git.history import runs
 from ralph_git.loop import stop
 from ralph_git.model.journal import End, Job
 from ralph_git.model.run import Run
-from ralph_git.model.verdict import Verdict
 from ralph_git.parallel import scheduler
 from ralph_git.parallel.merges import Merger
-from ralph_git.parallel.scheduler import Work
 from ralph_git.parallel.shared import SharedRun, Slot
 from ralph_git.parallel.slot_link import start_worker
-from ralph_git.runner import job_work_trees
-from ralph_git.runner.job_run import is_comparable, run_of_job
+from ralph_git.runner.job_run import as_base, is_comparable, new_job, run_of_job
 from ralph_git.text import join_names, one_line
 
 _DONE = End(outcome="done")
@@ -47,7 +44,7 @@ def start_ready(shared: SharedRun, merger: Merger) -> bool:
             reason = f"its branch is checked out in {path}"
             shared.end_job(job, End(outcome="blocked", reason=reason, failure_kind="checkout"))
             continue
-        job = _on_new_base(shared, merger, job) if job else _new_job(shared, work)
+        job = _on_new_base(shared, merger, job) if job else new_job(shared.run, *work)
         start_worker(shared, "rounds", shared.update(job, state="working", end=None).id)
     return bool(chosen)
 
@@ -101,7 +98,7 @@ def _adopt_unfinished(shared: SharedRun) -> None:
     for job in (job for job in earlier.jobs.values() if job.task and job.is_open and job.has_work):
         tip = shared.store.tip_with_user_commits(job)
         kept = {name: getattr(job, name) for name in _ADOPTED_FIELDS}
-        shared.update(_new_job(shared, Work(job.task)), tip=tip, tree=repo.tree_of(tip), **kept)
+        shared.update(new_job(shared.run, job.task), tip=tip, tree=repo.tree_of(tip), **kept)
 
 
 def _drop(shared: SharedRun, job: Job, reason: str) -> None:
@@ -117,21 +114,6 @@ def _is_finished(end: End | None, own: Run) -> bool:
     return end.outcome == "done" or (end.outcome == "blocked" and own.rounds[-1].awaits_approval)
 
 
-def _new_job(shared: SharedRun, work: Work) -> Job:
-    run, id = shared.run, max(shared.run.jobs, default=0) + 1
-    name = job_work_trees.name_of(run, f"{'task' if work.task else 'attempt'}-{id}")
-    return Job(
-        id=id,
-        task=work.task,
-        attempt=work.attempt,
-        branch=f"ralph/{name}",
-        base=run.tip,
-        base_verdict=_as_base(run.verdict),
-        tip=run.tip,
-        tree=run.verdict.tree,
-    )
-
-
 def _on_new_base(shared: SharedRun, merger: Merger, job: Job) -> Job:
     """Return the job with a person's commits on its branch, and with all that has landed since."""
     run, repo = shared.run, shared.workspace.repo
@@ -145,17 +127,11 @@ def _on_new_base(shared: SharedRun, merger: Merger, job: Job) -> Job:
     return structs.replace(
         job,
         base=run.tip,
-        base_verdict=_as_base(run.verdict),
+        base_verdict=as_base(run.verdict),
         tip=tip,
         tree=repo.tree_of(tip),
         conflicts=tuple(dict.fromkeys((*conflicts, *merger.unresolved(job)))),
     )
-
-
-def _as_base(verdict: Verdict) -> Verdict:
-    """Leave out what other jobs have to answer for."""
-    checks = tuple(c for c in verdict.checks if c.kind in ("verify", "metric", "plan"))
-    return structs.replace(verdict, checks=checks, doubts=(), final=False)
 
 
 def _announce(shared: SharedRun) -> None:

@@ -53,10 +53,9 @@ def _regression(
     broken = policy.broken_tests(now.blocks, results, previous)
     if broken and not now.tests:
         return f"it broke `{now.name}`, which no longer runs its tests"
-    tests = now.tests and structs.replace(now.tests, broken=tuple(broken))
-    if reason := policy.regression(old, structs.replace(now, tests=tests), flaky):
-        return reason
     # A test that a file which did not load has hidden so far is not new.
     known = {*failed(previous), *flaky} if previous and is_comparable(old) else outcomes
-    new = join_names((id for id in failed(outcomes) if id not in known), 3)
-    return new and f"it adds failures: {new}"
+    if new := [id for id in failed(outcomes) if id not in known]:
+        return f"it {'broke' if broken else 'adds failing tests:'} {join_names(new, 3)}"
+    tests = now.tests and structs.replace(now.tests, broken=tuple(broken))
+    return policy.regression(old, structs.replace(now, tests=tests), flaky)

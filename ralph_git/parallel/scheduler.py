@@ -11,7 +11,6 @@ from ralph_git.model.journal import End, Job, JobState, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.plans.waves import waves
 from ralph_git.text import one_line, plural
 from ralph_git.units import parse_target
 
@@ -42,9 +41,8 @@ def work_left(run: Run, queue: TaskQueue) -> list[Work]:
 def ready(run: Run, queue: TaskQueue, busy: Collection[int]) -> list[Work]:
     """Return the work that waits for nothing but a slot. What has begun comes first."""
     jobs, left = open_jobs(run), work_left(run, queue)
-    if run.settings.attempts == 1 and left:
-        names = {position: name for name, position in queue.open_tasks.items()}
-        left = [Work(names[position]) for position in waves(queue.items)[0]]
+    if run.settings.attempts == 1:
+        left = [Work(task) for task in queue.ready_side_by_side]
     elif run.merge_queue:  # the winner is landing
         return []
 

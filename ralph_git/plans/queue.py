@@ -11,6 +11,7 @@ from ralph_git.model.run import Run
 from ralph_git.model.verdict import PlanCounts
 from ralph_git.plans.item import Items, PlanItem
 from ralph_git.plans.plan import count_items, dependencies, with_parts
+from ralph_git.plans.waves import waves
 
 _MAX_TITLE = 2000  # characters
 
@@ -92,6 +93,12 @@ class TaskQueue:
             names |= {TaskName(title, seen[title]): position} if item.is_open else {}
             seen[title] += 1
         return names
+
+    @cached_property
+    def ready_side_by_side(self) -> list[TaskName]:
+        """The tasks of the first wave."""
+        names = {position: name for name, position in self.open_tasks.items()}
+        return [names[position] for wave in waves(self.items)[:1] for position in wave]
 
     def waiting_for(self, question: Question) -> list[str]:
         """Return the titles of the other tasks that cannot be finished without an answer."""

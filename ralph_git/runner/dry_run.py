@@ -11,7 +11,9 @@ from ralph_git.history.queue import load_queue
 from ralph_git.loop.prompt import Prompt, build_prompt
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner.checkout import Checkout, valid_or_new_name
+from ralph_git.runner.job_run import new_job, run_of_job
 from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.resume import latest_run_here
 from ralph_git.runner.start import prepare_run
@@ -24,6 +26,9 @@ def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
     settings, files = run.settings, RunFiles(project.repo.home, run.name)
     system_bytes = registry.adapter_for(settings).max_system_bytes
     queue = load_queue(project.repo, run, lambda _repo, _run: pending.plan.text)
+    if run.uses_jobs and settings.attempts == 1 and queue.open_tasks:
+        run = run_of_job(run, new_job(run, queue.ready_side_by_side[0]))
+        queue = TaskQueue(feedback=queue.feedback)
     prompt = build_prompt(run, queue, files, system_bytes)
     file, log = (files.path(run.next_number, kind) for kind in (PROMPT, OUTPUT))
     request = SessionRequest(file, log, {}, settings.model, dollars_left=settings.max_cost or None)

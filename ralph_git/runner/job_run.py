@@ -7,9 +7,31 @@ from msgspec import structs
 from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.memory.lessons import current_lessons
-from ralph_git.model.journal import End, Job, Round
+from ralph_git.model.journal import End, Job, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Baseline, CheckResult, LocalFiles, Verdict
+from ralph_git.runner.job_work_trees import name_of
+
+
+def new_job(run: Run, task: TaskName | None, attempt: int = 0) -> Job:
+    id = max(run.jobs, default=0) + 1
+    name = name_of(run, f"task-{id}" if task else f"attempt-{id}")
+    return Job(
+        id=id,
+        task=task,
+        attempt=attempt,
+        branch=f"ralph/{name}",
+        base=run.tip,
+        base_verdict=as_base(run.verdict),
+        tip=run.tip,
+        tree=run.verdict.tree,
+    )
+
+
+def as_base(verdict: Verdict) -> Verdict:
+    """Return the run's verdict without what other jobs have to answer for."""
+    checks = tuple(c for c in verdict.checks if c.kind in ("verify", "metric", "plan"))
+    return structs.replace(verdict, checks=checks, doubts=(), final=False)
 
 
 def run_of_job(run: Run, job: Job) -> Run:

@@ -242,6 +242,12 @@ def test_the_live_view_status_log_and_report_have_a_line_for_each_task(project):
     assert page.read_text().count('<rect class="queue"') == 3 and "<i>c" not in page.read_text()
 
 
+def test_a_dry_run_shows_the_prompt_of_the_first_task(project):
+    project.commit({"PRD.md": "- [x] a\n- [ ] parent\n  - [ ] a\n"})
+    text = project.run([FINISH], "-j", 2, "--dry-run").stdout
+    assert "Your task (number 2 of those with this title): a" in text
+
+
 def test_jobs_without_a_plan_or_with_a_cycle_are_refused(project):
     run = ("run", "--agent-cmd", "true", "-j", 2)
     project.refused(*run, says=["this run has no plan", "--plan-model", "--attempts"])
