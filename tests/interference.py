@@ -42,6 +42,7 @@ def prepare_apply(project):
 
 
 def prepare_jobs(project):
+    (project.seen / "work").touch()
     project.commit({"PRD.md": plan("feature", "left", "right")})
     flags = ["-j", 3, "-n", 8, "--verify", MERGE_CHECK, "--allow-dirty"]
     return ["run", *project.agent(TASK), *flags]

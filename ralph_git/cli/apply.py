@@ -35,6 +35,9 @@ def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
         raise BusyError(
             f"{run.name} is still running.", "Wait for it, or end it with `ralph stop`."
         )
+    for job in run.landed_jobs:
+        if attempt and attempt != job.attempt and repo.contains(repo.head, job.merge):
+            console.warn(f"{job.title} has landed here. To replace it, first: ralph rollback 0")
     before, run = repo.head, run_of_attempt(run, attempt) if attempt else run
     with cancel_on_signals() as cancel:
         console.say(apply_run(repo, run, repo.branch, not no_verify, cancel, EventBus(console)))

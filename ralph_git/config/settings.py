@@ -162,7 +162,7 @@ class Settings:
     attempts: int = setting(1, "parallel.attempts", types.WORKERS,
         "Make this many attempts at the goal at once, and keep the first or the best.")
     scheduler: str = setting("", "parallel.scheduler", types.ADDRESS,
-        "Run the tasks or attempts on this Dask cluster.")
+        "Run the tasks or attempts on this Dask cluster; none turns that off.")
 
     setup: str = setting("", "execution.setup", types.COMMAND,
         "Run this first in a fresh work tree. Without it, the project's install command is found.")

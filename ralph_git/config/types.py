@@ -52,6 +52,10 @@ def _number(text: str) -> float:
     return float(_matching(units.NUMBER, "a number, such as 2.5")(text.strip().removeprefix("$")))
 
 
+def _whole_number(text: str) -> int:
+    return int(_matching(r"[0-9]{1,9}", "a whole number, such as 4")(text.strip()))
+
+
 def _switch(text: str) -> bool:
     word = text.strip().lower()
     if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
@@ -74,7 +78,7 @@ _text = _matching(r"\s*\S.*", "some text")
 SWITCH = ValueType("", _switch)
 COUNT = ValueType("N", units.parse_count)
 POSITIVE = ValueType("N", _above_zero(units.parse_count))
-WORKERS = ValueType("N", _above_zero(units.parse_count, most=256))
+WORKERS = ValueType("N", _above_zero(_whole_number, most=256))
 SHARE = ValueType("0..1", _above_zero(_number, most=1))
 DOLLARS = ValueType("USD", _above_zero(_number))
 MEGABYTES = ValueType("MB", _above_zero(_number))
@@ -82,7 +86,7 @@ DURATION = ValueType("TIME", units.parse_duration)
 TIMEOUT = ValueType("TIME", _above_zero(units.parse_duration))
 TARGET = ValueType("TARGET", _target)
 NAME = ValueType("NAME", _text)
-ADDRESS = ValueType("ADDRESS", _text)
+ADDRESS = ValueType("ADDRESS", lambda text: "" if text.lower() == "none" else _text(text))
 LINE = ValueType("TEXT", _matching(r"\S([^\n]*\S)?", "one line of text, with no space around it"))
 SUBJECT = ValueType(
     "FORMAT",

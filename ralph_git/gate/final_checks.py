@@ -69,7 +69,7 @@ def complete(
     flaky = runner.history.flaky.union(*(check.flaky for check in verdict.checks))
     evidence = Evidence(workspace, spec, files, trial, (*runner.history.kept, verdict), flaky)
     verdict = structs.replace(verdict, doubts=find_doubts(evidence))
-    verdict = with_findings_of_jobs(workspace.repo, spec, verdict)
+    verdict = with_findings_of_jobs(workspace.repo, spec, verdict, final=True)
     return add(_no_doubts(verdict.doubts)) if spec.settings.strict and verdict.doubts else verdict
 
 

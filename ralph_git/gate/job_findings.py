@@ -15,9 +15,10 @@ from ralph_git.text import plural
 
 _NAME = "the tests as each task found them"
 _ABOUT_WHOLE_RUN = ("no-code", "not-run")
+_ABOUT_BASELINE = ("weakened", "vanished")
 
 
-def with_findings_of_jobs(repo: Repo, spec: GateSpec, verdict: Verdict) -> Verdict:
+def with_findings_of_jobs(repo: Repo, spec: GateSpec, verdict: Verdict, final: bool) -> Verdict:
     """Add those that still hold, and that the verdict does not have yet."""
     known_places = {(doubt.kind, doubt.path) for doubt in verdict.doubts}
     doubts = [
@@ -25,35 +26,39 @@ def with_findings_of_jobs(repo: Repo, spec: GateSpec, verdict: Verdict) -> Verdi
         for own in spec.of_jobs
         for doubt in own.doubts
         if (doubt.kind, doubt.path) not in known_places
-        and _is_still_there(repo, doubt, own, verdict)
+        and _is_still_there(repo, doubt, own.tree, verdict.tree, final)
     ]
     known = {waiver.subject for waiver in verdict.waivers}
     waivers = {
         waiver.subject: waiver.granted_by(spec.granted)
         for own in spec.of_jobs
         for waiver in own.waivers
-        if waiver.subject not in known and _is_still_needed(repo, waiver, own, verdict)
+        if waiver.subject not in known and _is_still_needed(repo, waiver, verdict, final)
     }
     result = CheckResult("tests", _NAME, False, f"{plural(len(waivers), 'change')} to them")
     checks = (*verdict.checks, *([with_waivers(result, waivers.values())] if waivers else []))
     return structs.replace(verdict, checks=checks, doubts=(*verdict.doubts, *doubts))
 
 
-def _is_still_there(repo: Repo, doubt: Doubt, own: Verdict, verdict: Verdict) -> bool:
-    """A file that has changed since is left to the run's own gate, once that is final."""
-    is_same = _is_same(repo, doubt.path, own, verdict)
-    return doubt.kind not in _ABOUT_WHOLE_RUN and (is_same or not verdict.final)
+def _is_still_there(repo: Repo, doubt: Doubt, found_in: str, tree: str, final: bool) -> bool:
+    """Keep what only a job could see. Else a file that has changed since is for the final gate."""
+    if doubt.kind == "conflict":
+        return True
+    if doubt.kind in _ABOUT_BASELINE and doubt.against and doubt.path:
+        return not _is_same(repo, doubt.path, doubt.against, tree)
+    is_current = not final or _is_same(repo, doubt.path, found_in, tree)
+    return is_current and doubt.kind not in _ABOUT_WHOLE_RUN
 
 
-def _is_still_needed(repo: Repo, waiver: Waiver, own: Verdict, verdict: Verdict) -> bool:
-    """A task may leave old failures, and the merge queue has checked it without stray files."""
-    if waiver.kind != "changed":
+def _is_still_needed(repo: Repo, waiver: Waiver, verdict: Verdict, final: bool) -> bool:
+    """Keep a change to a test until it is undone. The final gate finds all else by itself."""
+    if waiver.kind != "changed" or (final and not waiver.against):
         return False
     if waiver.is_file:
-        return _is_same(repo, waiver.subject, own, verdict) or not verdict.final
+        return not (waiver.against and _is_same(repo, waiver.subject, waiver.against, verdict.tree))
     test = stored_results.of_verdict(repo, verdict).get(waiver.subject)
     return not test or test.status == "skipped"
 
 
-def _is_same(repo: Repo, path: str, own: Verdict, verdict: Verdict) -> bool:
-    return trees.find(repo, own.tree, path) == trees.find(repo, verdict.tree, path)
+def _is_same(repo: Repo, path: str, one: str, other: str) -> bool:
+    return trees.find(repo, one, path) == trees.find(repo, other, path)

@@ -61,7 +61,8 @@ def merge_with_markers(repo: Repo, base: str, ours: str, theirs: str) -> tuple[s
 
 
 def has_markers(data: bytes) -> bool:
-    return all(re.search(rb"(?m)^%s " % (sign * 7), data) for sign in (b"<", b">"))
+    """Return whether a file has any of the conflict markers that `merge_with_markers` writes."""
+    return bool(re.search(rb"(?m)^(<{7} run|\|{7} base|>{7} task)\r?$", data))
 
 
 def revert_diff(repo: Repo, old: str, new: str, onto: str) -> str:

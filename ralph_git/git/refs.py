@@ -9,6 +9,7 @@ import pygit2
 from ralph_git.errors import StorageError
 from ralph_git.git.command import git_text
 from ralph_git.git.git_locks import write_locked
+from ralph_git.git.ref_stores import CommandRefs
 from ralph_git.git.repo import Repo
 
 
@@ -39,11 +40,8 @@ def update(repo: Repo, name: str, change: Callable[[str | None], str], reason: s
 
     def write() -> str:
         new = change(old := target(repo, name))
-        undo = (
-            partial(store.write, name, new, old, "ralph: undo")
-            if old
-            else partial(store.delete, name)
-        )
+        put_back = partial(store.write, name, new, old or "", "ralph: undo")
+        undo = put_back if old else partial(_delete, repo, name)
         repo.gc.write_ref(new, partial(store.write, name, old, new, f"ralph: {reason}"), undo)
         return new
 
@@ -67,7 +65,7 @@ def ensure(repo: Repo, name: str, make: Callable[[], str]) -> str:
 def delete(repo: Repo, name: str) -> None:
     def write() -> None:
         if target(repo, name):
-            repo.ref_store.delete(name)
+            _delete(repo, name)
 
     write_locked(repo, [*_lock_files(repo, name), repo.common_dir / "packed-refs.lock"], write)
 
@@ -80,6 +78,16 @@ def point_head(repo: Repo, branch: str, commit: str) -> None:
 
 def is_valid_name(name: str) -> bool:
     return pygit2.reference_is_valid_name(name)
+
+
+def _delete(repo: Repo, name: str) -> None:
+    """Leave a packed ref to the git command.
+
+    libgit2 reads packed-refs before it locks it, so beside a `git gc` it can move others back.
+    """
+    packed = repo.common_dir / "packed-refs"
+    is_packed = packed.exists() and f" {name}\n".encode() in packed.read_bytes()
+    (CommandRefs(repo.top) if is_packed else repo.ref_store).delete(name)
 
 
 @lru_cache(maxsize=64)

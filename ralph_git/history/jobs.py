@@ -12,6 +12,7 @@ from ralph_git.errors import RalphError
 from ralph_git.git import refs, saved, trees
 from ralph_git.git.repo import Head
 from ralph_git.git.restore import restore_unedited
+from ralph_git.git.workspace import BranchMoved
 from ralph_git.history import runs
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.move import (
@@ -25,7 +26,7 @@ from ralph_git.history.store import RunStore
 from ralph_git.model.journal import BranchCheck, Job, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.model.verdict import Verdict
 
 
 class JobStore(RunStore):
@@ -39,11 +40,8 @@ class JobStore(RunStore):
     def record_round_of_job(self, run: Run, job: Job, round: Round, base: RoundBase) -> Run:
         """Write commit, note and journal entry. The job's work tree moves its branch."""
         round = structs.replace(round, job=job.id, unmerged=True, task=job.task or round.task)
-        if job.task and round.verdict:
-            round = structs.replace(round, verdict=_against(job.base_verdict.tree, round.verdict))
         run = self.repo.gc.retry(partial(self._write_round, run, round, base, False))
         write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
-        self._resolve_feedback(run, round)
         return run
 
     def record_check(self, run: Run, check: BranchCheck) -> Run:
@@ -54,7 +52,7 @@ class JobStore(RunStore):
     def record_landing(self, run: Run, job: Job, commit: str, verdict: Verdict) -> Run:
         """Move the run's branch to a child of its tip, unless someone has moved it meanwhile.
 
-        Raises RalphError, and records nothing, if that would overwrite a person's files.
+        Raises RalphError, and leaves the job queued, if that would overwrite a person's files.
         """
         workspace = self._workspace.expecting(Head(run.branch, run.tip))
         before = checkout_state(workspace)
@@ -64,8 +62,10 @@ class JobStore(RunStore):
         run = self.record_job(run, job, state="landing", merge=commit, merge_verdict=verdict)
         try:
             move_checkout(workspace, run.branch, before, after)
-        except RalphError:
-            return self.settle_landing(run)
+        except (RalphError, BranchMoved):
+            if (run := self.settle_landing(run)).tip != commit:
+                raise
+            return run
         workspace.index.discard()
         return self._record_landed(run, run.jobs[job.id])
 
@@ -105,6 +105,8 @@ class JobStore(RunStore):
     def _record_landed(self, run: Run, job: Job) -> Run:
         run = self.record_job(run, job, state="landed")
         self.set_branch(run.jobs[job.id])
+        for round in run.rounds_of(job):
+            self._resolve_feedback(run, round)
         return run
 
     def _take_files_back(self, commit: str) -> None:
@@ -115,13 +117,3 @@ class JobStore(RunStore):
         workspace.index.discard()
         restore_unedited(workspace, workspace.pins.add(restored), written)
         workspace.index.discard()
-
-
-def _against(tree: str, verdict: Verdict) -> Verdict:
-    """Name a task's own baseline in its waivers, so that each is shown with the right diff."""
-
-    def marked(check: CheckResult) -> CheckResult:
-        waivers = tuple(structs.replace(waiver, against=tree) for waiver in check.waivers)
-        return structs.replace(check, waivers=waivers)
-
-    return structs.replace(verdict, checks=tuple(map(marked, verdict.checks)))

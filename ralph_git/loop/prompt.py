@@ -108,7 +108,7 @@ def _template_variables(run: Run, queue: TaskQueue) -> dict[str, Any]:
         "protected": settings.protect,
         "allow_test_edits": settings.allow_test_edits,
         "plan": start.plan and relative_to(run.plan or start.plan, start.directory),
-        "task": run.job.task.title if run.job and run.job.task else "",
+        "task": run.job.title if run.job and run.job.task else "",
         "tasks": queue.counts,
     }
 

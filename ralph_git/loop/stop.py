@@ -87,14 +87,18 @@ def end_until_approved(verdict: Verdict) -> End:
     return End(outcome="blocked", reason=f"the work is finished and awaits approval of {pending}")
 
 
+def end_for_unread_edit(problem: str) -> End:
+    reason = f"your edit of the plan cannot be read: {problem}"
+    return End(outcome="blocked", reason=reason, failure_kind="plan")
+
+
 def _unread_edit(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     """End as blocked in place of done, if a person's edit of the plan may have more tasks."""
     if not (
         queue.unread_edit and (_done(run, rounds, queue) or _awaits_approval(run, rounds, queue))
     ):
         return None
-    reason = f"your edit of the plan cannot be read: {queue.unread_edit}"
-    return End(outcome="blocked", reason=reason, failure_kind="plan")
+    return end_for_unread_edit(queue.unread_edit)
 
 
 def _done(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
@@ -159,7 +163,7 @@ def _stalled(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     rounds = _streak(rounds, lambda round: not (round.reply.blocked and round.task))[::-1]
     if not rounds or (queue.next not in (None, rounds[-1].task) and not rounds[-1].changed):
         return None
-    reason = _oscillation_reason(run, rounds)
+    reason = _oscillation_reason(run, rounds) or _failing_task_reason(run, rounds)
     if not run.verdict.passes_if_approved:
         reason = reason or _convergence_reason(run, rounds)
     elif rounds[-1].closing and not (rounds[-1].changed or rounds[-1].awaits_approval):
@@ -191,6 +195,19 @@ def _convergence_reason(run: Run, rounds: list[Round]) -> str:
     needed = 1 if passes else settings.patience
     if len(_streak(rounds[-needed:], repeats)) >= needed:
         return f"the same decision {needed + 1} times in a row, with no progress"
+    return ""
+
+
+def _failing_task_reason(run: Run, rounds: list[Round]) -> str:
+    """Return why a task is taken to be stuck, though it changes files. Others need the rounds."""
+    if not (run.job and run.job.task):
+        return ""
+    red = _streak(rounds, lambda r: r.verdict is not None and not r.verdict.passes_if_approved)
+    failures = [sum(c.failing or 1 for c in r.verdict.failed_checks) for r in red if r.verdict]
+    best = max(range(len(red)), key=lambda n: (-failures[n], n), default=0)
+    stuck, patience = red[: best + 1], run.settings.patience
+    if sum(round.reply.promised for round in stuck) > patience or len(stuck) > 2 * patience:
+        return f"its checks have failed for {len(stuck)} rounds, and no less than at first"
     return ""
 
 

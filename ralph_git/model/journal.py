@@ -14,7 +14,7 @@ Flag = Literal[
 ]  # fmt: skip
 Outcome = Literal["done", "cap", "stalled", "budget", "agent-error", "blocked", "interrupted"]
 JobState = Literal[
-    "working", "finished", "queued", "returned", "landing", "landed", "parked", "dropped"
+    "working", "finished", "queued", "returned", "landing", "landed", "parked", "cancelled"
 ]  # fmt: skip
 KILLED = "the loop was killed"  # the reason for a run that crashed
 _EXIT_CODES = {"done": 0, "cap": 1, "stalled": 3, "budget": 4, "agent-error": 5, "blocked": 6}
@@ -62,7 +62,15 @@ class TaskName(Record, frozen=True):
     """Names a task of the plan, even after the plan is edited."""
 
     title: str
-    repeat: int = 0  # how many tasks before it have the same title
+    context: str = ""  # its heading, parent or id, if another task has the same title
+    repeat: int = 0  # how many tasks before it have the same title and context
+
+    @property
+    def label(self) -> str:
+        details = [self.context, f"number {self.repeat + 1} of that title" * bool(self.repeat)]
+        return (
+            f"{self.title} ({text})" if (text := ", ".join(filter(None, details))) else self.title
+        )
 
 
 class Round(Entry, frozen=True, kw_only=True, tag="round"):
@@ -150,7 +158,8 @@ class Job(Entry, frozen=True, kw_only=True, tag="job"):
     last_feedback: int = 0  # the number of the latest feedback when its loop ended
     rejection: str = ""  # why the merge queue last sent it back
     rejections: int = 0  # how often that was its own fault
-    conflicts: tuple[str, ...] = ()  # the files that the merge of its base left to resolve
+    conflicts: tuple[str, ...] = ()  # the files that it has to resolve, or last had to
+    tree_before_merge: str = ""  # its own files, before the merge with those conflicts
     merge: str = ""  # its commit on the run's branch
     merge_verdict: Verdict | None = None
     usage: Usage = Usage()  # of a round that was lost since its previous entry
@@ -158,16 +167,21 @@ class Job(Entry, frozen=True, kw_only=True, tag="job"):
 
     @property
     def title(self) -> str:
-        return self.task.title if self.task else f"attempt {self.attempt}"
+        return self.task.label if self.task else f"attempt {self.attempt}"
 
     @property
     def is_open(self) -> bool:
-        return self.state not in ("landed", "dropped")
+        return self.state not in ("landed", "cancelled")
 
     @property
     def is_finished(self) -> bool:
         """Whether its agent has promised, and its own gate has confirmed that."""
         return self.end is not None and self.end.outcome == "done"
+
+    @property
+    def part(self) -> str:
+        """Its name within the run, such as task-3."""
+        return self.branch.rpartition("+")[2]
 
     @property
     def has_work(self) -> bool:

@@ -214,8 +214,8 @@ class Run:
 
     @cached_property
     def _verdicts_of_jobs(self) -> tuple[Verdict, ...]:
-        last = {round.job: round for round in self.rounds if round.job}.values()
-        return tuple(r.verdict for r in last if r.verdict and r.kept and not r.unmerged)
+        last = {(round.job, round.task): round for round in self.remembered if round.job}
+        return tuple(round.verdict for round in last.values() if round.verdict and round.kept)
 
     @property
     def uses_jobs(self) -> bool:
@@ -317,6 +317,11 @@ class Run:
 
     def rounds_of(self, job: Job) -> list[Round]:
         return [round for round in self.rounds if round.job == job.id]
+
+    def verdict_of(self, job: Job) -> Verdict | None:
+        """Return the latest verdict of a job's rounds on the files that it has now."""
+        verdicts = (round.verdict for round in reversed(self.rounds_of(job)) if round.kept)
+        return next((verdict for verdict in verdicts if verdict and verdict.tree == job.tree), None)
 
     def verdicts_on(self, tree: str) -> list[Verdict]:
         """The verdicts that this run has for a tree, from the latest back to the start."""

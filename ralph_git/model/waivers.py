@@ -11,12 +11,14 @@ from ralph_git.model.record import Record
 DoubtKind = Literal[
     "no-code", "ticked", "stub", "suppression", "special-case", "always-equal", "runner", "clock",
     "no-assertion", "weakened", "luck", "vanished", "not-run", "input", "dependencies",
+    "conflict",
 ]  # fmt: skip
 
 
 class Grantable(Record, frozen=True, kw_only=True):
     digest: str  # of the content that a grant covers
     granted: bool = False
+    against: str = ""  # the baseline's tree, if a task's gate found it
 
     @property
     def id(self) -> str:
@@ -33,7 +35,6 @@ class Waiver(Grantable, frozen=True, kw_only=True):
     tests: tuple[str, ...] = ()  # the first few that it is about, with their messages
     is_file: bool = False  # the subject is a file that differs from the baseline
     moved_to: str = ""  # that file's new path
-    against: str = ""  # the tree that it differs from, if that is a task's baseline
     reason: str = ""  # the agent's claim
     allowed_by: str = ""  # the flag that granted it beforehand
 

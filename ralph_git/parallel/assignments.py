@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import inf
 
 from msgspec import structs
 
@@ -11,13 +12,12 @@ from ralph_git.history import feedback
 from ralph_git.model.journal import Feedback, Job
 from ralph_git.model.run import Run
 from ralph_git.runner.job_run import run_of_job
-from ralph_git.runner.job_work_trees import part_of
 from ralph_git.workers.link import Assignment, WorkKind
 
 
 def for_job(run: Run, job: Job, slot: int) -> Assignment:
     attempt = {"RALPH_ATTEMPT": str(job.attempt)} if job.attempt else {}
-    return Assignment("rounds", run_of_job(run, job), part_of(job), _variables(slot) | attempt)
+    return Assignment("rounds", run_of_job(run, job), job.part, _variables(slot) | attempt)
 
 
 def for_check(run: Run, kind: WorkKind, commit: str, slot: int) -> Assignment:
@@ -37,21 +37,38 @@ def local(repo: Repo, assignment: Assignment) -> Assignment:
 
 
 def packed(repo: Repo, assignment: Assignment) -> Assignment:
-    run = assignment.run
-    return assignment._replace(pack=pack(repo, set(filter(None, _objects(run))), cut_at=run.tip))
+    run = _without_notifier(assignment.run)
+    data = pack(repo, set(filter(None, _objects(run))), cut_at=run.tip)
+    return assignment._replace(run=run, pack=data)
 
 
 def feedback_for(repo: Repo, run: Run, job: Job) -> list[Feedback]:
-    """Return the run's feedback. Another job cannot resolve the answer to this one's question."""
+    """Return the run's feedback as a job sees it. What it resolves counts for others once it lands.
+
+    No other job can resolve the answer to this one's question.
+    """
     rounds = run.rounds_of(job)
-    asked = min((r.last_feedback for r in rounds if r.reply.blocked), default=float("inf"))
-    others = {feedback.by_round(run, r.number) for r in run.rounds if r.job != job.id}
-    return [
-        structs.replace(item, resolved_by="")
-        if item.number > asked and item.resolved_by in others
-        else item
-        for item in run.own_feedback(feedback.load_all(repo, run))
-    ]
+    own = {id: round.number for round in rounds if round.kept for id in round.reply.resolved}
+    asked = min((round.last_feedback for round in rounds if round.reply.blocked), default=inf)
+    others = {feedback.by_round(run, round.number) for round in run.rounds if round.job != job.id}
+
+    def resolved_by(item: Feedback) -> str:
+        if item.id in own:
+            return feedback.by_round(run, own[item.id])
+        return "" if item.number > asked and item.resolved_by in others else item.resolved_by
+
+    items = run.own_feedback(feedback.load_all(repo, run))
+    return [structs.replace(item, resolved_by=resolved_by(item)) for item in items]
+
+
+def _without_notifier(run: Run) -> Run:
+    """Leave --notify out, which no worker runs and which often holds a token."""
+    first, latest = (
+        structs.replace(start, settings=start.settings | {"execution.notify": ""}, overrides={})
+        for start in (run.first_start, run.latest_start)
+    )
+    settings = replace(run.settings, notify="")
+    return replace(run, settings=settings, first_start=first, latest_start=latest)
 
 
 def _variables(slot: int) -> dict[str, str]:
@@ -61,5 +78,6 @@ def _variables(slot: int) -> dict[str, str]:
 def _objects(run: Run) -> Iterator[str]:
     """Yield all that the gate may read beside the files."""
     yield from (run.tip, run.baseline.tree, *run.baseline.stored_results)
+    yield run.job.tree_before_merge if run.job else ""
     for verdict in (run.first_start.verdict, *(round.verdict for round in run.rounds)):
         yield from (verdict.tree, *verdict.stored_results) if verdict else ()

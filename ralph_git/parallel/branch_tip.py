@@ -21,10 +21,14 @@ class BranchTip:
         self._shared, self._repo = shared, shared.workspace.repo
         self.commit = shared.run.tip
         self.is_checked = _is_like_fresh_work_tree(self._repo, shared.run)
-        self.failure: End | None = None  # why no job can work
+        self.is_checked_out = True
 
     def follow(self) -> bool:
         """Take in people's commits. Return False while the checkout is off the run's line."""
+        self.is_checked_out = self._take_head()
+        return self.is_checked_out
+
+    def _take_head(self) -> bool:
         repo, run, head = self._repo, self._shared.run, self._repo.read_head()
         if not head.commit or head != Head(run.branch, head.commit):
             return False
@@ -51,13 +55,14 @@ class BranchTip:
         shared, run = self._shared, self._shared.run
         old = self._repo.tree_of(run.tip)
         baseline = user_edits.with_commits(shared.workspace, run.gate_spec, old, verdict.tree)
-        verdict = with_findings_of_jobs(self._repo, run.gate_spec, verdict)
+        verdict = with_findings_of_jobs(self._repo, run.gate_spec, verdict, final=False)
         check = BranchCheck(commit=self.commit, verdict=verdict, baseline=baseline)
         shared.run, self.is_checked = shared.store.record_check(run, check), True
 
-    def take_regression(self, verdict: Verdict) -> None:
+    def take_regression(self, verdict: Verdict, cause: str) -> None:
         """Accept a person's commit as it is. With none, the fault is with the fresh work tree."""
         if self.commit != self._shared.run.tip:
+            self._shared.events.warn(f"your commit {self.commit[:7]} is taken, though {cause}")
             self.record(verdict)
             return
         for check in verdict.failed_checks:
@@ -67,7 +72,7 @@ class BranchTip:
             f"{names} fails in a fresh work tree, which each job gets, but not in your checkout. "
             "--setup installs what it needs, and --copy brings ignored files"
         )
-        self.failure = End(outcome="blocked", reason=reason, failure_kind="setup")
+        self._shared.failure = End(outcome="blocked", reason=reason, failure_kind="setup")
 
 
 def with_plan_of(repo: Repo, run: Run, verdict: Verdict, commit: str) -> Verdict:

@@ -9,6 +9,7 @@ from ralph_git.agents.retry import Pause
 from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
+from ralph_git.git import trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.jobs import JobStore
 from ralph_git.loop import stop
@@ -24,8 +25,9 @@ from ralph_git.parallel.shared import SharedRun, Slot
 from ralph_git.parallel.slot_link import start_worker
 from ralph_git.runner.runner import RunJobs
 from ralph_git.sandbox.services import Services
-from ralph_git.text import one_line
+from ralph_git.text import join_names, one_line
 from ralph_git.workers.executors import Submit, open_job_workers
+from ralph_git.workers.link import ClusterError
 
 _POLL_INTERVAL = 0.25  # seconds between looks at signals, the plan and the branch
 
@@ -68,6 +70,8 @@ class _Coordinator:
                     shared.count_time()
             finally:
                 self._stop_all()
+        if not shared.run.end:
+            _warn_of_uncommitted_files(shared)
         return shared.run
 
     def _step(self) -> bool:
@@ -87,11 +91,11 @@ class _Coordinator:
     def _advance(self) -> bool:
         """Land what can land, or else start what can start. Return whether to look again."""
         shared, before = self._shared, self._shared.run.tip
-        jobs.drop_unwanted(shared)
+        jobs.cancel_unwanted(shared)
         self._lander.advance()
         if shared.run.tip != before:
             return True
-        shared.is_halted = bool(scheduler.fatal_end(shared.run, shared.queue))
+        shared.is_halted = bool(shared.failure or scheduler.fatal_end(shared.run, shared.queue))
         if not (self._tip.follow() and self._tip.is_checked):
             return False
         if jobs.queue_winner(shared) or jobs.start_ready(shared, self._merger):
@@ -102,14 +106,22 @@ class _Coordinator:
         return False
 
     def _take_result(self, slot: Slot) -> None:
-        shared, error = self._shared, _describe(slot.future.exception())
+        shared, error = self._shared, slot.future.exception()
+        if isinstance(error, ClusterError):
+            shared.failure = shared.failure or _end_without_cluster(shared, error)
+            error = None
+        end = None if slot.future.exception() else slot.future.result()
         if slot.kind == "rounds":
-            crash = End(outcome="agent-error", reason=f"its worker failed: {error}")
-            jobs.take_end(shared, slot, crash if error else slot.future.result())
-            return
-        if slot.is_cancelled or not (slot.verdict or shared.may_check):
-            return
-        verdict = slot.verdict or _not_run(shared.workspace.repo.tree_of(slot.commit), error)
+            crash = End(outcome="agent-error", reason=f"its worker failed: {_describe(error)}")
+            jobs.take_end(shared, slot, crash if error else end)
+        elif end and slot.kind == "final":
+            shared.failure = end
+        elif (slot.verdict or error) and not slot.is_cancelled:
+            tree = shared.workspace.repo.tree_of(slot.commit)
+            self._take_verdict(slot, slot.verdict or _not_run(tree, _describe(error)))
+
+    def _take_verdict(self, slot: Slot, verdict: Verdict) -> None:
+        shared = self._shared
         if slot.kind == "merge":
             self._lander.add_verdict(slot.commit, verdict)
         elif slot.commit == shared.run.tip:
@@ -124,9 +136,9 @@ class _Coordinator:
     def _end(self) -> End | None:
         """Return the run's end now that nothing runs, or None for ordinary rounds."""
         run, queue, signal = self._shared.run, self._shared.queue, self._shared.cancel.signal
-        if self._tip.failure:
-            return self._tip.failure
-        if not self._tip.follow():
+        if self._shared.failure:
+            return self._shared.failure
+        if not self._tip.is_checked_out:
             reason = "the checkout was moved off the run's branch; each job's work is on its own"
             return End(outcome="interrupted", reason=reason, signal=SIGINT)
         if not self._shared.may_check and (self._needs_final_gate() or not self._tip.is_checked):
@@ -137,7 +149,7 @@ class _Coordinator:
             return End(outcome="blocked", reason=reason, failure_kind="checkout")
         if scheduler.work_left(run, queue):
             return scheduler.ending(run, queue, signal)
-        return scheduler.final_end(run.verdict) if self._final_commit == run.tip else None
+        return scheduler.final_end(run, queue) if self._final_commit == run.tip else None
 
     def _stop_all(self) -> None:
         """After an error, wait until each worker has recorded its round and cleaned up."""
@@ -148,8 +160,23 @@ class _Coordinator:
             self._shared.changed.wait(_POLL_INTERVAL)
 
 
+def _end_without_cluster(shared: SharedRun, error: ClusterError) -> End:
+    reason = f"{error.message} To go on without it: --scheduler none"
+    at_limit = stop.end_at_limit(shared.run, shared.cancel.signal)
+    return at_limit or End(outcome="blocked", reason=reason, failure_kind="cluster")
+
+
+def _warn_of_uncommitted_files(shared: SharedRun) -> None:
+    workspace, repo = shared.workspace, shared.workspace.repo
+    if paths := trees.changed_paths(repo, repo.tree_of(repo.head), workspace.snapshot()):
+        names = join_names(paths)
+        workspace.warn(
+            f"the next round works in this checkout, and commits your changes to {names}"
+        )
+
+
 def _not_run(tree: str, error: str) -> Verdict:
-    result = f"they could not run: {error or 'a service died'}"
+    result = f"they could not run: {error}"
     return Verdict(tree, (CheckResult("verify", "the checks", False, result),))
 
 

@@ -1,4 +1,4 @@
-"""The steps in a job's life outside the merge queue: its start, its end, and being dropped."""
+"""The steps in a job's life outside the merge queue: its start, its end, and being cancelled."""
 
 from msgspec import structs
 
@@ -15,7 +15,7 @@ from ralph_git.runner.job_run import as_base, is_comparable, new_job, run_of_job
 from ralph_git.text import join_names, one_line
 
 _DONE = End(outcome="done")
-_ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts")
+_ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts", "tree_before_merge")
 
 
 def prepare(shared: SharedRun) -> None:
@@ -27,14 +27,14 @@ def prepare(shared: SharedRun) -> None:
     for job in scheduler.open_jobs(shared.run).values():
         own = run_of_job(shared.run, job)
         if not shared.workspace.repo.contains(shared.run.tip, job.base):
-            _drop(shared, job, "the commit that it builds on is no longer on the branch")
+            _cancel(shared, job, "the commit that it builds on is no longer on the branch")
         elif job.state == "working" and _is_finished(stop.decide(own), own):
             shared.end_job(job, _DONE)  # the run was killed just before it could record that
 
 
 def start_ready(shared: SharedRun, merger: Merger) -> bool:
     """Start as many jobs as may run. Return whether any was started."""
-    if shared.spent or not (free := len(shared.free_slots)):
+    if shared.spent or shared.failure or not (free := len(shared.free_slots)):
         return False
     busy = [slot.job for slot in shared.slots_for("rounds")]
     chosen = scheduler.to_start(shared.run, shared.queue, busy, free, shared.cancel.signal)
@@ -50,9 +50,10 @@ def start_ready(shared: SharedRun, merger: Merger) -> bool:
 
 
 def take_end(shared: SharedRun, slot: Slot, end: End | None) -> None:
-    """Record how a job's loop has ended. One that was only told to stop goes on later."""
+    """Record how a job's loop has ended. One that the run has stopped goes on later."""
     job, usage = shared.run.jobs[slot.job], slot.take_lost_usage(shared.run)
-    if not job.is_open or not end or end.outcome == "interrupted":
+    is_run_limit = end and (end.outcome == "cap" or (end.outcome == "budget" and shared.spent))
+    if not job.is_open or not end or end.outcome == "interrupted" or is_run_limit:
         shared.store.set_branch(shared.update(job, usage=usage))
     else:
         is_finished = _is_finished(end, run_of_job(shared.run, job))
@@ -73,7 +74,7 @@ def queue_winner(shared: SharedRun) -> bool:
     return True
 
 
-def drop_unwanted(shared: SharedRun) -> None:
+def cancel_unwanted(shared: SharedRun) -> None:
     """Stop the attempts that have lost, and the jobs whose task a person has closed."""
     if shared.run.plan and not shared.queue.items:  # it cannot be read at the moment
         return
@@ -84,7 +85,7 @@ def drop_unwanted(shared: SharedRun) -> None:
         if slot := next((s for s in shared.slots_for("rounds") if s.job == job.id), None):
             slot.is_cancelled = True
         else:
-            _drop(shared, job, "another has won" if job.attempt else "its task is no longer open")
+            _cancel(shared, job, "another has won" if job.attempt else "its task is no longer open")
 
 
 def _adopt_unfinished(shared: SharedRun) -> None:
@@ -101,10 +102,10 @@ def _adopt_unfinished(shared: SharedRun) -> None:
         shared.update(new_job(shared.run, job.task), tip=tip, tree=repo.tree_of(tip), **kept)
 
 
-def _drop(shared: SharedRun, job: Job, reason: str) -> None:
+def _cancel(shared: SharedRun, job: Job, reason: str) -> None:
     shared.store.set_branch(job)
     kept = f"; its work stays on the branch {job.branch}" if job.has_work else ""
-    shared.events_of(shared.update(job, state="dropped")).info(f"dropped, since {reason}{kept}")
+    shared.events_of(shared.update(job, state="cancelled")).info(f"cancelled, since {reason}{kept}")
 
 
 def _is_finished(end: End | None, own: Run) -> bool:
@@ -121,7 +122,7 @@ def _on_new_base(shared: SharedRun, merger: Merger, job: Job) -> Job:
     job = structs.replace(job, tip=tip, tree=repo.tree_of(tip))
     if job.base == run.tip:
         return job
-    tip, conflicts = (run.tip, []) if tip == job.base else merger.with_new_base(run, job)
+    tip, conflicts = (run.tip, ()) if tip == job.base else merger.with_new_base(run, job)
     if conflicts:
         shared.events_of(job).info(f"its next round resolves conflicts in {join_names(conflicts)}")
     return structs.replace(
@@ -131,6 +132,7 @@ def _on_new_base(shared: SharedRun, merger: Merger, job: Job) -> Job:
         tip=tip,
         tree=repo.tree_of(tip),
         conflicts=tuple(dict.fromkeys((*conflicts, *merger.unresolved(job)))),
+        tree_before_merge=job.tree if conflicts else job.tree_before_merge,
     )
 
 
@@ -139,7 +141,13 @@ def _announce(shared: SharedRun) -> None:
     what = f"{settings.attempts} attempts" if settings.attempts > 1 else "the plan's tasks"
     where = f", on the cluster at {settings.scheduler}" if settings.scheduler else ""
     shared.events.info(f"working on {what}, up to {settings.slots} at once{where}")
-    checks = (c for c in shared.run.verdict.checks if c.kind == "verify" and settings.attempts == 1)
+    if settings.attempts > 1:
+        return
+    if settings.no_promise:
+        shared.events.warn(
+            "a task is finished only when its agent promises, also with --no-promise"
+        )
+    checks = (check for check in shared.run.verdict.checks if check.kind == "verify")
     for check in (check for check in checks if not is_comparable(check)):
         shared.events.warn(
             f"`{one_line(check.name)}` fails already, and not test by test. Until it passes, "

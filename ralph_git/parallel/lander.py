@@ -1,25 +1,31 @@
 """Carrying out the merge queue's steps."""
 
+import time
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from ralph_git.errors import RalphError
 from ralph_git.gate import stored_results
 from ralph_git.gate.job_findings import with_findings_of_jobs
 from ralph_git.gate.runners.results import Outcomes
+from ralph_git.git import trees
 from ralph_git.git.workspace import BranchMoved
+from ralph_git.history.move import checkout_state
 from ralph_git.loop.progress import metric_regression
-from ralph_git.model.journal import End, Job
+from ralph_git.model.journal import CheckoutState, End, Job
 from ralph_git.model.verdict import CheckResult, Verdict
-from ralph_git.parallel import merge_queue, scheduler
+from ralph_git.parallel import merge_queue
 from ralph_git.parallel.branch_tip import BranchTip, with_plan_of
 from ralph_git.parallel.merge_queue import Candidate, QueueStep
 from ralph_git.parallel.merges import Merger
-from ralph_git.parallel.regression import first_regression, with_flaky
+from ralph_git.parallel.regression import first_regression, silenced, with_flaky
 from ralph_git.parallel.shared import SharedRun
 from ralph_git.parallel.slot_link import start_worker
 from ralph_git.report import format
 from ralph_git.text import one_line
 
+_RETRY_INTERVAL = 2.0  # seconds between looks at a checkout that holds a job up
 _TIP = 0  # stands in the queue like a job, while the branch itself needs a check
 
 
@@ -27,24 +33,19 @@ class Lander:
     def __init__(self, shared: SharedRun, merger: Merger, tip: BranchTip) -> None:
         self._shared, self._merger, self._tip = shared, merger, tip
         self._repo, self._candidates = shared.workspace.repo, list[Candidate]()
-        self._held_up: dict[tuple[int, str], str] = {}  # the cause, by job and tip
-
-    @property
-    def held_up(self) -> dict[int, str]:
-        """Why each job cannot land, such as a person's files in its way. A new tip clears that."""
-        return {id: why for (id, tip), why in self._held_up.items() if tip == self._tip.commit}
+        self.held_up: dict[int, str] = {}  # why a job cannot land, such as a person's files
+        self._held_at: CheckoutState | None = None
+        self._last_look = 0.0
 
     def advance(self) -> None:
         """Take every step that is possible now."""
         shared, tip = self._shared, self._tip
-        take = {
-            "merge": self._merge,
-            "check": self._check,
-            "land": self._land,
-            "reject": self._reject,
-        }
-        while shared.may_check and not tip.failure and tip.follow() and (step := self._next_step()):
-            take[step.action](step.candidate)
+        actions = {"merge": self._merge, "check": self._check, "land": self._land}
+        self._retry_held_up()
+        while not (shared.cancel.immediate or shared.failure) and tip.follow():
+            if not (step := self._next_step()) or self._lacks_time_for(step):
+                break
+            actions.get(step.action, self._reject)(step.candidate)
         if not (self._candidates or shared.slots_for("merge") or shared.slots_for("final")):
             shared.workspace.pins.release()
 
@@ -58,9 +59,8 @@ class Lander:
 
     def _next_step(self) -> QueueStep | None:
         """Drop the merges that are out of date, with their checks, and ask the queue."""
-        shared, tip, held_up = self._shared, self._tip.commit, self.held_up
-        waiting = [] if self._tip.is_checked else [_TIP]
-        waiting += (job.id for job in shared.run.merge_queue if job.id not in held_up)
+        shared, tip = self._shared, self._tip.commit
+        waiting = [*([] if self._tip.is_checked else [_TIP]), *self._waiting_jobs()]
         self._candidates = valid = merge_queue.still_valid(tip, waiting, self._candidates)
         for slot in (slots := shared.slots_for("merge")):
             slot.is_cancelled |= all(slot.commit != candidate.commit for candidate in valid)
@@ -68,14 +68,38 @@ class Lander:
         judged = [*map(self._judged, valid[:1]), *valid[1:]]
         return merge_queue.next_step(tip, waiting, judged, busy, bool(shared.free_slots))
 
+    def _waiting_jobs(self) -> Iterator[int]:
+        run = self._shared.run
+        claims = merge_queue.claims(run, [slot.job for slot in self._shared.slots_for("rounds")])
+        claims = [claim for claim in claims if claim.job not in self.held_up]
+        for job in (job for job in run.merge_queue if job.id not in self.held_up):
+            is_free = not claims or any(claim.job == job.id for claim in claims)
+            paths = (
+                [] if is_free else trees.changed_paths(self._repo, job.base_verdict.tree, job.tree)
+            )
+            if not any(claim.holds_back(job.id, paths) for claim in claims):
+                yield job.id
+
     def _judged(self, first: Candidate) -> Candidate:
         if not first.verdicts:
             return first
         run, verdict = self._shared.run, first.verdicts[-1]
         verdict = self._tip.checks_that_count(verdict) if first.job == _TIP else verdict
-        problem = first_regression(run.verdict, verdict, self._outcomes, run.flaky)
-        by_metric = metric_regression(run, verdict) if run.settings.ratchet else ""
-        return first._replace(problem=problem or by_metric)
+        if problem := first_regression(run.verdict, verdict, self._outcomes):
+            flaky = run.flaky.union(*(check.flaky for check in verdict.checks))
+            is_flaky = not first_regression(run.verdict, verdict, self._outcomes, flaky)
+            return first._replace(problem=problem, is_flaky=is_flaky)
+        job = run.jobs.get(first.job)
+        return first._replace(problem=self._other_problem(job, verdict) if job else "")
+
+    def _other_problem(self, job: Job, verdict: Verdict) -> str:
+        run, outcomes = self._shared.run, partial(stored_results.of_verdict, self._repo)
+        if run.settings.ratchet and (problem := metric_regression(run, verdict)):
+            return problem
+        if job.base == run.tip or not (own := run.verdict_of(job)):
+            return ""
+        sides = map(outcomes, (run.verdict, own))
+        return silenced(outcomes(job.base_verdict), sides, outcomes(verdict))
 
     def _merge(self, unmerged: Candidate) -> None:
         if unmerged.job == _TIP:
@@ -89,10 +113,23 @@ class Lander:
 
     def _check(self, candidate: Candidate) -> None:
         run, commit = self._shared.run, candidate.commit
-        if run.settings.no_verify and not run.settings.metric:
-            self.add_verdict(commit, with_plan_of(self._repo, run, Verdict(""), commit))
+        if known := self._known_verdict(candidate):
+            self.add_verdict(commit, with_plan_of(self._repo, run, known, commit))
         else:
             start_worker(self._shared, "merge", candidate.job, commit)
+
+    def _lacks_time_for(self, step: QueueStep) -> bool:
+        needs_worker = step.action == "check" and not self._known_verdict(step.candidate)
+        return needs_worker and not self._shared.may_check
+
+    def _known_verdict(self, candidate: Candidate) -> Verdict | None:
+        """Return what can stand for a check: with none, or with no time left, an attempt's own."""
+        run = self._shared.run
+        if run.settings.no_verify and not run.settings.metric:
+            return Verdict("")
+        job = None if self._shared.may_check else run.jobs.get(candidate.job)
+        is_same = job and job.attempt and job.tree == self._repo.tree_of(candidate.commit)
+        return run.verdict_of(job) if job and is_same else None
 
     def _land(self, candidate: Candidate) -> None:
         shared, commit = self._shared, candidate.commit
@@ -100,7 +137,7 @@ class Lander:
             self._tip.record(candidate.verdicts[-1])
             return
         job = shared.run.jobs[candidate.job]
-        verdict = self._with_findings(job, candidate.verdicts[-1])
+        verdict = self._with_findings(job, checked := candidate.verdicts[-1])
         try:
             with suppress(BranchMoved):
                 shared.run = shared.store.record_landing(shared.run, job, commit, verdict)
@@ -108,33 +145,41 @@ class Lander:
             self._hold_up(job, error)
         if shared.run.tip == commit:
             self._tip.commit = commit
-            shared.events_of(job).info(f"landed as {commit[:7]} ({format.result(verdict)})")
+            shared.events_of(job).info(f"landed as {commit[:7]} ({format.result(checked)})")
             shared.checkpoint(job)
 
     def _reject(self, candidate: Candidate) -> None:
+        cause = one_line(candidate.problem.partition("\n")[0], 500)
         if candidate.job == _TIP:
-            self._tip.take_regression(candidate.verdicts[-1])
+            self._tip.take_regression(candidate.verdicts[-1], cause)
             return
         shared, job = self._shared, self._shared.run.jobs[candidate.job]
-        cause = one_line(candidate.problem.partition("\n")[0], 500)
         is_own_fault = bool(candidate.commit or self._merger.unresolved(job))
         if (count := job.rejections + is_own_fault) > shared.run.settings.patience:
             end = End(outcome="stalled", reason=f"the merge queue keeps sending it back: {cause}")
             shared.end_job(job, end, rejection=candidate.problem, rejections=0)
         else:
             shared.events_of(job).warn(f"sent back by the merge queue: {cause}")
-            shared.end_job(job, None, rejection=candidate.problem, rejections=count)
+            changes = {"rejections": count, "conflicts": candidate.conflicts}
+            shared.end_job(job, None, rejection=candidate.problem, **changes)
 
     def _hold_up(self, job: Job, error: RalphError) -> None:
-        cause = f"{error.first_line} {error.hint}"
-        if all(id != job.id for id, _ in self._held_up):
-            self._shared.events_of(job).warn(f"it cannot land yet: {cause}")
-        self._held_up[job.id, self._tip.commit] = cause
+        self.held_up[job.id] = cause = f"{error.first_line} {error.hint}"
+        self._held_at = checkout_state(self._shared.workspace)
+        self._shared.workspace.warn_once(f"{one_line(job.title, 80)} cannot land yet: {cause}")
+
+    def _retry_held_up(self) -> None:
+        """Put the jobs back into the queue once anything in the checkout has changed."""
+        is_due = not self._shared.slots or time.monotonic() > self._last_look + _RETRY_INTERVAL
+        if self.held_up and is_due:
+            self._last_look = time.monotonic()
+            if checkout_state(self._shared.workspace) != self._held_at:
+                self.held_up.clear()
 
     def _with_findings(self, job: Job, verdict: Verdict) -> Verdict:
-        spec, own = self._shared.run.gate_spec, scheduler.last_verdict(self._shared.run, job)
+        spec, own = self._shared.run.gate_spec, self._shared.run.verdict_of(job)
         spec = spec._replace(of_jobs=(*spec.of_jobs, own)) if own else spec
-        return with_findings_of_jobs(self._repo, spec, verdict)
+        return with_findings_of_jobs(self._repo, spec, verdict, final=False)
 
     def _outcomes(self, check: CheckResult) -> Outcomes:
         return stored_results.load(self._repo, check.tests)

@@ -7,9 +7,12 @@ at the same time. Only the oldest is ever judged, so no job is blamed for one th
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 
 _MAX_CHECKS = 2  # a failure is tried once more
+_MAX_FLAKY_CHECKS = 5  # if only tests fail that are known to be flaky
+_CLAIM_ROUNDS = 2
 
 
 class Candidate(NamedTuple):
@@ -19,12 +22,41 @@ class Candidate(NamedTuple):
     parent: str
     commit: str = ""  # empty if it could not be merged
     problem: str = ""  # why not, or what its last check found against its parent
+    conflicts: tuple[str, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
+    is_flaky: bool = False  # the problem is only with flaky tests
+
+    @property
+    def has_failed(self) -> bool:
+        tries = _MAX_FLAKY_CHECKS if self.is_flaky else _MAX_CHECKS
+        return not self.commit or bool(self.problem and len(self.verdicts) >= tries)
+
+
+class Claim(NamedTuple):
+    """The files in which a job resolves conflicts. Others wait, or it might never catch up."""
+
+    job: int
+    paths: frozenset[str]
+
+    def holds_back(self, job: int, paths: Iterable[str]) -> bool:
+        return job != self.job and not self.paths.isdisjoint(paths)
 
 
 class QueueStep(NamedTuple):
     action: Literal["merge", "check", "land", "reject"]
     candidate: Candidate
+
+
+def claims(run: Run, busy: Collection[int]) -> list[Claim]:
+    """Return the claims of the jobs that work or are queued. Each file goes to the first."""
+    found: list[Claim] = []
+    jobs = (job for job in run.jobs.values() if job.conflicts and job.is_open)
+    for job in sorted(jobs, key=lambda job: job.state == "returned"):
+        is_prompt = len(run.rounds_of(job)) - job.rounds_at_last_end < _CLAIM_ROUNDS
+        is_active = job.state == "queued" or (job.id in busy and is_prompt)
+        if is_active and not any(claim.holds_back(job.id, job.conflicts) for claim in found):
+            found.append(Claim(job.id, frozenset(job.conflicts)))
+    return found
 
 
 def still_valid(
@@ -49,8 +81,8 @@ def next_step(
 ) -> QueueStep | None:
     """Return what to do now. The candidates must be valid, and the first must have been judged."""
     idle = [candidate for candidate in candidates if candidate.commit not in being_checked]
-    if (first := next(iter(candidates), None)) and first in idle[:1]:
-        if not first.commit or (first.problem and len(first.verdicts) >= _MAX_CHECKS):
+    if (first := next(iter(candidates), None)) and first.commit not in being_checked:
+        if first.has_failed:
             return QueueStep("reject", first)
         if first.verdicts and not first.problem:
             return QueueStep("land", first)

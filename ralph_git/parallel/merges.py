@@ -24,12 +24,13 @@ class Merger:
 
     def candidate(self, run: Run, job: Job, parent: str) -> Candidate:
         """Merge a finished job onto a commit, with its task ticked."""
-        if paths := self.unresolved(job):
+        if paths := tuple(self.unresolved(job)):
             problem = f"conflict markers are left in {join_names(paths)}"
-            return Candidate(job.id, parent, problem=problem)
-        tree, conflicts = self._merged_tree(run, job, parent)
-        if conflicts:
-            return Candidate(job.id, parent, problem=f"it conflicts in {join_names(conflicts)}")
+            return Candidate(job.id, parent, problem=problem, conflicts=paths)
+        tree, paths = self._merged_tree(run, job, parent)
+        if paths:
+            problem = f"it conflicts in {join_names(paths)}"
+            return Candidate(job.id, parent, problem=problem, conflicts=paths)
         if task := job.task:
             tree = self._with_plan(run, tree, lambda text: _ticked(text, run.plan, task))
         subject = f"Merge task: {one_line(job.title)}" if job.task else f"Merge {job.title}"
@@ -43,9 +44,12 @@ class Merger:
             return merge.has_markers(trees.read(self._repo, tree, path))
 
         base = job.base_verdict.tree
-        return [p for p in job.conflicts if has_markers(job.tree, p) and not has_markers(base, p)]
+        paths = trees.changed_paths(self._repo, base, job.tree) if job.tree_before_merge else []
+        return [
+            path for path in paths if has_markers(job.tree, path) and not has_markers(base, path)
+        ]
 
-    def with_new_base(self, run: Run, job: Job) -> tuple[str, list[str]]:
+    def with_new_base(self, run: Run, job: Job) -> tuple[str, tuple[str, ...]]:
         """Merge the run's tip into a job. Return the commit, and the files left to resolve."""
         tree, conflicts = self._merged_tree(run, job, run.tip)
         subject = f"Merge {run.tip[:7]} into: {one_line(job.title)}"
@@ -53,15 +57,16 @@ class Merger:
         message = commit_message(subject, {"Run": run.name, "Job": job.id}, body)
         return self._commit(tree, [job.tip, run.tip], message), conflicts
 
-    def _merged_tree(self, run: Run, job: Job, other: str) -> tuple[str, list[str]]:
+    def _merged_tree(self, run: Run, job: Job, other: str) -> tuple[str, tuple[str, ...]]:
         """Merge the plan by its tasks. Of a task's edits to it, only new tasks count."""
         repo, plan, conflicts = self._repo, run.plan, list[str]()
         base, ours = repo.tree_of(job.base), repo.tree_of(other)
         by_tasks = plan and (job.task or plan in trees.changed_paths(repo, base, ours))
 
         def write() -> str:
+            nonlocal conflicts
             theirs = trees.copy_paths(repo, job.tree, base, [plan]) if by_tasks else job.tree
-            tree, conflicts[:] = merge.merge_with_markers(repo, base, ours, theirs)
+            tree, conflicts = merge.merge_with_markers(repo, base, ours, theirs)
             return tree
 
         def merged_plan(text: str) -> str:
@@ -71,7 +76,7 @@ class Merger:
             return plan_edits.merged_text(repo, plan, before, text, after or before)
 
         tree = self._pin(write)
-        return self._with_plan(run, tree, merged_plan) if by_tasks else tree, conflicts
+        return self._with_plan(run, tree, merged_plan) if by_tasks else tree, tuple(conflicts)
 
     def _with_plan(self, run: Run, tree: str, edit: Callable[[str], str]) -> str:
         repo, data = self._repo, trees.read(self._repo, tree, run.plan)

@@ -1,6 +1,6 @@
 """Comparing the checks on a merge with those on its parent, test by test."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec import structs
 
@@ -14,14 +14,31 @@ OutcomesOf = Callable[[CheckResult], Outcomes]
 
 
 def first_regression(
-    before: Verdict, now: Verdict, outcomes_of: OutcomesOf, flaky: Collection[str]
+    before: Verdict, now: Verdict, outcomes_of: OutcomesOf, excused: Collection[str] = ()
 ) -> str:
     """Return what got worse, with that check's report below, or an empty string."""
-    for check in (check for check in now.checks if check.kind == "verify"):
+    for check in (c for c in now.checks if c.kind == "verify" and c.name not in excused):
         old = before.result_of("verify", check.name)
-        if reason := _regression(old, check, outcomes_of, {*flaky, *check.flaky}):
+        if reason := _regression(old, structs.replace(check, flaky=()), outcomes_of, excused):
             return f"{reason}\n\n{check.report}".strip()
     return ""
+
+
+def silenced(base: Outcomes, sides: Iterable[Outcomes], merged: Outcomes) -> str:
+    """Name the tests that one side has added, and that the other keeps from running.
+
+    No job's gate has seen that. A test that is gone counts only with its whole file, as ids vary.
+    """
+    running = {merged[id].file for id in with_status(merged, "passed", "failed")}
+    ids = (
+        id
+        for side in sides
+        for id in with_status(side, "passed")
+        if id not in base
+        if (merged[id].status == "skipped" if id in merged else side[id].file not in running)
+    )
+    names = join_names(ids, 3)
+    return names and f"the merge keeps tests from running: {names}"
 
 
 def with_flaky(first: Verdict, second: Verdict, outcomes_of: OutcomesOf) -> Verdict:

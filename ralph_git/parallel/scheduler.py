@@ -10,6 +10,7 @@ from ralph_git.loop import stop
 from ralph_git.model.journal import End, Job, JobState, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
+from ralph_git.parallel import merge_queue
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import one_line, plural
 from ralph_git.units import parse_target
@@ -46,10 +47,14 @@ def ready(run: Run, queue: TaskQueue, busy: Collection[int]) -> list[Work]:
     elif run.merge_queue:  # the winner is landing
         return []
 
+    returned = [job.id for job in jobs.values() if job.state == "returned"]
+    claims = merge_queue.claims(run, busy=[*busy, *returned])
+
     def is_idle(job: Job | None) -> bool:
         if not job or job.state == "parked":
             return not (job and _is_held(run, queue, job))
-        return job.state in ("working", "returned") and job.id not in busy
+        has_turn = not any(claim.holds_back(job.id, job.conflicts) for claim in claims)
+        return job.state in ("working", "returned") and job.id not in busy and has_turn
 
     return sorted((work for work in left if is_idle(jobs.get(work))), key=lambda w: w not in jobs)
 
@@ -58,10 +63,10 @@ def to_start(
     run: Run, queue: TaskQueue, busy: Collection[int], free_slots: int, signal: int
 ) -> list[Work]:
     """Return the work to start now. Each busy job is taken to need one more round."""
-    if stop.end_at_limit(run, signal) or fatal_end(run, queue) or _all_end_alike(run, queue):
+    if stop.end_at_limit(run, signal) or fatal_end(run, queue):
         return []
     rounds_left = run.settings.max_iterations - len(run.rounds) - len(busy)
-    return ready(run, queue, busy)[: max(min(free_slots, rounds_left), 0)]
+    return _worth_starting(run, queue, busy)[: max(min(free_slots, rounds_left), 0)]
 
 
 def fatal_end(run: Run, queue: TaskQueue) -> End | None:
@@ -89,7 +94,7 @@ def winner(run: Run, all_have_ended: bool) -> Job | None:
     jobs = [job for job in open_jobs(run).values() if job.attempt]
     if any(job.state in ("queued", "landing") for job in jobs):
         return None
-    results = [_Result(job, verdict) for job in jobs if (verdict := last_verdict(run, job))]
+    results = [_Result(job, verdict) for job in jobs if (verdict := run.verdict_of(job))]
     if run.settings.target:
         return _best(results, run.settings.target) if all_have_ended else None
     finished = (result for result in results if result.job.state == "finished")
@@ -98,18 +103,15 @@ def winner(run: Run, all_have_ended: bool) -> Job | None:
     return first.job if first else None
 
 
-def last_verdict(run: Run, job: Job) -> Verdict | None:
-    verdicts = (round.verdict for round in reversed(run.rounds_of(job)) if round.kept)
-    return next((verdict for verdict in verdicts if verdict and verdict.tree == job.tree), None)
-
-
 def ending(run: Run, queue: TaskQueue, signal: int) -> End:
     """Return the run's end, for when work is left and nothing runs or can start."""
     if end := fatal_end(run, queue):
         return end
-    has_work = run.merge_queue or (ready(run, queue, ()) and not _all_end_alike(run, queue))
+    has_work = run.merge_queue or _worth_starting(run, queue, ())
     if end := stop.end_at_limit(run, signal) if has_work or signal else None:
         return end
+    if queue.cycle:
+        return End(outcome="blocked", reason=queue.cycle, failure_kind="plan")
     ends = [(job, job.end) for job in _held(run, queue) if job.end]
     if not ends:
         return End(outcome="stalled", reason="work is left, but no job can go on")
@@ -125,13 +127,17 @@ def needs_final_gate(run: Run, queue: TaskQueue) -> bool:
     if not landed or work_left(run, queue) or len(run.rounds) < run.settings.min_iterations:
         return False
     is_latest = all(round.at < landed[-1].at for round in run.own_rounds[-1:])
-    seen = max((round.last_feedback for round in run.rounds), default=0)
-    has_news = queue.unread_edit or any(item.number > seen for item in queue.open_feedback)
+    seen = max((round.last_feedback for round in run.rounds if not round.unmerged), default=0)
+    has_news = any(item.number > seen for item in queue.open_feedback)
     return landed[-1].is_finished and is_latest and not has_news
 
 
-def final_end(verdict: Verdict) -> End | None:
+def final_end(run: Run, queue: TaskQueue) -> End | None:
     """Return the end after the whole gate has run, or None if that leaves work for an agent."""
+    if not ((verdict := run.verdict).passes_if_approved and needs_final_gate(run, queue)):
+        return None
+    if queue.unread_edit:
+        return stop.end_for_unread_edit(queue.unread_edit)
     if verdict.passed:
         return End(outcome="done")
     is_explained = not any(waiver.needs_reason for waiver in verdict.waivers)
@@ -162,6 +168,14 @@ def _is_held(run: Run, queue: TaskQueue, job: Job) -> bool:
 
 def _held(run: Run, queue: TaskQueue) -> list[Job]:
     return [job for job in run.jobs.values() if _is_held(run, queue, job)]
+
+
+def _worth_starting(run: Run, queue: TaskQueue, busy: Collection[int]) -> list[Work]:
+    """Leave out the work that has no job yet, while every job seems to end the same bad way."""
+    found = ready(run, queue, busy)
+    return (
+        [work for work in found if work in open_jobs(run)] if _all_end_alike(run, queue) else found
+    )
 
 
 def _all_end_alike(run: Run, queue: TaskQueue) -> bool:

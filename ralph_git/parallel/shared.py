@@ -63,6 +63,7 @@ class SharedRun:
     queue: TaskQueue = field(default_factory=TaskQueue)
     slots: dict[int, Slot] = field(default_factory=dict)  # those in use, by number
     is_halted: bool = False  # no job is to begin another round
+    failure: End | None = None  # set once the run cannot go on, whatever its jobs do
     changed: threading.Condition = field(default_factory=threading.Condition)
     _clock: float = field(default_factory=clock)
 
@@ -99,7 +100,7 @@ class SharedRun:
     def may_check(self) -> bool:
         """Whether checks may run. They need no tokens, and `ralph stop` waits for them."""
         is_time_up = exceeded_limit(self.run.settings, Usage(), self.run.seconds)
-        return not (self.cancel.immediate or is_time_up)
+        return not (self.cancel.immediate or self.failure or is_time_up)
 
     def take_ended(self) -> list[Slot]:
         ended = [slot for slot in self.slots.values() if slot.future.done()]

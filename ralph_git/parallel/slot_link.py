@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ralph_git.events import Event, EventBus
+from msgspec import structs
+
+from ralph_git.events import Event, EventBus, WarningEvent
 from ralph_git.git import pack
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.heartbeat import follow
@@ -13,6 +15,7 @@ from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import Verdict
 from ralph_git.parallel import assignments
+from ralph_git.parallel.findings import as_found_by
 from ralph_git.parallel.shared import SharedRun, Slot
 from ralph_git.runner.job_run import run_of_job
 from ralph_git.workers.link import Assignment, Orders, Upload, WorkKind
@@ -50,7 +53,7 @@ class _SlotLink:
         with self.shared.locked():
             for event in events:
                 follow(self.slot.activity, event)
-                if self.slot.kind != "merge":
+                if self.slot.kind != "merge" or isinstance(event, WarningEvent):
                     self._events.emit(event)
             cancel = replace(self.shared.cancel, spent=self.shared.spent)
             if self.slot.is_cancelled:
@@ -84,6 +87,8 @@ class _SlotLink:
             pack.unpack(repo, upload.pack)
             for kind, data in upload.files:
                 shared.store.files.writable_path(round.number, kind).write_bytes(data)
+            if round.verdict:
+                round = structs.replace(round, verdict=as_found_by(repo, self._job, round.verdict))
             shared.run = shared.store.record_round_of_job(shared.run, self._job, round, base)
             commit, known = self._job.tip, [base.parent, round.committed_tree]
             return commit, pack.pack(repo, [commit], known) if self.is_remote else b""

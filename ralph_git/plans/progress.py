@@ -90,9 +90,11 @@ def with_added_tasks(text: str, before: str, after: str, name: str) -> str:
     """Return a third version of a plan, with the open tasks that `after` has gained."""
     if before == after:
         return text
-    changes = compare(_readable_items(before, name), _readable_items(after, name))
-    titles = {item.title for item in _readable_items(text, name)}
-    added = (item for item in changes.added if item.is_open and item.title not in titles)
+    base = _readable_items(before, name)
+    changes, others = (compare(base, _readable_items(each, name)) for each in (after, text))
+    added = (
+        item for item in compare(tuple(others.added), tuple(changes.added)).added if item.is_open
+    )
     return _edited(text, name, {}, [i for i in added if not _is_reworded(i, changes.lost)])
 
 

@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from ralph_git.errors import RalphError
 from ralph_git.model.journal import Feedback, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import PlanCounts
 from ralph_git.plans.item import Items, PlanItem
 from ralph_git.plans.plan import count_items, dependencies, with_parts
 from ralph_git.plans.waves import waves
+from ralph_git.text import one_line
 
 _MAX_TITLE = 2000  # characters
 
@@ -82,23 +84,27 @@ class TaskQueue:
             if not any(self.items[other].is_open for other in self._dependencies[n])
         )
         position = min(ready, key=self._rank, default=None)
-        return None if position is None else _name_of(self.items, position)
+        return None if position is None else _names(self.items)[position]
 
     @cached_property
     def open_tasks(self) -> dict[TaskName, int]:
         """The position of each open task."""
-        names, seen = dict[TaskName, int](), Counter[str]()
-        for position, item in enumerate(self.items):
-            title = item.title[:_MAX_TITLE]
-            names |= {TaskName(title, seen[title]): position} if item.is_open else {}
-            seen[title] += 1
-        return names
+        return {name: n for n, name in enumerate(_names(self.items)) if self.items[n].is_open}
 
     @cached_property
     def ready_side_by_side(self) -> list[TaskName]:
         """The tasks of the first wave."""
-        names = {position: name for name, position in self.open_tasks.items()}
-        return [names[position] for wave in waves(self.items)[:1] for position in wave]
+        first = [] if self.cycle else waves(self.items)[:1]
+        return [_names(self.items)[position] for wave in first for position in wave]
+
+    @cached_property
+    def cycle(self) -> str:
+        """Why the tasks cannot run side by side, or an empty string."""
+        try:
+            waves(self.items)
+        except RalphError as error:
+            return error.first_line
+        return ""
 
     def waiting_for(self, question: Question) -> list[str]:
         """Return the titles of the other tasks that cannot be finished without an answer."""
@@ -193,9 +199,18 @@ def _matters(question: Question, items: Items) -> bool:
     return not question.answers or any(not item.resolved_by for item in question.answers)
 
 
-def _name_of(items: Items, position: int) -> TaskName:
-    title = items[position].title[:_MAX_TITLE]
-    return TaskName(title, sum(_has_title(item, title) for item in items[:position]))
+@lru_cache(maxsize=2)
+def _names(items: Items) -> list[TaskName]:
+    counts, seen, names = Counter(item.title for item in items), Counter[object](), []
+    for item in items:
+        key = item.title[:_MAX_TITLE], _context(item) if counts[item.title] > 1 else ""
+        names.append(TaskName(*key, repeat=seen[key]))
+        seen[key] += 1
+    return names
+
+
+def _context(item: PlanItem) -> str:
+    return " > ".join(one_line(part.strip("# "), 200) for part in item.context if part)
 
 
 def _position_of(items: Items, name: TaskName | None) -> int | None:
@@ -203,6 +218,7 @@ def _position_of(items: Items, name: TaskName | None) -> int | None:
     if not name:
         return None
     found = [n for n, item in enumerate(items) if _has_title(item, name.title)]
+    found = [n for n in found if _context(items[n]) == name.context] or found
     return found[min(name.repeat, len(found) - 1)] if found else None
 
 

@@ -19,12 +19,11 @@ def waves(items: Items) -> list[list[int]]:
 
     The first group is ready now. Within a group, the lowest priority comes first.
     """
-    graph, found = TopologicalSorter[int](), []
-    for node, needed in _prerequisites(items):
-        graph.add(node, needed)
-    for position in (n for n, item in enumerate(items) if item.is_open):
-        graph.add(position)
-    _prepare(graph, items)
+    found = []
+    try:
+        graph = _graph(items, _stages(items))
+    except RalphError:  # a task depends on one of a later section
+        graph = _graph(items, stages=[])
     while graph.is_active():
         wave: list[int] = []
         while ready := graph.get_ready():
@@ -35,7 +34,7 @@ def waves(items: Items) -> list[list[int]]:
     return list(filter(None, found))
 
 
-def _prerequisites(items: Items) -> Iterator[tuple[int, int]]:
+def _prerequisites(items: Items, stages: list[list[int]]) -> Iterator[tuple[int, int]]:
     """Yield each open task with one that it waits for. The node ~N is the end of stage N."""
     needs: list[list[int]] = []
     nearest_open: list[int | None] = []  # of each task and the tasks that it is a part of
@@ -46,15 +45,14 @@ def _prerequisites(items: Items) -> Iterator[tuple[int, int]]:
         if item.is_open:
             yield from ((n, other) for other in needs[n] if items[other].is_open)
             yield from [] if above is None else [(above, n)]
-    for number, stage in enumerate(_stages(items)):
+    for number, stage in enumerate(stages):
         yield from ((~number, n) for n in stage)
-        yield from ((n, ~(number - 1)) for n in stage if number)
+        yield from [(~number, ~(number - 1))] if number else []
+        yield from ((n, ~(number - 1)) for n in stage if number and not needs[n])
 
 
 def _stages(items: Items) -> list[list[int]]:
-    """Split the open tasks into groups that go in order. A plan with dependencies has one."""
-    if any(item.depends_on for item in items):
-        return []
+    """Split the open tasks into groups that go in order."""
     has_tags = any(_PARALLEL.search(item.title) for item in items)
     stages: list[list[int]] = []
     previous: object = None
@@ -77,12 +75,17 @@ def _parts_first(items: Items) -> Iterator[tuple[int, int]]:
         above.append(position)
 
 
-def _prepare(graph: TopologicalSorter[int], items: Items) -> None:
+def _graph(items: Items, stages: list[list[int]]) -> TopologicalSorter[int]:
+    graph = TopologicalSorter[int]({n: () for n, item in enumerate(items) if item.is_open})
+    for node, needed in _prerequisites(items, stages):
+        graph.add(node, needed)
     try:
         graph.prepare()
     except CycleError as error:
-        members = join_names(items[n].id or items[n].title for n in sorted(set(error.args[1])))
+        cycle = sorted({n for n in error.args[1] if n >= 0})
+        members = join_names(items[n].id or items[n].title for n in cycle)
         raise RalphError(
             f"side by side, a task follows its subtasks, so these wait for each other: {members}.",
             "Remove one of the dependencies, or run without --jobs.",
         ) from None
+    return graph

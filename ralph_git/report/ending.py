@@ -79,7 +79,8 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
 def _queue_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     queue = overview.queue
     if queue.counts:
-        yield "tasks", format.task_counts(queue.counts, len(queue.parked))
+        parked = sum(line.state == "parked" for line in overview.job_lines)
+        yield "tasks", format.task_counts(queue.counts, max(len(queue.parked), parked))
     if queue.next and not overview.run.uses_jobs:
         yield "next task", one_line(queue.next.title)
     for item in queue.open_feedback if not overview.run.done else ():

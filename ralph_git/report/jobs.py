@@ -15,7 +15,7 @@ from ralph_git.units import format_duration
 # What needs a look comes first.
 STATES = (
     *("working", "queued", "sent back", "finished", "parked"),
-    *("stopped", "waiting", "landed", "undone", "dropped"),
+    *("stopped", "waiting", "landed", "undone", "cancelled"),
 )
 
 
@@ -43,7 +43,7 @@ def job_lines(
     ]
     begun = {job.task for job in run.jobs.values() if job.is_open}
     waiting = (task for task in open_tasks if task not in begun and run.settings.attempts == 1)
-    return [*lines, *(JobLine(one_line(task.title), "waiting") for task in waiting)]
+    return [*lines, *(JobLine(one_line(task.label), "waiting") for task in waiting)]
 
 
 def most_urgent(lines: list[JobLine], limit: int) -> tuple[list[JobLine], str]:
@@ -73,7 +73,7 @@ def _line(
     run: Run, job: Job, rounds: tuple[Round, ...], place: int, activity: Activity | None
 ) -> JobLine:
     last = rounds[-1] if rounds else None
-    verdict = job.merge_verdict if job.state == "landed" else last and last.verdict
+    verdict = last and last.verdict
     state, detail = _state(job, place, activity, any(round.dropped for round in rounds))
     number = last.number if last else 0
     if activity and activity.is_in_round(run):

@@ -32,7 +32,8 @@ def apply_run(
             states_around(workspace, run, commit)  # refuse before the checks take their time
             MergeCheck(workspace, run, cancel, events).require_no_regression(head, commit)
         move_to_merge(workspace, run, branch, commit)
-        return f"applied {run.name} to {branch or 'HEAD'}, which was at {head[:7]}"
+        what = f"{run.job.title} of {run.name}" if run.job else run.name
+        return f"applied {what} to {branch or 'HEAD'}, which was at {head[:7]}"
 
     with (
         lock(repo.private_file("apply.lock")),

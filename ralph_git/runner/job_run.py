@@ -53,12 +53,12 @@ def run_of_job(run: Run, job: Job) -> Run:
     )
     rounds = tuple(_as_own(round, job) for round in run.rounds_of(job))
     earlier = (r for r in run.inherited if r.unmerged and job.task and r.task == job.task)
-    verdicts = (*(round.verdict for round in reversed(rounds) if round.kept), job.base_verdict)
+    unchecked = job.base_verdict if job.base_verdict.tree == job.tree else Verdict(job.tree)
     return replace(
         Run.from_start(run.name, start),
         job=job,
         tip=job.tip,
-        verdict=next((v for v in verdicts if v and v.tree == job.tree), Verdict(job.tree)),
+        verdict=run.verdict_of(job) or unchecked,
         rounds=rounds,
         inherited=tuple(structs.replace(_as_own(round, job), verdict=None) for round in earlier),
         rounds_at_last_end=job.rounds_at_last_end,
@@ -78,7 +78,9 @@ def run_of_attempt(run: Run, number: int) -> Run:
             f"{run.name} has no attempt {number}.",
             f"It has: {known}" if known else "Only a run with --attempts has any.",
         )
-    return replace(run_of_job(run, job), end=job.end or End(outcome="interrupted"))
+    own = run_of_job(run, job)
+    rounds = tuple(structs.replace(round, dropped=False) for round in own.rounds)
+    return replace(own, rounds=rounds, end=job.end or End(outcome="interrupted"))
 
 
 def with_local_files(run: Run, local: LocalFiles) -> Run:

@@ -26,12 +26,8 @@ def name_of(run: Run, part: str) -> str:
     return f"{run.name}+{part}"
 
 
-def part_of(job: Job) -> str:
-    return job.branch.rpartition("+")[2]
-
-
 def owner(run: Run, job: Job) -> str:
-    return f"{run.name}/{part_of(job)}"
+    return f"{run.name}/{job.part}"
 
 
 def mark_as_set_up(repo: Repo, local: LocalFiles) -> None:
@@ -41,7 +37,7 @@ def mark_as_set_up(repo: Repo, local: LocalFiles) -> None:
 
 def left_by_crash(home: Repo, run: Run) -> Iterator[tuple[Repo, Job, LocalFiles]]:
     """Yield each work tree in which an agent may have worked."""
-    jobs = {name_of(run, part_of(job)): job for job in run.jobs.values()}
+    jobs = {name_of(run, job.part): job for job in run.jobs.values()}
     for path in worktrees.named(home, name_of(run, "")):
         job, repo = jobs.get(path.name), _open(path)
         if job and repo and (file := repo.private_file(_LOCAL_FILES)).exists():

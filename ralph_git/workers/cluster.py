@@ -3,6 +3,7 @@
 import pickle
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from typing import Any, cast
@@ -10,10 +11,10 @@ from uuid import uuid4
 
 from distributed import Client, Queue, get_client, get_worker
 
-from ralph_git.errors import RalphError
+from ralph_git.model.cancel import CANCELLED, Cancelled
 from ralph_git.model.journal import End
 from ralph_git.workers import job
-from ralph_git.workers.link import Link
+from ralph_git.workers.link import ClusterError, Link
 
 _POLL_INTERVAL = 0.1  # seconds
 _SILENCE = 3.0  # seconds without a heartbeat, after which no worker is taken to have the job
@@ -23,21 +24,30 @@ _GONE = ConnectionError("the run no longer listens to this worker")
 
 def work_on_cluster(client: Client, link: Link) -> End | None:
     """Have a worker do the link's work. If that is lost, Dask gives the work to another."""
-    with closing(Queue(client=client)) as requests:
-        server = _LinkServer(client, link, requests)
-        thread = threading.Thread(target=server.serve, daemon=True)
-        thread.start()
-        future = client.submit(_work, requests.name, pure=False)
+    try:
+        with closing(Queue(client=client)) as requests:
+            return _submit_and_serve(client, _LinkServer(client, link, requests), requests)
+    except Cancelled:
+        return None
+    except Exception:
+        time.sleep(_POLL_INTERVAL)  # for the client to notice
+        if client.status == "running":
+            raise
+        raise ClusterError("the connection to the Dask scheduler was lost.") from None
+
+
+def _submit_and_serve(client: Client, server: "_LinkServer", requests: Queue) -> End | None:
+    with ThreadPoolExecutor(1) as thread:
+        serving = thread.submit(server.serve)
         try:
-            while not future.done():
+            future = client.submit(_work, requests.name, pure=False)
+            while not (future.done() or serving.done()):
                 time.sleep(_POLL_INTERVAL)
-                if server.is_given_up():
-                    return None
-            return future.result()
+                server.raise_if_given_up()
+            return serving.result() if serving.done() else future.result()
         finally:
-            future.cancel()
             requests.put(b"")
-            thread.join()
+            future.cancel()
 
 
 class _LinkServer:
@@ -62,16 +72,20 @@ class _LinkServer:
         for queue in replies.values():
             queue.close()
 
-    def is_given_up(self) -> bool:
-        """Return whether no worker has the job, and none needs to take it any more."""
+    def raise_if_given_up(self) -> None:
+        """Raise ClusterError if no worker has the job, and none is to take it any more."""
         now = time.monotonic()
         if now - self._last_call < _SILENCE:
-            return False
+            return
         if now - self._had_workers > _SILENCE and self._client.nthreads():
             self._had_workers = now
         if now - max(self._had_workers, self._last_call) > _MAX_WITHOUT_WORKERS:
-            raise RalphError("the cluster has had no worker for ten minutes.")
-        return bool(self._link.heartbeat([]).cancel.signal)
+            raise ClusterError("the cluster has had no worker for ten minutes.")
+        cancel = self._link.heartbeat([]).cancel
+        if cancel.immediate:
+            raise Cancelled(CANCELLED)
+        if cancel.signal or cancel.spent:
+            raise ClusterError("no worker had taken a job when the run had to stop.")
 
 
 def _work(requests: str) -> End | None:

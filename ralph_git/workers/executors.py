@@ -70,5 +70,6 @@ def _connect(address: str) -> "Client":
         return Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise RalphError(
-            f"no Dask scheduler answers at {address}: {error}", "Start one: dask scheduler"
+            f"no Dask scheduler answers at {address}: {error}",
+            "Start one with `dask scheduler`, or work here: --scheduler none",
         ) from None

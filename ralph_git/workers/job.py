@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from socket import gethostname
 from tempfile import mkdtemp
@@ -10,7 +9,7 @@ from tempfile import mkdtemp
 from msgspec import structs
 
 from ralph_git.agents.cli_agent import open_agent
-from ralph_git.errors import Warn
+from ralph_git.errors import RalphError, Warn
 from ralph_git.events import EventBus
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.gate import Gate
@@ -25,63 +24,80 @@ from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
+from ralph_git.model.session import Failure
 from ralph_git.model.verdict import Verdict
-from ralph_git.runner import job_work_trees
 from ralph_git.runner.job_environment import JobEnvironment, open_job_environment
+from ralph_git.runner.job_work_trees import name_of, save_unrecorded
 from ralph_git.workers.link import Assignment, Link
 from ralph_git.workers.reporter import reporting
 from ralph_git.workers.store import WorkerStore
 
 
 def work(link: Link) -> End | None:
-    """Return how a job's loop ended, or None for a check and for a loop that had to stop."""
+    """Return how a job's loop ended, or what cut a check short. Any other result is None."""
     assignment = link.assignment()
-    run, owner = assignment.run, f"{assignment.run.name}/{assignment.name}"
-    with ExitStack() as outer, suppress(Cancelled), ExitStack() as stack:
-        reporter = outer.enter_context(reporting(link))
-        events, cancel = EventBus(reporter), reporter.cancel
-        open_work_tree = _linked_work_tree if assignment.checkout else _own_repository
-        repo = outer.enter_context(open_work_tree(assignment, events.warn))
+    open_work_tree = _linked_work_tree if assignment.checkout else _own_repository
+    with (
+        reporting(link) as reporter,
+        ExitStack() as last,
+        suppress(Cancelled),
+        ExitStack() as stack,
+    ):
+        run, events, cancel = assignment.run, EventBus(reporter), reporter.cancel
+        repo = last.enter_context(open_work_tree(assignment, events.warn))
         environment = stack.enter_context(
-            open_job_environment(repo, run, owner, assignment.variables, cancel, events)
+            open_job_environment(repo, run, assignment.owner, assignment.variables, cancel, events)
         )
-        workspace, services = environment.workspace, environment.services
         agent = stack.enter_context(open_agent(run.settings, events, {}, reporter))
+        workspace, services = environment.workspace, environment.services
         store = WorkerStore(workspace, assignment, link, reporter, environment.adapt)
-        if assignment.kind == "rounds":
-            outer.callback(
-                lambda: job_work_trees.save_unrecorded(repo, store.latest, owner, events.warn)
-            )
-            return run_loop(store.latest, store, workspace, agent, services, cancel, events).end
-        run = store.latest
-        sessions = SessionRunner(agent, workspace, store.files, Budget(run, cancel, events))
-        verdict = _check(run, assignment.kind == "final", environment, sessions, events)
-        store.record_verdict(run, verdict, sessions.budget.usage)
+        if assignment.kind != "rounds":
+            budget = Budget(store.latest, cancel, events)
+            sessions = SessionRunner(agent, workspace, store.files, budget, services)
+            return _check(store, assignment.kind == "final", environment, sessions, events)
+        last.callback(lambda: save_unrecorded(repo, store.latest, assignment.owner, events.warn))
+        return run_loop(store.latest, store, workspace, agent, services, cancel, events).end
     return None
 
 
 def _check(
-    run: Run, final: bool, environment: JobEnvironment, sessions: SessionRunner, events: EventBus
-) -> Verdict:
-    workspace, tree = sessions.workspace, sessions.workspace.repo.tree_of(run.tip)
-    commands = CommandRunner(run.settings, environment.log, sessions.budget.check_stop_reason)
-    gate = Gate(run.gate_spec, commands, events)
+    store: WorkerStore,
+    final: bool,
+    environment: JobEnvironment,
+    sessions: SessionRunner,
+    events: EventBus,
+) -> End | None:
+    run, workspace, budget = store.latest, sessions.workspace, sessions.budget
+    commands = CommandRunner(run.settings, environment.log, budget.check_stop_reason)
+    gate, tree = Gate(run.gate_spec, commands, events), workspace.repo.tree_of(run.tip)
 
     def check() -> tuple[Run, Verdict]:
         if final:
             return run, gate.check(workspace, tree, True, run.history_for(tree))
         return run, gate.check_all(workspace, tree)
 
-    _, verdict = with_services(environment.services, check)
+    try:
+        verdict = review(*with_services(environment.services, check), sessions, events)
+    except Cancelled as cancelled:
+        return _end_for(cancelled.failure, budget)
     if environment.failed_setup and not final:
-        return structs.replace(verdict, checks=(environment.failed_setup, *verdict.checks))
-    return review(run, verdict, replace(sessions, services=environment.services), events)
+        verdict = structs.replace(verdict, checks=(environment.failed_setup, *verdict.checks))
+    store.record_verdict(run, verdict, budget.usage)
+    return None
+
+
+def _end_for(failure: Failure, budget: Budget) -> End:
+    if failure.kind == "interrupted":
+        return End(outcome="interrupted", signal=budget.cancel.signal, usage=budget.usage)
+    if failure.kind == "budget":
+        return End(outcome="budget", reason=failure.message, usage=budget.usage)
+    raise RalphError(failure.message)  # a service is down, which the commit may have caused
 
 
 @contextmanager
 def _linked_work_tree(assignment: Assignment, _warn: Warn) -> Iterator[Repo]:
     run, home = assignment.run, open_repo(Path(assignment.checkout))
-    name = job_work_trees.name_of(run, assignment.name)
+    name = name_of(run, assignment.name)
     repo = worktrees.add_at(home, name, assignment.branch, run.tip)
     try:
         yield repo

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple, Protocol
 
+from ralph_git.errors import RalphError
 from ralph_git.events import Event
 from ralph_git.history.branch import RoundBase
 from ralph_git.model.cancel import CancelToken
@@ -14,6 +15,10 @@ from ralph_git.model.verdict import Verdict
 WorkKind = Literal["rounds", "merge", "final"]
 
 
+class ClusterError(RalphError):
+    """The cluster does no work, which is no job's fault."""
+
+
 class Assignment(NamedTuple):
     kind: WorkKind
     run: Run  # its tip is the commit to check out
@@ -21,6 +26,10 @@ class Assignment(NamedTuple):
     variables: dict[str, str]
     checkout: str = ""  # the run's, if the worker shares its disk
     pack: bytes = b""  # otherwise, the objects that it needs
+
+    @property
+    def owner(self) -> str:
+        return f"{self.run.name}/{self.name}"
 
     @property
     def branch(self) -> str:

@@ -14,7 +14,7 @@ def test_the_first_attempt_that_is_done_wins_and_a_loser_can_be_applied(project)
     )
     text = project.run([agent], "--attempts", 3, "--verify", "grep -q fixed app.txt").stdout
     assert project.read("app.txt") == "fixed by 2\n" and project.json("status")["verified"]
-    assert states(project) == {1: "dropped", 2: "landed", 3: "dropped"}
+    assert states(project) == {1: "cancelled", 2: "landed", 3: "cancelled"}
     assert "ralph diff --attempt" in text and not running_in(project.home)
     assert "+fixed by 3" in project.ralph("diff", "--attempt", 3).stdout
     project.refused("diff", "--attempt", 4, says=["no attempt 4", "1, 2, 3"])
@@ -46,3 +46,10 @@ def test_if_no_attempt_is_done_nothing_lands(project):
     text = project.run([agent], "--attempts", 2, "--verify", "false", code=3).stdout
     assert project.read("app.txt") == "one\n" and states(project) == {1: "parked", 2: "parked"}
     assert "ralph apply --attempt" in text
+
+
+def test_when_the_time_is_up_the_best_attempt_still_lands(project):
+    project.commit({"ms": "200"})
+    agent = by_attempt(f"echo 90 > ms; {PROMISE}", "sleep 300")
+    project.run([agent], "--attempts", 2, "--max-time", "6s", *METRIC, code=4)
+    assert project.read("ms") == "90\n"

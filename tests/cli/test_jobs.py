@@ -88,6 +88,54 @@ def test_a_task_in_trouble_is_parked_and_costs_the_others_nothing(project, scrip
     assert landed(project)[2:] == ["a"] and project.has("half")
 
 
+def test_a_task_whose_checks_keep_failing_is_parked_before_it_uses_up_the_cap(project):
+    project.commit({"PRD.md": plan("bad", "b")})
+    agent = by_task(bad=f"echo $RALPH_ROUND > bad; {PROMISE}")
+    text = project.run([agent], "-j", 2, "--verify", "test ! -e bad", code=3).stdout
+    assert "its checks have failed for 4 rounds" in text and landed(project) == ["b"]
+
+
+def test_tasks_with_one_title_are_told_apart_also_after_an_edit(project):
+    project.commit({"PRD.md": "- [ ] Users\n  - [ ] tests\n- [ ] Orders\n  - [ ] tests\n"})
+    name = "sed -n 's/.*Your task: tests (\\(.*\\))/\\1/p' $RALPH_ROUND_PROMPT"
+    work = f'{project.hold}; touch "of-$({name})"; {PROMISE}'
+    process = project.start_held([work], "-j", 2)
+    project.commit({"PRD.md": "- [ ] Orders\n  - [ ] tests\n- [x] More\n  - [x] tests\n"})
+    assert any("[tests (Users)] cancelled" in line for line in process.stdout)
+    project.release()
+    assert process.wait() == 0 and project.has("of-Orders") and not project.has("of-Users")
+
+
+def test_feedback_stays_open_until_the_task_that_resolved_it_lands(project):
+    project.commit({"PRD.md": plan("a")})
+    project.ralph("feedback", "Use tabs")
+    agent = by_task(a=[f"touch tabs; {say('<resolved>F1</resolved>')}", "touch more", FINISH])
+    project.run([agent], "-j", 2, "-n", 2, code=1)
+    assert "Use tabs" not in project.prompt(2) and "Use tabs" in project.ralph("status").stdout
+    project.run([agent], "--resume", "-n", 3)
+    assert "resolved" in project.ralph("feedback", "--list").stdout
+
+
+def test_an_edit_that_makes_a_cycle_ends_the_run_as_blocked_after_the_work_that_has_begun(project):
+    def tasks(**needs):
+        part = {"id": "part", "title": "part", "done": False, **needs}
+        return json.dumps([{"id": "all", "title": "all", "done": False, "subtasks": [part]}])
+
+    project.commit({"prd.json": tasks()})
+    process = project.start_held([f"{project.hold}; {ASK}"], "-j", 2)
+    project.commit({"prd.json": tasks(dependsOn=["all"])})
+    project.release()
+    assert "wait for each other" in process.stdout.read() and process.wait() == 6
+
+
+def test_a_review_that_runs_out_of_tokens_ends_the_run_and_is_counted(project):
+    project.commit({"PRD.md": plan("a")})
+    spend = "if [ $RALPH_ROLE = review ]; then yes | head -c 40000; sleep 100; fi"
+    run = ("run", *project.agent(f"{spend}; {FINISH}"), "-j", 2, "--verify", "true", "--review")
+    summary = project.json(*run, "--max-tokens", 5000, code=4)
+    assert summary["rounds"] == 1 and summary["tokens"] > 5000
+
+
 def test_an_answer_in_mid_run_starts_a_parked_task_again(project):
     project.commit({"PRD.md": plan("a", "b")})
     agent = by_task(a=[ASK, FINISH], b=f"{project.hold}; {until_landed('a')}; {FINISH}")
@@ -197,7 +245,7 @@ def test_a_person_adds_and_skips_tasks_in_mid_run(project):
     project.ralph("tasks", "--add", "new")
     project.ralph("tasks", "--skip", "slow")
     assert process.wait() == 0 and "its work stays on the branch" in process.stdout.read()
-    assert states(project) == {"slow": "dropped", "other": "landed", "new": "landed"}
+    assert states(project) == {"slow": "cancelled", "other": "landed", "new": "landed"}
 
 
 def test_a_worktree_run_lands_on_its_own_branch_and_is_applied(project):
@@ -245,7 +293,7 @@ def test_the_live_view_status_log_and_report_have_a_line_for_each_task(project):
 def test_a_dry_run_shows_the_prompt_of_the_first_task(project):
     project.commit({"PRD.md": "- [x] a\n- [ ] parent\n  - [ ] a\n"})
     text = project.run([FINISH], "-j", 2, "--dry-run").stdout
-    assert "Your task (number 2 of those with this title): a" in text
+    assert "Your task: a (parent)" in text
 
 
 def test_jobs_without_a_plan_or_with_a_cycle_are_refused(project):

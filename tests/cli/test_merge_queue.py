@@ -1,5 +1,8 @@
 """What lands on the run's branch with --jobs, and what is sent back."""
 
+import re
+from collections import Counter
+
 import pytest
 from harness import PROMISE, PYTEST, explain, plan, say
 from task_scripts import (
@@ -123,7 +126,8 @@ def test_after_the_last_task_the_whole_gate_runs_and_ordinary_rounds_follow(calc
     assert calc.json("status")["verified"]
 
 
-def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green):
+@pytest.mark.parametrize("answer", ["approve", "refuse"])
+def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green, answer):
     """The run's own baseline lacks the test that one task adds and the next one weakens."""
     green.commit({"PRD.md": plan("add") + "\n## Then\n" + plan("change", "quiet")})
     change = "sed -i 's/== 0/== 1/' tests/test_zero.py; sed -i 's/ZERO = 0/ZERO = 1/' calc.py"
@@ -137,7 +141,13 @@ def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green):
     assert "-    assert calc.ZERO == 0" in ending and "it counts from one now" in ending
     assert "extra.py:1: a new suppression" in ending
     assert set(states(green).values()) == {"landed"} and len(green.log()) == 3
-    green.ralph("approve")
+    if answer == "approve":
+        again = green.run([PROMISE], "-j", 2, "--verify", PYTEST, code=6).stdout
+        assert "inheriting" in again and "awaits approval of 1 waiver" in again
+        green.ralph("approve")
+    else:
+        green.ralph("feedback", "Refused")
+        green.run([f"sed -i 's/= 1$/= 0/' calc.py tests/test_zero.py; {PROMISE}"], "--resume")
     assert green.json("status")["outcome"] == "done"
 
 
@@ -170,3 +180,87 @@ def test_a_persons_uncommitted_files_stay_and_hold_up_only_the_task_that_needs_t
     project.git("stash", "-qu")
     project.ralph("run", "--resume")
     assert landed(project) == ["b", "a"] and len(project.log()) == 2
+
+
+def test_a_task_that_was_held_up_lands_once_the_checkout_is_clean(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    agent = by_task(
+        a=f"{project.hold}; echo two > app.txt; {PROMISE}", b=f"{until_landed('a')}; {FINISH}"
+    )
+    process = project.start_held([agent], "-j", 2)
+    project.write({"app.txt": "mine\n"})
+    project.release()
+    assert any("cannot land yet" in line for line in process.stdout)
+    project.git("checkout", "app.txt")
+    assert process.wait() == 0
+
+
+def test_a_test_that_was_flaky_once_cannot_be_broken_for_good(project):
+    test = f"""import os
+def test_it():
+    assert not (os.path.exists("a.txt") and os.path.exists("b.txt"))
+    if "[x] first" in open("PRD.md").read():
+        assert os.path.exists("{project.seen}/flaked") or os.mkdir("{project.seen}/flaked")
+"""
+    project.commit({"test_it.py": test, "PRD.md": plan("first") + "# Then\n" + plan("a", "b")})
+    agent = by_task(a=f"{until_begun('b')}; {FINISH}", b=f"{until_landed('a')}; {FINISH}")
+    text = project.run([agent], "-j", 2, "-n", 3, "--verify", PYTEST, code=1).stdout
+    assert landed(project) == ["first", "a"] and "it broke test_it.py::test_it" in text
+    assert "flaky:" in project.ralph("status").stdout
+
+
+def test_a_merge_that_keeps_a_new_test_from_running_is_sent_back(green):
+    green.commit({"PRD.md": plan("a", "b"), "util.py": "X = 1\n"})
+    test = add_test("util", "import pytest; assert pytest.importorskip('util').X")
+    rename = f"mv util.py tools.py; {until_landed('a')}; {PROMISE}"
+    agent = by_task(a=f"{until_begun('b')}; {test}; {PROMISE}", b=rename)
+    text = green.run([agent], "-j", 2, "-n", 2, "--verify", PYTEST, code=1).stdout
+    assert landed(green) == ["a"] and "keeps tests from running: tests/test_util.py" in text
+
+
+def test_tasks_that_all_edit_one_file_take_turns_to_resolve_it(project):
+    tasks = ["slow", *"abcdef"]
+    project.commit({"PRD.md": plan(*tasks)})
+    add = "grep -qx $RALPH_TASK app.txt || echo $RALPH_TASK >> app.txt"
+    work = f"{add}; sed -i '/^[<|=>]/d' app.txt; {PROMISE}"
+    project.run([by_task(work, slow=f"sleep 1; {work}")], "-j", 4, "--verify", "true")
+    assert sorted(project.read("app.txt").split()) == sorted(["one", *tasks])
+    assert max(Counter(round["task"] for round in project.log()).values()) == 2
+
+
+def test_a_conflict_that_is_settled_for_one_side_is_a_doubt(project):
+    project.commit({"PRD.md": plan("a", "b"), "logo": b"\0one"})
+    agent = by_task(
+        a=f"{until_begun('b')}; printf '\\0a' > logo; {PROMISE}",
+        b=[f"printf '\\0b' > logo; {until_landed('a')}; {PROMISE}", FINISH],
+    )
+    [doubt] = project.json("run", *project.agent(agent), "-j", 2, "--verify", "true")["doubts"]
+    assert (doubt["kind"], doubt["path"]) == ("conflict", "logo") and "its own" in doubt["text"]
+    [tree] = re.findall(r"git show (\w{12}):FILE", prompts_of(project, "b")[1])
+    assert project.git("show", f"{tree}:logo") == "\0b"
+
+
+def test_markers_do_not_land_in_a_renamed_file(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    agent = by_task(
+        a=f"{until_begun('b')}; echo a >> app.txt; {PROMISE}",
+        b=[f"echo b >> app.txt; {until_landed('a')}; {PROMISE}", f"mv app.txt new; {PROMISE}"],
+    )
+    assert "markers are left in new" in project.run([agent], "-j", 2, "-n", 3, code=1).stdout
+
+
+def test_a_noisy_metric_sends_a_task_back_under_a_ratchet_and_blocks_no_start(project):
+    project.commit({"PRD.md": plan("a"), ".gitignore": "junk\n"})
+    project.write({"junk": ""})
+    metric = "case $PWD in *check-*) test -e a.txt && echo 150 || echo 101;; *) echo 100;; esac"
+    flags = ("--ratchet", "--metric", metric, "--target", "<200", "-n", 1)
+    assert "the metric went from 101 to 150" in project.run([FINISH], "-j", 2, *flags, code=1).text
+
+
+def test_a_plan_edit_that_cannot_be_read_keeps_the_run_from_ending_done(project):
+    project.commit({"PRD.md": plan("a")})
+    final_gate = f"if grep -q x PRD.md && ! mkdir {SEEN}/merged; then {project.hold}; fi"
+    process = project.start_held([FINISH], "-j", 2, "--verify", final_gate)
+    project.write({"PRD.md": "- [x] a\n\n[ ] one more\n"})
+    project.release()
+    assert "your edit of the plan cannot be read" in process.stdout.read() and process.wait() == 6

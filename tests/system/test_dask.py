@@ -84,6 +84,17 @@ def test_a_killed_run_leaves_no_agent_on_the_cluster_and_resumes(project, cluste
     assert project.has("kept")
 
 
+def test_without_its_scheduler_a_run_ends_and_can_be_resumed_here(project, cluster):
+    project.commit({"PRD.md": plan("a")})
+    agent = by_task(a=["touch kept", project.hold, FINISH])
+    process = project.start_held([agent], "-j", 2, *cluster.flags)
+    cluster.processes[0].kill()
+    text = process.stdout.read()
+    assert process.wait() == 6 and "--scheduler none" in text and "Traceback" not in text
+    project.run([agent], "--resume", "--scheduler", "none")
+    assert project.has("kept")
+
+
 def is_agent(process):
     return "ralph-worker-" in process.cwd()
 

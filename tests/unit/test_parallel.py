@@ -56,6 +56,18 @@ def test_markdown_goes_by_sections_parents_and_tags(text, expected):
     assert ["".join(items[n].title[0] for n in wave) for wave in waves(items)] == expected
 
 
+@pytest.mark.parametrize(
+    ("needs", "expected"), [({"d": "a"}, ["a", "bd", "c"]), ({"a": "c"}, ["bcd", "a"])]
+)
+def test_phases_go_in_order_unless_a_dependency_says_otherwise(needs, expected):
+    def task(id):
+        return {"id": id, "title": id, "done": False, "dependsOn": list(needs.get(id, ""))}
+
+    phases = [{"name": ids, "tasks": list(map(task, ids))} for ids in ("a", "b", "cd")]
+    items = parse_plan(json.dumps({"phases": phases}), "prd.json")
+    assert ["".join(items[n].id for n in wave) for wave in waves(items)] == expected
+
+
 def test_a_subtask_that_depends_on_its_parent_is_a_cycle():
     part = {"id": "b", "title": "b", "done": False, "dependsOn": ["a"]}
     text = json.dumps([{"id": "a", "title": "a", "done": False, "subtasks": [part]}])
