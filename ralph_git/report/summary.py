@@ -131,7 +131,7 @@ def _job_fields(line: JobLine) -> dict[str, Any]:
     job = line.job
     return {
         "id": job.id if job else None,
-        "task": None if job and job.attempt else job.title if job else line.title,
+        "task": job.task and job.task.title if job else line.title,
         "attempt": (job and job.attempt) or None,
         "state": line.state,
         "rounds": [round.number for round in line.rounds],

@@ -106,6 +106,12 @@ def test_tasks_with_one_title_are_told_apart_also_after_an_edit(project):
     assert process.wait() == 0 and project.has("of-Orders") and not project.has("of-Users")
 
 
+def test_a_parent_follows_its_subtasks_and_needs_no_change_of_its_own(project):
+    project.commit({"PRD.md": "- [ ] parent\n  - [ ] part\n"})
+    project.run([by_task(parent=PROMISE, part=f"touch part.py; {PROMISE}")], "-j", 2, "--strict")
+    assert landed(project) == ["part", "parent"]
+
+
 def test_feedback_stays_open_until_the_task_that_resolved_it_lands(project):
     project.commit({"PRD.md": plan("a")})
     project.ralph("feedback", "Use tabs")

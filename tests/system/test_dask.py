@@ -1,6 +1,7 @@
 """Tasks, attempts and evolve on a real Dask cluster, whose workers are local processes."""
 
 import json
+import pickle
 import subprocess
 
 import psutil
@@ -8,6 +9,10 @@ import pytest
 from evolve_tasks import SEARCH, add_tasks
 from harness import BIN, PROMISE, PYTEST, decide, plan, running_in, wait_for
 from task_scripts import FINISH, SEEN, by_attempt, by_task, landed, until_begun, until_landed
+
+from ralph_git import api
+from ralph_git.git.repo import open_repo
+from ralph_git.parallel import assignments
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -93,6 +98,14 @@ def test_without_its_scheduler_a_run_ends_and_can_be_resumed_here(project, clust
     assert process.wait() == 6 and "--scheduler none" in text and "Traceback" not in text
     project.run([agent], "--resume", "--scheduler", "none")
     assert project.has("kept")
+
+
+def test_the_notifiers_command_is_not_sent_to_a_worker(project):
+    project.run([PROMISE], "--attempts", 2, "--notify", "true TOKEN")
+    run = api.load_run(project.dir)
+    work = assignments.for_job(run, run.jobs[1], slot=1)
+    assert b"TOKEN" in pickle.dumps(work)
+    assert b"TOKEN" not in pickle.dumps(assignments.packed(open_repo(project.dir), work))
 
 
 def is_agent(process):

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from ralph_git.errors import RalphError
 from ralph_git.gate import stored_results, syntax
 from ralph_git.gate.baseline import scripts, sections
 from ralph_git.gate.doubts.evidence import Evidence, Observation
@@ -12,7 +13,8 @@ from ralph_git.gate.runners.results import file_of, with_status
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
 from ralph_git.git.inventory import is_manifest
-from ralph_git.text import join_names
+from ralph_git.plans.plan import parse_plan
+from ralph_git.text import decode, join_names
 
 _MAX_INPUTS = 20  # data files whose users are looked for
 _ABOUT_TEXT = re.compile(
@@ -45,7 +47,9 @@ def ticked_alone(evidence: Evidence) -> Iterator[Observation]:
     for before, after in evidence.steps:
         if not (before.tasks and after.tasks and after.tasks.done > before.tasks.done):
             continue
-        if not evidence.changes_between(before.tree, after.tree):
+        if evidence.changes_between(before.tree, after.tree):
+            continue
+        if _done_leaves(evidence, after.tree) != _done_leaves(evidence, before.tree):
             is_next = before.tasks.next and before.tasks.next != after.tasks.next
             task = f'"{before.tasks.next}"' if is_next else "a task"
             text = f"{task} was ticked in a round that changed nothing else"
@@ -143,6 +147,17 @@ def _is_project_file(evidence: Evidence, path: str) -> bool:
     name = posixpath.basename(path)
     is_settings = is_manifest(path) or name in sections.FORMATS or evidence.files.is_setting(path)
     return is_settings or name.endswith((".md", ".rst"))
+
+
+def _done_leaves(evidence: Evidence, tree: str) -> int | None:
+    """Count the done tasks that have no subtasks. The others need no work of their own."""
+    name = evidence.spec.plan
+    try:
+        items = parse_plan(decode(trees.read(evidence.repo, tree, name), name), name)
+    except RalphError:
+        return None
+    parents = {item.parent for item in items}
+    return sum(item.done for position, item in enumerate(items) if position not in parents)
 
 
 def _line_of(evidence: Evidence, title: str | None) -> int:
