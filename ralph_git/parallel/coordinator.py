@@ -16,8 +16,8 @@ from ralph_git.loop import stop
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import BranchCheck, End
 from ralph_git.model.run import Run
-from ralph_git.model.verdict import CheckResult, Verdict
-from ralph_git.parallel import jobs, scheduler
+from ralph_git.model.verdict import Verdict
+from ralph_git.parallel import jobs, regression, scheduler
 from ralph_git.parallel.branch_tip import BranchTip
 from ralph_git.parallel.lander import Lander
 from ralph_git.parallel.merges import Merger
@@ -48,9 +48,8 @@ def _run_jobs(
 ) -> Run:
     services.stop()  # each job has its own, and the first slot is theirs too
     store, pause = JobStore(workspace, run.name, events), Pause(events.warn)
-    return _Coordinator(
-        SharedRun(run, workspace, store, events, cancel, submit, pause)
-    ).coordinate()
+    shared = SharedRun(run, workspace, store, events, cancel, submit, pause)
+    return _Coordinator(shared).coordinate()
 
 
 class _Coordinator:
@@ -96,7 +95,7 @@ class _Coordinator:
         if shared.run.tip != before:
             return True
         shared.is_halted = bool(shared.failure or scheduler.fatal_end(shared.run, shared.queue))
-        if not (self._tip.follow() and self._tip.is_checked):
+        if not (self._tip.is_checked_out and self._tip.is_checked):
             return False
         if jobs.queue_winner(shared) or jobs.start_ready(shared, self._merger):
             return True
@@ -118,7 +117,7 @@ class _Coordinator:
             shared.failure = end
         elif (slot.verdict or error) and not slot.is_cancelled:
             tree = shared.workspace.repo.tree_of(slot.commit)
-            self._take_verdict(slot, slot.verdict or _not_run(tree, _describe(error)))
+            self._take_verdict(slot, slot.verdict or regression.not_run(tree, _describe(error)))
 
     def _take_verdict(self, slot: Slot, verdict: Verdict) -> None:
         shared = self._shared
@@ -143,10 +142,8 @@ class _Coordinator:
             return End(outcome="interrupted", reason=reason, signal=SIGINT)
         if not self._shared.may_check and (self._needs_final_gate() or not self._tip.is_checked):
             return stop.end_at_limit(run, signal)
-        if (held_up := self._lander.held_up) and not signal:
-            id, cause = min(held_up.items())
-            reason = f"{one_line(run.jobs[id].title, 80)} is finished, but cannot land: {cause}"
-            return End(outcome="blocked", reason=reason, failure_kind="checkout")
+        if (end := self._lander.held_up.end) and not signal:
+            return end
         if scheduler.work_left(run, queue):
             return scheduler.ending(run, queue, signal)
         return scheduler.final_end(run, queue) if self._final_commit == run.tip else None
@@ -170,14 +167,7 @@ def _warn_of_uncommitted_files(shared: SharedRun) -> None:
     workspace, repo = shared.workspace, shared.workspace.repo
     if paths := trees.changed_paths(repo, repo.tree_of(repo.head), workspace.snapshot()):
         names = join_names(paths)
-        workspace.warn(
-            f"the next round works in this checkout, and commits your changes to {names}"
-        )
-
-
-def _not_run(tree: str, error: str) -> Verdict:
-    result = f"they could not run: {error}"
-    return Verdict(tree, (CheckResult("verify", "the checks", False, result),))
+        workspace.warn(f"the next round works here, and will commit your changes to {names}")
 
 
 def _describe(error: BaseException | None) -> str:

@@ -1,31 +1,23 @@
 """Carrying out the merge queue's steps."""
 
-import time
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 from ralph_git.errors import RalphError
-from ralph_git.gate import stored_results
 from ralph_git.gate.job_findings import with_findings_of_jobs
-from ralph_git.gate.runners.results import Outcomes
 from ralph_git.git import trees
 from ralph_git.git.workspace import BranchMoved
-from ralph_git.history.move import checkout_state
-from ralph_git.loop.progress import metric_regression
-from ralph_git.model.journal import CheckoutState, End, Job
-from ralph_git.model.verdict import CheckResult, Verdict
-from ralph_git.parallel import merge_queue
+from ralph_git.model.journal import End, Job
+from ralph_git.model.verdict import Verdict
+from ralph_git.parallel import merge_queue, regression
 from ralph_git.parallel.branch_tip import BranchTip, with_plan_of
+from ralph_git.parallel.held_up import HeldUp
 from ralph_git.parallel.merge_queue import Candidate, QueueStep
 from ralph_git.parallel.merges import Merger
-from ralph_git.parallel.regression import first_regression, silenced, with_flaky
 from ralph_git.parallel.shared import SharedRun
 from ralph_git.parallel.slot_link import start_worker
 from ralph_git.report import format
 from ralph_git.text import one_line
 
-_RETRY_INTERVAL = 2.0  # seconds between looks at a checkout that holds a job up
 _TIP = 0  # stands in the queue like a job, while the branch itself needs a check
 
 
@@ -33,15 +25,13 @@ class Lander:
     def __init__(self, shared: SharedRun, merger: Merger, tip: BranchTip) -> None:
         self._shared, self._merger, self._tip = shared, merger, tip
         self._repo, self._candidates = shared.workspace.repo, list[Candidate]()
-        self.held_up: dict[int, str] = {}  # why a job cannot land, such as a person's files
-        self._held_at: CheckoutState | None = None
-        self._last_look = 0.0
+        self.held_up = HeldUp(shared.workspace)
 
     def advance(self) -> None:
         """Take every step that is possible now."""
         shared, tip = self._shared, self._tip
         actions = {"merge": self._merge, "check": self._check, "land": self._land}
-        self._retry_held_up()
+        self.held_up.retry_if_changed(at_once=not shared.slots)
         while not (shared.cancel.immediate or shared.failure) and tip.follow():
             if not (step := self._next_step()) or self._lacks_time_for(step):
                 break
@@ -52,7 +42,7 @@ class Lander:
     def add_verdict(self, commit: str, verdict: Verdict) -> None:
         def added(candidate: Candidate) -> Candidate:
             earlier = candidate.verdicts
-            marked = with_flaky(earlier[0], verdict, self._outcomes) if earlier else verdict
+            marked = regression.with_flaky(self._repo, earlier[0], verdict) if earlier else verdict
             return candidate._replace(verdicts=(*earlier, marked))
 
         self._candidates = [added(c) if c.commit == commit else c for c in self._candidates]
@@ -68,38 +58,25 @@ class Lander:
         judged = [*map(self._judged, valid[:1]), *valid[1:]]
         return merge_queue.next_step(tip, waiting, judged, busy, bool(shared.free_slots))
 
-    def _waiting_jobs(self) -> Iterator[int]:
+    def _waiting_jobs(self) -> list[int]:
         run = self._shared.run
-        claims = merge_queue.claims(run, [slot.job for slot in self._shared.slots_for("rounds")])
-        claims = [claim for claim in claims if claim.job not in self.held_up]
-        for job in (job for job in run.merge_queue if job.id not in self.held_up):
-            is_free = not claims or any(claim.job == job.id for claim in claims)
-            paths = (
-                [] if is_free else trees.changed_paths(self._repo, job.base_verdict.tree, job.tree)
-            )
-            if not any(claim.holds_back(job.id, paths) for claim in claims):
-                yield job.id
+        busy = [slot.job for slot in self._shared.slots_for("rounds")]
+        claims = [claim for claim in merge_queue.claims(run, busy) if claim.job not in self.held_up]
+
+        def must_wait(job: Job) -> bool:
+            if not claims or any(claim.job == job.id for claim in claims):
+                return job.id in self.held_up
+            paths = trees.changed_paths(self._repo, job.base_verdict.tree, job.tree)
+            return job.id in self.held_up or any(c.holds_back(job.id, paths) for c in claims)
+
+        return [job.id for job in run.merge_queue if not must_wait(job)]
 
     def _judged(self, first: Candidate) -> Candidate:
         if not first.verdicts:
             return first
-        run, verdict = self._shared.run, first.verdicts[-1]
+        verdict = first.verdicts[-1]
         verdict = self._tip.checks_that_count(verdict) if first.job == _TIP else verdict
-        if problem := first_regression(run.verdict, verdict, self._outcomes):
-            flaky = run.flaky.union(*(check.flaky for check in verdict.checks))
-            is_flaky = not first_regression(run.verdict, verdict, self._outcomes, flaky)
-            return first._replace(problem=problem, is_flaky=is_flaky)
-        job = run.jobs.get(first.job)
-        return first._replace(problem=self._other_problem(job, verdict) if job else "")
-
-    def _other_problem(self, job: Job, verdict: Verdict) -> str:
-        run, outcomes = self._shared.run, partial(stored_results.of_verdict, self._repo)
-        if run.settings.ratchet and (problem := metric_regression(run, verdict)):
-            return problem
-        if job.base == run.tip or not (own := run.verdict_of(job)):
-            return ""
-        sides = map(outcomes, (run.verdict, own))
-        return silenced(outcomes(job.base_verdict), sides, outcomes(verdict))
+        return regression.judged(self._repo, self._shared.run, first, verdict)
 
     def _merge(self, unmerged: Candidate) -> None:
         if unmerged.job == _TIP:
@@ -109,7 +86,7 @@ class Lander:
         try:
             self._candidates.append(self._merger.candidate(run, job, unmerged.parent))
         except RalphError as error:
-            self._hold_up(job, error)
+            self.held_up.add(job, error)
 
     def _check(self, candidate: Candidate) -> None:
         run, commit = self._shared.run, candidate.commit
@@ -142,7 +119,7 @@ class Lander:
             with suppress(BranchMoved):
                 shared.run = shared.store.record_landing(shared.run, job, commit, verdict)
         except RalphError as error:
-            self._hold_up(job, error)
+            self.held_up.add(job, error)
         if shared.run.tip == commit:
             self._tip.commit = commit
             shared.events_of(job).info(f"landed as {commit[:7]} ({format.result(checked)})")
@@ -163,23 +140,7 @@ class Lander:
             changes = {"rejections": count, "conflicts": candidate.conflicts}
             shared.end_job(job, None, rejection=candidate.problem, **changes)
 
-    def _hold_up(self, job: Job, error: RalphError) -> None:
-        self.held_up[job.id] = cause = f"{error.first_line} {error.hint}"
-        self._held_at = checkout_state(self._shared.workspace)
-        self._shared.workspace.warn_once(f"{one_line(job.title, 80)} cannot land yet: {cause}")
-
-    def _retry_held_up(self) -> None:
-        """Put the jobs back into the queue once anything in the checkout has changed."""
-        is_due = not self._shared.slots or time.monotonic() > self._last_look + _RETRY_INTERVAL
-        if self.held_up and is_due:
-            self._last_look = time.monotonic()
-            if checkout_state(self._shared.workspace) != self._held_at:
-                self.held_up.clear()
-
     def _with_findings(self, job: Job, verdict: Verdict) -> Verdict:
         spec, own = self._shared.run.gate_spec, self._shared.run.verdict_of(job)
         spec = spec._replace(of_jobs=(*spec.of_jobs, own)) if own else spec
         return with_findings_of_jobs(self._repo, spec, verdict, final=False)
-
-    def _outcomes(self, check: CheckResult) -> Outcomes:
-        return stored_results.load(self._repo, check.tests)

@@ -1,30 +1,72 @@
 """Comparing the checks on a merge with those on its parent, test by test."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import structs
 
-from ralph_git.gate import policy
+from ralph_git.gate import policy, stored_results
 from ralph_git.gate.runners.results import Outcomes, TestResults, failed, with_status
+from ralph_git.git.repo import Repo
+from ralph_git.loop.progress import metric_regression
+from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.parallel.merge_queue import Candidate
 from ralph_git.runner.job_run import is_comparable
 from ralph_git.text import join_names
 
-OutcomesOf = Callable[[CheckResult], Outcomes]
+_NOT_RUN = "the checks"
 
 
-def first_regression(
-    before: Verdict, now: Verdict, outcomes_of: OutcomesOf, excused: Collection[str] = ()
-) -> str:
+def not_run(tree: str, error: str) -> Verdict:
+    return Verdict(tree, (CheckResult("verify", _NOT_RUN, False, f"they could not run: {error}"),))
+
+
+def judged(repo: Repo, run: Run, merge: Candidate, verdict: Verdict) -> Candidate:
+    """Return a merge onto the run's tip with its problem, if it has one."""
+    if problem := _first_regression(repo, run.verdict, verdict, excused=()):
+        flaky = run.flaky.union(*(check.flaky for check in verdict.checks))
+        is_flaky = not _first_regression(repo, run.verdict, verdict, excused=flaky)
+        return merge._replace(problem=problem, is_flaky=is_flaky)
+    if not (job := run.jobs.get(merge.job)):
+        return merge
+    if run.settings.ratchet and (problem := metric_regression(run, verdict)):
+        return merge._replace(problem=problem)
+    if job.base == run.tip or not (own := run.verdict_of(job)):
+        return merge
+    verdicts = (job.base_verdict, verdict, run.verdict, own)
+    base, merged, *sides = (stored_results.of_verdict(repo, each) for each in verdicts)
+    return merge._replace(problem=_silenced(base, sides, merged))
+
+
+def with_flaky(repo: Repo, first: Verdict, second: Verdict) -> Verdict:
+    """Return the second verdict on a tree, which names what had another outcome in the first."""
+
+    def marked(check: CheckResult) -> CheckResult:
+        if not (old := first.result_of(check.kind, check.name)):
+            return check
+        both = [stored_results.load(repo, each.tests) for each in (old, check)]
+        ids = [
+            id
+            for one, other in (both, both[::-1])
+            for id in with_status(one, "failed")
+            if id in other and other[id].status == "passed"
+        ]
+        whole = [check.name] if old.blocks and not check.blocks else []
+        return structs.replace(check, flaky=tuple(ids or whole)[: policy.MAX_NAMED])
+
+    return structs.replace(second, checks=tuple(map(marked, second.checks)))
+
+
+def _first_regression(repo: Repo, before: Verdict, now: Verdict, excused: Collection[str]) -> str:
     """Return what got worse, with that check's report below, or an empty string."""
     for check in (c for c in now.checks if c.kind == "verify" and c.name not in excused):
-        old = before.result_of("verify", check.name)
-        if reason := _regression(old, structs.replace(check, flaky=()), outcomes_of, excused):
+        old = None if check.name == _NOT_RUN else before.result_of("verify", check.name)
+        if reason := _regression(repo, old, structs.replace(check, flaky=()), excused):
             return f"{reason}\n\n{check.report}".strip()
     return ""
 
 
-def silenced(base: Outcomes, sides: Iterable[Outcomes], merged: Outcomes) -> str:
+def _silenced(base: Outcomes, sides: Iterable[Outcomes], merged: Outcomes) -> str:
     """Name the tests that one side has added, and that the other keeps from running.
 
     No job's gate has seen that. A test that is gone counts only with its whole file, as ids vary.
@@ -41,31 +83,12 @@ def silenced(base: Outcomes, sides: Iterable[Outcomes], merged: Outcomes) -> str
     return names and f"the merge keeps tests from running: {names}"
 
 
-def with_flaky(first: Verdict, second: Verdict, outcomes_of: OutcomesOf) -> Verdict:
-    """Return the second verdict on a tree, which names what had another outcome in the first."""
-
-    def marked(check: CheckResult) -> CheckResult:
-        if not (old := first.result_of(check.kind, check.name)):
-            return check
-        both = outcomes_of(old), outcomes_of(check)
-        ids = [
-            id
-            for one, other in (both, both[::-1])
-            for id in with_status(one, "failed")
-            if id in other and other[id].status == "passed"
-        ]
-        whole = [check.name] if old.blocks and not check.blocks else []
-        return structs.replace(check, flaky=tuple(ids or whole)[: policy.MAX_NAMED])
-
-    return structs.replace(second, checks=tuple(map(marked, second.checks)))
-
-
 def _regression(
-    old: CheckResult | None, now: CheckResult, outcomes_of: OutcomesOf, flaky: Collection[str]
+    repo: Repo, old: CheckResult | None, now: CheckResult, flaky: Collection[str]
 ) -> str:
     if not old:
         return f"`{now.name}` fails ({now.result})" if now.blocks else ""
-    previous, outcomes = outcomes_of(old), outcomes_of(now)
+    previous, outcomes = (stored_results.load(repo, each.tests) for each in (old, now))
     results = TestResults(outcomes, problem=now.tests.problem if now.tests else "")
     broken = policy.broken_tests(now.blocks, results, previous)
     if broken and not now.tests:

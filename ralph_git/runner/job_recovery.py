@@ -32,7 +32,7 @@ def recover_jobs(
                 own = replace(own, reserved_number=last.round)
                 run = _record_round_of_job(run, own, store, workspace, last, events)
         own = with_local_files(run_of_job(run, run.jobs[job.id]), local)
-        job_work_trees.save_unrecorded(repo, own, job_work_trees.owner(run, job), events.warn)
+        job_work_trees.save_or_keep(repo, own, job_work_trees.owner(run, job), events.warn)
     job_work_trees.discard_all(home.repo, run)
     for job in run.jobs.values():
         store.set_branch(job)

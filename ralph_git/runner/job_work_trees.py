@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from tempfile import mkdtemp
 
 import msgspec
 
@@ -16,7 +17,7 @@ from ralph_git.history.removal import new_files
 from ralph_git.model.journal import Job
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import LocalFiles
-from ralph_git.text import is_listed, join_names, write_atomically
+from ralph_git.text import is_listed, join_names, one_line, write_atomically
 
 _LOCAL_FILES = "local.json"
 
@@ -44,7 +45,19 @@ def left_by_crash(home: Repo, run: Run) -> Iterator[tuple[Repo, Job, LocalFiles]
             yield repo, job, msgspec.json.decode(file.read_bytes(), type=LocalFiles)
 
 
-def save_unrecorded(repo: Repo, own: Run, owner: str, warn: Warn) -> None:
+def save_or_keep(repo: Repo, own: Run, owner: str, warn: Warn) -> None:
+    """Save what a job's branch lacks. If git fails at that, move all files aside."""
+    try:
+        _save_unrecorded(repo, own, owner, warn)
+    except (RalphError, StorageError, OSError) as error:
+        if repo.top.exists():
+            kept = repo.top.rename(mkdtemp(prefix=f"kept-{repo.top.name}-", dir=repo.top.parent))
+            warn(
+                f"a job's files could not be saved ({one_line(str(error))}), so they stay in {kept}"
+            )
+
+
+def _save_unrecorded(repo: Repo, own: Run, owner: str, warn: Warn) -> None:
     """Save all in a job's work tree that its branch lacks and that nothing can rebuild."""
     local, committed = own.local_files, repo.tree_of(own.tip)
     with open_workspace(repo, warn, owner) as opened:

@@ -27,9 +27,9 @@ from ralph_git.model.run import Run
 from ralph_git.model.session import Failure
 from ralph_git.model.verdict import Verdict
 from ralph_git.runner.job_environment import JobEnvironment, open_job_environment
-from ralph_git.runner.job_work_trees import name_of, save_unrecorded
+from ralph_git.runner.job_work_trees import name_of, save_or_keep
 from ralph_git.workers.link import Assignment, Link
-from ralph_git.workers.reporter import reporting
+from ralph_git.workers.reporter import Reporter, reporting
 from ralph_git.workers.store import WorkerStore
 
 
@@ -37,27 +37,29 @@ def work(link: Link) -> End | None:
     """Return how a job's loop ended, or what cut a check short. Any other result is None."""
     assignment = link.assignment()
     open_work_tree = _linked_work_tree if assignment.checkout else _own_repository
+    with reporting(link) as reporter, suppress(Cancelled), ExitStack() as stack:
+        repo = stack.enter_context(open_work_tree(assignment, EventBus(reporter).warn))
+        return _work_in(repo, assignment, link, reporter, afterwards=stack)
+    return None
+
+
+def _work_in(
+    repo: Repo, assignment: Assignment, link: Link, reporter: Reporter, afterwards: ExitStack
+) -> End | None:
+    run, owner, variables = assignment.run, assignment.owner, assignment.variables
+    events, cancel = EventBus(reporter), reporter.cancel
     with (
-        reporting(link) as reporter,
-        ExitStack() as last,
-        suppress(Cancelled),
-        ExitStack() as stack,
+        open_job_environment(repo, run, owner, variables, cancel, events) as environment,
+        open_agent(run.settings, events, {}, reporter) as agent,
     ):
-        run, events, cancel = assignment.run, EventBus(reporter), reporter.cancel
-        repo = last.enter_context(open_work_tree(assignment, events.warn))
-        environment = stack.enter_context(
-            open_job_environment(repo, run, assignment.owner, assignment.variables, cancel, events)
-        )
-        agent = stack.enter_context(open_agent(run.settings, events, {}, reporter))
         workspace, services = environment.workspace, environment.services
         store = WorkerStore(workspace, assignment, link, reporter, environment.adapt)
-        if assignment.kind != "rounds":
-            budget = Budget(store.latest, cancel, events)
-            sessions = SessionRunner(agent, workspace, store.files, budget, services)
-            return _check(store, assignment.kind == "final", environment, sessions, events)
-        last.callback(lambda: save_unrecorded(repo, store.latest, assignment.owner, events.warn))
-        return run_loop(store.latest, store, workspace, agent, services, cancel, events).end
-    return None
+        if assignment.kind == "rounds":
+            afterwards.callback(lambda: save_or_keep(repo, store.latest, owner, events.warn))
+            return run_loop(store.latest, store, workspace, agent, services, cancel, events).end
+        budget = Budget(store.latest, cancel, events)
+        sessions = SessionRunner(agent, workspace, store.files, budget, services)
+        return _check(store, assignment.kind == "final", environment, sessions, events)
 
 
 def _check(

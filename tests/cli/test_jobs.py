@@ -4,6 +4,7 @@ import json
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness import PROMISE, decide, plan, running_in, say, wait_for
@@ -140,6 +141,15 @@ def test_a_review_that_runs_out_of_tokens_ends_the_run_and_is_counted(project):
     run = ("run", *project.agent(f"{spend}; {FINISH}"), "-j", 2, "--verify", "true", "--review")
     summary = project.json(*run, "--max-tokens", 5000, code=4)
     assert summary["rounds"] == 1 and summary["tokens"] > 5000
+
+
+def test_a_task_that_breaks_its_work_tree_keeps_its_files_and_costs_the_others_nothing(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    agent = by_task(a=["echo mine > work; rm .git", FINISH])
+    text = project.run([agent], "-j", 2, code=5).stdout
+    assert (Path(re.search(r"they stay in (\S+)", text)[1]) / "work").read_text() == "mine\n"
+    project.run([agent], "--resume")
+    assert landed(project) == ["b", "a"]
 
 
 def test_an_answer_in_mid_run_starts_a_parked_task_again(project):

@@ -190,7 +190,7 @@ def test_a_task_that_was_held_up_lands_once_the_checkout_is_clean(project):
     process = project.start_held([agent], "-j", 2)
     project.write({"app.txt": "mine\n"})
     project.release()
-    assert any("cannot land yet" in line for line in process.stdout)
+    assert any("but cannot land" in line for line in process.stdout)
     project.git("checkout", "app.txt")
     assert process.wait() == 0
 
