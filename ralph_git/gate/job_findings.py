@@ -30,7 +30,7 @@ def with_findings_of_jobs(repo: Repo, spec: GateSpec, verdict: Verdict, final: b
     ]
     known = {waiver.subject for waiver in verdict.waivers}
     waivers = {
-        waiver.subject: waiver.granted_by(spec.granted)
+        waiver.subject: _dated(repo, waiver, own.tree, verdict.tree).granted_by(spec.granted)
         for own in spec.of_jobs
         for waiver in own.waivers
         if waiver.subject not in known and _is_still_needed(repo, waiver, verdict, final)
@@ -43,7 +43,9 @@ def with_findings_of_jobs(repo: Repo, spec: GateSpec, verdict: Verdict, final: b
 def _is_still_there(repo: Repo, doubt: Doubt, found_in: str, tree: str, final: bool) -> bool:
     """Keep what only a job could see. Else a file that has changed since is for the final gate."""
     if doubt.kind == "conflict":
-        return True
+        lost, now = (trees.read(repo, each, doubt.path) for each in (doubt.against, tree))
+        is_back = set(lost.splitlines()) <= set(now.splitlines())
+        return _is_same(repo, doubt.path, found_in, tree) or not is_back
     if doubt.kind in _ABOUT_BASELINE and doubt.against and doubt.path:
         return not _is_same(repo, doubt.path, doubt.against, tree)
     is_current = not final or _is_same(repo, doubt.path, found_in, tree)
@@ -58,6 +60,12 @@ def _is_still_needed(repo: Repo, waiver: Waiver, verdict: Verdict, final: bool) 
         return not (waiver.against and _is_same(repo, waiver.subject, waiver.against, verdict.tree))
     test = stored_results.of_verdict(repo, verdict).get(waiver.subject)
     return not test or test.status == "skipped"
+
+
+def _dated(repo: Repo, waiver: Waiver, found_in: str, tree: str) -> Waiver:
+    if not waiver.is_file or _is_same(repo, waiver.subject, found_in, tree):
+        return waiver
+    return structs.replace(waiver, evidence=f"before later edits to it, {waiver.evidence}")
 
 
 def _is_same(repo: Repo, path: str, one: str, other: str) -> bool:

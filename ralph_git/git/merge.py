@@ -20,6 +20,7 @@ from ralph_git.git.trees import FileChange
 from ralph_git.text import MAX_FILE_BYTES, is_listed, parent_directories
 
 _REGULAR = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
+_LFS_POINTER = b"version https://git-lfs."
 
 
 class MergeConflict(Exception):
@@ -173,6 +174,8 @@ def _mark(repo: Repo, marked: list[str], merged: pygit2.Index) -> None:
 
 def _with_markers(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     """Merge three texts with the git command, since pygit2 decodes them. Binary files give b""."""
+    if any(text.startswith(_LFS_POINTER) for text in (ours, theirs)):
+        return b""
     with tempfile.TemporaryDirectory() as directory:
         for name, text in (("run", ours), ("base", base), ("task", theirs)):
             Path(directory, name).write_bytes(text)

@@ -11,7 +11,7 @@ from msgspec import structs
 from ralph_git.errors import RalphError
 from ralph_git.git import refs, saved, trees
 from ralph_git.git.repo import Head
-from ralph_git.git.restore import restore_unedited
+from ralph_git.git.restore import check_out_missed, restore_unedited
 from ralph_git.git.workspace import BranchMoved
 from ralph_git.history import runs
 from ralph_git.history.branch import RoundBase
@@ -67,7 +67,11 @@ class JobStore(RunStore):
                 raise
             return run
         workspace.index.discard()
-        return self._record_landed(run, run.jobs[job.id])
+        run = self._record_landed(run, run.jobs[job.id])
+        # A stash just before the branch moved has taken the new files along.
+        check_out_missed(self._workspace, self.repo.tree_of(before.head), self.repo.tree_of(commit))
+        workspace.index.discard()
+        return run
 
     def settle_landing(self, run: Run) -> Run:
         """Complete a landing whose commit the branch has, and take any other back."""

@@ -7,6 +7,7 @@ from msgspec import field
 from ralph_git.model.record import Record
 from ralph_git.model.session import Failure, Reply, Usage
 from ralph_git.model.verdict import Baseline, Verdict
+from ralph_git.model.waivers import Doubt
 
 Flag = Literal[
     "tamper", "discarded", "timeout", "interrupted", "dangerous",
@@ -98,6 +99,7 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
     moved_plan: str = ""  # the plan's new path, if the round moved it
     job: int = 0  # the id of the job that played it; 0 if it was played on the run's branch
     unmerged: bool = False  # its job has not landed
+    landing: "Job | None" = None  # on the last round of a job that has; never stored
 
     @property
     def changed(self) -> bool:
@@ -146,6 +148,7 @@ class Job(Entry, frozen=True, kw_only=True, tag="job"):
 
     id: int
     task: TaskName | None = None  # None for an attempt
+    context: str = ""  # its task's, to find that again if the tasks with its title change
     attempt: int = 0  # from 1; 0 for a task
     branch: str
     state: JobState = "working"
@@ -159,6 +162,7 @@ class Job(Entry, frozen=True, kw_only=True, tag="job"):
     rejection: str = ""  # why the merge queue last sent it back
     rejections: int = 0  # how often that was its own fault
     conflicts: tuple[str, ...] = ()  # the files that it has to resolve, or last had to
+    doubts: tuple[Doubt, ...] = ()  # about how it resolved earlier conflicts
     tree_before_merge: str = ""  # its own files, before the merge with those conflicts
     merge: str = ""  # its commit on the run's branch
     merge_verdict: Verdict | None = None

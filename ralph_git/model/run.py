@@ -121,7 +121,12 @@ class Run:
         run = replace(self, jobs=self.jobs | {job.id: job}, usage=usage, seconds=seconds)
         if not (job.state == "landed" and job.merge_verdict):
             return run
-        rounds = (structs.replace(r, unmerged=False) if r.job == job.id else r for r in self.rounds)
+        own = self.rounds_of(job)
+
+        def landed(round: Round) -> Round:
+            return structs.replace(round, unmerged=False, landing=job if round is own[-1] else None)
+
+        rounds = (landed(round) if round.job == job.id else round for round in self.rounds)
         settings, verdict = _with_found_checks(self.settings, job.merge_verdict), job.merge_verdict
         return replace(run, rounds=tuple(rounds), settings=settings, tip=job.merge, verdict=verdict)
 
@@ -214,8 +219,8 @@ class Run:
 
     @cached_property
     def _verdicts_of_jobs(self) -> tuple[Verdict, ...]:
-        last = {(round.job, round.task): round for round in self.remembered if round.job}
-        return tuple(round.verdict for round in last.values() if round.verdict and round.kept)
+        last = (round for round in self.remembered if round.landing and round.kept)
+        return tuple(round.verdict for round in last if round.verdict)
 
     @property
     def uses_jobs(self) -> bool:
@@ -331,7 +336,10 @@ class Run:
         return [v.with_grants(self.granted) for v in verdicts if v and v.tree == tree]
 
     def history_for(self, tree: str) -> History:
-        inherited = _in_order([r for r in self.inherited if r.kept and not r.job])
+        rounds = [round for round in self.inherited if round.kept]
+        inherited = _in_order(
+            (r for r in rounds if not r.job), (r.landing for r in rounds if r.landing)
+        )
         kept = (*inherited, self.first_start.verdict, *self._kept_verdicts)
         return History(self.verdict, kept, tuple(self.verdicts_on(tree)), self.flaky)
 

@@ -18,7 +18,7 @@ DoubtKind = Literal[
 class Grantable(Record, frozen=True, kw_only=True):
     digest: str  # of the content that a grant covers
     granted: bool = False
-    against: str = ""  # the baseline's tree, if a task's gate found it
+    against: str = ""  # in a job's finding, the tree of its baseline or of a lost side
 
     @property
     def id(self) -> str:

@@ -108,6 +108,7 @@ class _Coordinator:
         shared, error = self._shared, slot.future.exception()
         if isinstance(error, ClusterError):
             shared.failure = shared.failure or _end_without_cluster(shared, error)
+        if isinstance(error, ClusterError) or shared.cancel.immediate:  # which may have hit git
             error = None
         end = None if slot.future.exception() else slot.future.result()
         if slot.kind == "rounds":

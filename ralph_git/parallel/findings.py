@@ -21,8 +21,12 @@ def as_found_by(repo: Repo, job: Job, verdict: Verdict) -> Verdict:
         return structs.replace(check, waivers=waivers)
 
     doubts = [structs.replace(doubt, against=against) for doubt in verdict.doubts]
-    doubts += _one_sided_conflicts(repo, job, verdict.tree) if verdict.final else ()
+    doubts += doubts_about_conflicts(repo, job, verdict.tree) if verdict.final else ()
     return structs.replace(verdict, checks=tuple(map(marked, verdict.checks)), doubts=tuple(doubts))
+
+
+def doubts_about_conflicts(repo: Repo, job: Job, tree: str) -> tuple[Doubt, ...]:
+    return tuple(dict.fromkeys((*job.doubts, *_one_sided_conflicts(repo, job, tree))))
 
 
 def _one_sided_conflicts(repo: Repo, job: Job, tree: str) -> Iterator[Doubt]:
@@ -32,7 +36,10 @@ def _one_sided_conflicts(repo: Repo, job: Job, tree: str) -> Iterator[Doubt]:
         file = trees.find(repo, tree, path)
         lost = [whose for whose, side in sides.items() if trees.find(repo, side, path) != file]
         if len(lost) == 1:
+            side = sides[lost[0]]
             text = f'in a conflict, "{one_line(job.title)}" gave up {lost[0]} change to this'
-            text += f", which the tree {sides[lost[0]][:10]} has"
+            text += f", which the tree {side[:10]} has"
             digest = digest_of("conflict", path, *sides.values())
-            yield Doubt(digest=digest, kind="conflict", path=sanitize(path), line=0, text=text)
+            yield Doubt(
+                digest=digest, kind="conflict", path=sanitize(path), line=0, text=text, against=side
+            )

@@ -8,6 +8,7 @@ from ralph_git.loop import stop
 from ralph_git.model.journal import End, Job
 from ralph_git.model.run import Run
 from ralph_git.parallel import scheduler
+from ralph_git.parallel.findings import doubts_about_conflicts
 from ralph_git.parallel.merges import Merger
 from ralph_git.parallel.shared import SharedRun, Slot
 from ralph_git.parallel.slot_link import start_worker
@@ -15,7 +16,7 @@ from ralph_git.runner.job_run import as_base, is_comparable, new_job, run_of_job
 from ralph_git.text import join_names, one_line
 
 _DONE = End(outcome="done")
-_ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts", "tree_before_merge")
+_ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts", "doubts", "tree_before_merge")
 
 
 def prepare(shared: SharedRun) -> None:
@@ -45,16 +46,20 @@ def start_ready(shared: SharedRun, merger: Merger) -> bool:
             shared.end_job(job, End(outcome="blocked", reason=reason, failure_kind="checkout"))
             continue
         job = _on_new_base(shared, merger, job) if job else new_job(shared.run, *work)
-        start_worker(shared, "rounds", shared.update(job, state="working", end=None).id)
+        context = shared.queue.context_of(job.task) if job.task else ""
+        shared.update(job, state="working", end=None, context=context)
+        start_worker(shared, "rounds", job.id)
     return bool(chosen)
 
 
 def take_end(shared: SharedRun, slot: Slot, end: End | None) -> None:
     """Record how a job's loop has ended. One that the run has stopped goes on later."""
     job, usage = shared.run.jobs[slot.job], slot.take_lost_usage(shared.run)
-    is_run_limit = end and (end.outcome == "cap" or (end.outcome == "budget" and shared.spent))
-    if not job.is_open or not end or end.outcome == "interrupted" or is_run_limit:
+    if not job.is_open or not end or end.outcome == "interrupted":
         shared.store.set_branch(shared.update(job, usage=usage))
+    elif end.outcome == "cap" or (end.outcome == "budget" and shared.spent):
+        rounds = len(shared.run.rounds_of(job))  # which must not end it again after a resume
+        shared.store.set_branch(shared.update(job, usage=usage, rounds_at_last_end=rounds))
     else:
         is_finished = _is_finished(end, run_of_job(shared.run, job))
         shared.end_job(job, _DONE if is_finished else end, usage=usage)
@@ -82,7 +87,10 @@ def cancel_unwanted(shared: SharedRun) -> None:
     for work, job in scheduler.open_jobs(shared.run).items():
         if work in wanted:
             continue
-        if slot := next((s for s in shared.slots_for("rounds") if s.job == job.id), None):
+        renamed = job.task and shared.queue.find(job.task, job.context)
+        if renamed and scheduler.Work(renamed) not in scheduler.open_jobs(shared.run):
+            shared.update(job, task=renamed)
+        elif slot := next((s for s in shared.slots_for("rounds") if s.job == job.id), None):
             slot.is_cancelled = True
         else:
             _cancel(shared, job, "another has won" if job.attempt else "its task is no longer open")
@@ -131,6 +139,9 @@ def _on_new_base(shared: SharedRun, merger: Merger, job: Job) -> Job:
         base_verdict=as_base(run.verdict),
         tip=tip,
         tree=repo.tree_of(tip),
+        doubts=job.doubts
+        if job.state == "returned"
+        else doubts_about_conflicts(repo, job, job.tree),
         conflicts=tuple(dict.fromkeys((*conflicts, *merger.unresolved(job)))),
         tree_before_merge=job.tree if conflicts else job.tree_before_merge,
     )

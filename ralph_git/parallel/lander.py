@@ -10,6 +10,7 @@ from ralph_git.model.journal import End, Job
 from ralph_git.model.verdict import Verdict
 from ralph_git.parallel import merge_queue, regression
 from ralph_git.parallel.branch_tip import BranchTip, with_plan_of
+from ralph_git.parallel.findings import doubts_about_conflicts
 from ralph_git.parallel.held_up import HeldUp
 from ralph_git.parallel.merge_queue import Candidate, QueueStep
 from ralph_git.parallel.merges import Merger
@@ -61,7 +62,7 @@ class Lander:
     def _waiting_jobs(self) -> list[int]:
         run = self._shared.run
         busy = [slot.job for slot in self._shared.slots_for("rounds")]
-        claims = [claim for claim in merge_queue.claims(run, busy) if claim.job not in self.held_up]
+        claims = merge_queue.claims(run, busy)
 
         def must_wait(job: Job) -> bool:
             if not claims or any(claim.job == job.id for claim in claims):
@@ -86,7 +87,7 @@ class Lander:
         try:
             self._candidates.append(self._merger.candidate(run, job, unmerged.parent))
         except RalphError as error:
-            self.held_up.add(job, error)
+            self._hold_up(job, error)
 
     def _check(self, candidate: Candidate) -> None:
         run, commit = self._shared.run, candidate.commit
@@ -119,7 +120,7 @@ class Lander:
             with suppress(BranchMoved):
                 shared.run = shared.store.record_landing(shared.run, job, commit, verdict)
         except RalphError as error:
-            self.held_up.add(job, error)
+            self._hold_up(job, error)
         if shared.run.tip == commit:
             self._tip.commit = commit
             shared.events_of(job).info(f"landed as {commit[:7]} ({format.result(checked)})")
@@ -137,8 +138,14 @@ class Lander:
             shared.end_job(job, end, rejection=candidate.problem, rejections=0)
         else:
             shared.events_of(job).warn(f"sent back by the merge queue: {cause}")
-            changes = {"rejections": count, "conflicts": candidate.conflicts}
+            doubts = doubts_about_conflicts(self._repo, job, job.tree)
+            changes = {"rejections": count, "conflicts": candidate.conflicts, "doubts": doubts}
             shared.end_job(job, None, rejection=candidate.problem, **changes)
+
+    def _hold_up(self, job: Job, error: RalphError) -> None:
+        self.held_up.add(job, error)
+        if job.conflicts:
+            self._shared.update(job, conflicts=())  # so that nobody waits for it
 
     def _with_findings(self, job: Job, verdict: Verdict) -> Verdict:
         spec, own = self._shared.run.gate_spec, self._shared.run.verdict_of(job)

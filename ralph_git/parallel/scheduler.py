@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ralph_git.loop import stop
-from ralph_git.model.journal import End, Job, JobState, TaskName
+from ralph_git.model.journal import End, Feedback, Job, JobState, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.parallel import merge_queue
@@ -127,8 +127,7 @@ def needs_final_gate(run: Run, queue: TaskQueue) -> bool:
     if not landed or work_left(run, queue) or len(run.rounds) < run.settings.min_iterations:
         return False
     is_latest = all(round.at < landed[-1].at for round in run.own_rounds[-1:])
-    seen = max((round.last_feedback for round in run.rounds if not round.unmerged), default=0)
-    has_news = any(item.number > seen for item in queue.open_feedback)
+    has_news = any(_was_missed(run, item) for item in queue.open_feedback)
     return landed[-1].is_finished and is_latest and not has_news
 
 
@@ -144,6 +143,15 @@ def final_end(run: Run, queue: TaskQueue) -> End | None:
     return stop.end_until_approved(verdict) if verdict.awaits_approval and is_explained else None
 
 
+def _was_missed(run: Run, item: Feedback) -> bool:
+    """Return whether no round on the branch has seen an item, or a job landed without it."""
+    rounds = [round for round in run.rounds if not round.unmerged]
+    seen_by = [round for round in rounds if round.last_feedback >= item.number]
+    later = (round for round in rounds if round.landing and round.landing.at > item.at)
+    has_passed_by = any(round.last_feedback < item.number for round in later)
+    return not seen_by or (has_passed_by and all(round.job for round in seen_by))
+
+
 def _best(results: list[_Result], target: str) -> Job | None:
     def score(verdict: Verdict) -> float:
         return -inf if verdict.metric is None else parse_target(target).score(verdict.metric)
@@ -154,10 +162,9 @@ def _best(results: list[_Result], target: str) -> Job | None:
         for result in results
         if not result.job.rejection and score(result.verdict) > score(result.job.base_verdict)
     ]
-    best = max(
-        finished or improved, key=lambda r: (r.verdict.passed, score(r.verdict)), default=None
-    )
-    return best.job if best else None
+    if not (eligible := finished or improved):
+        return None
+    return max(eligible, key=lambda each: (each.verdict.passed, score(each.verdict))).job
 
 
 def _is_held(run: Run, queue: TaskQueue, job: Job) -> bool:
@@ -173,9 +180,9 @@ def _held(run: Run, queue: TaskQueue) -> list[Job]:
 def _worth_starting(run: Run, queue: TaskQueue, busy: Collection[int]) -> list[Work]:
     """Leave out the work that has no job yet, while every job seems to end the same bad way."""
     found = ready(run, queue, busy)
-    return (
-        [work for work in found if work in open_jobs(run)] if _all_end_alike(run, queue) else found
-    )
+    if _all_end_alike(run, queue):
+        return [work for work in found if work in open_jobs(run)]
+    return found
 
 
 def _all_end_alike(run: Run, queue: TaskQueue) -> bool:

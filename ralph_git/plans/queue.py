@@ -106,6 +106,15 @@ class TaskQueue:
             return error.first_line
         return ""
 
+    def context_of(self, task: TaskName) -> str:
+        return _context(self.items[self.open_tasks[task]])
+
+    def find(self, task: TaskName, context: str) -> TaskName | None:
+        """Return an open task's present name, which changes if it gains or loses a namesake."""
+        names = (name for name in self.open_tasks if name.title == task.title)
+        in_context = (name for name in names if self.context_of(name) == context)
+        return next((name for name in in_context if name.repeat == task.repeat), None)
+
     def waiting_for(self, question: Question) -> list[str]:
         """Return the titles of the other tasks that cannot be finished without an answer."""
         held_up = self._held_up_by([question]) - {question.position}

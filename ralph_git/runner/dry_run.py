@@ -14,6 +14,7 @@ from ralph_git.model.task import Task
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner.checkout import Checkout, valid_or_new_name
 from ralph_git.runner.job_run import new_job, run_of_job
+from ralph_git.runner.preflight import refuse_if_not_parallel
 from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.resume import latest_run_here
 from ralph_git.runner.start import prepare_run
@@ -22,11 +23,12 @@ from ralph_git.runner.start import prepare_run
 def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
     project = open_project(Path(task.directory))
     pending = prepare_run(Checkout(project, task), _previous_run(project, task))
+    refuse_if_not_parallel(pending)
     run = pending.as_run(valid_or_new_name(task.name))
     settings, files = run.settings, RunFiles(project.repo.home, run.name)
     system_bytes = registry.adapter_for(settings).max_system_bytes
     queue = load_queue(project.repo, run, lambda _repo, _run: pending.plan.text)
-    if run.uses_jobs and settings.attempts == 1 and queue.open_tasks:
+    if run.uses_jobs and settings.attempts == 1 and queue.ready_side_by_side:
         run = run_of_job(run, new_job(run, queue.ready_side_by_side[0]))
         queue = TaskQueue(feedback=queue.feedback)
     prompt = build_prompt(run, queue, files, system_bytes)

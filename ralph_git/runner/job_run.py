@@ -119,4 +119,5 @@ def _baseline_of_task(run: Run, job: Job) -> Baseline:
 
 
 def _as_own(round: Round, job: Job) -> Round:
-    return structs.replace(round, job=0, unmerged=False, task=None if job.task else round.task)
+    task = None if job.task else round.task
+    return structs.replace(round, job=0, unmerged=False, landing=None, task=task)

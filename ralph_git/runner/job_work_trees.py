@@ -72,11 +72,15 @@ def _save_unrecorded(repo: Repo, own: Run, owner: str, warn: Warn) -> None:
             *(path for path in new if not excludes.is_build_output(path)),
             *workspace.unstaged_paths(),
             *workspace.uncommitted_in_submodules(),
-            *_moved_submodules(repo, own),
+            *(moved := list(_moved_submodules(repo, own))),
         }
     folders = {f"{path}/" for path in paths}
     outermost = (p for p in sorted(paths) if not is_listed(os.path.dirname(p), folders))  # noqa: PTH120
-    if found := {p: repo.top / p for p in outermost if os.path.lexists(repo.top / p)}:
+    found = {path: repo.top / path for path in outermost if os.path.lexists(repo.top / path)}
+    if moved and (modules := repo.git_dir / "modules").exists():
+        found["submodules.git"] = modules
+        warn(f"a commit in the submodule {join_names(moved)} cannot leave a job's work tree")
+    if found:
         warn(f"no commit has {join_names(found)}: moved to {saved.save_files(repo, owner, found)}")
 
 

@@ -24,7 +24,7 @@ from ralph_git.text import join_names, one_line, other_promises, plural
 
 def refuse_if_it_cannot_work(pending: PendingRun, project: Project) -> None:
     _refuse_if_limit_reached(pending)
-    _refuse_if_not_parallel(pending)
+    refuse_if_not_parallel(pending)
     plan = pending.start.plan
     is_open = plan and any(item.is_open for item in parse_plan(pending.plan.text, plan))
     if is_open and pending.sandbox.protects(project.repo.top / plan, project.directory):
@@ -59,7 +59,7 @@ def announce_plan(run: Run, queue: TaskQueue, events: EventBus) -> None:
         )
 
 
-def _refuse_if_not_parallel(pending: PendingRun) -> None:
+def refuse_if_not_parallel(pending: PendingRun) -> None:
     """Refuse --jobs and --scheduler if there is nothing to work on side by side."""
     settings, plan = from_layer(pending.start.settings), pending.start.plan
     if settings.scheduler and settings.copy:
@@ -103,6 +103,9 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     events.info(f"{'resuming' if isinstance(mode, Resume) else 'run'} {run.name}, agent: {agent}")
     if isinstance(mode, Inherit):
         events.info(f"inheriting the memory and baseline of {mode.run.name} (--new starts without)")
+        begun = (job for job in mode.run.jobs.values() if job.task and job.is_open and job.has_work)
+        if not run.uses_jobs and (branches := join_names(job.branch for job in begun)):
+            events.warn(f"unfinished work stays on {branches}; --jobs would take it up")
     if pending.has_detected_check:
         checks = "; ".join(settings.verify)
         events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
@@ -114,8 +117,9 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     if warning := price_warning(settings):
         events.warn(warning)
     if hooks := project.repo.commit_hooks():
-        names, example = ", ".join(hook.name for hook in hooks), hooks[0]
-        events.info(f"commits skip your hooks ({names}); to make one a check: --verify {example}")
+        names, is_check = ", ".join(hook.name for hook in hooks), hooks[0].name == "pre-commit"
+        hint = f"; to make one a check: --verify {hooks[0]}" if is_check else ""
+        events.info(f"commits skip your hooks ({names}){hint}")
 
 
 def price_warning(settings: Settings) -> str:

@@ -101,10 +101,11 @@ def test_tasks_with_one_title_are_told_apart_also_after_an_edit(project):
     name = "sed -n 's/.*Your task: tests (\\(.*\\))/\\1/p' $RALPH_ROUND_PROMPT"
     work = f'{project.hold}; touch "of-$({name})"; {PROMISE}'
     process = project.start_held([work], "-j", 2)
-    project.commit({"PRD.md": "- [ ] Orders\n  - [ ] tests\n- [x] More\n  - [x] tests\n"})
+    project.commit({"PRD.md": "- [ ] Orders\n  - [ ] tests\n"})
     assert any("[tests (Users)] cancelled" in line for line in process.stdout)
     project.release()
     assert process.wait() == 0 and project.has("of-Orders") and not project.has("of-Users")
+    assert [job["state"] for job in project.json("status")["jobs"]].count("cancelled") == 1
 
 
 def test_a_parent_follows_its_subtasks_and_needs_no_change_of_its_own(project):
@@ -121,6 +122,15 @@ def test_feedback_stays_open_until_the_task_that_resolved_it_lands(project):
     assert "Use tabs" not in project.prompt(2) and "Use tabs" in project.ralph("status").stdout
     project.run([agent], "--resume", "-n", 3)
     assert "resolved" in project.ralph("feedback", "--list").stdout
+
+
+def test_feedback_that_a_job_has_missed_gets_an_ordinary_round(project):
+    project.commit({"PRD.md": plan("a") + "# Then\n" + plan("b")})
+    process = project.start_held([by_task(a=f"{project.hold}; {FINISH}")], "-j", 2)
+    project.ralph("feedback", "About a")
+    project.release()
+    assert process.wait() == 0 and "About a" in project.prompt(3)
+    assert [round["task"] for round in project.log()] == ["a", "b", None]
 
 
 def test_an_edit_that_makes_a_cycle_ends_the_run_as_blocked_after_the_work_that_has_begun(project):
@@ -186,6 +196,8 @@ def test_the_budget_holds_for_all_tasks_together_in_mid_round(project):
     assert summary["tokens"] == 1200 and "--max-tokens" in summary["reason"]
     assert all(job["task"] in project.tracked(job["branch"]) for job in summary["jobs"])
     assert not running_in(project.home)
+    claude(project, result("<promise>DONE</promise>"))
+    project.ralph("run", "--resume", "--max-tokens", "1M")
 
 
 def test_one_rate_limit_makes_all_wait_once(project):
@@ -279,6 +291,14 @@ def test_a_run_without_jobs_finishes_what_one_with_them_has_left(project):
     assert landed(project) == ["a", "b"] and project.has("half")
 
 
+def test_a_new_run_takes_up_the_unfinished_jobs_of_the_last_or_names_them(project):
+    project.commit({"PRD.md": plan("a")})
+    project.run(["touch half"], "-j", 2, "-n", 1, "--name", "first", code=1)
+    project.run(["test -e half && touch more"], "-j", 2, "-n", 1, "--name", "second", code=1)
+    assert {"half", "more"} < project.tracked("ralph/second+task-1")
+    assert "stays on ralph/second+task-1" in project.run(["true"], "-n", 1, code=1).stdout
+
+
 def test_the_live_view_status_log_and_report_have_a_line_for_each_task(project):
     project.commit({"PRD.md": plan("a", "b", "<i>c")})
     hold_merge = f"if grep -q x PRD.md; then {project.hold}; fi"
@@ -318,6 +338,8 @@ def test_jobs_without_a_plan_or_with_a_cycle_are_refused(project):
     tasks = [{"id": a, "title": a, "passes": False, "dependsOn": [b]} for a, b in ("ab", "ba")]
     project.commit({"prd.json": json.dumps(tasks)})
     project.refused(*run, says="wait for each other")
+    project.commit({"prd.json": json.dumps([{"id": "b", "title": "b", "subtasks": tasks[:1]}])})
+    project.refused(*run, "--dry-run", says="side by side, a task follows its subtasks")
     project.refused(*run[:-1], 0, says="--jobs")
 
 

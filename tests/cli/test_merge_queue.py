@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from harness import PROMISE, PYTEST, explain, plan, say
+from harness import PROMISE, PYTEST, explain, needs, plan, say
 from task_scripts import (
     FINISH,
     SEEN,
@@ -236,8 +236,48 @@ def test_a_conflict_that_is_settled_for_one_side_is_a_doubt(project):
     )
     [doubt] = project.json("run", *project.agent(agent), "-j", 2, "--verify", "true")["doubts"]
     assert (doubt["kind"], doubt["path"]) == ("conflict", "logo") and "its own" in doubt["text"]
-    [tree] = re.findall(r"git show (\w{12}):FILE", prompts_of(project, "b")[1])
+    [tree] = re.findall(r"--filters (\w{12}):FILE", prompts_of(project, "b")[1])
     assert project.git("show", f"{tree}:logo") == "\0b"
+
+
+def test_a_doubt_about_a_conflict_outlasts_a_question_and_ends_when_the_work_is_back(project):
+    project.commit({"PRD.md": plan("a", "b", "c")})
+    own_side = f"echo b > app.txt; {say('<blocked>Which key?</blocked>')}"
+    agent = by_task(
+        a=f"{until_begun('b')}; echo a > app.txt; {PROMISE}",
+        b=[f"echo b > app.txt; {until_landed('a')}; {PROMISE}", own_side, FINISH],
+        c=f"{until_state('b', 'parked')}; touch c.py; {PROMISE}",
+    )
+    project.run([agent], "-j", 3, "--verify", "true", "--strict", code=6)
+    assert "gave up the others' change" in project.run([agent], "--resume", code=6).stdout
+    project.ralph("feedback", "Refused")
+    project.run([f"echo a >> app.txt; {PROMISE}"], "--resume")
+
+
+@needs("git-lfs")
+def test_a_conflict_in_git_lfs_gets_no_markers(project):
+    project.sh("git lfs install --local --skip-repo; git lfs track '*.csv'")
+    project.commit({"PRD.md": plan("a", "b"), "x.csv": "one\n"})
+    own = "git cat-file --filters $(grep -o '[0-9a-f]*:F' $RALPH_ROUND_PROMPT | tr -d F)x.csv"
+    agent = by_task(
+        a=f"{until_begun('b')}; echo a > x.csv; {PROMISE}",
+        b=[f"echo b > x.csv; {until_landed('a')}; {PROMISE}", f"{own} >> x.csv; {PROMISE}"],
+    )
+    project.run([agent], "-j", 2)
+    assert project.read("x.csv") == "a\nb\n"
+
+
+def test_a_doubt_about_an_earlier_tasks_test_is_inherited(green):
+    green.commit({"PRD.md": plan("a") + "# Then\n" + plan("b")})
+    agent = by_task(
+        PROMISE,
+        a=f"{add_test('a', 'assert calc.neg(2) == -2; assert calc.neg(0) == 0')}; {PROMISE}",
+        b=f"sed -i 's/assert calc.neg(2) == -2; //' tests/test_a.py; touch b.py; {PROMISE}",
+    )
+    for _ in range(2):
+        assert (
+            "[weakened]" in green.run([agent], "-j", 2, "--verify", PYTEST, "--strict", code=6).text
+        )
 
 
 def test_markers_do_not_land_in_a_renamed_file(project):
