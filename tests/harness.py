@@ -25,7 +25,7 @@ WORK = 'echo "$RALPH_ROUND" > "file$RALPH_ROUND.txt"'
 # Does the round's task of PRD.md, if its title is one word.
 TICK = 'touch "$RALPH_TASK.txt"; sed -i "s/^- \\[ \\] $RALPH_TASK$/- [x] $RALPH_TASK/" PRD.md'
 TICK_AND_FINISH = f"{TICK}; grep -qF -- '- [ ] ' PRD.md || {PROMISE}"
-TIMEOUT = int(os.environ.get("T", 240))  # seconds, for any one command
+TIMEOUT = 240  # seconds, for any one command
 DECODING = {"encoding": "utf-8", "errors": "surrogateescape"}
 
 

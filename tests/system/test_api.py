@@ -7,11 +7,12 @@ from unittest import mock
 
 import msgspec
 import pytest
-from harness import PROMISE, PYTEST, WORK, wait_for
+from harness import PROMISE, PYTEST, WORK, plan, wait_for
 
 from ralph_git import api
 from ralph_git.errors import RalphError
 from ralph_git.events import RoundEnded
+from ralph_git.git.head import move_head
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.task import Task
 
@@ -102,3 +103,16 @@ def test_checks_in_two_work_trees_do_not_swap_each_others_files(project, threads
         "first",
         "second",
     )
+
+
+def test_a_stash_in_the_middle_of_a_landing_does_not_undo_the_task(project, threads):
+    def stash_and_move(*arguments):
+        project.git("stash", "-qu")
+        return move_head(*arguments)
+
+    project.commit({"PRD.md": plan("a")})
+    task = task_for(project, f"{WORK}; {PROMISE}")
+    task = msgspec.structs.replace(task, overrides=task.overrides | {"parallel.jobs": 2})
+    with mock.patch("ralph_git.history.move.move_head", stash_and_move):
+        assert api.run(task).rounds == 1
+    assert project.git("stash", "list") and project.has("file1.txt") and not project.dirty
