@@ -20,7 +20,15 @@ import ralph_git.cli
 from ralph_git import templates
 from ralph_git.git import secrets
 
-LAZY_IMPORTS = ("tree_sitter", "markdown_it", "pathspec", "re2", "yaml", "ralph_git.agents.guard")
+LAZY_IMPORTS = (
+    "tree_sitter",
+    "markdown_it",
+    "pathspec",
+    "re2",
+    "yaml",
+    "ralph_git.agents.guard",
+    "ralph_git.parallel.coordinator",
+)
 
 
 def preload():

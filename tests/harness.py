@@ -45,6 +45,13 @@ def explain(*lines):
     return say("<waivers>\n" + "".join(f"- {line}\n" for line in lines) + "</waivers>")
 
 
+def slow_except(quick, values):
+    """Parameters, of which only the quick ones run by default."""
+    return [
+        each if each in quick else pytest.param(each, marks=pytest.mark.slow) for each in values
+    ]
+
+
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")

@@ -303,6 +303,7 @@ def test_an_ignored_file_in_a_submodule_is_in_no_commit(with_submodule):
     assert "fails without lib/a.log" in with_submodule.why_not_done()
 
 
+@pytest.mark.slow
 def test_a_deep_folder_and_a_deep_package_json_are_no_errors(project):
     project.commit({"package.json": "{}", ".gitignore": "b/\n"})
     deep = "/".join("a" * 1100)

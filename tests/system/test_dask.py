@@ -3,11 +3,12 @@
 import json
 import pickle
 import subprocess
+from fnmatch import fnmatch
 
 import psutil
 import pytest
 from evolve_tasks import SEARCH, add_tasks
-from harness import BIN, PROMISE, PYTEST, decide, plan, running_in, wait_for
+from harness import BIN, PROMISE, PYTEST, decide, plan, wait_for
 from task_scripts import FINISH, SEEN, by_attempt, by_task, landed, until_begun, until_landed
 
 from ralph_git import api
@@ -75,7 +76,7 @@ def test_a_killed_worker_costs_only_the_round_that_it_was_in(project, cluster):
     cluster.workers[(project.seen / "worker").read_text().strip()].kill()
     assert "its worker was lost" in process.stdout.read() and process.wait() == 0
     assert {"kept", "a.txt", "b.txt"} < project.tracked() and not project.has("lost")
-    assert not list(filter(is_agent, running_in(project.base / "cluster")))
+    wait_for(lambda: not agents_on_cluster(project))
 
 
 def test_a_killed_run_leaves_no_agent_on_the_cluster_and_resumes(project, cluster):
@@ -84,7 +85,7 @@ def test_a_killed_run_leaves_no_agent_on_the_cluster_and_resumes(project, cluste
     )
     flags = ["--attempts", 2, *cluster.flags]
     project.start_held([agent], *flags).kill()
-    wait_for(lambda: not list(filter(is_agent, running_in(project.base / "cluster"))))
+    wait_for(lambda: not agents_on_cluster(project))
     project.run([agent], *flags)
     assert project.has("kept")
 
@@ -108,10 +109,13 @@ def test_the_notifiers_command_is_not_sent_to_a_worker(project):
     assert b"TOKEN" not in pickle.dumps(assignments.packed(open_repo(project.dir), work))
 
 
-def is_agent(process):
-    return "ralph-worker-" in process.cwd()
+def agents_on_cluster(project):
+    processes = psutil.process_iter(["cwd"])
+    inside = f"{project.base}/cluster/*/ralph-worker-*"
+    return [process for process in processes if fnmatch(process.info["cwd"] or "", inside)]
 
 
+@pytest.mark.slow
 def test_evolve_gives_the_threads_result_also_when_a_worker_is_killed(project, cluster):
     add_tasks(project, ["alpha"] * 6)
     flags = ["evolve", *SEARCH, "--max-rollouts", 14, "--json"]

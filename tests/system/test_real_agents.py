@@ -7,13 +7,14 @@ import json
 import shlex
 
 import pytest
-from harness import BIN, PYTEST, ROOT, TICK, needs, needs_bubblewrap, plan
+from harness import BIN, PYTEST, ROOT, TICK, needs, needs_bubblewrap, plan, slow_except
 from task_scripts import landed
 
 from ralph_git.evolve import candidate
 
 CLIS = ROOT / "tests/clis/node_modules/.bin"
 AGENTS = ["claude", "codex", "gemini", "opencode"]
+QUICK_AGENTS = slow_except(["claude", "codex"], AGENTS)
 URL = "http://127.0.0.1:8123"  # in a network namespace of the test's own
 MODELS = {
     "claude": "claude-sonnet-4-5",
@@ -144,13 +145,13 @@ def test_a_dangerous_command_is_refused_before_it_runs(project, agent):
     assert "ralph refused this command" in (project.base / "requests").read_text()
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", QUICK_AGENTS)
 def test_a_bad_login_ends_the_run(project, agent):
     text, _ = offline(project, agent, [[{"error": 401}]], "--round-timeout", "90s", code=5)
     assert "401" in text and project.log() == []
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", QUICK_AGENTS)
 def test_the_token_budget_is_enforced_in_mid_round_without_the_sandbox(project, agent):
     steps = [
         {"shell": "touch a", "usage": {"input": 20_000}},
@@ -163,7 +164,7 @@ def test_the_token_budget_is_enforced_in_mid_round_without_the_sandbox(project, 
     assert round["tokens"] > 20_000 and round["flags"] == []
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", QUICK_AGENTS)
 def test_a_kept_session_is_resumed_and_no_token_is_counted_twice(project, agent):
     first = [{"shell": "echo OUTPUT-1"}, {"say": "CHATTER"}]
     offline(project, agent, [[*first, {"say": "More."}, DONE]], "--session", "keep")
@@ -172,7 +173,7 @@ def test_a_kept_session_is_resumed_and_no_token_is_counted_twice(project, agent)
     assert [round["tokens"] for round in project.log()] == [220, 110, 110]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", QUICK_AGENTS)
 def test_a_kept_skill_is_listed_in_the_request(project, agent):
     skill = "---\nname: csv-quirks\ndescription: Reading odd CSV\n---\nBODY\n"
     candidate.adopt(project.dir, {}, candidate.with_skill({}, "csv-quirks", {"SKILL.md": skill}))

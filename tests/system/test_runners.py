@@ -1,10 +1,11 @@
 """Per-test results from the real test runners."""
 
 import pytest
-from harness import PROMISE, PYTEST, WORK, needs, needs_bubblewrap
+from harness import PROMISE, PYTEST, WORK, needs, needs_bubblewrap, slow_except
 from runner_projects import RUNNERS
 
 each_runner = pytest.mark.parametrize("name", RUNNERS)
+common_runners = pytest.mark.parametrize("name", slow_except(["pytest", "jest", "go"], RUNNERS))
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +35,7 @@ def test_each_outcome_is_known_behind_make(empty, name):
     assert (status["tests"], status["waivers"], status["doubts"]) == (counts(2, 0), [], [])
 
 
-@each_runner
+@common_runners
 def test_an_exit_in_the_middle_of_the_tests_is_not_a_pass(empty, name):
     runner = RUNNERS[name]
     runner.create(empty)
@@ -43,7 +44,7 @@ def test_an_exit_in_the_middle_of_the_tests_is_not_a_pass(empty, name):
     assert any(words in empty.why_not_done() for words in ("exit 0", "no longer run"))
 
 
-@each_runner
+@common_runners
 def test_code_that_does_not_load_is_a_regression_and_its_fix_is_done(empty, name):
     runner = RUNNERS[name]
     runner.create(empty)
@@ -52,7 +53,7 @@ def test_code_that_does_not_load_is_a_regression_and_its_fix_is_done(empty, name
     assert empty.flags() == [["discarded"], []] and "it broke " in empty.prompt(2)
 
 
-@each_runner
+@common_runners
 def test_a_failing_test_can_be_allowed_by_its_id(empty, name):
     runner = RUNNERS[name]
     runner.create(empty)
