@@ -4,6 +4,7 @@ A landing is written in the order journal ("landing"), files, branch, journal ("
 kill in between, the branch tells whether it took place.
 """
 
+from contextlib import suppress
 from functools import partial
 
 from msgspec import structs
@@ -68,8 +69,9 @@ class JobStore(RunStore):
             return run
         workspace.index.discard()
         run = self._record_landed(run, run.jobs[job.id])
-        # A stash just before the branch moved has taken the new files along.
-        check_out_missed(self._workspace, self.repo.tree_of(before.head), self.repo.tree_of(commit))
+        with suppress(BranchMoved):  # a stash just before the move takes the new files along
+            old, new = map(self.repo.tree_of, (before.head, commit))
+            check_out_missed(workspace.expecting(Head(run.branch, commit)), old, new)
         workspace.index.discard()
         return run
 

@@ -204,10 +204,10 @@ def _failing_task_reason(run: Run, rounds: list[Round]) -> str:
         return ""
     red = _streak(rounds, lambda r: r.verdict is not None and not r.verdict.passes_if_approved)
     failures = [sum(c.failing or 1 for c in r.verdict.failed_checks) for r in red if r.verdict]
-    best = max(range(len(red)), key=lambda n: (-failures[n], n), default=0)
-    stuck, patience = red[: best + 1], run.settings.patience
+    first_best = max(range(len(red)), key=lambda n: (-failures[n], n), default=0)
+    stuck, patience = red[: first_best + 1], run.settings.patience  # latest first
     if sum(round.reply.promised for round in stuck) > patience or len(stuck) > 2 * patience:
-        return f"its checks have failed for {len(stuck)} rounds, and no less than at first"
+        return f"its checks have failed for {len(stuck)} rounds, and got no better"
     return ""
 
 

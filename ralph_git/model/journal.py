@@ -69,9 +69,8 @@ class TaskName(Record, frozen=True):
     @property
     def label(self) -> str:
         details = [self.context, f"number {self.repeat + 1} of that title" * bool(self.repeat)]
-        return (
-            f"{self.title} ({text})" if (text := ", ".join(filter(None, details))) else self.title
-        )
+        text = ", ".join(filter(None, details))
+        return f"{self.title} ({text})" if text else self.title
 
 
 class Round(Entry, frozen=True, kw_only=True, tag="round"):

@@ -337,9 +337,8 @@ class Run:
 
     def history_for(self, tree: str) -> History:
         rounds = [round for round in self.inherited if round.kept]
-        inherited = _in_order(
-            (r for r in rounds if not r.job), (r.landing for r in rounds if r.landing)
-        )
+        landings = (round.landing for round in rounds if round.landing)
+        inherited = _in_order((round for round in rounds if not round.job), landings)
         kept = (*inherited, self.first_start.verdict, *self._kept_verdicts)
         return History(self.verdict, kept, tuple(self.verdicts_on(tree)), self.flaky)
 

@@ -133,15 +133,14 @@ def _on_new_base(shared: SharedRun, merger: Merger, job: Job) -> Job:
     tip, conflicts = (run.tip, ()) if tip == job.base else merger.with_new_base(run, job)
     if conflicts:
         shared.events_of(job).info(f"its next round resolves conflicts in {join_names(conflicts)}")
+    has_new_conflicts = job.state == "returned"  # which it has had no round to resolve
     return structs.replace(
         job,
         base=run.tip,
         base_verdict=as_base(run.verdict),
         tip=tip,
         tree=repo.tree_of(tip),
-        doubts=job.doubts
-        if job.state == "returned"
-        else doubts_about_conflicts(repo, job, job.tree),
+        doubts=job.doubts if has_new_conflicts else doubts_about_conflicts(repo, job, job.tree),
         conflicts=tuple(dict.fromkeys((*conflicts, *merger.unresolved(job)))),
         tree_before_merge=job.tree if conflicts else job.tree_before_merge,
     )
@@ -155,9 +154,7 @@ def _announce(shared: SharedRun) -> None:
     if settings.attempts > 1:
         return
     if settings.no_promise:
-        shared.events.warn(
-            "a task is finished only when its agent promises, also with --no-promise"
-        )
+        shared.events.warn("a task still needs its agent's promise, in spite of --no-promise")
     checks = (check for check in shared.run.verdict.checks if check.kind == "verify")
     for check in (check for check in checks if not is_comparable(check)):
         shared.events.warn(

@@ -66,11 +66,11 @@ class Lander:
 
         def must_wait(job: Job) -> bool:
             if not claims or any(claim.job == job.id for claim in claims):
-                return job.id in self.held_up
+                return False
             paths = trees.changed_paths(self._repo, job.base_verdict.tree, job.tree)
-            return job.id in self.held_up or any(c.holds_back(job.id, paths) for c in claims)
+            return any(claim.holds_back(job.id, paths) for claim in claims)
 
-        return [job.id for job in run.merge_queue if not must_wait(job)]
+        return [job.id for job in run.merge_queue if not (job.id in self.held_up or must_wait(job))]
 
     def _judged(self, first: Candidate) -> Candidate:
         if not first.verdicts:
