@@ -128,7 +128,8 @@ class Trial:
             self._assert_tasks_land_once_and_break_nothing(findable)
         for merge in project.git("log", "--branches", "--grep=^Merge ralph", "--format=%H").split():
             self._assert_passes_in_a_clone(merge, MERGE_CHECK)
-        if self.output.endswith("exit 0\n"):  # a refusal may come before the clean-up
+        # A refusal may come before the clean-up, and a killed run on another branch has had none.
+        if self.output.endswith("exit 0\n") and not project.git("worktree", "list").count("+"):
             assert not project.git("for-each-ref", "refs/ralph/pins"), "pins are left"
         assert not project.has(".git/index.lock"), "index.lock is left"
 

@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import subprocess
+import threading
 from itertools import count
 from pathlib import Path
 
@@ -42,13 +43,14 @@ _run = subprocess.run
 
 def install(plan, log):
     """`plan` has [step, action, id] for each interference. What happens is appended to `log`."""
-    steps, top = count(), Path.cwd()
+    steps, top, one_at_a_time = count(), Path.cwd(), threading.Lock()
 
     def step():
         number = next(steps)
         _append(log, {"step": number})
         for action, id in (rest for at, *rest in plan if at == number):
-            _interfere(action, id, number, top, log)
+            with one_at_a_time:  # jobs take steps in several threads
+                _interfere(action, id, number, top, log)
 
     def with_steps(function):
         @functools.wraps(function)
