@@ -165,11 +165,10 @@ def _listing(queue: TaskQueue) -> Iterator[str]:
 
 def _waves(queue: TaskQueue) -> Iterator[str]:
     """Say which tasks --jobs would work on side by side, by their numbers."""
-    try:
-        found = waves(queue.items) if queue.open_tasks else []
-    except RalphError as error:
-        yield f"not with --jobs: {error.first_line}"
+    if queue.cycle:
+        yield f"not with --jobs: {queue.cycle}"
         return
+    found = waves(queue.items)
     if any(wave[1:] for wave in found):
         for number, wave in enumerate(found, 1):
             yield f"wave {number} with --jobs: {', '.join(str(n + 1) for n in sorted(wave))}"

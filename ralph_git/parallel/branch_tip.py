@@ -21,12 +21,12 @@ class BranchTip:
         self._shared, self._repo = shared, shared.workspace.repo
         self.commit = shared.run.tip
         self.is_checked = _is_like_fresh_work_tree(self._repo, shared.run)
-        self.is_checked_out = True
+        self.is_followed = True
 
     def follow(self) -> bool:
         """Take in people's commits. Return False while the checkout is off the run's line."""
-        self.is_checked_out = self._take_head()
-        return self.is_checked_out
+        self.is_followed = self._take_head()
+        return self.is_followed
 
     def _take_head(self) -> bool:
         repo, run, head = self._repo, self._shared.run, self._repo.read_head()

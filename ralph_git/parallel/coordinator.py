@@ -95,7 +95,7 @@ class _Coordinator:
         if shared.run.tip != before:
             return True
         shared.is_halted = bool(shared.failure or scheduler.fatal_end(shared.run, shared.queue))
-        if not (self._tip.is_checked_out and self._tip.is_checked):
+        if not (self._tip.is_followed and self._tip.is_checked):
             return False
         if jobs.queue_winner(shared) or jobs.start_ready(shared, self._merger):
             return True
@@ -138,7 +138,7 @@ class _Coordinator:
         run, queue, signal = self._shared.run, self._shared.queue, self._shared.cancel.signal
         if self._shared.failure:
             return self._shared.failure
-        if not self._tip.is_checked_out:
+        if not self._tip.is_followed:
             reason = "the checkout was moved off the run's branch; each job's work is on its own"
             return End(outcome="interrupted", reason=reason, signal=SIGINT)
         if not self._shared.may_check and (self._needs_final_gate() or not self._tip.is_checked):

@@ -12,7 +12,7 @@ from ralph_git.parallel.findings import doubts_about_conflicts
 from ralph_git.parallel.merges import Merger
 from ralph_git.parallel.shared import SharedRun, Slot
 from ralph_git.parallel.slot_link import start_worker
-from ralph_git.runner.job_run import as_base, is_comparable, new_job, run_of_job
+from ralph_git.runner.job_run import as_base, is_comparable, new_job, run_of_job, unfinished_tasks
 from ralph_git.text import join_names, one_line
 
 _DONE = End(outcome="done")
@@ -104,7 +104,7 @@ def _adopt_unfinished(shared: SharedRun) -> None:
     earlier = runs.load_without_notes(repo, run.first_start.inherits[-1])
     if earlier.latest_start.goal != run.latest_start.goal:
         return
-    for job in (job for job in earlier.jobs.values() if job.task and job.is_open and job.has_work):
+    for job in unfinished_tasks(earlier):
         tip = shared.store.tip_with_user_commits(job)
         kept = {name: getattr(job, name) for name in _ADOPTED_FIELDS}
         shared.update(new_job(shared.run, job.task), tip=tip, tree=repo.tree_of(tip), **kept)
@@ -117,7 +117,7 @@ def _cancel(shared: SharedRun, job: Job, reason: str) -> None:
 
 
 def _is_finished(end: End | None, own: Run) -> bool:
-    """A waiver is for the run's ending, and does not keep a job from landing."""
+    """Return whether a job may land. One that only awaits a waiver may."""
     if not end or end.failure_kind:
         return False
     return end.outcome == "done" or (end.outcome == "blocked" and own.rounds[-1].awaits_approval)

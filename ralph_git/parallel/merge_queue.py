@@ -52,8 +52,8 @@ def claims(run: Run, busy: Collection[int]) -> list[Claim]:
     found: list[Claim] = []
     jobs = (job for job in run.jobs.values() if job.conflicts and job.is_open)
     for job in sorted(jobs, key=lambda job: job.state == "returned"):
-        is_prompt = len(run.rounds_of(job)) - job.rounds_at_last_end < _CLAIM_ROUNDS
-        is_active = job.state == "queued" or (job.id in busy and is_prompt)
+        has_rounds_left = len(run.rounds_of(job)) - job.rounds_at_last_end < _CLAIM_ROUNDS
+        is_active = job.state == "queued" or (job.id in busy and has_rounds_left)
         if is_active and not any(claim.holds_back(job.id, job.conflicts) for claim in found):
             found.append(Claim(job.id, frozenset(job.conflicts)))
     return found

@@ -96,7 +96,9 @@ def _ticked(text: str, name: str, task: TaskName) -> str:
         item = queue.items[position]
         text = plan_format.with_states(text, name, {item: plan_format.ticked(item)})
     if task in TaskQueue(parse_plan(text, name)).open_tasks:
-        raise RalphError(f"{name} cannot take its tick.", "Tick it by hand, and merge its branch.")
+        raise RalphError(
+            f"the task cannot be ticked in {name}.", "Tick it by hand, and merge its branch."
+        )
     return text
 
 

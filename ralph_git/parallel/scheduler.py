@@ -41,12 +41,11 @@ def work_left(run: Run, queue: TaskQueue) -> list[Work]:
 
 def ready(run: Run, queue: TaskQueue, busy: Collection[int]) -> list[Work]:
     """Return the work that waits for nothing but a slot. What has begun comes first."""
-    jobs, left = open_jobs(run), work_left(run, queue)
     if run.settings.attempts == 1:
         left = [Work(task) for task in queue.ready_side_by_side]
-    elif run.merge_queue:  # the winner is landing
-        return []
-
+    else:
+        left = [] if run.merge_queue else work_left(run, queue)  # or the winner is landing
+    jobs = open_jobs(run)
     returned = [job.id for job in jobs.values() if job.state == "returned"]
     claims = merge_queue.claims(run, busy=[*busy, *returned])
 

@@ -126,7 +126,7 @@ class SharedRun:
             self.events_of(job).warn(f"parked ({end.outcome}): {one_line(end.reason, 500)}")
 
     def checkpoint(self, job: Job) -> None:
-        """Leave the files of the rounds that are under way out of the archive."""
+        """Make a checkpoint if one is due, without the files of the rounds that are under way."""
         archived = min([self.run.next_number, *(each.round for each in self.in_round)]) - 1
         self.run = replace(self.store.checkpoint(self.run, job, archived), seconds=self.run.seconds)
 

@@ -10,6 +10,7 @@ from ralph_git.git import pack
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.heartbeat import follow
 from ralph_git.loop.stop import end_at_limit
+from ralph_git.model.activity import rounds_begun
 from ralph_git.model.journal import Feedback, Job, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
@@ -104,7 +105,7 @@ class _SlotLink:
         shared, run = self.shared, self.shared.run
         if self.slot.is_cancelled or shared.is_halted or shared.spent:
             return False
-        has_room = len(run.rounds) + len(shared.in_round) < run.settings.max_iterations
+        has_room = rounds_begun(run, shared.in_round) < run.settings.max_iterations
         return has_room and not end_at_limit(run, shared.cancel.signal)
 
     @property

@@ -111,3 +111,11 @@ def _refuse_cycles(items: Items, name: str) -> None:
             f"{name}: these tasks wait for each other: {join_names(members)}.",
             "Remove one of the dependencies.",
         ) from None
+
+
+def dependencies_with_parents(items: Items) -> list[list[int]]:
+    """Return each task's dependencies, with those of the tasks that it is a part of."""
+    found: list[list[int]] = []
+    for item, own in zip(items, dependencies(items), strict=True):
+        found.append(own + ([] if item.parent is None else found[item.parent]))
+    return found

@@ -11,7 +11,7 @@ from ralph_git.model.journal import Feedback, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import PlanCounts
 from ralph_git.plans.item import Items, PlanItem
-from ralph_git.plans.plan import count_items, dependencies, with_parts
+from ralph_git.plans.plan import count_items, dependencies, dependencies_with_parents, with_parts
 from ralph_git.plans.waves import waves
 from ralph_git.text import one_line
 
@@ -110,7 +110,7 @@ class TaskQueue:
         return _context(self.items[self.open_tasks[task]])
 
     def find(self, task: TaskName, context: str) -> TaskName | None:
-        """Return an open task's present name, which changes if it gains or loses a namesake."""
+        """Return an open task's present name, which depends on the other tasks with its title."""
         names = (name for name in self.open_tasks if name.title == task.title)
         in_context = (name for name in names if self.context_of(name) == context)
         return next((name for name in in_context if name.repeat == task.repeat), None)
@@ -132,11 +132,7 @@ class TaskQueue:
 
     @cached_property
     def _needs(self) -> list[list[int]]:
-        """Each task's dependencies, with those of the tasks that it is a part of."""
-        needs: list[list[int]] = []
-        for item, own in zip(self.items, self._dependencies, strict=True):
-            needs.append(own + ([] if item.parent is None else needs[item.parent]))
-        return needs
+        return dependencies_with_parents(self.items)
 
     @cached_property
     def _troubled(self) -> set[int]:

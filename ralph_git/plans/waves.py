@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from ralph_git.errors import RalphError
 from ralph_git.plans.item import Items
-from ralph_git.plans.plan import dependencies
+from ralph_git.plans.plan import dependencies_with_parents
 from ralph_git.text import join_names
 
 _PARALLEL = re.compile(r"(?<!\w)\[P\]")  # spec-kit's tag
@@ -36,10 +36,9 @@ def waves(items: Items) -> list[list[int]]:
 
 def _prerequisites(items: Items, stages: list[list[int]]) -> Iterator[tuple[int, int]]:
     """Yield each open task with one that it waits for. The node ~N is the end of stage N."""
-    needs: list[list[int]] = []
+    needs = dependencies_with_parents(items)
     nearest_open: list[int | None] = []  # of each task and the tasks that it is a part of
-    for n, (item, own) in enumerate(zip(items, dependencies(items), strict=True)):
-        needs.append(own + ([] if item.parent is None else needs[item.parent]))
+    for n, item in enumerate(items):
         above = None if item.parent is None else nearest_open[item.parent]
         nearest_open.append(n if item.is_open else above)
         if item.is_open:

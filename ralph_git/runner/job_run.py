@@ -28,6 +28,11 @@ def new_job(run: Run, task: TaskName | None, attempt: int = 0) -> Job:
     )
 
 
+def unfinished_tasks(run: Run) -> list[Job]:
+    """Return the jobs of tasks that have work which has not landed."""
+    return [job for job in run.jobs.values() if job.task and job.is_open and job.has_work]
+
+
 def as_base(verdict: Verdict) -> Verdict:
     """Return the run's verdict without what other jobs have to answer for."""
     checks = tuple(c for c in verdict.checks if c.kind in ("verify", "metric", "plan"))
@@ -98,7 +103,7 @@ def is_comparable(check: CheckResult) -> bool:
 
 
 def _for_task(settings: Settings, base: Verdict) -> Settings:
-    """A task must break nothing and promise. All else is for the gate after the last task."""
+    """Return the settings of a task's gate, which asks only for a promise and no regression."""
     results = ((command, base.result_of("verify", command)) for command in settings.verify)
     verify = tuple(command for command, result in results if not result or is_comparable(result))
     return replace(

@@ -100,7 +100,7 @@ def _open(path: Path) -> Repo | None:
 
 
 def _moved_submodules(repo: Repo, own: Run) -> Iterator[str]:
-    """A commit that the agent made in a submodule is in this work tree's copy of that alone."""
+    """Yield the submodules that a job has moved to a commit which may exist only here."""
     for change in trees.changes(repo, own.start_tree, repo.tree_of(own.tip)):
         if change.new and change.new.is_repository:
             yield change.path

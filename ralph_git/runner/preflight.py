@@ -15,6 +15,7 @@ from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.plans.waves import waves
 from ralph_git.runner import inputs
+from ralph_git.runner.job_run import unfinished_tasks
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, Resume
 from ralph_git.runner.start import PendingRun
@@ -74,7 +75,7 @@ def refuse_if_not_parallel(pending: PendingRun) -> None:
         lack = f"{plan} has no tasks" if plan else "this run has no plan"
         raise RalphError(
             f"{flag} works on the tasks of a plan, and {lack}.",
-            "Name one with --prd, have --plan-model write one, or race on one goal with "
+            "Name one with --prd, have --plan-model write one, or try one goal with "
             "--attempts N. To work on it alone: -j 1",
         )
     waves(items)  # refuses a cycle
@@ -103,8 +104,8 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     events.info(f"{'resuming' if isinstance(mode, Resume) else 'run'} {run.name}, agent: {agent}")
     if isinstance(mode, Inherit):
         events.info(f"inheriting the memory and baseline of {mode.run.name} (--new starts without)")
-        begun = (job for job in mode.run.jobs.values() if job.task and job.is_open and job.has_work)
-        if not run.uses_jobs and (branches := join_names(job.branch for job in begun)):
+        branches = join_names(job.branch for job in unfinished_tasks(mode.run))
+        if branches and not run.uses_jobs:
             events.warn(f"unfinished work stays on {branches}; --jobs would take it up")
     if pending.has_detected_check:
         checks = "; ".join(settings.verify)
