@@ -32,6 +32,12 @@ class RoundStarted(Event, frozen=True):
     tasks: PlanCounts | None = None  # with this round's as the next
 
 
+class SessionStarted(Event, frozen=True):
+    """An agent begins on the round, or takes it over."""
+
+    agent: str
+
+
 class AgentOutput(Event, frozen=True):
     text: str
 

@@ -21,8 +21,9 @@ class SessionResult(NamedTuple):
     message: str = ""  # the agent's final message
     usage: Usage = Usage()
     failure: Failure | None = None
-    dangerous: tuple[str, ...] = ()  # commands that matched dangerousCommands, refused or not
-    denied: tuple[str, ...] = ()  # tool calls that the agent's own settings denied
+    dangerous: tuple[str, ...] = ()  # commands that matched dangerousCommands, with their outcome
+    denied: tuple[str, ...] = ()  # tool calls that the agent's permissions denied
+    agents: tuple[str, ...] = ()  # who worked; the last one gave the message
 
 
 class StopCondition(Protocol):

@@ -1,30 +1,61 @@
 """The adapter for Claude Code."""
 
 import json
+import os
+import re
+import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
+from msgspec import structs
+
+from ralph_git.agents import claude_permissions
+from ralph_git.agents.adapter import (
+    Adapter,
+    SessionOptions,
+    describe_call,
+    env_directory,
+    is_report,
+)
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, Json, SessionOptions, env_directory, int_at, number_at
-from ralph_git.model.session import Failure, Usage
+from ralph_git.agents.providers import CLAUDE_CLOUDS, AgentConfig, Provider
+from ralph_git.agents.stream import Json, int_at, number_at
+from ralph_git.model.session import Failure, FailureKind, Usage
 from ralph_git.sandbox.policy import AgentPaths
 
-_TOOLS = "Bash,Read,Glob,Grep,WebFetch,WebSearch,Skill"  # acceptEdits allows the edit tools
+_MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
+# The `error` of an assistant event, for a wording that is not known.
+_ERROR_KINDS: dict[str, FailureKind] = {
+    "authentication_failed": "login",
+    "cloud_credential_error": "login",
+    "billing_error": "billing",
+    "model_not_found": "config",
+    "account_on_hold": "config",
+    "server_error": "transient",
+    "overloaded": "transient",
+}
 
 
 class Claude(Adapter):
     name = "claude"
     package = "@anthropic-ai/claude-code"
     login_hint = "Run `claude` once and log in, or set ANTHROPIC_API_KEY."
+    key_variables = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
     reports_cost = True
     max_system_bytes = sys.maxsize
     # On Linux, its sandbox is bubblewrap too.
-    own_sandbox_covers = "its shell commands" if sys.platform == "darwin" else ""
+    own_sandbox_covers = (
+        "its shell commands, which reach only the hosts in its sandbox.network.allowedDomains"
+        if sys.platform == "darwin"
+        else ""
+    )
 
     def __init__(self, options: SessionOptions) -> None:
         super().__init__(options)
-        self._requests: dict[str, Usage] = {}
         self._resets_at: float | None = None
+        self._error_kind: FailureKind = "failed"
+        self._denied: dict[str, str] = {}
 
     @staticmethod
     def paths() -> AgentPaths:
@@ -38,44 +69,76 @@ class Claude(Adapter):
             project=(".claude/", ".mcp.json"),
         )
 
+    @staticmethod
+    def provider(config: AgentConfig) -> Provider:
+        config = config.with_files(
+            Claude.paths().state[0] / "settings.json",
+            *(directory / "managed-settings.json" for directory in _MANAGED),
+            project=(".claude/settings.json", ".claude/settings.local.json"),
+        )
+        hosts = ("api.anthropic.com", "platform.claude.com")  # the second renews a login
+        return config.provider(hosts, r"ANTHROPIC_\w*BASE_URL", config.switched_on(CLAUDE_CLOUDS))
+
     def argv(self) -> list[str]:
+        """Build the command. The session is saved, since only its files have subagents' output."""
         options = self.options
-        settings = self.guard_hook_settings("PreToolUse", "Bash")
-        if options.own_sandbox:
-            settings["sandbox"] = {"enabled": True, "allowUnsandboxedCommands": False}
+        settings, arguments = claude_permissions.settings_and_arguments(options)
+        spent = options.resumed.tokens.running_total.cost if options.resumed else 0
+        # Otherwise a resumed session keeps the system prompt that it began with.
+        snapshot = options.keep and options.system_prompt and "off"
         return [
             *("claude", "-p", "--output-format", "stream-json", "--verbose"),
             "--include-partial-messages",  # else output tokens are known only at the end
-            *("--allowedTools", _TOOLS, "--permission-mode", "acceptEdits"),
-            *([] if options.keep else ["--no-session-persistence"]),
+            *claude_permissions.flags(options),
+            *("--settings", json.dumps(settings)),
             *self.option_if_set("--resume", self.resume_id),
-            *self.option_if_set("--settings", settings and json.dumps(settings)),
             *self.option_if_set("--model", options.model),
             *self.option_if_set("--append-system-prompt-file", options.system_prompt),
+            *self.option_if_set("--system-prompt-snapshot", snapshot),
             *self.option_if_set(
-                "--max-budget-usd", options.dollars_left and options.dollars_left + self.total.cost
+                "--max-budget-usd", options.dollars_left and options.dollars_left + spent
             ),
-            *options.arguments,
+            *arguments,
         ]
 
     def prepare(self) -> dict[str, str]:
-        return {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+        variables = {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+        if self.options.sandbox == "ours" and os.geteuid() == 0:
+            variables["IS_SANDBOX"] = "1"  # or root may not use bypassPermissions
+        return variables
+
+    def clean_up(self) -> None:
+        if self.options.keep:
+            return
+        for file in self._session_files(".jsonl"):
+            shutil.rmtree(file.with_suffix(""), ignore_errors=True)
+            file.unlink(missing_ok=True)
+
+    def poll(self) -> None:
+        for record in self.session_file.read_new(self._session_files("/subagents/**/*.jsonl")):
+            match record:
+                case {"type": "assistant", "message": dict(message)}:
+                    self._count(message.get("id"), message)
 
     def on_event(self, event: Json) -> Iterator[str]:
         match event:
             case {"type": "assistant", "message": {"content": list(blocks)} as message}:
-                self._count(message.get("id"), message.get("usage"))
+                self._count(message.get("id"), message)
+                self._error_kind = _ERROR_KINDS.get(str(event.get("error")), "failed")
                 yield from filter(None, map(self._describe, blocks))
-            case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
-                self._count(event.get("api_message_id"), usage)
-            case {"type": "system", "subtype": "init", "model": str(model)}:
-                self.model, self.session_id = model, str(event.get("session_id") or "")
-            case {"type": "system", "subtype": "api_retry"}:
-                yield self._on_retry(event)
+            case {"type": "stream_event", "event": {"type": "message_delta"} as delta}:
+                self._count(event.get("api_message_id"), delta)
+            case {"type": "system"}:
+                yield from self._on_system(event)
             case {"rate_limit_info": {"status": "rejected"} as limit}:
                 self._resets_at = number_at(limit, "resetsAt") or None
             case {"type": "result"}:
                 self._on_result(event)
+
+    def _session_files(self, pattern: str) -> list[Path]:
+        places = (self.options.scratch, self.paths().state[0]) if self.session_id else ()
+        pattern = f"projects/*/{self.session_id}{pattern}"
+        return [file for place in places for file in place.glob(pattern)]
 
     def _describe(self, block: object) -> str:
         match block:
@@ -85,40 +148,68 @@ class Claude(Adapter):
                 return text
         return ""
 
-    def _count(self, request: object, usage: object) -> None:
-        """Record a request's usage. It is reported several times, with a growing output count."""
-        seen = self._requests.get(str(request), Usage())
-        self._requests[str(request)] = Usage(
-            input=max(seen.input, int_at(usage, "input_tokens")),
-            cache_write=max(seen.cache_write, int_at(usage, "cache_creation_input_tokens")),
-            output=max(seen.output, int_at(usage, "output_tokens")),
-            cache_read=max(seen.cache_read, int_at(usage, "cache_read_input_tokens")),
+    def _count(self, request: object, message: Json) -> None:
+        self.retry_cause = None
+        usage = Usage(
+            input=int_at(message, "usage", "input_tokens"),
+            cache_write=int_at(message, "usage", "cache_creation_input_tokens"),
+            output=int_at(message, "usage", "output_tokens"),
+            cache_read=int_at(message, "usage", "cache_read_input_tokens"),
             price="unknown",
+            model=str(message.get("model") or self.model),
         )
-        self.usage = sum(self._requests.values(), Usage())
+        self.tokens.add_request(request, usage)
+
+    def _on_system(self, event: Json) -> Iterator[str]:
+        match event:
+            case {"subtype": "init", "model": str(model)}:  # begins each turn
+                self.model, self.finished = model, False
+                self.session_id = re.sub(r"[^\w-]", "", str(event.get("session_id") or ""))
+            case {"subtype": "background_tasks_changed", "tasks": list(tasks)}:
+                self.background = {"command" if _is_command(task) else "agent" for task in tasks}
+            case {"subtype": "api_retry"}:
+                yield self._on_retry(event)
 
     def _on_retry(self, event: Json) -> str:
-        message = f"{event.get('error')} (HTTP {event.get('error_status')})"
+        status = int_at(event, "error_status")
+        message = f"{event.get('error')} (HTTP {status})" if status else "the connection failed"
+        self.retry_cause = classify(message, status)
         # It would retry a bad login for three minutes. One 401 may be a token that needs renewing.
-        if int_at(event, "error_status") == 401 and int_at(event, "attempt") >= 2:
-            self.failure, self.finished = Failure("login", message), True
+        if status == 401 and int_at(event, "attempt") >= 2:
+            self.failure, self.finished, self.background = self.retry_cause, True, set()
         return f"retrying: {message}"
 
     def _on_result(self, event: Json) -> None:
-        self.finished = True
+        self.finished, self.retry_cause, self.failure = True, None, self._failure_in(event)
         if total := _total(event):
-            self.set_total(total)
-        match event:
-            case {"permission_denials": list(denials)}:
-                self.denials = [_denied_call(denial) for denial in denials]
+            self.tokens.set_running_total(total)
+        self._record_denials(event.get("permission_denials"))
         message = str(event.get("result") or "")
-        if event.get("subtype") == "error_max_budget_usd":
-            self.failure = Failure("budget", "--max-cost is spent")
-        elif event.get("is_error"):
-            message = message or str(event.get("errors") or event.get("subtype"))
-            self.failure = classify(message, int_at(event, "api_error_status"), self._resets_at)
-        else:
+        # After its report, it may still remark that a background command has ended.
+        if not self.failure and (is_report(message) or not is_report(self.message)):
             self.message = message
+
+    def _failure_in(self, result: Json) -> Failure | None:
+        if result.get("subtype") == "error_max_budget_usd":
+            return Failure("budget", "--max-cost is spent")
+        if not result.get("is_error"):
+            return None
+        message = str(result.get("result") or result.get("errors") or result.get("subtype"))
+        failure = classify(message, int_at(result, "api_error_status"), self._resets_at)
+        is_unknown = failure.kind == "failed"
+        return structs.replace(failure, kind=self._error_kind) if is_unknown else failure
+
+    def _record_denials(self, denials: object) -> None:
+        for denial in denials if isinstance(denials, list) else ():
+            match denial:
+                case {"tool_name": tool}:
+                    call = describe_call(tool, denial.get("tool_input")).removeprefix("$ ")
+                    self._denied[str(denial.get("tool_use_id") or len(self._denied))] = call
+        self.denials = list(self._denied.values())
+
+
+def _is_command(task: object) -> bool:
+    return isinstance(task, dict) and task.get("task_type") == "local_bash"
 
 
 def _total(result: Json) -> Usage | None:
@@ -136,12 +227,3 @@ def _total(result: Json) -> Usage | None:
             )
             return sum(parts, Usage(cost=number_at(result, "total_cost_usd")))
     return None
-
-
-def _denied_call(denial: object) -> str:
-    match denial:
-        case {"tool_input": {"command": str(command)}}:
-            return command
-        case {"tool_name": str(tool)}:
-            return tool
-    return "a tool"

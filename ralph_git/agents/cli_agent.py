@@ -1,24 +1,30 @@
-"""The Agent that runs a command-line program, through its adapter."""
+"""The Agent that runs a command-line program, and another while that one is unavailable."""
 
-import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from ralph_git.agents import registry
+from msgspec import structs
+
+from ralph_git.agents import guard, registry
+from ralph_git.agents.adapter import Adapter, SessionOptions
+from ralph_git.agents.advice import advice
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult, StopCondition
-from ralph_git.agents.monitor import SessionMonitor
-from ralph_git.agents.retry import Pause, run_with_retries
-from ralph_git.agents.stream import Adapter, SessionOptions
+from ralph_git.agents.monitor import SessionLimits, SessionMonitor
+from ralph_git.agents.retry import Limits, Retries
 from ralph_git.config.settings import Settings
-from ralph_git.events import EventBus
+from ralph_git.events import EventBus, SessionStarted
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import Policy, Sandbox
-from ralph_git.sandbox.process import Shell
+from ralph_git.sandbox.process import Output, Shell
+
+_FALLBACK_AFTER = 30.0  # seconds for which a CLI may retry by itself if there is a fallback
+_FAILURE_SPACING = (0.0, 2.0, 10.0)  # seconds between starts, by the failed sessions in a row
 
 
 @dataclass
@@ -29,91 +35,151 @@ class ResumedSession:
     latest: Adapter | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class CliAgent:
-    settings: Settings
+    agents: Mapping[str, Settings]  # by label; the first, and then any fallback
     events: EventBus
     variables: Mapping[str, str]  # for every session
-    pause: Pause
-    resumed: ResumedSession | None = None
+    limits: Limits
+    resumed: Mapping[str, ResumedSession]  # by label; empty unless sessions are kept
+    _latest: str = ""  # the label of the agent that ran last
+    _failed_starts: list[float] = field(default_factory=list)  # of the latest sessions
 
     @property
     def max_system_bytes(self) -> int:
-        return registry.adapter_for(self.settings).max_system_bytes
+        return registry.max_system_bytes(self._first)
 
     def run(
         self, request: SessionRequest, workspace: Workspace, should_stop: StopCondition
     ) -> SessionResult:
-        attempt, max_wait = partial(self._attempt, workspace.shell), self.settings.max_wait
-        return run_with_retries(
-            attempt, request, should_stop, max_wait, self.pause, self.events.warn
-        )
-
-    def _attempt(
-        self, shell: Shell, request: SessionRequest, should_stop: Callable[[Usage], Failure | None]
-    ) -> SessionResult:
-        resumed = None if request.read_only else self.resumed  # a reviewer must start fresh
-        with nullcontext(resumed.scratch) if resumed else _scratch_directory() as scratch:
-            adapter = make_adapter(self.settings, request, shell.sandbox, Path(scratch), resumed)
-            monitor = SessionMonitor(
-                adapter, request.prompt, self.settings, self.events, should_stop
-            )
-            with request.log.open("ab") as log:
-                status = shell.run(
-                    adapter.argv(),
-                    self._policy(adapter, request),
-                    log,
-                    monitor.on_output,
-                    monitor.should_stop,
-                    {**request.variables, **self.variables, **adapter.prepare()},
-                    stdin=request.prompt,
-                )
-            result = monitor.result(status)
-        if resumed:  # the session itself may be what failed, so a failed one is not resumed
-            resumed.latest = None if result.failure and result.failure.kind == "failed" else adapter
+        start, max_wait = max(self._next_start(), time.time()), self._first.max_wait
+        retries = Retries(self.agents, start, self.limits, max_wait, self.events.warn)
+        result = retries.run(partial(self._attempt, workspace.shell), request, should_stop)
+        has_failed = result.failure and result.failure.kind == "failed"
+        self._failed_starts = [*self._failed_starts, start] if has_failed else []
         return result
 
-    def _policy(self, adapter: Adapter, request: SessionRequest) -> Policy:
-        return Policy(
-            is_agent=True,
-            network=adapter.needs_network or not self.settings.no_network,
-            read_only=request.read_only,
-            agent_paths=registry.agent_paths(self.settings),
-            scratch=adapter.options.scratch,
-        )
+    @property
+    def _first(self) -> Settings:
+        return next(iter(self.agents.values()))
+
+    def _next_start(self) -> float:
+        """Space failing sessions out, or a passing fault would end the run within a second."""
+        starts = self._failed_starts[-2:]
+        return starts[-1] + _FAILURE_SPACING[len(starts)] if starts else 0
+
+    def _attempt(
+        self,
+        shell: Shell,
+        label: str,
+        request: SessionRequest,
+        should_stop: Callable[[Usage], Failure | None],
+    ) -> SessionResult:
+        settings, previous, self._latest = self.agents[label], self._latest, label
+        if settings is not self._first:
+            request = request._replace(model=settings.model)
+        elif previous not in ("", label):
+            self.events.info(f"trying {label} again")
+        if not request.read_only:
+            self.events.emit(SessionStarted(label))
+        resumed = None if request.read_only else self.resumed.get(label)  # a reviewer starts fresh
+        limits = SessionLimits(should_stop, self._max_retry_seconds())
+        with nullcontext(resumed.scratch) if resumed else _scratch_directory() as scratch:
+            adapter = make_adapter(
+                settings, request, shell.sandbox, shell.directory, Path(scratch), resumed
+            )
+            monitor = SessionMonitor(adapter, request.prompt, settings, self.events, limits)
+            request = request._replace(variables={**request.variables, **self.variables})
+            result = _run_session(shell, settings, adapter, monitor, request)
+        if resumed:  # the session itself may be what failed, so a failed one is not resumed
+            resumed.latest = None if result.failure and result.failure.kind == "failed" else adapter
+        return result._replace(agents=(label,))
+
+    def _max_retry_seconds(self) -> float:
+        if len(self.agents) > 1:
+            return _FALLBACK_AFTER
+        return max(min(self._first.idle_timeout, self._first.max_wait), _FALLBACK_AFTER)
 
 
 @contextmanager
 def open_agent(
-    settings: Settings, events: EventBus, variables: Mapping[str, str], pause: Pause | None = None
+    settings: Settings, events: EventBus, variables: Mapping[str, str], limits: Limits | None = None
 ) -> Iterator[Agent]:
-    with _scratch_directory() as scratch:
-        resumed = ResumedSession(Path(scratch)) if settings.session == "keep" else None
-        yield CliAgent(settings, events, variables, pause or Pause(events.warn), resumed)
+    agents = {registry.label(each): each for each in registry.with_fallback(settings)}
+    with ExitStack() as stack:
+        kept = agents if settings.session == "keep" else ()
+        resumed = {
+            label: ResumedSession(Path(stack.enter_context(_scratch_directory()))) for label in kept
+        }
+        yield CliAgent(agents, events, variables, limits or Limits(events.warn), resumed)
 
 
 def make_adapter(
     settings: Settings,
     request: SessionRequest,
     sandbox: Sandbox,
+    directory: Path,
     scratch: Path,
     resumed: ResumedSession | None = None,
 ) -> Adapter:
-    adapter = registry.adapter_for(settings)
-    guard = (sys.executable, "-P", "-m", "ralph_git.agents.guard", str(scratch))
+    adapter, patterns = registry.adapter_for(settings), settings.dangerous_commands
+    has_own = sandbox.kind == "agents-own" and adapter.own_sandbox_covers
     options = SessionOptions(
         scratch=scratch,
+        directory=directory,
         model=request.model,
         arguments=settings.agent_args,
         command=settings.agent_cmd,
         system_prompt=request.system_prompt,
-        guard=(*guard, *settings.dangerous_commands) if settings.dangerous_commands else (),
-        own_sandbox=sandbox.kind == "agents-own" and bool(adapter.own_sandbox_covers),
+        guard=guard.hook_command(scratch, patterns) if patterns else "",
+        dangerous_commands=patterns,
+        sandbox="ours" if sandbox.kind == "bwrap" else "own" if has_own else "none",
+        writable=(sandbox.top, *sandbox.writable),
         dollars_left=request.dollars_left,
         keep=resumed is not None,
         resumed=resumed.latest if resumed else None,
     )
     return adapter(options)
+
+
+def agent_policy(settings: Settings, shell: Shell, scratch: Path) -> Policy:
+    """Return what the sandbox lets a session of this agent access."""
+    adapter = registry.adapter_for(settings)
+    return Policy(
+        network=adapter.needs_network or not settings.no_network,
+        agent_paths=registry.agent_paths(settings),
+        clouds=registry.provider(settings, shell.sandbox.top, shell.directory).clouds,
+        may_use_keyring=adapter.may_use_keyring,
+        scratch=scratch,
+    )
+
+
+def _run_session(
+    shell: Shell,
+    settings: Settings,
+    adapter: Adapter,
+    monitor: SessionMonitor,
+    request: SessionRequest,
+) -> SessionResult:
+    policy = agent_policy(settings, shell, adapter.options.scratch)
+    policy = policy._replace(read_only=request.read_only)
+    variables = {**request.variables, **adapter.prepare()}
+
+    def on_output(output: Output) -> None:
+        monitor.on_output(output)
+        shell.report_failed_writes(output.lines, policy)
+
+    with request.log.open("ab") as log:
+        status = shell.run(
+            adapter.argv(), policy, log, on_output, monitor.should_stop, variables, request.prompt
+        )
+    result = monitor.result(status)
+    adapter.clean_up()
+    if not (failure := result.failure) or failure.kind in ("budget", "interrupted"):
+        return result
+    causes = shell.explain(f"{failure.message}\n{monitor.stderr}", policy, failure.kind == "login")
+    hint = " ".join(filter(None, [*causes, advice(type(adapter), failure.kind)]))
+    return result._replace(failure=structs.replace(failure, hint=hint))
 
 
 def _scratch_directory() -> AbstractContextManager[str]:

@@ -4,15 +4,18 @@ import re
 import shlex
 from collections.abc import Iterable
 
+from ralph_git.agents.adapter import Adapter, SessionOptions
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, SessionOptions
+from ralph_git.agents.providers import CLAUDE_CLOUDS, GEMINI_CLOUDS, AgentConfig, Provider
 from ralph_git.model.session import Failure
 from ralph_git.sandbox.process import Tail
 
-# Only these phrases, in a failed command's last line, mean a limit or a failed login.
-_LIMIT_OR_LOGIN = re.compile(
+# Only these phrases, in a failed command's last line, are taken for its model's errors.
+_MODEL_ERROR = re.compile(
     r"hit your .{0,30}limit|(usage|rate).limit (reached|exceeded)|429 too many requests"
-    r"|not logged in|invalid api key",
+    r"|not logged in|invalid api key|access token could not be refreshed"
+    r"|out of (extra usage|(usage )?credits)|credit balance is too low|hit your spend cap"
+    r"|exhausted your (daily quota|capacity)|api error: 5\d\d|model is at capacity",
     re.IGNORECASE,
 )
 
@@ -25,6 +28,12 @@ class CommandAdapter(Adapter):
     def __init__(self, options: SessionOptions) -> None:
         super().__init__(options)
         self._output = Tail(1_000_000)
+
+    @staticmethod
+    def provider(config: AgentConfig) -> Provider:
+        """Keep a cloud's credentials for a script that starts one of the CLIs."""
+        clouds = (*config.switched_on(CLAUDE_CLOUDS), *config.switched_on(GEMINI_CLOUDS))
+        return Provider(clouds=clouds)
 
     def argv(self) -> list[str]:
         parts = [self.options.command, *map(shlex.quote, self.options.arguments)]
@@ -41,10 +50,10 @@ class CommandAdapter(Adapter):
     def poll(self) -> None:
         self.message = str(self._output)
 
-    def failure_at_exit(self, status: int, last_error_line: str) -> Failure | None:
+    def failure_at_exit(self, status: int, stderr: str) -> Failure | None:
         if status == 0:
             return None
-        message = last_error_line or self.message.strip().rpartition("\n")[2]
-        if _LIMIT_OR_LOGIN.search(message):
+        message = (stderr or self.message.strip()).rpartition("\n")[2]
+        if _MODEL_ERROR.search(message):
             return classify(message)
         return Failure("failed", f"exit {status}: {classify(message).message}".removesuffix(": "))

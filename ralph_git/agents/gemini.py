@@ -1,32 +1,42 @@
 """The adapter for Google's Gemini CLI."""
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from ralph_git.agents.adapter import Adapter, SessionOptions, command_hook, env_directory
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, Json, SessionOptions, env_directory, int_at
-from ralph_git.model.session import Failure, Usage
+from ralph_git.agents.providers import GEMINI_CLOUDS, AgentConfig, Provider
+from ralph_git.agents.stream import Json, int_at
+from ralph_git.model.session import Failure, FailureKind, Usage
 from ralph_git.sandbox.policy import AgentPaths
+from ralph_git.text import one_line
 
 _MEMORY_FILES = ("tmp", "history", "projects.json")
-# It exits with the HTTP status modulo 256, and with 41 if it has no login at all.
-_STATUSES = {41: 401} | {status % 256: status for status in (401, 403, 429, 500, 502, 503, 529)}
+# It exits with the HTTP status modulo 256, or with a code of its own.
+_STATUSES = {status % 256: status for status in (401, 403, 404, 429, 499, 500, 502, 503, 504, 529)}
+_OWN_CODES: dict[int, FailureKind] = {41: "login", 42: "config", 44: "config", 52: "config"}
+_HOSTS = (
+    *("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com"),
+    "oauth2.googleapis.com",
+)
 
 
 class Gemini(Adapter):
     name = "gemini"
     package = "@google/gemini-cli"
     login_hint = "Run `gemini` once and log in, or set GEMINI_API_KEY."
+    key_variables = ("GEMINI_API_KEY",)
+    may_use_keyring = True
     # On Linux, its sandbox needs Docker.
     own_sandbox_covers = "what it writes" if sys.platform == "darwin" else ""
 
     def __init__(self, options: SessionOptions) -> None:
         super().__init__(options)
-        self._requests: dict[str, Usage] = {}
-        self._error = ""
+        self._error = self._last_warning = ""
 
     @staticmethod
     def paths() -> AgentPaths:
@@ -40,10 +50,21 @@ class Gemini(Adapter):
             project=(".gemini/", ".agents/"),
         )
 
+    @staticmethod
+    def provider(config: AgentConfig) -> Provider:
+        home = Gemini.paths().state[0]
+        own = (home / "settings.json", home / ".env", home.parent / ".env")
+        config = config.with_files(*own, project=(".gemini/settings.json", ".gemini/.env"))
+        clouds = config.switched_on(GEMINI_CLOUDS)
+        if {"vertex-ai", "compute-default-credentials"} & set(config.values("selectedType")):
+            clouds.append("gcloud")
+        urls = "GOOGLE_(?:GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT"
+        return config.provider(_HOSTS, urls, clouds)
+
     def argv(self) -> list[str]:
         return [
             *("gemini", "-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
-            *(["--sandbox"] if self.options.own_sandbox else []),
+            *(["--sandbox"] if self.options.sandbox == "own" else []),
             *self.option_if_set("--model", self.options.model),
             *self.option_if_set("--resume", self.resume_id),
             *self.options.arguments,
@@ -70,10 +91,13 @@ class Gemini(Adapter):
             (guard / "hooks").mkdir(parents=True)
             manifest = {"name": guard.name, "version": "1.0.0"}
             (guard / "gemini-extension.json").write_text(json.dumps(manifest))
-            hooks = self.guard_hook_settings("BeforeTool", "run_shell_command")
+            hooks = {
+                "hooks": {"BeforeTool": [command_hook("run_shell_command", self.options.guard)]}
+            }
             (guard / "hooks" / "hooks.json").write_text(json.dumps(hooks))
 
     def on_event(self, event: Json) -> Iterator[str]:
+        self.retry_cause = None
         match event:
             case {"type": "init", "model": str(model)}:
                 self.model, self.session_id = model, str(event.get("session_id") or "")
@@ -84,35 +108,55 @@ class Gemini(Adapter):
                 self.message = ""
             case {"type": "tool_result", "error": {"type": "policy_violation", "message": message}}:
                 self.denials.append(str(message))
-            case {"type": "result", "status": "success"}:
-                self.usage, self.finished = _usage(event.get("stats"), "output_tokens"), True
+            case {"type": "error", "message": str(message)}:
+                self._last_warning = message
+                yield message
+            case {"type": "result"}:
+                self._on_result(event)
                 yield self.message
-            case {"type": "result", "error": {"message": message}}:
-                self.usage = _usage(event.get("stats"), "output_tokens")
-                self._error, self.finished = str(message), True
 
-    def failure_at_exit(self, status: int, last_error_line: str) -> Failure | None:
+    def read_stderr(self, lines: str) -> None:
+        for attempt in re.findall(r"(?m)^Attempt \d+ (failed.*)", lines):
+            self.retry_cause = classify(attempt)
+
+    def failure_at_exit(self, status: int, stderr: str) -> Failure | None:
+        last_lines = " ".join(stderr.splitlines()[-2:])
+        if status in _OWN_CODES:
+            return Failure(_OWN_CODES[status], one_line(self._error or last_lines, 400))
         if self._error or (status in _STATUSES and not self.finished):
-            return classify(self._error or last_error_line, _STATUSES.get(status, 0))
-        return super().failure_at_exit(status, last_error_line)
+            return classify(self._error or last_lines, _STATUSES.get(status, 0))
+        return super().failure_at_exit(status, stderr)
 
     def poll(self) -> None:
         chats = self.options.scratch.glob(".gemini/tmp/*/chats/**/*.jsonl")
         for record in self.session_file.read_new(chats):
             match record:
                 case {"id": str(request), "tokens": dict(tokens)}:
-                    self._requests[request] = _usage(tokens, "output", "thoughts")
-                    self.model = str(record.get("model") or self.model)
-        if self._requests and not self.finished:
-            self.usage = sum(self._requests.values(), Usage())
+                    model = str(record.get("model") or self.model)
+                    self.tokens.add_request(request, _usage(tokens, model))
+
+    def _on_result(self, result: Json) -> None:
+        self.finished = True
+        match result:
+            case {"stats": {"models": dict(models)}} if models:
+                self.tokens.set_totals(_usage(stats, model) for model, stats in models.items())
+            case _:
+                self.tokens.set_totals([_usage(result.get("stats"), self.model)])
+        match result:
+            case {"error": {"message": message}}:
+                self._error = str(message)
+            case {"status": "error"}:  # a reply that was blocked, cut off or empty
+                self._error = self._last_warning or "gemini gave an error with no message"
 
 
-def _usage(stats: object, *outputs: str) -> Usage:
+def _usage(stats: object, model: str) -> Usage:
+    """Read the `stats` of a result, or the `tokens` of a chat record."""
     cached = int_at(stats, "cached")
     prompt = int_at(stats, "input_tokens") or int_at(stats, "input")  # includes cached tokens
     total = int_at(stats, "total_tokens") or int_at(stats, "total")  # includes thinking tokens
-    output = max(total - prompt, sum(int_at(stats, key) for key in outputs))
-    return Usage(input=max(prompt - cached, 0), output=output, cache_read=cached, price="unknown")
+    named = sum(int_at(stats, key) for key in ("output_tokens", "output", "thoughts"))
+    output = max(total - prompt, named)
+    return Usage(max(prompt - cached, 0), 0, output, cached, price="unknown", model=model)
 
 
 def _link_entries(source: Path, target: Path, exclude: tuple[str, ...] = ()) -> None:

@@ -6,8 +6,10 @@ It catches accidents only: a script, an alias or a variable gets past it.
 import json
 import re
 import shlex
+import signal
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,13 +20,15 @@ from tree_sitter import Language, Node, Parser
 REFUSAL = "ralph refused this command"
 REFUSED_FILE = "refused.jsonl"
 
+_REFUSED = 77  # an exit status that Python does not use
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _WRAPPERS = {
     *("sudo", "doas", "env", "nohup", "nice", "time", "timeout", "command", "exec", "xargs"),
     *("setsid", "stdbuf", "find", "busybox"),
 }
 _SYNONYMS = {"-R": "-r", "--recursive": "-r", "--force": "-f"}
-_MAX_NESTING = 5
+_MAX_NESTING = 8  # shells within shells; a deeper command counts as dangerous
+_TIMEOUT = 25  # seconds; a CLI runs the command if its own timeout for the hook comes first
 
 
 class ParsedCommand(NamedTuple):
@@ -40,7 +44,10 @@ class ParsedCommand(NamedTuple):
 
 def matching_pattern(command: str, patterns: Sequence[str]) -> str:
     """Return the first pattern that the command matches, or an empty string."""
-    commands = list(_parse_script(command))
+    try:
+        commands = list(_parse_script(command))
+    except RecursionError:
+        return next(iter(patterns), "")
     for pattern in patterns:
         parsed = next(_parse_script(pattern), None)
         if parsed and any(map(parsed.is_pattern_for, commands)):
@@ -49,9 +56,11 @@ def matching_pattern(command: str, patterns: Sequence[str]) -> str:
 
 
 def _parse_script(script: str, depth: int = 0) -> Iterator[ParsedCommand]:
+    if depth > _MAX_NESTING:
+        raise RecursionError
     # As ASCII: tree-sitter-bash crashes the whole process on some high code points.
     pending = [Parser(_bash()).parse(script.encode("ascii", "backslashreplace")).root_node]
-    while pending and depth < _MAX_NESTING:
+    while pending:
         node = pending.pop()
         pending.extend(reversed(node.named_children))
         if node.type == "command" and (name := node.child_by_field_name("name")):
@@ -102,15 +111,25 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
+def hook_command(scratch: Path, patterns: Sequence[str]) -> str:
+    """Return the hook as a shell command. Only exit 2 refuses, so each failure becomes that."""
+    guard = shlex.join([sys.executable, "-P", "-m", __name__, str(scratch), *patterns])
+    failed = shlex.quote("ralph could not check this command, so it is refused.")
+    return f"{guard} || {{ test $? = {_REFUSED} || echo {failed} >&2; exit 2; }}"
+
+
 def main(scratch: str, *patterns: str) -> int:
-    """Exit with 2 to refuse: all four CLIs then give the model our standard error as the reason."""
-    command = str(json.load(sys.stdin).get("tool_input", {}).get("command", ""))
+    """Check the tool call on standard input. Standard error is the reason that the model gets."""
+    signal.alarm(_TIMEOUT)
+    command = json.load(sys.stdin)["tool_input"].get("command", "")
+    command = shlex.join(command) if isinstance(command, list) else command
     if not (pattern := matching_pattern(command, patterns)):
         return 0
-    with Path(scratch, REFUSED_FILE).open("a") as log:
+    with suppress(OSError), Path(scratch, REFUSED_FILE).open("a") as log:
         print(json.dumps({"command": command}), file=log)
-    print(f"{REFUSAL}: it matches `{pattern}`. Find a narrower way.", file=sys.stderr)
-    return 2
+    print(f"{REFUSAL}: {' '.join(command.split())[:1000]}", file=sys.stderr)
+    print(f"It matches `{pattern}`. Find a narrower way.", file=sys.stderr)
+    return _REFUSED
 
 
 if __name__ == "__main__":

@@ -1,25 +1,34 @@
-"""Watching one running session: its output, its usage, its timeouts and its commands."""
+"""Watching one session: passing its output on, and deciding when it is over or must be ended."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
+from ralph_git.agents.adapter import Adapter, is_report
 from ralph_git.agents.base import SessionResult
-from ralph_git.agents.guard import REFUSAL, REFUSED_FILE, matching_pattern
+from ralph_git.agents.dangerous import DangerousCommands
 from ralph_git.agents.prices import with_list_price
-from ralph_git.agents.stream import Adapter, json_lines
 from ralph_git.config.settings import Settings
 from ralph_git.events import AgentOutput, EventBus
-from ralph_git.model.session import Failure, Usage
+from ralph_git.model.session import FATAL, Failure, Usage
 from ralph_git.sandbox.process import Elapsed, Output, Tail
 from ralph_git.sandbox.suspend import clock
 from ralph_git.text import join_names, one_line, sanitize
 from ralph_git.units import format_duration
 
 _BYTES_PER_TOKEN = 4
-_EXIT_TIMEOUT = 3.0  # seconds from a session's result until it is killed
 _POLL_INTERVAL = 0.5  # seconds
+_TOOL_CALL_TIMEOUT = 1.0  # seconds
+_EXIT_TIMEOUT = 5.0  # seconds from a session's last result until it is killed
+_BACKGROUND_TIMEOUT = 30.0  # the same after a report, while a command such as a server runs
+
+
+class SessionLimits(NamedTuple):
+    should_stop: Callable[[Usage], Failure | None]
+    max_retry_seconds: float  # for which the CLI may retry a request by itself
 
 
 class SessionMonitor:
@@ -29,86 +38,100 @@ class SessionMonitor:
         prompt: Path,
         settings: Settings,
         events: EventBus,
-        should_stop: Callable[[Usage], Failure | None],
+        limits: SessionLimits,
     ) -> None:
         self._adapter, self._settings, self._events = adapter, settings, events
-        self._should_stop = should_stop
+        self._limits, self._dangerous = limits, DangerousCommands(adapter)
         self._prompt_bytes, self._output_bytes = prompt.stat().st_size, 0
-        self._stderr = Tail(2000)
-        self._dangerous: list[str] = []
+        self._stderr = Tail(8000)
         self._stopped_by: Failure | None = None
-        self._last_poll = self._last_working = clock()
+        self._last_poll = self._last_working = self._last_success = clock()
+        self._last_request, self._stop_at = -math.inf, math.inf  # a request that only a poll saw
+
+    @property
+    def stderr(self) -> str:
+        return sanitize(str(self._stderr)).strip()
 
     def on_output(self, output: Output) -> None:
-        adapter = self._adapter
         self._output_bytes += len(output.lines)
         if output.is_stderr:
             self._stderr.add(output.lines)
-            adapter.read_stderr(output.lines.decode(errors="replace"))
+            self._adapter.read_stderr(output.lines.decode(errors="replace"))
             return
-        adapter.retry_cause = None
-        for text in filter(None, adapter.read(output.lines)):
-            self._events.emit(AgentOutput(text))
-        while adapter.pending_commands:
-            self._flag_if_dangerous(adapter.pending_commands.pop(0))
+        texts = self._adapter.read(output.lines)
+        held_back = {f"$ {command}" for command in self._dangerous.check_pending()}
+        for text in texts:
+            if text and text not in held_back:  # those are shown once they have been refused
+                self._events.emit(AgentOutput(text))
 
     def should_stop(self, elapsed: Elapsed) -> bool:
-        now = clock()
-        if self._adapter.finished:
-            return now - self._last_working > _EXIT_TIMEOUT
+        adapter, now = self._adapter, clock()
         if now - self._last_poll > _POLL_INTERVAL:
-            self._adapter.poll()
-            self._last_poll = now
+            self._poll()
+        if adapter.finished and not adapter.background:
+            return now - self._last_working > _EXIT_TIMEOUT
         self._last_working = now
-        usage = with_list_price(self._usage()) if self._settings.max_cost else self._usage()
-        self._stopped_by = self._should_stop(usage) or self._timeout(elapsed)
+        if failure := self._stop_reason(now):
+            self._stopped_by = failure
+            return True
+        # A subagent may work without a word on the session's output.
+        elapsed = elapsed._replace(silent=min(elapsed.silent, now - self._last_request))
+        if adapter.finished and "agent" not in adapter.background:
+            return self._has_waited_enough(elapsed)
+        self._stopped_by = self._endless_retry() or self._timeout(elapsed)
         return self._stopped_by is not None
 
     def result(self, status: int) -> SessionResult:
         adapter = self._adapter
-        adapter.poll()
-        last_line = sanitize(str(self._stderr)).strip().rpartition("\n")[2]
-        denied = self._denied_calls()
+        self._poll()
+        dangerous, denied = self._dangerous.sort_denials()
         failure = (
             self._stopped_by
             or adapter.failure
-            or adapter.failure_at_exit(status, last_line)
+            or adapter.failure_at_exit(status, self.stderr)
             or self._all_denied(denied)
         )
         usage = with_list_price(self._usage())
-        if failure and failure.kind in ("login", "limit") and usage.estimated:
+        if usage.estimated and failure and failure.kind in (*FATAL, "limit", "transient"):
             usage = Usage()  # no model was reached
-        return SessionResult(adapter.message, usage, failure, tuple(self._dangerous), denied)
+        elif not usage.estimated and usage.tokens and adapter.misses_tokens:
+            usage = structs.replace(usage, is_lower_bound=True)
+        return SessionResult(adapter.message, usage, failure, dangerous, denied)
 
-    def _denied_calls(self) -> tuple[str, ...]:
-        """Return the calls that the agent's settings denied. Our guard's refusals are flagged."""
-        log = self._adapter.options.scratch / REFUSED_FILE
-        for refused in json_lines(log.read_bytes() if log.is_file() else b""):
-            self._flag_if_dangerous(str(refused.get("command")))
-        log.unlink(missing_ok=True)
-        denials = (one_line(denial) for denial in self._adapter.denials if REFUSAL not in denial)
-        return tuple(denial for denial in denials if denial not in self._dangerous)
+    def _poll(self) -> None:
+        tokens, self._last_poll = self._adapter.tokens, clock()
+        known = tokens.requests
+        self._adapter.poll()
+        if tokens.requests > known:
+            self._last_request = self._last_poll
+        for command in self._dangerous.newly_refused():
+            self._events.emit(AgentOutput(f"refused: {command}"))
 
-    def _all_denied(self, denied: tuple[str, ...]) -> Failure | None:
-        if not denied or len(denied) < self._adapter.tool_calls:
+    def _stop_reason(self, now: float) -> Failure | None:
+        """A request is on disk before its tool calls run. They are paid for, so let them start."""
+        usage = with_list_price(self._usage()) if self._settings.max_cost else self._usage()
+        failure = self._limits.should_stop(usage)
+        if not failure or failure.kind != "budget":
+            return failure
+        self._stop_at = min(self._stop_at, self._last_request + _TOOL_CALL_TIMEOUT)
+        return failure if now >= self._stop_at else None
+
+    def _has_waited_enough(self, elapsed: Elapsed) -> bool:
+        """Return whether to end a session that only waits for a command. Its result stands."""
+        has_reported = self._adapter.failure or is_report(self._adapter.message)
+        if self._timeout(elapsed) or (has_reported and elapsed.silent > _BACKGROUND_TIMEOUT):
+            self._events.info("ending a background command that the agent left running")
+            return True
+        return False
+
+    def _endless_retry(self) -> Failure | None:
+        """Return why the CLI retries a request, if that takes too long."""
+        cause = self._adapter.retry_cause
+        if not cause or cause.kind not in ("limit", "transient"):
+            self._last_success = clock()
             return None
-        message = one_line(self._adapter.message)
-        return Failure("denied", f"every tool call was denied: {join_names(denied, 3)}. {message}")
-
-    def _flag_if_dangerous(self, command: str) -> None:
-        line, patterns = one_line(command), self._settings.dangerous_commands
-        if line not in self._dangerous and matching_pattern(command, patterns):
-            self._dangerous.append(line)
-
-    def _usage(self) -> Usage:
-        if self._adapter.usage is not None:
-            return structs.replace(self._adapter.usage, model=self._adapter.model)
-        return Usage(
-            input=self._prompt_bytes // _BYTES_PER_TOKEN,
-            output=self._output_bytes // _BYTES_PER_TOKEN,
-            price="unknown",
-            estimated=True,
-        )
+        seconds = clock() - self._last_success + cause.seconds_left
+        return cause if seconds > self._limits.max_retry_seconds else None
 
     def _timeout(self, elapsed: Elapsed) -> Failure | None:
         round_timeout, idle_timeout = self._settings.round_timeout, self._settings.idle_timeout
@@ -120,3 +143,17 @@ class SessionMonitor:
             return None
         cause = self._adapter.retry_cause
         return cause if cause and cause.kind == "limit" else Failure("timeout", message)
+
+    def _all_denied(self, denied: tuple[str, ...]) -> Failure | None:
+        if not denied or len(denied) < self._adapter.tool_calls:
+            return None
+        message = one_line(self._adapter.message)
+        return Failure("denied", f"every tool call was denied: {join_names(denied, 3)}. {message}")
+
+    def _usage(self) -> Usage:
+        return self._adapter.tokens.usage or Usage(
+            input=self._prompt_bytes // _BYTES_PER_TOKEN,
+            output=self._output_bytes // _BYTES_PER_TOKEN,
+            price="unknown",
+            estimated=True,
+        )

@@ -5,15 +5,41 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
+from ralph_git.agents.adapter import Adapter, SessionOptions, env_directory
 from ralph_git.agents.failures import classify
-from ralph_git.agents.stream import Adapter, Json, env_directory, int_at, number_at
+from ralph_git.agents.guard import REFUSAL
+from ralph_git.agents.providers import AgentConfig, Provider
+from ralph_git.agents.stream import Json, int_at, number_at
 from ralph_git.model.session import Failure, Usage
-from ralph_git.sandbox.policy import AgentPaths
+from ralph_git.sandbox.policy import AgentPaths, Cloud
 from ralph_git.templates import render
 from ralph_git.text import parse_json
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
+_PLUGIN_LOG = "plugin.jsonl"
+# By a model's prefix. Later hosts renew a login.
+_HOSTS = {
+    "anthropic": ("api.anthropic.com",),
+    "openai": ("api.openai.com", "chatgpt.com", "auth.openai.com"),
+    "google": ("generativelanguage.googleapis.com",),
+    "opencode": ("opencode.ai",),
+    "opencode-go": ("opencode.ai",),
+    "openrouter": ("openrouter.ai",),
+    "github-copilot": ("api.githubcopilot.com",),
+    "deepseek": ("api.deepseek.com",),
+    "xai": ("api.x.ai", "auth.x.ai"),
+    "groq": ("api.groq.com",),
+    "mistral": ("api.mistral.ai",),
+}
+_CLOUDS: dict[str, Cloud] = {
+    "amazon-bedrock": "aws",
+    "google-vertex": "gcloud",
+    "google-vertex-anthropic": "gcloud",
+    "azure": "azure",
+    "azure-cognitive-services": "azure",
+}
 
 
 class Opencode(Adapter):
@@ -22,6 +48,11 @@ class Opencode(Adapter):
     login_hint = "Run `opencode auth login`."
     reports_cost = True
     max_system_bytes = sys.maxsize
+
+    def __init__(self, options: SessionOptions) -> None:
+        super().__init__(options)
+        self._busy_sessions: set[str] = set()
+        self._has_subagents = self._has_plugin = False
 
     @staticmethod
     def paths() -> AgentPaths:
@@ -42,6 +73,20 @@ class Opencode(Adapter):
             ),
         )
 
+    @staticmethod
+    def provider(config: AgentConfig) -> Provider:
+        names = ("opencode.json", "opencode.jsonc")
+        own = [Opencode.paths().state[0] / name for name in names]
+        own += map(Path, config.values("OPENCODE_CONFIG"))
+        config = config._replace(text=f"{config.text}\n{os.environ.get(_CONFIG, '')}")
+        config = config.with_files(*own, project=(*names, *(f".opencode/{n}" for n in names)))
+        models = (config.model, *config.values("(?:small_)?model"))  # subagents may have others
+        prefixes = [model.partition("/")[0] for model in models]
+        hosts = [host for prefix in prefixes for host in _HOSTS.get(prefix, ())]
+        clouds = [_CLOUDS[prefix] for prefix in prefixes if prefix in _CLOUDS]
+        urls = "baseURL|(?:ANTHROPIC|OPENAI)_BASE_URL"
+        return config.provider([*hosts, "models.opencode.ai"], urls, clouds)
+
     def argv(self) -> list[str]:
         return [
             *("opencode", "run", "--format", "json", "--auto"),
@@ -55,29 +100,54 @@ class Opencode(Adapter):
         config = parse_json(os.environ.get(_CONFIG) or "{}", _CONFIG) | {"snapshot": False}
         if self.options.system_prompt:
             config.setdefault("instructions", []).append(str(self.options.system_prompt))
-        if self.options.guard:
-            plugin = self.options.scratch / "guard.js"
-            plugin.write_text(render("opencode-guard.js.j2", guard=list(self.options.guard)))
-            config.setdefault("plugin", []).append(plugin.as_uri())
+        plugin, log = (self.options.scratch / name for name in ("plugin.js", _PLUGIN_LOG))
+        plugin.write_text(render("opencode-plugin.js.j2", guard=self.options.guard, log=str(log)))
+        config.setdefault("plugin", []).append(plugin.as_uri())
         return {_CONFIG: json.dumps(config)}
 
     def on_event(self, event: Json) -> Iterator[str]:
         match event:
-            case {"type": "step_start"}:
-                self.message, self.finished = "", False
+            case {"type": "step_start"}:  # also after an error, if compacting the context cures it
+                self.message, self.finished, self.failure = "", False, None
                 self.session_id = str(event.get("sessionID") or "")
             case {"type": "text", "part": {"text": str(text)}}:
                 self.message = text
                 yield text
             case {"type": "tool_use", "part": {"tool": tool, "state": dict(state)}}:
                 yield (call := self.record_call(tool, state.get("input")))
-                if "rule which prevents" in str(state.get("error")):
+                self._has_subagents |= tool == "task"
+                if any(
+                    sign in str(state.get("error")) for sign in ("rule which prevents", REFUSAL)
+                ):
                     self.denials.append(call.removeprefix("$ "))
-            case {"type": "step_finish", "part": dict(part)}:
-                self.usage = (self.usage or Usage()) + _usage(part)
-                self.finished = part.get("reason") == "stop"
+            case {"type": "step_finish", "part": dict(step)}:
+                self._count(step)
+                self.finished = step.get("reason") == "stop"
             case {"type": "error", "error": dict(error)}:
-                self.failure, self.finished = _failure(error), True
+                self.failure, self.finished = self.failure or _failure(error), True
+
+    def poll(self) -> None:
+        """Read our plugin's log, which has all sessions' steps and whether they are at work."""
+        for record in self.session_file.read_new([self.options.scratch / _PLUGIN_LOG]):
+            self._has_plugin = True
+            match record:
+                case {"part": dict(step)}:
+                    self._count(step)
+                case {"sessionID": str(session), "status": {"type": "idle"}}:
+                    self._busy_sessions.discard(session)
+                case {"status": {"type": "retry", "message": str(message)} as retry}:
+                    self.retry_cause = _retry_cause(message, number_at(retry, "next") / 1000)
+                case {"sessionID": str(session)}:
+                    self._busy_sessions.add(session)
+        self.background = {"agent"} if self._busy_sessions else set()
+
+    @property
+    def misses_tokens(self) -> bool:
+        return not self.finished or (self._has_subagents and not self._has_plugin)
+
+    def _count(self, step: Json) -> None:
+        self.retry_cause = None
+        self.tokens.add_request(step.get("id") or self.tokens.requests, _usage(step))
 
 
 def _usage(step: Json) -> Usage:
@@ -90,14 +160,19 @@ def _usage(step: Json) -> Usage:
     )
 
 
+def _retry_cause(message: str, next_try: float) -> Failure:
+    """Classify a retry, which has no status. Only a limit makes it wait for long."""
+    if next_try > time.time() + 60:
+        return classify(message, 429, next_try)
+    cause = classify(message)
+    return cause if cause.kind == "limit" else Failure("transient", cause.message)
+
+
 def _failure(error: Json) -> Failure:
-    message, until = str(error.get("name")), None
-    match error:
-        case {"data": {"message": str(text)}}:
-            message = text
-    match error:
-        case {"name": "ProviderAuthError"}:
-            return classify(message, 401)
-        case {"data": {"responseHeaders": {"retry-after": str(seconds)}}} if seconds.isdecimal():
+    data = error["data"] if isinstance(error.get("data"), dict) else {}
+    message, until = str(data.get("message") or error.get("name")), None
+    match data:
+        case {"responseHeaders": {"retry-after": str(seconds)}} if seconds.isdecimal():
             until = time.time() + int(seconds)
-    return classify(message, int_at(error, "data", "statusCode"), until)
+    status = 401 if error.get("name") == "ProviderAuthError" else int_at(data, "statusCode")
+    return classify(message, status, until, str(data.get("responseBody") or ""))

@@ -1,97 +1,165 @@
-"""Retrying a session within the same round, after a limit or a transient failure."""
+"""Retrying a session within the same round: after a wait, or at once with the fallback agent."""
 
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import structs
 
 from ralph_git.agents.base import SessionRequest, SessionResult, StopCondition
 from ralph_git.agents.prices import add_running
 from ralph_git.errors import Warn
-from ralph_git.model.session import Failure, Usage
+from ralph_git.model.session import FATAL, Failure, Usage
 from ralph_git.units import format_duration
 
 _TRANSIENT_DELAYS = (2.0, 10.0, 40.0)  # seconds; each CLI has already retried by itself
-_FIRST_LIMIT_DELAY, _MAX_LIMIT_DELAY = 15.0, 900.0
+_LIMIT_DELAYS = (15.0, 30.0, 60.0, 120.0, 240.0, 480.0, 900.0)  # if no reset is named
 _SAME_WAIT = 60.0  # seconds
+_MARGIN = 1.0  # seconds after a reset
+
+Attempt = Callable[[str, SessionRequest, Callable[[Usage], Failure | None]], SessionResult]
 
 
-class Pause:
-    """Until when no session starts, because of a limit. Jobs that run side by side share one."""
+class Limits:
+    """Until when each agent is at a limit. Jobs that run side by side share one."""
 
     def __init__(self, warn: Warn) -> None:
-        self._warn, self.until = warn, 0.0  # Unix time
+        self._warn = warn
+        self.by_agent: dict[str, Failure] = {}
 
-    def extend(self, until: float, cause: str) -> None:
-        """Announce a wait, unless it is about the same as one that has begun."""
-        if self.until < time.time() or until > self.until + _SAME_WAIT:
-            self._warn(_waiting(until, cause))
-        self.until = max(self.until, until)
-
-
-def run_with_retries(
-    attempt: Callable[[SessionRequest, Callable[[Usage], Failure | None]], SessionResult],
-    request: SessionRequest,
-    should_stop: StopCondition,
-    max_wait: float,
-    pause: Pause,
-    warn: Warn,
-) -> SessionResult:
-    """Return the last attempt's result, with the usage and dangerous commands of all attempts."""
-    backoff, total = _Backoff(max_wait), SessionResult()
-    retry_at = 0.0
-
-    def should_stop_attempt(used: Usage) -> Failure | None:
-        return should_stop(add_running(total.usage, used))
-
-    while True:
-        if failure := _wait(retry_at, pause, should_stop, total.usage):
-            return total._replace(failure=failure)
-        left = request.dollars_left and max(request.dollars_left - total.usage.cost, 0.0001)
-        last = attempt(request._replace(dollars_left=left), should_stop_attempt)
-        usage, dangerous = total.usage + last.usage, total.dangerous + last.dangerous
-        total = last._replace(usage=usage, dangerous=dangerous)
-        if not total.failure or (delay := backoff.delay_after(total.failure)) is None:
-            return total
-        if total.failure.kind == "limit":
-            pause.extend(time.time() + delay, total.failure.message)
-        else:
-            warn(_waiting(retry_at := time.time() + delay, total.failure.message))
+    def add(self, agent: str, limit: Failure, announcement: str) -> None:
+        """Record a limit, and announce it unless it is about the same as one that has begun."""
+        known = self.by_agent.get(agent)
+        left = known.seconds_left if known else 0
+        if announcement and (not left or limit.seconds_left > left + _SAME_WAIT):
+            self._warn(announcement)
+        if limit.seconds_left > left:
+            self.by_agent[agent] = limit
 
 
+@dataclass
 class _Backoff:
-    def __init__(self, max_wait: float) -> None:
-        self._wait_left = max_wait
-        self._transient = iter(_TRANSIENT_DELAYS)
-        self._limit_delay = _FIRST_LIMIT_DELAY
+    """One agent's failures in one request."""
 
-    def delay_after(self, failure: Failure) -> float | None:
-        """Return the seconds to wait before a retry, or None if there is to be none."""
+    retry_at: float  # Unix time; infinite if it cannot work at all
+    transient_failures: int = 0
+    limits: int = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.retry_at == math.inf or self.transient_failures > len(_TRANSIENT_DELAYS)
+
+
+class Retries:
+    """One request's attempts. Each goes to the first of the agents that is available."""
+
+    def __init__(
+        self, agents: Iterable[str], not_before: float, limits: Limits, max_wait: float, warn: Warn
+    ) -> None:
+        self._backoffs = {agent: _Backoff(not_before) for agent in agents}
+        self._limits, self._wait_left, self._warn = limits, max_wait, warn
+
+    def run(
+        self, attempt: Attempt, request: SessionRequest, should_stop: StopCondition
+    ) -> SessionResult:
+        """Return the last attempt's result, with the usage and the agents of all attempts."""
+        total = SessionResult()
+
+        def should_stop_attempt(used: Usage) -> Failure | None:
+            return should_stop(add_running(total.usage, used))
+
+        while not (failure := self._wait(should_stop, total.usage)):
+            agent = min(self._backoffs, key=self._ready_in)
+            left = request.dollars_left and max(request.dollars_left - total.usage.cost, 0.0001)
+            last = attempt(agent, request._replace(dollars_left=left), should_stop_attempt)
+            total = _after(total, last)
+            if not (last.failure and self._schedule_retry(agent, last.failure)):
+                return total
+        return total._replace(failure=failure)
+
+    def _ready_in(self, agent: str) -> float:
+        limit = self._limits.by_agent.get(agent)
+        return max(self._backoffs[agent].retry_at - time.time(), limit.seconds_left if limit else 0)
+
+    def _next_attempt_in(self, without: str = "") -> float:
+        agents = (agent for agent in self._backoffs if agent != without)
+        return min(map(self._ready_in, agents), default=math.inf)
+
+    def _wait(self, should_stop: StopCondition, used: Usage) -> Failure | None:
+        """Wait by the wall clock, which keeps running while a laptop sleeps."""
+        if limits := [each for each in self._limits.by_agent.values() if each.seconds_left]:
+            if not self._may_wait(delay := self._next_attempt_in()):
+                return min(limits, key=lambda limit: limit.seconds_left)
+            self._wait_left = max(self._wait_left - delay, 0)
+        while self._next_attempt_in():
+            if failure := should_stop(used, waiting=True):
+                return failure
+            time.sleep(0.1)
+        return None
+
+    def _may_wait(self, seconds: float) -> bool:
+        return seconds <= self._wait_left + _MARGIN
+
+    def _schedule_retry(self, agent: str, failure: Failure) -> bool:
+        """Note until when the agent is unavailable, and return whether to go on."""
+        backoff = self._backoffs[agent]
+        if failure.kind == "limit":
+            delay = self._limit_delay(agent, failure)
+            limit = structs.replace(failure, until=time.time() + delay)
+            self._limits.add(agent, limit, self._announcement(agent, delay, failure))
+            return True
         if failure.kind == "transient":
-            return next(self._transient, None)
-        if failure.kind != "limit" or self._wait_left <= 0:
-            return None
-        until_reset = (failure.until or 0) - time.time()
-        if until_reset > self._wait_left:
-            return None
-        wanted = until_reset + 1 if until_reset > 0 else self._next_limit_delay()
-        delay = min(wanted, self._wait_left)
-        self._wait_left -= delay
-        return delay
+            delay = _nth_or_last(_TRANSIENT_DELAYS, backoff.transient_failures)
+            backoff.retry_at = time.time() + delay
+            backoff.transient_failures += 1
+        elif failure.kind in FATAL and agent != next(iter(self._backoffs)):
+            self._warn(f"{agent} cannot take over: {failure.message}. {failure.hint}")
+            backoff.retry_at = math.inf  # the first agent may still come back
+        else:
+            return False
+        if all(each.is_exhausted for each in self._backoffs.values()):
+            return False
+        if text := self._announcement(agent, self._ready_in(agent), failure):
+            self._warn(text)
+        return True
 
-    def _next_limit_delay(self) -> float:
-        delay, self._limit_delay = self._limit_delay, min(2 * self._limit_delay, _MAX_LIMIT_DELAY)
-        return delay
+    def _limit_delay(self, agent: str, limit: Failure) -> float:
+        """Wait until the reset. If none is named, or the last two did not help, back off."""
+        backoff = self._backoffs[agent]
+        delay = _nth_or_last(_LIMIT_DELAYS, backoff.limits)
+        if self._wait_left > 0.1 and self._next_attempt_in(without=agent):
+            delay = min(delay, self._wait_left)  # one last try at the end of --max-wait
+        backoff.limits += 1
+        if not limit.seconds_left:
+            return delay
+        return max(limit.seconds_left + _MARGIN, delay if backoff.limits > 2 else 0)
+
+    def _announcement(self, agent: str, delay: float, failure: Failure) -> str:
+        if not (delay := min(delay, self._next_attempt_in(without=agent))):
+            other = min((each for each in self._backoffs if each != agent), key=self._ready_in)
+            until = f" until {_clock_time(failure.seconds_left)}" if failure.seconds_left else ""
+            return f"{agent} is unavailable{until}, so {other} takes over: {failure.message}"
+        if failure.kind != "transient" and not self._may_wait(delay):
+            return ""
+        waiting = f"waiting {format_duration(round(delay, 1))}, until {_clock_time(delay)}"
+        return waiting if failure.kind in FATAL else f"{waiting}: {failure.message}"
 
 
-def _waiting(until: float, cause: str) -> str:
-    delay = format_duration(round(until - time.time(), 1))
-    return f"waiting {delay}, until {datetime.fromtimestamp(until):%H:%M:%S}: {cause}"
+def _nth_or_last(delays: Sequence[float], index: int) -> float:
+    return delays[min(index, len(delays) - 1)]
 
 
-def _wait(until: float, pause: Pause, should_stop: StopCondition, used: Usage) -> Failure | None:
-    """Wait by the wall clock, which keeps running while a laptop sleeps."""
-    while time.time() < max(until, pause.until):
-        if failure := should_stop(used, waiting=True):
-            return failure
-        time.sleep(0.1)
-    return None
+def _after(total: SessionResult, last: SessionResult) -> SessionResult:
+    worked = total.agents if total.usage.tokens else ()
+    return last._replace(
+        usage=total.usage + last.usage,
+        dangerous=total.dangerous + last.dangerous,
+        agents=(*(agent for agent in worked if agent not in last.agents), *last.agents),
+    )
+
+
+def _clock_time(seconds_from_now: float) -> str:
+    moment = datetime.fromtimestamp(time.time() + seconds_from_now)
+    return f"{moment:%H:%M:%S}" if seconds_from_now < 20 * 3600 else f"{moment:%Y-%m-%d %H:%M}"

@@ -25,6 +25,7 @@ class CheckCommand(options.SettingsCommand):
         *("verify", "verify_timeout", "junit", "metric", "target", "protect", "prd", "strict"),
         *("allow_test_edits", "allow_test_edits_in", "allow_failing", "test_files"),
         *("runner_configs", "sandbox", "sandbox_cmd", "no_network", "writable", "hide"),
+        *("allow_host", "pass_env"),
     )
     listed_first = ()
 

@@ -12,6 +12,7 @@ import click
 import msgspec
 from msgspec import structs
 
+from ralph_git.agents.claude import Claude
 from ralph_git.cli.common import echo, echo_json, json_option
 from ralph_git.cli.run import parse_task, run_on_console
 from ralph_git.config.load import load_settings
@@ -178,6 +179,12 @@ def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str
     if task.base or task.resume:
         return warnings
     settings = load_settings(project.directory, task.overrides)
+    has_key = any(key in secrets for key in Claude.key_variables)
+    if sys.platform == "darwin" and settings.agent in ("", "claude") and not has_key:
+        warnings.append(
+            "on macOS, cron cannot read Claude Code's login in the Keychain. Run `claude "
+            "setup-token`, and put the token into an --env-file as CLAUDE_CODE_OAUTH_TOKEN."
+        )
     goal = inputs.read_goal(project, settings, task.goal).file
     uses_default_goal = goal and task.clean_slate and "goal.promptFile" not in task.overrides
     committed = project.repo.tree_of(project.repo.head)
@@ -198,4 +205,6 @@ def _job_path(project: Project, task: Task) -> str:
     programs = {*_TOOLS, *AGENT_NAMES, *re.findall(r"(?<![\w./-])[\w.-]+", " ".join(commands))}
     needed = {str(Path(found).parent) for found in filter(None, map(shutil.which, programs))}
     entries = dict.fromkeys(str(Path(entry)) for entry in os.get_exec_path())
-    return os.pathsep.join(entry for entry in entries if entry in needed and entry.startswith("/"))
+    kept = (entry for entry in entries if entry in needed and entry.startswith("/"))
+    # fnm's entry is a link that lasts only as long as this login.
+    return os.pathsep.join(os.path.realpath(e) if "fnm_multishells" in e else e for e in kept)

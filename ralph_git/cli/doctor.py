@@ -5,23 +5,34 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec import Struct, field
 
 from ralph_git.agents import registry
+from ralph_git.cli import options
 from ralph_git.cli.common import echo, echo_json, json_option
-from ralph_git.config.load import CONFIG_FILE, layer_from_environment, load_settings
-from ralph_git.config.settings import Settings
+from ralph_git.config.load import CONFIG_FILE, layer_from_flags, load_settings
+from ralph_git.config.settings import Settings, from_layer
 from ralph_git.errors import RalphError
-from ralph_git.gate.detect import detect_test_command
+from ralph_git.gate.detect import with_detected_check
 from ralph_git.git.repo import git_version
+from ralph_git.git.workspace import is_in_use
+from ralph_git.interrupts import cancel_on_signals
+from ralph_git.model.cancel import Cancelled
 from ralph_git.runner import inputs
+from ralph_git.runner.doctor import Trial, try_agents, try_checks
 from ralph_git.runner.project import GOAL_FILES, find_project
 from ralph_git.sandbox import bubblewrap
 from ralph_git.sandbox.choose import choose_sandbox
-from ralph_git.text import one_line
+from ralph_git.sandbox.policy import Policy
+from ralph_git.text import join_names, one_line
+
+Flags = dict[str, Any]
 
 
 class Finding(Struct):
@@ -31,33 +42,47 @@ class Finding(Struct):
     hint: str = field(default="", name="cure")
 
 
-@click.command()
+_RUN_IS_WORKING = Finding(
+    "sandbox", "note", "agent and checks are not tried while a run works here", "See: ralph status"
+)
+
+
+class DoctorCommand(options.SettingsCommand):
+    settings_offered = (
+        *("agent", "agent_cmd", "agent_args", "model", "fallback_agent", "verify", "no_verify"),
+        *("verify_timeout", "service", "sandbox", "sandbox_cmd", "no_network", "allow_host"),
+        *("writable", "hide", "pass_env"),
+    )
+    listed_first = ()
+
+
+@click.command(cls=DoctorCommand)
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(as_json: bool, **flags: Any) -> None:
     """Check all that a run needs, and give the fix for each problem. Exits 2 if there is one.
 
-    Logins are not tried, since that would cost tokens.
+    It starts the agent and runs the checks, in the sandbox that a run would use. Logins are not
+    tried, since that would cost tokens.
     """
+    layer_from_flags(flags)  # a bad flag is no finding
     checks = {
-        "git": _git, "repository": _repository, "config": _config,
-        "goal": _goal, "agent": _agents, "sandbox": _sandbox,
+        "git": _git, "repository": _repository, "config": _config, "goal": _goal,
+        "agent": _agents, "check": _checks, "sandbox": _sandbox,
     }  # fmt: skip
-    findings: list[Finding] = []
+    findings: dict[str, Finding] = {}
     for subject, check in checks.items():
-        seen = {finding.text for finding in findings}
-        findings += [
-            finding for finding in _findings_of(subject, check) if finding.text not in seen
-        ]
+        for finding in _findings_of(subject, partial(check, flags)):
+            if findings.setdefault(finding.text, finding) is finding and not as_json:
+                echo(_format_finding(finding))
     if as_json:
-        echo_json(findings)
-    else:
-        echo(map(_format_finding, findings))
-    sys.exit(RalphError.exit_code if any(finding.state == "fault" for finding in findings) else 0)
+        echo_json([*findings.values()])
+    has_fault = any(finding.state == "fault" for finding in findings.values())
+    sys.exit(RalphError.exit_code if has_fault else 0)
 
 
 def _format_finding(finding: Finding) -> str:
     line = f"{finding.state:<5}  {finding.subject}: {finding.text}"
-    return f"{line}\n       {finding.hint}" if finding.hint else line
+    return "\n       ".join([line, *finding.hint.splitlines()])
 
 
 def _findings_of(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
@@ -68,14 +93,14 @@ def _findings_of(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterat
         yield Finding(subject, "fault", cause, hint)
 
 
-def _git() -> Iterator[Finding]:
+def _git(_flags: Flags) -> Iterator[Finding]:
     version = git_version()
     if [int(part) for part in re.findall(r"\d+", version)[:2]] < [2, 34]:
         raise RalphError(f"{version} is too old.", "Install git 2.34 or newer.")
     yield Finding("git", "ok", version)
 
 
-def _repository() -> Iterator[Finding]:
+def _repository(_flags: Flags) -> Iterator[Finding]:
     repo = find_project(Path.cwd()).repo
     repo.refuse_if_mid_operation()
     yield Finding("repository", "ok", f"{repo.top}, on {repo.branch or 'a detached HEAD'}")
@@ -84,34 +109,29 @@ def _repository() -> Iterator[Finding]:
         yield Finding("repository", "note", f"the rounds' commits skip the hook {hook.name}", hint)
 
 
-def _settings() -> Settings:
-    """Return the settings, or the defaults if the config is broken, which `_config` reports."""
-    try:
-        return load_settings(find_project(Path.cwd()).directory, layer_from_environment())
-    except RalphError:
-        return Settings()
+def _settings(flags: Flags) -> Settings:
+    """Return the settings, without the config if that is broken, which `_config` reports."""
+    with suppress(RalphError):
+        project, overrides = options.project_and_overrides(flags)
+        return load_settings(project.directory, overrides)
+    return from_layer(layer_from_flags(flags))
 
 
-def _config() -> Iterator[Finding]:
-    project = find_project(Path.cwd())
-    settings = load_settings(project.directory, layer_from_environment())
+def _config(flags: Flags) -> Iterator[Finding]:
+    project, overrides = options.project_and_overrides(flags)
+    load_settings(project.directory, overrides)
     yield Finding("config", "ok", "valid" if project.find(CONFIG_FILE) else "the defaults")
-    check = "; ".join(settings.verify) or detect_test_command(project.directory, project.repo.top)
-    if check:
-        yield Finding("check", "ok", check)
-    else:
-        yield Finding("check", "note", "none, so runs are unverified", "Give one: --verify CMD")
 
 
-def _goal() -> Iterator[Finding]:
-    project, settings = find_project(Path.cwd()), _settings()
+def _goal(flags: Flags) -> Iterator[Finding]:
+    project, settings = find_project(Path.cwd()), _settings(flags)
     if settings.prompt_file or any(map(project.find, GOAL_FILES)):
         run_inputs = inputs.read_inputs(project, settings, None)
         files = (source.file for source in (run_inputs.goal, run_inputs.plan))
         yield Finding("goal", "ok", ", ".join(file.name for file in files if file))
 
 
-def _agents() -> Iterator[Finding]:
+def _agents(flags: Flags) -> Iterator[Finding]:
     for name, adapter in registry.ADAPTERS.items():
         if not shutil.which(name):
             yield Finding(
@@ -122,8 +142,51 @@ def _agents() -> Iterator[Finding]:
         else:
             hint = f"Install it again: npm install -g {adapter.package}"
             yield Finding(name, "fault", f"`{name} --version` fails", hint)
-    settings = registry.choose_agent(_settings(), Path.cwd())
+    settings = registry.choose_agent(_settings(flags), Path.cwd())
     yield Finding("agent", "ok", f"runs will use {settings.agent_cmd or settings.agent}")
+    if is_in_use((project := find_project(Path.cwd())).repo):
+        yield _RUN_IS_WORKING
+        return
+    for trial in try_agents(project, settings):
+        yield _finding_of(
+            trial, "agent", "starts" if trial.name in registry.ADAPTERS else "is found", settings
+        )
+
+
+def _checks(flags: Flags) -> Iterator[Finding]:
+    project, settings = find_project(Path.cwd()), _settings(flags)
+    settings = with_detected_check(settings, project.directory, project.repo.top)
+    if not (settings.verify or settings.metric):
+        yield Finding("check", "note", "none, so runs are unverified", "Give one: --verify CMD")
+    elif is_in_use(project.repo):
+        yield _RUN_IS_WORKING
+    else:
+        project.repo.refuse_if_mid_operation()
+        with suppress(RalphError):  # the checks may reach the model's hosts too
+            settings = registry.choose_agent(settings, project.directory)
+        with cancel_on_signals() as cancel, suppress(Cancelled):
+            trials = try_checks(project, settings, cancel)
+        if cancel.signal:
+            sys.exit(128 + cancel.signal)
+        yield from (_finding_of(trial, "check", "passes", settings) for trial in trials)
+
+
+def _finding_of(trial: Trial, subject: str, success: str, settings: Settings) -> Finding:
+    """A check may fail, since that may be the work to do, but not because of the sandbox."""
+    sandbox = choose_sandbox(settings, Path.cwd())
+    where = " in the sandbox" if sandbox.kind in ("bwrap", "command") else ""
+    name, fixes = f"`{one_line(trial.name)}`", "\n".join(trial.denials)
+    if not trial.error:
+        return Finding(subject, "note" if fixes else "ok", f"{name} {success}{where}", fixes)
+    text = f"{name} fails{where} ({trial.error})"
+    if fixes or not trial.could_start:
+        return Finding(subject, "fault", text, fixes or "Install it, or correct the command.")
+    hint = "That is fine if it is the work to do."
+    if where:
+        hint += " If it passes for you, the sandbox is the cause: see --writable and --pass-env."
+    if withheld := join_names(sandbox.withheld_variables(Policy())):
+        hint += f" It withholds {withheld}."
+    return Finding(subject, "note", text, hint)
 
 
 def _version(program: str) -> str:
@@ -136,8 +199,8 @@ def _version(program: str) -> str:
     return one_line(output.decode(errors="replace"), 80)
 
 
-def _sandbox() -> Iterator[Finding]:
-    sandbox = choose_sandbox(_settings(), Path.cwd())
+def _sandbox(flags: Flags) -> Iterator[Finding]:
+    sandbox = choose_sandbox(_settings(flags), Path.cwd())
     if sandbox.kind == "agents-own":
         yield Finding(
             "sandbox", "note", f"none, since {sandbox.unavailable_reason}", bubblewrap.INSTALL_HINT

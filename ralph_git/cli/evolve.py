@@ -38,6 +38,7 @@ _SETTINGS = (
     *("agent", "agent_cmd", "agent_args", "model", "max_iterations", "verify", "setup"),
     *("max_tokens", "max_cost", "max_wait", "round_timeout", "verify_timeout"),
     *("sandbox", "sandbox_cmd", "no_network", "writable", "hide"),
+    *("allow_host", "pass_env"),
 )
 _COUNT = click.IntRange(min=1)
 

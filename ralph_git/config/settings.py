@@ -110,6 +110,8 @@ class Settings:
         "An argument for the agent, as after --.")
     model: str = setting("", "agent.model", types.NAME,
         "The model for the rounds.")
+    fallback_agent: str = setting("", "agent.fallbackAgent", types.agent_and_model(*AGENT_NAMES),
+        "The agent CLI that works while the first is at a limit or overloaded, or none.")
     session: str = setting("fresh", "agent.session", types.choice("fresh", "keep"),
         "A fresh session each round, or one that is resumed.")
     plan_model: str = setting("", "agent.planModel", types.NAME,
@@ -138,10 +140,14 @@ class Settings:
         "Another wrapper, put in front of agent and checks.")
     no_network: bool = setting(False, "sandbox.noNetwork", types.SWITCH,
         "Disable the network for checks and --agent-cmd.")
+    allow_host: tuple[str, ...] = setting((), "sandbox.allowHost", types.HOSTS,
+        "Allow only such hosts, and the agent's model: pypi.org, *.example.com, localhost:11434.")
     writable: tuple[str, ...] = setting((), "sandbox.writable", types.PATHS,
         "Another path that the sandbox may write.")
     hide: tuple[str, ...] = setting((), "sandbox.hide", types.PATHS,
         "Another path that the sandbox may not read.")
+    pass_env: tuple[str, ...] = setting((), "sandbox.passEnv", types.VARIABLES,
+        "A variable with credentials that the sandbox passes on, such as GITHUB_TOKEN.")
 
     enable_decision_log: bool = setting(True, "memory.enableDecisionLog", types.SWITCH,
         "Put earlier reflections and decisions into the prompt.")

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
-from ralph_git import units
+from ralph_git import hosts, units
 
 
 class ValueType(NamedTuple):
@@ -73,6 +74,19 @@ def choice(*words: str) -> ValueType:
     return ValueType("|".join(words), lambda text: check(text.strip().lower()))
 
 
+def _fallback_agent(names: tuple[str, ...], text: str) -> str:
+    name, colon, model = text.strip().partition(":")
+    if name.lower() == "none" and not colon:
+        return ""
+    if name.lower() not in names or (colon and not model.strip()):
+        raise ValueError(f"one of {', '.join(names)}, with :MODEL if you like")
+    return f"{name.lower()}{colon}{model and _text(model.strip())}"
+
+
+def agent_and_model(*names: str) -> ValueType:
+    return ValueType("NAME[:MODEL]", partial(_fallback_agent, names))
+
+
 _text = _matching(r"\s*\S.*", "some text")
 
 SWITCH = ValueType("", _switch)
@@ -94,6 +108,8 @@ SUBJECT = ValueType(
 )
 PATH = ValueType("PATH", _text)
 PATHS = ValueType("PATH", _text, many=True)
+HOSTS = ValueType("HOST", lambda text: str(hosts.parse_host(text)), many=True)
+VARIABLES = ValueType("NAME", _matching(r"[^\W\d]\w*", "a variable's name alone"), many=True)
 GLOBS = ValueType("GLOB", _text, many=True)
 PATTERNS = ValueType("PATTERN", _text, many=True)
 COMMAND = ValueType("CMD", _text)

@@ -22,7 +22,7 @@ from ralph_git.git import worktrees
 from ralph_git.history import runs
 from ralph_git.memory.instructions import SKILLS, parse_skill
 from ralph_git.model.task import Task
-from ralph_git.runner.preflight import price_warning
+from ralph_git.runner.agent_preflight import price_warning
 from ralph_git.runner.project import Project
 from ralph_git.sandbox import bubblewrap
 from ralph_git.text import read_text
@@ -120,6 +120,7 @@ def _rollout_settings(project: Project, options: ExperimentOptions) -> Settings:
     """Load the settings, with a sandbox that hides this repository from the rollouts."""
     defaults = {"loop.maxRounds": DEFAULT_ROUNDS, "loop.minRounds": 0}
     settings = load_settings(project.directory, defaults, options.overrides)
+    settings = replace(settings, fallback_agent="")  # scores of two agents cannot be compared
     if not (settings.agent_cmd or (options.scheduler and settings.agent)):
         settings = registry.choose_agent(settings, project.directory)
     if settings.sandbox_cmd or settings.sandbox == "none":

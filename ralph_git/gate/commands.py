@@ -69,6 +69,8 @@ class CommandRunner(NamedTuple):
         error = timed_out.message if stopped_by else f"exit {status}" if status else ""
         seconds = round(clock() - started, 3)
         output = secrets.redact(capture.text()) if error else capture.text()
+        if error:
+            workspace.shell.explain(f"{command}\n{output}", policy)
         return CommandResult(error, status, output, sanitize(str(capture.stdout)), seconds)
 
 

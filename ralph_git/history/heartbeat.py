@@ -16,6 +16,7 @@ from ralph_git.events import (
     Event,
     JobsUpdated,
     RoundStarted,
+    SessionStarted,
     UsageUpdated,
     WarningEvent,
 )
@@ -44,6 +45,8 @@ def follow(activity: Activity, event: Event) -> bool:
     match event:
         case RoundStarted(run=run):
             activity.begin_round(run.next_number)
+        case SessionStarted(agent):
+            activity.agent = agent
         case CheckStarted(name):
             activity.text = one_line(f"check: {name}")
         case UsageUpdated(usage):

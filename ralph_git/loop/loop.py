@@ -72,7 +72,10 @@ def play_round(
     base, round = retry_after_commits(sessions.workspace, check)
     if isinstance(round, End):
         return store.record_end(run, round)
-    round = structs.replace(round, task=queue.next, last_feedback=queue.last_feedback)
+    denials = sessions.workspace.shell.denials.take()
+    round = structs.replace(
+        round, task=queue.next, last_feedback=queue.last_feedback, denials=denials
+    )
     return finish_round(run, round, base, store, sessions.workspace)
 
 

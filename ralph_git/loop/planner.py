@@ -1,7 +1,6 @@
 """The planning session, for --plan-model and `ralph plan`."""
 
 from ralph_git import templates
-from ralph_git.agents import registry
 from ralph_git.errors import AgentError
 from ralph_git.loop.reply import last_tag
 from ralph_git.loop.sessions import SessionRunner
@@ -15,9 +14,7 @@ def ask_for_plan(run: Run, sessions: SessionRunner) -> str:
     prompt = templates.render("plan.md.j2", goal=run.latest_start.goal, checks=run.settings.verify)
     session = sessions.run_read_only(run, "plan", 0, run.settings.plan_model, prompt)
     if failure := session.failure:
-        login_hint = registry.adapter_for(run.settings).login_hint
-        hint = login_hint if failure.kind == "login" else "Try again."
-        raise AgentError(f"the planner failed: {failure.message}", hint)
+        raise AgentError(f"the planner failed: {failure.message}", failure.hint or "Try again.")
     text = last_tag(session.message, "plan") or session.message
     if all(item.done for item in parse_plan(text, "PRD.md")):
         raise AgentError(

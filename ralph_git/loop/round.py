@@ -173,6 +173,7 @@ def assess(
         agent_commits=changes.agent_commits,
         baseline=changes.baseline,
         moved_plan=changes.moved_plan,
+        agents=session.agents,
     )
     return add_signals(run, round)
 

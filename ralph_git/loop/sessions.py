@@ -38,7 +38,7 @@ class SessionRunner:
         session = self._run(request._replace(system_prompt=system, variables=variables))
         files.write(number, MESSAGE, session.message)  # for recovery, if the loop dies in a check
         if denied := join_names(session.denied, 3):
-            self.workspace.warn(f"the agent's own settings denied it: {denied}")
+            self.workspace.warn(f"the agent's permissions denied it: {denied}")
         return session
 
     def run_read_only(

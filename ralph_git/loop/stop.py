@@ -8,7 +8,7 @@ from ralph_git.agents.base import SessionResult
 from ralph_git.config.settings import Settings
 from ralph_git.model.journal import End, Round
 from ralph_git.model.run import Run
-from ralph_git.model.session import Failure, Usage
+from ralph_git.model.session import FATAL, Failure, Usage
 from ralph_git.model.verdict import Verdict
 from ralph_git.model.waivers import Waiver
 from ralph_git.plans.queue import TaskQueue
@@ -66,8 +66,8 @@ def end_if_never_started(session: SessionResult, signal: int) -> End | None:
 def _fatal_failure(failure: Failure | None) -> End | None:
     """End the run for a failure that another round cannot fix."""
     match failure:
-        case Failure(kind="login" | "denied"):
-            return End(outcome="agent-error", reason=failure.message, failure_kind=failure.kind)
+        case Failure(kind=kind, hint=hint) if kind in FATAL:
+            return End(outcome="agent-error", reason=failure.message, failure_kind=kind, hint=hint)
         case Failure(kind="limit"):
             return End(outcome="budget", reason=f"a limit lasts past --max-wait: {failure.message}")
         case Failure(kind="budget"):
@@ -122,7 +122,7 @@ def _agent_error(_run: Run, rounds: list[Round], _queue: TaskQueue) -> End | Non
     failed = _streak(rounds, lambda r: r.failure is not None and r.failure.kind in _FAILED)
     if len(failed) >= FAILURES_IN_A_ROW and (failure := rounds[-1].failure):
         reason = f"the agent failed {len(failed)} rounds in a row: {failure.message}"
-        return End(outcome="agent-error", reason=reason)
+        return End(outcome="agent-error", reason=reason, hint=failure.hint)
     return _fatal_failure(rounds[-1].failure)
 
 

@@ -14,6 +14,7 @@ class Activity(Struct, kw_only=True):
     round_started: float = field(default=0.0, name="began")  # Unix time
     text: str = field(default="starting", name="doing")
     usage: Usage = Usage()  # of this round
+    agent: str = ""  # the latest to work on it
 
     def begin_round(self, number: int) -> None:
         self.round, self.round_started = number, time.time()

@@ -97,6 +97,8 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
     last_feedback: int = 0  # the number of the latest feedback when it began
     moved_plan: str = ""  # the plan's new path, if the round moved it
     job: int = 0  # the id of the job that played it; 0 if it was played on the run's branch
+    agents: tuple[str, ...] = ()  # who worked, as NAME or NAME:MODEL; the last one finished it
+    denials: tuple[str, ...] = ()  # what the sandbox denied for the first time, with the fixes
     unmerged: bool = False  # its job has not landed
     landing: "Job | None" = None  # on the last round of a job that has; never stored
 
@@ -131,6 +133,7 @@ class End(Entry, frozen=True, kw_only=True, tag="end"):
     failure_kind: str = field(
         default="", name="fault"
     )  # of the session, service or plan that failed
+    hint: str = ""  # the fix for that
     signal: int = 0
     usage: Usage = Usage()  # of a round that could not be recorded
     saved: str = ""  # a commit of that round's files

@@ -1,5 +1,6 @@
 """What an agent session used, what it said, and why it failed."""
 
+import time
 from typing import Literal, get_args
 
 from msgspec import field
@@ -7,6 +8,11 @@ from msgspec import field
 from ralph_git.model.record import Record
 
 CostSource = Literal["reported", "listed", "unknown"]  # by the agent, in a price list, or nowhere
+FailureKind = Literal[
+    "login", "billing", "config", "denied", "limit", "transient", "failed", "timeout", "budget",
+    "interrupted", "service",
+]  # fmt: skip
+FATAL = ("login", "billing", "config", "denied")  # neither a retry nor another round can help
 
 
 class Usage(Record, frozen=True):
@@ -17,6 +23,7 @@ class Usage(Record, frozen=True):
     cost: float = 0.0  # US dollars, as far as they are known
     price: CostSource = "reported"
     estimated: bool = False  # the tokens were estimated from the bytes sent and received
+    is_lower_bound: bool = False  # some requests went unreported
     model: str = ""  # set while a session runs, so that a display can look up the list price
 
     @property
@@ -36,6 +43,7 @@ class Usage(Record, frozen=True):
             cost=self.cost + other.cost,
             price=max(self.price, other.price, key=get_args(CostSource).index),
             estimated=self.estimated or other.estimated,
+            is_lower_bound=self.is_lower_bound or other.is_lower_bound,
             model=other.model,
         )
 
@@ -43,12 +51,14 @@ class Usage(Record, frozen=True):
 class Failure(Record, frozen=True):
     """Why a session or a check did not finish."""
 
-    kind: Literal[
-        "login", "denied", "limit", "transient", "failed", "timeout", "budget", "interrupted",
-        "service",
-    ]  # fmt: skip
+    kind: FailureKind
     message: str = field(name="words")
     until: float | None = None  # when a limit resets, in Unix time
+    hint: str = ""  # what a person can do about it
+
+    @property
+    def seconds_left(self) -> float:
+        return max((self.until or 0) - time.time(), 0)
 
 
 class Reply(Record, frozen=True):

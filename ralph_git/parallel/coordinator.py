@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from signal import SIGINT
 
-from ralph_git.agents.retry import Pause
+from ralph_git.agents.retry import Limits
 from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
@@ -47,8 +47,8 @@ def _run_jobs(
     cancel: CancelToken,
 ) -> Run:
     services.stop()  # each job has its own, and the first slot is theirs too
-    store, pause = JobStore(workspace, run.name, events), Pause(events.warn)
-    shared = SharedRun(run, workspace, store, events, cancel, submit, pause)
+    store, limits = JobStore(workspace, run.name, events), Limits(events.warn)
+    shared = SharedRun(run, workspace, store, events, cancel, submit, limits)
     return _Coordinator(shared).coordinate()
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from ralph_git.agents.prices import with_list_price
-from ralph_git.agents.retry import Pause
+from ralph_git.agents.retry import Limits
 from ralph_git.events import EventBus, JobEvent, JobsUpdated
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.jobs import JobStore
@@ -59,7 +59,7 @@ class SharedRun:
     events: EventBus
     cancel: CancelToken
     submit: Submit
-    pause: Pause
+    limits: Limits
     queue: TaskQueue = field(default_factory=TaskQueue)
     slots: dict[int, Slot] = field(default_factory=dict)  # those in use, by number
     is_halted: bool = False  # no job is to begin another round

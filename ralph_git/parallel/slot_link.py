@@ -13,7 +13,7 @@ from ralph_git.loop.stop import end_at_limit
 from ralph_git.model.activity import rounds_begun
 from ralph_git.model.journal import Feedback, Job, Round
 from ralph_git.model.run import Run
-from ralph_git.model.session import Usage
+from ralph_git.model.session import Failure, Usage
 from ralph_git.model.verdict import Verdict
 from ralph_git.parallel import assignments
 from ralph_git.parallel.findings import as_found_by
@@ -61,7 +61,7 @@ class _SlotLink:
                 cancel.cancel_now()
             elif self.shared.is_halted:
                 cancel.cancel_after_round()
-            return Orders(cancel, self.shared.pause.until)
+            return Orders(cancel, dict(self.shared.limits.by_agent))
 
     def feedback(self) -> list[Feedback]:
         with self.shared.locked():
@@ -78,9 +78,9 @@ class _SlotLink:
             shared.announce()  # a recovery finds the round's number in the heartbeat
             return replace(run_of_job(shared.run, self._job), reserved_number=activity.round)
 
-    def pause(self, until: float, cause: str) -> None:
+    def add_limit(self, agent: str, limit: Failure, announcement: str) -> None:
         with self.shared.locked():
-            self.shared.pause.extend(until, cause)
+            self.shared.limits.add(agent, limit, announcement)
 
     def record_round(self, round: Round, base: RoundBase, upload: Upload) -> tuple[str, bytes]:
         with self.shared.locked():

@@ -126,6 +126,8 @@ class Console:
         used = format.spent(round.usage, round.seconds)
         if round.verdict and round.verdict.tasks:
             used = f"{format.result(round.verdict)}; {used}"
+        if by := format.agents(run, round):
+            used = f"{by}; {used}"
         self.say(f"committed {round.commit[:7]}: {round.reply.summary} ({used})")
 
     def _run_ended(self, event: RunEnded) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from itertools import starmap
 
 from ralph_git.agents import registry
+from ralph_git.agents.advice import advice
 from ralph_git.events import RunEnded
 from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.model.activity import rounds_begun
+from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.report import format, jobs, next_steps
 from ralph_git.report.overview import Overview
@@ -17,8 +19,8 @@ from ralph_git.units import format_count, format_duration
 
 def ending(overview: Overview) -> RunEnded:
     run = overview.run
-    is_agent_error = run.end and run.end.outcome == "agent-error"
-    details = _agent_fix(run) if is_agent_error else overview.findings_text()
+    error = run.end if run.end and run.end.outcome == "agent-error" else None
+    details = _agent_fix(run, error) if error else overview.findings_text()
     parts = (overview.questions_text(), _unlanded(overview), details)
     return RunEnded(run, "\n\n".join(filter(None, parts)), next_steps.for_run(overview))
 
@@ -42,13 +44,9 @@ def _unlanded(overview: Overview) -> str:
     return "\n".join(jobs.as_text(lines))
 
 
-def _agent_fix(run: Run) -> str:
-    hints = {
-        "login": registry.adapter_for(run.settings).login_hint,
-        "denied": "Allow the tools in the agent's own settings, or with flags after --.",
-    }
-    otherwise = f"Read its output with: ralph show {run.last_number} --transcript"
-    return f"[ralph] {hints.get(run.end.failure_kind if run.end else '', otherwise)}"
+def _agent_fix(run: Run, end: End) -> str:
+    fix = end.hint or advice(registry.adapter_for(run.settings), end.failure_kind)
+    return f"[ralph] {fix or f'Read its output with: ralph show {run.last_number} --transcript'}"
 
 
 def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
@@ -98,6 +96,8 @@ def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
     else:
         took = format_duration(running)
         yield "round", f"{run.next_number} of {settings.max_iterations}, for {took}"
+        if settings.fallback_agent and heartbeat.agent:
+            yield "agent", heartbeat.agent
         yield "doing", heartbeat.text
     yield "spent", format.spent(usage, run.seconds + running)
     left = [f"{format_count(max(settings.max_tokens - usage.tokens, 0))} tokens"]

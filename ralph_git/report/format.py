@@ -51,7 +51,8 @@ def row(label: str, text: str) -> str:
 
 
 def tokens(usage: Usage) -> str:
-    return f"{'~' if usage.estimated else ''}{format_count(usage.tokens)} tokens"
+    text = f"{'~' if usage.estimated else ''}{format_count(usage.tokens)} tokens"
+    return f"{text} (a lower bound)" if usage.is_lower_bound else text
 
 
 def cost(usage: Usage) -> str:
@@ -141,6 +142,12 @@ def labels(round: Round) -> list[str]:
     return [*round.flags, *filter(others.get, others)]
 
 
+def agents(run: Run, round: Round) -> str:
+    """Return who worked on a round, if the run leaves any doubt of that."""
+    has_others = run.settings.fallback_agent or round.agents != run.rounds[-1].agents
+    return ", then ".join(round.agents) if has_others else ""
+
+
 def goal(run: Run) -> str:
     lines = (line.strip("# ") for line in run.latest_start.goal[:2000].split("\n"))
     return one_line(next((line for line in lines if line.lower() not in ("", "goal")), ""), 100)
@@ -155,6 +162,7 @@ def log(run: Run, is_running: bool) -> Iterator[str]:
     for round in run.rounds:
         yield log_line(round, width)
         yield from [f"     for: {one_line(run.jobs[round.job].title)}"] if round.job else []
+        yield from [f"     by: {by}"] if (by := agents(run, round)) else []
         checks = round.verdict.checks if round.verdict else ()
         yield from (f"     {check_line(check)}" for check in checks if check.kind == "review")
         if round.reply.decision:
@@ -174,6 +182,9 @@ def round_details(round: Round) -> Iterator[str]:
     yield f"{spent(round.usage, round.seconds)}, {changed}"
     if round.task:
         yield f"task: {round.task.title}"
+    if round.agents:
+        yield f"agent: {', then '.join(round.agents)}"
+    yield from round.denials
     if round.failure:
         yield f"{round.failure.kind}: {round.failure.message}"
     yield from (f"{flag}: {reason}" for flag, reason in round.flags.items())

@@ -77,13 +77,14 @@ def _verb(change: trees.FileChange) -> str:
 def _attention_items(overview: Overview) -> Iterator[str]:
     run, queue = overview.run, overview.queue
     if run.end and (run.end.outcome == "agent-error" or run.end.failure_kind):
-        yield run.end.reason
+        yield f"{run.end.reason} {run.end.hint}".strip()
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
     yield from filter(None, (*_caveats(run), overview.expected_waivers))
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
+    yield from dict.fromkeys(text for round in run.rounds for text in round.denials)
     yield from _open_work(run, queue)
     for line in (line for line in overview.job_lines if line.state == "parked"):
         if not any(round.reply.blocked for round in line.rounds[-1:]):

@@ -21,6 +21,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     tokens: int = 0
     cache_read_tokens: int = 0
     tokens_estimated: bool = False
+    tokens_lower_bound: bool = False
     cost_usd: float | None = 0.0
     headline: str
     reason: str
@@ -104,6 +105,7 @@ def summary_of_refusal(error: RalphError) -> RunSummary:
 
 
 def round_as_json(round: Round) -> dict[str, Any]:
+    agent, _, model = round.agents[-1].partition(":") if round.agents else ("", "", "")
     return {
         "round": round.number,
         "commit": round.commit,
@@ -124,6 +126,9 @@ def round_as_json(round: Round) -> dict[str, Any]:
         "tests": _test_counts(round.verdict) if round.verdict else None,
         "task": round.task.title if round.task else None,
         "job": round.job or None,
+        "agent": agent or None,
+        "model": model or None,
+        "denials": list(round.denials),
     }
 
 
@@ -169,5 +174,6 @@ def _usage_fields(usage: Usage) -> dict[str, Any]:
         "tokens": usage.tokens,
         "cache_read_tokens": usage.cache_read,
         "tokens_estimated": usage.estimated,
+        "tokens_lower_bound": usage.is_lower_bound,
         "cost_usd": usage.cost_usd,
     }

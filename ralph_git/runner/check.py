@@ -26,7 +26,7 @@ from ralph_git.model.cancel import CancelToken
 from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Verdict
 from ralph_git.runner import inputs
 from ralph_git.runner.project import Project
-from ralph_git.runner.sandboxing import open_shell, project_sandbox
+from ralph_git.runner.sandboxing import open_shell, sandbox_for_checks
 from ralph_git.runner.services import open_services, refuse_if_dead
 
 
@@ -49,7 +49,7 @@ def check_project(
     owner = f"check@{repo.git_dir.name}"  # differs by work tree, and is no run's name
     with (
         open_workspace(repo, events.warn, owner) as unconfined,
-        open_shell(project, project_sandbox(project, settings)) as shell,
+        open_shell(project, sandbox_for_checks(project, settings), events.warn) as shell,
     ):
         workspace = unconfined.with_shell(shell).expecting(repo.read_head())
         undo_killed_swaps(workspace)  # an earlier check may have been killed

@@ -26,7 +26,7 @@ def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
     refuse_if_not_parallel(pending)
     run = pending.as_run(valid_or_new_name(task.name))
     settings, files = run.settings, RunFiles(project.repo.home, run.name)
-    system_bytes = registry.adapter_for(settings).max_system_bytes
+    system_bytes = registry.max_system_bytes(settings)
     queue = load_queue(project.repo, run, lambda _repo, _run: pending.plan.text)
     if run.uses_jobs and settings.attempts == 1 and queue.ready_side_by_side:
         run = run_of_job(run, new_job(run, queue.ready_side_by_side[0]))
@@ -34,7 +34,8 @@ def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
     prompt = build_prompt(run, queue, files, system_bytes)
     file, log = (files.path(run.next_number, kind) for kind in (PROMPT, OUTPUT))
     request = SessionRequest(file, log, {}, settings.model, dollars_left=settings.max_cost or None)
-    return prompt, make_adapter(settings, request, pending.sandbox, Path("SCRATCH")).argv()
+    adapter = make_adapter(settings, request, pending.sandbox, project.directory, Path("SCRATCH"))
+    return prompt, adapter.argv()
 
 
 def _previous_run(project: Project, task: Task) -> Run | None:

@@ -25,7 +25,7 @@ from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, LocalFiles
 from ralph_git.runner.project import Project
-from ralph_git.runner.sandboxing import open_shell, project_sandbox
+from ralph_git.runner.sandboxing import open_shell, sandbox_for_checks
 from ralph_git.runner.services import open_services, refuse_if_dead
 from ralph_git.runner.setup import refuse_imports_from_home
 from ralph_git.text import join_names
@@ -130,7 +130,7 @@ class MergeCheck:
         project = Project(repo, repo.top / run.latest_start.directory)
         # A fetched run's journal must not choose how its own commands are confined here.
         settings = run.settings if heartbeat.ran_here(repo, run.name) else self._configured
-        with open_shell(project, project_sandbox(project, settings)) as shell:
+        with open_shell(project, sandbox_for_checks(project, settings), workspace.warn) as shell:
             yield workspace.for_run(run.name, run.local_files.ignored).with_shell(shell)
 
     def _runner(self) -> CheckRunner:

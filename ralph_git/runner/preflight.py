@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice
 
-from ralph_git.agents import prices, registry
-from ralph_git.config.settings import Settings, from_layer
+from ralph_git.config.settings import from_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.loop import stop
@@ -15,17 +14,18 @@ from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.plans.waves import waves
 from ralph_git.runner import inputs
+from ralph_git.runner.agent_preflight import announce_agents, refuse_broken_own_sandbox
 from ralph_git.runner.job_run import unfinished_tasks
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, Resume
 from ralph_git.runner.start import PendingRun
-from ralph_git.sandbox.policy import Sandbox
 from ralph_git.text import join_names, one_line, other_promises, plural
 
 
 def refuse_if_it_cannot_work(pending: PendingRun, project: Project) -> None:
     _refuse_if_limit_reached(pending)
     refuse_if_not_parallel(pending)
+    refuse_broken_own_sandbox(from_layer(pending.start.settings), pending.sandbox)
     plan = pending.start.plan
     is_open = plan and any(item.is_open for item in parse_plan(pending.plan.text, plan))
     if is_open and pending.sandbox.protects(project.repo.top / plan, project.directory):
@@ -112,24 +112,11 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
         events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
     for warning in (*_check_warnings(run), *_input_warnings(run, project)):
         events.warn(warning)
-    _announce_sandbox(settings, pending.sandbox, events)
-    if settings.inject_at == "system" and not registry.adapter_for(settings).max_system_bytes:
-        events.warn("this agent takes no system prompt, so the memory goes before the goal")
-    if warning := price_warning(settings):
-        events.warn(warning)
+    announce_agents(settings, pending.sandbox, events)
     if hooks := project.repo.commit_hooks():
         names, is_check = ", ".join(hook.name for hook in hooks), hooks[0].name == "pre-commit"
         hint = f"; to make one a check: --verify {hooks[0]}" if is_check else ""
         events.info(f"commits skip your hooks ({names}){hint}")
-
-
-def price_warning(settings: Settings) -> str:
-    """Return why --max-cost may have no effect, or an empty string."""
-    if not settings.max_cost or registry.adapter_for(settings).reports_cost:
-        return ""
-    if settings.agent_cmd or (settings.model and not prices.is_known(settings.model)):
-        return "the price is unknown, so --max-cost cannot stop this; --max-tokens can"
-    return "" if settings.model else "with no --model the price is unknown, and --max-cost needs it"
 
 
 def _check_warnings(run: Run) -> Iterator[str]:
@@ -153,15 +140,3 @@ def _input_warnings(run: Run, project: Project) -> Iterator[str]:
             f"the goal asks for <promise>{words[0]}</promise>, but only {promise} ends this run. "
             f"To use the goal's word: --completion-promise {shlex.quote(words[0])}"
         )
-
-
-def _announce_sandbox(settings: Settings, sandbox: Sandbox, events: EventBus) -> None:
-    if sandbox.kind != "agents-own":
-        names = {"bwrap": "bubblewrap", "command": settings.sandbox_cmd, "none": "none"}
-        events.info(f"sandbox: {names[sandbox.kind]}")
-        return
-    adapter = registry.adapter_for(settings)
-    effect = "the agent and the checks are not confined: they can do all that you can"
-    if covered := adapter.own_sandbox_covers:
-        effect = f"{adapter.name}'s own sandbox confines {covered}; the checks are not confined"
-    events.warn(f"no sandbox, since {sandbox.unavailable_reason}. So {effect}.")

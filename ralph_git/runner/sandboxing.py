@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ralph_git.agents import registry
 from ralph_git.config.load import CONFIG_FILE
 from ralph_git.config.settings import Settings
+from ralph_git.errors import Warn
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment, with_config
 from ralph_git.runner.project import Project
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.choose import choose_sandbox
+from ralph_git.sandbox.denials import Denials
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
 
@@ -25,13 +28,25 @@ def project_sandbox(project: Project, settings: Settings) -> Sandbox:
         *(repo.top / ".git", repo.common_dir, repo.hooks_dir, repo.top / ".husky"),
         *(repo.top / ".ralph", repo.home / ".ralph", project.directory / CONFIG_FILE),
     )
-    return choose_sandbox(settings, repo.top, protected, registry.all_agent_paths())
+    model_hosts = _model_hosts(project, settings)
+    return choose_sandbox(settings, repo.top, protected, registry.all_agent_paths(), model_hosts)
+
+
+def sandbox_for_checks(project: Project, settings: Settings) -> Sandbox:
+    """Return a sandbox for where no agent runs, so no model needs to be reachable."""
+    return project_sandbox(project, replace(settings, agent="", agent_cmd=""))
+
+
+def _model_hosts(project: Project, settings: Settings) -> Iterator[str]:
+    for agent in registry.with_fallback(settings) if settings.agent or settings.agent_cmd else ():
+        yield from registry.provider(agent, project.repo.top, project.directory).hosts
 
 
 @contextmanager
 def open_shell(
     project: Project,
     sandbox: Sandbox,
+    warn: Warn,
     heartbeat_file: Path | None = None,
     more_variables: Mapping[str, str] = {},
 ) -> Iterator[Shell]:
@@ -40,8 +55,9 @@ def open_shell(
     variables = {"RALPH_SLOT": "1", **variables, **more_variables}
     if sandbox.kind == "bwrap":  # where .git is read-only, and the submodules are there already
         variables = with_config(variables, worktrees.frozen_submodules_config(project.repo))
-    with reaper.watchdog(heartbeat_file) as marker:
-        shell = Shell(project.directory, sandbox, marker, variables)
+    denials = Denials(warn)
+    with reaper.watchdog(heartbeat_file) as marker, sandbox.opened(denials.add) as opened:
+        shell = Shell(project.directory, opened, marker, variables, denials)
         yield shell.preferring(project.repo.home, project.repo.top)
 
 

@@ -121,7 +121,7 @@ def open_run(
         build_prompt(run, queue, RunFiles(project.repo.home, run.name))  # refuse a broken template
         with (
             removing_mount_points(project, run.settings),
-            open_shell(project, pending.sandbox, heartbeat.path) as shell,
+            open_shell(project, pending.sandbox, events.warn, heartbeat.path) as shell,
             open_agent(run.settings, events, checkout.task.agent_env) as agent,
         ):
             yield run, workspace.for_run(run.name, ()).with_shell(shell), agent

@@ -1,5 +1,7 @@
 """Building the round for work that was interrupted before any check."""
 
+from msgspec import structs
+
 from ralph_git.agents.base import SessionResult
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
@@ -23,7 +25,7 @@ def killed_round(
     seconds = max(heartbeat.crash_time(repo, run.name) - last.round_started, 0)
     round = unchecked_round(run, RunFiles(repo.home, run.name), changes, KILLED, usage, seconds)
     events.info(f"{run.name} was killed in round {round.number}; {recording(repo, round)}")
-    return round
+    return structs.replace(round, agents=(last.agent,) if last.agent else ())
 
 
 def unchecked_round(

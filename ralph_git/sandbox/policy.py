@@ -1,9 +1,14 @@
 """What a sandboxed process may access, and the interface of a sandbox."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from ralph_git.hosts import Host
+
+Cloud = Literal["aws", "gcloud", "azure"]
 
 
 class AgentPaths(NamedTuple):
@@ -18,10 +23,11 @@ class AgentPaths(NamedTuple):
 class Policy(NamedTuple):
     """What one process may access, beyond what the sandbox gives to all."""
 
-    is_agent: bool = False
     network: bool = True
     read_only: bool = False
     agent_paths: tuple[AgentPaths, ...] = ()
+    clouds: tuple[Cloud, ...] = ()  # whose credentials an agent needs for its model
+    may_use_keyring: bool = False  # for its login
     scratch: Path | None = None
 
 
@@ -33,9 +39,27 @@ class Sandbox:
     kind: Literal["none", "agents-own", "command", "bwrap"] = "none"
     prefix: tuple[str, ...] = ()
     unavailable_reason: str = ""
+    top: Path = Path()  # of the work tree
+    writable: tuple[Path, ...] = ()  # what the user has added
+    allowed_hosts: tuple[Host, ...] = ()  # with none, the network is open
+
+    def opened(self, on_refusal: Callable[[str], None]) -> AbstractContextManager["Sandbox"]:
+        """Yield the sandbox with its proxy running, if it has one. That calls from a thread."""
+        return nullcontext(self)
 
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
         return [*self.prefix, *argv]
+
+    def explain(self, output: str, policy: Policy, is_login: bool = False) -> list[str]:
+        """Return what this sandbox denied, going by a failed command's output, with the fixes."""
+        return []
+
+    def explain_writes(self, output: str, policy: Policy) -> list[str]:
+        """Like `explain`, for failed writes only, which any output shows beyond doubt."""
+        return []
+
+    def withheld_variables(self, policy: Policy) -> list[str]:
+        return []
 
     def protects(self, path: Path, directory: Path) -> bool:
         """Return whether a file in the work tree is read-only or hidden in this sandbox."""
@@ -43,4 +67,4 @@ class Sandbox:
 
     def for_work_tree(self, top: Path) -> "Sandbox":
         """Return a sandbox that confines a process to another work tree."""
-        return self
+        return replace(self, top=top)

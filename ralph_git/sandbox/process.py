@@ -6,13 +6,15 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import psutil
 
 from ralph_git.sandbox import reaper
+from ralph_git.sandbox.denials import Denials
 from ralph_git.sandbox.policy import Policy, Sandbox
 from ralph_git.sandbox.suspend import clock, following
 
@@ -41,6 +43,7 @@ class Shell:
     sandbox: Sandbox
     env_marker: str
     environment: Mapping[str, str]
+    denials: Denials = field(default_factory=Denials)
 
     def moved(self, old_top: Path, new_top: Path) -> "Shell":
         """Return the same shell for another work tree of the repository."""
@@ -87,13 +90,24 @@ class Shell:
         ):
             pipes = _Pipes(process, log, on_output)
             try:
-                pipes.pump(until=should_stop)
+                pipes.pump(until=partial(self._while_running, should_stop))
                 if process.poll() is None:
                     self._terminate(process, pipes, already_running)
             finally:
                 reaper.kill(self.env_marker, already_running, session=process.pid)
             pipes.drain()
+        self.denials.announce()
         return process.returncode
+
+    def explain(self, output: str, policy: Policy, is_login: bool = False) -> list[str]:
+        """Report and return what the sandbox denied, going by a failed command's output."""
+        self.denials.add(*(causes := self.sandbox.explain(output, policy, is_login)))
+        self.denials.announce()
+        return causes
+
+    def report_failed_writes(self, output: bytes, policy: Policy) -> None:
+        if b"ead-only file system" in output:
+            self.denials.add(*self.sandbox.explain_writes(output.decode(errors="replace"), policy))
 
     def spawn(
         self,
@@ -115,6 +129,10 @@ class Shell:
             stderr=stderr,
             start_new_session=True,  # Ctrl-C is for the loop, which ends the round cleanly
         )
+
+    def _while_running(self, should_stop: Callable[[Elapsed], object], elapsed: Elapsed) -> object:
+        self.denials.announce()
+        return should_stop(elapsed)
 
     def _terminate(
         self, process: subprocess.Popen[bytes], pipes: "_Pipes", already_running: set[int]

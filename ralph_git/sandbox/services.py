@@ -14,7 +14,7 @@ import psutil
 from ralph_git.errors import Warn
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.session import Failure
-from ralph_git.sandbox import reaper
+from ralph_git.sandbox import network, reaper
 from ralph_git.sandbox.policy import Policy
 from ralph_git.sandbox.process import Shell
 from ralph_git.sandbox.suspend import clock, following
@@ -56,6 +56,7 @@ class _Service:
         with self._log().open("a+b") as log:
             log.seek(max(log.tell() - 2000, self._log_start))
             lines = list(filter(str.strip, log.read().decode(errors="replace").splitlines()))
+        self._shell.explain("\n".join([self.command, *lines]), Policy())
         output = " / ".join(one_line(line, 120) for line in lines[-3:])
         how = f"exit {status}" if status >= 0 else f"signal {-status}"
         return f"the service `{one_line(self.command)}` died ({how}{output and ': '}{output})"
@@ -78,11 +79,8 @@ class _Service:
         return reaper.find_marked(self._shell.env_marker, psutil.pids(), session)
 
     def _is_listening(self) -> bool:
-        for process in self._processes():
-            with suppress(psutil.Error):
-                if any(each.status == psutil.CONN_LISTEN for each in process.net_connections()):
-                    return True
-        return False
+        has_own_network = self._shell.sandbox.allowed_hosts
+        return any(map(network.listens if has_own_network else _listens, self._processes()))
 
 
 @dataclass(frozen=True)
@@ -131,6 +129,12 @@ def running(
             service.start(should_stop)
             services.append(service)
         yield Services(services, warn, should_stop)
+
+
+def _listens(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any(each.status == psutil.CONN_LISTEN for each in process.net_connections())
+    return False
 
 
 def _is_bubblewrap(process: psutil.Process) -> bool:

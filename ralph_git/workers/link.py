@@ -8,7 +8,7 @@ from ralph_git.history.branch import RoundBase
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import Feedback, Round
 from ralph_git.model.run import Run
-from ralph_git.model.session import Usage
+from ralph_git.model.session import Failure, Usage
 from ralph_git.model.verdict import Verdict
 
 # A job's rounds, the checks on a merge, or the whole gate after the last job.
@@ -38,7 +38,7 @@ class Assignment(NamedTuple):
 
 class Orders(NamedTuple):
     cancel: CancelToken
-    pause_until: float
+    limits: dict[str, Failure]  # by agent
 
 
 class Upload(NamedTuple):
@@ -61,8 +61,8 @@ class Link(Protocol):
     def begin_round(self) -> Run | None:
         """Return the job's run with a round's number reserved, or None if it has to stop."""
 
-    def pause(self, until: float, cause: str) -> None:
-        """Make all jobs wait for a limit."""
+    def add_limit(self, agent: str, limit: Failure, announcement: str) -> None:
+        """Tell all jobs that an agent is at a limit."""
 
     def record_round(self, round: Round, base: RoundBase, upload: Upload) -> tuple[str, bytes]:
         """Return the round's commit, and a pack of it if the worker needs one."""

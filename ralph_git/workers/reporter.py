@@ -4,19 +4,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ralph_git.agents.retry import Pause
+from ralph_git.agents.retry import Limits
 from ralph_git.events import AgentOutput, Event, UsageUpdated
 from ralph_git.model.cancel import CancelToken
+from ralph_git.model.session import Failure
 from ralph_git.workers.link import Link
 
 _INTERVAL = 0.1  # seconds
 
 
-class Reporter(Pause):
-    """An event handler, and the pause that this worker shares with all others."""
+class Reporter(Limits):
+    """An event handler, and the limits that this worker shares with all others."""
 
     def __init__(self, link: Link) -> None:
-        self.until, self.cancel = 0.0, CancelToken()
+        self.by_agent, self.cancel = {}, CancelToken()
         self._link, self._events = link, list[Event]()
         self._adding, self._sending = threading.Lock(), threading.Lock()
 
@@ -26,8 +27,8 @@ class Reporter(Pause):
                 self._events = [each for each in self._events if type(each) is not type(event)]
             self._events.append(event)
 
-    def extend(self, until: float, cause: str) -> None:
-        self._link.pause(until, cause)
+    def add(self, agent: str, limit: Failure, announcement: str) -> None:
+        self._link.add_limit(agent, limit, announcement)
         self.send()
 
     def send(self) -> None:
@@ -35,7 +36,7 @@ class Reporter(Pause):
             with self._adding:
                 events, self._events = self._events, []
             orders = self._link.heartbeat(events)
-            self.until = orders.pause_until
+            self.by_agent = orders.limits
             vars(self.cancel).update(vars(orders.cancel))
 
     def send_until(self, ended: threading.Event) -> None:

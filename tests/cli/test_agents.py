@@ -1,9 +1,8 @@
 """The adapters on recorded streams, and limits, failures and processes with stand-in agents."""
 
-import json
-
 import pytest
 from harness import DATA, PROMISE, WORK, running_in, say, wait_for
+from stand_ins import arguments_of_sessions, event, result, sessions
 
 AGENTS = ["claude", "codex", "gemini", "opencode"]
 EXITS = {"gemini-auth": 145, "gemini-rate-limit": 173, "gemini-usage-limit": 173}
@@ -13,23 +12,6 @@ def replay(case):
     stream = DATA / "streams" / case
     status = 0 if case.endswith(("ok", "partial", "denied")) else EXITS.get(case, 1)
     return f"cat {stream}.jsonl; cat {stream}.stderr >&2 2>/dev/null; exit {status}"
-
-
-def event(**fields):
-    return say(json.dumps(fields))
-
-
-def result(text, **more):
-    usage = {"m": {"inputTokens": 10, "outputTokens": 5}}
-    return event(type="result", **{"is_error": False, "modelUsage": usage, **more}, result=text)
-
-
-def sessions(project, agent, *scripts):
-    """A stand-in for the CLI that runs one script a session."""
-    cases = "".join(f"{n}) {script};;\n" for n, script in enumerate(scripts[:-1], 1))
-    counter = f"echo >> {project.seen}/sessions; n=$(($(wc -l < {project.seen}/sessions)))"
-    project.program(agent, f"{counter}\ncase $n in\n{cases}*) {scripts[-1]};;\nesac")
-    return ["run", "--agent", agent]
 
 
 @pytest.mark.parametrize("case", [*(f"{agent}-ok" for agent in AGENTS), "claude-ok-partial"])
@@ -48,7 +30,7 @@ def test_message_tokens_and_activity_are_read_among_unknown_events(project, case
 def test_a_failed_login_ends_the_run_at_once_with_the_fix(project, agent):
     text = project.ralph(*sessions(project, agent, replay(f"{agent}-auth")), code=5).stdout
     assert "401" in text and "log" in text.lower() and project.log() == []
-    assert (project.seen / "sessions").read_text() == "\n"
+    assert len(arguments_of_sessions(project, agent)) == 1
 
 
 @pytest.mark.parametrize(
@@ -94,6 +76,34 @@ def test_three_failures_in_a_row_are_an_agent_error(project):
     broken = "echo kaput >&2; exit 3"
     text = project.run([broken, broken, WORK, broken], code=5).stdout
     assert "failed 3 rounds in a row: exit 3: kaput" in text and len(project.log()) == 6
+
+
+def test_failing_sessions_are_spaced_out(project):
+    project.run([f"date +%s.%N >> {project.seen}/starts; exit 1"], "-n", 2, code=1)
+    first, second = map(float, (project.seen / "starts").read_text().split())
+    assert second - first > 1
+
+
+@pytest.mark.parametrize(
+    ("message", "status", "advice"),
+    [
+        ("Credit balance is too low", 400, "Add credit to the account of ANTHROPIC_API_KEY"),
+        ("Invalid API key", 401, "ANTHROPIC_API_KEY is set, and may be what failed"),
+        ("There's an issue with the selected model (x)", 404, "Correct what that names: --model"),
+    ],
+)
+def test_what_no_retry_can_fix_ends_the_run_with_its_own_advice(project, message, status, advice):
+    error = result(message, is_error=True, api_error_status=status, modelUsage={})
+    run = sessions(project, "claude", error)
+    text = project.ralph(*run, code=5, env={"ANTHROPIC_API_KEY": "made-up"}).stdout
+    assert advice in text and "or set" not in text and project.log() == []
+    assert advice in project.ralph("report").stdout.replace("\\", "")
+
+
+def test_a_report_outlasts_a_later_remark_and_each_turn_is_counted_once(project):
+    turn = event(type="system", subtype="init", model="m")
+    script = f"{result('<promise>DONE</promise>')}; {turn}; {result('The tests have passed.')}"
+    assert project.json(*sessions(project, "claude", script), "-n", 1)["tokens"] == 15
 
 
 def test_a_promise_in_tool_output_is_not_done(project):
@@ -196,7 +206,7 @@ def test_status_and_a_crashed_round_show_the_list_price_of_an_unfinished_session
     process.kill()
     wait_for(lambda: process.poll() and not running_in(project.dir))
     project.ralph("run")
-    assert project.log()[0]["cost_usd"] == 0.03
+    assert (project.log()[0]["cost_usd"], project.log()[0]["agent"]) == (0.03, "claude")
 
 
 def test_a_running_review_does_not_reprice_the_round_before_it(project):
@@ -219,16 +229,4 @@ def test_a_dangerous_command_that_no_hook_stopped_is_flagged(project):
     )
     project.ralph(*run, "-n", 1, code=1)
     assert project.flags() == [["dangerous"]]
-
-
-def test_doctor_gives_the_fix_for_each_problem(project):
-    project.program("claude", "echo 9.9.9")
-    assert "claude: 9.9.9" in project.ralph("doctor").stdout
-    project.program("codex", "exit 1")
-    project.program("bwrap", "echo no namespaces >&2; exit 1")
-    project.write({"ralph.config.json": '{"loop": {"maxRound": 1}}', "PROMPT.md": ""})
-    found = project.json("doctor", code=2)
-    assert [f["subject"] for f in found if f["state"] == "fault"] == ["config", "goal", "codex"]
-    assert all(f["cure"] for f in found if f["state"] != "ok")
-    assert "no namespaces" in found[-1]["text"]
-    assert "git init" in project.ralph("doctor", code=2, cwd=project.home).stdout
+    assert "dangerous: not refused: cd x" in project.ralph("show", 1).stdout

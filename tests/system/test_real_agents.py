@@ -1,82 +1,15 @@
-"""The real agent CLIs against the scripted model, with loopback as their only network.
-
-This shows that the machinery works with them. It says nothing of how good a model's work is.
-"""
+"""Whole runs with the real agent CLIs, against the scripted model."""
 
 import json
-import shlex
 
 import pytest
-from harness import BIN, PYTEST, ROOT, TICK, needs, needs_bubblewrap, plan, slow_except
+from harness import PYTEST, TICK, plan
+from real_agents import AGENTS, DONE, QUICK_AGENTS, needs_real_agents, offline
 from task_scripts import landed
 
 from ralph_git.evolve import candidate
 
-CLIS = ROOT / "tests/clis/node_modules/.bin"
-AGENTS = ["claude", "codex", "gemini", "opencode"]
-QUICK_AGENTS = slow_except(["claude", "codex"], AGENTS)
-URL = "http://127.0.0.1:8123"  # in a network namespace of the test's own
-MODELS = {
-    "claude": "claude-sonnet-4-5",
-    "codex": "gpt-6.2-sol",
-    "gemini": "gemini-2.5-pro",
-    "opencode": "anthropic/claude-sonnet-4-5",
-}
-VARIABLES = {
-    "ANTHROPIC_BASE_URL": URL,
-    "GOOGLE_GEMINI_BASE_URL": URL,
-    "npm_config_offline": "true",
-    "CLAUDECODE": "1",  # as inside an agent's own shell
-    "SHELL": "/bin/bash",
-    **dict.fromkeys(("ANTHROPIC_API_KEY", "GEMINI_API_KEY", "SCRIPTED_API_KEY"), "dummy"),
-    **dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER"), "1"),
-    **{f"OPENCODE_DISABLE_{x}": "1" for x in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS")},
-}
-SETTINGS = {
-    ".claude/settings.json": "{}",
-    ".codex/config.toml": f"""model_provider = "scripted"
-analytics.enabled = false
-features.plugins = false
-[model_providers.scripted]
-name = "scripted"
-base_url = "{URL}/v1"
-env_key = "SCRIPTED_API_KEY"
-""",
-    ".gemini/settings.json": """{ // a comment, as people have them
-"security": {"auth": {"selectedType": "gemini-api-key"}},
-"privacy": {"usageStatisticsEnabled": false}}""",
-    ".config/opencode/opencode.json": json.dumps(
-        {
-            "$schema": "https://opencode.ai/config.json",
-            "provider": {"anthropic": {"options": {"baseURL": f"{URL}/v1", "apiKey": "dummy"}}},
-        }
-    ),
-}
-DONE = {"say": "<promise>DONE</promise>"}
-
-pytestmark = [
-    needs_bubblewrap,
-    needs("node"),
-    pytest.mark.skipif(not CLIS.exists(), reason="needs npm, and a run of scripts/test"),
-]
-
-
-def offline(project, agent, script, *flags, code=0, sandbox="bwrap"):
-    """Returns ralph's output, and the first request of each session as text."""
-    project.write({project.home / name: text for name, text in SETTINGS.items()})
-    project.write({project.base / "script.json": json.dumps(script)})
-    (project.bin / agent).unlink(missing_ok=True)
-    (project.bin / agent).symlink_to(CLIS / agent)
-    model = f"python {ROOT}/tests/scripted_model.py ../script.json --log ../requests --port 8123"
-    ralph = [BIN / "ralph", "run", "--agent", agent, "--model", MODELS[agent], "--sandbox", sandbox]
-    command = f"read -r < <({model}); {shlex.join(map(str, [*ralph, *flags]))}"
-    isolation = ["--dev-bind", "/", "/", "--proc", "/proc", "--unshare-net", "--unshare-pid"]
-    done = project.call(
-        "bwrap", *isolation, "--die-with-parent", "bash", "-c", command, env=VARIABLES, code=code
-    )
-    assert {name: (project.home / name).read_text() for name in SETTINGS} == SETTINGS
-    requests = map(json.loads, (project.base / "requests").read_text().splitlines())
-    return done.text, [json.dumps(request["body"]) for request in requests if request["step"] == 0]
+pytestmark = needs_real_agents
 
 
 def test_claude_begins_each_round_with_no_history_and_the_last_decision(project):
@@ -142,6 +75,10 @@ def test_a_dangerous_command_is_refused_before_it_runs(project, agent):
     text, _ = offline(project, agent, [[{"shell": "touch ran && rm -fr keep"}, DONE]])
     assert project.has("keep/me") and not project.has("ran")
     assert project.flags() == [["dangerous"]] and "denied" not in text
+    assert "dangerous: refused: touch ran && rm -fr keep" in text
+    assert (
+        "| refused: touch ran" in text and "$ touch ran" not in text and "not refused" not in text
+    )
     assert "ralph refused this command" in (project.base / "requests").read_text()
 
 

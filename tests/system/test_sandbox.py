@@ -8,6 +8,7 @@ import socket
 import pytest
 from harness import PROMISE, WORK, needs, needs_bubblewrap, running_in, wait_for
 from ordinary_user import beside_a_user, needs_root
+from real_agents import isolated
 
 ON = ["--sandbox", "bwrap"]
 CLOSED = [
@@ -116,6 +117,57 @@ def test_without_bubblewrap_auto_says_what_is_not_confined(project):
     project.program("codex", "true")
     dry = project.ralph("run", "--agent", "codex", "--sandbox", "auto", "--dry-run").stdout
     assert "--sandbox workspace-write" in dry
+
+
+def test_codex_is_refused_where_its_own_sandbox_cannot_work(project):
+    for program in ("bwrap", "codex"):
+        project.program(program, "echo bwrap: No permissions to create new namespace >&2; exit 1")
+    run = ["run", "--agent", "codex", "--sandbox", "auto"]
+    project.refused(*run, says=["codex could run no command", "user namespaces", "--sandbox none"])
+
+
+@needs_bubblewrap
+def test_uv_may_add_tools_but_not_change_them_and_pnpm_keeps_its_store(project):
+    project.sh("mkdir -p ~/.local/share/uv/tools/mine")
+    for program in ("uv", "pnpm"):
+        project.program(program, "true")
+    allowed = ["touch ~/.local/share/uv/tools/.lock", "touch ~/.local/share/uv/python/.lock"]
+    allowed += ['touch "${pnpm_config_store_dir:?}/new"']
+    commands = [*allowed, "touch ~/.local/share/uv/tools/mine/new"]
+    assert succeeding(project, commands) == [allowed, allowed]
+    assert (project.home / ".local/share/pnpm/store/new").exists()
+
+
+@needs_bubblewrap
+def test_a_program_that_fnm_puts_on_path_is_found_and_its_neighbours_stay_hidden(project):
+    shells, node = "/run/user/$UID/fnm_multishells", "~/.local/share/fnm/v22"
+    agent = f"mine && test ! -e /run/user/$(id -u)/bus && {PROMISE}"
+    script = f"""mkdir -p {shells} {node}/bin {node}/lib; touch /run/user/$UID/bus
+        cp /bin/true {node}/lib/mine; ln -s ../lib/mine {node}/bin; ln -s {node} {shells}/1
+        PATH={shells}/1/bin:$PATH ralph run -n 1 --sandbox bwrap --agent-cmd {shlex.quote(agent)}"""
+    isolated(project, script, "--tmpfs", "/run")
+
+
+@needs_bubblewrap
+def test_a_failed_keyring_login_names_what_the_sandbox_hides(project):
+    project.program("gemini", "echo you must specify the GEMINI_API_KEY variable >&2; exit 41")
+    script = "mkdir -p /run/user/$UID; touch /run/user/$UID/bus; ralph run --agent gemini"
+    done = isolated(project, f"{script} --sandbox bwrap", "--tmpfs", "/run", code=5)
+    assert "hides the system keyring" in done.stdout and "--writable /run/user/" in done.stdout
+
+
+@needs_bubblewrap
+def test_a_run_names_what_the_sandbox_denied_once_and_the_flags_allow_it(project):
+    project.sh("mkdir ~/.tool ~/.other ~/.codex; touch ~/.codex/config.toml")
+    check = 'cat ~/.codex/config.toml && touch ~/.other/x && test -n "$GITHUB_TOKEN"'
+    agent, env = f"touch ~/.tool/x .git/x; {WORK}; {PROMISE}", {"GITHUB_TOKEN": "x"}
+    text = project.run([agent], *ON, "--verify", check, "-n", 2, code=1, env=env).stdout
+    fixes = [f"--writable {project.home}/{name}" for name in (".tool", ".codex")]
+    for shown in (text, project.ralph("report").stdout.replace("\\", "")):
+        assert [shown.count(fix) for fix in (*fixes, "--pass-env GITHUB_TOKEN")] == [1, 1, 1]
+        assert ".git" not in "".join(line for line in shown.split("\n") if "To allow" in line)
+    flags = ["--writable", "~/.codex", "--writable", "~/.other", "--pass-env", "GITHUB_TOKEN"]
+    project.run([agent], *ON, "--verify", check, *flags, "--new", "-n", 1, env=env)
 
 
 @needs_bubblewrap

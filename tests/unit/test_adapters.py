@@ -3,8 +3,8 @@
 import pytest
 from harness import DATA
 
+from ralph_git.agents.adapter import SessionOptions
 from ralph_git.agents.registry import ADAPTERS
-from ralph_git.agents.stream import SessionOptions
 
 GEMINI_STATUSES = {"auth": 145, "rate-limit": 173}
 
@@ -19,7 +19,7 @@ def replay(agent, case, scratch):
 def test_a_session_gives_its_message_its_usage_and_its_commands(agent, tmp_path):
     adapter = replay(agent, "ok", tmp_path)
     assert adapter.finished and not adapter.failure and "Created hello.txt." in adapter.message
-    assert (adapter.usage.tokens, adapter.usage.cache_read) == (1087, 1400)
+    assert (adapter.tokens.usage.tokens, adapter.tokens.usage.cache_read) == (1087, 1400)
     assert "echo hello > hello.txt" in adapter.pending_commands[0]
 
 

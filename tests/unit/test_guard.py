@@ -1,8 +1,12 @@
 """Which commands count as dangerous."""
 
+import json
+import shlex
+import subprocess
+
 import pytest
 
-from ralph_git.agents.guard import matching_pattern
+from ralph_git.agents.guard import hook_command, matching_pattern
 
 
 @pytest.mark.parametrize(
@@ -29,6 +33,29 @@ from ralph_git.agents.guard import matching_pattern
 )
 def test_dangerous_commands_are_matched_on_the_parsed_command(command, is_dangerous):
     assert bool(matching_pattern(command, ["rm -rf", "git push --force"])) == is_dangerous
+
+
+def test_a_command_that_is_nested_too_deeply_counts_as_dangerous():
+    command = "true"
+    for _ in range(10):
+        command = f"eval {shlex.quote(command)}"
+    assert matching_pattern(command, ["rm -rf"])
+
+
+@pytest.mark.parametrize(
+    ("given", "status", "reason"),
+    [
+        (json.dumps({"tool_input": {"command": "ls"}}), 0, ""),
+        (json.dumps({"tool_input": {"command": "rm -rf x"}}), 2, "refused this command: rm -rf x"),
+        (json.dumps({"tool_input": {"command": ["sh", "-c", "rm -rf x"]}}), 2, "matches `rm -rf`"),
+        (json.dumps({"input": {"command": "ls"}}), 2, "could not check"),
+        ("not JSON", 2, "could not check"),
+    ],
+)
+def test_the_hook_fails_closed_and_needs_no_log(tmp_path, given, status, reason):
+    hook = hook_command(tmp_path / "missing", ["rm -rf"])
+    done = subprocess.run(hook, shell=True, input=given, capture_output=True, text=True)
+    assert done.returncode == status and reason in done.stderr
 
 
 def test_no_code_point_crashes_the_command_parser():

@@ -1,0 +1,88 @@
+"""For `ralph doctor`: starting the agents and the checks in the sandbox that a run would use."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from ralph_git.agents import registry
+from ralph_git.agents.cli_agent import agent_policy
+from ralph_git.config.settings import Settings
+from ralph_git.events import EventBus
+from ralph_git.gate.checks import CheckRunner
+from ralph_git.gate.commands import CommandRunner
+from ralph_git.git.workspace import open_workspace
+from ralph_git.model.cancel import CancelToken
+from ralph_git.model.verdict import Baseline, GateSpec
+from ralph_git.runner.agent_preflight import refuse_broken_own_sandbox
+from ralph_git.runner.project import Project
+from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_mount_points
+from ralph_git.runner.services import open_services
+from ralph_git.sandbox.probe import probe
+from ralph_git.sandbox.process import Shell
+from ralph_git.text import one_line
+
+
+class Trial(NamedTuple):
+    name: str
+    error: str  # empty if it worked
+    denials: tuple[str, ...]  # what the sandbox denied it, with the fixes
+    could_start: bool = True
+
+
+def try_agents(project: Project, settings: Settings) -> Iterator[Trial]:
+    """Ask each CLI for its version. An --agent-cmd is only looked for, as it may cost tokens."""
+    with removing_mount_points(project, settings), _open_shell(project, settings) as shell:
+        refuse_broken_own_sandbox(settings, shell.sandbox)
+        for agent in registry.with_fallback(settings):
+            if not agent.agent_cmd:
+                yield _try_agent(agent, shell, agent.agent, [agent.agent, "--version"])
+            elif program := registry.first_program(agent.agent_cmd):
+                name = shlex.quote(program)
+                lookup = f"command -v {name} || ! echo {name}: not found"
+                yield _try_agent(agent, shell, program, ["sh", "-c", lookup])
+
+
+def try_checks(project: Project, settings: Settings, cancel: CancelToken) -> list[Trial]:
+    """Run each check once, with the services, and undo what it changes."""
+    events, owner = EventBus(), f"doctor@{project.repo.git_dir.name}"
+    commands = CommandRunner(settings, should_stop=cancel.reason)
+    with (
+        open_workspace(project.repo, events.warn, owner) as unconfined,
+        _open_shell(project, settings) as shell,
+        open_services(unconfined.with_shell(shell), commands, events) as (_, served),
+    ):
+        workspace = unconfined.with_shell(shell).for_run(owner, served)
+        spec = GateSpec(settings, Baseline(""), project.prefix, "")
+        runner = CheckRunner(spec, commands, events, spec.commands)
+        return [
+            Trial(
+                output.result.name,
+                "" if output.result.passed else _error(output.result.result, output.result.report),
+                shell.denials.take(),
+                could_start=not output.missing_program,
+            )
+            for output in runner.run(workspace, workspace.snapshot())
+        ]
+
+
+@contextmanager
+def _open_shell(project: Project, settings: Settings) -> Iterator[Shell]:
+    with open_shell(project, project_sandbox(project, settings), lambda _text: None) as shell:
+        yield shell
+
+
+def _try_agent(settings: Settings, shell: Shell, name: str, argv: list[str]) -> Trial:
+    with TemporaryDirectory(prefix="ralph-", ignore_cleanup_errors=True) as scratch:
+        policy = agent_policy(settings, shell, Path(scratch))
+        status, output = probe(shell, argv, policy)
+    if status:
+        shell.explain(output, policy)
+    error = _error(f"exit {status}", output) if status else ""
+    return Trial(name, error, shell.denials.take(), could_start=not status)
+
+
+def _error(result: str, output: str) -> str:
+    return ": ".join(filter(None, (result, one_line(output.strip().rpartition("\n")[2]))))

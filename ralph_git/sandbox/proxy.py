@@ -1,0 +1,187 @@
+"""An HTTP proxy that connects only to allowed hosts. It reads a request's head, and no more."""
+
+import asyncio
+import base64
+import re
+import socket
+import threading
+from asyncio import StreamReader, StreamWriter
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from ralph_git.hosts import Host, forbidden_address, is_listed, parse_host
+
+MAX_HEAD_BYTES = 65_536
+MAX_CONNECTIONS = 256  # each takes two of this process's file descriptors
+_TIMEOUT = 30.0  # seconds for a request's head, and for a connection
+_REQUEST_LINE = re.compile(r"CONNECT (\S+:\d+) HTTP/1\.[01]|([A-Z]+) http://([^/?\s]+)(\S*) (\S+)")
+_OWN_HEADERS = ("host:", "connection:", "proxy-connection:", "proxy-authorization:")
+
+_Stream = tuple[StreamReader, StreamWriter]
+_Handler = Callable[[StreamReader, StreamWriter], Awaitable[None]]
+
+
+class ProxyError(Exception):
+    """Its arguments are the reply's status and text."""
+
+
+class Request(NamedTuple):
+    target: Host
+    method: str = "CONNECT"
+    rest: str = ""  # of a plain HTTP request: its head, from the path on
+
+    def head(self, upstream: SplitResult | None) -> bytes:
+        """Return what to send first, to the target or to another proxy."""
+        if self.method != "CONNECT":
+            text = f"{self.method} {f'http://{self.target}' if upstream else ''}{self.rest}"
+        elif upstream:
+            text = f"CONNECT {self.target} HTTP/1.1\r\nHost: {self.target}\r\n"
+        else:
+            return b""
+        if upstream and upstream.username:
+            login = f"{unquote(upstream.username)}:{unquote(upstream.password or '')}"
+            text += f"Proxy-Authorization: Basic {base64.b64encode(login.encode()).decode()}\r\n"
+        return f"{text}\r\n".encode("latin-1")
+
+
+def parse_request(head: bytes) -> Request:
+    """Parse the head of a request to a proxy, or raise ValueError."""
+    line, *headers = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
+    match = _REQUEST_LINE.fullmatch(line)
+    if not match or (host := parse_host(match[1] or match[3])).is_wildcard:
+        raise ValueError
+    if match[1]:
+        return Request(host)
+    kept = [header for header in headers if not header.lower().startswith(_OWN_HEADERS)]
+    connection = "upgrade" if any(h.lower().startswith("upgrade:") for h in kept) else "close"
+    first = f"/{match[4].removeprefix('/')} {match[5]}"
+    lines = (first, f"Host: {host}", f"Connection: {connection}", *kept, "")
+    return Request(host._replace(port=host.port or 80), match[2], "\r\n".join(lines))
+
+
+class Proxy:
+    def __init__(
+        self, allowed: Sequence[Host], on_refusal: Callable[[str], None], proxies: Mapping[str, str]
+    ) -> None:
+        """`proxies` are this machine's own, by scheme, as urllib reads them."""
+        self._allowed, self._on_refusal, self._proxies = allowed, on_refusal, proxies
+        self._connections = 0
+
+    @contextmanager
+    def serving(
+        self, listener: socket.socket, ports: Mapping[socket.socket, Host]
+    ) -> Iterator[None]:
+        """Serve in a thread. Each socket in `ports` leads straight to its host."""
+        handlers: dict[socket.socket, _Handler] = {listener: self._proxy}
+        handlers |= {each: partial(self._forward, host) for each, host in ports.items()}
+        loop, ended = asyncio.new_event_loop(), asyncio.Event()
+        loop.set_exception_handler(lambda _loop, _context: None)  # a peer's fault ends one stream
+
+        def serve() -> None:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(self._serve(handlers, ended))
+
+        (thread := threading.Thread(target=serve, daemon=True)).start()
+        try:
+            yield
+        finally:
+            loop.call_soon_threadsafe(ended.set)
+            thread.join(1)  # a lookup of a name cannot be cancelled
+
+    async def _serve(self, handlers: Mapping[socket.socket, _Handler], end: asyncio.Event) -> None:
+        servers = [
+            await asyncio.start_server(partial(self._accept, each), sock=sock, limit=MAX_HEAD_BYTES)
+            for sock, each in handlers.items()
+        ]
+        await end.wait()
+        for server in servers:
+            server.close()
+
+    async def _accept(self, handler: _Handler, reader: StreamReader, writer: StreamWriter) -> None:
+        self._connections += 1
+        try:
+            if self._connections > MAX_CONNECTIONS:
+                raise ProxyError("503 Service Unavailable", "Too many connections.")
+            await handler(reader, writer)
+        except ProxyError as error:
+            status, text = error.args
+            head = f"HTTP/1.1 {status}\r\nContent-Length: {len(text) + 1}\r\nConnection: close"
+            writer.write(f"{head}\r\n\r\n{text}\n".encode("ascii", "replace"))
+        finally:
+            self._connections -= 1
+            writer.close()
+
+    async def _proxy(self, reader: StreamReader, writer: StreamWriter) -> None:
+        request = await _read_request(reader)
+        target, upstream = request.target, self._upstream(request)
+        addresses = await self._allowed_addresses(target)
+        if upstream:
+            remote = await _connect([upstream.hostname or ""], upstream.port or 80)
+        else:
+            remote = await _connect(addresses, target.port)  # no second lookup, which could differ
+        remote[1].write(request.head(upstream))
+        if request.method == "CONNECT" and not upstream:
+            writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        await _relay((reader, writer), remote)
+
+    async def _forward(self, host: Host, reader: StreamReader, writer: StreamWriter) -> None:
+        with suppress(ProxyError):  # the protocol may not be HTTP
+            await _relay((reader, writer), await _connect([host.name], host.port))
+
+    async def _allowed_addresses(self, target: Host) -> list[str]:
+        if not is_listed(self._allowed, target):
+            raise self._refusal(target, "")
+        addresses = []
+        with suppress(OSError):  # behind another proxy, only that one may know the name
+            lookup = asyncio.get_running_loop().getaddrinfo
+            addresses = [str(each[4][0]) for each in await lookup(*target, type=socket.SOCK_STREAM)]
+        if address := forbidden_address(self._allowed, target, addresses):
+            raise self._refusal(target, f", which a wildcard allows but which is at {address}")
+        return addresses
+
+    def _refusal(self, target: Host, reason: str) -> ProxyError:
+        name = Host(target.name) if target.port in (80, 443) and not reason else target
+        text = f"The sandbox refused the host {name}{reason}. To allow it: --allow-host {name}"
+        self._on_refusal(text)
+        return ProxyError("403 Forbidden", text)
+
+    def _upstream(self, request: Request) -> SplitResult | None:
+        url = self._proxies.get("https" if request.method == "CONNECT" else "http")
+        target = request.target
+        if not url or target.is_loopback or proxy_bypass_environment(str(target), self._proxies):
+            return None
+        return urlsplit(url if "//" in url else f"http://{url}")
+
+
+async def _read_request(reader: StreamReader) -> Request:
+    try:
+        return parse_request(await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _TIMEOUT))
+    except asyncio.LimitOverrunError:
+        raise ProxyError("431 Request Header Fields Too Large", "The head is too long.") from None
+    except (ValueError, EOFError, TimeoutError):
+        raise ProxyError("400 Bad Request", "Expected CONNECT, or an http:// URL.") from None
+
+
+async def _connect(addresses: Sequence[str], port: int) -> _Stream:
+    for address in addresses:
+        with suppress(OSError):
+            timeout = max(_TIMEOUT / len(addresses), 5)
+            return await asyncio.wait_for(asyncio.open_connection(address, port), timeout)
+    raise ProxyError("502 Bad Gateway", "The host is allowed, but cannot be reached.")
+
+
+async def _relay(client: _Stream, remote: _Stream) -> None:
+    """Copy both ways, until both sides have finished or one has failed."""
+    with closing(remote[1]), suppress(OSError):
+        await asyncio.gather(_copy(client[0], remote[1]), _copy(remote[0], client[1]))
+
+
+async def _copy(reader: StreamReader, writer: StreamWriter) -> None:
+    while data := await reader.read(65_536):
+        writer.write(data)
+        await writer.drain()
+    writer.write_eof()

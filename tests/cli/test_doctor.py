@@ -1,0 +1,61 @@
+"""`ralph doctor`, which tries agent and checks in the sandbox."""
+
+import re
+import shlex
+
+import pytest
+from harness import PROMISE, needs_bubblewrap
+
+ON = ["--sandbox", "bwrap"]
+
+
+def faults(project, *flags, code=2, **options):
+    found = project.json("doctor", *flags, code=code, **options)
+    return [f"{each['text']} {each['cure']}" for each in found if each["state"] == "fault"]
+
+
+def test_doctor_gives_the_fix_for_each_problem(project):
+    project.program("claude", "echo 9.9.9")
+    assert "claude: 9.9.9" in project.ralph("doctor").stdout
+    project.program("codex", "exit 1")
+    project.program("bwrap", "echo no namespaces >&2; exit 1")
+    project.write({"ralph.config.json": '{"loop": {"maxRound": 1}}', "PROMPT.md": ""})
+    found = project.json("doctor", code=2)
+    assert [f["subject"] for f in found if f["state"] == "fault"] == ["config", "goal", "codex"]
+    assert all(f["cure"] for f in found if f["state"] != "ok")
+    assert "no namespaces" in found[-1]["text"]
+    assert "git init" in project.ralph("doctor", code=2, cwd=project.home).stdout
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize(
+    ("agent", "check", "fix"),
+    [
+        ("touch ~/.tool/state", "true", "--writable HOME/.tool"),
+        (". ~/.aws/env", "true", "--writable HOME/.aws"),
+        ("true", "python -c 'import os; os.mkdir(\"../home/.tool/x\")'", "--writable HOME/.tool"),
+        ("true", 'test -n "$GH_TOKEN"', "--pass-env GH_TOKEN"),
+    ],
+)
+def test_it_names_the_flag_that_allows_what_the_sandbox_denies(project, agent, check, fix):
+    project.sh("mkdir ~/.tool ~/.aws; touch ~/.aws/env")
+    project.program("claude", f"{agent} && echo 1.0")
+    flags, env = [*ON, "--verify", check], {"GH_TOKEN": "x"}
+    [fault] = faults(project, *flags, env=env)
+    named = re.search("To allow it: (.*)", fault)[1]
+    assert "fails in the sandbox" in fault and named == fix.replace("HOME", str(project.home))
+    assert faults(project, *flags, *shlex.split(named), code=0, env=env) == []
+
+
+@needs_bubblewrap
+def test_a_failing_test_is_no_fault_and_what_a_check_changes_is_undone(calc):
+    flags = [*ON, "--agent-cmd", "true", "--verify", "echo x >> calc.py; false"]
+    assert "fine if it is the work to do" in calc.ralph("doctor", *flags).stdout and not calc.dirty
+    assert "nosuch" in faults(calc, *ON, "--agent-cmd", "true", "--verify", "nosuch")[0]
+
+
+def test_it_runs_no_check_beside_a_run(project):
+    process = project.start_held([f"{project.hold}; {PROMISE}"])
+    text = project.ralph("doctor", "--agent-cmd", "true", "--verify", "touch ran").stdout
+    project.release()
+    assert "while a run works here" in text and process.wait() == 0 and not project.has("ran")
