@@ -4,7 +4,9 @@ import re
 
 import click
 import pytest
-from harness import PROMISE, ROOT, needs
+import yaml
+from harness import PROMISE, ROOT, needs, needs_bubblewrap
+from stand_ins import result
 
 from ralph_git.cli import COMMANDS_BY_NAME, ralph
 from ralph_git.cli.options import shown_default
@@ -13,6 +15,7 @@ from ralph_git.config.settings import OPTIONS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SETTINGS = {option.name for option in OPTIONS}
+DONE = "<promise>DONE</promise>"
 
 
 @pytest.fixture
@@ -113,6 +116,29 @@ def test_a_run_can_be_read_and_undone_without_ralph(demo):
     for words in ("ruled out: a list", '"outcome":"done"', "You are round 2", "iter 0: start"):
         assert words in text
     assert demo.head == end
+
+
+@needs("jq")
+@needs_bubblewrap
+@pytest.mark.parametrize(("promise", "draft"), [(DONE, "false"), ("Not yet", "true")])
+def test_the_github_actions_recipe_keeps_the_work_of_any_run(project, promise, draft):
+    workflow = (ROOT / "docs/unattended.md").read_text().split("```yaml\n")[1].split("```")[0]
+    steps = {step.get("name"): step for step in yaml.safe_load(workflow)["jobs"]["ralph"]["steps"]}
+    project.program("claude", f"touch new; {result(promise)}")
+    project.program("gh", f'test "$1" = auth || {{ echo "$@"; cat; }} > {project.seen}/sent')
+    project.sh("git clone -q --bare . ../hub; git remote add origin ../hub; git fetch -q origin")
+    env = {"RUN": "ci-1", "RUNNER_TEMP": str(project.base), "RALPH_MAX_ITERATIONS": "1"}
+    env["GITHUB_STEP_SUMMARY"] = str(project.seen / "summary")
+    project.sh(steps["Run"]["run"], env=env, code=int(promise != DONE))
+    for name in ("Save", "Push"):
+        assert steps[name]["if"] == "always()"
+        project.sh(steps[name]["run"], env=env)
+    assert f"--draft={draft}" in project.prompt("sent") and "new (added)" in project.prompt("sent")
+    project.sh("git -C ../hub cat-file -e ralph/ci-1:new")
+    project.sh(
+        "git clone -q ../hub ../copy; cd ../copy; git fetch ../ralph/*.bundle 'refs/*:refs/*'"
+    )
+    assert project.json("status", "--run", "ci-1", cwd=project.base / "copy")["rounds"] == 1
 
 
 @needs("jq")
