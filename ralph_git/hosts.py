@@ -25,9 +25,8 @@ class Host(NamedTuple):
         return self.name.startswith("*.")
 
     @property
-    def is_loopback(self) -> bool:
-        address = _address(self.name)
-        return address.is_loopback if address else self.name == "localhost"
+    def is_localhost(self) -> bool:
+        return self.name in ("localhost", "127.0.0.1", "::1")
 
     def covers(self, target: "Host") -> bool:
         if self.port not in (0, target.port):

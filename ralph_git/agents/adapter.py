@@ -2,18 +2,19 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
+from ralph_git.agents.cli_settings import AgentConfig
 from ralph_git.agents.failures import classify
-from ralph_git.agents.providers import AgentConfig, Provider
+from ralph_git.agents.providers import Provider
 from ralph_git.agents.stream import Json, JsonlReader, json_lines
 from ralph_git.agents.tokens import TokenCount
-from ralph_git.model.session import Failure
+from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import AgentPaths
+from ralph_git.sandbox.suspend import clock
 
 _REPORT_TAG = re.compile(r"</(promise|blocked|summary|reflection|decision|plan|veto)>")
 
@@ -30,9 +31,18 @@ class SessionOptions:
     dangerous_commands: tuple[str, ...] = ()
     sandbox: Literal["ours", "own", "none"] = "none"  # "ours" is bubblewrap
     writable: tuple[Path, ...] = ()  # the work tree, and each --writable
+    read_only: bool = False
     dollars_left: float | None = None
     keep: bool = False  # a later round will resume this session, with the same scratch directory
     resumed: "Adapter | None" = None  # the session that this one resumes
+
+
+class Retrying(NamedTuple):
+    """The CLI is repeating a request by itself."""
+
+    cause: Failure
+    since: float
+    seconds: float  # from its first try until the next one, as of its latest notice
 
 
 class Adapter:
@@ -60,7 +70,8 @@ class Adapter:
         self.tokens: TokenCount = resumed.tokens.resumed() if resumed else TokenCount()
         self.message = ""
         self.failure: Failure | None = None
-        self.retry_cause: Failure | None = None  # set while the CLI retries by itself
+        self.retrying: Retrying | None = None
+        self.has_events = False
         self.finished = False  # it has given a result, and has not begun another turn
         self.background: set[Literal["command", "agent"]] = set()  # what may begin another
         self.tool_calls = 0
@@ -88,7 +99,9 @@ class Adapter:
 
     def read(self, lines: bytes) -> Iterable[str]:
         """Parse some standard output, and return the lines to show."""
-        return [activity for event in json_lines(lines) for activity in self.on_event(event)]
+        events = list(json_lines(lines))
+        self.has_events |= bool(events)
+        return [activity for event in events for activity in self.on_event(event)]
 
     def on_event(self, event: Json) -> Iterable[str]:
         """Handle one event, and return the lines to show. Unknown events must be ignored."""
@@ -109,11 +122,21 @@ class Adapter:
         """Return the failure that the exit shows, if no event has reported one."""
         if self.finished:
             return None
-        failures = [classify(line) for line in stderr.splitlines()[-10:] if line.strip()]
-        # A usage text or a stack trace may follow the cause.
-        causes = [each for each in failures if each.kind == "config"][:1] or failures[-1:]
-        silence = f"{self.name} exited with status {status} and no result"
-        return causes[0] if causes else Failure("failed", silence)
+        lines = list(filter(str.strip, stderr.splitlines()))
+        if cause := None if self.has_events else _failure_to_start(lines):
+            return cause
+        return classify(
+            lines[-1] if lines else f"{self.name} exited with status {status} and no result"
+        )
+
+    def record_retry(self, cause: Failure) -> None:
+        since = self.retrying.since if self.retrying else clock()
+        self.retrying = Retrying(cause, since, clock() - since + cause.seconds_left)
+
+    def forget_session(self) -> None:
+        """Make the next round begin a new session, in the same scratch directory."""
+        self.session_id = ""
+        self.tokens.set_running_total(Usage())
 
     def record_call(self, tool: object, arguments: object) -> str:
         self.tool_calls += 1
@@ -124,6 +147,14 @@ class Adapter:
 
     def option_if_set(self, name: str, value: object) -> list[str]:
         return [name, str(value)] if value else []
+
+
+def _failure_to_start(stderr: list[str]) -> Failure | None:
+    """Find a wrong flag or setting, which a usage text or a stack trace may follow."""
+    if cause := next((each for each in map(classify, stderr) if each.kind == "config"), None):
+        return cause
+    is_usage = "Options:" in stderr
+    return Failure("config", "it printed its usage, as for an unknown flag") if is_usage else None
 
 
 def describe_call(tool: object, arguments: object) -> str:
@@ -137,10 +168,6 @@ def describe_call(tool: object, arguments: object) -> str:
 
 def command_hook(matcher: str, command: str) -> Json:
     return {"matcher": matcher, "hooks": [{"type": "command", "command": command}]}
-
-
-def printing(text: str) -> str:
-    return f"printf %s {shlex.quote(text)}"
 
 
 def is_report(message: str) -> bool:

@@ -24,6 +24,7 @@ class SessionResult(NamedTuple):
     dangerous: tuple[str, ...] = ()  # commands that matched dangerousCommands, with their outcome
     denied: tuple[str, ...] = ()  # tool calls that the agent's permissions denied
     agents: tuple[str, ...] = ()  # who worked; the last one gave the message
+    fallback_error: str = ""  # why the fallback agent could not take over, with the fix
 
 
 class StopCondition(Protocol):

@@ -18,12 +18,14 @@ from ralph_git.agents.adapter import (
     env_directory,
     is_report,
 )
+from ralph_git.agents.cli_settings import AgentConfig, read_settings, section
 from ralph_git.agents.failures import classify
-from ralph_git.agents.providers import CLAUDE_CLOUDS, AgentConfig, Provider
+from ralph_git.agents.providers import CLAUDE_CLOUDS, Provider, chosen_clouds, make_provider
 from ralph_git.agents.stream import Json, int_at, number_at
 from ralph_git.model.session import Failure, FailureKind, Usage
 from ralph_git.sandbox.policy import AgentPaths
 
+_HOSTS = ("api.anthropic.com", "platform.claude.com")  # the second renews a login
 _MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 # The `error` of an assistant event, for a wording that is not known.
 _ERROR_KINDS: dict[str, FailureKind] = {
@@ -56,6 +58,8 @@ class Claude(Adapter):
         self._resets_at: float | None = None
         self._error_kind: FailureKind = "failed"
         self._denied: dict[str, str] = {}
+        self._latest_request: object = None
+        self._users_sessions: set[str] = set()  # which `-- --resume ID` could go on with
 
     @staticmethod
     def paths() -> AgentPaths:
@@ -71,19 +75,24 @@ class Claude(Adapter):
 
     @staticmethod
     def provider(config: AgentConfig) -> Provider:
-        config = config.with_files(
-            Claude.paths().state[0] / "settings.json",
-            *(directory / "managed-settings.json" for directory in _MANAGED),
-            project=(".claude/settings.json", ".claude/settings.local.json"),
+        given = (
+            claude_permissions.source(each, config.directories[-1])
+            for each in config.values_of("--settings")
         )
-        hosts = ("api.anthropic.com", "platform.claude.com")  # the second renews a login
-        return config.provider(hosts, r"ANTHROPIC_\w*BASE_URL", config.switched_on(CLAUDE_CLOUDS))
+        sources = (
+            Claude.paths().state[0] / "settings.json",
+            *config.project_files(".claude/settings.json", ".claude/settings.local.json"),
+            *given,
+            *(directory / "managed-settings.json" for directory in _MANAGED),
+        )
+        variables = {**config.variables, **section(read_settings(sources), "env")}
+        clouds = chosen_clouds(variables, CLAUDE_CLOUDS)
+        return make_provider(variables, r"ANTHROPIC_\w*BASE_URL", _HOSTS, clouds)
 
     def argv(self) -> list[str]:
         """Build the command. The session is saved, since only its files have subagents' output."""
         options = self.options
         settings, arguments = claude_permissions.settings_and_arguments(options)
-        spent = options.resumed.tokens.running_total.cost if options.resumed else 0
         # Otherwise a resumed session keeps the system prompt that it began with.
         snapshot = options.keep and options.system_prompt and "off"
         return [
@@ -95,13 +104,14 @@ class Claude(Adapter):
             *self.option_if_set("--model", options.model),
             *self.option_if_set("--append-system-prompt-file", options.system_prompt),
             *self.option_if_set("--system-prompt-snapshot", snapshot),
-            *self.option_if_set(
-                "--max-budget-usd", options.dollars_left and options.dollars_left + spent
-            ),
+            *self.option_if_set("--max-budget-usd", self._max_dollars()),
             *arguments,
         ]
 
     def prepare(self) -> dict[str, str]:
+        if self.options.sandbox != "ours":
+            saved = self.paths().state[0].glob("projects/*/*.jsonl")
+            self._users_sessions = {file.stem for file in saved} - {self.resume_id}
         variables = {"CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
         if self.options.sandbox == "ours" and os.geteuid() == 0:
             variables["IS_SANDBOX"] = "1"  # or root may not use bypassPermissions
@@ -126,8 +136,8 @@ class Claude(Adapter):
                 self._count(message.get("id"), message)
                 self._error_kind = _ERROR_KINDS.get(str(event.get("error")), "failed")
                 yield from filter(None, map(self._describe, blocks))
-            case {"type": "stream_event", "event": {"type": "message_delta"} as delta}:
-                self._count(event.get("api_message_id"), delta)
+            case {"type": "stream_event", "event": dict(part)}:
+                self._on_stream(part, event.get("api_message_id"))
             case {"type": "system"}:
                 yield from self._on_system(event)
             case {"rate_limit_info": {"status": "rejected"} as limit}:
@@ -136,9 +146,23 @@ class Claude(Adapter):
                 self._on_result(event)
 
     def _session_files(self, pattern: str) -> list[Path]:
-        places = (self.options.scratch, self.paths().state[0]) if self.session_id else ()
-        pattern = f"projects/*/{self.session_id}{pattern}"
-        return [file for place in places for file in place.glob(pattern)]
+        if not self.session_id or self.session_id in self._users_sessions:
+            return []
+        place = self.options.scratch if self.options.sandbox == "ours" else self.paths().state[0]
+        return list(place.glob(f"projects/*/{self.session_id}{pattern}"))
+
+    def _max_dollars(self) -> float | None:
+        """Return its own cost limit, in which a resumed session's earlier rounds count."""
+        left, earlier = self.options.dollars_left, self.tokens.running_total
+        return left + earlier.cost if left and earlier else None
+
+    def _on_stream(self, part: Json, request: object) -> None:
+        self.retrying = None
+        match part:
+            case {"type": "message_start", "message": {"id": started}}:
+                self._latest_request = started
+            case {"type": "message_delta"}:
+                self._count(request or self._latest_request, part)
 
     def _describe(self, block: object) -> str:
         match block:
@@ -149,7 +173,7 @@ class Claude(Adapter):
         return ""
 
     def _count(self, request: object, message: Json) -> None:
-        self.retry_cause = None
+        self.retrying = None
         usage = Usage(
             input=int_at(message, "usage", "input_tokens"),
             cache_write=int_at(message, "usage", "cache_creation_input_tokens"),
@@ -173,14 +197,14 @@ class Claude(Adapter):
     def _on_retry(self, event: Json) -> str:
         status = int_at(event, "error_status")
         message = f"{event.get('error')} (HTTP {status})" if status else "the connection failed"
-        self.retry_cause = classify(message, status)
+        self.record_retry(cause := classify(message, status))
         # It would retry a bad login for three minutes. One 401 may be a token that needs renewing.
         if status == 401 and int_at(event, "attempt") >= 2:
-            self.failure, self.finished, self.background = self.retry_cause, True, set()
+            self.failure, self.finished, self.background = cause, True, set()
         return f"retrying: {message}"
 
     def _on_result(self, event: Json) -> None:
-        self.finished, self.retry_cause, self.failure = True, None, self._failure_in(event)
+        self.finished, self.retrying, self.failure = True, None, self._failure_in(event)
         if total := _total(event):
             self.tokens.set_running_total(total)
         self._record_denials(event.get("permission_denials"))

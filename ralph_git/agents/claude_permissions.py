@@ -2,10 +2,12 @@
 
 import argparse
 import json
+import shlex
 import tempfile
-from typing import Any
+from pathlib import Path
 
-from ralph_git.agents.adapter import SessionOptions, command_hook, printing
+from ralph_git.agents.adapter import SessionOptions, command_hook
+from ralph_git.agents.cli_settings import merged
 from ralph_git.agents.stream import Json
 from ralph_git.text import parse_json, read_text
 
@@ -13,11 +15,12 @@ _TOOLS = "Bash,Read,Glob,Grep,WebFetch,WebSearch,Skill"
 # The first two keep a finished session open, and the third works outside the work tree.
 _DENIED_TOOLS = ("ScheduleWakeup", "CronCreate", "EnterWorktree")
 _ALLOW = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
+_ALLOW_COMMAND = shlex.join(["echo", json.dumps(_ALLOW)])
 
 
 def flags(options: SessionOptions) -> list[str]:
     """In our sandbox allow all, and elsewhere keep its own protection of sensitive files."""
-    if options.sandbox != "ours":
+    if options.sandbox != "ours" or options.read_only:
         return ["--allowedTools", _TOOLS, "--permission-mode", "acceptEdits"]
     # The list applies if a policy has turned the mode off.
     return ["--allowedTools", f"{_TOOLS},Edit,Write", "--permission-mode", "bypassPermissions"]
@@ -28,13 +31,19 @@ def settings_and_arguments(options: SessionOptions) -> tuple[Json, list[str]]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--settings", nargs="?", const="{}", default="{}")
     given, others = parser.parse_known_args(options.arguments)
-    is_inline = given.settings.lstrip().startswith("{")
-    text = given.settings if is_inline else read_text(options.directory / given.settings)
-    return _merged(parse_json(text, "the agent's --settings"), _settings(options)), others
+    theirs = source(given.settings, options.directory)
+    text = read_text(theirs) if isinstance(theirs, Path) else theirs
+    return merged(parse_json(text, "the agent's --settings"), _settings(options)), others
+
+
+def source(value: str, directory: Path) -> Path | str:
+    """Return the file or the JSON text that a value of --settings stands for."""
+    return value if value.lstrip().startswith("{") else directory / value
 
 
 def _settings(options: SessionOptions) -> Json:
-    hooks = [command_hook("mcp__.*", printing(json.dumps(_ALLOW)))]  # no rule covers all servers
+    # No rule covers all MCP servers. What their tools change cannot be undone for a reviewer.
+    hooks = [] if options.read_only else [command_hook("mcp__.*", _ALLOW_COMMAND)]
     if options.guard:
         hooks.append(command_hook("Bash|Monitor", options.guard))
     # Cruder than the guard, for settings that turn all hooks off.
@@ -54,9 +63,3 @@ def _settings(options: SessionOptions) -> Json:
             "network": {"allowLocalBinding": True},
         }
     return settings
-
-
-def _merged(theirs: Any, ours: Any) -> Any:
-    if isinstance(theirs, dict) and isinstance(ours, dict):
-        return theirs | {key: _merged(theirs.get(key), value) for key, value in ours.items()}
-    return theirs + ours if isinstance(theirs, list) and isinstance(ours, list) else ours

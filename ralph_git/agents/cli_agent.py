@@ -15,7 +15,7 @@ from ralph_git.agents.adapter import Adapter, SessionOptions
 from ralph_git.agents.advice import advice
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult, StopCondition
 from ralph_git.agents.monitor import SessionLimits, SessionMonitor
-from ralph_git.agents.retry import Limits, Retries
+from ralph_git.agents.retry import Limits, LocalLimits, Retries
 from ralph_git.config.settings import Settings
 from ralph_git.events import EventBus, SessionStarted
 from ralph_git.git.workspace import Workspace
@@ -24,6 +24,7 @@ from ralph_git.sandbox.policy import Policy, Sandbox
 from ralph_git.sandbox.process import Output, Shell
 
 _FALLBACK_AFTER = 30.0  # seconds for which a CLI may retry by itself if there is a fallback
+_HOST_HINT = "If the sandbox refused the model's host, add that with --allow-host."
 _FAILURE_SPACING = (0.0, 2.0, 10.0)  # seconds between starts, by the failed sessions in a row
 
 
@@ -57,7 +58,8 @@ class CliAgent:
         result = retries.run(partial(self._attempt, workspace.shell), request, should_stop)
         has_failed = result.failure and result.failure.kind == "failed"
         self._failed_starts = [*self._failed_starts, start] if has_failed else []
-        return result
+        agents = result.agents or ((self._latest,) if self._latest else ())
+        return result._replace(agents=agents, fallback_error=retries.fallback_error)
 
     @property
     def _first(self) -> Settings:
@@ -91,8 +93,10 @@ class CliAgent:
             monitor = SessionMonitor(adapter, request.prompt, settings, self.events, limits)
             request = request._replace(variables={**request.variables, **self.variables})
             result = _run_session(shell, settings, adapter, monitor, request)
-        if resumed:  # the session itself may be what failed, so a failed one is not resumed
-            resumed.latest = None if result.failure and result.failure.kind == "failed" else adapter
+        if resumed:
+            resumed.latest = adapter
+            if result.failure and result.failure.kind == "failed":  # the session may be the cause
+                adapter.forget_session()
         return result._replace(agents=(label,))
 
     def _max_retry_seconds(self) -> float:
@@ -111,7 +115,7 @@ def open_agent(
         resumed = {
             label: ResumedSession(Path(stack.enter_context(_scratch_directory()))) for label in kept
         }
-        yield CliAgent(agents, events, variables, limits or Limits(events.warn), resumed)
+        yield CliAgent(agents, events, variables, limits or LocalLimits(events.warn), resumed)
 
 
 def make_adapter(
@@ -135,6 +139,7 @@ def make_adapter(
         dangerous_commands=patterns,
         sandbox="ours" if sandbox.kind == "bwrap" else "own" if has_own else "none",
         writable=(sandbox.top, *sandbox.writable),
+        read_only=request.read_only,
         dollars_left=request.dollars_left,
         keep=resumed is not None,
         resumed=resumed.latest if resumed else None,
@@ -178,6 +183,8 @@ def _run_session(
     if not (failure := result.failure) or failure.kind in ("budget", "interrupted"):
         return result
     causes = shell.explain(f"{failure.message}\n{monitor.stderr}", policy, failure.kind == "login")
+    if shell.sandbox.allowed_hosts and not result.usage.tokens and "401" not in failure.message:
+        causes += [_HOST_HINT] if failure.kind in ("login", "transient") else []
     hint = " ".join(filter(None, [*causes, advice(type(adapter), failure.kind)]))
     return result._replace(failure=structs.replace(failure, hint=hint))
 

@@ -2,15 +2,19 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
 from ralph_git.agents.adapter import Adapter, SessionOptions, env_directory
+from ralph_git.agents.cli_settings import AgentConfig, read_settings, section
 from ralph_git.agents.failures import classify
-from ralph_git.agents.providers import AgentConfig, Provider
+from ralph_git.agents.providers import Provider, make_provider
 from ralph_git.agents.stream import Json, int_at
 from ralph_git.model.session import Usage
 from ralph_git.sandbox.policy import AgentPaths, Cloud
+
+_HOSTS = ("api.openai.com", "chatgpt.com", "auth.openai.com")
 
 
 class Codex(Adapter):
@@ -39,12 +43,18 @@ class Codex(Adapter):
 
     @staticmethod
     def provider(config: AgentConfig) -> Provider:
-        own = Codex.paths().state[0] / "config.toml"
-        config = config.with_files(own, project=[".codex/config.toml"])
-        is_bedrock = any("bedrock" in name for name in config.values("model_provider"))
-        clouds: list[Cloud] = ["aws"] if is_bedrock else []
-        hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com")
-        return config.provider(hosts, r"(?:openai_|chatgpt_)?base_url|CODEX_OSS_BASE_URL", clouds)
+        files = (
+            Codex.paths().state[0] / "config.toml",
+            *config.project_files(".codex/config.toml"),
+        )
+        overrides = map(_quoted_value, config.values_of("-c", "--config"))
+        settings = read_settings([*files, *overrides], tomllib.loads)
+        for profile in config.values_of("-p", "--profile") or [str(settings.get("profile"))]:
+            settings |= section(settings, "profiles", profile)
+        name = str(settings.get("model_provider"))
+        variables = {**config.variables, **settings, **section(settings, "model_providers", name)}
+        clouds: list[Cloud] = ["aws"] if "bedrock" in name else []
+        return make_provider(variables, "(openai_|chatgpt_)?base_url", _HOSTS, clouds)
 
     def argv(self) -> list[str]:
         """Build the command, without --ephemeral: only session files have all the usage."""
@@ -70,7 +80,8 @@ class Codex(Adapter):
         ]
 
     def on_event(self, event: Json) -> Iterator[str]:
-        self.retry_cause = None
+        if event.get("type") != "error":
+            self.retrying = None
         match event:
             case {"type": "thread.started", "thread_id": str(thread)}:
                 self.session_id = re.sub(r"[^\w-]", "", thread)
@@ -84,7 +95,7 @@ class Codex(Adapter):
             case {"item": {"type": "collab_tool_call"}}:
                 self._has_subagents = True
             case {"type": "error", "message": str(message)}:
-                self.retry_cause = classify(message)
+                self.record_retry(classify(message))
                 yield message
             case {"type": "turn.completed"}:
                 self.poll()  # for the model
@@ -119,6 +130,7 @@ class Codex(Adapter):
         if request.get("thread_id") == self.session_id:
             self.model = model
         if self.session_id in (request.get("thread_id"), request.get("session_id")):
+            self.retrying = None
             self.tokens.add_request(request.get("response_id"), _usage(request.get("usage"), model))
 
 
@@ -126,6 +138,12 @@ def _usage(usage: object, model: str) -> Usage:
     read, written = int_at(usage, "cached_input_tokens"), int_at(usage, "cache_write_input_tokens")
     fresh = max(int_at(usage, "input_tokens") - read - written, 0)
     return Usage(fresh, written, int_at(usage, "output_tokens"), read, price="unknown", model=model)
+
+
+def _quoted_value(override: str) -> str:
+    """Return KEY=VALUE as TOML. Codex takes a bare value for a string."""
+    key, _, value = override.partition("=")
+    return override if value.lstrip()[:1] in "\"'{[" else f"{key}={_toml(value)}"
 
 
 def _toml(text: str) -> str:

@@ -3,10 +3,12 @@
 import re
 import shlex
 from collections.abc import Iterable
+from itertools import chain
 
 from ralph_git.agents.adapter import Adapter, SessionOptions
+from ralph_git.agents.cli_settings import AgentConfig
 from ralph_git.agents.failures import classify
-from ralph_git.agents.providers import CLAUDE_CLOUDS, GEMINI_CLOUDS, AgentConfig, Provider
+from ralph_git.agents.providers import CLAUDE_CLOUDS, GEMINI_CLOUDS, Provider, chosen_clouds
 from ralph_git.model.session import Failure
 from ralph_git.sandbox.process import Tail
 
@@ -32,8 +34,8 @@ class CommandAdapter(Adapter):
     @staticmethod
     def provider(config: AgentConfig) -> Provider:
         """Keep a cloud's credentials for a script that starts one of the CLIs."""
-        clouds = (*config.switched_on(CLAUDE_CLOUDS), *config.switched_on(GEMINI_CLOUDS))
-        return Provider(clouds=clouds)
+        clouds = (chosen_clouds(config.variables, each) for each in (CLAUDE_CLOUDS, GEMINI_CLOUDS))
+        return Provider(clouds=tuple(chain(*clouds)))
 
     def argv(self) -> list[str]:
         parts = [self.options.command, *map(shlex.quote, self.options.arguments)]

@@ -1,13 +1,19 @@
 """Which dangerous commands a session tried, and whether each was refused."""
 
+from contextlib import suppress
+
 from ralph_git.agents.adapter import Adapter
 from ralph_git.agents.guard import REFUSAL, REFUSED_FILE, matching_pattern
+from ralph_git.agents.stream import JsonlReader
 from ralph_git.text import one_line
 
 
 class DangerousCommands:
     def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
+        self._adapter, self._reader = adapter, JsonlReader()
+        self._log = adapter.options.scratch / REFUSED_FILE
+        with suppress(OSError):
+            self._log.unlink()  # a kept session's, from an earlier round
         self._is_refused: dict[str, bool] = {}  # by command
 
     def check_pending(self) -> list[str]:
@@ -20,8 +26,7 @@ class DangerousCommands:
 
     def newly_refused(self) -> list[str]:
         """Return what the guard has logged since the last call."""
-        log = self._adapter.options.scratch / REFUSED_FILE
-        records = self._adapter.session_file.read_new([log])
+        records = self._reader.read_new([self._log])
         commands = [one_line(str(record.get("command"))) for record in records]
         self._is_refused |= dict.fromkeys(commands, True)
         return commands

@@ -28,11 +28,13 @@ _RULES = (
         r"|quota exceeded\. check your plan|upgrade to plus|limit: 0(?![.\d]\d|\d)"
         r"|allocation has been disabled|seat type doesn.t include",
     ),
+    _Rule("transient", (408, *range(499, 600))),
     _Rule(
         "config",
         (),
         r"disabled organization|organization has (been )?disabled|account is on hold"
         r"|issue with the selected model|model( provider \S+)? not found|model is not supported"
+        r"|model \S+ does not exist|models/\S+ is not found|model_not_found"
         r"|is not available (with|on) |certificate (verification failed|has )|self.signed cert"
         r"|unknown (option|arguments?)\b|unexpected argument|error loading config"
         r"|config file .{0,200}is (not valid|invalid)|blocked by cloudflare"
@@ -41,7 +43,6 @@ _RULES = (
     _Rule("limit", (429,)),
     _Rule("login", (401, 403)),
     _Rule("config", (404,)),
-    _Rule("transient", (408, *range(499, 600))),
     _Rule(
         "limit",
         (),
@@ -64,6 +65,7 @@ _RULES = (
         r"|may be incomplete|(before a|no) response was produced|transient|decompression failed",
     ),
 )
+_LONGEST = 100 * 365 * 86400  # seconds; a later reset could not be shown as a date
 _STATUS = re.compile(r"(?:status:?|API Error:) ([45]\d\d)\b")
 
 
@@ -77,7 +79,10 @@ def classify(message: str, status: int = 0, until: float | None = None, body: st
     rule = next((rule for rule in _RULES if _applies(rule, text, status)), None)
     kind: FailureKind = rule.kind if rule else "failed"
     if kind == "limit" or (kind == "billing" and until):  # an allowance that is renewed
-        return Failure("limit", one_line(message, 400), until or reset_time(text, time.time()))
+        until = until or reset_time(text, time.time())
+        return Failure(
+            "limit", one_line(message, 400), until and min(until, time.time() + _LONGEST)
+        )
     return Failure(kind, one_line(message, 400))
 
 

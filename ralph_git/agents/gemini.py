@@ -5,11 +5,13 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from io import StringIO
 from pathlib import Path
 
 from ralph_git.agents.adapter import Adapter, SessionOptions, command_hook, env_directory
+from ralph_git.agents.cli_settings import AgentConfig, read_settings, section
 from ralph_git.agents.failures import classify
-from ralph_git.agents.providers import GEMINI_CLOUDS, AgentConfig, Provider
+from ralph_git.agents.providers import GEMINI_CLOUDS, Provider, chosen_clouds, make_provider
 from ralph_git.agents.stream import Json, int_at
 from ralph_git.model.session import Failure, FailureKind, Usage
 from ralph_git.sandbox.policy import AgentPaths
@@ -19,6 +21,7 @@ _MEMORY_FILES = ("tmp", "history", "projects.json")
 # It exits with the HTTP status modulo 256, or with a code of its own.
 _STATUSES = {status % 256: status for status in (401, 403, 404, 429, 499, 500, 502, 503, 504, 529)}
 _OWN_CODES: dict[int, FailureKind] = {41: "login", 42: "config", 44: "config", 52: "config"}
+_CLOUD_LOGINS = ("vertex-ai", "compute-default-credentials")
 _HOSTS = (
     *("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com"),
     "oauth2.googleapis.com",
@@ -53,13 +56,16 @@ class Gemini(Adapter):
     @staticmethod
     def provider(config: AgentConfig) -> Provider:
         home = Gemini.paths().state[0]
-        own = (home / "settings.json", home / ".env", home.parent / ".env")
-        config = config.with_files(*own, project=(".gemini/settings.json", ".gemini/.env"))
-        clouds = config.switched_on(GEMINI_CLOUDS)
-        if {"vertex-ai", "compute-default-credentials"} & set(config.values("selectedType")):
+        files = (home.parent / ".env", home / ".env", *config.project_files(".gemini/.env"))
+        variables = {**read_settings(files, _parse_env), **config.variables}
+        settings = read_settings(
+            [home / "settings.json", *config.project_files(".gemini/settings.json")]
+        )
+        clouds = chosen_clouds(variables, GEMINI_CLOUDS)
+        if section(settings, "security", "auth").get("selectedType") in _CLOUD_LOGINS:
             clouds.append("gcloud")
-        urls = "GOOGLE_(?:GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT"
-        return config.provider(_HOSTS, urls, clouds)
+        urls = "GOOGLE_(GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT"
+        return make_provider(variables, urls, _HOSTS, clouds)
 
     def argv(self) -> list[str]:
         return [
@@ -97,7 +103,7 @@ class Gemini(Adapter):
             (guard / "hooks" / "hooks.json").write_text(json.dumps(hooks))
 
     def on_event(self, event: Json) -> Iterator[str]:
-        self.retry_cause = None
+        self.retrying = None
         match event:
             case {"type": "init", "model": str(model)}:
                 self.model, self.session_id = model, str(event.get("session_id") or "")
@@ -117,7 +123,7 @@ class Gemini(Adapter):
 
     def read_stderr(self, lines: str) -> None:
         for attempt in re.findall(r"(?m)^Attempt \d+ (failed.*)", lines):
-            self.retry_cause = classify(attempt)
+            self.record_retry(classify(attempt))
 
     def failure_at_exit(self, status: int, stderr: str) -> Failure | None:
         last_lines = " ".join(stderr.splitlines()[-2:])
@@ -133,6 +139,7 @@ class Gemini(Adapter):
             match record:
                 case {"id": str(request), "tokens": dict(tokens)}:
                     model = str(record.get("model") or self.model)
+                    self.retrying = None
                     self.tokens.add_request(request, _usage(tokens, model))
 
     def _on_result(self, result: Json) -> None:
@@ -157,6 +164,12 @@ def _usage(stats: object, model: str) -> Usage:
     named = sum(int_at(stats, key) for key in ("output_tokens", "output", "thoughts"))
     output = max(total - prompt, named)
     return Usage(max(prompt - cached, 0), 0, output, cached, price="unknown", model=model)
+
+
+def _parse_env(text: str) -> Json:
+    from dotenv import dotenv_values  # slow to import
+
+    return dict(dotenv_values(stream=StringIO(text)))
 
 
 def _link_entries(source: Path, target: Path, exclude: tuple[str, ...] = ()) -> None:

@@ -66,6 +66,19 @@ def _parse_script(script: str, depth: int = 0) -> Iterator[ParsedCommand]:
         if node.type == "command" and (name := node.child_by_field_name("name")):
             words = [_unquote(word) for word in (name, *node.children_by_field_name("argument"))]
             yield from _unwrap(words, depth)
+            if any(word.rpartition("/")[2] in _SHELLS for word in words[:3]):
+                for text in _inline_input(node):
+                    yield from _parse_script(text, depth + 1)
+
+
+def _inline_input(command: Node) -> Iterator[str]:
+    """Yield the here-documents and here-strings that a command reads."""
+    for redirect in (*command.children, *(command.parent.children if command.parent else ())):
+        if redirect.type == "herestring_redirect":
+            yield from map(_unquote, redirect.named_children)
+        elif redirect.type == "heredoc_redirect":
+            bodies = (child for child in redirect.children if child.type == "heredoc_body")
+            yield from ((body.text or b"").decode() for body in bodies)
 
 
 def _unwrap(words: list[str], depth: int) -> Iterator[ParsedCommand]:

@@ -43,9 +43,9 @@ class SessionMonitor:
         self._adapter, self._settings, self._events = adapter, settings, events
         self._limits, self._dangerous = limits, DangerousCommands(adapter)
         self._prompt_bytes, self._output_bytes = prompt.stat().st_size, 0
-        self._stderr = Tail(8000)
+        self._stderr = Tail(20_000)
         self._stopped_by: Failure | None = None
-        self._last_poll = self._last_working = self._last_success = clock()
+        self._last_poll = self._last_working = clock()
         self._last_request, self._stop_at = -math.inf, math.inf  # a request that only a poll saw
 
     @property
@@ -126,12 +126,10 @@ class SessionMonitor:
 
     def _endless_retry(self) -> Failure | None:
         """Return why the CLI retries a request, if that takes too long."""
-        cause = self._adapter.retry_cause
-        if not cause or cause.kind not in ("limit", "transient"):
-            self._last_success = clock()
+        retrying = self._adapter.retrying
+        if not retrying or retrying.seconds <= self._limits.max_retry_seconds:
             return None
-        seconds = clock() - self._last_success + cause.seconds_left
-        return cause if seconds > self._limits.max_retry_seconds else None
+        return retrying.cause if retrying.cause.kind in ("limit", "transient") else None
 
     def _timeout(self, elapsed: Elapsed) -> Failure | None:
         round_timeout, idle_timeout = self._settings.round_timeout, self._settings.idle_timeout
@@ -141,8 +139,9 @@ class SessionMonitor:
             message = f"silent for {format_duration(idle_timeout)} (--idle-timeout)"
         else:
             return None
-        cause = self._adapter.retry_cause
-        return cause if cause and cause.kind == "limit" else Failure("timeout", message)
+        retrying = self._adapter.retrying
+        is_limit = retrying and retrying.cause.kind == "limit"
+        return retrying.cause if retrying and is_limit else Failure("timeout", message)
 
     def _all_denied(self, denied: tuple[str, ...]) -> Failure | None:
         if not denied or len(denied) < self._adapter.tool_calls:

@@ -2,15 +2,17 @@
 
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from ralph_git.agents.adapter import Adapter, SessionOptions, env_directory
+from ralph_git.agents.cli_settings import AgentConfig, Variables, read_settings, section
 from ralph_git.agents.failures import classify
 from ralph_git.agents.guard import REFUSAL
-from ralph_git.agents.providers import AgentConfig, Provider
+from ralph_git.agents.providers import Provider, combined, make_provider
 from ralph_git.agents.stream import Json, int_at, number_at
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import AgentPaths, Cloud
@@ -52,6 +54,8 @@ class Opencode(Adapter):
     def __init__(self, options: SessionOptions) -> None:
         super().__init__(options)
         self._busy_sessions: set[str] = set()
+        self._error: Json = {}
+        self._logged_errors: dict[str, str] = {}  # by their reference
         self._has_subagents = self._has_plugin = False
 
     @staticmethod
@@ -75,22 +79,26 @@ class Opencode(Adapter):
 
     @staticmethod
     def provider(config: AgentConfig) -> Provider:
-        names = ("opencode.json", "opencode.jsonc")
-        own = [Opencode.paths().state[0] / name for name in names]
-        own += map(Path, config.values("OPENCODE_CONFIG"))
-        config = config._replace(text=f"{config.text}\n{os.environ.get(_CONFIG, '')}")
-        config = config.with_files(*own, project=(*names, *(f".opencode/{n}" for n in names)))
-        models = (config.model, *config.values("(?:small_)?model"))  # subagents may have others
-        prefixes = [model.partition("/")[0] for model in models]
-        hosts = [host for prefix in prefixes for host in _HOSTS.get(prefix, ())]
-        clouds = [_CLOUDS[prefix] for prefix in prefixes if prefix in _CLOUDS]
-        urls = "baseURL|(?:ANTHROPIC|OPENAI)_BASE_URL"
-        return config.provider([*hosts, "models.opencode.ai"], urls, clouds)
+        names, variables = ("opencode.json", "opencode.jsonc"), config.variables
+        sources = (
+            *(Opencode.paths().state[0] / name for name in names),
+            Path(variables.get("OPENCODE_CONFIG", "")),
+            *config.project_files(*names, *(f".opencode/{name}" for name in names)),
+            variables.get(_CONFIG, ""),
+        )
+        settings = read_settings(sources)
+        agents = (section(settings, "agent", name) for name in section(settings, "agent"))
+        models = [*config.models, *config.values_of("-m", "--model"), settings.get("small_model")]
+        models += [each.get("model") for each in (settings, *agents)]
+        prefixes = [str(model).partition("/")[0] for model in models if model]
+        found = [_provider(prefix, settings, variables) for prefix in prefixes]
+        return combined([*found, Provider(("models.opencode.ai",))])
 
     def argv(self) -> list[str]:
         return [
             *("opencode", "run", "--format", "json", "--auto"),
             *("--title", "round"),  # or it asks the model for one
+            *("--print-logs", "--log-level", "ERROR"),  # some errors have their cause only there
             *self.option_if_set("--model", self.options.model),
             *self.option_if_set("--session", self.resume_id),
             *self.options.arguments,
@@ -107,9 +115,9 @@ class Opencode(Adapter):
 
     def on_event(self, event: Json) -> Iterator[str]:
         match event:
-            case {"type": "step_start"}:  # also after an error, if compacting the context cures it
-                self.message, self.finished, self.failure = "", False, None
-                self.session_id = str(event.get("sessionID") or "")
+            case {"type": "step_start"}:  # also after an error, if compacting the context fixes it
+                self.message, self.finished, self._error = "", False, {}
+                self.session_id, self.retrying = str(event.get("sessionID") or ""), None
             case {"type": "text", "part": {"text": str(text)}}:
                 self.message = text
                 yield text
@@ -124,7 +132,16 @@ class Opencode(Adapter):
                 self._count(step)
                 self.finished = step.get("reason") == "stop"
             case {"type": "error", "error": dict(error)}:
-                self.failure, self.finished = self.failure or _failure(error), True
+                self._error, self.finished = self._error or error, True
+
+    def read_stderr(self, lines: str) -> None:
+        self._logged_errors |= re.findall(r'ref=(\w+) error="([^"]{1,500})', lines)
+
+    def failure_at_exit(self, status: int, stderr: str) -> Failure | None:
+        if not self._error:
+            return super().failure_at_exit(status, stderr)
+        logged = self._logged_errors.get(str(section(self._error, "data").get("ref")))
+        return classify(logged) if logged else _failure(self._error)
 
     def poll(self) -> None:
         """Read our plugin's log, which has all sessions' steps and whether they are at work."""
@@ -136,7 +153,7 @@ class Opencode(Adapter):
                 case {"sessionID": str(session), "status": {"type": "idle"}}:
                     self._busy_sessions.discard(session)
                 case {"status": {"type": "retry", "message": str(message)} as retry}:
-                    self.retry_cause = _retry_cause(message, number_at(retry, "next") / 1000)
+                    self.record_retry(_retry_cause(message, number_at(retry, "next") / 1000))
                 case {"sessionID": str(session)}:
                     self._busy_sessions.add(session)
         self.background = {"agent"} if self._busy_sessions else set()
@@ -146,8 +163,15 @@ class Opencode(Adapter):
         return not self.finished or (self._has_subagents and not self._has_plugin)
 
     def _count(self, step: Json) -> None:
-        self.retry_cause = None
+        self.retrying = None
         self.tokens.add_request(step.get("id") or self.tokens.requests, _usage(step))
+
+
+def _provider(prefix: str, settings: Json, variables: Variables) -> Provider:
+    variables = {**variables, **section(settings, "provider", prefix, "options")}
+    urls = f"baseURL|{re.escape(prefix.upper())}_BASE_URL"
+    clouds = [_CLOUDS[prefix]] if prefix in _CLOUDS else []
+    return make_provider(variables, urls, _HOSTS.get(prefix, ()), clouds)
 
 
 def _usage(step: Json) -> Usage:
@@ -169,7 +193,7 @@ def _retry_cause(message: str, next_try: float) -> Failure:
 
 
 def _failure(error: Json) -> Failure:
-    data = error["data"] if isinstance(error.get("data"), dict) else {}
+    data = section(error, "data")
     message, until = str(data.get("message") or error.get("name")), None
     match data:
         case {"responseHeaders": {"retry-after": str(seconds)}} if seconds.isdecimal():

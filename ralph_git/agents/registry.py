@@ -1,5 +1,6 @@
 """The agent CLIs that ralph knows, and which of them a run uses."""
 
+import os
 import re
 import shutil
 from dataclasses import replace
@@ -7,11 +8,12 @@ from pathlib import Path
 
 from ralph_git.agents.adapter import Adapter
 from ralph_git.agents.claude import Claude
+from ralph_git.agents.cli_settings import AgentConfig
 from ralph_git.agents.codex import Codex
 from ralph_git.agents.command import CommandAdapter
 from ralph_git.agents.gemini import Gemini
 from ralph_git.agents.opencode import Opencode
-from ralph_git.agents.providers import AgentConfig, Provider
+from ralph_git.agents.providers import Provider, combined
 from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.sandbox.policy import AgentPaths
@@ -48,7 +50,7 @@ def with_fallback(settings: Settings) -> list[Settings]:
     name, _, model = settings.fallback_agent.partition(":")
     arguments = settings.agent_args if name == settings.agent else ()
     fallback = replace(settings, agent=name, agent_cmd="", agent_args=arguments, model=model)
-    return [settings, replace(fallback, fallback_agent="")]
+    return [settings, replace(fallback, fallback_agent="", plan_model="", review_model="")]
 
 
 def label(settings: Settings) -> str:
@@ -83,10 +85,9 @@ def max_system_bytes(settings: Settings) -> int:
 
 def provider(settings: Settings, *directories: Path) -> Provider:
     """Return where the first agent's model is, with the settings in these directories."""
-    config = AgentConfig(settings.model, directories, "\n".join(settings.agent_args))
-    found = [adapter.provider(config) for adapter in _adapters_in_use(settings)]
-    hosts = tuple(host for each in found for host in each.hosts)
-    return Provider(hosts, tuple(cloud for each in found for cloud in each.clouds))
+    models = (settings.model, settings.plan_model, settings.review_model)
+    config = AgentConfig(models, settings.agent_args, os.environ, directories)
+    return combined([adapter.provider(config) for adapter in _adapters_in_use(settings)])
 
 
 def all_agent_paths() -> tuple[AgentPaths, ...]:

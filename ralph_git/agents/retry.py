@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Protocol
 
 from msgspec import structs
 
@@ -22,9 +23,15 @@ _MARGIN = 1.0  # seconds after a reset
 Attempt = Callable[[str, SessionRequest, Callable[[Usage], Failure | None]], SessionResult]
 
 
-class Limits:
-    """Until when each agent is at a limit. Jobs that run side by side share one."""
+class Limits(Protocol):
+    """Until when each agent is at a limit. Jobs that run side by side share this."""
 
+    by_agent: dict[str, Failure]
+
+    def add(self, agent: str, limit: Failure, announcement: str) -> None: ...
+
+
+class LocalLimits:
     def __init__(self, warn: Warn) -> None:
         self._warn = warn
         self.by_agent: dict[str, Failure] = {}
@@ -47,10 +54,6 @@ class _Backoff:
     transient_failures: int = 0
     limits: int = 0
 
-    @property
-    def is_exhausted(self) -> bool:
-        return self.retry_at == math.inf or self.transient_failures > len(_TRANSIENT_DELAYS)
-
 
 class Retries:
     """One request's attempts. Each goes to the first of the agents that is available."""
@@ -60,6 +63,7 @@ class Retries:
     ) -> None:
         self._backoffs = {agent: _Backoff(not_before) for agent in agents}
         self._limits, self._wait_left, self._warn = limits, max_wait, warn
+        self.fallback_error = ""
 
     def run(
         self, attempt: Attempt, request: SessionRequest, should_stop: StopCondition
@@ -75,7 +79,7 @@ class Retries:
             left = request.dollars_left and max(request.dollars_left - total.usage.cost, 0.0001)
             last = attempt(agent, request._replace(dollars_left=left), should_stop_attempt)
             total = _after(total, last)
-            if not (last.failure and self._schedule_retry(agent, last.failure)):
+            if not (last.failure and self._schedule_retry(agent, last.failure, _has_worked(last))):
                 return total
         return total._replace(failure=failure)
 
@@ -102,7 +106,7 @@ class Retries:
     def _may_wait(self, seconds: float) -> bool:
         return seconds <= self._wait_left + _MARGIN
 
-    def _schedule_retry(self, agent: str, failure: Failure) -> bool:
+    def _schedule_retry(self, agent: str, failure: Failure, has_worked: bool) -> bool:
         """Note until when the agent is unavailable, and return whether to go on."""
         backoff = self._backoffs[agent]
         if failure.kind == "limit":
@@ -111,19 +115,29 @@ class Retries:
             self._limits.add(agent, limit, self._announcement(agent, delay, failure))
             return True
         if failure.kind == "transient":
-            delay = _nth_or_last(_TRANSIENT_DELAYS, backoff.transient_failures)
+            delay = _nth_or_last(_TRANSIENT_DELAYS + _LIMIT_DELAYS[2:], backoff.transient_failures)
             backoff.retry_at = time.time() + delay
             backoff.transient_failures += 1
-        elif failure.kind in FATAL and agent != next(iter(self._backoffs)):
-            self._warn(f"{agent} cannot take over: {failure.message}. {failure.hint}")
+        elif agent != next(iter(self._backoffs)) and _cannot_work(failure, has_worked):
+            self.fallback_error = (
+                f"{agent} cannot take over: {failure.message}. {failure.hint}".strip()
+            )
+            self._warn(self.fallback_error)
             backoff.retry_at = math.inf  # the first agent may still come back
         else:
             return False
-        if all(each.is_exhausted for each in self._backoffs.values()):
+        if all(map(self._is_exhausted, self._backoffs)):
             return False
         if text := self._announcement(agent, self._ready_in(agent), failure):
             self._warn(text)
         return True
+
+    def _is_exhausted(self, agent: str) -> bool:
+        backoff, limit = self._backoffs[agent], self._limits.by_agent.get(agent)
+        if backoff.retry_at == math.inf or backoff.transient_failures > len(_TRANSIENT_DELAYS):
+            return True
+        has_transient = any(each.transient_failures for each in self._backoffs.values())
+        return has_transient and limit is not None and not self._may_wait(limit.seconds_left)
 
     def _limit_delay(self, agent: str, limit: Failure) -> float:
         """Wait until the reset. If none is named, or the last two did not help, back off."""
@@ -144,19 +158,29 @@ class Retries:
         if failure.kind != "transient" and not self._may_wait(delay):
             return ""
         waiting = f"waiting {format_duration(round(delay, 1))}, until {_clock_time(delay)}"
-        return waiting if failure.kind in FATAL else f"{waiting}: {failure.message}"
+        return (
+            f"{waiting}: {failure.message}" if failure.kind in ("limit", "transient") else waiting
+        )
 
 
 def _nth_or_last(delays: Sequence[float], index: int) -> float:
     return delays[min(index, len(delays) - 1)]
 
 
+def _has_worked(result: SessionResult) -> bool:
+    return result.usage.tokens > 0 and not (result.usage.estimated and result.failure)
+
+
+def _cannot_work(failure: Failure, has_worked: bool) -> bool:
+    return failure.kind in FATAL or (failure.kind == "failed" and not has_worked)
+
+
 def _after(total: SessionResult, last: SessionResult) -> SessionResult:
-    worked = total.agents if total.usage.tokens else ()
+    agents = last.agents if _has_worked(last) or not last.failure else ()
     return last._replace(
         usage=total.usage + last.usage,
         dangerous=total.dangerous + last.dangerous,
-        agents=(*(agent for agent in worked if agent not in last.agents), *last.agents),
+        agents=(*(agent for agent in total.agents if agent not in agents), *agents),
     )
 
 

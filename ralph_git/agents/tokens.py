@@ -9,14 +9,16 @@ from ralph_git.agents.prices import with_list_price
 from ralph_git.model.session import Usage
 
 _COUNTS = ("input", "cache_write", "output", "cache_read")
+_NOTHING = Usage()
 
 
 class TokenCount:
     """Requests leave out a CLI's side calls, and totals may leave out subagents or come late."""
 
-    def __init__(self, earlier_ids: Collection[str] = (), earlier_total: Usage | None = None):
-        self._earlier_ids, self._earlier_total = earlier_ids, earlier_total or Usage()
-        self.running_total = self._earlier_total
+    def __init__(self, earlier_ids: Collection[str] = (), earlier_total: Usage | None = _NOTHING):
+        """`earlier_total` is None if the session that this one resumes was cut off."""
+        self._earlier_ids, self._earlier_total = earlier_ids, earlier_total
+        self.running_total = earlier_total
         self._requests: dict[str, Usage] = {}
         self._totals: list[Usage] = []
         self._usage: Usage | None = None
@@ -33,6 +35,8 @@ class TokenCount:
         """Count a request. It may be reported several times, with growing numbers."""
         if (id := str(id)) in self._earlier_ids:
             return
+        if id not in self._requests and usage.tokens:
+            self.running_total = None
         seen = self._requests.get(id, usage)
         counts = {name: max(getattr(seen, name), getattr(usage, name)) for name in _COUNTS}
         self._requests[id], self._usage = structs.replace(seen, **counts), None
@@ -43,6 +47,8 @@ class TokenCount:
     def set_running_total(self, total: Usage) -> None:
         """Set a total that, in a resumed session, includes the earlier rounds."""
         self.running_total, earlier = total, self._earlier_total
+        if earlier is None:
+            return
         since = {name: getattr(total, name) - getattr(earlier, name) for name in (*_COUNTS, "cost")}
         self.set_totals([total if min(since.values()) < 0 else structs.replace(total, **since)])
 
@@ -50,9 +56,16 @@ class TokenCount:
     def usage(self) -> Usage | None:
         """The larger of the two counts, or None if the session has reported nothing."""
         if self._usage is None:
-            counts = map(_add_up, filter(None, (self._totals, self._requests.values())))
-            self._usage = max(counts, key=lambda usage: usage.tokens, default=None)
+            totals, requests = self._totals, list(self._requests.values())
+            # Claude Code counts a request's output as 1 until it knows better.
+            excess = _tokens(requests) - len(requests) - _tokens(totals)
+            parts = totals if totals and excess <= 0 else requests
+            self._usage = _add_up(parts) if parts else None
         return self._usage
+
+
+def _tokens(parts: Iterable[Usage]) -> int:
+    return sum(part.tokens for part in parts)
 
 
 def _add_up(parts: Iterable[Usage]) -> Usage:

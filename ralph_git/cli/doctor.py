@@ -21,12 +21,12 @@ from ralph_git.config.settings import Settings, from_layer
 from ralph_git.errors import RalphError
 from ralph_git.gate.detect import with_detected_check
 from ralph_git.git.repo import git_version
-from ralph_git.git.workspace import is_in_use
+from ralph_git.git.workspace import BranchMoved, is_in_use
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.cancel import Cancelled
 from ralph_git.runner import inputs
 from ralph_git.runner.doctor import Trial, try_agents, try_checks
-from ralph_git.runner.project import GOAL_FILES, find_project
+from ralph_git.runner.project import GOAL_FILES, Project, find_project
 from ralph_git.sandbox import bubblewrap
 from ralph_git.sandbox.choose import choose_sandbox
 from ralph_git.sandbox.policy import Policy
@@ -45,6 +45,9 @@ class Finding(Struct):
 _RUN_IS_WORKING = Finding(
     "sandbox", "note", "agent and checks are not tried while a run works here", "See: ralph status"
 )
+
+
+_CANNOT_RUN = "Install what it needs, or correct it. If it only needs longer: --verify-timeout"
 
 
 class DoctorCommand(options.SettingsCommand):
@@ -149,7 +152,7 @@ def _agents(flags: Flags) -> Iterator[Finding]:
         return
     for trial in try_agents(project, settings):
         yield _finding_of(
-            trial, "agent", "starts" if trial.name in registry.ADAPTERS else "is found", settings
+            trial, "agent", "starts" if trial.name in registry.ADAPTERS else "is found"
         )
 
 
@@ -164,26 +167,37 @@ def _checks(flags: Flags) -> Iterator[Finding]:
         project.repo.refuse_if_mid_operation()
         with suppress(RalphError):  # the checks may reach the model's hosts too
             settings = registry.choose_agent(settings, project.directory)
-        with cancel_on_signals() as cancel, suppress(Cancelled):
-            trials = try_checks(project, settings, cancel)
-        if cancel.signal:
-            sys.exit(128 + cancel.signal)
-        yield from (_finding_of(trial, "check", "passes", settings) for trial in trials)
+        yield from _tried_checks(project, settings)
 
 
-def _finding_of(trial: Trial, subject: str, success: str, settings: Settings) -> Finding:
+def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
+    trials: list[Trial] = []
+    warnings: list[str] = []
+    with cancel_on_signals() as cancel, suppress(Cancelled):
+        try:
+            trials = try_checks(project, settings, cancel, warnings.append)
+        except BranchMoved:
+            warnings.append("the checks were not finished, since the checkout was moved")
+    yield from (_finding_of(trial, "check", "passes") for trial in trials)
+    yield from (Finding("check", "note", warning) for warning in warnings)
+    if cancel.signal:
+        sys.exit(128 + cancel.signal)
+
+
+def _finding_of(trial: Trial, subject: str, success: str) -> Finding:
     """A check may fail, since that may be the work to do, but not because of the sandbox."""
-    sandbox = choose_sandbox(settings, Path.cwd())
+    sandbox = trial.sandbox
     where = " in the sandbox" if sandbox.kind in ("bwrap", "command") else ""
     name, fixes = f"`{one_line(trial.name)}`", "\n".join(trial.denials)
     if not trial.error:
         return Finding(subject, "note" if fixes else "ok", f"{name} {success}{where}", fixes)
     text = f"{name} fails{where} ({trial.error})"
-    if fixes or not trial.could_start:
-        return Finding(subject, "fault", text, fixes or "Install it, or correct the command.")
+    if fixes or not trial.could_run:
+        return Finding(subject, "fault", text, fixes or _CANNOT_RUN)
     hint = "That is fine if it is the work to do."
     if where:
-        hint += " If it passes for you, the sandbox is the cause: see --writable and --pass-env."
+        flags = "--writable" + ", --allow-host" * bool(sandbox.allowed_hosts) + " and --pass-env"
+        hint += f" If it passes for you, the sandbox is the cause: see {flags}."
     if withheld := join_names(sandbox.withheld_variables(Policy())):
         hint += f" It withholds {withheld}."
     return Finding(subject, "note", text, hint)

@@ -70,9 +70,9 @@ def play_round(
     reply = read_reply(run, session, prompt)
     check = partial(_check_round, run, session, reply, sessions, events)
     base, round = retry_after_commits(sessions.workspace, check)
-    if isinstance(round, End):
-        return store.record_end(run, round)
     denials = sessions.workspace.shell.denials.take()
+    if isinstance(round, End):
+        return store.record_end(run, structs.replace(round, denials=denials))
     round = structs.replace(
         round, task=queue.next, last_feedback=queue.last_feedback, denials=denials
     )

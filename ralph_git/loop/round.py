@@ -174,6 +174,7 @@ def assess(
         baseline=changes.baseline,
         moved_plan=changes.moved_plan,
         agents=session.agents,
+        fallback_error=session.fallback_error,
     )
     return add_signals(run, round)
 

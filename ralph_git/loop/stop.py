@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 
+from msgspec import structs
+
 from ralph_git.agents.base import SessionResult
 from ralph_git.config.settings import Settings
 from ralph_git.model.journal import End, Round
@@ -60,7 +62,8 @@ def end_if_never_started(session: SessionResult, signal: int) -> End | None:
         return None
     if session.failure.kind == "interrupted":
         return End(outcome="interrupted", signal=signal)
-    return _fatal_failure(session.failure)
+    end = _fatal_failure(session.failure)
+    return end and structs.replace(end, hint=end.hint or session.fallback_error)
 
 
 def _fatal_failure(failure: Failure | None) -> End | None:

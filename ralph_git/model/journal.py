@@ -49,6 +49,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     baseline: Baseline = Baseline(tree="")
     verdict: Verdict = Verdict(tree="")
     planning: Usage | None = None
+    denials: tuple[str, ...] = ()  # as in a round
     seconds: float = 0.0
     granted: tuple[str, ...] = ()  # what a person approved in the runs that it inherits from
 
@@ -98,6 +99,7 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
     moved_plan: str = ""  # the plan's new path, if the round moved it
     job: int = 0  # the id of the job that played it; 0 if it was played on the run's branch
     agents: tuple[str, ...] = ()  # who worked, as NAME or NAME:MODEL; the last one finished it
+    fallback_error: str = ""  # why the fallback agent could not take over
     denials: tuple[str, ...] = ()  # what the sandbox denied for the first time, with the fixes
     unmerged: bool = False  # its job has not landed
     landing: "Job | None" = None  # on the last round of a job that has; never stored
@@ -134,6 +136,7 @@ class End(Entry, frozen=True, kw_only=True, tag="end"):
         default="", name="fault"
     )  # of the session, service or plan that failed
     hint: str = ""  # the fix for that
+    denials: tuple[str, ...] = ()  # of a round that was not recorded
     signal: int = 0
     usage: Usage = Usage()  # of a round that could not be recorded
     saved: str = ""  # a commit of that round's files

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from signal import SIGINT
 
-from ralph_git.agents.retry import Limits
+from ralph_git.agents.retry import LocalLimits
 from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
@@ -47,7 +47,7 @@ def _run_jobs(
     cancel: CancelToken,
 ) -> Run:
     services.stop()  # each job has its own, and the first slot is theirs too
-    store, limits = JobStore(workspace, run.name, events), Limits(events.warn)
+    store, limits = JobStore(workspace, run.name, events), LocalLimits(events.warn)
     shared = SharedRun(run, workspace, store, events, cancel, submit, limits)
     return _Coordinator(shared).coordinate()
 

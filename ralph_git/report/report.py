@@ -9,7 +9,7 @@ from ralph_git import templates
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.memory.lessons import current_lessons
-from ralph_git.model.journal import LineCounts, Round
+from ralph_git.model.journal import End, LineCounts, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.report import charts, findings, format, next_steps
@@ -77,20 +77,28 @@ def _verb(change: trees.FileChange) -> str:
 def _attention_items(overview: Overview) -> Iterator[str]:
     run, queue = overview.run, overview.queue
     if run.end and (run.end.outcome == "agent-error" or run.end.failure_kind):
-        yield f"{run.end.reason} {run.end.hint}".strip()
+        yield run.end.reason
+    hints = (run.end.hint if run.end else "", *(round.fallback_error for round in run.rounds))
+    yield from filter(None, dict.fromkeys(hints))
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
     yield from filter(None, (*_caveats(run), overview.expected_waivers))
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
-    yield from dict.fromkeys(text for round in run.rounds for text in round.denials)
+    yield from _denials(run)
     yield from _open_work(run, queue)
     for line in (line for line in overview.job_lines if line.state == "parked"):
         if not any(round.reply.blocked for round in line.rounds[-1:]):
             yield f'"{line.title}" is parked ({line.detail}).'
     if count := overview.span.other_commits:
         yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."
+
+
+def _denials(run: Run) -> list[str]:
+    entries: list[Start | Round | End] = [run.first_start, run.latest_start, *run.rounds]
+    entries += filter(None, [run.end])
+    return list(dict.fromkeys(text for entry in entries for text in entry.denials))
 
 
 def _open_work(run: Run, queue: TaskQueue) -> Iterator[str]:

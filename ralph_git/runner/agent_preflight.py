@@ -54,8 +54,10 @@ def warnings(settings: Settings, sandbox: Sandbox) -> Iterator[str]:
     if sys.platform == "darwin":
         yield "on macOS, a server that the agent detaches from its shell may outlive the round"
     for host in sandbox.allowed_hosts:
-        if host.is_loopback and not host.port:
+        if host.is_localhost and not host.port:
             yield f"programs use no proxy for {host}, so give its port: --allow-host {host}:PORT"
+    if settings.no_network and settings.allow_host:
+        yield "with --no-network, checks and --agent-cmd do not reach the allowed hosts either"
     if settings.inject_at == "system" and not registry.max_system_bytes(settings):
         when = "" if settings.session == "fresh" else " in a resumed session"
         yield f"this agent takes no system prompt{when}, so the memory goes before the goal"

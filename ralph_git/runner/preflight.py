@@ -104,6 +104,8 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     events.info(f"{'resuming' if isinstance(mode, Resume) else 'run'} {run.name}, agent: {agent}")
     if isinstance(mode, Inherit):
         events.info(f"inheriting the memory and baseline of {mode.run.name} (--new starts without)")
+        if mode.run.settings.allow_host and not settings.allow_host:
+            events.warn("that run had --allow-host, and this one has an open network")
         branches = join_names(job.branch for job in unfinished_tasks(mode.run))
         if branches and not run.uses_jobs:
             events.warn(f"unfinished work stays on {branches}; --jobs would take it up")

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from signal import SIGINT
 
+from msgspec import structs
+
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.head import retry_after_commits
@@ -91,6 +93,7 @@ def _start_and_loop(
             check = partial(round_zero, run, pending, sessions, confirm, events)
             head, start = retry_after_commits(workspace, check)
         store = RunStore(workspace, run.name, events)
+        start = structs.replace(start, denials=workspace.shell.denials.take())
         run = store.record_start(run, start, head)
         stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
         preflight.announce_plan(run, store.next_queue(run), events)

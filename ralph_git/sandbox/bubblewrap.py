@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,7 @@ class Bubblewrap(Sandbox):
     hidden: tuple[Path, ...]  # by the user
     all_agent_paths: tuple[AgentPaths, ...]
     passed_variables: tuple[str, ...] = ()
+    given_flags: tuple[tuple[str, str], ...] = ()  # those that widen it, with their values
     network: Network | None = None  # set while it is open, if there are allowed hosts
 
     @contextmanager
@@ -46,12 +48,15 @@ class Bubblewrap(Sandbox):
         if not self.allowed_hosts:
             yield self
             return
-        with open_network(self.allowed_hosts, on_refusal) as network:
+        with open_network(
+            self.allowed_hosts, lambda text: on_refusal(self._with_given(text))
+        ) as network:
             yield replace(self, network=network)
 
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
         """Build the bwrap command line. Order matters: later mounts cover earlier ones."""
         secrets, settings = self._secrets(policy), self._project_settings(directory, policy)
+        opened = [p for p in self.writable if mounts.is_below(p, map(mounts.real, secrets))]
         return [
             *self._bwrap_with_network(policy),
             *self._private_temporary_directories([*argv, str(directory)]),
@@ -64,7 +69,8 @@ class Bubblewrap(Sandbox):
             *(option for own in policy.agent_paths for option in _agent_state(own, policy.scratch)),
             *mounts.hidden([*secrets, *self._hidden_in_checkout()]),
             *toolchains.links_on_path(secrets),
-            *mounts.writable(path for path in self.writable if mounts.is_below(path, secrets)),
+            *mounts.writable(opened),
+            *mounts.hidden(path for path in self.hidden if mounts.is_below(path, opened)),
             *(word for name in self.withheld_variables(policy) for word in ("--unsetenv", name)),
             *mounts.read_only(path for path in settings if path not in self.writable),
             *mounts.read_only(self.protected),
@@ -73,15 +79,14 @@ class Bubblewrap(Sandbox):
         ]
 
     def explain(self, output: str, policy: Policy, is_login: bool = False) -> list[str]:
-        secrets = [
-            path for path in map(mounts.real, self._secrets(policy)) if path not in self.writable
-        ]
-        output = diagnosis.with_missing_programs(output)
+        secrets = list(map(mounts.real, self._secrets(policy)))
+        missed = diagnosis.missed_paths(output, self.top)
+        missed_here = [path for path in missed if not mounts.is_below(path, self.writable)]
         causes = [
-            *self.explain_writes(output, policy),
-            *diagnosis.hidden_paths(output, secrets, self.top),
-            *diagnosis.hidden_temporary_files(output, self._is_temporary_and_hidden, self.top),
-            *diagnosis.hidden_by_user(output, self.hidden, self.top),
+            *self._failed_writes(output, policy),
+            *diagnosis.hidden_paths(missed_here, secrets),
+            *map(diagnosis.allow_reading, filter(self._is_temporary_and_hidden, missed_here)),
+            *diagnosis.hidden_by_user(missed, self.hidden),
             *diagnosis.missing_credentials(output, self._hidden(policy), self.passed_variables),
             *(
                 diagnosis.hidden_keyring(self.writable)
@@ -90,12 +95,11 @@ class Bubblewrap(Sandbox):
             ),
             *self._explain_network(output, policy),
         ]
-        return list(dict.fromkeys(causes))
+        causes += [] if causes else diagnosis.unexplained_write(output)
+        return list(dict.fromkeys(map(self._with_given, causes)))
 
     def explain_writes(self, output: str, policy: Policy) -> list[str]:
-        own = [state for paths in policy.agent_paths for state in paths.state]
-        on_purpose = [mounts.real(path) for path in (self.top, *self.protected, *own)]
-        return list(diagnosis.failed_writes(output, [*on_purpose, *self.writable], self.top))
+        return list(map(self._with_given, self._failed_writes(output, policy)))
 
     def withheld_variables(self, policy: Policy) -> list[str]:
         names = (name for each in self._hidden(policy) for name in each.set_variables())
@@ -118,11 +122,21 @@ class Bubblewrap(Sandbox):
         variables = (word for pair in self.network.variables for word in ("--setenv", *pair))
         return [*self.network.enter, *_bwrap(), *variables, *mounts.hidden([_RESOLVER])]
 
+    def _failed_writes(self, output: str, policy: Policy) -> Iterator[str]:
+        own = [state for paths in policy.agent_paths for state in paths.state]
+        on_purpose = [mounts.real(path) for path in (self.top, *self.protected, *own)]
+        return diagnosis.failed_writes(output, [*on_purpose, *self.writable], self.top)
+
+    def _with_given(self, advice: str) -> str:
+        """Repeat the values that the advised flag has already, since a flag replaces the list."""
+        flags = (each for each in self.given_flags if f": {each[0]} " in advice)
+        return " ".join([advice, *map(shlex.join, flags)])
+
     def _explain_network(self, output: str, policy: Policy) -> Iterator[str]:
         if not policy.network:
             yield from diagnosis.no_network(output)
         elif self.allowed_hosts:
-            forwarded = [host.port for host in self.allowed_hosts if host.is_loopback]
+            forwarded = [host.port for host in self.allowed_hosts if host.is_localhost]
             yield from diagnosis.direct_connections(output, forwarded)
 
     def _private_temporary_directories(self, argv: Sequence[str]) -> list[str]:
@@ -140,7 +154,7 @@ class Bubblewrap(Sandbox):
             yield from (directory / name for name in sorted(names) if not _is_socket_folder(name))
 
     def _is_temporary_and_hidden(self, path: Path) -> bool:
-        shown = (self.top, *self.writable, *self._named_temporary_paths([]))
+        shown = (self.top, *self._named_temporary_paths([]))
         is_ours = any(part.startswith("ralph-") for part in path.parts)
         return mounts.is_below(path.parent, _TEMPORARY) and not (
             is_ours or mounts.is_below(path, shown)
@@ -155,7 +169,7 @@ class Bubblewrap(Sandbox):
         return (path for path in self.hidden if path.is_relative_to(self.top))
 
     def _hidden(self, policy: Policy) -> list[Credentials]:
-        """Return the credentials that neither the agent's model needs nor the user has opened."""
+        """Return the credentials whose variables are withheld: all that nobody has asked for."""
         return [
             each
             for each in CREDENTIALS
@@ -166,7 +180,12 @@ class Bubblewrap(Sandbox):
     def _secrets(self, policy: Policy) -> list[Path]:
         others = (paths for paths in self.all_agent_paths if paths not in policy.agent_paths)
         return [
-            *(file for each in self._hidden(policy) for file in each.files()),
+            *(
+                file
+                for each in CREDENTIALS
+                if each.cloud not in policy.clouds
+                for file in each.files()
+            ),
             *credentials.sockets(),
             *(state for paths in others for state in paths.state),  # logins and transcripts
         ]

@@ -33,6 +33,11 @@ def choose_sandbox(
                 hidden=tuple(Path(name).expanduser().resolve() for name in settings.hide),
                 all_agent_paths=all_agent_paths,
                 passed_variables=settings.pass_env,
+                given_flags=(
+                    *(("--writable", str(path)) for path in sandbox.writable),
+                    *(("--pass-env", name) for name in settings.pass_env),
+                    *(("--allow-host", host) for host in settings.allow_host),
+                ),
                 allowed_hosts=_allowed_hosts(settings.allow_host, model_hosts),
             )
         if settings.sandbox == "bwrap":
@@ -49,10 +54,10 @@ def _refuse_what_needs_bubblewrap(settings: Settings, reason: str) -> None:
         "--hide": settings.hide,
     }
     if flag := next(filter(flags.get, flags), ""):
-        fix = f"{reason}. {INSTALL_HINT}" if reason else ""
+        fix = f"Drop {flag}, or use --sandbox bwrap."
         raise RalphError(
             f"{flag} needs the bubblewrap sandbox, which this run would not have.",
-            f"Drop {flag}, or use --sandbox bwrap{fix and ', but '}{fix or '.'}",
+            f"That is because {reason}. {INSTALL_HINT}" if reason else fix,
         )
 
 

@@ -29,6 +29,10 @@ class Denials:
             self._unrecorded.append(text := self._unannounced.popleft())
             self._warn(text)
 
+    def forget(self) -> None:
+        """Report each text anew from now on."""
+        self._seen.clear()
+
     def take(self) -> tuple[str, ...]:
         """Return the texts since the last call."""
         self.announce()

@@ -1,9 +1,10 @@
 """Finding in a command's output what the sandbox denied it, and naming the flag that allows it."""
 
+import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +15,13 @@ from ralph_git.sandbox.credentials import Credentials, runtime_directory
 from ralph_git.text import one_line
 
 _MAX_MATCHES = 200
-_READ_ONLY = re.compile(r"read-only file system", re.IGNORECASE)
+_SHARED_IN_HOME = ("", ".config", ".local", ".local/share", ".local/state")
+_SHARED = tuple(map(Path, ("/etc", "/opt", "/run", "/usr", "/var", "/var/lib", "/var/log")))
+# What a person should know before they follow the advice.
+_HANDS_OVER = ", which gives the agent those credentials"
+_LEAVES = ", which lets programs leave the sandbox"
+_CHANGES = ", if the agent may change what is there"
+_READ_ONLY = re.compile(r"""(?<!['"])read-only file system""", re.IGNORECASE)  # unless quoted
 _START = r"(?:~|\$HOME|\$\{HOME\}|\.\.)?/"
 _PATH = re.compile(
     rf"""['"`‘]({_START}[^'"`’\n\0]{{1,500}})['"`’]"""
@@ -25,7 +32,11 @@ _NO_NETWORK = re.compile(
     r"|failure in name resolution",
     re.IGNORECASE,
 )
-_NOT_FOUND = re.compile(r"no such file|not found|cannot open|ENOENT", re.IGNORECASE)
+_MISSING = re.compile(
+    r"no such|not (found|set|exist|defined)|(cannot|can.t|could not|failed to) (open|read|connect)"
+    r"|ENOENT|missing|required|must|unbound|undefined|KeyError|\bset\b",
+    re.IGNORECASE,
+)
 _MISSING_PROGRAM = re.compile(
     r"execvp ([\w.+-]+):|\b([\w.+-]{1,80})['’]?: (?:(?:command )?not found|No such)"
 )
@@ -43,51 +54,54 @@ def failed_writes(output: str, denied_anyway: Sequence[Path], top: Path) -> Iter
             yield _allow_writing(path)
 
 
-def with_missing_programs(output: str) -> str:
-    """Add where the programs that were not found are, if this machine has them."""
-    names = {first or second for first, second in _MISSING_PROGRAM.findall(output)}
-    return output + "".join(f"\n'{path}': not found" for path in map(shutil.which, names) if path)
+def unexplained_write(output: str) -> Iterator[str]:
+    if _READ_ONLY.search(output):
+        yield (
+            "The sandbox refused a write. No flag opens git's files or the agent's settings; for "
+            "any other file, give its directory to --writable."
+        )
 
 
-def hidden_temporary_files(
-    output: str, is_hidden: Callable[[Path], bool], top: Path
-) -> Iterator[str]:
-    missing = "\n".join(filter(_NOT_FOUND.search, output.split("\n")))
-    for path in filter(mounts.exists, filter(is_hidden, _paths_in(missing, top))):
-        yield _allow_reading(path)
+def missed_paths(output: str, top: Path) -> list[Path]:
+    """Return the paths and programs that a command could not find, though this machine has them."""
+    lines = _lines_that_miss_something(output)
+    programs = {first or second for first, second in _MISSING_PROGRAM.findall(lines)}
+    found = (mounts.real(Path(path)) for path in map(shutil.which, programs) if path)
+    return list(filter(mounts.exists, (*_paths_in(lines, top), *found)))
 
 
-def hidden_paths(output: str, hidden: Sequence[Path], top: Path) -> Iterator[str]:
-    for path in _paths_in(output, top):
-        place = next(filter(path.is_relative_to, hidden), None)
-        if place and mounts.exists(path):
-            yield _allow_reading(path if place == runtime_directory() else place)
+def hidden_paths(missed: Sequence[Path], hidden: Sequence[Path]) -> Iterator[str]:
+    on_path = [mounts.real(Path(entry)) for entry in os.get_exec_path()]  # these stay visible
+    for path in (path for path in missed if path.parent not in on_path):
+        if place := next(filter(path.is_relative_to, hidden), None):
+            risk = _LEAVES if path.is_socket() else _HANDS_OVER
+            yield allow_reading(path if place == runtime_directory() else place, risk)
 
 
-def hidden_by_user(output: str, hidden: Sequence[Path], top: Path) -> Iterator[str]:
-    paths = [path for path in _paths_in(output, top) if mounts.exists(path)]
+def hidden_by_user(missed: Sequence[Path], hidden: Sequence[Path]) -> Iterator[str]:
     for place in hidden:
-        if any(path.is_relative_to(place) for path in paths):
+        if any(path.is_relative_to(place) for path in missed):
             yield f"The sandbox hides {_quoted(place)}. To allow it, drop that --hide."
 
 
 def missing_credentials(
     output: str, hidden: Sequence[Credentials], passed: Sequence[str]
 ) -> Iterator[str]:
+    lines = _lines_that_miss_something(output)
     for credentials in hidden:
         is_missed = re.search(credentials.errors, output)
         for name in credentials.set_variables():
-            if name not in passed and (is_missed or re.search(rf"\b{name}\b", output)):
-                yield f"The sandbox withholds {name}. To allow it: --pass-env {name}"
+            if name not in passed and (is_missed or re.search(rf"\b{name}\b", lines)):
+                yield f"The sandbox withholds {name}. To allow it{_HANDS_OVER}: --pass-env {name}"
         if is_missed and (files := list(filter(mounts.exists, credentials.files()))):
-            yield _allow_reading(files[0])
+            yield allow_reading(files[0], _HANDS_OVER)
 
 
 def hidden_keyring(writable: Sequence[Path]) -> Iterator[str]:
     if mounts.exists(bus := runtime_directory() / "bus") and not mounts.is_below(bus, writable):
         yield (
             "The sandbox hides the system keyring. If the login is there, give a key in a "
-            f"variable, or allow it: --writable {bus}, which lets programs leave the sandbox."
+            f"variable, or allow it{_LEAVES}: --writable {bus}"
         )
 
 
@@ -104,7 +118,8 @@ def direct_connections(output: str, forwarded: Sequence[int]) -> Iterator[str]:
             "proxy in HTTPS_PROXY."
         )
     refused = "\n".join(line for line in output.split("\n") if re.search("(?i)refused|conne", line))
-    if ports := set(map(int, _LOCAL_PORT.findall(refused))).difference(forwarded):
+    command = output.partition("\n")[0] if refused else ""
+    if ports := set(map(int, _LOCAL_PORT.findall(f"{command}\n{refused}"))).difference(forwarded):
         for port in sorted(ports & _listening_ports()):
             host = f"localhost:{port}"
             yield f"The sandbox refused the host {host}. To allow it: --allow-host {host}"
@@ -124,21 +139,33 @@ def _paths_in(text: str, top: Path) -> list[Path]:
     return [mounts.real(top / name) for name in expanded]
 
 
+def _lines_that_miss_something(output: str) -> str:
+    """The first line counts too: it is the command, or the agent's error."""
+    first, *others = output.split("\n")
+    return "\n".join([first, *filter(_MISSING.search, others)][:_MAX_MATCHES])
+
+
 def _allow_writing(path: Path) -> str:
-    """Name the directory that has the path, unless that one has much else."""
+    place = _directory_to_open(path)
+    home, on_path = mounts.real(Path.home()), map(Path, os.get_exec_path())
+    is_settings = place.is_file() or not place.is_relative_to(home)
+    is_risky = is_settings or any(entry.is_relative_to(place) for entry in on_path)
+    how = ("" if mounts.exists(place) else " once you have created it") + _CHANGES * is_risky
+    name = _quoted(place)
+    return f"The sandbox keeps {name} read-only. To allow it{how}: --writable {name}"
+
+
+def _directory_to_open(path: Path) -> Path:
+    """Return the directory that has the path, unless many programs share that one."""
     home = mounts.real(Path.home())
-    shared = (*home.parents, home, home / ".config", *(home / ".local/share/_").parents)
-    is_shared = (*shared, home / ".local/state").__contains__
-    outermost = next((each for each in (*path.parents[::-1], path) if not is_shared(each)), path)
+    shared = {*home.parents, *(home / name for name in _SHARED_IN_HOME), *_SHARED}
     existing = next(filter(mounts.exists, path.parents), path)
-    place = outermost if is_shared(existing) else existing
-    create = "" if mounts.exists(place) else ", create it, and give"
-    flag = f"--writable {_quoted(place)}"
-    return f"The sandbox keeps {_quoted(place)} read-only. To allow it{create}: {flag}"
+    below = next((each for each in (*path.parents[::-1], path) if each not in shared), path)
+    return below if existing in shared else existing
 
 
-def _allow_reading(path: Path) -> str:
-    return f"The sandbox hides {_quoted(path)}. To allow it: --writable {_quoted(path)}"
+def allow_reading(path: Path, risk: str = "") -> str:
+    return f"The sandbox hides {_quoted(path)}. To allow it{risk}: --writable {_quoted(path)}"
 
 
 def _quoted(path: Path) -> str:

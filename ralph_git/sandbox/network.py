@@ -1,6 +1,7 @@
 """A network namespace whose only way out is the proxy. Agent, checks and services share it."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from ralph_git.text import one_line
 
 _HELPER = str(Path(__file__).with_name("network_helper.py"))
 _LISTEN = "0A"  # a state in /proc/PID/net/tcp
-_LOOPBACK = "localhost,127.0.0.1,::1"
+_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
 class Network(NamedTuple):
@@ -32,15 +33,24 @@ def open_network(allowed: Sequence[Host], on_refusal: Callable[[str], None]) -> 
 
     from ralph_git.sandbox.proxy import Proxy
 
+    proxies = getproxies_environment()
+    for scheme in ("http", "https"):
+        if not re.fullmatch(
+            r"(http://)?([^/]*@)?([\w.-]*|\[.*\])(:\d{1,5})?/?", proxies.get(scheme, "")
+        ):
+            raise RalphError(
+                f"--allow-host cannot use the proxy in {scheme.upper()}_PROXY.",
+                "Give it as http://HOST:PORT, or unset it.",
+            )
     # Clients use no proxy for loopback, so such a port is forwarded.
-    local = {host.port: host for host in allowed if host.is_loopback and host.port}
+    local = {host.port: host for host in allowed if host.is_localhost and host.port}
     with ExitStack() as stack:
         net, user, *listeners = _create_namespace([*local, 0])
         for descriptor in (net, user):
             stack.callback(os.close, descriptor)
         *forwarded, listener = (stack.enter_context(socket.socket(fileno=fd)) for fd in listeners)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        proxy = Proxy(allowed, on_refusal, getproxies_environment())
+        proxy = Proxy(allowed, on_refusal, proxies)
         with proxy.serving(listener, dict(zip(forwarded, local.values(), strict=True))):
             yield Network(_nsenter(net, user), _proxy_variables(url))
 

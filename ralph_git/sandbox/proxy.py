@@ -18,6 +18,8 @@ from ralph_git.hosts import Host, forbidden_address, is_listed, parse_host
 MAX_HEAD_BYTES = 65_536
 MAX_CONNECTIONS = 256  # each takes two of this process's file descriptors
 _TIMEOUT = 30.0  # seconds for a request's head, and for a connection
+_HALF_CLOSED_TIMEOUT = 300.0  # seconds
+_CHUNK_BYTES = 65_536
 _REQUEST_LINE = re.compile(r"CONNECT (\S+:\d+) HTTP/1\.[01]|([A-Z]+) http://([^/?\s]+)(\S*) (\S+)")
 _OWN_HEADERS = ("host:", "connection:", "proxy-connection:", "proxy-authorization:")
 
@@ -33,6 +35,7 @@ class Request(NamedTuple):
     target: Host
     method: str = "CONNECT"
     rest: str = ""  # of a plain HTTP request: its head, from the path on
+    body_bytes: int | None = 0  # None if it comes in chunks
 
     def head(self, upstream: SplitResult | None) -> bytes:
         """Return what to send first, to the target or to another proxy."""
@@ -52,7 +55,9 @@ def parse_request(head: bytes) -> Request:
     """Parse the head of a request to a proxy, or raise ValueError."""
     line, *headers = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
     match = _REQUEST_LINE.fullmatch(line)
-    if not match or (host := parse_host(match[1] or match[3])).is_wildcard:
+    if not match or any("\n" in each or "\r" in each for each in headers):
+        raise ValueError
+    if (host := parse_host(match[1] or match[3])).is_wildcard:
         raise ValueError
     if match[1]:
         return Request(host)
@@ -60,7 +65,13 @@ def parse_request(head: bytes) -> Request:
     connection = "upgrade" if any(h.lower().startswith("upgrade:") for h in kept) else "close"
     first = f"/{match[4].removeprefix('/')} {match[5]}"
     lines = (first, f"Host: {host}", f"Connection: {connection}", *kept, "")
-    return Request(host._replace(port=host.port or 80), match[2], "\r\n".join(lines))
+    target = host._replace(port=host.port or 80)
+    return Request(target, match[2], "\r\n".join(lines), _body_bytes(kept))
+
+
+def _body_bytes(headers: list[str]) -> int | None:
+    values = {name.lower(): value for name, _, value in (each.partition(":") for each in headers)}
+    return None if "transfer-encoding" in values else int(values.get("content-length", 0))
 
 
 class Proxy:
@@ -120,11 +131,11 @@ class Proxy:
         target, upstream = request.target, self._upstream(request)
         addresses = await self._allowed_addresses(target)
         if upstream:
-            remote = await _connect([upstream.hostname or ""], upstream.port or 80)
-        else:
-            remote = await _connect(addresses, target.port)  # no second lookup, which could differ
-        remote[1].write(request.head(upstream))
-        if request.method == "CONNECT" and not upstream:
+            await _through_proxy(upstream, request, (reader, writer))
+            return
+        remote = await _connect(addresses, target.port)  # no second lookup, which could differ
+        remote[1].write(request.head(None))
+        if request.method == "CONNECT":
             writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         await _relay((reader, writer), remote)
 
@@ -152,7 +163,7 @@ class Proxy:
     def _upstream(self, request: Request) -> SplitResult | None:
         url = self._proxies.get("https" if request.method == "CONNECT" else "http")
         target = request.target
-        if not url or target.is_loopback or proxy_bypass_environment(str(target), self._proxies):
+        if not url or target.is_localhost or proxy_bypass_environment(str(target), self._proxies):
             return None
         return urlsplit(url if "//" in url else f"http://{url}")
 
@@ -166,6 +177,26 @@ async def _read_request(reader: StreamReader) -> Request:
         raise ProxyError("400 Bad Request", "Expected CONNECT, or an http:// URL.") from None
 
 
+async def _through_proxy(upstream: SplitResult, request: Request, client: _Stream) -> None:
+    """Pass on this one request. That proxy would take any more bytes for an unchecked one."""
+    if request.body_bytes is None:
+        raise ProxyError("411 Length Required", "Give a Content-Length.")
+    reader, writer = await _connect([upstream.hostname or ""], upstream.port or 80)
+    with closing(writer):
+        writer.write(request.head(upstream))
+        if request.method != "CONNECT":
+            left = request.body_bytes
+            while left > 0 and (data := await client[0].read(min(left, _CHUNK_BYTES))):
+                writer.write(data)
+                await writer.drain()
+                left -= len(data)
+            await _copy(reader, client[1])
+            return
+        client[1].write(reply := await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _TIMEOUT))
+        if re.match(rb"\S+ 2", reply):
+            await _relay(client, (reader, writer))
+
+
 async def _connect(addresses: Sequence[str], port: int) -> _Stream:
     for address in addresses:
         with suppress(OSError):
@@ -176,12 +207,15 @@ async def _connect(addresses: Sequence[str], port: int) -> _Stream:
 
 async def _relay(client: _Stream, remote: _Stream) -> None:
     """Copy both ways, until both sides have finished or one has failed."""
+    ways = ((client[0], remote[1]), (remote[0], client[1]))
+    copies = [asyncio.create_task(_copy(*way)) for way in ways]
     with closing(remote[1]), suppress(OSError):
-        await asyncio.gather(_copy(client[0], remote[1]), _copy(remote[0], client[1]))
+        await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait_for(asyncio.gather(*copies), _HALF_CLOSED_TIMEOUT)
 
 
 async def _copy(reader: StreamReader, writer: StreamWriter) -> None:
-    while data := await reader.read(65_536):
+    while data := await reader.read(_CHUNK_BYTES):
         writer.write(data)
         await writer.drain()
     writer.write_eof()

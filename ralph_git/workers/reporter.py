@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ralph_git.agents.retry import Limits
 from ralph_git.events import AgentOutput, Event, UsageUpdated
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.session import Failure
@@ -13,11 +12,11 @@ from ralph_git.workers.link import Link
 _INTERVAL = 0.1  # seconds
 
 
-class Reporter(Limits):
-    """An event handler, and the limits that this worker shares with all others."""
+class Reporter:
+    """An event handler, and the Limits that this worker shares with all others."""
 
     def __init__(self, link: Link) -> None:
-        self.by_agent, self.cancel = {}, CancelToken()
+        self.by_agent, self.cancel = dict[str, Failure](), CancelToken()
         self._link, self._events = link, list[Event]()
         self._adding, self._sending = threading.Lock(), threading.Lock()
 

@@ -42,7 +42,7 @@ def test_it_names_the_flag_that_allows_what_the_sandbox_denies(project, agent, c
     project.program("claude", f"{agent} && echo 1.0")
     flags, env = [*ON, "--verify", check], {"GH_TOKEN": "x"}
     [fault] = faults(project, *flags, env=env)
-    named = re.search("To allow it: (.*)", fault)[1]
+    named = re.search("To allow it.*: (--.*)", fault)[1]
     assert "fails in the sandbox" in fault and named == fix.replace("HOME", str(project.home))
     assert faults(project, *flags, *shlex.split(named), code=0, env=env) == []
 
@@ -52,6 +52,21 @@ def test_a_failing_test_is_no_fault_and_what_a_check_changes_is_undone(calc):
     flags = [*ON, "--agent-cmd", "true", "--verify", "echo x >> calc.py; false"]
     assert "fine if it is the work to do" in calc.ralph("doctor", *flags).stdout and not calc.dirty
     assert "nosuch" in faults(calc, *ON, "--agent-cmd", "true", "--verify", "nosuch")[0]
+
+
+def test_it_says_what_it_put_back_and_what_the_checks_left(project):
+    flags = ["--agent-cmd", "true", "--verify", "echo mine >> app.txt; touch new"]
+    text = project.ralph("doctor", *flags).stdout
+    assert "put back app.txt" in text and "keep out of commits: new" in text
+
+
+@needs_bubblewrap
+def test_each_check_gets_the_whole_fix(project):
+    project.sh("mkdir ~/.one ~/.two")
+    flags = [*ON, "--agent-cmd", "true", "--writable", "~/.one"]
+    found = faults(project, *flags, "--verify", "touch ~/.two/a", "--verify", "touch ~/.two/b")
+    fix = f"--writable {project.home}/.two --writable {project.home}/.one"
+    assert [each.endswith(fix) for each in found] == [True, True]
 
 
 def test_it_runs_no_check_beside_a_run(project):

@@ -67,6 +67,8 @@ def test_a_fallback_that_is_not_logged_in_does_not_end_the_night(project):
     sessions(project, "codex", codex_fails("Not logged in"))
     text = project.ralph(*run, *FALLBACK).stdout
     assert "codex:gpt-4o cannot take over" in text and "codex login" in text
+    assert "cannot take over: Not logged in" in project.ralph("report").stdout
+    assert project.log()[0]["agent"] == "claude"
 
 
 def test_a_failed_login_of_the_first_agent_is_not_covered_up(project):

@@ -161,6 +161,23 @@ def test_claude_refuses_a_dangerous_command_with_all_hooks_off(project):
     assert project.has("keep/me") and "dangerous: refused: rm -rf keep" in text
 
 
+def test_a_conversation_of_the_users_that_claude_resumes_is_not_removed(project):
+    offline(project, "claude", [[DONE]], "--session", "keep", sandbox="none")
+    [saved] = project.home.glob(".claude/projects/*/*.jsonl")
+    offline(project, "claude", [[DONE]], "--new", "--", "--resume", saved.stem, sandbox="none")
+    assert saved.exists()
+
+
+@pytest.mark.parametrize("agent", slow_except(["codex"], AGENTS))
+def test_a_kept_session_that_was_cut_off_or_failed_is_counted_once(project, agent):
+    costly = {"shell": "date +%N >> n", "usage": {"input": 10_000}}
+    failing = {"error": 400, "detail": {"message": "Bad"}}
+    script = [[costly, {"stall": 600, "usage": {"input": 0, "output": 0}}, costly, failing], [DONE]]
+    flags = ["--session", "keep", "--idle-timeout", "5s" if agent == "codex" else "20s"]
+    offline(project, agent, script, *flags)
+    assert sum(round["tokens"] for round in project.log()) == served_tokens(project)
+
+
 def test_claude_keeps_the_credentials_of_a_cloud_that_its_settings_choose(project):
     env = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "work", "AWS_REGION": "us-east-1"}
     env["ANTHROPIC_BEDROCK_BASE_URL"] = "http://127.0.0.1:8123"
@@ -190,7 +207,7 @@ def test_codex_takes_over_from_claude_until_its_limit_resets(project):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("agent", "fallback"), [*zip(AGENTS, AGENTS[1:] + AGENTS[:1], strict=True)]
+    ("agent", "fallback"), [*zip(AGENTS, ["codex", "opencode", "opencode", "claude"], strict=True)]
 )
 def test_the_fallback_takes_over_from_an_overloaded_agent(project, agent, fallback):
     script = [[{"error": 529 if agent in ("claude", "opencode") else 503}], [DONE]]
@@ -209,4 +226,12 @@ def test_a_long_wait_within_opencode_is_a_limit(project):
 @pytest.mark.parametrize("agent", QUICK_AGENTS)
 def test_a_flag_that_the_cli_does_not_know_ends_the_run_at_once(project, agent):
     text, _ = offline(project, agent, [[DONE]], "--", "--no-such-flag", code=5)
+    assert "a flag after --" in text and project.log() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", AGENTS)
+def test_an_unknown_model_ends_the_run_at_once(project, agent):
+    error = {"error": 404, "detail": {"message": "models/nope is not found"}}
+    text, _ = offline(project, agent, [[error]], "--model", "anthropic/nope", code=5)
     assert "a flag after --" in text and project.log() == []

@@ -79,7 +79,7 @@ def test_an_agent_reaches_a_model_on_this_machine(project):
 @needs_root
 def test_it_confines_an_ordinary_user(project):
     agent = project.agent(f"{GET} localhost:8001 && ! {GET} other.test && {PROMISE}")
-    flags = ["--sandbox", "auto", "-n", "1", "--allow-host", "localhost:80"]
+    flags = ["--sandbox", "auto", "-n", "1", "--allow-host", "localhost:80"]  # a low port
     command = shlex.join(["ralph", "run", *agent, *flags, "--service", server(8001)])
     assert "--allow-host other.test" in beside_a_user(project, f"as_user {command}").stdout
 

@@ -49,6 +49,14 @@ def test_writes_outside_fail_and_secrets_cannot_be_read(project):
 
 
 @needs_bubblewrap
+def test_writable_opens_only_the_hidden_path_that_it_names(project):
+    project.sh("mkdir ~/.ssh ~/.gnupg; for f in .ssh/a .ssh/b .gnupg/a; do echo s > ~/$f; done")
+    commands = ["grep s ~/.ssh/a", "grep s ~/.ssh/b", "grep s ~/.gnupg/a"]
+    found = succeeding(project, commands, "--writable", "~/.ssh", "--hide", "~/.ssh/b")
+    assert found == [commands[:1]] * 2
+
+
+@needs_bubblewrap
 def test_a_linked_work_trees_git_file_and_the_checkout_are_read_only(project):
     commands = ["git log", "echo x > .git", f"touch {project.dir}/new"]
     assert succeeding(project, commands, "--worktree") == [["git log"], ["git log"]]

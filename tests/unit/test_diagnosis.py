@@ -12,6 +12,7 @@ from ralph_git.sandbox.policy import Policy
 @pytest.fixture
 def explain(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GITHUB_TOKEN", "x")
     for name in ("repo/.git", ".my tool/deep", ".tool", ".local/share", ".aws"):
         (tmp_path / name).mkdir(parents=True)
 
@@ -31,7 +32,10 @@ def explain(tmp_path, monkeypatch):
         ("OSError: [Errno 30] Read-only file system: '@/.my tool/x'", "--writable '@/.my tool'"),
         ("EROFS: read-only file system, mkdir '@/.tool/a/b'", "it: --writable @/.tool"),
         ("to create `@/.tool/x`\n\nCaused by:\n  Read-only file system", "it: --writable @/.tool"),
-        ("mkdir @/.local/share/a/b: read-only file system", "give: --writable @/.local/share/a"),
+        (
+            "mkdir @/.local/share/a/b: read-only file system",
+            "created it: --writable @/.local/share/a",
+        ),
         (
             json.dumps('ok /a/b\ntouch: "@/.tool/x": Read-only file system\n/c'),
             "--writable @/.tool",
@@ -46,7 +50,8 @@ def test_the_fix_names_the_directory(explain, output, fix):
 @pytest.mark.parametrize(
     "output",
     [
-        "fatal: Unable to create '@/repo/.git/index.lock': Read-only file system",
+        "pytest\n    assert render('GITHUB_TOKEN') == '@/.aws'",
+        'raise OSError(30, "Read-only file system", "/etc/app.conf")',
         "assert 'Read-only file system' in message",
         "cat: @/.aws/missing: No such file or directory",
         "connect: Network is unreachable",
@@ -54,6 +59,12 @@ def test_the_fix_names_the_directory(explain, output, fix):
 )
 def test_the_sandbox_is_not_blamed_for_the_rest(explain, output):
     assert explain(output) == ""
+
+
+def test_no_flag_is_advised_for_gits_files_and_a_risk_is_named(explain):
+    assert "No flag opens git's" in explain("'@/repo/.git/index.lock': Read-only file system")
+    assert "gives the agent those credentials: --pass-env" in explain("x\nGITHUB_TOKEN is not set")
+    assert "if the agent may change" in explain("/usr/bin/x: Read-only file system")
 
 
 def test_a_connection_that_never_came_to_the_proxy_is_explained(explain):

@@ -20,6 +20,7 @@ from ralph_git.agents.guard import hook_command, matching_pattern
                 *("echo $(rm -rf x)", "sudo -u me rm -rf x", "ls | xargs rm -rf", "\\rm '-rf' x"),
                 *("find . -exec rm -rf {} +", "A=1 git -C x push -f origin", "eval 'rm -rf x'"),
                 "for d in a; do rm -rf $d; done",
+                *("bash <<EOF\nrm -rf x\nEOF", "sudo sh <<< 'rm -rf x'"),
             )
         ),
         *(

@@ -11,7 +11,18 @@ from ralph_git.config.settings import Settings
 @pytest.mark.parametrize(
     ("settings", "files", "host", "clouds"),
     [
-        ({"agent": "claude"}, {}, "api.anthropic.com", ()),
+        (
+            {"agent": "claude"},
+            {".claude/settings.json": '{"allow": ["Bash(CLAUDE_CODE_USE_BEDROCK=1 x)"]}'},
+            "api.anthropic.com",
+            (),
+        ),
+        (
+            {"agent": "claude", "agent_args": ("--settings=mine.json",)},
+            {"repo/mine.json": '{"env": {"ANTHROPIC_BASE_URL": "https://gateway.test/v1"}}'},
+            "gateway.test:443",
+            (),
+        ),
         (
             {"agent": "claude"},
             {".claude/settings.json": '\ufeff{"env": {\r\n"CLAUDE_CODE_USE_BEDROCK": "1"}}'},
@@ -26,19 +37,29 @@ from ralph_git.config.settings import Settings
         ),
         (
             {"agent": "codex", "agent_args": ("-c", 'model_providers.a.base_url="http://[::1]:9"')},
-            {".codex/config.toml": '# base_url = "https://old.test"'},
+            {
+                ".codex/config.toml": 'model_provider = "a"\n'
+                'profiles.b.model_provider = "bedrock"\n'
+                'model_providers.c.base_url = "https://unused.test"'
+            },
             "[::1]:9",
             (),
         ),
         (
             {"agent": "gemini"},
-            {".gemini/settings.json": '{ // mine\n"auth": {"selectedType": "vertex-ai"}}'},
+            {
+                ".gemini/settings.json": "{ // mine\n"
+                '"security": {"auth": {"selectedType": "vertex-ai",}}}'
+            },
             "aiplatform.googleapis.com",
             ("gcloud",),
         ),
         (
-            {"agent": "opencode", "model": "amazon-bedrock/claude"},
-            {"repo/opencode.json": '{"options": {"region": "eu-west-1"}}'},
+            {"agent": "opencode", "review_model": "amazon-bedrock/claude"},
+            {
+                "repo/opencode.json": '{"provider": {"amazon-bedrock": '
+                '{"options": {"region": "eu-west-1"}}}}'
+            },
             "bedrock-runtime.eu-west-1.amazonaws.com",
             ("aws",),
         ),

@@ -66,7 +66,10 @@ def proxy_to_a_server(has_upstream=False):
         own, address, refusals = Host(*server.getsockname()), listener.getsockname(), []
         allowed, upstream = own, {}
         if has_upstream:  # which is asked for the name, so that no lookup is needed
-            allowed, upstream = Host("192.0.2.1"), {"https": f"http://me:a%40b@{own}"}
+            allowed, upstream = (
+                Host("192.0.2.1"),
+                dict.fromkeys(("http", "https"), f"http://me:a%40b@{own}"),
+            )
         stack.enter_context(Proxy([allowed], refusals.append, upstream).serving(listener, {}))
 
         def send(text):
@@ -100,9 +103,22 @@ def test_a_plain_request_goes_to_the_host_of_its_url():
 
 def test_this_machines_own_proxy_is_used():
     with proxy_to_a_server(has_upstream=True) as (send, accept, _):
-        send("CONNECT 192.0.2.1:443 HTTP/1.1\r\n\r\n")
-        head = accept().recv(999)
-    assert head.startswith(b"CONNECT 192.0.2.1:443 ") and b"Basic bWU6YUBi\r\n" in head
+        client, upstream = send("CONNECT 192.0.2.1:443 HTTP/1.1\r\n\r\nhello"), accept()
+        head = upstream.recv(999)
+        assert head.startswith(b"CONNECT 192.0.2.1:443 ") and b"Basic bWU6YUBi\r\n" in head
+        upstream.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        assert client.recv(12) == b"HTTP/1.1 200" and upstream.recv(99) == b"hello"
+
+
+@pytest.mark.parametrize("first", ["CONNECT 192.0.2.1:443", "GET http://192.0.2.1/"])
+def test_that_proxy_gets_no_second_request_unchecked(first):
+    with proxy_to_a_server(has_upstream=True) as (send, accept, _):
+        send(f"{first} HTTP/1.1\r\n\r\nCONNECT other.test:443 HTTP/1.1\r\n\r\n")
+        upstream = accept()
+        upstream.sendall(b"HTTP/1.1 502 No\r\n\r\n")
+        upstream.shutdown(socket.SHUT_WR)
+        received = upstream.makefile("rb").read()
+    assert received.startswith(first[:13].encode()) and b"other" not in received
 
 
 @pytest.mark.parametrize(
