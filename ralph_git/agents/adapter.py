@@ -30,7 +30,8 @@ class SessionOptions:
     guard: str = ""  # a shell command that refuses dangerous commands
     dangerous_commands: tuple[str, ...] = ()
     sandbox: Literal["ours", "own", "none"] = "none"  # "ours" is bubblewrap
-    writable: tuple[Path, ...] = ()  # the work tree, and each --writable
+    top: Path = Path()  # of the work tree
+    writable: tuple[Path, ...] = ()  # each --writable
     read_only: bool = False
     dollars_left: float | None = None
     keep: bool = False  # a later round will resume this session, with the same scratch directory
@@ -54,6 +55,7 @@ class Adapter:
     key_variables: ClassVar[tuple[str, ...]] = ()  # each takes the place of a login
     may_use_keyring: ClassVar[bool] = False
     reports_cost: ClassVar[bool] = False
+    reports_on_interrupt: ClassVar[bool] = False  # SIGINT makes it print its totals
     needs_network: ClassVar[bool] = True
     max_system_bytes: ClassVar[int] = 0
     renews_system_prompt: ClassVar[bool] = True  # when it resumes a session

@@ -44,7 +44,7 @@ class Claude(Adapter):
     package = "@anthropic-ai/claude-code"
     login_hint = "Run `claude` once and log in, or set ANTHROPIC_API_KEY."
     key_variables = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
-    reports_cost = True
+    reports_cost = reports_on_interrupt = True
     max_system_bytes = sys.maxsize
     # On Linux, its sandbox is bubblewrap too.
     own_sandbox_covers = (
@@ -204,10 +204,12 @@ class Claude(Adapter):
         return f"retrying: {message}"
 
     def _on_result(self, event: Json) -> None:
-        self.finished, self.retrying, self.failure = True, None, self._failure_in(event)
         if total := _total(event):
             self.tokens.set_running_total(total)
         self._record_denials(event.get("permission_denials"))
+        if str(event.get("terminal_reason")).startswith("aborted"):  # it was interrupted
+            return
+        self.finished, self.retrying, self.failure = True, None, self._failure_in(event)
         message = str(event.get("result") or "")
         # After its report, it may still remark that a background command has ended.
         if not self.failure and (is_report(message) or not is_report(self.message)):

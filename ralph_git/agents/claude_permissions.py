@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from ralph_git.agents.adapter import SessionOptions, command_hook
-from ralph_git.agents.cli_settings import merged
+from ralph_git.agents.cli_settings import merged, read_settings, section
 from ralph_git.agents.stream import Json
 from ralph_git.text import parse_json, read_text
 
@@ -48,7 +48,7 @@ def _settings(options: SessionOptions) -> Json:
         hooks.append(command_hook("Bash|Monitor", options.guard))
     # Cruder than the guard, for settings that turn all hooks off.
     rules = (f"Bash({command} *)" for command in options.dangerous_commands)
-    directories = (*options.writable, "/tmp", tempfile.gettempdir())
+    directories = (options.top, *options.writable, "/tmp", tempfile.gettempdir())
     settings: Json = {
         "hooks": {"PreToolUse": hooks},
         "permissions": {
@@ -62,4 +62,14 @@ def _settings(options: SessionOptions) -> Json:
             "allowUnsandboxedCommands": False,
             "network": {"allowLocalBinding": True},
         }
+    settings["permissions"] = merged(settings["permissions"], _restrictions_at_top(options))
     return settings
+
+
+def _restrictions_at_top(options: SessionOptions) -> Json:
+    """Return the repository's deny and ask rules, which it does not read in a subfolder."""
+    if options.directory == options.top:
+        return {}
+    files = (options.top / ".claude" / name for name in ("settings.json", "settings.local.json"))
+    rules = section(read_settings(files), "permissions")
+    return {kind: rules[kind] for kind in ("deny", "ask") if isinstance(rules.get(kind), list)}

@@ -20,7 +20,7 @@ from ralph_git.text import join_names, one_line, sanitize
 from ralph_git.units import format_duration
 
 _BYTES_PER_TOKEN = 4
-_POLL_INTERVAL = 0.5  # seconds
+_POLL_INTERVAL = 0.25  # seconds
 _TOOL_CALL_TIMEOUT = 1.0  # seconds
 _EXIT_TIMEOUT = 5.0  # seconds from a session's last result until it is killed
 _BACKGROUND_TIMEOUT = 30.0  # the same after a report, while a command such as a server runs
@@ -46,7 +46,8 @@ class SessionMonitor:
         self._stderr = Tail(20_000)
         self._stopped_by: Failure | None = None
         self._last_poll = self._last_working = clock()
-        self._last_request, self._stop_at = -math.inf, math.inf  # a request that only a poll saw
+        self._last_request = -math.inf  # when a poll last found one
+        self._passing_request = math.inf  # when it found the one that passed the budget
 
     @property
     def stderr(self) -> str:
@@ -113,8 +114,9 @@ class SessionMonitor:
         failure = self._limits.should_stop(usage)
         if not failure or failure.kind != "budget":
             return failure
-        self._stop_at = min(self._stop_at, self._last_request + _TOOL_CALL_TIMEOUT)
-        return failure if now >= self._stop_at else None
+        self._passing_request = min(self._passing_request, self._last_request)
+        has_gone_on = self._last_request > self._passing_request
+        return failure if has_gone_on or now > self._last_request + _TOOL_CALL_TIMEOUT else None
 
     def _has_waited_enough(self, elapsed: Elapsed) -> bool:
         """Return whether to end a session that only waits for a command. Its result stands."""

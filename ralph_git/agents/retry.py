@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
 
 from msgspec import structs
 
 from ralph_git.agents.base import SessionRequest, SessionResult, StopCondition
+from ralph_git.agents.limits import Limits
 from ralph_git.agents.prices import add_running
 from ralph_git.errors import Warn
 from ralph_git.model.session import FATAL, Failure, Usage
@@ -17,33 +17,9 @@ from ralph_git.units import format_duration
 
 _TRANSIENT_DELAYS = (2.0, 10.0, 40.0)  # seconds; each CLI has already retried by itself
 _LIMIT_DELAYS = (15.0, 30.0, 60.0, 120.0, 240.0, 480.0, 900.0)  # if no reset is named
-_SAME_WAIT = 60.0  # seconds
 _MARGIN = 1.0  # seconds after a reset
 
 Attempt = Callable[[str, SessionRequest, Callable[[Usage], Failure | None]], SessionResult]
-
-
-class Limits(Protocol):
-    """Until when each agent is at a limit. Jobs that run side by side share this."""
-
-    by_agent: dict[str, Failure]
-
-    def add(self, agent: str, limit: Failure, announcement: str) -> None: ...
-
-
-class LocalLimits:
-    def __init__(self, warn: Warn) -> None:
-        self._warn = warn
-        self.by_agent: dict[str, Failure] = {}
-
-    def add(self, agent: str, limit: Failure, announcement: str) -> None:
-        """Record a limit, and announce it unless it is about the same as one that has begun."""
-        known = self.by_agent.get(agent)
-        left = known.seconds_left if known else 0
-        if announcement and (not left or limit.seconds_left > left + _SAME_WAIT):
-            self._warn(announcement)
-        if limit.seconds_left > left:
-            self.by_agent[agent] = limit
 
 
 @dataclass
@@ -119,9 +95,8 @@ class Retries:
             backoff.retry_at = time.time() + delay
             backoff.transient_failures += 1
         elif agent != next(iter(self._backoffs)) and _cannot_work(failure, has_worked):
-            self.fallback_error = (
-                f"{agent} cannot take over: {failure.message}. {failure.hint}".strip()
-            )
+            cause = f"{failure.message.rstrip('.')}. {failure.hint}".strip()
+            self.fallback_error = f"{agent} cannot take over: {cause}"
             self._warn(self.fallback_error)
             backoff.retry_at = math.inf  # the first agent may still come back
         else:
@@ -158,9 +133,8 @@ class Retries:
         if failure.kind != "transient" and not self._may_wait(delay):
             return ""
         waiting = f"waiting {format_duration(round(delay, 1))}, until {_clock_time(delay)}"
-        return (
-            f"{waiting}: {failure.message}" if failure.kind in ("limit", "transient") else waiting
-        )
+        is_new = failure.kind in ("limit", "transient")  # any other has had its own warning
+        return f"{waiting}: {failure.message}" if is_new else waiting
 
 
 def _nth_or_last(delays: Sequence[float], index: int) -> float:

@@ -1,5 +1,6 @@
 """The checks that run only when the agent claims to be done."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -123,4 +124,4 @@ def _possible_work(workspace: Workspace, paths: list[str]) -> list[str]:
         p for p in paths if not (excludes.is_build_output(p) or workspace.left_out.is_artifact(p))
     )
     names = (f"{path}/" if (top / path).is_dir() else path for path in work)
-    return [name for name in names if not (name.startswith(".") and name.endswith("/"))]
+    return [name for name in names if not re.search(r"(^|/)\.[^/]+/$", name)]

@@ -30,6 +30,8 @@ def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus
     prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base, verdict=verdict)
     session = sessions.run_read_only(run, "review", run.next_number, model, prompt)
     passed, summary = _read_review(repo, run, session, prompt)
+    if settings.fallback_agent and session.agents[-1:] == (settings.fallback_agent,):
+        name = f"review by {settings.fallback_agent}"
     seconds = budget.seconds - started
     result = CheckResult("review", name, passed, summary, seconds=seconds, usage=session.usage)
     events.emit(CheckEnded(result))

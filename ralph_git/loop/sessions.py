@@ -69,5 +69,7 @@ class SessionRunner:
 
     def _run(self, request: SessionRequest) -> SessionResult:
         session = self.agent.run(request, self.workspace, self.budget.session_stop_reason)
-        self.budget.add(session.usage)
+        self.budget.add(usage := session.usage)
+        if request.dollars_left and usage.cost_usd is None and not usage.estimated:
+            self.workspace.warn_once("a session's price is unknown, so --max-cost leaves it out")
         return session

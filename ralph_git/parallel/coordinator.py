@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from signal import SIGINT
 
-from ralph_git.agents.retry import LocalLimits
+from ralph_git.agents.limits import LocalLimits
 from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus

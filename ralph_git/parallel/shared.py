@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from ralph_git.agents.limits import Limits
 from ralph_git.agents.prices import with_list_price
-from ralph_git.agents.retry import Limits
 from ralph_git.events import EventBus, JobEvent, JobsUpdated
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.jobs import JobStore

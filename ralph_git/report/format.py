@@ -158,7 +158,8 @@ def log(run: Run, is_running: bool) -> Iterator[str]:
     width = max(map(len, map(result, (run.first_start.verdict, *(r.verdict for r in run.rounds)))))
     yield f"  0  {run.first_start.commit[:7]}  {result(run.first_start.verdict):<{width}}  start"
     if planning := run.first_start.planning:
-        yield f"     planned by {run.settings.plan_model} ({tokens(planning)})"
+        planners = filter(None, (run.settings.plan_model, run.settings.fallback_agent))
+        yield f"     planned by {' or '.join(planners)} ({tokens(planning)})"
     for round in run.rounds:
         yield log_line(round, width)
         yield from [f"     for: {one_line(run.jobs[round.job].title)}"] if round.job else []

@@ -71,7 +71,7 @@ def price_warning(settings: Settings) -> str:
     if settings.agent_cmd:
         return "the price is unknown, so --max-cost cannot stop this; --max-tokens can"
     if not settings.model:
-        return f"with no model for {settings.agent} the price is unknown, and --max-cost needs it"
+        return f"the price is unknown until {settings.agent} names its model; --max-cost needs it"
     if not prices.is_known(settings.model):
         return f"for {settings.model} the price is unknown, so only --max-tokens can stop it"
     return ""

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ralph_git.agents import registry
-from ralph_git.agents.cli_agent import agent_policy
+from ralph_git.agents.cli_session import agent_policy
 from ralph_git.config.settings import Settings
 from ralph_git.errors import Warn
 from ralph_git.events import EventBus
@@ -82,7 +82,7 @@ def _open_shell(project: Project, settings: Settings) -> Iterator[Shell]:
 
 def _try_agent(settings: Settings, shell: Shell, name: str, argv: list[str]) -> Trial:
     with TemporaryDirectory(prefix="ralph-", ignore_cleanup_errors=True) as scratch:
-        policy = agent_policy(settings, shell, Path(scratch))
+        policy = agent_policy(settings, shell)._replace(scratch=Path(scratch))
         status, output = probe(shell, argv, policy)
     if status:
         shell.explain(output, policy)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ralph_git.agents import registry
 from ralph_git.agents.base import SessionRequest
-from ralph_git.agents.cli_agent import make_adapter
+from ralph_git.agents.cli_session import SessionDirectory, make_adapter
 from ralph_git.history import runs
 from ralph_git.history.files import OUTPUT, PROMPT, RunFiles
 from ralph_git.history.queue import load_queue
@@ -34,7 +34,8 @@ def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
     prompt = build_prompt(run, queue, files, system_bytes)
     file, log = (files.path(run.next_number, kind) for kind in (PROMPT, OUTPUT))
     request = SessionRequest(file, log, {}, settings.model, dollars_left=settings.max_cost or None)
-    adapter = make_adapter(settings, request, pending.sandbox, project.directory, Path("SCRATCH"))
+    scratch = SessionDirectory(Path("SCRATCH"))
+    adapter = make_adapter(settings, request, pending.sandbox, project.directory, scratch)
     return prompt, adapter.argv()
 
 

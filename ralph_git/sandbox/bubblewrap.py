@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from ralph_git.sandbox import credentials, diagnosis, mounts, toolchains
+from ralph_git.sandbox import credentials, mounts, toolchains
 from ralph_git.sandbox.credentials import CREDENTIALS, Credentials
+from ralph_git.sandbox.diagnosis import Diagnosis
 from ralph_git.sandbox.mounts import create_if_missing
 from ralph_git.sandbox.network import Network, open_network
 from ralph_git.sandbox.policy import AgentPaths, Policy, Sandbox
@@ -48,9 +49,11 @@ class Bubblewrap(Sandbox):
         if not self.allowed_hosts:
             yield self
             return
-        with open_network(
-            self.allowed_hosts, lambda text: on_refusal(self._with_given(text))
-        ) as network:
+
+        def on_refused_host(text: str) -> None:
+            on_refusal(self._with_given(text))
+
+        with open_network(self.allowed_hosts, on_refused_host) as network:
             yield replace(self, network=network)
 
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
@@ -59,7 +62,8 @@ class Bubblewrap(Sandbox):
         opened = [p for p in self.writable if mounts.is_below(p, map(mounts.real, secrets))]
         return [
             *self._bwrap_with_network(policy),
-            *self._private_temporary_directories([*argv, str(directory)]),
+            *mounts.hidden(_TEMPORARY),
+            *mounts.read_only(self._named_temporary_paths([*argv, str(directory)])),
             *toolchains.options(self.top),
             *mounts.writable(self.writable),
             *mounts.hidden(self.hidden),
@@ -79,30 +83,15 @@ class Bubblewrap(Sandbox):
         ]
 
     def explain(self, output: str, policy: Policy, is_login: bool = False) -> list[str]:
-        secrets = list(map(mounts.real, self._secrets(policy)))
-        missed = diagnosis.missed_paths(output, self.top)
-        missed_here = [path for path in missed if not mounts.is_below(path, self.writable)]
-        causes = [
-            *self._failed_writes(output, policy),
-            *diagnosis.hidden_paths(missed_here, secrets),
-            *map(diagnosis.allow_reading, filter(self._is_temporary_and_hidden, missed_here)),
-            *diagnosis.hidden_by_user(missed, self.hidden),
-            *diagnosis.missing_credentials(output, self._hidden(policy), self.passed_variables),
-            *(
-                diagnosis.hidden_keyring(self.writable)
-                if is_login and policy.may_use_keyring
-                else ()
-            ),
-            *self._explain_network(output, policy),
-        ]
-        causes += [] if causes else diagnosis.unexplained_write(output)
-        return list(dict.fromkeys(map(self._with_given, causes)))
+        diagnosis = self._diagnosis(policy)
+        keyring = diagnosis.hidden_keyring() if is_login and policy.may_use_keyring else ()
+        return list(dict.fromkeys(map(self._with_given, (*diagnosis.causes(output), *keyring))))
 
     def explain_writes(self, output: str, policy: Policy) -> list[str]:
-        return list(map(self._with_given, self._failed_writes(output, policy)))
+        return list(map(self._with_given, self._diagnosis(policy).failed_writes(output)))
 
     def withheld_variables(self, policy: Policy) -> list[str]:
-        names = (name for each in self._hidden(policy) for name in each.set_variables())
+        names = (name for each in self._withheld(policy) for name in each.set_variables())
         return [name for name in names if name not in self.passed_variables]
 
     def protects(self, path: Path, directory: Path) -> bool:
@@ -122,28 +111,26 @@ class Bubblewrap(Sandbox):
         variables = (word for pair in self.network.variables for word in ("--setenv", *pair))
         return [*self.network.enter, *_bwrap(), *variables, *mounts.hidden([_RESOLVER])]
 
-    def _failed_writes(self, output: str, policy: Policy) -> Iterator[str]:
-        own = [state for paths in policy.agent_paths for state in paths.state]
-        on_purpose = [mounts.real(path) for path in (self.top, *self.protected, *own)]
-        return diagnosis.failed_writes(output, [*on_purpose, *self.writable], self.top)
+    def _diagnosis(self, policy: Policy) -> Diagnosis:
+        own = (state for paths in policy.agent_paths for state in paths.state)
+        return Diagnosis(
+            top=self.top,
+            open_paths=list(map(mounts.real, (self.top, *self.protected, *self.writable, *own))),
+            secrets=list(map(mounts.real, self._secrets(policy))),
+            hidden_by_user=self.hidden,
+            temporary=_TEMPORARY,
+            shown_temporary=list(self._named_temporary_paths([])),
+            credentials=self._withheld(policy),
+            passed_variables=self.passed_variables,
+            is_agent_cli=bool(policy.agent_paths),
+            has_network=policy.network,
+            allowed_hosts=self.allowed_hosts,
+        )
 
     def _with_given(self, advice: str) -> str:
         """Repeat the values that the advised flag has already, since a flag replaces the list."""
         flags = (each for each in self.given_flags if f": {each[0]} " in advice)
         return " ".join([advice, *map(shlex.join, flags)])
-
-    def _explain_network(self, output: str, policy: Policy) -> Iterator[str]:
-        if not policy.network:
-            yield from diagnosis.no_network(output)
-        elif self.allowed_hosts:
-            forwarded = [host.port for host in self.allowed_hosts if host.is_localhost]
-            yield from diagnosis.direct_connections(output, forwarded)
-
-    def _private_temporary_directories(self, argv: Sequence[str]) -> list[str]:
-        empty = (
-            word for each in filter(Path.is_dir, _TEMPORARY) for word in ("--tmpfs", str(each))
-        )
-        return [*empty, *mounts.read_only(self._named_temporary_paths(argv))]
 
     def _named_temporary_paths(self, argv: Sequence[str]) -> Iterator[Path]:
         """Yield what the command or its environment names in the real temporary directories."""
@@ -153,13 +140,6 @@ class Bubblewrap(Sandbox):
             names = set(re.findall(rf"(?<![\w.]){directory}/([^/\s:;'\"]+)", named))
             yield from (directory / name for name in sorted(names) if not _is_socket_folder(name))
 
-    def _is_temporary_and_hidden(self, path: Path) -> bool:
-        shown = (self.top, *self._named_temporary_paths([]))
-        is_ours = any(part.startswith("ralph-") for part in path.parts)
-        return mounts.is_below(path.parent, _TEMPORARY) and not (
-            is_ours or mounts.is_below(path, shown)
-        )
-
     def _ralph_installation(self) -> Iterator[Path]:
         """Yield ralph's own directories if they are hidden, since the guard runs from there."""
         places = (Path(sys.prefix), Path(__file__).parents[1])
@@ -168,7 +148,7 @@ class Bubblewrap(Sandbox):
     def _hidden_in_checkout(self) -> Iterator[Path]:
         return (path for path in self.hidden if path.is_relative_to(self.top))
 
-    def _hidden(self, policy: Policy) -> list[Credentials]:
+    def _withheld(self, policy: Policy) -> list[Credentials]:
         """Return the credentials whose variables are withheld: all that nobody has asked for."""
         return [
             each

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -23,6 +24,7 @@ _POLL_INTERVAL = 0.1  # seconds between calls of should_stop
 _TERM_TIMEOUT = 2.0  # seconds from SIGTERM to SIGKILL
 
 _Stream = int | IO[bytes]
+_Process = subprocess.Popen[bytes]
 
 
 class Output(NamedTuple):
@@ -76,6 +78,7 @@ class Shell:
         variables: Mapping[str, str] | None = None,
         stdin: Path | None = None,
         merge_stderr: bool = False,
+        interrupt_first: bool = False,
     ) -> int:
         """Run a command until it exits or `should_stop` says so, and return its exit status.
 
@@ -91,6 +94,8 @@ class Shell:
             pipes = _Pipes(process, log, on_output)
             try:
                 pipes.pump(until=partial(self._while_running, should_stop))
+                if interrupt_first and process.poll() is None:
+                    self._interrupt(process, pipes, already_running)
                 if process.poll() is None:
                     self._terminate(process, pipes, already_running)
             finally:
@@ -134,16 +139,21 @@ class Shell:
         self.denials.announce()
         return should_stop(elapsed)
 
-    def _terminate(
-        self, process: subprocess.Popen[bytes], pipes: "_Pipes", already_running: set[int]
-    ) -> None:
-        processes = reaper.find_marked(
-            self.env_marker, set(psutil.pids()) - already_running, process.pid
-        )
+    def _interrupt(self, process: _Process, pipes: "_Pipes", already_running: set[int]) -> None:
+        """Send SIGINT, as Ctrl-C would. Bubblewrap is spared, since it would kill all at once."""
+        processes = self._processes_of(process, already_running)
+        reaper.send(filterfalse(reaper.is_bubblewrap, processes), signal.SIGINT)
+        pipes.pump_for(_TERM_TIMEOUT)
+
+    def _terminate(self, process: _Process, pipes: "_Pipes", already_running: set[int]) -> None:
+        processes = self._processes_of(process, already_running)
         reaper.send(processes, signal.SIGTERM)
-        deadline = clock() + _TERM_TIMEOUT
-        pipes.pump(until=lambda _: clock() > deadline)
+        pipes.pump_for(_TERM_TIMEOUT)
         reaper.send(processes, signal.SIGKILL)
+
+    def _processes_of(self, process: _Process, already_running: set[int]) -> list[psutil.Process]:
+        candidates = set(psutil.pids()) - already_running
+        return reaper.find_marked(self.env_marker, candidates, process.pid)
 
 
 class _Pipes:
@@ -167,6 +177,10 @@ class _Pipes:
             else:
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(_POLL_INTERVAL)
+
+    def pump_for(self, seconds: float) -> None:
+        deadline = clock() + seconds
+        self.pump(until=lambda _: clock() > deadline)
 
     def drain(self) -> None:
         deadline = clock() + _TERM_TIMEOUT

@@ -14,6 +14,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from ralph_git.hosts import Host, forbidden_address, is_listed, parse_host
+from ralph_git.sandbox.diagnosis import allow_host
 
 MAX_HEAD_BYTES = 65_536
 MAX_CONNECTIONS = 256  # each takes two of this process's file descriptors
@@ -131,7 +132,9 @@ class Proxy:
         target, upstream = request.target, self._upstream(request)
         addresses = await self._allowed_addresses(target)
         if upstream:
-            await _through_proxy(upstream, request, (reader, writer))
+            await _through_proxy(
+                upstream, await self._connect_to(upstream), request, (reader, writer)
+            )
             return
         remote = await _connect(addresses, target.port)  # no second lookup, which could differ
         remote[1].write(request.head(None))
@@ -154,10 +157,17 @@ class Proxy:
             raise self._refusal(target, f", which a wildcard allows but which is at {address}")
         return addresses
 
+    async def _connect_to(self, upstream: SplitResult) -> _Stream:
+        name, port = upstream.hostname or "", upstream.port or 80
+        try:
+            return await _connect([name], port)
+        except ProxyError:
+            self._on_refusal(f"Your own proxy, {name}:{port}, cannot be reached. See HTTPS_PROXY.")
+            raise
+
     def _refusal(self, target: Host, reason: str) -> ProxyError:
         name = Host(target.name) if target.port in (80, 443) and not reason else target
-        text = f"The sandbox refused the host {name}{reason}. To allow it: --allow-host {name}"
-        self._on_refusal(text)
+        self._on_refusal(text := allow_host(name, reason))
         return ProxyError("403 Forbidden", text)
 
     def _upstream(self, request: Request) -> SplitResult | None:
@@ -177,12 +187,14 @@ async def _read_request(reader: StreamReader) -> Request:
         raise ProxyError("400 Bad Request", "Expected CONNECT, or an http:// URL.") from None
 
 
-async def _through_proxy(upstream: SplitResult, request: Request, client: _Stream) -> None:
+async def _through_proxy(
+    upstream: SplitResult, remote: _Stream, request: Request, client: _Stream
+) -> None:
     """Pass on this one request. That proxy would take any more bytes for an unchecked one."""
-    if request.body_bytes is None:
-        raise ProxyError("411 Length Required", "Give a Content-Length.")
-    reader, writer = await _connect([upstream.hostname or ""], upstream.port or 80)
+    reader, writer = remote
     with closing(writer):
+        if request.body_bytes is None:
+            raise ProxyError("411 Length Required", "Give a Content-Length.")
         writer.write(request.head(upstream))
         if request.method != "CONNECT":
             left = request.body_bytes

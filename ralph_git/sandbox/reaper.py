@@ -44,6 +44,12 @@ def _environment(process: psutil.Process) -> dict[str, str]:
     return environment
 
 
+def is_bubblewrap(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.name() == "bwrap")
+    return False
+
+
 def send(processes: Iterable[psutil.Process], number: int) -> None:
     for process in processes:
         with suppress(psutil.Error):

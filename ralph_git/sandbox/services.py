@@ -65,7 +65,7 @@ class _Service:
         if not self._process:
             return
         # Bubblewrap would kill its children at once, and a database needs time to shut down.
-        processes = [process for process in self._processes() if not _is_bubblewrap(process)]
+        processes = [each for each in self._processes() if not reaper.is_bubblewrap(each)]
         reaper.send(processes, signal.SIGTERM)
         deadline = clock() + _TERM_TIMEOUT
         while any(map(_is_alive, processes)) and clock() < deadline:
@@ -134,12 +134,6 @@ def running(
 def _listens(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return any(each.status == psutil.CONN_LISTEN for each in process.net_connections())
-    return False
-
-
-def _is_bubblewrap(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return bool(process.name() == "bwrap")
     return False
 
 

@@ -16,7 +16,6 @@ _CACHES = (
     *(".gradle/caches", ".gradle/wrapper", ".gradle/native", ".gradle/daemon", ".gradle/.tmp"),
     *(".yarn/berry", ".bun/install/cache", ".bundle/cache"),
 )
-_PNPM_CACHES = ("store", ".tools", "package-manager-store")  # the last two hold other versions
 _CACHE_VARIABLES = (
     *("XDG_CACHE_HOME", "PIP_CACHE_DIR", "UV_CACHE_DIR", "npm_config_cache"),
     *("pnpm_config_store_dir", "GOMODCACHE", "GOCACHE"),
@@ -68,13 +67,12 @@ def _uv_directories() -> Iterator[Path]:
 
 def _pnpm_options(top: Path) -> list[str]:
     """Name pnpm's default store. It cannot link across mounts, and would start another."""
-    home = _directory("PNPM_HOME", _data_home() / "pnpm")
-    for name in _PNPM_CACHES if shutil.which("pnpm") else ():
-        create_if_missing(home, f"{name}/")
-    caches, store = mounts.writable(home / name for name in _PNPM_CACHES), home / "store"
+    store = _directory("PNPM_HOME", _data_home() / "pnpm") / "store"
+    if shutil.which("pnpm"):
+        create_if_missing(store, "/")
     if not mounts.exists(store) or _has_own_pnpm_store(top):
-        return caches
-    return [*caches, "--setenv", "pnpm_config_store_dir", str(store)]
+        return mounts.writable([store])
+    return [*mounts.writable([store]), "--setenv", "pnpm_config_store_dir", str(store)]
 
 
 def _has_own_pnpm_store(top: Path) -> bool:

@@ -37,6 +37,7 @@ def test_it_works_until_the_reset_with_its_own_model_price_and_arguments(project
     assert len(arguments_of_sessions(project, "claude")) == text.count("takes over") == 1
     for arguments in arguments_of_sessions(project, "codex"):
         assert "--model gpt-4o" in arguments and "--own-flag" not in arguments
+    assert "pass  review by codex:gpt-4o" in text
     for command in (["log"], ["show", 1], ["report"]):
         assert "claude:opus, then codex:gpt-4o" in project.ralph(*command).stdout
 

@@ -103,6 +103,15 @@ def test_claude_is_not_over_while_its_background_command_runs(project):
     assert project.has("after") and project.log()[0]["tokens"] == served_tokens(project)
 
 
+@pytest.mark.parametrize("sandbox", slow_except(["bwrap"], ["bwrap", "none"]))
+def test_claude_reports_its_cost_when_it_is_cut_off(project, sandbox):
+    script = [[{"shell": "sleep 600", "usage": {"input": 100_000}}]]
+    flags = ["--model", "opus", "--max-tokens", "50k"]  # a model with no list price
+    offline(project, "claude", script, *flags, code=4, sandbox=sandbox)
+    [round] = project.log()
+    assert round["cost_usd"] > 0.1 and round["tokens"] == served_tokens(project)
+
+
 def test_a_server_that_claude_leaves_running_is_ended_and_its_result_stands(project):
     server = tool("Bash", command="sleep 6000", run_in_background=True)
     text, _ = offline(project, "claude", [[server, DONE]], "--round-timeout", "8s")
@@ -118,19 +127,28 @@ def test_opencode_is_not_over_when_it_compacts(project):
 
 @pytest.mark.parametrize("sandbox", ["bwrap", "none"])
 def test_claude_may_use_mcp_tools_and_the_whole_work_tree(project, sandbox):
-    project.commit({"pkg/PROMPT.md": "Go."})
+    rules = '{"permissions": {"deny": ["Bash(touch denied)"]}}'
+    project.commit({"pkg/PROMPT.md": "Go.", ".claude/settings.json": rules})
     project.write({project.base / "server.py": MCP_SERVER})
     servers = {"mcpServers": {"docs": {"command": "python", "args": [f"{project.base}/server.py"]}}}
     paths = [project.dir / "shared.txt", project.dir / ".pre-commit-config.yaml"]
     writes = [tool("Write", file_path=str(path), content="x") for path in paths]
-    script = [[tool("mcp__docs__lookup"), *writes, {"shell": "touch asked"}, DONE]]
+    script = [
+        [
+            tool("mcp__docs__lookup"),
+            *writes,
+            {"shell": "touch asked"},
+            {"shell": "touch denied"},
+            DONE,
+        ]
+    ]
     own = ["--settings", '{"permissions": {"ask": ["Bash(touch asked)"]}}']
     flags = ["--", *own, "--mcp-config", json.dumps(servers)]
     text, _ = offline(project, "claude", script, *flags, sandbox=sandbox, cwd=project.dir / "pkg")
     assert "MCP-ANSWERED" in json.dumps(requests(project)[-1]) and paths[0].exists()
     assert paths[1].exists() == (sandbox == "bwrap") and not project.has("pkg/asked")
     denied = "touch asked" if sandbox == "bwrap" else f"Write {paths[1]}, touch asked"
-    assert f"permissions denied it: {denied}" in text
+    assert f"permissions denied it: {denied}, touch denied" in text
 
 
 @pytest.mark.parametrize("agent", QUICK_AGENTS)

@@ -85,7 +85,7 @@ def test_a_dangerous_command_is_refused_before_it_runs(project, agent):
 @pytest.mark.parametrize("agent", QUICK_AGENTS)
 def test_a_bad_login_ends_the_run(project, agent):
     text, _ = offline(project, agent, [[{"error": 401}]], "--round-timeout", "90s", code=5)
-    assert "401" in text and project.log() == []
+    assert "401" in text and "The sandbox" not in text and project.log() == []
 
 
 @pytest.mark.parametrize("agent", QUICK_AGENTS)

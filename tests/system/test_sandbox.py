@@ -74,6 +74,14 @@ def test_an_agents_state_is_writable_but_not_its_settings(project):
 
 
 @needs_bubblewrap
+def test_a_mount_point_in_a_subfolder_is_not_taken_for_work(project):
+    project.commit({"sub/PROMPT.md": "Go."})
+    project.program("claude", f"{WORK}; {PROMISE}")
+    flags = [*ON, "--agent-cmd", "claude", "--verify", "true"]
+    assert ".claude" not in project.ralph("run", *flags, cwd=project.dir / "sub").stdout
+
+
+@needs_bubblewrap
 def test_no_network_cuts_off_even_loopback(project):
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = server.getsockname()

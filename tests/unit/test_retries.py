@@ -7,6 +7,7 @@ import pytest
 from ralph_git.agents import adapter, retry
 from ralph_git.agents.base import SessionRequest, SessionResult
 from ralph_git.agents.claude import Claude
+from ralph_git.agents.limits import LocalLimits
 from ralph_git.model import session
 from ralph_git.model.session import Failure, Usage
 
@@ -43,7 +44,7 @@ def attempts(clock, **outcomes):
         failure = kind and Failure(kind, agent, reset and clock.time() + reset)
         return SessionResult(usage=Usage(input=not kind), failure=failure, agents=(agent,))
 
-    retries = retry.Retries(outcomes, 0, retry.LocalLimits(print), 6 * HOUR, print)
+    retries = retry.Retries(outcomes, 0, LocalLimits(print), 6 * HOUR, print)
     result = retries.run(attempt, SessionRequest(Path(), Path(), {}, ""), lambda *_, **__: None)
     return "".join(made), result
 
