@@ -125,11 +125,10 @@ class Adapter:
         if self.finished:
             return None
         lines = list(filter(str.strip, stderr.splitlines()))
-        if cause := None if self.has_events else _failure_to_start(lines):
+        if not self.has_events and (cause := _failure_to_start(lines)):
             return cause
-        return classify(
-            lines[-1] if lines else f"{self.name} exited with status {status} and no result"
-        )
+        silence = f"{self.name} exited with status {status} and no result"
+        return classify(lines[-1] if lines else silence)
 
     def record_retry(self, cause: Failure) -> None:
         since = self.retrying.since if self.retrying else clock()

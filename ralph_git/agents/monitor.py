@@ -109,7 +109,7 @@ class SessionMonitor:
             self._events.emit(AgentOutput(f"refused: {command}"))
 
     def _stop_reason(self, now: float) -> Failure | None:
-        """A request is on disk before its tool calls run. They are paid for, so let them start."""
+        """Return why the session must end. A budget first lets the last request's tools start."""
         usage = with_list_price(self._usage()) if self._settings.max_cost else self._usage()
         failure = self._limits.should_stop(usage)
         if not failure or failure.kind != "budget":

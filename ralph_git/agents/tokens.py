@@ -13,7 +13,7 @@ _NOTHING = Usage()
 
 
 class TokenCount:
-    """Requests leave out a CLI's side calls, and totals may leave out subagents or come late."""
+    """Keeps both counts: requests lack side calls, and totals may lack subagents or come late."""
 
     def __init__(self, earlier_ids: Collection[str] = (), earlier_total: Usage | None = _NOTHING):
         """`earlier_total` is None if the session that this one resumes was cut off."""

@@ -45,8 +45,6 @@ class Finding(Struct):
 _RUN_IS_WORKING = Finding(
     "sandbox", "note", "agent and checks are not tried while a run works here", "See: ralph status"
 )
-
-
 _CANNOT_RUN = "Install what it needs, or correct it. If it only needs longer: --verify-timeout"
 
 
@@ -151,9 +149,8 @@ def _agents(flags: Flags) -> Iterator[Finding]:
         yield _RUN_IS_WORKING
         return
     for trial in try_agents(project, settings):
-        yield _finding_of(
-            trial, "agent", "starts" if trial.name in registry.ADAPTERS else "is found"
-        )
+        success = "starts" if trial.name in registry.ADAPTERS else "is found"
+        yield _finding_of(trial, "agent", success)
 
 
 def _checks(flags: Flags) -> Iterator[Finding]:
@@ -185,7 +182,7 @@ def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
 
 
 def _finding_of(trial: Trial, subject: str, success: str) -> Finding:
-    """A check may fail, since that may be the work to do, but not because of the sandbox."""
+    """Describe a trial. A check may fail, as that may be the work to do, unless it was denied."""
     sandbox = trial.sandbox
     where = " in the sandbox" if sandbox.kind in ("bwrap", "command") else ""
     name, fixes = f"`{one_line(trial.name)}`", "\n".join(trial.denials)

@@ -18,6 +18,7 @@ from ralph_git.text import one_line
 
 _HELPER = str(Path(__file__).with_name("network_helper.py"))
 _LISTEN = "0A"  # a state in /proc/PID/net/tcp
+_HTTP_PROXY = re.compile(r"(http://)?([^/]*@)?([\w.-]*|\[.*\])(:\d{1,5})?/?")
 _LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
@@ -29,19 +30,9 @@ class Network(NamedTuple):
 @contextmanager
 def open_network(allowed: Sequence[Host], on_refusal: Callable[[str], None]) -> Iterator[Network]:
     """The proxy runs in this process, and listens on sockets that were made in the namespace."""
-    from urllib.request import getproxies_environment  # slow to import, as is asyncio
+    from ralph_git.sandbox.proxy import Proxy  # asyncio is slow to import
 
-    from ralph_git.sandbox.proxy import Proxy
-
-    proxies = getproxies_environment()
-    for scheme in ("http", "https"):
-        if not re.fullmatch(
-            r"(http://)?([^/]*@)?([\w.-]*|\[.*\])(:\d{1,5})?/?", proxies.get(scheme, "")
-        ):
-            raise RalphError(
-                f"--allow-host cannot use the proxy in {scheme.upper()}_PROXY.",
-                "Give it as http://HOST:PORT, or unset it.",
-            )
+    proxies = _own_proxies()
     # Clients use no proxy for loopback, so such a port is forwarded.
     local = {host.port: host for host in allowed if host.is_localhost and host.port}
     with ExitStack() as stack:
@@ -64,6 +55,19 @@ def listens(process: psutil.Process) -> bool:
         rows = map(str.split, tables.splitlines())
         return any(row[3] == _LISTEN and f"socket:[{row[9]}]" in own for row in rows)
     return False
+
+
+def _own_proxies() -> dict[str, str]:
+    from urllib.request import getproxies_environment  # slow to import
+
+    proxies = getproxies_environment()
+    for scheme in ("http", "https"):
+        if not _HTTP_PROXY.fullmatch(proxies.get(scheme, "")):
+            raise RalphError(
+                f"--allow-host cannot use the proxy in {scheme.upper()}_PROXY.",
+                "Give it as http://HOST:PORT, or unset it.",
+            )
+    return proxies
 
 
 def _create_namespace(ports: list[int]) -> list[int]:

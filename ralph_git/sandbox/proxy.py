@@ -1,7 +1,6 @@
 """An HTTP proxy that connects only to allowed hosts. It reads a request's head, and no more."""
 
 import asyncio
-import base64
 import re
 import socket
 import threading
@@ -9,20 +8,18 @@ from asyncio import StreamReader, StreamWriter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from ralph_git.hosts import Host, forbidden_address, is_listed, parse_host
+from ralph_git.hosts import Host, forbidden_address, is_listed
 from ralph_git.sandbox.diagnosis import allow_host
+from ralph_git.sandbox.proxy_request import Request, parse_request
 
 MAX_HEAD_BYTES = 65_536
 MAX_CONNECTIONS = 256  # each takes two of this process's file descriptors
 _TIMEOUT = 30.0  # seconds for a request's head, and for a connection
 _HALF_CLOSED_TIMEOUT = 300.0  # seconds
 _CHUNK_BYTES = 65_536
-_REQUEST_LINE = re.compile(r"CONNECT (\S+:\d+) HTTP/1\.[01]|([A-Z]+) http://([^/?\s]+)(\S*) (\S+)")
-_OWN_HEADERS = ("host:", "connection:", "proxy-connection:", "proxy-authorization:")
 
 _Stream = tuple[StreamReader, StreamWriter]
 _Handler = Callable[[StreamReader, StreamWriter], Awaitable[None]]
@@ -30,49 +27,6 @@ _Handler = Callable[[StreamReader, StreamWriter], Awaitable[None]]
 
 class ProxyError(Exception):
     """Its arguments are the reply's status and text."""
-
-
-class Request(NamedTuple):
-    target: Host
-    method: str = "CONNECT"
-    rest: str = ""  # of a plain HTTP request: its head, from the path on
-    body_bytes: int | None = 0  # None if it comes in chunks
-
-    def head(self, upstream: SplitResult | None) -> bytes:
-        """Return what to send first, to the target or to another proxy."""
-        if self.method != "CONNECT":
-            text = f"{self.method} {f'http://{self.target}' if upstream else ''}{self.rest}"
-        elif upstream:
-            text = f"CONNECT {self.target} HTTP/1.1\r\nHost: {self.target}\r\n"
-        else:
-            return b""
-        if upstream and upstream.username:
-            login = f"{unquote(upstream.username)}:{unquote(upstream.password or '')}"
-            text += f"Proxy-Authorization: Basic {base64.b64encode(login.encode()).decode()}\r\n"
-        return f"{text}\r\n".encode("latin-1")
-
-
-def parse_request(head: bytes) -> Request:
-    """Parse the head of a request to a proxy, or raise ValueError."""
-    line, *headers = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
-    match = _REQUEST_LINE.fullmatch(line)
-    if not match or any("\n" in each or "\r" in each for each in headers):
-        raise ValueError
-    if (host := parse_host(match[1] or match[3])).is_wildcard:
-        raise ValueError
-    if match[1]:
-        return Request(host)
-    kept = [header for header in headers if not header.lower().startswith(_OWN_HEADERS)]
-    connection = "upgrade" if any(h.lower().startswith("upgrade:") for h in kept) else "close"
-    first = f"/{match[4].removeprefix('/')} {match[5]}"
-    lines = (first, f"Host: {host}", f"Connection: {connection}", *kept, "")
-    target = host._replace(port=host.port or 80)
-    return Request(target, match[2], "\r\n".join(lines), _body_bytes(kept))
-
-
-def _body_bytes(headers: list[str]) -> int | None:
-    values = {name.lower(): value for name, _, value in (each.partition(":") for each in headers)}
-    return None if "transfer-encoding" in values else int(values.get("content-length", 0))
 
 
 class Proxy:
@@ -132,9 +86,8 @@ class Proxy:
         target, upstream = request.target, self._upstream(request)
         addresses = await self._allowed_addresses(target)
         if upstream:
-            await _through_proxy(
-                upstream, await self._connect_to(upstream), request, (reader, writer)
-            )
+            remote = await self._connect_to(upstream)
+            await _through_proxy(upstream, remote, request, (reader, writer))
             return
         remote = await _connect(addresses, target.port)  # no second lookup, which could differ
         remote[1].write(request.head(None))

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from ralph_git.hosts import Host, forbidden_address, is_listed, parse_host
 from ralph_git.sandbox import proxy
-from ralph_git.sandbox.proxy import Proxy, parse_request
+from ralph_git.sandbox.proxy import Proxy
+from ralph_git.sandbox.proxy_request import parse_request
 
 ALLOWED = list(map(parse_host, ["PyPI.org.", "*.example.com", "db.example.com:5432", "*.0.0.1"]))
 
