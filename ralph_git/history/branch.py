@@ -12,6 +12,7 @@ from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import runs
 from ralph_git.history.heartbeat import ran_here
 from ralph_git.history.trailers import Trailers, parse_trailers
+from ralph_git.model import replay
 from ralph_git.model.journal import Sync
 from ralph_git.model.run import Run
 
@@ -62,7 +63,7 @@ def sync(repo: Repo, run: Run) -> Run:
     """Record which rounds the branch no longer has, and which a rebase gave new commits."""
     if not (entry := _sync_entry(repo, run)):
         return run
-    return run.apply(runs.append(repo, run.name, entry, entry.rewritten.values()))
+    return replay.apply(run, runs.append(repo, run.name, entry, entry.rewritten.values()))
 
 
 def as_on_branch(repo: Repo, run: Run) -> Run:
@@ -79,7 +80,7 @@ def as_on_branch(repo: Repo, run: Run) -> Run:
     is_on_branch = any(trailers and trailers.run == run.name for trailers in recent)
     entry = _sync_entry(repo, run) if is_on_branch else None
     is_squashed = entry and entry.dropped and repo.tree_of(tip) == run.verdict.tree
-    return run.apply(entry) if entry and not is_squashed else run
+    return replay.apply(run, entry) if entry and not is_squashed else run
 
 
 def last_run_tree(repo: Repo, run: Run) -> str:

@@ -24,6 +24,7 @@ from ralph_git.history.move import (
 )
 from ralph_git.history.notes import write_note_files
 from ralph_git.history.store import RunStore
+from ralph_git.model import replay
 from ralph_git.model.journal import BranchCheck, Job, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
@@ -36,7 +37,7 @@ class JobStore(RunStore):
         job = structs.replace(job, **{"usage": Usage(), "run_seconds": run.seconds} | changes)
         verdicts = filter(None, (job.base_verdict, job.merge_verdict))
         keep = [job.tip, job.merge, *(id for verdict in verdicts for id in verdict.stored_results)]
-        return run.apply(runs.append(self.repo, run.name, job, keep))
+        return replay.apply(run, runs.append(self.repo, run.name, job, keep))
 
     def record_round_of_job(self, run: Run, job: Job, round: Round, base: RoundBase) -> Run:
         """Write commit, note and journal entry. The job's work tree moves its branch."""
@@ -48,7 +49,7 @@ class JobStore(RunStore):
     def record_check(self, run: Run, check: BranchCheck) -> Run:
         keep = [check.commit, *self._commits_of(check.baseline, check.verdict)]
         check = structs.replace(check, run_seconds=run.seconds)
-        return run.apply(runs.append(self.repo, run.name, check, keep))
+        return replay.apply(run, runs.append(self.repo, run.name, check, keep))
 
     def record_landing(self, run: Run, job: Job, commit: str, verdict: Verdict) -> Run:
         """Move the run's branch to a child of its tip, unless someone has moved it meanwhile.

@@ -15,6 +15,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.history import journal
 from ralph_git.history.journal import AnyEntry
 from ralph_git.history.notes import parse_note
+from ralph_git.model import replay
 from ralph_git.model.journal import Round, RunEntry
 from ralph_git.model.run import Run
 from ralph_git.text import one_line
@@ -52,7 +53,7 @@ def entries(repo: Repo, name: str) -> list[Any]:
 
 def load_without_notes(repo: Repo, name: str) -> Run:
     start, *rest = entries(repo, name)
-    return reduce(Run.apply, rest, Run.from_start(name, start))
+    return reduce(replay.apply, rest, replay.from_start(name, start))
 
 
 def load(repo: Repo, name: str) -> Run:

@@ -24,6 +24,7 @@ from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
 from ralph_git.history.queue import load_queue
 from ralph_git.history.trailers import commit_message
+from ralph_git.model import replay
 from ralph_git.model.journal import End, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
@@ -53,7 +54,11 @@ class RunStore:
         start = structs.replace(start, commit=write(run, start, head.commit))
         self._prepare_move(head, start.verdict.tree)
         start = runs.append(repo, run.name, start, [start.commit, *keep])
-        run = Run.from_start(run.name, start, run.inherited) if is_new else run.apply(start)
+        run = (
+            replay.from_start(run.name, start, run.inherited)
+            if is_new
+            else replay.apply(run, start)
+        )
         self._complete_start(run)
         self._move_branch(run, head, head.commit, "start")
         if is_new and run.is_worktree_run and not (start.inherits or start.clean_slate):
@@ -74,7 +79,7 @@ class RunStore:
 
     def record_end(self, run: Run, end: End) -> Run:
         run = self._checkpoint(run, checkpoints.latest(run), run.last_number) if run.rounds else run
-        return run.apply(runs.append(self.repo, run.name, end))
+        return replay.apply(run, runs.append(self.repo, run.name, end))
 
     def record_branch_move(self, run: Run, usage: Usage) -> Run:
         """End the run, since a person has moved the checkout. Its files are saved, and stay."""
@@ -174,7 +179,7 @@ class RunStore:
             *self._commits_of(round.baseline, round.verdict),
         ]
         entry = runs.append(self.repo, run.name, structs.replace(round, reply=reply), keep)
-        return run.apply(structs.replace(round, at=entry.at))
+        return replay.apply(run, structs.replace(round, at=entry.at))
 
     def _commits_of(self, baseline: Baseline | None, verdict: Verdict | None) -> list[str]:
         """Return the commits that keep a baseline's files and each test's outcome from gc."""

@@ -19,6 +19,7 @@ from ralph_git.history.move import (
 )
 from ralph_git.history.recorded import RecordedCommits
 from ralph_git.history.trailers import commit_message, parse_trailers
+from ralph_git.model import replay
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, one_line, plural
@@ -122,7 +123,7 @@ def _record_and_move(
         hint = f"Get it: git stash apply {commit[:10]}"
         workspace.warn(f"uncommitted work in {join_names(paths)} is set aside. {hint}")
     entry = Rollback(before=before, after=after, undo=undo)
-    run = run.apply(runs.append(repo, run.name, entry, [before.head, after.head]))
+    run = replay.apply(run, runs.append(repo, run.name, entry, [before.head, after.head]))
     return _move(workspace, run, entry)
 
 
@@ -133,7 +134,7 @@ def _move(workspace: Workspace, run: Run, entry: Rollback) -> Run:
         move_checkout(workspace, run.branch, before, after)
     except CheckoutMovedError:
         reverse = Rollback(before=after, after=before, undo=not entry.undo)
-        sync(repo, run.apply(runs.append(repo, run.name, reverse)))
+        sync(repo, replay.apply(run, runs.append(repo, run.name, reverse)))
         raise
     _sync_other_runs(repo, run, before.head, after.head)
     return sync(repo, run)

@@ -24,6 +24,7 @@ from ralph_git.loop.prompt import Prompt
 from ralph_git.loop.reply import parse_reply
 from ralph_git.loop.signals import add_signals
 from ralph_git.memory.lessons import lifted_texts
+from ralph_git.model import replay
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.journal import Flag, LineCounts, Round
 from ralph_git.model.run import Run
@@ -188,7 +189,9 @@ def finish_round(
         why = f"round {round.number} is discarded"
         saved = restore(workspace.expecting(base.head), round.before, paths, why)
         round = structs.replace(round, attempt=round.attempt or saved)
-    return store.record_round(run, round, base, is_last=stop.decide(run.apply(round)) is not None)
+    return store.record_round(
+        run, round, base, is_last=stop.decide(replay.apply(run, round)) is not None
+    )
 
 
 def _newly_ignored(workspace: Workspace) -> list[str]:

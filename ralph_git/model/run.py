@@ -1,14 +1,14 @@
-"""A run's state, computed by applying its journal's entries in order."""
+"""A run's state, and what follows from it. `replay` computes it from a journal."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter, itemgetter
 
 from msgspec import structs
 
-from ralph_git.config.settings import Settings, from_layer
+from ralph_git.config.settings import Settings
 from ralph_git.model.journal import (
     BranchCheck,
     End,
@@ -16,9 +16,7 @@ from ralph_git.model.journal import (
     Job,
     Rollback,
     Round,
-    RunEntry,
     Start,
-    Sync,
 )
 from ralph_git.model.session import Reply, Usage
 from ralph_git.model.verdict import Baseline, GateSpec, History, LocalFiles, Verdict
@@ -48,121 +46,6 @@ class Run:
     branch_checks: tuple[BranchCheck, ...] = ()
     job: Job | None = None  # set if this is only one job's part of a run
     reserved_number: int = 0  # for that job's next round
-
-    @staticmethod
-    def from_start(name: str, start: Start, inherited: tuple[Round, ...] = ()) -> "Run":
-        settings = from_layer(start.settings)
-        empty = Run(name, start, start, settings, start.verdict, start.baseline, start.commit)
-        return replace(empty, inherited=inherited).apply(start)
-
-    def apply(self, entry: RunEntry) -> "Run":
-        match entry:
-            case Start():
-                return self._apply_start(entry)
-            case Round(job=job) if job:
-                return self._apply_round_of_job(entry)
-            case Round():
-                return self._apply_round(entry)
-            case End():
-                return self._apply_end(entry)
-            case Rollback():
-                stack = self.rollbacks[:-1] if entry.undo else (*self.rollbacks, entry)
-                return replace(self, rollbacks=stack, pending_rollback=entry, tip=entry.after.head)
-            case Sync():
-                return self._apply_sync(entry)
-            case Job():
-                return self._apply_job(entry)
-            case BranchCheck():
-                return self._apply_check(entry)
-
-    def _apply_start(self, start: Start) -> "Run":
-        return replace(
-            self,
-            latest_start=start,
-            settings=from_layer(start.settings),
-            verdict=start.verdict,
-            baseline=start.baseline,
-            granted=self.granted.union(start.granted),
-            tip=start.commit,
-            rounds_at_last_start=len(self.rounds),
-            end=None,
-            usage=self.usage + (start.planning or Usage()),
-            seconds=self.seconds + start.seconds,
-        )
-
-    def _apply_end(self, end: End) -> "Run":
-        rounds = self.rounds_at_last_end if end.outcome == "interrupted" else len(self.rounds)
-        granted = self.granted.union(end.granted)
-        ended = replace(self, end=end, usage=self.usage + end.usage, granted=granted)
-        ended = replace(ended, verdict=self.verdict.with_grants(granted))
-        return replace(ended, rounds_at_last_end=rounds, dropped_at_last_end=self.dropped)
-
-    def _apply_round(self, round: Round) -> "Run":
-        unchecked = structs.replace(self.verdict, tree=round.tree, final=False)
-        return replace(
-            self,
-            rounds=(*self.rounds, round),
-            settings=_with_found_checks(self.settings, round.verdict if round.kept else None),
-            baseline=_with_user_edits(self.baseline, round.baseline),
-            verdict=(round.verdict or unchecked) if round.kept else self.verdict,
-            tip=round.commit,
-            usage=self.usage + round.usage,
-            seconds=self.seconds + round.seconds,
-        )
-
-    def _apply_round_of_job(self, round: Round) -> "Run":
-        job = structs.replace(self.jobs[round.job], tip=round.commit, tree=round.committed_tree)
-        rounds = tuple(sorted((*self.rounds, round), key=attrgetter("number")))
-        usage = self.usage + round.usage
-        return replace(self, rounds=rounds, jobs=self.jobs | {job.id: job}, usage=usage)
-
-    def _apply_job(self, job: Job) -> "Run":
-        usage, seconds = self.usage + job.usage, max(self.seconds, job.run_seconds)
-        run = replace(self, jobs=self.jobs | {job.id: job}, usage=usage, seconds=seconds)
-        if not (job.state == "landed" and job.merge_verdict):
-            return run
-        own = self.rounds_of(job)
-
-        def landed(round: Round) -> Round:
-            return structs.replace(round, unmerged=False, landing=job if round is own[-1] else None)
-
-        rounds = (landed(round) if round.job == job.id else round for round in self.rounds)
-        settings, verdict = _with_found_checks(self.settings, job.merge_verdict), job.merge_verdict
-        return replace(run, rounds=tuple(rounds), settings=settings, tip=job.merge, verdict=verdict)
-
-    def _apply_check(self, check: BranchCheck) -> "Run":
-        return replace(
-            self,
-            branch_checks=(*self.branch_checks, check),
-            settings=_with_found_checks(self.settings, check.verdict),
-            baseline=_with_user_edits(self.baseline, check.baseline),
-            verdict=check.verdict,
-            tip=check.commit,
-            usage=self.usage + check.usage,
-            seconds=max(self.seconds, check.run_seconds),
-        )
-
-    def _apply_sync(self, sync: Sync) -> "Run":
-        dropped = set(sync.dropped)
-        rounds = tuple(
-            structs.replace(
-                round,
-                dropped=round.number in dropped,
-                commit=sync.rewritten.get(round.number, round.commit),
-            )
-            for round in self.rounds
-        )
-        first = structs.replace(self.first_start, commit=sync.rewritten.get(0, self.commit_of(0)))
-        kept = replace(self, rounds=rounds)._kept_verdicts
-        verdict = (kept[-1] if kept else first.verdict).with_grants(self.granted)
-        # As after a revert, an amend or a rebase, or if the gate has run again since a landing.
-        if sync.tree and (sync.tree != verdict.tree or self.branch_checks):
-            verdict = next(iter(self.verdicts_on(sync.tree)), Verdict(sync.tree))
-        tip = next(
-            (id for n, id in sync.rewritten.items() if self.commit_of(n) == self.tip), self.tip
-        )
-        synced = replace(self, first_start=first, rounds=rounds, verdict=verdict, tip=tip)
-        return replace(synced, pending_rollback=None)
 
     @property
     def branch(self) -> str:
@@ -208,7 +91,7 @@ class Run:
 
     def gate_spec_for(self, reply: Reply, user_edits: Baseline | None, moved_plan: str) -> GateSpec:
         """Return the gate for a round that is not recorded yet."""
-        baseline = _with_user_edits(self.baseline, user_edits)
+        baseline = with_user_edits(self.baseline, user_edits)
         reasons, plan = self._reasons | reply.waivers, moved_plan or self.plan
         return self.gate_spec._replace(baseline=baseline, reasons=reasons, plan=plan)
 
@@ -339,11 +222,11 @@ class Run:
         rounds = [round for round in self.inherited if round.kept]
         landings = (round.landing for round in rounds if round.landing)
         inherited = _in_order((round for round in rounds if not round.job), landings)
-        kept = (*inherited, self.first_start.verdict, *self._kept_verdicts)
+        kept = (*inherited, self.first_start.verdict, *self.kept_verdicts)
         return History(self.verdict, kept, tuple(self.verdicts_on(tree)), self.flaky)
 
     @property
-    def _kept_verdicts(self) -> list[Verdict]:
+    def kept_verdicts(self) -> list[Verdict]:
         return _in_order([round for round in self.own_rounds if round.kept], self.landed_jobs)
 
     @property
@@ -369,12 +252,5 @@ def _in_order(
     return [verdict for _, verdict in timed if verdict]
 
 
-def _with_found_checks(settings: Settings, verdict: Verdict | None) -> Settings:
-    """Keep a test command that the gate found only when the agent promised."""
-    if settings.verify or not (verdict and verdict.found_checks):
-        return settings
-    return replace(settings, verify=verdict.found_checks)
-
-
-def _with_user_edits(baseline: Baseline, edited: Baseline | None) -> Baseline:
+def with_user_edits(baseline: Baseline, edited: Baseline | None) -> Baseline:
     return structs.replace(baseline, tree=edited.tree, tests=edited.tests) if edited else baseline

@@ -9,6 +9,7 @@ from msgspec import structs
 from ralph_git.git.pack import pack
 from ralph_git.git.repo import Repo
 from ralph_git.history import feedback
+from ralph_git.model import replay
 from ralph_git.model.journal import Feedback, Job
 from ralph_git.model.run import Run
 from ralph_git.runner.job_run import run_of_job
@@ -27,7 +28,9 @@ def for_check(run: Run, kind: WorkKind, commit: str, slot: int) -> Assignment:
         if not (settings.ratchet or settings.attempts > 1):
             settings = replace(settings, metric="", target="")
         start = structs.replace(run.latest_start, plan=run.plan)
-        run = replace(Run.from_start(run.name, start), baseline=run.baseline, seconds=run.seconds)
+        run = replace(
+            replay.from_start(run.name, start), baseline=run.baseline, seconds=run.seconds
+        )
     at_commit = replace(run, tip=commit, settings=settings)
     return Assignment(kind, at_commit, f"check-{slot}", _variables(slot))
 

@@ -13,6 +13,7 @@ from ralph_git.history import heartbeat, runs
 from ralph_git.history.branch import as_on_branch, branch_tip, sync
 from ralph_git.history.queue import load_queue
 from ralph_git.loop import stop
+from ralph_git.model import replay
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
@@ -58,7 +59,7 @@ def _record_grants(repo: Repo, recorded: Run, selectors: Sequence[str], events: 
     end = End(outcome="done") if verdict.passed else stop.end_until_approved(verdict)
     end = structs.replace(end, granted=digests, stopped_at=stopped_at)
     run = run if run is recorded else sync(repo, recorded)
-    run = run.apply(runs.append(repo, run.name, end))
+    run = replay.apply(run, runs.append(repo, run.name, end))
     events.info(f"approved: {join_names(finding.subject for finding in chosen)}")
     return run
 

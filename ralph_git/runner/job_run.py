@@ -7,6 +7,7 @@ from msgspec import structs
 from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.memory.lessons import current_lessons
+from ralph_git.model import replay
 from ralph_git.model.journal import End, Job, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Baseline, CheckResult, LocalFiles, Verdict
@@ -60,7 +61,7 @@ def run_of_job(run: Run, job: Job) -> Run:
     earlier = (r for r in run.inherited if r.unmerged and job.task and r.task == job.task)
     unchecked = job.base_verdict if job.base_verdict.tree == job.tree else Verdict(job.tree)
     return replace(
-        Run.from_start(run.name, start),
+        replay.from_start(run.name, start),
         job=job,
         tip=job.tip,
         verdict=run.verdict_of(job) or unchecked,

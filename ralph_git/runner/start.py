@@ -26,6 +26,7 @@ from ralph_git.history.heartbeat import HeartbeatWriter, claim_name, claim_new_n
 from ralph_git.loop.prompt import build_prompt
 from ralph_git.memory import instructions
 from ralph_git.memory.instructions import SKILLS, Skill
+from ralph_git.model import replay
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
@@ -59,11 +60,11 @@ class PendingRun(NamedTuple):
     def as_run(self, name: str) -> Run:
         match self.mode:
             case Resume(run):
-                return run.apply(self.start)
+                return replay.apply(run, self.start)
             case Inherit(run):
-                return Run.from_start(name, self.start, (*run.inherited, *run.rounds))
+                return replay.from_start(name, self.start, (*run.inherited, *run.rounds))
             case New():
-                return Run.from_start(name, self.start)
+                return replay.from_start(name, self.start)
 
 
 def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = True) -> PendingRun:

@@ -14,6 +14,7 @@ from ralph_git.history import plan_edits
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.files import CHECKS, MESSAGE, OUTPUT, PROMPT, SYSTEM
 from ralph_git.history.store import RunStore
+from ralph_git.model import replay
 from ralph_git.model.cancel import CANCELLED, Cancelled
 from ralph_git.model.journal import End, Round
 from ralph_git.model.run import Run
@@ -67,7 +68,7 @@ class WorkerStore(RunStore):
         upload = self._upload(run, written, round.verdict, round.number)
         commit, data = self._link.record_round(round, base, upload)
         pack.unpack(self.repo, data)
-        self.latest = run = run.apply(structs.replace(round, commit=commit))
+        self.latest = run = replay.apply(run, structs.replace(round, commit=commit))
         self._move_branch(run, base.head, base.branch_tip, f"round {round.number}")
         self._events.emit(RoundEnded(run))
         return run
@@ -76,10 +77,12 @@ class WorkerStore(RunStore):
         self._link.record_verdict(verdict, usage, self._upload(run, [], verdict))
 
     def record_end(self, run: Run, end: End) -> Run:
-        return run.apply(end)
+        return replay.apply(run, end)
 
     def record_branch_move(self, run: Run, usage: Usage) -> Run:
-        return run.apply(End(outcome="stalled", reason="its work tree was moved off its branch"))
+        return replay.apply(
+            run, End(outcome="stalled", reason="its work tree was moved off its branch")
+        )
 
     def _upload(
         self, run: Run, written: Iterable[str], verdict: Verdict | None, number: int = 0

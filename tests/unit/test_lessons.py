@@ -4,18 +4,18 @@ import pytest
 
 from ralph_git.memory.lessons import current_lessons, lifted_texts
 from ralph_git.memory.select import select_memory
+from ralph_git.model import replay
 from ralph_git.model.journal import Round, Start, Sync
-from ralph_git.model.run import Run
 from ralph_git.model.session import Reply
 
 THREE = "- constraint: use tabs\n- ruled out: threads\n- constraint: keep the API"
 
 
 def run_with(*decisions):
-    run = Run.from_start("job", Start(goal="g", settings={}))
+    run = replay.from_start("job", Start(goal="g", settings={}))
     for decision in decisions:
         reply = decision if isinstance(decision, Reply) else Reply(decision=decision)
-        run = run.apply(Round(number=run.next_number, before="a", tree="b", reply=reply))
+        run = replay.apply(run, Round(number=run.next_number, before="a", tree="b", reply=reply))
     return run
 
 
@@ -43,12 +43,12 @@ def test_a_lesson_is_lifted_by_its_id_or_its_words(line, left):
 
 
 def test_an_id_is_never_given_again():
-    run = run_with(THREE, "- constraint: later").apply(Sync(dropped=(1,)))
+    run = replay.apply(run_with(THREE, "- constraint: later"), Sync(dropped=(1,)))
     assert ids(run) == "C2 C4"
 
 
 def test_a_lift_is_undone_with_its_round():
-    assert ids(run_with(THREE, "- lifted: C1").apply(Sync(dropped=(2,)))) == "C1 C2 C3"
+    assert ids(replay.apply(run_with(THREE, "- lifted: C1"), Sync(dropped=(2,)))) == "C1 C2 C3"
 
 
 def test_a_lift_keeps_its_meaning_when_an_earlier_note_is_edited():

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from ralph_git.errors import RalphError
+from ralph_git.model import replay
 from ralph_git.model.journal import End, Job, Round, Start
-from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, Verdict
 from ralph_git.parallel import scheduler
 from ralph_git.parallel.merge_queue import next_step, still_valid
@@ -33,7 +33,7 @@ def queue_of(graph, done=()):
 
 
 def run_with(**settings):
-    return Run.from_start("job", Start(goal="g", settings=settings, at=0))
+    return replay.from_start("job", Start(goal="g", settings=settings, at=0))
 
 
 def job_for(work, id, **fields):
@@ -92,15 +92,15 @@ def test_the_scheduler_keeps_the_limits_and_lands_all_that_can_land(graph, slots
         for work in scheduler.to_start(run, queue_of(graph, done), busy, slots - len(busy), 0):
             assert graph[int(work.task.title)] <= done and work not in scheduler.open_jobs(run)
             busy.append(len(run.jobs) + 1)
-            run = run.apply(job_for(work, busy[-1], at=next(clock)))
+            run = replay.apply(run, job_for(work, busy[-1], at=next(clock)))
         assert len(busy) <= slots and len(run.rounds) + len(busy) <= cap
         if not busy:
             break
         job = run.jobs[busy.pop(rng.randrange(len(busy)))]
-        run = run.apply(Round(number=run.next_number, before="a", tree="b", job=job.id))
+        run = replay.apply(run, Round(number=run.next_number, before="a", tree="b", job=job.id))
         end = End(outcome="stalled" if int(job.title) in stuck else "done")
         state = "landed" if end.outcome == "done" else "parked"
-        run = run.apply(structs.replace(job, state=state, end=end, at=next(clock)))
+        run = replay.apply(run, structs.replace(job, state=state, end=end, at=next(clock)))
         done |= {int(job.title)} if state == "landed" else set()
     possible = {n for n, needs in enumerate(graph) if needs <= done and n not in stuck}
     assert done == possible or len(run.rounds) == cap
@@ -115,10 +115,12 @@ def test_the_best_attempt_wins_once_all_have_ended_if_it_beats_the_start(metrics
     run = run_with(**{"parallel.attempts": len(metrics), "gate.metric": "m", "gate.target": "<100"})
     for id, metric in enumerate(metrics, 1):
         state = "finished" if metric < 100 else "parked"
-        run = run.apply(job_for(scheduler.Work(None, id), id, state=state))
+        run = replay.apply(run, job_for(scheduler.Work(None, id), id, state=state))
         checks = (CheckResult("metric", "m", metric < 100, ""),)
         verdict = Verdict(f"tree{id}", checks, metric=metric)
-        run = run.apply(Round(number=id, before="a", tree=verdict.tree, job=id, verdict=verdict))
+        run = replay.apply(
+            run, Round(number=id, before="a", tree=verdict.tree, job=id, verdict=verdict)
+        )
     assert scheduler.winner(run, all_have_ended=False) is None
     winner = scheduler.winner(run, all_have_ended=True)
     assert (winner and metrics[winner.id - 1]) == (min(metrics) if min(metrics) < 200 else None)

@@ -25,8 +25,8 @@ from ralph_git.loop.reply import parse_reply
 from ralph_git.loop.signals import add_signals
 from ralph_git.memory import decisions
 from ralph_git.memory.select import select_memory
+from ralph_git.model import replay
 from ralph_git.model.journal import Feedback, Round, Start
-from ralph_git.model.run import Run
 from ralph_git.model.session import Reply
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.plan import count_items, parse_plan
@@ -88,10 +88,10 @@ SUMMARIES = [
 
 
 def run_with(replies, **settings):
-    run = Run.from_start("job", Start(goal="g", settings=settings))
+    run = replay.from_start("job", Start(goal="g", settings=settings))
     for reflection, decision in replies:
         reply = Reply(reflection=reflection, decision=decision)
-        run = run.apply(Round(number=run.next_number, before="a", tree="b", reply=reply))
+        run = replay.apply(run, Round(number=run.next_number, before="a", tree="b", reply=reply))
     return run
 
 
@@ -227,7 +227,7 @@ def test_any_text_is_a_finite_number_or_refused(text):
 def test_slow_is_over_three_minutes_and_twice_the_median(earlier, seconds):
     run = run_with([])
     for took in earlier:
-        run = run.apply(Round(number=run.next_number, before="", tree="", seconds=took))
+        run = replay.apply(run, Round(number=run.next_number, before="", tree="", seconds=took))
     round = Round(number=run.next_number, before="", tree="", seconds=seconds, verdict=Verdict(""))
     below_half = sum(took < seconds / 2 for took in earlier)
     if "slow" in add_signals(run, round).flags:

@@ -3,8 +3,8 @@
 import pytest
 
 from ralph_git.loop.stop import decide
+from ralph_git.model import replay
 from ralph_git.model.journal import End, Round, Start
-from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Reply, Usage
 from ralph_git.model.verdict import Verdict
 
@@ -15,9 +15,9 @@ FAILED = {"failure": Failure("failed", "exit 1")}
 
 def run_with(*rounds):
     settings = {"loop.maxRounds": 3, "budget.maxTokens": 100}
-    run = Run.from_start("job", Start(goal="g", settings=settings))
+    run = replay.from_start("job", Start(goal="g", settings=settings))
     for fields in rounds:
-        run = run.apply(Round(number=run.next_number, before="old", tree="new", **fields))
+        run = replay.apply(run, Round(number=run.next_number, before="old", tree="new", **fields))
     return run
 
 
@@ -44,4 +44,4 @@ def test_the_first_rule_that_applies_ends_the_run(rounds, signal, outcome):
 
 def test_a_resumed_run_is_not_ended_again_by_its_old_rounds():
     run = run_with({"reply": Reply(blocked="a key")})
-    assert decide(run.apply(End(outcome="blocked")).apply(run.latest_start)) is None
+    assert decide(replay.apply(replay.apply(run, End(outcome="blocked")), run.latest_start)) is None

@@ -1,0 +1,140 @@
+"""Computing a run's state by applying its journal's entries in order."""
+
+from dataclasses import replace
+from operator import attrgetter
+
+from msgspec import structs
+
+from ralph_git.config.settings import Settings, from_layer
+from ralph_git.model.journal import BranchCheck, End, Job, Rollback, Round, RunEntry, Start, Sync
+from ralph_git.model.run import Run, with_user_edits
+from ralph_git.model.session import Usage
+from ralph_git.model.verdict import Verdict
+
+
+def from_start(name: str, start: Start, inherited: tuple[Round, ...] = ()) -> Run:
+    settings = from_layer(start.settings)
+    empty = Run(name, start, start, settings, start.verdict, start.baseline, start.commit)
+    return apply(replace(empty, inherited=inherited), start)
+
+
+def apply(run: Run, entry: RunEntry) -> Run:
+    match entry:
+        case Start():
+            return _apply_start(run, entry)
+        case Round(job=job) if job:
+            return _apply_round_of_job(run, entry)
+        case Round():
+            return _apply_round(run, entry)
+        case End():
+            return _apply_end(run, entry)
+        case Rollback():
+            stack = run.rollbacks[:-1] if entry.undo else (*run.rollbacks, entry)
+            return replace(run, rollbacks=stack, pending_rollback=entry, tip=entry.after.head)
+        case Sync():
+            return _apply_sync(run, entry)
+        case Job():
+            return _apply_job(run, entry)
+        case BranchCheck():
+            return _apply_check(run, entry)
+
+
+def _apply_start(run: Run, start: Start) -> Run:
+    return replace(
+        run,
+        latest_start=start,
+        settings=from_layer(start.settings),
+        verdict=start.verdict,
+        baseline=start.baseline,
+        granted=run.granted.union(start.granted),
+        tip=start.commit,
+        rounds_at_last_start=len(run.rounds),
+        end=None,
+        usage=run.usage + (start.planning or Usage()),
+        seconds=run.seconds + start.seconds,
+    )
+
+
+def _apply_end(run: Run, end: End) -> Run:
+    rounds = run.rounds_at_last_end if end.outcome == "interrupted" else len(run.rounds)
+    granted = run.granted.union(end.granted)
+    ended = replace(run, end=end, usage=run.usage + end.usage, granted=granted)
+    ended = replace(ended, verdict=run.verdict.with_grants(granted))
+    return replace(ended, rounds_at_last_end=rounds, dropped_at_last_end=run.dropped)
+
+
+def _apply_round(run: Run, round: Round) -> Run:
+    unchecked = structs.replace(run.verdict, tree=round.tree, final=False)
+    return replace(
+        run,
+        rounds=(*run.rounds, round),
+        settings=_with_found_checks(run.settings, round.verdict if round.kept else None),
+        baseline=with_user_edits(run.baseline, round.baseline),
+        verdict=(round.verdict or unchecked) if round.kept else run.verdict,
+        tip=round.commit,
+        usage=run.usage + round.usage,
+        seconds=run.seconds + round.seconds,
+    )
+
+
+def _apply_round_of_job(run: Run, round: Round) -> Run:
+    job = structs.replace(run.jobs[round.job], tip=round.commit, tree=round.committed_tree)
+    rounds = tuple(sorted((*run.rounds, round), key=attrgetter("number")))
+    usage = run.usage + round.usage
+    return replace(run, rounds=rounds, jobs=run.jobs | {job.id: job}, usage=usage)
+
+
+def _apply_job(run: Run, job: Job) -> Run:
+    usage, seconds = run.usage + job.usage, max(run.seconds, job.run_seconds)
+    run = replace(run, jobs=run.jobs | {job.id: job}, usage=usage, seconds=seconds)
+    if not (job.state == "landed" and job.merge_verdict):
+        return run
+    own = run.rounds_of(job)
+
+    def landed(round: Round) -> Round:
+        return structs.replace(round, unmerged=False, landing=job if round is own[-1] else None)
+
+    rounds = (landed(round) if round.job == job.id else round for round in run.rounds)
+    settings, verdict = _with_found_checks(run.settings, job.merge_verdict), job.merge_verdict
+    return replace(run, rounds=tuple(rounds), settings=settings, tip=job.merge, verdict=verdict)
+
+
+def _apply_check(run: Run, check: BranchCheck) -> Run:
+    return replace(
+        run,
+        branch_checks=(*run.branch_checks, check),
+        settings=_with_found_checks(run.settings, check.verdict),
+        baseline=with_user_edits(run.baseline, check.baseline),
+        verdict=check.verdict,
+        tip=check.commit,
+        usage=run.usage + check.usage,
+        seconds=max(run.seconds, check.run_seconds),
+    )
+
+
+def _apply_sync(run: Run, sync: Sync) -> Run:
+    dropped = set(sync.dropped)
+    rounds = tuple(
+        structs.replace(
+            round,
+            dropped=round.number in dropped,
+            commit=sync.rewritten.get(round.number, round.commit),
+        )
+        for round in run.rounds
+    )
+    first = structs.replace(run.first_start, commit=sync.rewritten.get(0, run.commit_of(0)))
+    kept = replace(run, rounds=rounds).kept_verdicts
+    verdict = (kept[-1] if kept else first.verdict).with_grants(run.granted)
+    # As after a revert, an amend or a rebase, or if the gate has run again since a landing.
+    if sync.tree and (sync.tree != verdict.tree or run.branch_checks):
+        verdict = next(iter(run.verdicts_on(sync.tree)), Verdict(sync.tree))
+    tip = next((id for n, id in sync.rewritten.items() if run.commit_of(n) == run.tip), run.tip)
+    synced = replace(run, first_start=first, rounds=rounds, verdict=verdict, tip=tip)
+    return replace(synced, pending_rollback=None)
+
+
+def _with_found_checks(settings: Settings, verdict: Verdict | None) -> Settings:
+    """Keep a test command that the gate found only when the agent promised."""
+    if settings.verify or not (verdict and verdict.found_checks):
+        return settings
+    return replace(settings, verify=verdict.found_checks)
