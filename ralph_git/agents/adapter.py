@@ -1,6 +1,5 @@
 """The base of all adapters: one session's command line, and the state that its output shows."""
 
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -116,6 +115,11 @@ class Adapter:
         """Read what the CLI writes only to disk, such as its subagents' tokens."""
 
     @property
+    def transcript_directory(self) -> Path:
+        """Where its session files are. Bubblewrap redirects them to the scratch directory."""
+        return self.options.scratch if self.options.sandbox == "ours" else self.paths().state[0]
+
+    @property
     def misses_tokens(self) -> bool:
         """Whether the session may have used tokens that it never reported."""
         return not self.finished or "agent" in self.background
@@ -174,7 +178,3 @@ def command_hook(matcher: str, command: str) -> Json:
 def is_report(message: str) -> bool:
     """Return whether a message has one of the tags that a session is asked to end with."""
     return bool(_REPORT_TAG.search(message))
-
-
-def env_directory(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default)

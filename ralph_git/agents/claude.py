@@ -15,15 +15,14 @@ from ralph_git.agents.adapter import (
     Adapter,
     SessionOptions,
     describe_call,
-    env_directory,
     is_report,
 )
-from ralph_git.agents.cli_settings import AgentConfig, read_settings, section
+from ralph_git.agents.cli_settings import AgentConfig, read_settings
 from ralph_git.agents.failures import classify
 from ralph_git.agents.providers import CLAUDE_CLOUDS, Provider, chosen_clouds, make_provider
-from ralph_git.agents.stream import Json, int_at, number_at
+from ralph_git.agents.stream import Json, int_at, number_at, object_at
 from ralph_git.model.session import Failure, FailureKind, Usage
-from ralph_git.sandbox.policy import AgentPaths
+from ralph_git.sandbox.policy import AgentPaths, env_directory
 
 _HOSTS = ("api.anthropic.com", "platform.claude.com")  # the second renews a login
 _MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
@@ -85,7 +84,7 @@ class Claude(Adapter):
             *given,
             *(directory / "managed-settings.json" for directory in _MANAGED),
         )
-        variables = {**config.variables, **section(read_settings(sources), "env")}
+        variables = {**config.variables, **object_at(read_settings(sources), "env")}
         clouds = chosen_clouds(variables, CLAUDE_CLOUDS)
         return make_provider(variables, r"ANTHROPIC_\w*BASE_URL", _HOSTS, clouds)
 
@@ -148,8 +147,7 @@ class Claude(Adapter):
     def _session_files(self, pattern: str) -> list[Path]:
         if not self.session_id or self.session_id in self._users_sessions:
             return []
-        place = self.options.scratch if self.options.sandbox == "ours" else self.paths().state[0]
-        return list(place.glob(f"projects/*/{self.session_id}{pattern}"))
+        return list(self.transcript_directory.glob(f"projects/*/{self.session_id}{pattern}"))
 
     def _max_dollars(self) -> float | None:
         """Return its own cost limit, in which a resumed session's earlier rounds count."""

@@ -1,14 +1,13 @@
 """What Claude Code may do unasked. The user's own deny and ask rules still hold."""
 
-import argparse
 import json
 import shlex
 import tempfile
 from pathlib import Path
 
 from ralph_git.agents.adapter import SessionOptions, command_hook
-from ralph_git.agents.cli_settings import merged, read_settings, section
-from ralph_git.agents.stream import Json
+from ralph_git.agents.cli_settings import merged, read_settings, take_flag
+from ralph_git.agents.stream import Json, object_at
 from ralph_git.text import parse_json, read_text
 
 _TOOLS = "Bash,Read,Glob,Grep,WebFetch,WebSearch,Skill"
@@ -28,10 +27,8 @@ def flags(options: SessionOptions) -> list[str]:
 
 def settings_and_arguments(options: SessionOptions) -> tuple[Json, list[str]]:
     """Return our settings with the user's --settings in them, as only one such flag counts."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--settings", nargs="?", const="{}", default="{}")
-    given, others = parser.parse_known_args(options.arguments)
-    theirs = source(given.settings, options.directory)
+    given, others = take_flag(options.arguments, "--settings")
+    theirs = source(given[-1] if given else "{}", options.directory)
     text = read_text(theirs) if isinstance(theirs, Path) else theirs
     return merged(parse_json(text, "the agent's --settings"), _settings(options)), others
 
@@ -71,5 +68,5 @@ def _restrictions_at_top(options: SessionOptions) -> Json:
     if options.directory == options.top:
         return {}
     files = (options.top / ".claude" / name for name in ("settings.json", "settings.local.json"))
-    rules = section(read_settings(files), "permissions")
+    rules = object_at(read_settings(files), "permissions")
     return {kind: rules[kind] for kind in ("deny", "ask") if isinstance(rules.get(kind), list)}

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,8 +27,21 @@ class AgentConfig(NamedTuple):
         return [directory / name for directory in self.directories for name in names]
 
     def values_of(self, *flags: str) -> list[str]:
-        words = [part for word in self.arguments for part in _split_flag(word)]
-        return [value for flag, value in pairwise(words) if flag in flags]
+        return take_flag(self.arguments, *flags)[0]
+
+
+def take_flag(arguments: Iterable[str], *spellings: str) -> tuple[list[str], list[str]]:
+    """Return the values of one flag, and all other arguments."""
+    values, others, words = list[str](), list[str](), iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if word in spellings:
+            values += islice(words, 1)
+        elif equals and flag in spellings and flag.startswith("--"):
+            values.append(value)
+        else:
+            others.append(word)
+    return values, others
 
 
 def parse_jsonc(text: str) -> Any:
@@ -49,14 +62,3 @@ def merged(earlier: Any, later: Any) -> Any:
     if isinstance(earlier, dict) and isinstance(later, dict):
         return earlier | {key: merged(earlier.get(key), value) for key, value in later.items()}
     return earlier + later if isinstance(earlier, list) and isinstance(later, list) else later
-
-
-def section(settings: Any, *path: object) -> Json:
-    """Return the object at a path in nested objects, or an empty one."""
-    for key in path:
-        settings = settings.get(str(key)) if isinstance(settings, dict) else None
-    return settings if isinstance(settings, dict) else {}
-
-
-def _split_flag(word: str) -> list[str]:
-    return word.split("=", 1) if word.startswith("--") else [word]

@@ -6,13 +6,13 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph_git.agents.adapter import Adapter, SessionOptions, env_directory
-from ralph_git.agents.cli_settings import AgentConfig, read_settings, section
+from ralph_git.agents.adapter import Adapter, SessionOptions
+from ralph_git.agents.cli_settings import AgentConfig, read_settings
 from ralph_git.agents.failures import classify
 from ralph_git.agents.providers import Provider, make_provider
-from ralph_git.agents.stream import Json, int_at
+from ralph_git.agents.stream import Json, int_at, object_at
 from ralph_git.model.session import Usage
-from ralph_git.sandbox.policy import AgentPaths, Cloud
+from ralph_git.sandbox.policy import AgentPaths, Cloud, env_directory
 
 _HOSTS = ("api.openai.com", "chatgpt.com", "auth.openai.com")
 
@@ -50,9 +50,9 @@ class Codex(Adapter):
         overrides = map(_quoted_value, config.values_of("-c", "--config"))
         settings = read_settings([*files, *overrides], tomllib.loads)
         for profile in config.values_of("-p", "--profile") or [str(settings.get("profile"))]:
-            settings |= section(settings, "profiles", profile)
+            settings |= object_at(settings, "profiles", profile)
         name = str(settings.get("model_provider"))
-        variables = {**config.variables, **settings, **section(settings, "model_providers", name)}
+        variables = {**config.variables, **settings, **object_at(settings, "model_providers", name)}
         clouds: list[Cloud] = ["aws"] if "bedrock" in name else []
         return make_provider(variables, "(openai_|chatgpt_)?base_url", _HOSTS, clouds)
 
@@ -121,8 +121,7 @@ class Codex(Adapter):
 
     def _thread_files(self) -> list[Path]:
         """Return the files of this thread and of later ones. A thread's id starts with its time."""
-        places = (self.options.scratch, self.paths().state[0]) if self.session_id else ()
-        files = (file for place in places for file in place.glob("sessions/*/*/*/*.jsonl"))
+        files = self.transcript_directory.glob("sessions/*/*/*/*.jsonl") if self.session_id else ()
         return [file for file in files if file.stem[-len(self.session_id) :] >= self.session_id]
 
     def _count(self, request: Json) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from io import StringIO
 from pathlib import Path
 
-from ralph_git.agents.adapter import Adapter, SessionOptions, command_hook, env_directory
-from ralph_git.agents.cli_settings import AgentConfig, read_settings, section
+from ralph_git.agents.adapter import Adapter, SessionOptions, command_hook
+from ralph_git.agents.cli_settings import AgentConfig, read_settings
 from ralph_git.agents.failures import classify
 from ralph_git.agents.providers import GEMINI_CLOUDS, Provider, chosen_clouds, make_provider
-from ralph_git.agents.stream import Json, int_at
+from ralph_git.agents.stream import Json, int_at, object_at
 from ralph_git.model.session import Failure, FailureKind, Usage
-from ralph_git.sandbox.policy import AgentPaths
+from ralph_git.sandbox.policy import AgentPaths, env_directory
 from ralph_git.text import one_line
 
 _MEMORY_FILES = ("tmp", "history", "projects.json")
@@ -62,7 +62,7 @@ class Gemini(Adapter):
             [home / "settings.json", *config.project_files(".gemini/settings.json")]
         )
         clouds = chosen_clouds(variables, GEMINI_CLOUDS)
-        if section(settings, "security", "auth").get("selectedType") in _CLOUD_LOGINS:
+        if object_at(settings, "security", "auth").get("selectedType") in _CLOUD_LOGINS:
             clouds.append("gcloud")
         urls = "GOOGLE_(GEMINI|VERTEX)_BASE_URL|CODE_ASSIST_ENDPOINT"
         return make_provider(variables, urls, _HOSTS, clouds)

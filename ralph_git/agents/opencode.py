@@ -8,14 +8,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph_git.agents.adapter import Adapter, SessionOptions, env_directory
-from ralph_git.agents.cli_settings import AgentConfig, Variables, read_settings, section
+from ralph_git.agents.adapter import Adapter, SessionOptions
+from ralph_git.agents.cli_settings import AgentConfig, Variables, read_settings
 from ralph_git.agents.failures import classify
 from ralph_git.agents.guard import REFUSAL
 from ralph_git.agents.providers import Provider, combined, make_provider
-from ralph_git.agents.stream import Json, int_at, number_at
+from ralph_git.agents.stream import Json, int_at, number_at, object_at
 from ralph_git.model.session import Failure, Usage
-from ralph_git.sandbox.policy import AgentPaths, Cloud
+from ralph_git.sandbox.policy import AgentPaths, Cloud, env_directory
 from ralph_git.templates import render
 from ralph_git.text import parse_json
 
@@ -87,7 +87,7 @@ class Opencode(Adapter):
             variables.get(_CONFIG, ""),
         )
         settings = read_settings(sources)
-        agents = (section(settings, "agent", name) for name in section(settings, "agent"))
+        agents = (object_at(settings, "agent", name) for name in object_at(settings, "agent"))
         models = [*config.models, *config.values_of("-m", "--model"), settings.get("small_model")]
         models += [each.get("model") for each in (settings, *agents)]
         prefixes = [str(model).partition("/")[0] for model in models if model]
@@ -140,7 +140,7 @@ class Opencode(Adapter):
     def failure_at_exit(self, status: int, stderr: str) -> Failure | None:
         if not self._error:
             return super().failure_at_exit(status, stderr)
-        logged = self._logged_errors.get(str(section(self._error, "data").get("ref")))
+        logged = self._logged_errors.get(str(object_at(self._error, "data").get("ref")))
         return classify(logged) if logged else _failure(self._error)
 
     def poll(self) -> None:
@@ -168,7 +168,7 @@ class Opencode(Adapter):
 
 
 def _provider(prefix: str, settings: Json, variables: Variables) -> Provider:
-    variables = {**variables, **section(settings, "provider", prefix, "options")}
+    variables = {**variables, **object_at(settings, "provider", prefix, "options")}
     urls = f"baseURL|{re.escape(prefix.upper())}_BASE_URL"
     clouds = [_CLOUDS[prefix]] if prefix in _CLOUDS else []
     return make_provider(variables, urls, _HOSTS.get(prefix, ()), clouds)
@@ -193,7 +193,7 @@ def _retry_cause(message: str, next_try: float) -> Failure:
 
 
 def _failure(error: Json) -> Failure:
-    data = section(error, "data")
+    data = object_at(error, "data")
     message, until = str(data.get("message") or error.get("name")), None
     match data:
         case {"responseHeaders": {"retry-after": str(seconds)}} if seconds.isdecimal():

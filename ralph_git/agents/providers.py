@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ralph_git.agents.cli_settings import Variables
+from ralph_git.hosts import Host
 from ralph_git.sandbox.policy import Cloud
 
 # The variables that choose a cloud, for Claude Code and for Gemini CLI.
@@ -79,6 +80,5 @@ def _cloud_hosts(variables: Variables, cloud: Cloud) -> list[str]:
 def _host_and_port(url: str) -> str:
     with suppress(ValueError):
         if (parts := urlsplit(url)).hostname and parts.scheme in ("http", "https"):
-            host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
-            return f"{host}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+            return str(Host(parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)))
     return ""

@@ -37,8 +37,19 @@ def int_at(values: object, *path: str) -> int:
     return int(number_at(values, *path))
 
 
+def object_at(values: object, *path: str) -> Json:
+    """Return the object at a path in nested objects, or an empty one."""
+    found = _value_at(values, path)
+    return found if isinstance(found, dict) else {}
+
+
 def number_at(values: object, *path: str) -> float:
     """Return the number at a path in nested objects, or 0 if there is no plausible one."""
+    found = _value_at(values, path)
+    return found if isinstance(found, int | float) and 0 <= found < 1e15 else 0
+
+
+def _value_at(values: object, path: Iterable[str]) -> object:
     for key in path:
         values = values.get(key) if isinstance(values, dict) else None
-    return values if isinstance(values, int | float) and 0 <= values < 1e15 else 0
+    return values

@@ -24,8 +24,7 @@ class CheckCommand(options.SettingsCommand):
     settings_offered = (
         *("verify", "verify_timeout", "junit", "metric", "target", "protect", "prd", "strict"),
         *("allow_test_edits", "allow_test_edits_in", "allow_failing", "test_files"),
-        *("runner_configs", "sandbox", "sandbox_cmd", "no_network", "writable", "hide"),
-        *("allow_host", "pass_env"),
+        *("runner_configs", *options.SANDBOX_SETTINGS),
     )
     listed_first = ()
 

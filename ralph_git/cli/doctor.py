@@ -51,8 +51,7 @@ _CANNOT_RUN = "Install what it needs, or correct it. If it only needs longer: --
 class DoctorCommand(options.SettingsCommand):
     settings_offered = (
         *("agent", "agent_cmd", "agent_args", "model", "fallback_agent", "verify", "no_verify"),
-        *("verify_timeout", "service", "sandbox", "sandbox_cmd", "no_network", "allow_host"),
-        *("writable", "hide", "pass_env"),
+        *("verify_timeout", "service", *options.SANDBOX_SETTINGS),
     )
     listed_first = ()
 

@@ -37,8 +37,7 @@ Command = Callable[..., None]
 _SETTINGS = (
     *("agent", "agent_cmd", "agent_args", "model", "max_iterations", "verify", "setup"),
     *("max_tokens", "max_cost", "max_wait", "round_timeout", "verify_timeout"),
-    *("sandbox", "sandbox_cmd", "no_network", "writable", "hide"),
-    *("allow_host", "pass_env"),
+    *options.SANDBOX_SETTINGS,
 )
 _COUNT = click.IntRange(min=1)
 

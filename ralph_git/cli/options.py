@@ -29,6 +29,7 @@ _HEADINGS = {
     "execution": "Execution",
 }
 _SECTION_OF = {option.name: option.key.partition(".")[0] for option in OPTIONS}
+SANDBOX_SETTINGS = [name for name, section in _SECTION_OF.items() if section == "sandbox"]
 
 
 class SettingsCommand(click.Command):

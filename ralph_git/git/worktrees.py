@@ -12,12 +12,13 @@ from ralph_git.git import disk, refs
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Repo, open_repo
+from ralph_git.sandbox.policy import env_directory
 
 _FETCH_TIMEOUT = 600.0  # seconds
 
 
 def state_directory() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "ralph-git"
+    return env_directory("XDG_STATE_HOME", ".local/state") / "ralph-git"
 
 
 def add(repo: Repo, name: str, branch: str, base: str | None = None) -> Repo:

@@ -1,5 +1,6 @@
 """What a sandboxed process may access, and the interface of a sandbox."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -18,6 +19,11 @@ class AgentPaths(NamedTuple):
     settings: tuple[str, ...] = ()  # inside the first state directory, and read-only
     private: tuple[str, ...] = ()  # inside the first state directory, and empty for each session
     project: tuple[str, ...] = ()  # its settings inside a project
+
+
+def env_directory(variable: str, default: str | Path) -> Path:
+    """Return the directory in a variable, or else the default, which may be relative to HOME."""
+    return Path(os.environ.get(variable) or Path.home() / default)
 
 
 class Policy(NamedTuple):

@@ -1,7 +1,7 @@
 """Running a short command to see whether it works."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ralph_git.sandbox.policy import Policy
@@ -11,9 +11,7 @@ from ralph_git.text import sanitize
 _TIMEOUT = 60.0  # seconds
 
 
-def probe(
-    shell: Shell, argv: Sequence[str], policy: Policy, variables: Mapping[str, str] | None = None
-) -> tuple[int, str]:
+def probe(shell: Shell, argv: Sequence[str], policy: Policy) -> tuple[int, str]:
     """Return the command's exit status and the end of its output."""
     output = Tail(8000)
     try:
@@ -24,7 +22,6 @@ def probe(
                 log,
                 lambda chunk: output.add(chunk.lines),
                 lambda elapsed: elapsed.running > _TIMEOUT,
-                variables,
             )
     except OSError as error:
         return 127, str(error)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ralph_git.sandbox import mounts
 from ralph_git.sandbox.mounts import create_if_missing
+from ralph_git.sandbox.policy import env_directory
 
 # Relative to HOME. A nested cache is created only if its tool's directory exists.
 _CACHES = (
@@ -24,10 +25,11 @@ _CACHE_VARIABLES = (
 
 def options(top: Path) -> list[str]:
     """Return bubblewrap's options for the caches."""
-    entries = (entry for place in _uv_directories() for entry in place.glob("[!.]*"))
+    of_uv = list(_uv_directories())
+    entries = (entry for place in of_uv for entry in place.glob("[!.]*"))
     installed = (entry for entry in entries if not entry.is_symlink())
     return [
-        *mounts.writable([*_caches(), *_uv_directories()]),
+        *mounts.writable([*_caches(), *of_uv]),
         # The user runs these later, outside the sandbox. The first holds git hooks.
         *mounts.read_only([Path.home() / ".cache/pre-commit", *installed]),
         *_pnpm_options(top),
@@ -61,13 +63,13 @@ def _caches() -> Iterator[Path]:
 def _uv_directories() -> Iterator[Path]:
     """Yield where uv keeps tools and Pythons. It locks both, even to run one."""
     for variable, name in (("UV_TOOL_DIR", "tools"), ("UV_PYTHON_INSTALL_DIR", "python")):
-        place = _directory(variable, _data_home() / "uv" / name)
+        place = env_directory(variable, _data_home() / "uv" / name)
         yield create_if_missing(place, "/") if shutil.which("uv") else place
 
 
 def _pnpm_options(top: Path) -> list[str]:
     """Name pnpm's default store. It cannot link across mounts, and would start another."""
-    store = _directory("PNPM_HOME", _data_home() / "pnpm") / "store"
+    store = env_directory("PNPM_HOME", _data_home() / "pnpm") / "store"
     if shutil.which("pnpm"):
         create_if_missing(store, "/")
     if not mounts.exists(store) or _has_own_pnpm_store(top):
@@ -76,7 +78,7 @@ def _pnpm_options(top: Path) -> list[str]:
 
 
 def _has_own_pnpm_store(top: Path) -> bool:
-    config = _directory("XDG_CONFIG_HOME", Path.home() / ".config") / "pnpm"
+    config = env_directory("XDG_CONFIG_HOME", ".config") / "pnpm"
     texts = [*os.environ]
     for file in (config / "config.yaml", config / "rc", top / "pnpm-workspace.yaml"):
         with suppress(OSError):
@@ -85,8 +87,4 @@ def _has_own_pnpm_store(top: Path) -> bool:
 
 
 def _data_home() -> Path:
-    return _directory("XDG_DATA_HOME", Path.home() / ".local/share")
-
-
-def _directory(variable: str, default: Path) -> Path:
-    return Path(os.environ.get(variable) or default)
+    return env_directory("XDG_DATA_HOME", ".local/share")
