@@ -49,7 +49,6 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     baseline: Baseline = Baseline(tree="")
     verdict: Verdict = Verdict(tree="")
     planning: Usage | None = None
-    denials: tuple[str, ...] = ()  # as in a round
     seconds: float = 0.0
     granted: tuple[str, ...] = ()  # what a person approved in the runs that it inherits from
 

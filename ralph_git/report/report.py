@@ -9,8 +9,9 @@ from ralph_git import templates
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.memory.lessons import current_lessons
-from ralph_git.model.journal import End, LineCounts, Round, Start
+from ralph_git.model.journal import End, LineCounts, Round
 from ralph_git.model.run import Run
+from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.report import charts, findings, format, next_steps
 from ralph_git.report.overview import Overview
@@ -96,9 +97,14 @@ def _attention_items(overview: Overview) -> Iterator[str]:
 
 
 def _denials(run: Run) -> list[str]:
-    entries: list[Start | Round | End] = [run.first_start, run.latest_start, *run.rounds]
-    entries += filter(None, [run.end])
-    return list(dict.fromkeys(text for entry in entries for text in entry.denials))
+    records: list[Verdict | Round | End | None] = [
+        *(start.verdict for start in (run.first_start, run.latest_start)),
+        *run.rounds,
+        *(job.merge_verdict for job in run.jobs.values()),
+        *(check.verdict for check in run.branch_checks),
+        run.end,
+    ]
+    return list(dict.fromkeys(text for record in records if record for text in record.denials))
 
 
 def _open_work(run: Run, queue: TaskQueue) -> Iterator[str]:

@@ -18,7 +18,7 @@ class Denials:
 
     def add(self, *texts: str) -> None:
         for text in texts:
-            if len(self._seen) >= _MAX_DENIALS:
+            if text not in self._seen and len(self._seen) >= _MAX_DENIALS:
                 text = f"The sandbox denied more than these {_MAX_DENIALS} things."
             if text not in self._seen:
                 self._seen.add(text)

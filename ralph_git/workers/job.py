@@ -84,6 +84,7 @@ def _check(
         return _end_for(cancelled.failure, budget)
     if environment.failed_setup and not final:
         verdict = structs.replace(verdict, checks=(environment.failed_setup, *verdict.checks))
+    verdict = structs.replace(verdict, denials=workspace.shell.denials.take())
     store.record_verdict(run, verdict, budget.usage)
     return None
 

@@ -49,6 +49,15 @@ def test_a_job_runs_as_typed_in_a_bare_environment_and_stores_no_secret(schedule
     assert not {"s3$cret", "sk-1"} & set((scheduled.base / "crontab").read_text().split())
 
 
+def test_fnms_entry_of_path_is_replaced_by_one_that_outlasts_the_login(scheduled):
+    node, link = scheduled.home / "v22", scheduled.home / "fnm_multishells/1"
+    scheduled.sh(f"mkdir -p {node}/bin {link.parent}; cp /bin/true {node}/bin/codex")
+    link.symlink_to(node)
+    scheduled.env["PATH"] = f"{link}/bin:{scheduled.env['PATH']}"
+    line = add(scheduled, PROMISE, "--print").stdout
+    assert f"{node}/bin" in line and "fnm_multishells" not in line
+
+
 def test_a_job_is_silent_on_success_says_why_otherwise_and_bounds_its_log(scheduled):
     def fire(script, code, *options):
         line = add(scheduled, script, "--print", options=options).stdout.split(maxsplit=5)[5]

@@ -63,6 +63,15 @@ def test_services_and_the_servers_of_checks_work_inside_and_jobs_share_no_ports(
     assert project.json("status")["verified"] and project.has("a.txt") and project.has("b.txt")
 
 
+def test_the_report_has_a_host_that_only_the_checks_of_a_merge_asked_for(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    check = f"test -e a.txt && test -e b.txt && {GET} other.test; true"
+    agent = project.agent(f'touch "$RALPH_TASK.txt"; {PROMISE}')
+    beside_servers(project, "run", *agent, "--verify", check, "--allow-host", "a.test", "-j", 2)
+    assert "--allow-host other.test" in project.ralph("report").stdout
+    assert not any(round["denials"] for round in project.log())
+
+
 @pytest.mark.parametrize("agent", QUICK_AGENTS)
 def test_a_real_agent_reaches_its_model_over_tls_through_the_proxy(project, agent):
     tries = f"{GET} https://other.test; {GET} --noproxy '*' https://model.test:8123; echo $? > code"
