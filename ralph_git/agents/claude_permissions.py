@@ -18,7 +18,7 @@ _ALLOW_COMMAND = shlex.join(["echo", json.dumps(_ALLOW)])
 
 
 def flags(options: SessionOptions) -> list[str]:
-    """In our sandbox allow all, and elsewhere keep its own protection of sensitive files."""
+    """Return the permission flags. Outside our sandbox, Claude still protects sensitive files."""
     if options.sandbox != "ours" or options.read_only:
         return ["--allowedTools", _TOOLS, "--permission-mode", "acceptEdits"]
     # The list applies if a policy has turned the mode off.

@@ -31,7 +31,7 @@ class DangerousCommands:
         self._is_refused |= dict.fromkeys(commands, True)
         return commands
 
-    def sort_denials(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def outcomes_and_denials(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return each dangerous command with its outcome, and the calls that others denied."""
         others = []
         for denial in self._adapter.denials:

@@ -85,7 +85,7 @@ class SessionMonitor:
     def result(self, status: int) -> SessionResult:
         adapter = self._adapter
         self._poll()
-        dangerous, denied = self._dangerous.sort_denials()
+        dangerous, denied = self._dangerous.outcomes_and_denials()
         failure = (
             self._stopped_by
             or adapter.failure

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import structs
 
 from ralph_git.agents.claude import Claude
+from ralph_git.agents.registry import ADAPTERS
 from ralph_git.cli.common import echo, echo_json, json_option
 from ralph_git.cli.run import parse_task, run_on_console
 from ralph_git.config.load import load_settings
@@ -30,7 +31,7 @@ from ralph_git.runner.checkout import resolve_base, uncommitted_goal_error, vali
 from ralph_git.runner.project import Project, open_project
 
 _TOOLS = ("git", "git-lfs", "bwrap", "node", "npm", "python3", "pytest", "uv", "cargo", "go")
-_KEYS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "GEMINI_API_KEY")
+_KEY_VARIABLES = [name for adapter in ADAPTERS.values() for name in adapter.key_variables]
 
 
 @click.group()
@@ -171,7 +172,7 @@ def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str
     warnings = [
         f"{key} is set here, but cron will not have it. Put it in a file, and name that with "
         "--env-file."
-        for key in _KEYS
+        for key in _KEY_VARIABLES
         if key in os.environ and key not in secrets
     ]
     if task.base and "/" not in task.base:  # a remote's is fetched when the job fires

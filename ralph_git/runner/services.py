@@ -57,7 +57,7 @@ def refuse_if_dead(services: Services) -> None:
     if death := services.death:
         raise RalphError(
             f"{secrets.redact(death)}.",
-            "It must stay in the foreground. Correct it, or free its port, also of --allow-host. "
+            "It must stay in the foreground, on a port that is free and not given to --allow-host. "
             "In the sandbox, it needs --writable for a directory outside the project.",
         )
 

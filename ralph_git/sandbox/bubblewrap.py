@@ -59,7 +59,7 @@ class Bubblewrap(Sandbox):
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
         """Build the bwrap command line. Order matters: later mounts cover earlier ones."""
         secrets, settings = self._secrets(policy), self._project_settings(directory, policy)
-        opened = [p for p in self.writable if mounts.is_below(p, map(mounts.real, secrets))]
+        allowed = [p for p in self.writable if mounts.is_below(p, map(mounts.real, secrets))]
         return [
             *self._bwrap_with_network(policy),
             *mounts.hidden(_TEMPORARY),
@@ -73,8 +73,8 @@ class Bubblewrap(Sandbox):
             *(option for own in policy.agent_paths for option in _agent_state(own, policy.scratch)),
             *mounts.hidden([*secrets, *self._hidden_in_checkout()]),
             *toolchains.links_on_path(secrets),
-            *mounts.writable(opened),
-            *mounts.hidden(path for path in self.hidden if mounts.is_below(path, opened)),
+            *mounts.writable(allowed),  # the secrets that the user gave to --writable
+            *mounts.hidden(path for path in self.hidden if mounts.is_below(path, allowed)),
             *(word for name in self.withheld_variables(policy) for word in ("--unsetenv", name)),
             *mounts.read_only(path for path in settings if path not in self.writable),
             *mounts.read_only(self.protected),

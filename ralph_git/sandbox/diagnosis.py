@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from ralph_git.hosts import Host
-from ralph_git.sandbox import mounts, symptoms
+from ralph_git.sandbox import error_output, mounts
 from ralph_git.sandbox.credentials import Credentials, runtime_directory
 from ralph_git.text import one_line
 
@@ -46,15 +46,15 @@ class Diagnosis:
     def causes(self, output: str) -> list[str]:
         causes = [
             *self.failed_writes(output),
-            *filter(None, map(self._why_missing, symptoms.missed_paths(output, self.top))),
+            *filter(None, map(self._why_missing, error_output.paths_not_found(output, self.top))),
             *self._missing_credentials(output),
             *self._failed_connections(output),
         ]
-        is_write = not (causes or self.is_agent_cli) and symptoms.READ_ONLY.search(output)
+        is_write = not (causes or self.is_agent_cli) and error_output.READ_ONLY.search(output)
         return [_UNEXPLAINED_WRITE] if is_write else causes
 
     def failed_writes(self, output: str) -> Iterator[str]:
-        for path in symptoms.failed_writes(output, self.top):
+        for path in error_output.failed_writes(output, self.top):
             if not mounts.is_below(path, self.open_paths):
                 yield _allow_writing(path)
 
@@ -80,7 +80,7 @@ class Diagnosis:
         return _allow_reading(path) if is_temporary and not is_shown else ""
 
     def _missing_credentials(self, output: str) -> Iterator[str]:
-        lines = symptoms.lines_that_miss_something(output)
+        lines = error_output.not_found_lines(output)
         for credentials in self.credentials:
             is_missed = re.search(credentials.errors, output)
             for name in set(credentials.set_variables()).difference(self.passed_variables):
@@ -92,7 +92,7 @@ class Diagnosis:
 
     def _failed_connections(self, output: str) -> Iterator[str]:
         """Explain connections that never came to the proxy."""
-        is_unreachable = symptoms.NO_NETWORK.search(output)
+        is_unreachable = error_output.NO_NETWORK.search(output)
         if not self.has_network:
             if is_unreachable:
                 yield "A command needed the network. To allow that, drop --no-network."
@@ -103,7 +103,7 @@ class Diagnosis:
                     "use the proxy in HTTPS_PROXY."
                 )
             forwarded = {host.port for host in self.allowed_hosts if host.is_localhost}
-            ports = symptoms.refused_local_ports(output) - forwarded
+            ports = error_output.refused_local_ports(output) - forwarded
             yield from (allow_host(Host("localhost", port)) for port in _listened_on(ports))
 
 

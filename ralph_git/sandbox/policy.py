@@ -50,7 +50,7 @@ class Sandbox:
     allowed_hosts: tuple[Host, ...] = ()  # with none, the network is open
 
     def opened(self, on_refusal: Callable[[str], None]) -> AbstractContextManager["Sandbox"]:
-        """Yield the sandbox with its proxy running, if it has one. That calls from a thread."""
+        """Yield the sandbox with its proxy, if any, running. `on_refusal` is called in a thread."""
         return nullcontext(self)
 
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:

@@ -43,15 +43,15 @@ def failed_writes(output: str, top: Path) -> Iterator[Path]:
         yield from next((paths[-1:] for line in lines if (paths := _paths_in(line, top))), [])
 
 
-def lines_that_miss_something(output: str) -> str:
-    """Return the first line too, which is the command or the agent's error."""
+def not_found_lines(output: str) -> str:
+    """Return the command, which is the first line, and the lines that report something missing."""
     first, *others = output.split("\n")
     return "\n".join([first, *filter(_MISSING.search, others)][:_MAX_MATCHES])
 
 
-def missed_paths(output: str, top: Path) -> list[Path]:
+def paths_not_found(output: str, top: Path) -> list[Path]:
     """Return the paths and programs that a command could not find, though this machine has them."""
-    lines = lines_that_miss_something(output)
+    lines = not_found_lines(output)
     programs = {first or second for first, second in _MISSING_PROGRAM.findall(lines)}
     found = (mounts.real(Path(path)) for path in map(shutil.which, programs) if path)
     return list(filter(mounts.exists, (*_paths_in(lines, top), *found)))
