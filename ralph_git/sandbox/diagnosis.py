@@ -54,9 +54,12 @@ class Diagnosis:
         return [_UNEXPLAINED_WRITE] if is_write else causes
 
     def failed_writes(self, output: str) -> Iterator[str]:
-        for path in error_output.failed_writes(output, self.top):
-            if not mounts.is_below(path, self.open_paths):
-                yield _allow_writing(path)
+        for path, needs_directory in error_output.failed_writes(output, self.top):
+            if needs_directory and mounts.exists(path.parent):
+                if not mounts.is_below(path.parent, self.open_paths):
+                    yield _allow_writing(path.parent)
+            elif not mounts.is_below(path, self.open_paths):
+                yield _allow_writing(_directory_to_open(path))
 
     def hidden_keyring(self) -> Iterator[str]:
         bus = runtime_directory() / "bus"
@@ -69,11 +72,14 @@ class Diagnosis:
     def _why_missing(self, path: Path) -> str:
         if place := next(filter(path.is_relative_to, self.hidden_by_user), None):
             return f"The sandbox hides {_quoted(place)}. To allow it, drop that --hide."
-        if mounts.is_below(path, self.open_paths) or path.parent in _program_directories():
+        secret = next(filter(path.is_relative_to, self.secrets), None)
+        # Opening a directory above a secret does not show the secret.
+        shown = (each for each in self.open_paths if not secret or each.is_relative_to(secret))
+        if mounts.is_below(path, shown) or path.parent in _program_directories():
             return ""
-        if place := next(filter(path.is_relative_to, self.secrets), None):
+        if secret:
             risk = _LEAVES if path.is_socket() else _HANDS_OVER
-            return _allow_reading(path if place == runtime_directory() else place, risk)
+            return _allow_reading(path if secret == runtime_directory() else secret, risk)
         is_ours = any(part.startswith("ralph-") for part in path.parts)
         is_shown = is_ours or mounts.is_below(path, self.shown_temporary)
         is_temporary = mounts.is_below(path.parent, self.temporary)
@@ -122,19 +128,28 @@ def _program_directories() -> list[Path]:
     return [mounts.real(Path(entry)) for entry in os.get_exec_path()]
 
 
-def _allow_writing(path: Path) -> str:
-    place = _directory_to_open(path)
-    is_settings = place.is_file() or not place.is_relative_to(mounts.real(Path.home()))
-    is_risky = is_settings or any(each.is_relative_to(place) for each in _program_directories())
-    how = ("" if mounts.exists(place) else " once you have created it") + _CHANGES * is_risky
+def _allow_writing(place: Path) -> str:
+    how = ("" if mounts.exists(place) else " once you have created it") + _risk_of_writing(place)
     name = _quoted(place)
     return f"The sandbox keeps {name} read-only. To allow it{how}: --writable {name}"
 
 
+def _risk_of_writing(place: Path) -> str:
+    if place in _shared_directories():
+        return _LEAVES  # by a shell's start-up file, for example
+    is_settings = place.is_file() or not place.is_relative_to(mounts.real(Path.home()))
+    has_programs = any(each.is_relative_to(place) for each in _program_directories())
+    return _CHANGES if is_settings or has_programs else ""
+
+
+def _shared_directories() -> set[Path]:
+    home = mounts.real(Path.home())
+    return {*home.parents, *(home / name for name in _SHARED_IN_HOME), *_SHARED}
+
+
 def _directory_to_open(path: Path) -> Path:
     """Return the directory that has the path, unless many programs share that one."""
-    home = mounts.real(Path.home())
-    shared = {*home.parents, *(home / name for name in _SHARED_IN_HOME), *_SHARED}
+    shared = _shared_directories()
     existing = next(filter(mounts.exists, path.parents), path)
     below = next((each for each in (*path.parents[::-1], path) if each not in shared), path)
     return below if existing in shared else existing

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ralph_git.sandbox import mounts
 
@@ -29,18 +30,28 @@ _MISSING = re.compile(
 _MISSING_PROGRAM = re.compile(
     r"execvp ([\w.+-]+):|\b([\w.+-]{1,80})['’]?: (?:(?:command )?not found|No such)"
 )
+_TEMPORARY_FILE = re.compile(r"\b(temporary|lock)\b|/\.?tmp[\w.]{6,}|\.tmp\b", re.IGNORECASE)
 _REFUSED = re.compile("refused|connect", re.IGNORECASE)
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)[^\d\n]{1,20}(\d{2,5})\b")
 
 
-def failed_writes(output: str, top: Path) -> Iterator[Path]:
+class FailedWrite(NamedTuple):
+    path: Path
+    needs_directory: bool  # for a temporary or lock file, which cannot be allowed by its name
+
+
+def failed_writes(output: str, top: Path) -> Iterator[FailedWrite]:
     output = output.replace("\\n", "\n").replace('\\"', '"')  # an agent's output is JSON
     for error in islice(READ_ONLY.finditer(output), _MAX_MATCHES):
         before = output[max(error.start() - 1000, 0) : error.start()].split("\n")
         after = output[error.end() : error.end() + 600].partition("\n")[0]
         earlier = before[-4:-1] if "Caused by" in "".join(before[-2:]) else []  # as cargo writes it
-        lines = (f"{before[-1]} {after}", *reversed(earlier))
-        yield from next((paths[-1:] for line in lines if (paths := _paths_in(line, top))), [])
+        for line in (f"{before[-1]} {after}", *reversed(earlier)):
+            if paths := _paths_in(line, top):
+                path = paths[-1]
+                wording = line.replace(str(path.parent), "")
+                yield FailedWrite(path, bool(_TEMPORARY_FILE.search(wording)))
+                break
 
 
 def not_found_lines(output: str) -> str:

@@ -40,6 +40,10 @@ def explain(tmp_path, monkeypatch):
             json.dumps('ok /a/b\ntouch: "@/.tool/x": Read-only file system\n/c'),
             "--writable @/.tool",
         ),
+        ("temporary file @/sedkI5nRx: Read-only file system", "leave the sandbox: --writable @"),
+        ("Read-only file system: '@/tmpa_1b2c3d'", "leave the sandbox: --writable @"),
+        ("Read-only file system: '@/.my tool/deep/x.lock'", "it: --writable '@/.my tool/deep'"),
+        ("temporary file @/.new/a/x: Read-only file system", "created it: --writable @/.new"),
         ("NoCredentialsError: Unable to locate credentials", "--writable @/.aws"),
     ],
 )
