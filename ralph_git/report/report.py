@@ -9,7 +9,7 @@ from ralph_git import templates
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.memory.lessons import current_lessons
-from ralph_git.model.journal import End, LineCounts, Round
+from ralph_git.model.journal import End, LineCounts, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import TaskQueue
@@ -79,7 +79,8 @@ def _attention_items(overview: Overview) -> Iterator[str]:
     run, queue = overview.run, overview.queue
     if run.end and (run.end.outcome == "agent-error" or run.end.failure_kind):
         yield run.end.reason
-    hints = (run.end.hint if run.end else "", *(round.fallback_error for round in run.rounds))
+    end_hint = run.end.hint if run.end else ""
+    hints = (end_hint, *(round.fallback_error for round in run.rounds))
     yield from filter(None, dict.fromkeys(hints))
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
@@ -87,7 +88,7 @@ def _attention_items(overview: Overview) -> Iterator[str]:
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
             yield f"{text} ({'rounds' if numbers[1:] else 'round'} {join_names(numbers)})."
-    yield from _denials(run)
+    yield from (text for text in _denials(run) if text not in end_hint)
     yield from _open_work(run, queue)
     for line in (line for line in overview.job_lines if line.state == "parked"):
         if not any(round.reply.blocked for round in line.rounds[-1:]):
@@ -97,14 +98,21 @@ def _attention_items(overview: Overview) -> Iterator[str]:
 
 
 def _denials(run: Run) -> list[str]:
+    """Return what the sandbox denied, but not from before a resume that changed its settings."""
+    first, latest = starts = run.first_start, run.latest_start
+    since = latest.at if _sandbox_settings(first) != _sandbox_settings(latest) else 0
     records: list[Verdict | Round | End | None] = [
-        *(start.verdict for start in (run.first_start, run.latest_start)),
-        *run.rounds,
-        *(job.merge_verdict for job in run.jobs.values()),
-        *(check.verdict for check in run.branch_checks),
+        *(start.verdict for start in starts if start.at >= since),
+        *(round for round in run.rounds if round.at >= since),
+        *(job.merge_verdict for job in run.jobs.values() if job.at >= since),
+        *(check.verdict for check in run.branch_checks if check.at >= since),
         run.end,
     ]
     return list(dict.fromkeys(text for record in records if record for text in record.denials))
+
+
+def _sandbox_settings(start: Start) -> dict[str, Any]:
+    return {key: value for key, value in start.settings.items() if key.startswith("sandbox.")}
 
 
 def _open_work(run: Run, queue: TaskQueue) -> Iterator[str]:

@@ -187,6 +187,17 @@ def test_a_run_names_what_the_sandbox_denied_once_and_the_flags_allow_it(project
 
 
 @needs_bubblewrap
+def test_the_report_asks_for_a_flag_once_and_only_until_it_is_given(project):
+    project.sh("mkdir ~/.tool")
+    agent = f"touch ~/.tool/x || {{ echo Not logged in >&2; exit 1; }}; {WORK}; {PROMISE}"
+    fix = "To allow it"
+    project.run([agent], *ON, code=5)
+    assert project.ralph("report").stdout.count(fix) == 1
+    project.ralph("run", "--resume", "--writable", "~/.tool")
+    assert fix not in project.ralph("report").stdout
+
+
+@needs_bubblewrap
 @needs_root
 def test_the_sandbox_confines_an_ordinary_user(project):
     project.sh("mkdir ~/.ssh; echo secret > ~/.ssh/key")
