@@ -25,6 +25,7 @@ from ralph_git.git.workspace import BranchMoved, is_in_use
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.cancel import Cancelled
 from ralph_git.runner import inputs
+from ralph_git.runner.agent_preflight import ineffective_sandbox_settings
 from ralph_git.runner.doctor import Trial, try_agents, try_checks
 from ralph_git.runner.project import GOAL_FILES, Project, find_project
 from ralph_git.sandbox import bubblewrap
@@ -210,7 +211,9 @@ def _version(program: str) -> str:
 
 
 def _sandbox(flags: Flags) -> Iterator[Finding]:
-    sandbox = choose_sandbox(_settings(flags), Path.cwd())
+    sandbox = choose_sandbox(settings := _settings(flags), Path.cwd())
+    for warning in ineffective_sandbox_settings(settings, sandbox):
+        yield Finding("sandbox", "note", warning)
     if sandbox.kind == "agents-own":
         yield Finding(
             "sandbox", "note", f"none, since {sandbox.unavailable_reason}", bubblewrap.INSTALL_HINT

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from ralph_git.agents import prices, registry
 from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.environment import clean_environment
-from ralph_git.sandbox import reaper
+from ralph_git.sandbox import mounts, reaper
 from ralph_git.sandbox.policy import Policy, Sandbox
 from ralph_git.sandbox.probe import probe
 from ralph_git.sandbox.process import Shell
@@ -53,15 +54,22 @@ def warnings(settings: Settings, sandbox: Sandbox) -> Iterator[str]:
         yield f"no sandbox, since {sandbox.unavailable_reason}. So {_what_is_confined(agents)}."
     if sys.platform == "darwin":
         yield "on macOS, a server that the agent detaches from its shell may outlive the round"
+    yield from ineffective_sandbox_settings(settings, sandbox)
+    if settings.inject_at == "system" and not registry.max_system_bytes(settings):
+        when = "" if settings.session == "fresh" else " in a resumed session"
+        yield f"this agent takes no system prompt{when}, so the memory goes before the goal"
+    yield from filter(None, dict.fromkeys(map(price_warning, agents)))
+
+
+def ineffective_sandbox_settings(settings: Settings, sandbox: Sandbox) -> Iterator[str]:
     for host in sandbox.allowed_hosts:
         if host.is_localhost and not host.port:
             yield f"programs use no proxy for {host}, so give its port: --allow-host {host}:PORT"
     if settings.no_network and settings.allow_host:
         yield "with --no-network, checks and --agent-cmd do not reach the allowed hosts either"
-    if settings.inject_at == "system" and not registry.max_system_bytes(settings):
-        when = "" if settings.session == "fresh" else " in a resumed session"
-        yield f"this agent takes no system prompt{when}, so the memory goes before the goal"
-    yield from filter(None, dict.fromkeys(map(price_warning, agents)))
+    for path in settings.hide:
+        if not mounts.exists(Path(path).expanduser()):
+            yield f"--hide: {one_line(path)} does not exist, so check its spelling"
 
 
 def price_warning(settings: Settings) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ralph_git.agents import registry
 from ralph_git.agents.cli_session import agent_policy
 from ralph_git.config.settings import Settings
-from ralph_git.errors import Warn
+from ralph_git.errors import RalphError, Warn
 from ralph_git.events import EventBus
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.commands import CommandRunner
@@ -77,7 +77,11 @@ def _untracked(workspace: Workspace) -> set[str]:
 @contextmanager
 def _open_shell(project: Project, settings: Settings) -> Iterator[Shell]:
     with open_shell(project, project_sandbox(project, settings), lambda _text: None) as shell:
-        yield shell
+        try:
+            yield shell
+        except RalphError as error:  # a service may have died of a denial
+            error.hint = "\n".join([*_take_denials(shell), error.hint])
+            raise
 
 
 def _try_agent(settings: Settings, shell: Shell, name: str, argv: list[str]) -> Trial:

@@ -34,6 +34,7 @@ def test_doctor_gives_the_fix_for_each_problem(project):
         ("touch ~/.tool/state", "true", "--writable HOME/.tool"),
         (". ~/.aws/env", "true", "--writable HOME/.aws"),
         ("true", "python -c 'import os; os.mkdir(\"../home/.tool/x\")'", "--writable HOME/.tool"),
+        ("true", "git config --global a.b c", "--writable HOME"),
         ("true", 'test -n "$GH_TOKEN"', "--pass-env GH_TOKEN"),
     ],
 )
@@ -67,6 +68,28 @@ def test_each_check_gets_the_whole_fix(project):
     found = faults(project, *flags, "--verify", "touch ~/.two/a", "--verify", "touch ~/.two/b")
     fix = f"--writable {project.home}/.two --writable {project.home}/.one"
     assert [each.endswith(fix) for each in found] == [True, True]
+
+
+@needs_bubblewrap
+def test_a_secret_is_named_though_a_directory_above_it_is_writable(project):
+    project.sh("mkdir ~/.ssh; touch ~/.ssh/key")
+    flags = [*ON, "--agent-cmd", "true", "--verify", "cat ~/.ssh/key", "--writable", "~"]
+    assert f"The sandbox hides {project.home}/.ssh." in faults(project, *flags)[0]
+
+
+@needs_bubblewrap
+def test_it_names_what_a_dead_service_was_denied(project):
+    project.sh("mkdir ~/.tool")
+    flags = [*ON, "--agent-cmd", "true", "--verify", "true", "--service", "touch ~/.tool/x"]
+    [fault] = faults(project, *flags)
+    assert "died" in fault and f"--writable {project.home}/.tool" in fault
+
+
+@needs_bubblewrap
+def test_it_points_out_sandbox_settings_that_have_no_effect(project):
+    flags = [*ON, "--agent-cmd", "true", "--hide", "~/typo", "--allow-host", "localhost"]
+    text = project.ralph("doctor", *flags).stdout
+    assert "/typo does not exist" in text and "--allow-host localhost:PORT" in text
 
 
 def test_it_runs_no_check_beside_a_run(project):
