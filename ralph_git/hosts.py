@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
 _HOST = re.compile(r"(?P<name>(\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-f:.]+\])\.?(:(?P<port>\d{1,5}))?")
-_EXPECTED = "a host such as pypi.org, *.example.com or localhost:11434, with no scheme or path"
+_EXPECTED = "one host, such as pypi.org, *.example.com or localhost:11434, with no scheme or path"
 # Cloud metadata services that are not at a link-local address: of AWS, Google and Alibaba.
 _METADATA = {ip_address(each) for each in ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200")}
 
@@ -39,7 +39,9 @@ class Host(NamedTuple):
 def parse_host(text: str) -> Host:
     """Parse NAME or NAME:PORT, or raise ValueError with what was expected."""
     match = _HOST.fullmatch(text.strip().lower())
-    if match and len(text) < 260 and 0 < int(match["port"] or 1) < 65536:
+    if match and not 0 < int(match["port"] or 1) < 65536:
+        raise ValueError("a port from 1 to 65535")
+    if match and len(text) < 260 and not match["name"].isdigit():
         with suppress(ValueError):
             name = match["name"]
             name = str(IPv6Address(name[1:-1])) if "[" in name else name.encode("idna").decode()

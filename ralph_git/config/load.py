@@ -112,6 +112,8 @@ def _parse(option: Option, value: object, source: str) -> Any:
     try:
         return option.type.parse(value)
     except ValueError as expected:
+        if option.type.many and isinstance(value, list | tuple) and len(value) == 1:
+            [value] = value
         shown = one_line(json.dumps(value, ensure_ascii=False), 60)
         raise RalphError(f"{source} cannot be {shown}.", f"It takes {expected}.") from None
 

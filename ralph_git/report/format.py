@@ -150,7 +150,7 @@ def agents(run: Run, round: Round) -> str:
 
 def goal(run: Run) -> str:
     lines = (line.strip("# ") for line in run.latest_start.goal[:2000].split("\n"))
-    return one_line(next((line for line in lines if line.lower() not in ("", "goal")), ""), 100)
+    return one_line(next((line for line in lines if line.lower() not in ("", "goal")), "goal"), 100)
 
 
 def log(run: Run, is_running: bool) -> Iterator[str]:

@@ -72,7 +72,8 @@ def refuse_if_not_parallel(pending: PendingRun) -> None:
         return
     if not (items := parse_plan(pending.plan.text, plan) if plan else ()):
         flag = "--jobs" if settings.jobs > 1 else "--scheduler"
-        lack = f"{plan} has no tasks" if plan else "this run has no plan"
+        cause = "" if pending.start.goal_file else ", since its goal is an argument"
+        lack = f"{plan} has no tasks" if plan else f"this run has no plan{cause}"
         raise RalphError(
             f"{flag} works on the tasks of a plan, and {lack}.",
             "Name one with --prd, have --plan-model write one, or try one goal with "
