@@ -198,6 +198,16 @@ def test_the_report_asks_for_a_flag_once_and_only_until_it_is_given(project):
 
 
 @needs_bubblewrap
+def test_a_resume_with_the_same_sandbox_keeps_earlier_denials_in_the_stored_report(project):
+    project.sh("mkdir ~/.tool")
+    scripts = [f"touch ~/.tool/x; {WORK}", f"{WORK}; {PROMISE}"]
+    project.run(scripts, *ON, "--clean-slate", "--name", "night", "-n", 1, code=1)
+    project.ralph("run", "--resume", "--run", "night", "-n", 2)
+    report = project.read(".ralph/runs/night/report.md")
+    assert "Done after 2" in report and "To allow it" in report
+
+
+@needs_bubblewrap
 @needs_root
 def test_the_sandbox_confines_an_ordinary_user(project):
     project.sh("mkdir ~/.ssh; echo secret > ~/.ssh/key")
