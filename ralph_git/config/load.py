@@ -109,11 +109,17 @@ def _option(key: str) -> Option:
 
 
 def _parse(option: Option, value: object, source: str) -> Any:
+    """Parse the value of a flag, an environment variable or a config key."""
+    if not option.type.many:
+        return _parse_one(option, value, source)
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(_parse_one(option, item, source) for item in items)
+
+
+def _parse_one(option: Option, value: object, source: str) -> Any:
     try:
-        return option.type.parse(value)
+        return option.type.parse_one(value)
     except ValueError as expected:
-        if option.type.many and isinstance(value, list | tuple) and len(value) == 1:
-            [value] = value
         shown = one_line(json.dumps(value, ensure_ascii=False), 60)
         raise RalphError(f"{source} cannot be {shown}.", f"It takes {expected}.") from None
 

@@ -13,22 +13,13 @@ class ValueType(NamedTuple):
     from_text: Callable[[str], Any]
     many: bool = False
 
-    def parse(self, value: object) -> Any:
-        """Parse the value of a flag, an environment variable or a config key."""
-        if self.many:
-            return tuple(map(self._parse_one, _items(value)))
-        return self._parse_one(value)
-
-    def _parse_one(self, value: object) -> Any:
+    def parse_one(self, value: object) -> Any:
+        """Parse a setting's value, or one of its values if it takes many."""
         if isinstance(value, list | dict) or value is None:
             raise ValueError(f"one value ({self.metavar or 'true or false'})")
         if isinstance(value, bool) and self is not SWITCH:
             raise ValueError(f"a {self.metavar}")
         return self.from_text(str(value))
-
-
-def _items(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _matching(pattern: str, expected: str) -> Callable[[str], str]:

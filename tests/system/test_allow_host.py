@@ -98,6 +98,7 @@ def test_it_is_refused_without_bubblewrap_and_with_a_url(project):
     project.refused(*run, "a.test", says="--allow-host needs the bubblewrap sandbox")
     for bad in ("https://a.test/x", "*", "a b", "a.test,b.test", "8101"):
         project.refused(*run, bad, says=[f'cannot be "{bad}"', "one host, such as pypi.org"])
+    project.refused(*run, "a.test", "--allow-host", "a b", says='cannot be "a b"')
     project.refused(*run, "a.test:70000", says="a port from 1 to 65535")
     project.program("bwrap", "echo no namespaces >&2; exit 1")
     project.refused(
