@@ -83,7 +83,7 @@ class Verdict(Record, frozen=True):
     period: tuple[float, ...] = ()  # when the checks started and ended, in Unix time
     doubts: tuple[Doubt, ...] = ()
     found_checks: tuple[str, ...] = ()  # the test command, if there was none at the start
-    denials: tuple[str, ...] = ()  # by the sandbox, if no round records them: at a start or merge
+    denials: tuple[str, ...] = ()  # what the sandbox denied the checks of a start or a merge
 
     def result_of(self, kind: str, name: str) -> CheckResult | None:
         return next((c for c in self.checks if (c.kind, c.name) == (kind, name)), None)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from ralph_git.agents import prices, registry
 from ralph_git.config.settings import Settings
@@ -67,9 +66,9 @@ def ineffective_sandbox_settings(settings: Settings, sandbox: Sandbox) -> Iterat
             yield f"programs use no proxy for {host}, so give its port: --allow-host {host}:PORT"
     if settings.no_network and settings.allow_host:
         yield "with --no-network, checks and --agent-cmd do not reach the allowed hosts either"
-    for path in settings.hide:
-        if not mounts.exists(Path(path).expanduser()):
-            yield f"--hide: {one_line(path)} does not exist, so check its spelling"
+    for path in sandbox.hidden:
+        if not mounts.exists(path):
+            yield f"--hide: {one_line(str(path), 500)} does not exist, so check its spelling"
 
 
 def price_warning(settings: Settings) -> str:

@@ -38,7 +38,6 @@ _ROOT_FILE_CAPABILITIES = ("CAP_DAC_OVERRIDE", "CAP_CHOWN", "CAP_FOWNER", "CAP_S
 class Bubblewrap(Sandbox):
     kind: Literal["bwrap"] = "bwrap"
     protected: tuple[Path, ...]  # read-only: git's files and the loop's
-    hidden: tuple[Path, ...]  # by the user
     all_agent_paths: tuple[AgentPaths, ...]
     passed_variables: tuple[str, ...] = ()
     given_flags: tuple[tuple[str, str], ...] = ()  # those that widen it, with their values

@@ -30,7 +30,7 @@ _MISSING = re.compile(
 _MISSING_PROGRAM = re.compile(
     r"execvp ([\w.+-]+):|\b([\w.+-]{1,80})['’]?: (?:(?:command )?not found|No such)"
 )
-_TEMPORARY_FILE = re.compile(r"\b(temporary|lock)\b|/\.?tmp[\w.]{6,}|\.tmp\b", re.IGNORECASE)
+_TEMPORARY_OR_LOCK = re.compile(r"\b(temporary|lock)\b|/\.?tmp[\w.]{6,}|\.tmp\b", re.IGNORECASE)
 _REFUSED = re.compile("refused|connect", re.IGNORECASE)
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)[^\d\n]{1,20}(\d{2,5})\b")
 
@@ -48,9 +48,7 @@ def failed_writes(output: str, top: Path) -> Iterator[FailedWrite]:
         earlier = before[-4:-1] if "Caused by" in "".join(before[-2:]) else []  # as cargo writes it
         for line in (f"{before[-1]} {after}", *reversed(earlier)):
             if paths := _paths_in(line, top):
-                path = paths[-1]
-                wording = line.replace(str(path.parent), "")
-                yield FailedWrite(path, bool(_TEMPORARY_FILE.search(wording)))
+                yield FailedWrite(paths[-1], _is_temporary_or_lock(paths[-1], line))
                 break
 
 
@@ -73,6 +71,11 @@ def refused_local_ports(output: str) -> set[int]:
     refusals = list(filter(_REFUSED.search, others))
     lines = [command, *refusals] if refusals else []
     return set(map(int, _LOCAL_PORT.findall("\n".join(lines))))
+
+
+def _is_temporary_or_lock(path: Path, error: str) -> bool:
+    """Go by the error's words and the file's name, not by the names of its directories."""
+    return bool(_TEMPORARY_OR_LOCK.search(error.replace(str(path.parent), "")))
 
 
 def _paths_in(text: str, top: Path) -> list[Path]:

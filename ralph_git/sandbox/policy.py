@@ -47,6 +47,7 @@ class Sandbox:
     unavailable_reason: str = ""
     top: Path = Path()  # of the work tree
     writable: tuple[Path, ...] = ()  # what the user has added
+    hidden: tuple[Path, ...] = ()  # by the user
     allowed_hosts: tuple[Host, ...] = ()  # with none, the network is open
 
     def opened(self, on_refusal: Callable[[str], None]) -> AbstractContextManager["Sandbox"]:
