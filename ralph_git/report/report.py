@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from ralph_git import templates
-from ralph_git.config.settings import as_layer, from_layer
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.memory.lessons import current_lessons
@@ -113,8 +112,7 @@ def _denials(run: Run) -> list[str]:
 
 
 def _sandbox_settings(start: Start) -> dict[str, Any]:
-    settings = as_layer(from_layer(start.settings))  # a stored start has lists in place of tuples
-    return {key: value for key, value in settings.items() if key.startswith("sandbox.")}
+    return {key: value for key, value in start.settings.items() if key.startswith("sandbox.")}
 
 
 def _open_work(run: Run, queue: TaskQueue) -> Iterator[str]:

@@ -193,7 +193,7 @@ def test_the_report_asks_for_a_flag_once_and_only_until_it_is_given(project):
     fix = "To allow it"
     project.run([agent], *ON, code=5)
     assert project.ralph("report").stdout.count(fix) == 1
-    project.ralph("run", "--resume", "--writable", "~/.tool")
+    project.ralph("run", "--resume", *ON, "--writable", "~/.tool")
     assert fix not in project.ralph("report").stdout
 
 
@@ -202,7 +202,7 @@ def test_a_resume_with_the_same_sandbox_keeps_earlier_denials_in_the_stored_repo
     project.sh("mkdir ~/.tool")
     scripts = [f"touch ~/.tool/x; {WORK}", f"{WORK}; {PROMISE}"]
     project.run(scripts, *ON, "--clean-slate", "--name", "night", "-n", 1, code=1)
-    project.ralph("run", "--resume", "--run", "night", "-n", 2)
+    project.ralph("run", "--resume", *ON, "--run", "night", "-n", 2)
     report = project.read(".ralph/runs/night/report.md")
     assert "Done after 2" in report and "To allow it" in report
 
