@@ -72,7 +72,7 @@ def refuse_if_not_parallel(pending: PendingRun) -> None:
         return
     if not (items := parse_plan(pending.plan.text, plan) if plan else ()):
         flag = "--jobs" if settings.jobs > 1 else "--scheduler"
-        cause = "" if pending.start.goal_file else ", since its goal is an argument"
+        cause = _why_no_plan(pending.as_run(""))
         lack = f"{plan} has no tasks" if plan else f"this run has no plan{cause}"
         raise RalphError(
             f"{flag} works on the tasks of a plan, and {lack}.",
@@ -130,11 +130,16 @@ def _check_warnings(run: Run) -> Iterator[str]:
             yield f"`{check}` exits 0 even if the command before its pipe fails. Drop the pipe."
 
 
+def _why_no_plan(run: Run) -> str:
+    # A resume takes its goal from the journal, so only the first start names the file.
+    return "" if run.first_start.goal_file else ", since the goal is an argument"
+
+
 def _input_warnings(run: Run, project: Project) -> Iterator[str]:
     start, directory = run.latest_start, project.directory
     plan = next((name for name in inputs.PLAN_FILES if (directory / name).is_file()), "")
     if plan and not start.plan and not inputs.is_placeholder(directory / plan):
-        yield f"{plan} is not used, since the goal is an argument. To use it: --prd {plan}"
+        yield f"{plan} is not used{_why_no_plan(run)}. To use it: --prd {plan}"
     if re.fullmatch(r"[\w./-]{1,200}\.(md|txt)", start.goal):
         yield f'the goal is the word "{start.goal}". For that file: --prompt-file {start.goal}'
     promise = run.settings.completion_promise

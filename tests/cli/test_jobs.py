@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import PROMISE, decide, plan, running_in, say, wait_for
+from harness import PROMISE, WORK, decide, plan, running_in, say, wait_for
 from task_scripts import (
     FINISH,
     SEEN,
@@ -341,6 +341,20 @@ def test_jobs_without_a_plan_or_with_a_cycle_are_refused(project):
     project.commit({"prd.json": json.dumps([{"id": "b", "title": "b", "subtasks": tasks[:1]}])})
     project.refused(*run, "--dry-run", says="side by side, a task follows its subtasks")
     project.refused(*run[:-1], 0, says="--jobs")
+
+
+@pytest.mark.parametrize(
+    ("goal", "cause"), [([], ""), (["Go"], ", since the goal is an argument")], ids=["file", "text"]
+)
+def test_a_resume_blames_the_goal_for_having_no_plan_only_if_it_was_an_argument(
+    project, goal, cause
+):
+    project.run([WORK], *goal, "-n", 1, code=1)
+    project.commit({"PRD.md": plan("a")})
+    resume = ("run", "--resume", "-n", 2)
+    project.refused(*resume, "-j", 2, says=f"this run has no plan{cause}.")
+    resumed = project.ralph(*resume, code=1)
+    assert f"PRD.md is not used{cause}. To use it" in resumed.stdout + resumed.stderr
 
 
 def test_why_show_revert_rollback_and_squash_work_by_task(project):
