@@ -1,4 +1,7 @@
-"""What a run reports while it works. Handlers display events and never steer the run."""
+"""What a run reports while it works. Handlers display events and never steer the run.
+
+docs/python.md lists the events and attributes that are public.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +12,7 @@ from ralph_git.model.activity import Activity
 from ralph_git.model.journal import Job, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import CheckResult, PlanCounts
+from ralph_git.model.verdict import CheckResult, PlanCounts, Verdict
 
 
 class Event(Struct, frozen=True, kw_only=True):
@@ -30,6 +33,10 @@ class RoundStarted(Event, frozen=True):
     decisions: int  # how many of their items the prompt has
     feedback: int
     tasks: PlanCounts | None = None  # with this round's as the next
+
+    @property
+    def number(self) -> int:
+        return self.run.next_number
 
 
 class SessionStarted(Event, frozen=True):
@@ -59,12 +66,32 @@ class CheckEnded(Event, frozen=True):
 class RoundEnded(Event, frozen=True):
     run: Run
 
+    @property
+    def number(self) -> int:
+        return self.run.last_number
+
+    @property
+    def commit(self) -> str:
+        return self.run.rounds[-1].commit
+
+    @property
+    def summary(self) -> str:
+        return self.run.rounds[-1].reply.summary
+
+    @property
+    def gate(self) -> str:
+        return self.run.rounds[-1].gate
+
 
 class JobEvent(Event, frozen=True):
     """An event of one of the tasks or attempts that run side by side."""
 
     job: Job
     event: Event
+
+    @property
+    def title(self) -> str:
+        return self.job.title
 
 
 class JobsUpdated(Event, frozen=True):
@@ -83,6 +110,14 @@ class RunEnded(Event, frozen=True):
     run: Run
     details: str  # what a person needs in order to act on this ending
     steps: list[tuple[str, str]]  # the commands that fit next, each after its purpose
+
+
+class GateEnded(Event, frozen=True):
+    """The gate of `ralph check` has its verdict."""
+
+    verdict: Verdict
+    details: tuple[str, ...]
+    steps: list[tuple[str, str]]
 
 
 EventHandler = Callable[[Event], None]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,22 +11,14 @@ from ralph_git import api
 from ralph_git.cli import common, options
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.git.workspace import BranchMoved
 from ralph_git.interrupts import cancel_on_signals
-from ralph_git.model.cancel import Cancelled
-from ralph_git.report import findings, next_steps
 from ralph_git.report.console import Console
-from ralph_git.report.summary import summarize_check
 from ralph_git.runner.approve import approve_run
-from ralph_git.runner.check import baseline_commit
+from ralph_git.runner.check import CHECK_SETTINGS
 
 
 class CheckCommand(options.SettingsCommand):
-    settings_offered = (
-        *("verify", "verify_timeout", "junit", "metric", "target", "protect", "prd", "strict"),
-        *("allow_test_edits", "allow_test_edits_in", "allow_failing", "test_files"),
-        *("runner_configs", *options.SANDBOX_SETTINGS),
-    )
+    settings_offered = CHECK_SETTINGS
     listed_first = ()
 
 
@@ -42,27 +35,9 @@ def check(base: str | None, as_json: bool, **flags: Any) -> None:
     Exits 0 if it passes, 1 if it fails, and 6 if only waivers are missing. The checks also run on
     the baseline, whose files are checked out for that time.
     """
-    project, overrides = options.project_and_overrides(flags)
     console = Console(sys.stderr if as_json else sys.stdout)
-    if base == "":
-        raise RalphError("--base is empty.", "Name a commit, or leave the option out.")
-    commit = baseline_commit(project.repo, base or "")
     with cancel_on_signals() as cancel:
-        try:
-            verdict = api.check(project.directory, commit, overrides, console, cancel)
-        except Cancelled:
-            console.say("the checks were stopped")
-            sys.exit(128 + cancel.signal)
-        except BranchMoved:
-            raise RalphError(
-                "the checkout was moved during the checks.", "Run them again."
-            ) from None
-    summary = summarize_check(commit, verdict)
-    reports = (result.report for result in verdict.checks if result.blocks)
-    baseline = project.repo.tree_of(commit)
-    console.details(*reports, findings.as_text(project.repo, baseline, verdict, has_agent=False))
-    console.say(summary.headline, {0: "green", 1: "red"}.get(summary.exit_code, "yellow"))
-    console.steps(next_steps.after_check(verdict))
+        summary = api.check(Path.cwd(), base, on_event=console, cancel=cancel, **flags)
     if as_json:
         common.echo_json(summary)
     sys.exit(summary.exit_code)

@@ -6,14 +6,11 @@ from pathlib import Path
 
 import click
 import msgspec
-from msgspec import structs
 
-from ralph_git.agents.prices import with_list_price
 from ralph_git.errors import RalphError
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history import runs
 from ralph_git.history.branch import as_on_branch
-from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
 from ralph_git.model.run import Run
 from ralph_git.text import sanitize
 
@@ -46,13 +43,6 @@ def current_repo() -> Repo:
 def load_run(name: str | None) -> tuple[Repo, Run]:
     repo = current_repo()
     return repo, as_on_branch(repo, runs.load_or_latest(repo, name))
-
-
-def live_heartbeat(repo: Repo, run: Run) -> Heartbeat | None:
-    """Return the run's heartbeat if it is running, with a cost for the current round."""
-    if run.end or not is_running(repo, run.name) or not (last := last_heartbeat(repo, run.name)):
-        return None
-    return structs.replace(last, usage=with_list_price(last.usage))
 
 
 def existing_round(run: Run, number: int) -> int:

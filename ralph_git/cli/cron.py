@@ -6,12 +6,14 @@ import shlex
 import shutil
 import sys
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import click
 import msgspec
 from msgspec import structs
 
+from ralph_git import api
 from ralph_git.agents.claude import Claude
 from ralph_git.agents.registry import ADAPTERS
 from ralph_git.cli.common import echo, echo_json, json_option
@@ -164,7 +166,7 @@ def _run_job(job: CronJob, log: JobLog) -> RunSummary:
     task = parse_task(job.arguments)
     if task.clean_slate and not task.name:
         task = structs.replace(task, name=f"{job.name}-{datetime.now():%Y%m%d-%H%M}")
-    return run_on_console(task, log)
+    return run_on_console(partial(api.run_task, task), log)
 
 
 def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str]:

@@ -4,11 +4,13 @@ import shlex
 import shutil
 import sys
 import tempfile
+from functools import partial
 from importlib import resources
 from pathlib import Path
 
 import click
 
+from ralph_git import api
 from ralph_git.cli.common import echo
 from ralph_git.cli.run import run_on_console
 from ralph_git.git.repo import create_repo
@@ -39,9 +41,8 @@ def demo() -> None:
         "agent.command": f"{python} -m ralph_git.demo.agent",
         "gate.verify": [f"{python} -m unittest"],
     }
-    summary = run_on_console(
-        Task(directory=str(directory), overrides=overrides, name="demo"), console
-    )
+    task = Task(directory=str(directory), overrides=overrides, name="demo")
+    summary = run_on_console(partial(api.run_task, task), console)
     echo(["", "$ git log", repo.log_text()])
     echo(_NEXT.format(directory=shlex.quote(str(directory)), ralph=_ralph_command()))
     sys.exit(summary.exit_code)

@@ -17,7 +17,7 @@ from ralph_git.agents import registry
 from ralph_git.cli import options
 from ralph_git.cli.common import echo, echo_json, json_option
 from ralph_git.config.load import CONFIG_FILE, layer_from_flags, load_settings
-from ralph_git.config.settings import Settings, from_layer
+from ralph_git.config.settings import SANDBOX_SETTINGS, Settings, from_layer
 from ralph_git.errors import RalphError
 from ralph_git.gate.detect import with_detected_check
 from ralph_git.git.repo import git_version
@@ -52,7 +52,7 @@ _CANNOT_RUN = "Install what it needs, or correct it. If it only needs longer: --
 class DoctorCommand(options.SettingsCommand):
     settings_offered = (
         *("agent", "agent_cmd", "agent_args", "model", "fallback_agent", "verify", "no_verify"),
-        *("verify_timeout", "service", *options.SANDBOX_SETTINGS),
+        *("verify_timeout", "service", *SANDBOX_SETTINGS),
     )
     listed_first = ()
 

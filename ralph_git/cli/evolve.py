@@ -14,6 +14,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from ralph_git import templates
 from ralph_git.cli import options
 from ralph_git.cli.common import echo, echo_json, json_option
+from ralph_git.config.settings import SANDBOX_SETTINGS
 from ralph_git.evolve.budget import SearchBudget
 from ralph_git.evolve.candidate import Candidate
 from ralph_git.evolve.compare import Comparison
@@ -37,7 +38,7 @@ Command = Callable[..., None]
 _SETTINGS = (
     *("agent", "agent_cmd", "agent_args", "model", "max_iterations", "verify", "setup"),
     *("max_tokens", "max_cost", "max_wait", "round_timeout", "verify_timeout"),
-    *options.SANDBOX_SETTINGS,
+    *SANDBOX_SETTINGS,
 )
 _COUNT = click.IntRange(min=1)
 

@@ -14,7 +14,6 @@ from ralph_git.cli.common import (
     echo_json,
     existing_round,
     json_option,
-    live_heartbeat,
     load_run,
     run_option,
 )
@@ -29,7 +28,7 @@ from ralph_git.history.span import span_of
 from ralph_git.model.journal import Round
 from ralph_git.model.verdict import Verdict
 from ralph_git.report import format, jobs
-from ralph_git.report.overview import Overview
+from ralph_git.report.overview import current_overview
 from ralph_git.report.summary import round_as_json
 from ralph_git.runner.job_run import run_of_attempt
 from ralph_git.text import head_and_tail
@@ -44,7 +43,7 @@ def log(name: str | None, as_json: bool) -> None:
     if as_json:
         echo_json([round_as_json(round) for round in run.rounds])
     else:
-        overview = Overview(repo, run, live_heartbeat(repo, run))
+        overview = current_overview(repo, run)
         *rounds, headline = format.log(run, is_running=overview.heartbeat is not None)
         lines = ["", *jobs.as_text(overview.job_lines), ""] if run.jobs else []
         echo([*rounds, *lines, headline])

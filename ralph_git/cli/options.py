@@ -9,9 +9,9 @@ import click
 
 from ralph_git import units
 from ralph_git.config import types
-from ralph_git.config.load import layer_from_environment, layer_from_flags, merge_layers
 from ralph_git.config.settings import OPTIONS, Layer, Option
-from ralph_git.runner.project import Project, find_project
+from ralph_git.runner import flags
+from ralph_git.runner.project import Project
 
 _SHORT = {"max_iterations": ["-n"], "jobs": ["-j"]}
 _HEADINGS = {
@@ -29,7 +29,6 @@ _HEADINGS = {
     "execution": "Execution",
 }
 _SECTION_OF = {option.name: option.key.partition(".")[0] for option in OPTIONS}
-SANDBOX_SETTINGS = [name for name, section in _SECTION_OF.items() if section == "sandbox"]
 
 
 class SettingsCommand(click.Command):
@@ -92,8 +91,5 @@ def _as_click(option: Option) -> click.Option:
     return click.Option(names, multiple=option.type.many, metavar=option.type.metavar, help=text)
 
 
-def project_and_overrides(flags: dict[str, Any]) -> tuple[Project, Layer]:
-    """Find the project from the current directory, and the settings that override its config."""
-    overrides = merge_layers(layer_from_environment(), layer_from_flags(flags))
-    project = find_project(Path.cwd())
-    return project, project.resolve_paths(overrides, Path.cwd())
+def project_and_overrides(given: dict[str, Any]) -> tuple[Project, Layer]:
+    return flags.project_and_overrides(Path.cwd(), given)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from ralph_git.cli.common import echo, live_heartbeat, load_run, run_option
+from ralph_git.cli.common import echo, load_run, run_option
 from ralph_git.errors import RalphError
 from ralph_git.report import report as rendering
-from ralph_git.report.overview import Overview
+from ralph_git.report.overview import current_overview
 
 
 @click.command()
@@ -22,7 +22,7 @@ from ralph_git.report.overview import Overview
 def report(file: Path | None, name: str | None) -> None:
     """Say what happened, what it cost and what to do, in Markdown that suits a pull request."""
     repo, run = load_run(name)
-    overview = Overview(repo, run, live_heartbeat(repo, run))
+    overview = current_overview(repo, run)
     if not file:
         echo(rendering.markdown(overview, for_terminal=sys.stdout.isatty()).rstrip())
         return

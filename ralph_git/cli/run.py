@@ -5,6 +5,8 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, TextIO
 
 import click
@@ -17,13 +19,9 @@ from ralph_git.model.task import Task
 from ralph_git.report.console import Console
 from ralph_git.report.summary import RunSummary
 from ralph_git.runner.dry_run import prompt_and_command
+from ralph_git.runner.flags import make_task
 
-_NOT_WITH_RESUME = {
-    "goal": "a goal",
-    "new": "--new",
-    "name": "--name",
-    "clean_slate": "--clean-slate",
-}
+_DISPLAY_FLAGS = ("dry_run", "quiet", "json")
 
 
 def env_flag(name: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -63,21 +61,21 @@ def run(dry_run: bool, quiet: bool, json: bool, **flags: Any) -> None:
       ralph run --verify "ruff check" --verify "pytest -q" -n 40 --worktree
       ralph run "Halve the start-up time" --metric ./bench.sh --target '<120' --ratchet
     """
-    task = _task(flags)
     if dry_run:
-        _show_dry_run(task, json)
+        _show_dry_run(make_task(Path.cwd(), flags), json)
         return
-    summary = run_on_console(task, _console(sys.stderr if json else sys.stdout, quiet))
+    console = _console(sys.stderr if json else sys.stdout, quiet)
+    summary = run_on_console(partial(api.run, directory=Path.cwd(), **flags), console)
     if json:
         with suppress(BrokenPipeError):
             common.echo_json(summary)
     sys.exit(summary.exit_code)
 
 
-def run_on_console(task: Task, console: Console) -> RunSummary:
-    """Run a task in the foreground, where signals stop it."""
+def run_on_console(start: Callable[..., RunSummary], console: Console) -> RunSummary:
+    """Call `api.run` or `api.run_task` in the foreground, where signals stop it."""
     with cancel_on_signals() as cancel, closing(console):
-        summary = api.run(task, console, cancel, _confirm)
+        summary = start(on_event=console, cancel=cancel, confirm=_confirm)
     if not summary.run and summary.outcome != "done":
         cause = f" ({summary.reason})" if summary.reason else ""
         console.say(f"{summary.headline}; nothing was recorded{cause}")
@@ -89,22 +87,10 @@ def parse_task(arguments: Sequence[str]) -> Task:
     with run.make_context("ralph run", list(arguments)) as context:
         if context.params["dry_run"]:
             raise RalphError("a cron job cannot use --dry-run.", "Try it with `ralph run` itself.")
-        return _task(context.params)
-
-
-def _task(flags: dict[str, Any]) -> Task:
-    for name, other in _NOT_WITH_RESUME.items():
-        if flags["resume"] and flags[name]:
-            raise RalphError(f"--resume cannot be combined with {other}.", "Drop one.")
-    if flags["run"] and not flags["resume"]:
-        raise RalphError("--run chooses the run to --resume.", "To name a new run, use --name.")
-    if flags["base"] and not (flags["worktree"] or flags["clean_slate"]):
-        raise RalphError(
-            "--base is where a new work tree starts.", "Add --clean-slate or --worktree."
-        )
-    project, overrides = options.project_and_overrides(flags)
-    fields = {name: flags[name] for name in Task.__struct_fields__ if name in flags}
-    return Task(directory=str(project.directory), overrides=overrides, **fields)
+        flags = {
+            name: value for name, value in context.params.items() if name not in _DISPLAY_FLAGS
+        }
+        return make_task(Path.cwd(), flags)
 
 
 def _console(stream: TextIO, quiet: bool) -> Console:

@@ -14,7 +14,6 @@ from ralph_git.cli.common import (
     echo,
     echo_json,
     json_option,
-    live_heartbeat,
     load_run,
     run_option,
 )
@@ -29,7 +28,7 @@ from ralph_git.model.cancel import STOP_AFTER_ROUND
 from ralph_git.model.run import Run
 from ralph_git.report import ending, format
 from ralph_git.report.console import Console
-from ralph_git.report.overview import Overview
+from ralph_git.report.overview import Overview, current_overview
 from ralph_git.report.summary import summarize
 from ralph_git.text import join_names
 
@@ -40,13 +39,15 @@ from ralph_git.text import join_names
 def status(name: str | None, as_json: bool) -> None:
     """Show where a run stands: its round, task, gate and budget, and what to do next."""
     repo, run = load_run(name)
-    overview = Overview(repo, run, heartbeat := live_heartbeat(repo, run))
+    overview = current_overview(repo, run)
     if as_json:
         echo_json(summarize(overview))
     else:
         echo(ending.status(overview))
         if names := join_names(set_aside.pending(repo)):
-            when = "after the checks" if heartbeat else "with the next run, rollback or apply"
+            when = (
+                "after the checks" if overview.heartbeat else "with the next run, rollback or apply"
+            )
             echo(f"Set aside for the checks: {names}. It comes back {when}.")
 
 
@@ -77,7 +78,7 @@ def stop(now: bool, name: str | None) -> None:
     """End a run after its present round. The same `ralph run` resumes it."""
     repo = current_repo()
     run = stored.load_or_latest(repo, name) if name else _only_running_run(repo)
-    if not (heartbeat := live_heartbeat(repo, run)):
+    if not (heartbeat := current_overview(repo, run).heartbeat):
         raise RalphError(f"{run.name} is not running.", "`ralph runs` shows how each run ended.")
     if not heartbeat.handles_signals:
         raise RalphError(
@@ -94,7 +95,7 @@ def runs(as_json: bool) -> None:
     """List all runs, the latest first."""
     repo = current_repo()
     loaded = (stored.load(repo, name) for name in stored.names(repo))
-    every = [Overview(repo, as_on_branch(repo, run), live_heartbeat(repo, run)) for run in loaded]
+    every = [current_overview(repo, as_on_branch(repo, run)) for run in loaded]
     if as_json:
         echo_json(list(map(summarize, every)))
         return

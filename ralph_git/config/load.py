@@ -120,7 +120,7 @@ def _parse_one(option: Option, value: object, source: str) -> Any:
     try:
         return option.type.parse_one(value)
     except ValueError as expected:
-        shown = one_line(json.dumps(value, ensure_ascii=False), 60)
+        shown = one_line(json.dumps(value, ensure_ascii=False, default=str), 60)
         raise RalphError(f"{source} cannot be {shown}.", f"It takes {expected}.") from None
 
 

@@ -221,6 +221,7 @@ class Option(NamedTuple):
 
 OPTIONS = [Option(each.name, each.default, **each.metadata) for each in fields(Settings)]
 BY_KEY = {option.key: option for option in OPTIONS}
+SANDBOX_SETTINGS = [option.name for option in OPTIONS if option.key.startswith("sandbox.")]
 
 # Values by config key. Flags, the environment, the config file and a stored run are each a layer.
 Layer = dict[str, Any]

@@ -63,7 +63,8 @@ class HeartbeatWriter:
 
     def __init__(self, repo: Repo, run_name: str) -> None:
         self.run_name, self.path = run_name, _file(repo, run_name)
-        handles_signals = callable(signal.getsignal(STOP_AFTER_ROUND))
+        handler = signal.getsignal(STOP_AFTER_ROUND)  # a program may have one of its own
+        handles_signals = getattr(handler, "__module__", "") == "ralph_git.interrupts"
         self._heartbeat = Heartbeat(pid=os.getpid(), handles_signals=handles_signals)
         self._written = 0.0
 

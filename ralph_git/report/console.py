@@ -11,6 +11,7 @@ from ralph_git.events import (
     AgentOutput,
     CheckEnded,
     Event,
+    GateEnded,
     InfoEvent,
     JobEvent,
     RoundEnded,
@@ -38,6 +39,8 @@ class Console:
         match event:
             case RunEnded():
                 self._run_ended(event)
+            case GateEnded():
+                self._gate_ended(event)
             case _ if self._quiet:
                 pass
             case InfoEvent(text):
@@ -140,6 +143,13 @@ class Console:
         )
         self.say(f"in all: {tasks}{format.spent(run.usage, run.seconds)}")
         self.say(format.headline(run), _COLOURS[format.tone(run)])
+        self.steps(event.steps)
+
+    def _gate_ended(self, event: GateEnded) -> None:
+        verdict = event.verdict
+        colour = "green" if verdict.passed else "yellow" if verdict.awaits_approval else "red"
+        self.details(*event.details)
+        self.say(format.check_headline(verdict), colour)
         self.steps(event.steps)
 
 

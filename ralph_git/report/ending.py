@@ -1,4 +1,4 @@
-"""What a person reads when a run has ended, and in `ralph status`."""
+"""What a person reads when a run or `ralph check` has ended, and in `ralph status`."""
 
 import time
 from collections.abc import Iterator
@@ -6,12 +6,14 @@ from itertools import starmap
 
 from ralph_git.agents import registry
 from ralph_git.agents.advice import advice
-from ralph_git.events import RunEnded
+from ralph_git.events import GateEnded, RunEnded
+from ralph_git.git.repo import Repo
 from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.model.activity import rounds_begun
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
-from ralph_git.report import format, jobs, next_steps
+from ralph_git.model.verdict import Verdict
+from ralph_git.report import findings, format, jobs, next_steps
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, one_line
 from ralph_git.units import format_count, format_duration
@@ -25,6 +27,12 @@ def ending(overview: Overview) -> RunEnded:
     return RunEnded(run, "\n\n".join(filter(None, parts)), next_steps.for_run(overview))
 
 
+def gate_ending(repo: Repo, base: str, verdict: Verdict) -> GateEnded:
+    reports = (result.report for result in verdict.checks if result.blocks)
+    found = findings.as_text(repo, repo.tree_of(base), verdict, has_agent=False)
+    return GateEnded(verdict, (*reports, found), next_steps.after_check(verdict))
+
+
 def status(overview: Overview) -> Iterator[str]:
     run, heartbeat = overview.run, overview.heartbeat
     yield f"{run.name}: {'running' if heartbeat else format.headline(run)}"
@@ -33,8 +41,8 @@ def status(overview: Overview) -> Iterator[str]:
     yield from starmap(format.row, _status_rows(overview))
     if lines := "\n".join(jobs.as_text(overview.job_lines)):
         yield f"\n{lines}\n"
-    if findings := overview.findings_text():
-        yield f"\n{findings}\n"
+    if found := overview.findings_text():
+        yield f"\n{found}\n"
     yield from starmap(format.row, next_steps.for_run(overview))
 
 

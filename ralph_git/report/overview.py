@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import structs
+
 from ralph_git import templates
+from ralph_git.agents.prices import with_list_price
 from ralph_git.git.repo import Repo
-from ralph_git.history.heartbeat import Heartbeat
+from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
 from ralph_git.history.queue import load_queue
 from ralph_git.history.span import Span, span_of
 from ralph_git.model.run import Run
@@ -59,3 +62,10 @@ class Overview:
     def findings_text(self) -> str:
         text = findings.as_text(self.repo, self.run.baseline.tree, self.run.verdict)
         return text or self.expected_waivers
+
+
+def current_overview(repo: Repo, run: Run) -> Overview:
+    """Return the overview with the heartbeat of a running run, and a cost for its current round."""
+    if run.end or not is_running(repo, run.name) or not (last := last_heartbeat(repo, run.name)):
+        return Overview(repo, run)
+    return Overview(repo, run, structs.replace(last, usage=with_list_price(last.usage)))

@@ -1,4 +1,4 @@
-"""What --json prints. Scripts rely on these fields: add to them, and never change them."""
+"""What --json prints and the Python API returns. Add to these fields, and never change them."""
 
 from typing import Any, Literal
 
@@ -11,6 +11,49 @@ from ralph_git.model.verdict import PlanCounts, Verdict
 from ralph_git.report import format
 from ralph_git.report.jobs import JobLine
 from ralph_git.report.overview import Overview
+
+
+class TestCounts(msgspec.Struct, frozen=True):
+    passed: int
+    failed: int
+    skipped: int
+
+
+class CheckFields(msgspec.Struct, frozen=True):
+    kind: str
+    name: str
+    passed: bool
+    result: str
+
+
+class WaiverFields(msgspec.Struct, frozen=True):
+    id: str
+    kind: str
+    subject: str
+    reason: str
+    granted: bool
+
+
+class DoubtFields(msgspec.Struct, frozen=True):
+    kind: str
+    path: str
+    line: int
+    text: str
+
+
+class QuestionFields(msgspec.Struct, frozen=True):
+    task: str | None
+    text: str
+
+
+class JobFields(msgspec.Struct, frozen=True):
+    id: int | None
+    task: str | None
+    attempt: int | None
+    state: str
+    rounds: list[int]
+    branch: str | None
+    commit: str | None
 
 
 class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,22 +75,22 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     gate: str | None = None
     tasks: PlanCounts | None = None
     metric: float | None = None
-    tests: dict[str, int] | None = None
-    waivers: list[dict[str, Any]] = []
-    doubts: list[dict[str, Any]] = []
-    questions: list[dict[str, str | None]] = []
-    jobs: list[dict[str, Any]] = []
+    tests: TestCounts | None = None
+    waivers: list[WaiverFields] = []
+    doubts: list[DoubtFields] = []
+    questions: list[QuestionFields] = []
+    jobs: list[JobFields] = []
 
 
 class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
-    outcome: Literal["pass", "fail", "blocked"]
+    outcome: Literal["pass", "fail", "blocked", "interrupted"]
     headline: str
     exit_code: int
     base: str
-    checks: list[dict[str, Any]]
-    tests: dict[str, int] | None
-    waivers: list[dict[str, Any]]
-    doubts: list[dict[str, Any]]
+    checks: list[CheckFields] = []
+    tests: TestCounts | None = None
+    waivers: list[WaiverFields] = []
+    doubts: list[DoubtFields] = []
 
 
 def summarize(overview: Overview) -> RunSummary:
@@ -69,7 +112,7 @@ def summarize(overview: Overview) -> RunSummary:
         gate=run.verdict.status,
         tasks=run.verdict.tasks,
         metric=run.verdict.metric,
-        questions=[{"task": each.task or None, "text": each.text} for each in overview.questions],
+        questions=[QuestionFields(each.task or None, each.text) for each in overview.questions],
         jobs=list(map(_job_fields, overview.job_lines)),
         **_gate_fields(run.verdict),
     )
@@ -84,6 +127,11 @@ def summarize_check(base: str, verdict: Verdict) -> CheckSummary:
         checks=_checks(verdict),
         **_gate_fields(verdict),
     )
+
+
+def summary_of_stopped_check(base: str, signal: int) -> CheckSummary:
+    headline = "the checks were stopped"
+    return CheckSummary(outcome="interrupted", headline=headline, exit_code=128 + signal, base=base)
 
 
 def summary_without_run(end: End) -> RunSummary:
@@ -132,41 +180,34 @@ def round_as_json(round: Round) -> dict[str, Any]:
     }
 
 
-def _job_fields(line: JobLine) -> dict[str, Any]:
+def _job_fields(line: JobLine) -> JobFields:
     job = line.job
-    return {
-        "id": job.id if job else None,
-        "task": job.task and job.task.title if job else line.title,
-        "attempt": (job and job.attempt) or None,
-        "state": line.state,
-        "rounds": [round.number for round in line.rounds],
-        "branch": job.branch if job and job.state != "landed" and job.has_work else None,
-        "commit": (job.merge if job.state == "landed" else job.tip) if job else None,
-    }
+    return JobFields(
+        id=job.id if job else None,
+        task=(job.task.title if job.task else None) if job else line.title,
+        attempt=(job.attempt or None) if job else None,
+        state=line.state,
+        rounds=[round.number for round in line.rounds],
+        branch=job.branch if job and job.state != "landed" and job.has_work else None,
+        commit=(job.merge if job.state == "landed" else job.tip) if job else None,
+    )
 
 
 def _gate_fields(verdict: Verdict) -> dict[str, Any]:
     return {
         "tests": _test_counts(verdict),
-        "waivers": [
-            _fields(w, "id", "kind", "subject", "reason", "granted") for w in verdict.waivers
-        ],
-        "doubts": [_fields(doubt, "kind", "path", "line", "text") for doubt in verdict.doubts],
+        "waivers": msgspec.convert(verdict.waivers, list[WaiverFields], from_attributes=True),
+        "doubts": msgspec.convert(verdict.doubts, list[DoubtFields], from_attributes=True),
     }
 
 
-def _checks(verdict: Verdict) -> list[dict[str, Any]]:
-    return [_fields(check, "kind", "name", "passed", "result") for check in verdict.checks]
+def _checks(verdict: Verdict) -> list[CheckFields]:
+    return msgspec.convert(verdict.checks, list[CheckFields], from_attributes=True)
 
 
-def _test_counts(verdict: Verdict) -> dict[str, int] | None:
-    runs = [check.tests for check in verdict.checks if check.tests]
-    names = ("passed", "failed", "skipped")
-    return {name: sum(getattr(run, name) for run in runs) for name in names} if runs else None
-
-
-def _fields(record: object, *names: str) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in names}
+def _test_counts(verdict: Verdict) -> TestCounts | None:
+    runs = [(c.tests.passed, c.tests.failed, c.tests.skipped) for c in verdict.checks if c.tests]
+    return TestCounts(*map(sum, zip(*runs, strict=True))) if runs else None
 
 
 def _usage_fields(usage: Usage) -> dict[str, Any]:

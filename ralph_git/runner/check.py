@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from msgspec import structs
 
 from ralph_git.config.load import CONFIG_FILE, load_settings
-from ralph_git.config.settings import Layer, Settings
+from ralph_git.config.settings import SANDBOX_SETTINGS, Layer, Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
 from ralph_git.gate.commands import CommandRunner
@@ -21,22 +21,46 @@ from ralph_git.git.repo import Repo
 from ralph_git.git.restore import files_in_the_way
 from ralph_git.git.set_aside import without_files
 from ralph_git.git.swap import swapped, undo_killed_swaps
-from ralph_git.git.workspace import Workspace, open_workspace
-from ralph_git.model.cancel import CancelToken
+from ralph_git.git.workspace import BranchMoved, Workspace, open_workspace
+from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Verdict
+from ralph_git.report.ending import gate_ending
+from ralph_git.report.summary import CheckSummary, summarize_check, summary_of_stopped_check
 from ralph_git.runner import inputs
 from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, sandbox_for_checks
 from ralph_git.runner.services import open_services, refuse_if_dead
 
+CHECK_SETTINGS = (
+    *("verify", "verify_timeout", "junit", "metric", "target", "protect", "prd", "strict"),
+    *("allow_test_edits", "allow_test_edits_in", "allow_failing", "test_files"),
+    *("runner_configs", *SANDBOX_SETTINGS),
+)
+
 
 def check_project(
-    project: Project, base: str, overrides: Layer, events: EventBus, cancel: CancelToken
-) -> Verdict:
+    project: Project, base: str | None, overrides: Layer, events: EventBus, cancel: CancelToken
+) -> CheckSummary:
     """Check the files as the gate checks a promise. An edit that a run would undo is a failure."""
     repo = project.repo
+    commit = _baseline_commit(repo, base)
+    try:
+        verdict = _verdict(project, commit, overrides, events, cancel)
+    except Cancelled:
+        summary = summary_of_stopped_check(commit, cancel.signal)
+        events.info(summary.headline)
+        return summary
+    except BranchMoved:
+        raise RalphError("the checkout was moved during the checks.", "Run them again.") from None
+    events.emit(gate_ending(repo, commit, verdict))
+    return summarize_check(commit, verdict)
+
+
+def _verdict(
+    project: Project, commit: str, overrides: Layer, events: EventBus, cancel: CancelToken
+) -> Verdict:
+    repo = project.repo
     repo.refuse_if_mid_operation()
-    commit = baseline_commit(repo, base)
     if not repo.contains(repo.head, commit):
         events.warn(
             f"{commit[:7]} is no ancestor of HEAD, so tests that only it has count as missing. "
@@ -61,7 +85,9 @@ def check_project(
     return _with_frozen_files(repo, spec, verdict, events)
 
 
-def baseline_commit(repo: Repo, base: str) -> str:
+def _baseline_commit(repo: Repo, base: str | None) -> str:
+    if base == "":
+        raise RalphError("--base is empty.", "Name a commit, or leave the option out.")
     if not (commit := repo.resolve(base, "commit") if base else _default_base(repo)):
         raise RalphError(f"{base} is not a commit here.", "Name a branch, tag or commit.")
     return commit

@@ -1,0 +1,67 @@
+"""From the flags of `ralph run`, or keyword arguments with their names, to a Task."""
+
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+
+import msgspec
+
+from ralph_git.config.load import layer_from_environment, layer_from_flags, merge_layers
+from ralph_git.config.settings import OPTIONS, Layer
+from ralph_git.errors import RalphError
+from ralph_git.model.task import Task
+from ralph_git.runner.project import Project, find_project
+
+# The flags that are no settings, since they say how one command starts.
+_TASK_FLAGS = (
+    *("goal", "name", "base", "worktree", "clean_slate", "new", "resume", "run"),
+    *("allow_dirty", "skip_if_green"),
+)
+_NOT_WITH_RESUME = {
+    "goal": "a goal",
+    "new": "--new",
+    "name": "--name",
+    "clean_slate": "--clean-slate",
+}
+
+
+def make_task(directory: Path, flags: Mapping[str, object]) -> Task:
+    """Return the task for flags that were given in a directory. None stands for the default."""
+    refuse_unknown(flags, [*_TASK_FLAGS, *(option.name for option in OPTIONS)], "run")
+    _refuse_conflicts(flags)
+    project, overrides = project_and_overrides(directory, flags)
+    fields = {name: flags[name] for name in _TASK_FLAGS if flags.get(name) is not None}
+    try:
+        task = msgspec.convert({"directory": str(project.directory), **fields}, Task)
+    except msgspec.ValidationError as error:
+        raise RalphError(f"{error}.".replace("$.", ""), "Give it that type.") from None
+    return msgspec.structs.replace(task, overrides=overrides)
+
+
+def project_and_overrides(directory: Path, flags: Mapping[str, object]) -> tuple[Project, Layer]:
+    """Find the project from a directory, and the settings that override its config."""
+    overrides = merge_layers(layer_from_environment(), layer_from_flags(flags))
+    project = find_project(directory)
+    return project, project.resolve_paths(overrides, directory.resolve())
+
+
+def refuse_unknown(names: Iterable[str], known: Collection[str], function: str) -> None:
+    for name in (name for name in names if name not in known):
+        raise RalphError(
+            f'{function}() has no setting "{name}".',
+            f"The nearest is {get_close_matches(name, known, 1, 0)[0]}. Settings are named like "
+            f"the flags of `ralph {function}`.",
+        )
+
+
+def _refuse_conflicts(flags: Mapping[str, object]) -> None:
+    given = {name for name, value in flags.items() if value}
+    for name, other in _NOT_WITH_RESUME.items():
+        if {"resume", name} <= given:
+            raise RalphError(f"--resume cannot be combined with {other}.", "Drop one.")
+    if "run" in given and "resume" not in given:
+        raise RalphError("--run chooses the run to --resume.", "To name a new run, use --name.")
+    if "base" in given and not given & {"worktree", "clean_slate"}:
+        raise RalphError(
+            "--base is where a new work tree starts.", "Add --clean-slate or --worktree."
+        )
