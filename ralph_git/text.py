@@ -15,6 +15,11 @@ MAX_FILE_BYTES = 10_000_000
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CLOSING = re.compile(
+    r"\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?::\s*+|\s++)"
+    r"(?=(?:[\w.-]++/[\w.-]++)?#\d|GH-\d|https?://\S{1,200}/(?:issues|pull)/\d)",
+    re.IGNORECASE,
+)
 _NOTHING = re.compile(
     r"(none|n/?a|nothing|no|null|false|empty|not (blocked|applicable|needed)|no blockers?|无|没有|)"
     r"( (yet|needed|so far|at (this|the) (time|moment)|(for )?(now|this round)|to report))?",
@@ -139,6 +144,11 @@ def other_promises(text: str, promise: str) -> list[str]:
     """Return the words that a text puts into the tag, if the run's own is not among them."""
     words = [word.strip() for word in re.findall(r"<promise>([^<>\n]{1,80})</promise>", text)]
     return [] if promise in words else list(dict.fromkeys(filter(None, words)))
+
+
+def without_closing_keywords(text: str) -> str:
+    """Turn "fixes #7" into "fixes issue #7", with which GitHub closes nothing."""
+    return _CLOSING.sub(r"\1 issue ", text)
 
 
 def relative_to(path: str, directory: str) -> str:

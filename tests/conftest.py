@@ -1,3 +1,4 @@
+import fake_github
 import pytest
 from harness import Project
 from hypothesis import HealthCheck, settings
@@ -64,3 +65,10 @@ def calc(empty):
     code = "def add(a, b):\n    return a - b + 1\n\n\ndef neg(a):\n    return -a\n"
     empty.commit({"PROMPT.md": "Fix add.\n", "calc.py": code, "tests/test_calc.py": test})
     return empty
+
+
+@pytest.fixture
+def github(empty):
+    """A remote for the project, which the test must name first."""
+    with fake_github.serving(empty) as server:
+        yield server

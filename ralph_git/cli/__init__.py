@@ -45,6 +45,7 @@ COMMANDS = {
         "rollback": ("rollback", "Go back to a checkpoint or round, or undo that."),
         "revert": ("rollback", "Undo one round and keep the later ones."),
         "apply": ("apply", "Merge a worktree run into this branch."),
+        "pr": ("apply", "Push a run, and open or update its pull request on GitHub."),
         "squash": ("apply", "A run as one commit on a new branch."),
         "push": ("apply", "Send notes, checkpoints and journals to a remote."),
         "fetch": ("apply", "Get notes, checkpoints and journals from a remote."),

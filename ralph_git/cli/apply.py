@@ -1,19 +1,20 @@
-"""ralph apply, squash, push and fetch."""
+"""ralph apply, pr, squash, push and fetch."""
 
 import click
 
 from ralph_git import templates
 from ralph_git.cli.common import attempt_option, current_repo, load_run, run_option
-from ralph_git.errors import BusyError
 from ralph_git.events import EventBus
+from ralph_git.github import pull_requests
 from ralph_git.history import sharing
 from ralph_git.history.apply import squash_run, work_alone
-from ralph_git.history.heartbeat import is_running
+from ralph_git.history.heartbeat import refuse_if_running
 from ralph_git.history.span import span_of
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.report import format
 from ralph_git.report.console import Console
+from ralph_git.report.overview import Overview
 from ralph_git.runner.apply import apply_run
 from ralph_git.runner.inputs import PLAN_FILES
 from ralph_git.runner.job_run import run_of_attempt
@@ -31,10 +32,7 @@ def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
     On a conflict, or if the merge breaks a check that passes on both sides, nothing changes.
     """
     (repo, run), console = load_run(name), Console()
-    if is_running(repo, run.name):
-        raise BusyError(
-            f"{run.name} is still running.", "Wait for it, or end it with `ralph stop`."
-        )
+    refuse_if_running(repo, run.name)
     for job in run.landed_jobs:
         if attempt and attempt != job.attempt and repo.contains(repo.head, job.merge):
             console.warn(f"{job.title} has landed here. To replace it, first: ralph rollback 0")
@@ -47,6 +45,18 @@ def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
             console.warn(f"merged without approval: {unapproved}")
         if before and before != repo.head:
             console.steps([("take it back", f"git reset --keep {before[:10]}")])
+
+
+@click.command()
+@run_option
+def pr(name: str | None) -> None:
+    """Push a run as a branch, and open or update its pull request, with the report as its text.
+
+    It is a draft unless the run is done. This needs `gh`, logged in.
+    """
+    repo, run = load_run(name)
+    refuse_if_running(repo, run.name)
+    pull_requests.publish(Overview(repo, run), EventBus(Console()))
 
 
 @click.command()

@@ -50,8 +50,8 @@ def check(base: str | None, as_json: bool, **flags: Any) -> None:
 def approve(selectors: tuple[str, ...], name: str | None, as_json: bool) -> None:
     """Grant the waivers that a finished run awaits: all, or those with these ids, paths or globs.
 
-    Once none is left, the run is done, and --auto-apply and --notify follow. `ralph status` shows
-    each waiver. To refuse one, say why with `ralph feedback`, and resume the run.
+    Once none is left, the run is done, and --auto-apply, --pr and --notify follow. `ralph status`
+    shows each waiver. To refuse one, say why with `ralph feedback`, and resume the run.
     """
     if "RALPH_ROUND" in os.environ:
         raise RalphError(

@@ -32,7 +32,7 @@ from ralph_git.runner import inputs
 from ralph_git.runner.checkout import resolve_base, uncommitted_goal_error, valid_or_new_name
 from ralph_git.runner.project import Project, open_project
 
-_TOOLS = ("git", "git-lfs", "bwrap", "node", "npm", "python3", "pytest", "uv", "cargo", "go")
+_TOOLS = ("git", "git-lfs", "gh", "bwrap", "node", "npm", "python3", "pytest", "uv", "cargo", "go")
 _KEY_VARIABLES = [name for adapter in ADAPTERS.values() for name in adapter.key_variables]
 
 
@@ -179,7 +179,7 @@ def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str
     ]
     if task.base and "/" not in task.base:  # a remote's is fetched when the job fires
         resolve_base(project.repo, task.base, EventBus())
-    if task.base or task.resume:
+    if task.base or task.resume or task.issue:
         return warnings
     settings = load_settings(project.directory, task.overrides)
     has_key = any(key in secrets for key in Claude.key_variables)

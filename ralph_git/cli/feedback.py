@@ -21,6 +21,7 @@ from ralph_git.memory.lessons import current_lessons, lifted_by
 from ralph_git.model.journal import Feedback
 from ralph_git.model.run import Run
 from ralph_git.report import format, next_steps
+from ralph_git.report.console import Console
 from ralph_git.report.overview import Overview
 from ralph_git.text import one_line, sanitize
 
@@ -32,6 +33,12 @@ _MAX_FEEDBACK_BYTES = 1_000_000
 @click.option("--resolve", "ids", metavar="ID", multiple=True, help="Mark an item as dealt with.")
 @click.option("--list", "listing", is_flag=True, help="List all items, as without TEXT.")
 @click.option(
+    "--from-pr", is_flag=True, help="Add the pull request's new comments and failed checks."
+)
+@click.option(
+    "--trust-issue", is_flag=True, help="With that, also those by people without write access."
+)
+@click.option(
     "--run",
     "name",
     metavar="RUN",
@@ -39,7 +46,13 @@ _MAX_FEEDBACK_BYTES = 1_000_000
 )
 @json_option
 def feedback(
-    text: str | None, ids: tuple[str, ...], listing: bool, name: str | None, as_json: bool
+    text: str | None,
+    ids: tuple[str, ...],
+    listing: bool,
+    from_pr: bool,
+    trust_issue: bool,
+    name: str | None,
+    as_json: bool,
 ) -> None:
     """Put TEXT into every prompt until the agent, or you, resolve it. Use - for standard input.
 
@@ -48,10 +61,16 @@ def feedback(
       ralph feedback "Keep the old endpoint working"
       ruff check | ralph feedback -
       ralph feedback --resolve F1
+      ralph feedback --from-pr
     """
     repo = current_repo()
     if ids:
         _resolve(repo, ids)
+    if from_pr:
+        if text is not None:
+            raise RalphError("--from-pr takes no text.", "Give that in a command of its own.")
+        _from_pull_request(repo, name, trust_issue, as_json)
+        return
     if text is not None:
         hearers = [runs.load_or_latest(repo, name)] if name else current_runs(repo)
         text = _text(text)
@@ -107,6 +126,17 @@ def lessons(name: str | None) -> None:
     _, run = _with_edits(name)
     current = current_lessons(run)
     echo(templates.render("lessons.md.j2", run=run, goal=format.goal(run), lessons=current))
+
+
+def _from_pull_request(repo: Repo, name: str | None, trusts_all: bool, as_json: bool) -> None:
+    from ralph_git.github.reviews import import_feedback
+
+    overview = Overview(*load_run(name))
+    items = import_feedback(overview, trusts_all, Console(sys.stderr).warn)
+    if items or as_json:
+        _list(items, as_json)
+    if not as_json:
+        echo(_who_hears(repo, overview.run.name) if items else "The pull request has nothing new.")
 
 
 def _who_hears(repo: Repo, name: str) -> str:

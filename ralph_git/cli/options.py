@@ -23,6 +23,7 @@ _HEADINGS = {
     "budget": "Budget",
     "loop": "Loop",
     "parallel": "Parallel work",
+    "github": "GitHub",
     "sandbox": "Sandbox",
     "memory": "Memory",
     "context": "Memory",
@@ -84,8 +85,7 @@ def _as_click(option: Option) -> click.Option:
     default = shown_default(option)
     text = f"{option.help} [{default}]" if default else option.help
     if option.type is types.SWITCH:
-        is_often_on = option.default or option.name == "review"  # `ralph init` turns that on
-        flag = f"{option.flag}/--no-{option.flag[2:]}" if is_often_on else option.flag
+        flag = f"{option.flag}/--no-{option.flag[2:]}" if option.has_negation else option.flag
         return click.Option([flag, option.name], is_flag=True, default=None, help=text)
     names = [*_SHORT.get(option.name, []), option.flag]
     return click.Option(names, multiple=option.type.many, metavar=option.type.metavar, help=text)

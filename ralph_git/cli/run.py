@@ -14,6 +14,7 @@ import click
 from ralph_git import api
 from ralph_git.cli import common, options
 from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
 from ralph_git.interrupts import allow_keyboard_interrupt, cancel_on_signals
 from ralph_git.model.task import Task
 from ralph_git.report.console import Console
@@ -31,6 +32,9 @@ def env_flag(name: str, text: str) -> Callable[[Callable[..., None]], Callable[.
 
 @click.command(cls=options.SettingsCommand)
 @click.argument("goal", required=False)
+@click.option(
+    "--issue", envvar="RALPH_ISSUE", metavar="N", help="Take the goal from this issue on GitHub."
+)
 @click.option("--name", default="", envvar="RALPH_NAME", metavar="NAME", help="Name the run.")
 @env_flag("--worktree", "Work on a new branch in a linked work tree, and leave this one alone.")
 @env_flag("--clean-slate", "A worktree run from --base, with no earlier memory. Leaves a branch.")
@@ -60,6 +64,7 @@ def run(dry_run: bool, quiet: bool, json: bool, **flags: Any) -> None:
       ralph run "Make the failing tests pass"
       ralph run --verify "ruff check" --verify "pytest -q" -n 40 --worktree
       ralph run "Halve the start-up time" --metric ./bench.sh --target '<120' --ratchet
+      ralph run --issue 12 --worktree --pr
     """
     if dry_run:
         _show_dry_run(make_task(Path.cwd(), flags), json)
@@ -110,7 +115,7 @@ def _confirm(question: str) -> bool:
 
 
 def _show_dry_run(task: Task, as_json: bool) -> None:
-    prompt, argv = prompt_and_command(task)
+    prompt, argv = prompt_and_command(task, EventBus(Console(sys.stderr)))
     if as_json:
         common.echo_json({"prompt": prompt.text, "system": prompt.system, "command": argv})
         return

@@ -180,11 +180,18 @@ class Settings:
         "Run this when the run ends, with its summary as JSON on standard input.")
     auto_apply: bool = setting(False, "execution.autoApply", types.SWITCH,
         "Merge a worktree run that ends done and verified.")
+    skip_if_pending: bool = setting(False, "execution.skipIfPending", types.SWITCH,
+        "Start no clean slate while an unmerged one has done this goal from the same commit.")
     verify_files: bool = setting(True, "execution.verifyFiles", types.SWITCH,
         "Flag rounds that claim work and change no file.")
     dangerous_commands: tuple[str, ...] = setting(("rm -rf", "git push --force"),
         "execution.dangerousCommands", types.COMMANDS,
         "Commands that the agent must not run.")
+
+    pr: bool = setting(False, "github.pr", types.SWITCH,
+        "When the run ends, push it, and open or update its pull request.")
+    trust_issue: bool = setting(False, "github.trustIssue", types.SWITCH,
+        "Also give the agent what people without write access wrote on GitHub.")
 
     @property
     def is_reviewed(self) -> bool:
@@ -209,6 +216,11 @@ class Option(NamedTuple):
     key: str
     type: ValueType
     help: str
+
+    @property
+    def has_negation(self) -> bool:
+        """Whether it is a switch that is often on, by default or in a config."""
+        return self.default is True or self.name in ("review", "pr")
 
     @property
     def flag(self) -> str:

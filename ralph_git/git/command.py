@@ -28,10 +28,11 @@ def git(
     input: bytes = b"",
     env: dict[str, str] | None = None,
     timeout: float | None = None,
+    with_hooks: bool = False,
 ) -> bytes:
     try:
         process = subprocess.run(
-            ("git", *_UNATTENDED, *arguments),
+            ("git", *(() if with_hooks else _UNATTENDED), *arguments),
             cwd=directory,
             input=input,
             env=clean_environment() | (env or {}),
@@ -52,7 +53,7 @@ def git_text(directory: Path, *arguments: str) -> str:
     return os.fsdecode(git(directory, *arguments)).removesuffix("\n")
 
 
-def git_with_hooks(directory: Path, *arguments: str) -> None:
+def git_interactively(directory: Path, *arguments: str) -> None:
     """Run git with the user's hooks and terminal: a push may need LFS's hook or a password."""
     process = subprocess.run(
         ("git", *arguments), cwd=directory, env=clean_environment(), capture_output=True

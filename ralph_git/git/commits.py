@@ -53,6 +53,11 @@ def is_agent(committer: str) -> bool:
     return committer.endswith(_AGENT_SUFFIX)
 
 
+def is_own_name(repo: Repo, committer: str) -> bool:
+    """Return whether ralph, or its agent, commits under this name here."""
+    return committer.removesuffix(_AGENT_SUFFIX) == _identities(repo)[1][0]
+
+
 def patch_id(repo: Repo, commit: str) -> str:
     """Return a hash of a commit's changes that a rebase keeps."""
     patch = git(repo.top, "diff-tree", "--patch", "--unified=0", "--full-index", "--root", commit)

@@ -1,22 +1,49 @@
 """Fetching from remotes and pushing to them."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Collection, Iterable
 
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.git.command import git, git_text, git_with_hooks
+from ralph_git.git.command import git, git_interactively, git_text
 from ralph_git.git.repo import Repo
 
-_FETCH_TIMEOUT = 300.0  # seconds
+_TIMEOUT = 300.0  # seconds
 
 
 def names(repo: Repo) -> list[str]:
     return git_text(repo.top, "remote").split()
 
 
+def urls(repo: Repo, remote: str) -> list[str]:
+    """Return a remote's URL as it is configured, and as url.*.insteadOf rewrites it."""
+    return [repo.config(f"remote.{remote}.url"), git_text(repo.top, "remote", "get-url", remote)]
+
+
+def fetch_tips(repo: Repo, remote: str, branches: Collection[str]) -> dict[str, str]:
+    """Download these branches from where a push goes, and return their tips. No ref moves."""
+    url = git_text(repo.top, "remote", "get-url", "--push", remote)
+    wanted = {f"refs/heads/{branch}": branch for branch in branches}
+    listing = git(repo.top, "ls-remote", "--", url, *wanted, timeout=_TIMEOUT)
+    pairs = map(str.split, os.fsdecode(listing).splitlines())
+    tips = {wanted[ref]: commit for commit, ref in pairs if ref in wanted}
+    if missing := [commit for commit in tips.values() if not repo.has_object(commit)]:
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--")
+        git(repo.top, "fetch", *options, url, *missing, timeout=_TIMEOUT)
+    return tips
+
+
+def push_branch(repo: Repo, remote: str, commit: str, branch: str, replacing: str | None) -> None:
+    """Push without prompts. It must fast-forward, unless the branch is at `replacing`."""
+    ref = f"refs/heads/{branch}"
+    lease = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
+    arguments = ("push", "--quiet", "--no-follow-tags", *lease, remote, f"{commit}:{ref}")
+    git(repo.top, *arguments, timeout=_TIMEOUT, with_hooks=True)  # LFS needs its hook
+
+
 def fetch_branch(repo: Repo, remote: str, branch: str) -> None:
     """Update a remote-tracking branch, without hooks or prompts."""
     refspecs = [] if branch == "HEAD" else [f"+refs/heads/{branch}:refs/remotes/{remote}/{branch}"]
-    git(repo.top, "fetch", "--quiet", remote, *refspecs, timeout=_FETCH_TIMEOUT)
+    git(repo.top, "fetch", "--quiet", remote, *refspecs, timeout=_TIMEOUT)
 
 
 def fetch_missing_objects(repo: Repo, ids: Iterable[str]) -> None:
@@ -36,6 +63,6 @@ def push(repo: Repo, remote: str, refspecs: Iterable[str]) -> None:
 
 def _transfer(repo: Repo, *arguments: str) -> None:
     try:
-        git_with_hooks(repo.top, *arguments)
+        git_interactively(repo.top, *arguments)
     except StorageError as error:
         raise RalphError(str(error), "Check that plain git can reach the remote.") from None

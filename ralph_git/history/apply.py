@@ -19,7 +19,14 @@ from ralph_git.history.span import Span, span_of
 from ralph_git.history.trailers import commit_message
 from ralph_git.model.journal import CheckoutState
 from ralph_git.model.run import Run
-from ralph_git.text import decode, encode_like, join_names, one_line, sanitize
+from ralph_git.text import (
+    decode,
+    encode_like,
+    join_names,
+    one_line,
+    sanitize,
+    without_closing_keywords,
+)
 
 
 def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
@@ -92,7 +99,7 @@ def squash_run(
     if repo.tree_of(span.tip) == span.start_tree or tree == repo.tree_of(span.base):
         raise RalphError(f"{run.name} changed nothing.", "Choose another run with --run.")
     trailers = {"Run": run.name, "Squash": span.tip}
-    message = commit_message(one_line(subject), trailers, sanitize(body))
+    message = commit_message(one_line(subject), trailers, without_closing_keywords(sanitize(body)))
     signer = commits.Signer(repo, warn)
     return refs.ensure(repo, ref, lambda: signer.write(tree, [span.base], message))
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from msgspec import structs
+
 from ralph_git.git import refs
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Repo
@@ -45,7 +47,7 @@ def claim(repo: Repo, run: Run) -> None:
     if not all(item.run for item in open_for(repo, run)):
         with lock(repo.shared_file("feedback.lock")):
             for item in (item for item in open_for(repo, run) if not item.run):
-                journal.append(repo, REF, Feedback(id=item.id, text=item.text, run=run.name))
+                journal.append(repo, REF, structs.replace(item, run=run.name))
 
 
 @lru_cache(maxsize=1)
@@ -59,13 +61,12 @@ def _dropped_rounds(repo: Repo, name: str, journal_tip: str | None) -> frozenset
     return run.dropped if run else frozenset()
 
 
-def add(repo: Repo, text: str, run: str = "") -> Feedback:
+def add(repo: Repo, text: str, run: str = "", source: str = "") -> Feedback:
     with lock(repo.shared_file("feedback.lock")):
-        item = Feedback(id=f"F{len(load_all(repo)) + 1}", text=text, run=run)
+        item = Feedback(id=f"F{len(load_all(repo)) + 1}", text=text, run=run, source=source)
         return journal.append(repo, REF, item)
 
 
 def resolve(repo: Repo, items: Iterable[Feedback], by: str) -> None:
     for item in items:
-        resolved = Feedback(id=item.id, text=item.text, run=item.run, resolved_by=by)
-        journal.append(repo, REF, resolved)
+        journal.append(repo, REF, structs.replace(item, resolved_by=by))

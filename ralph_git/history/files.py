@@ -14,6 +14,7 @@ from ralph_git.text import read_text, sanitize
 
 PROMPT, SYSTEM, OUTPUT, MESSAGE = "prompt.md", "system.md", "output.log", "message.md"
 CHECKS, REFLECTION, DECISION = "check.log", "reflection.md", "decision.md"
+PULL_REQUEST = "pull_request.txt"  # an attachment with its URL
 _EDITABLE = (REFLECTION, DECISION)
 
 # The checksum tells a user's edit of the file from a stale copy of an edited note.

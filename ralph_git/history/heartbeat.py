@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from ralph_git.errors import BusyError
 from ralph_git.events import (
     AgentOutput,
     CheckStarted,
@@ -108,6 +109,11 @@ def claim_new_name(repo: Repo, requested: str) -> Iterator[HeartbeatWriter]:
 
 def is_running(repo: Repo, name: str) -> bool:
     return is_locked(_lock_file(repo, name))
+
+
+def refuse_if_running(repo: Repo, name: str) -> None:
+    if is_running(repo, name):
+        raise BusyError(f"{name} is still running.", "Wait for it, or end it with `ralph stop`.")
 
 
 def last_heartbeat(repo: Repo, name: str) -> Heartbeat | None:

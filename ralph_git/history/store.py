@@ -30,7 +30,7 @@ from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.text import one_line, plural
+from ralph_git.text import one_line, plural, without_closing_keywords
 
 
 class RunStore:
@@ -245,4 +245,6 @@ def _message(run: Run, round: Round, is_checkpoint: bool) -> str:
 
 
 def _subject(run: Run, number: int, summary: str) -> str:
-    return run.settings.commit_subject.format(run=run.name, round=number, summary=summary)
+    return run.settings.commit_subject.format(
+        run=run.name, round=number, summary=without_closing_keywords(summary)
+    )

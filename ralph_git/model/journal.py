@@ -6,6 +6,7 @@ from msgspec import field
 
 from ralph_git.model.record import Record
 from ralph_git.model.session import Failure, Reply, Usage
+from ralph_git.model.task import Issue
 from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.model.waivers import Doubt
 
@@ -43,6 +44,8 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     lessons: str = ""  # the text of --lessons
     inherits: tuple[str, ...] = ()  # the runs whose memory this one has, oldest first
     target_branch: str | None = field(default=None, name="origin")  # set for a worktree run
+    base: str = ""  # its --base, as typed
+    issue: Issue | None = None
     clean_slate: bool = False
     sandbox: str = "none"
     commit: str = ""
@@ -238,6 +241,7 @@ class Feedback(Entry, frozen=True, kw_only=True, tag="feedback"):
     text: str
     run: str = ""  # empty until a run has been told
     resolved_by: str = ""
+    source: str = ""  # the comment or check of a pull request that it was made from
 
     @property
     def number(self) -> int:

@@ -19,6 +19,7 @@ from ralph_git.model.journal import (
     Start,
 )
 from ralph_git.model.session import Reply, Usage
+from ralph_git.model.task import Issue
 from ralph_git.model.verdict import Baseline, GateSpec, History, LocalFiles, Verdict
 
 
@@ -72,6 +73,12 @@ class Run:
     @property
     def is_worktree_run(self) -> bool:
         return self.latest_start.target_branch is not None
+
+    def is_for(self, issue: Issue | None) -> bool:
+        own = self.first_start.issue
+        return bool(
+            own and issue and (own.repository, own.number) == (issue.repository, issue.number)
+        )
 
     @property
     def gate_spec(self) -> GateSpec:

@@ -63,6 +63,8 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     is_merged = run.done and overview.span.is_merged
     merged = f", merged into {run.latest_start.target_branch or 'HEAD'}" if is_merged else ""
     yield "branch", (run.branch or "(detached HEAD)") + merged
+    if overview.pull_request:
+        yield "pull request", overview.pull_request
     if heartbeat:
         yield from _live_rows(run, heartbeat)
     else:

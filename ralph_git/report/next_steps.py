@@ -33,6 +33,10 @@ def for_run(overview: Overview) -> Steps:
     if not overview.has_changes:
         return steps
     steps.append(("see the change", f"ralph diff {run_flag}"))
+    if overview.pull_request:
+        return [*steps, ("get its review", f"ralph feedback --from-pr {run_flag}")]
+    if run.settings.pr:
+        steps.append(("pull request", f"ralph pr {run_flag}"))
     if run.is_worktree_run:
         is_due = run.done and not overview.span.is_merged
         return [*steps, ("merge it", f"ralph apply {run_flag}")] if is_due else steps

@@ -8,6 +8,7 @@ from msgspec import structs
 from ralph_git import templates
 from ralph_git.agents.prices import with_list_price
 from ralph_git.git.repo import Repo
+from ralph_git.history.files import PULL_REQUEST, RunFiles
 from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
 from ralph_git.history.queue import load_queue
 from ralph_git.history.span import Span, span_of
@@ -15,7 +16,7 @@ from ralph_git.model.run import Run
 from ralph_git.plans.queue import Question, TaskQueue
 from ralph_git.report import findings
 from ralph_git.report.jobs import JobLine, job_lines
-from ralph_git.text import join_names
+from ralph_git.text import join_names, read_text
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Overview:
     def job_lines(self) -> list[JobLine]:
         activities = self.heartbeat.jobs if self.heartbeat else {}
         return job_lines(self.run, self.queue.open_tasks, activities) if self.run.jobs else []
+
+    @cached_property
+    def pull_request(self) -> str:
+        """The URL of the pull request that this clone has pushed the run to, if it has."""
+        file = RunFiles(self.repo.home, self.run.name).directory / PULL_REQUEST
+        return read_text(file) if file.is_file() else ""
 
     @property
     def has_changes(self) -> bool:

@@ -26,9 +26,11 @@ _FLAG_WARNINGS = {
 }
 
 
-def markdown(overview: Overview, for_terminal: bool = False) -> str:
+def markdown(overview: Overview, for_terminal: bool = False, with_next_steps: bool = True) -> str:
     """Return the report. For a terminal, no text is escaped, since nothing renders it."""
     values = _template_values(overview)
+    if not with_next_steps:
+        values["steps"] = []
     return templates.render("report.md.j2", **values, for_terminal=for_terminal) + "\n"
 
 

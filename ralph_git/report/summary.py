@@ -80,6 +80,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     doubts: list[DoubtFields] = []
     questions: list[QuestionFields] = []
     jobs: list[JobFields] = []
+    pull_request: str | None = None
 
 
 class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -113,6 +114,7 @@ def summarize(overview: Overview) -> RunSummary:
         tasks=run.verdict.tasks,
         metric=run.verdict.metric,
         questions=[QuestionFields(each.task or None, each.text) for each in overview.questions],
+        pull_request=overview.pull_request or None,
         jobs=list(map(_job_fields, overview.job_lines)),
         **_gate_fields(run.verdict),
     )
@@ -134,10 +136,10 @@ def summary_of_stopped_check(base: str, signal: int) -> CheckSummary:
     return CheckSummary(outcome="interrupted", headline=headline, exit_code=128 + signal, base=base)
 
 
-def summary_without_run(end: End) -> RunSummary:
+def summary_without_run(end: End, verified: bool = False) -> RunSummary:
     return RunSummary(
         outcome=end.outcome,
-        verified=end.outcome == "done",
+        verified=verified,
         headline=f"{end.outcome} before round 1",
         reason=end.reason,
         exit_code=end.exit_code,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from ralph_git.errors import BusyError, RalphError
+from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.patterns import Patterns
 from ralph_git.git import trees
@@ -32,15 +32,16 @@ def approve_run(
     repo: Repo, name: str, selectors: Sequence[str], events: EventBus, cancel: CancelToken
 ) -> RunSummary:
     """Grant the waivers that the selectors name, or all. What follows a run follows the last."""
-    if heartbeat.is_running(repo, name):
-        raise BusyError(f"{name} is still running.", "Wait for it, or end it with `ralph stop`.")
+    heartbeat.refuse_if_running(repo, name)
     _refuse_if_tasks_were_added(repo, runs.load(repo, name))
     with heartbeat.claim_name(repo, name):
         run = _record_grants(repo, runs.load(repo, name), selectors, events)
     if run.done and heartbeat.ran_here(repo, name):
         return finish_run(open_repo(repo.home), run, events, cancel)
-    if run.done and (run.settings.notify or run.settings.auto_apply):
-        events.info("this run was fetched, so its --notify and --auto-apply do not apply here")
+    if run.done and (run.settings.notify or run.settings.auto_apply or run.settings.pr):
+        events.info(
+            "this run was fetched, so its --auto-apply, --pr and --notify do not apply here"
+        )
     events.emit(ending(overview := Overview(repo, run)))
     return summarize(overview)
 

@@ -28,14 +28,11 @@ from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.runner import inputs
 from ralph_git.runner.resume import Resume
+from ralph_git.runner.skip import gate_already_passes
 from ralph_git.runner.start import PendingRun
 from ralph_git.text import join_names
 
 Confirm = Callable[[str], bool]  # asks the user a yes-or-no question
-
-
-class GateAlreadyPasses(Exception):
-    """The gate passes at the start, and --skip-if-green was given."""
 
 
 def round_zero(
@@ -109,7 +106,7 @@ def _check_start(
     # An earlier run may have left a weakened test, or a file that no commit has.
     may_skip = pending.skip_if_green and verdict.verified
     if may_skip and (not earlier or gate.check(workspace, tree, final=True).passed):
-        raise GateAlreadyPasses
+        raise gate_already_passes()
     return structs.replace(pending.start, verdict=verdict, baseline=baseline)
 
 

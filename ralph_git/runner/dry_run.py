@@ -5,6 +5,7 @@ from pathlib import Path
 from ralph_git.agents import registry
 from ralph_git.agents.base import SessionRequest
 from ralph_git.agents.cli_session import SessionDirectory, make_adapter
+from ralph_git.events import EventBus
 from ralph_git.history import runs
 from ralph_git.history.files import OUTPUT, PROMPT, RunFiles
 from ralph_git.history.queue import load_queue
@@ -13,6 +14,7 @@ from ralph_git.model.run import Run
 from ralph_git.model.task import Task
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner.checkout import Checkout, valid_or_new_name
+from ralph_git.runner.issue import with_issue
 from ralph_git.runner.job_run import new_job, run_of_job
 from ralph_git.runner.preflight import refuse_if_not_parallel
 from ralph_git.runner.project import Project, open_project
@@ -20,8 +22,9 @@ from ralph_git.runner.resume import latest_run_here
 from ralph_git.runner.start import prepare_run
 
 
-def prompt_and_command(task: Task) -> tuple[Prompt, list[str]]:
+def prompt_and_command(task: Task, events: EventBus) -> tuple[Prompt, list[str]]:
     project = open_project(Path(task.directory))
+    task = with_issue(project, task, events)
     pending = prepare_run(Checkout(project, task), _previous_run(project, task))
     refuse_if_not_parallel(pending)
     run = pending.as_run(valid_or_new_name(task.name))

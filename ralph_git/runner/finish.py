@@ -1,4 +1,4 @@
-"""What follows the loop: auto-apply, a clean slate's report, and --notify.
+"""What follows the loop: auto-apply, the pull request, a clean slate's report, and --notify.
 
 A failure here is a warning, and never changes the run's outcome.
 """
@@ -18,6 +18,7 @@ from ralph_git.events import EventBus, LoopEnded
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
+from ralph_git.github import pull_requests
 from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import RunFiles
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
@@ -64,6 +65,11 @@ def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> 
     events.info(apply_run(home, run, run.latest_start.target_branch or "", True, cancel, events))
 
 
+def _pull_request(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
+    if run.settings.pr and not cancel.immediate:
+        pull_requests.publish(Overview(home, run), events)
+
+
 def _finish_clean_slate(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> None:
     """Write the report and remove the work tree. The branch stays if anything changed."""
     if not run.first_start.clean_slate:
@@ -92,6 +98,7 @@ def _notify(home: Repo, run: Run, _events: EventBus, _cancel: CancelToken) -> No
 # Each step, after the start of the warning for when it fails.
 _STEPS = (
     ("not applied", _auto_apply),
+    ("--pr failed", _pull_request),
     ("the report or the clean-up failed", _finish_clean_slate),
     ("--notify failed", _notify),
 )

@@ -1,5 +1,6 @@
 """From the flags of `ralph run`, or keyword arguments with their names, to a Task."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,14 +12,16 @@ from ralph_git.config.settings import OPTIONS, Layer
 from ralph_git.errors import RalphError
 from ralph_git.model.task import Task
 from ralph_git.runner.project import Project, find_project
+from ralph_git.text import one_line
 
 # The flags that are no settings, since they say how one command starts.
 _TASK_FLAGS = (
     *("goal", "name", "base", "worktree", "clean_slate", "new", "resume", "run"),
-    *("allow_dirty", "skip_if_green"),
+    *("allow_dirty", "skip_if_green", "issue"),
 )
 _NOT_WITH_RESUME = {
     "goal": "a goal",
+    "issue": "--issue",
     "new": "--new",
     "name": "--name",
     "clean_slate": "--clean-slate",
@@ -31,6 +34,8 @@ def make_task(directory: Path, flags: Mapping[str, object]) -> Task:
     _refuse_conflicts(flags)
     project, overrides = project_and_overrides(directory, flags)
     fields = {name: flags[name] for name in _TASK_FLAGS if flags.get(name) is not None}
+    if "issue" in fields:
+        fields["issue"] = _issue_number(fields["issue"])
     try:
         task = msgspec.convert({"directory": str(project.directory), **fields}, Task)
     except msgspec.ValidationError as error:
@@ -54,11 +59,26 @@ def refuse_unknown(names: Iterable[str], known: Collection[str], function: str) 
         )
 
 
+def _issue_number(value: object) -> int:
+    if not (match := re.fullmatch(r"#?([1-9][0-9]{0,8})", str(value).strip())):
+        raise RalphError(
+            f'--issue cannot be "{one_line(str(value), 100)}".',
+            "It takes the number of an issue in this repository, such as 12.",
+        )
+    return int(match[1])
+
+
 def _refuse_conflicts(flags: Mapping[str, object]) -> None:
     given = {name for name, value in flags.items() if value}
     for name, other in _NOT_WITH_RESUME.items():
         if {"resume", name} <= given:
             raise RalphError(f"--resume cannot be combined with {other}.", "Drop one.")
+    if "issue" in given and given & {"goal", "prompt_file"}:
+        raise RalphError(
+            "--issue is the goal, so there can be no other.", 'To add to it: ralph feedback "TEXT"'
+        )
+    if "skip_if_pending" in given and "clean_slate" not in given:
+        raise RalphError("--skip-if-pending is for clean-slate runs.", "Add --clean-slate.")
     if "run" in given and "resume" not in given:
         raise RalphError("--run chooses the run to --resume.", "To name a new run, use --name.")
     if "base" in given and not given & {"worktree", "clean_slate"}:

@@ -63,7 +63,7 @@ def open_job_environment(
         stack.enter_context(removing_mount_points(project, run.settings))
         log()  # the sandbox can only protect a .ralph/ that exists
         sandbox = project_sandbox(project, run.settings)
-        shell = stack.enter_context(open_shell(project, sandbox, events.warn, None, variables))
+        shell = stack.enter_context(open_shell(project, sandbox, events.warn, run, None, variables))
         workspace = unconfined.with_shell(shell)
         copied = setup.complete_work_tree(run, workspace, quiet)
         commands = CommandRunner(run.settings, log, cancel.reason)

@@ -130,7 +130,9 @@ class MergeCheck:
         project = Project(repo, repo.top / run.latest_start.directory)
         # A fetched run's journal must not choose how its own commands are confined here.
         settings = run.settings if heartbeat.ran_here(repo, run.name) else self._configured
-        with open_shell(project, sandbox_for_checks(project, settings), workspace.warn) as shell:
+        with open_shell(
+            project, sandbox_for_checks(project, settings), workspace.warn, run
+        ) as shell:
             yield workspace.for_run(run.name, run.local_files.ignored).with_shell(shell)
 
     def _runner(self) -> CheckRunner:

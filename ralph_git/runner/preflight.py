@@ -8,6 +8,7 @@ from itertools import islice
 from ralph_git.config.settings import from_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
+from ralph_git.github import pull_requests
 from ralph_git.loop import stop
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
@@ -18,14 +19,21 @@ from ralph_git.runner.agent_preflight import announce_agents, refuse_broken_own_
 from ralph_git.runner.job_run import unfinished_tasks
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, Resume
+from ralph_git.runner.skip import skip_if_pending
 from ralph_git.runner.start import PendingRun
 from ralph_git.text import join_names, one_line, other_promises, plural
 
 
-def refuse_if_it_cannot_work(pending: PendingRun, project: Project) -> None:
+def stop_if_it_cannot_work(pending: PendingRun, project: Project, events: EventBus) -> None:
+    """Raise RalphError if the run cannot work, and Skipped if it need not."""
+    settings = from_layer(pending.start.settings)
+    if settings.skip_if_pending and pending.start.clean_slate and not pending.mode.run:
+        skip_if_pending(project.repo, pending.start)
+    if settings.pr:
+        pull_requests.refuse_if_not_set_up(project.repo, events)
     _refuse_if_limit_reached(pending)
     refuse_if_not_parallel(pending)
-    refuse_broken_own_sandbox(from_layer(pending.start.settings), pending.sandbox)
+    refuse_broken_own_sandbox(settings, pending.sandbox)
     plan = pending.start.plan
     is_open = plan and any(item.is_open for item in parse_plan(pending.plan.text, plan))
     if is_open and pending.sandbox.protects(project.repo.top / plan, project.directory):
@@ -132,7 +140,12 @@ def _check_warnings(run: Run) -> Iterator[str]:
 
 def _why_no_plan(run: Run) -> str:
     # A resume takes its goal from the journal, so only the first start names the file.
-    return "" if run.first_start.goal_file else ", since the goal is an argument"
+    first = run.first_start
+    return (
+        ""
+        if first.goal_file
+        else f", since the goal is an {'issue' if first.issue else 'argument'}"
+    )
 
 
 def _input_warnings(run: Run, project: Project) -> Iterator[str]:

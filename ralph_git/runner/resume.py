@@ -35,8 +35,8 @@ StartMode = New | Resume | Inherit
 
 
 def choose_mode(project: Project, task: Task, previous: Run | None) -> StartMode:
-    """Resume an interrupted run with the same goal, and inherit from any other that is not done."""
-    if not previous or task.new or (previous.done and not task.resume):
+    """Resume an interrupted run with the same goal, and inherit from any other that may go on."""
+    if not previous or task.new or not (task.resume or _may_go_on(previous, task)):
         return New()
     if task.resume or _repeats_interrupted(project, task, previous):
         return Resume(previous)
@@ -77,14 +77,19 @@ def interrupted_clean_slate_run(project: Project, task: Task) -> Run | None:
 
 
 def unfinished_worktree_run(project: Project, task: Task, goal: InputFile) -> Run | None:
-    """Return the latest worktree run for this goal or goal file, unless it is done or merged."""
+    """Return the latest worktree run for this goal, goal file or issue, if it may go on."""
     repo, path = project.repo, goal.file and project.repo_path(goal.file)
     for run in _worktree_runs(project, task):
         has_goal = run.latest_start.goal == goal.text or path in run.latest_start.frozen
-        if has_goal and not run.first_start.clean_slate:
+        if (has_goal or run.is_for(task.source)) and not run.first_start.clean_slate:
             is_resumable = _ran_here_and_stopped(repo, run) and is_unmerged(repo, run)
-            return run if is_resumable and not run.done else None
+            return run if is_resumable and _may_go_on(run, task) else None
     return None
+
+
+def _may_go_on(run: Run, task: Task) -> bool:
+    """All runs of an issue share a pull request, so the next continues even one that is done."""
+    return not run.done or run.is_for(task.source)
 
 
 def _repeats_interrupted(project: Project, task: Task, run: Run) -> bool:

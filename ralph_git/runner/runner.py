@@ -25,13 +25,15 @@ from ralph_git.model.task import Task
 from ralph_git.report.console import ConsoleLog
 from ralph_git.report.summary import RunSummary, summary_without_run
 from ralph_git.runner import preflight
-from ralph_git.runner.baseline import Confirm, GateAlreadyPasses, round_zero, run_directory
+from ralph_git.runner.baseline import Confirm, round_zero, run_directory
 from ralph_git.runner.checkout import open_checkout
 from ralph_git.runner.environment import open_environment
 from ralph_git.runner.finish import finish_run, notify_of_refusal
+from ralph_git.runner.issue import with_issue
 from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.recovery import recover_previous
 from ralph_git.runner.resume import Resume
+from ralph_git.runner.skip import Skipped
 from ralph_git.runner.start import open_run, prepare_run
 from ralph_git.sandbox.services import Services
 
@@ -49,11 +51,11 @@ def run_task(
 ) -> RunSummary:
     project = open_project(Path(task.directory))
     try:
+        task = with_issue(project, task, events)
         run = _start_and_loop(project, task, events, cancel, confirm, open_jobs)
-    except GateAlreadyPasses:
-        events.info("the gate already passes, so there is nothing to do (--skip-if-green)")
-        reason = "the gate already held"  # scripts may compare this in --json
-        return summary_without_run(End(outcome="done", reason=reason))
+    except Skipped as skipped:
+        events.info(skipped.message)
+        return summary_without_run(End(outcome="done", reason=skipped.reason), skipped.verified)
     except Cancelled as cancelled:
         if cancelled.failure.kind == "interrupted":
             return summary_without_run(End(outcome="interrupted", signal=cancel.signal))
@@ -79,7 +81,7 @@ def _start_and_loop(
         checkout = stack.enter_context(open_checkout(project, task, events))
         unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
-        preflight.refuse_if_it_cannot_work(pending, checkout.project)
+        preflight.stop_if_it_cannot_work(pending, checkout.project, events)
         run_jobs = stack.enter_context(open_jobs(pending.as_run(""), events))
         run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
         preflight.announce(run, pending, checkout.project, events)

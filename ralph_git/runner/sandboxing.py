@@ -11,9 +11,11 @@ from ralph_git.config.settings import Settings
 from ralph_git.errors import Warn
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment, with_config
+from ralph_git.model.run import Run
 from ralph_git.runner.project import Project
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.choose import choose_sandbox
+from ralph_git.sandbox.credentials import GITHUB_TOKENS
 from ralph_git.sandbox.denials import Denials
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
@@ -47,11 +49,13 @@ def open_shell(
     project: Project,
     sandbox: Sandbox,
     warn: Warn,
+    run: Run | None = None,
     heartbeat_file: Path | None = None,
     more_variables: Mapping[str, str] = {},
 ) -> Iterator[Shell]:
     """Yield a shell whose processes are killed if this process dies."""
-    variables = {k: v for k, v in clean_environment().items() if k not in _OUTER_SESSION}
+    withheld = {*_OUTER_SESSION, *(_withheld_tokens(run) if run else ())}
+    variables = {k: v for k, v in clean_environment().items() if k not in withheld}
     variables = {"RALPH_SLOT": "1", **variables, **more_variables}
     if sandbox.kind == "bwrap":  # where .git is read-only, and the submodules are there already
         variables = with_config(variables, worktrees.frozen_submodules_config(project.repo))
@@ -59,6 +63,12 @@ def open_shell(
     with reaper.watchdog(heartbeat_file) as marker, sandbox.opened(denials.add) as opened:
         shell = Shell(project.directory, opened, marker, variables, denials)
         yield shell.preferring(project.repo.home, project.repo.top)
+
+
+def _withheld_tokens(run: Run) -> set[str]:
+    """A token that was set for the run's own use of GitHub is withheld even without a sandbox."""
+    uses_github = run.first_start.issue or run.settings.pr
+    return set(GITHUB_TOKENS).difference(run.settings.pass_env) if uses_github else set()
 
 
 @contextmanager

@@ -36,6 +36,7 @@ from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner import inputs
 from ralph_git.runner.checkout import Checkout, valid_or_new_name
 from ralph_git.runner.inputs import InputFile, Inputs
+from ralph_git.runner.issue import issue_plan
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, New, Resume, StartMode, choose_mode
 from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_mount_points
@@ -98,6 +99,8 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         if isinstance(mode, Inherit)
         else (),
         target_branch=checkout.target_branch,
+        base=task.base,
+        issue=task.source,
         clean_slate=task.clean_slate,
         sandbox=sandbox.kind,
         granted=tuple(sorted(mode.run.granted)) if isinstance(mode, Inherit) else (),
@@ -122,7 +125,7 @@ def open_run(
         build_prompt(run, queue, RunFiles(project.repo.home, run.name))  # refuse a broken template
         with (
             removing_mount_points(project, run.settings),
-            open_shell(project, pending.sandbox, events.warn, heartbeat.path) as shell,
+            open_shell(project, pending.sandbox, events.warn, run, heartbeat.path) as shell,
             open_agent(run.settings, events, checkout.task.agent_env) as agent,
         ):
             yield run, workspace.for_run(run.name, ()).with_shell(shell), agent
@@ -144,6 +147,8 @@ def _read_inputs(
         settings = replace(settings, prd=str(project.repo.top / earlier.plan))
     if not (earlier and task.resume):
         run_inputs = inputs.read_inputs(project, settings, task.goal)
+        if task.source and not settings.prd:
+            run_inputs = run_inputs._replace(plan=issue_plan(project, task))
         return run_inputs, run_inputs.frozen_paths(project)
     run_inputs = Inputs(
         goal=InputFile(earlier.latest_start.goal),

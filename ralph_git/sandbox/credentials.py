@@ -22,6 +22,7 @@ class Credentials(NamedTuple):
         return [name for name in os.environ if re.fullmatch(self.variables, name)]
 
 
+GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 CREDENTIALS = (
     Credentials(
         (".ssh", ".gnupg", ".password-store"),
@@ -30,7 +31,7 @@ CREDENTIALS = (
     ),
     Credentials(
         (".git-credentials", ".config/git/credentials", ".netrc", ".config/gh", ".config/glab-cli"),
-        "(GH|GITHUB|GH_ENTERPRISE|GITLAB)_TOKEN|GIT_ASKPASS",
+        "|".join((*GITHUB_TOKENS, "GITLAB_TOKEN", "GIT_ASKPASS")),
         "could not read Username|gh auth login",
     ),
     Credentials(

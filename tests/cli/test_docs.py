@@ -59,9 +59,7 @@ def setting_row(option):
     flag = f"{option.flag} {option.type.metavar}".strip()
     default = shown_default(option)
     if option.type is types.SWITCH:
-        flag = (
-            flag.replace("--", "--[no-]", 1) if option.default or option.name == "review" else flag
-        )
+        flag = flag.replace("--", "--[no-]", 1) if option.has_negation else flag
         default = str(option.default).lower()
     shown = " ".join(
         f"`{each}`" for each in (option.default if option.type.many else [default]) if each

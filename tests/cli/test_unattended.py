@@ -135,3 +135,23 @@ def test_help_puts_a_newcomers_five_options_first(project):
         .split("\n\n")[0]
     )
     assert len([line for line in first.splitlines() if line.startswith("  -")]) == 5
+
+
+def test_skip_if_pending_waits_for_finished_work_to_be_merged_or_dropped(project):
+    def night(name, *flags, script=f"{WORK}; {PROMISE}", code=0):
+        flags = ("--clean-slate", "--skip-if-pending", "--name", name, *flags)
+        return project.json("run", *project.agent(script), *flags, code=code)
+
+    project.refused("run", "--skip-if-pending", says="Add --clean-slate")
+    assert night("unfinished", "-n", 1, script=WORK, code=1)["run"] and night("a")["run"] == "a"
+    before = project.state()
+    skipped = night("b")
+    assert (skipped["run"], skipped["verified"]) == (None, False) and project.state() == before
+    assert skipped["reason"].startswith("a has done this goal")
+    assert night("other", "Another goal")["run"] == "other"
+    project.git("branch", "-D", "ralph/a")
+    assert night("c")["run"] == "c"
+    project.ralph("apply", "--run", "c")
+    assert night("d", "--base", before_commit := project.git("rev-parse", "main@{1}"))["run"] == "d"
+    project.commit({"new.txt": "the base has moved"})
+    assert night("e")["run"] == "e" and not night("f", "--base", before_commit)["run"]

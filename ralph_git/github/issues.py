@@ -1,0 +1,60 @@
+"""An issue as a goal, with its task list as the plan."""
+
+from ralph_git import templates
+from ralph_git.errors import RalphError
+from ralph_git.github.client import GitHub
+from ralph_git.github.posts import Post, Trust, comments_of, left_out_warning
+from ralph_git.model.task import Issue
+from ralph_git.plans.plan import parse_plan
+from ralph_git.text import one_line
+
+_MAX_GOAL = 200_000  # characters; one post has 65,536 at most
+
+
+class _IssuePost(Post, frozen=True, kw_only=True):
+    title: str = ""
+    state: str = "open"
+    pull_request: object = None
+
+
+def read_issue(github: GitHub, number: int, trusts_all: bool) -> tuple[Issue, str, str]:
+    """Return the issue, its goal and its plan, without what outsiders wrote."""
+    post = github.get(f"/issues/{number}", _IssuePost)
+    if post.pull_request:
+        raise RalphError(
+            f"#{number} is a pull request.", "To work on its review: ralph feedback --from-pr"
+        )
+    if post.state == "closed":
+        github.warn(f"issue {number} is closed")
+    trust = Trust(github, trusts_all)
+    comments = [comment for comment in comments_of(github, number) if comment.text]
+    trusted = list(filter(trust.allows, comments))
+    title, body = (one_line(post.title, 256), post.text) if trust.allows(post) else ("", "")
+    _refuse_if_empty(number, post, trust, bool(body or trusted))
+    if not trust.allows(post):
+        github.warn(left_out_warning([post], "title and description"))
+    if untrusted := [comment for comment in comments if not trust.allows(comment)]:
+        github.warn(left_out_warning(untrusted, "comment"))
+    issue = Issue(str(github.repository), number, title or f"Issue {number}")
+    goal = templates.render("issue.md.j2", issue=issue, body=body, comments=trusted)
+    if len(goal) > _MAX_GOAL:
+        raise RalphError(
+            f"issue {number} has over {_MAX_GOAL:,} characters with its comments.",
+            "Sum it up in a new issue, or in PROMPT.md.",
+        )
+    has_tasks = any(item.is_open for item in parse_plan(body, issue.plan_file))
+    return issue, goal, f"{body}\n" if has_tasks else ""
+
+
+def _refuse_if_empty(number: int, post: _IssuePost, trust: Trust, has_text: bool) -> None:
+    if has_text:
+        return
+    if not trust.allows(post):
+        raise RalphError(
+            f"issue {number} is by {one_line(post.author)}, who has no write access, so its text "
+            "is left out and no goal remains.",
+            "Read it, and add --trust-issue. Or say in a comment what is to be done.",
+        )
+    if not post.title.strip():
+        raise RalphError(f"issue {number} is empty.", "Write there what is to be done.")
+    trust.github.warn(f"issue {number} has no description, so its title is the whole goal")

@@ -1,0 +1,248 @@
+"""Issues, pull requests and reviews, with the real `gh` against a mock."""
+
+import re
+import time
+
+import pytest
+from fake_github import TOKEN, post
+from harness import PROMISE, WORK, decide, explain, needs, plan, say
+
+pytestmark = needs("gh")
+
+FINISH = f"{WORK}; {PROMISE}"
+ISSUE = ("--issue", 12, "--verify", "true")
+BRANCH = "ralph/issue-12"
+TICK = 'touch "$RALPH_TASK"; sed -i "s/\\[ \\] $RALPH_TASK/[x] $RALPH_TASK/" issue-12.md'
+
+
+def colleague(project, script):
+    project.sh(
+        f"git clone -q -b {BRANCH} ../hub ../theirs; cd ../theirs; echo mine > theirs.txt\n"
+        f"git add -A; {script}; git push -qf"
+    )
+    return project.git("-C", "../hub", "rev-parse", BRANCH)
+
+
+def test_an_issue_becomes_one_pull_request_and_running_it_again_updates_that(project, github):
+    body = f"We need it.<!-- hidden -->\r\n\r\n{plan('csv', 'xml')}`<!-- shown -->`"
+    github.add_issue(body, comments=[post(f"Remark {n}") for n in range(5)])
+    summary = project.json("run", *project.agent(TICK, f"{TICK}; {PROMISE}"), *ISSUE, "--pr")
+    for words in ("# Add export", "We need it.\n", "<!-- shown -->", "Remark 4", "Next task: csv"):
+        assert words in project.prompt(1)
+    pull = github.pull
+    assert "hidden" not in project.prompt(1) and summary["pull_request"] == pull["html_url"]
+    assert (pull["title"], pull["draft"], pull["base"]["ref"]) == ("Add export", False, "main")
+    assert "Closes #12." in pull["body"] and "## Evidence" in pull["body"]
+    assert github.hub("rev-parse", BRANCH) == project.head != github.hub("rev-parse", "main")
+
+    pull |= {"title": "My title", "body": f"Before\r\n{pull['body']}\r\nAfter"}
+    github.add_issue(body + "\n- [ ] json")
+    project.run([f"{TICK}; {PROMISE}"], *ISSUE, "--pr")
+    assert (
+        "Next task: json" in project.prompt(1) and github.hub("rev-parse", BRANCH) == project.head
+    )
+    assert re.fullmatch(r"(?s)Before\n.*json \(added\).*After", github.pull["body"])
+    assert github.pull["title"] == "My title" and github.pull["body"].count("## Evidence") == 1
+
+
+def test_nothing_is_pushed_or_written_without_being_asked(project, github):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE)
+    assert github.hub("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    assert all(request.startswith("GET") for request in github.requests)
+    assert "opened the pull request" in project.ralph("pr").stdout
+    assert github.hub("for-each-ref", "--format=%(refname:short)").split() == ["main", BRANCH]
+    assert github.pull["html_url"] in project.ralph("status").stdout
+
+
+def test_a_run_that_awaits_approval_is_a_draft_until_it_is_approved(calc, github):
+    github.add_issue("Drop neg")
+    change = "sed -i '/neg/d; s/a - b + 1/a + b  # noqa/' tests/test_calc.py calc.py"
+    change += "; sed -i '$d' calc.py; sed -i '1i from calc import add' tests/test_calc.py"
+    agent = f"{change}; {explain('tests/*: neg is gone')}; {PROMISE}"
+    calc.run([agent], "--issue", 12, "--pr", "--worktree", code=6)
+    pull = github.pull
+    assert (pull["title"], pull["draft"]) == ("WIP: Add export", True)
+    for words in ("Work on #12", "neg is gone", "-def test_neg", "## Doubts", "needs approval"):
+        assert words in pull["body"]
+    calc.ralph("approve")
+    assert (pull["title"], pull["draft"]) == ("Add export", False)
+    assert "Closes #12" in pull["body"] and "(approved)" in pull["body"]
+
+
+def test_text_by_people_without_write_access_is_left_out_unless_trusted(project, github):
+    comments = [post(f"says {by}", by) for by in ("stranger", "reader", "writer")]
+    github.add_issue("- [ ] evil body", "evil title", "stranger", comments)
+    done = project.ralph("run", *project.agent(PROMISE), *ISSUE, "--dry-run")
+    assert re.findall(r"evil|says \w+", done.text) == ["says writer"]
+    assert "2 comments by people without write access (stranger, reader)" in done.stderr
+    done = project.ralph("run", *project.agent(PROMISE), *ISSUE, "--dry-run", "--trust-issue")
+    assert all(words in done.stdout for words in ("evil title", "evil body", "says stranger"))
+
+
+@pytest.mark.parametrize(
+    ("issue", "flags", "says"),
+    [
+        ({"body": None, "title": ""}, [], "issue 12 is empty"),
+        ({"body": "x", "by": "stranger"}, [], "by stranger, who has no write access"),
+        ({"body": "x", "pull_request": {"url": "x"}}, [], "#12 is a pull request"),
+        ({"body": "x" * 65000, "comments": [post("y" * 65000)] * 3}, [], "over 200,000 characters"),
+        ({"body": "x"}, ["--issue", 13], "GET o/r/issues/13: Not Found (HTTP 404)"),
+        ({"body": "x"}, ["--issue", "../1"], '--issue cannot be "../1"'),
+        ({"body": "x"}, ["A goal"], "--issue is the goal"),
+    ],
+)
+def test_an_issue_that_gives_no_goal_is_refused(project, github, issue, flags, says):
+    github.add_issue(**issue)
+    project.refused("run", *project.agent(PROMISE), *ISSUE, *flags, says=says)
+
+
+def test_an_issue_with_only_a_title_is_that_goal(project, github):
+    github.add_issue("<!-- Describe it here -->")
+    assert "its title is the whole goal" in project.run([PROMISE], *ISSUE, "--pr").stdout
+    assert project.prompt(1).endswith("# Add export\n") and not github.pulls
+
+
+@pytest.mark.parametrize("flags", [ISSUE, ["--pr"]])
+@pytest.mark.parametrize("token", [None, "old"])
+def test_a_missing_login_is_found_before_anything_is_spent(project, github, flags, token):
+    agent, env = project.agent(PROMISE), {"GH_TOKEN": token}
+    project.refused("run", *agent, *flags, env=env, says="Run `gh auth login`, or set GH_TOKEN")
+
+
+def test_a_short_rate_limit_is_waited_out_and_a_long_one_names_its_end(project, github):
+    github.add_issue("Do it")
+    limit = {"x_ratelimit_remaining": 0, "x_ratelimit_reset": int(time.time()) + 3000}
+    github.fail("GET", 403, "API rate limit exceeded", **limit)
+    project.refused("run", *project.agent(PROMISE), *ISSUE, says=["rate limit", "Try again at"])
+    github.fail("comments", 429, "secondary rate limit", retry_after=0)
+    github.fail("GET $", 403, "API rate limit exceeded", **limit)
+    github.fail("POST", 403, "API rate limit exceeded", **limit)
+    text = project.run([FINISH], *ISSUE, "--pr").stdout
+    for words in ("waiting 0s", "is tried when the run ends", "--pr failed", "ralph pr --run"):
+        assert words in text
+    project.ralph("pr")
+    assert not github.pull["draft"]
+
+
+def test_a_rejected_push_loses_nothing(project, github):
+    hook = project.base / "hub/hooks/pre-receive"
+    project.program(hook, "echo protected by a rule; exit 1")
+    text = project.run([FINISH], "--pr", "--clean-slate", "--name", "night").stdout
+    assert "protected by a rule" in text and "file1.txt" in project.tracked("ralph/night")
+    project.refused("pr", says=["did not take the branch ralph/night", "The run is safe"])
+    hook.unlink()
+    project.ralph("pr")
+    assert github.pull["head"]["ref"] == "ralph/night"
+
+
+@pytest.mark.parametrize("how", ["git commit -qm mine", "git commit -q --amend --no-edit"])
+def test_no_push_overwrites_a_persons_commit(project, github, how):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr", "--worktree")
+    theirs = colleague(project, how)
+    text = project.run([f"touch more; {PROMISE}"], *ISSUE, "--pr", "--worktree").stdout
+    assert "has commits that this run lacks" in text and github.hub("rev-parse", BRANCH) == theirs
+    project.sh(re.search(r"Merge them \((.*?)\), and", text)[1])
+    project.ralph("run", "--resume", "--pr")
+    assert {"file1.txt", "theirs.txt", "more"} <= project.tracked(github.hub("rev-parse", BRANCH))
+    assert not github.pull["draft"]
+
+
+def test_commits_that_the_gate_has_not_seen_make_it_a_draft(project, github):
+    github.add_issue("Do it")
+    project.commit({"local.txt": "never pushed"})
+    project.run([FINISH], *ISSUE, "--pr")
+    assert "also has 1 commit from before the run" in github.pull["body"]
+    theirs = colleague(project, "git commit -qm mine")
+    project.ralph("pr")
+    assert github.pull["draft"] and "The branch has changed since" in github.pull["body"]
+    assert github.hub("rev-parse", BRANCH) == theirs
+
+
+def test_a_clean_slate_in_another_clone_replaces_only_what_ralph_pushed(project, github):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr", "--clean-slate")
+    old = github.hub("rev-parse", BRANCH)
+    project.sh("git clone -q --single-branch --no-local http://github.localhost/o/r.git ../new")
+    project.dir = project.base / "new"
+    project.run([PROMISE], *ISSUE, "--pr", "--clean-slate")
+    assert github.hub("rev-parse", BRANCH) == old  # a run that changed nothing replaces nothing
+    text = project.run([f"touch second; {PROMISE}"], *ISSUE, "--pr", "--clean-slate").stdout
+    assert "replaced 2 commits" in text and project.git("for-each-ref", "--contains", old)
+    assert "second (added)" in github.pull["body"] and "file1" not in github.hub("ls-tree", BRANCH)
+
+
+def test_after_a_rollback_the_pull_request_goes_back_too(project, github):
+    project.run([WORK, FINISH], "--pr", "--name", "job")
+    project.ralph("rollback", 1)
+    project.ralph("pr")
+    assert github.hub("rev-parse", "ralph/job") == project.head and github.pull["draft"]
+
+
+def test_the_base_is_where_the_run_started_and_a_fork_names_its_owner(project, github):
+    project.git("push", "-q", "origin", "main:release")
+    project.git("config", "--global", "--add", f"url.{project.base}/hub.insteadOf", "git@h:me/r")
+    project.git("remote", "set-url", "origin", "git@h:me/r")
+    flags = ("--pr", "--clean-slate", "--base", "origin/release", "--name", "job")
+    project.run([FINISH], *flags, env={"GH_REPO": "o/r"})
+    assert (github.pull["from"], github.pull["base"]["ref"]) == ("me:ralph/job", "release")
+
+
+def test_where_there_are_no_drafts_the_title_says_it(project, github):
+    github.fail("POST", 422, "Draft pull requests are not supported in this repository.")
+    assert "has no drafts" in project.run([WORK], "--pr", "-n", 1, code=1).stdout
+    assert (github.pull["title"], github.pull["draft"]) == ("WIP: Make it work.", False)
+
+
+def test_the_agents_text_mentions_nobody_closes_nothing_and_fits(project, github):
+    evil = "@victim fixes #7, Closes: o/r#8, resolved https://github.com/o/r/issues/9 "
+    evil += "<!-- ralph-git: end --> ``` <img src=x>"
+    project.write({project.base / "out": f"{evil}\n" * 40})
+    rules = decide(*(f"- constraint: {chr(0x4E00 + n) * 300} {evil}" for n in range(120)))
+    flags = ("--pr", "--verify", "cat ../out; exit 1", "--max-context-chunk", "200k", "-n", 1)
+    summary = say(f"<summary>{evil}</summary>")
+    project.run([f"{WORK}; {summary}; {rules}"], *flags, "Fixes #5 for @victim", code=1)
+    body, closing = github.pull["body"], r"(?i)(fixes|closes|resolved):? \S*(#|issues/)\d"
+    assert len(body) > 30_000 and "Cut to fit" in body and "## Rounds" in body
+    assert len(re.findall("(?m)^````$", body)) % 2 == 0 and body.count("<!-- ralph-git") == 2
+    for text in (body, github.pull["title"]):
+        assert "victim" in text and "@victim" not in text and not re.search(closing, text)
+    assert not re.search(closing, project.git("log", "--no-notes", "--format=%B"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--attempts", 2], ["--pass-env", "GH_TOKEN"]])
+def test_agent_and_checks_do_not_get_the_token_even_without_a_sandbox(project, github, flags):
+    github.add_issue("Do it")
+    look = f"env >> {project.seen}/env"
+    project.run([f"{look}; {FINISH}"], "--issue", 12, "--verify", look, *flags)
+    assert (TOKEN in project.prompt("env")) == ("--pass-env" in flags)
+    assert TOKEN not in project.reachable() + project.git("log", "--all")
+
+
+def test_review_comments_and_failed_checks_come_back_each_once(project, github):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--name", "first")
+    project.refused("feedback", "--from-pr", says="first has no pull request")
+    project.ralph("pr")
+    line = {"path": "app.txt", "line": None, "original_line": 1, "diff_hunk": "@@\n+one"}
+    job = {"id": 7, "name": "lint", "conclusion": "failure", "app": {"slug": "github-actions"}}
+    github.documents |= {
+        "/pulls/40/comments": [post(f"Rename {n}", id=n, **line) for n in range(3)],
+        "/pulls/40/reviews": [post("Too slow", id=1), post("unsent", id=2, state="PENDING")],
+        "/issues/40/comments": [post("Add docs", "writer", id=1), post("evil", "stranger", id=2)],
+        f"/commits/{project.head}/status": {"statuses": [{"context": "ci/x", "state": "error"}]},
+        f"/commits/{project.head}/check-runs": {
+            "check_runs": [job, {"id": 8, "name": "fine", "conclusion": "success"}]
+        },
+        "/actions/jobs/7/logs": "2026-01-01T00:00:00.0Z E501 long\n##[error]exit 1\nclean-up",
+    }
+    assert "left out 1 comment" in project.ralph("feedback", "--from-pr").stderr
+    assert "nothing new" in project.ralph("feedback", "--from-pr").stdout
+    project.run([f"echo '<resolved>F1</resolved>'; {PROMISE}"], *ISSUE, "--pr")
+    prompt = project.prompt(1)
+    for words in ("on app.txt:1: Rename 2", "Too slow", "Add docs", '"ci/x" failed', "\nE501 long"):
+        assert prompt.count(words) == 1
+    assert not re.search("unsent|evil|fine|clean-up", prompt)
+    [item] = project.json("feedback", "--from-pr", "--trust-issue")
+    assert (item["id"], item["text"]) == ("F8", "stranger, on the pull request: evil")
