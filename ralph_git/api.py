@@ -67,9 +67,11 @@ def run_task(
     on_event: EventHandler | None = None,
     cancel: CancelToken | None = None,
     confirm: Confirm | None = None,
+    wrap_agent: runner.WrapAgent | None = None,
 ) -> RunSummary:
+    callbacks = runner.Callbacks(confirm, _open_jobs, wrap_agent)
     with _open_events(on_event, cancel := cancel or CancelToken()) as events:
-        return runner.run_task(task, events, cancel, confirm or (lambda _: False), _open_jobs)
+        return runner.run_task(task, events, cancel, callbacks)
 
 
 @contextmanager

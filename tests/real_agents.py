@@ -77,7 +77,15 @@ def hosts_file(project, *names):
 
 
 def offline(project, agent, script, *flags, code=0, sandbox="bwrap", **more):
-    """Returns ralph's output, and the first request of each session as text.
+    """Returns ralph's output, and the first request of each session as text."""
+    ralph = [BIN / "ralph", "run", "--agent", agent, "--model", MODELS[agent], "--sandbox", sandbox]
+    done = with_model(project, script, shlex.join(map(str, [*ralph, *flags])), code, **more)
+    assert {name: (project.home / name).read_text() for name in done.files} == done.files
+    return done.text, [json.dumps(each["body"]) for each in requests(project) if each["step"] == 0]
+
+
+def with_model(project, script, command, code=0, **more):
+    """Runs a shell command beside the model, with the CLIs set up for it.
 
     `tls` serves the model as model.test, `files` go into the home, and `env` is added.
     """
@@ -94,12 +102,11 @@ def offline(project, agent, script, *flags, code=0, sandbox="bwrap", **more):
     if more.get("tls"):
         model += f" --certificate {base}/server.pem"
         env |= dict.fromkeys(("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"), _certificates(project))
-    ralph = [BIN / "ralph", "run", "--agent", agent, "--model", MODELS[agent], "--sandbox", sandbox]
-    command = f"read -r < <({model} --port {PORT}); {shlex.join(map(str, [*ralph, *flags]))}"
+    command = f"read -r < <({model} --port {PORT}); {command}"
     mounts, env = hosts_file(project, "model.test"), env | more.get("env", {})
     done = isolated(project, command, *mounts, env=env, code=code, cwd=more.get("cwd"))
-    assert {name: (project.home / name).read_text() for name in files} == files
-    return done.text, [json.dumps(each["body"]) for each in requests(project) if each["step"] == 0]
+    done.files = files
+    return done
 
 
 def requests(project):

@@ -57,6 +57,7 @@ COMMANDS = {
     },
 }
 COMMANDS_BY_NAME = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+ALL_COMMANDS = COMMANDS_BY_NAME | {"hook": ("hook", "")}  # only the plugin calls that
 
 
 class LazyGroup(click.Group):
@@ -64,9 +65,9 @@ class LazyGroup(click.Group):
         return list(COMMANDS_BY_NAME)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS_BY_NAME:
+        if cmd_name not in ALL_COMMANDS:
             return None
-        module, line = COMMANDS_BY_NAME[cmd_name]
+        module, line = ALL_COMMANDS[cmd_name]
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), cmd_name)
         command.short_help = line
         return command
@@ -74,7 +75,7 @@ class LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS_BY_NAME and not ctx.resilient_parsing:
+        if args[0] not in ALL_COMMANDS and not ctx.resilient_parsing:
             near = nearest_command(args[0])
             hint = f"Did you mean {near}?" if near else 'To start a run: ralph run "GOAL"'
             ctx.fail(f"No such command {args[0]!r}. {hint}")

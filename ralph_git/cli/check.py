@@ -1,6 +1,5 @@
 """ralph check and approve."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ import click
 
 from ralph_git import api
 from ralph_git.cli import common, options
-from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.report.console import Console
@@ -53,12 +51,8 @@ def approve(selectors: tuple[str, ...], name: str | None, as_json: bool) -> None
     Once none is left, the run is done, and --auto-apply, --pr and --notify follow. `ralph status`
     shows each waiver. To refuse one, say why with `ralph feedback`, and resume the run.
     """
-    if "RALPH_ROUND" in os.environ:
-        raise RalphError(
-            "only a person grants a waiver, and this is an agent's session (RALPH_ROUND is set).",
-            "Give the reason in <waivers>.",
-        )
     (repo, run), console = common.load_run(name), Console(sys.stderr if as_json else sys.stdout)
+    common.refuse_in_agents_shell("grants a waiver", "Give the reason in <waivers>.", run)
     with cancel_on_signals() as cancel:
         summary = approve_run(repo, run.name, selectors, EventBus(console), cancel)
     if as_json:

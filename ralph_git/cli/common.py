@@ -1,6 +1,7 @@
 """What several commands share."""
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -43,6 +44,16 @@ def current_repo() -> Repo:
 def load_run(name: str | None) -> tuple[Repo, Run]:
     repo = current_repo()
     return repo, as_on_branch(repo, runs.load_or_latest(repo, name))
+
+
+def refuse_in_agents_shell(action: str, hint: str, run: Run | None) -> None:
+    """Refuse in a round's session, and in the client's shell if the run is a /ralph:loop."""
+    clients = ("CLAUDECODE", "CODEX_THREAD_ID") if run and run.latest_start.client else ()
+    if name := next((name for name in ("RALPH_ROUND", *clients) if name in os.environ), ""):
+        raise RalphError(
+            f"only a person {action}, and this is an agent's session ({name} is set).",
+            hint if name == "RALPH_ROUND" else "A person can do it in another terminal.",
+        )
 
 
 def existing_round(run: Run, number: int) -> int:

@@ -88,10 +88,10 @@ def run_on_console(start: Callable[..., RunSummary], console: Console) -> RunSum
 
 
 def parse_task(arguments: Sequence[str]) -> Task:
-    """Parse the options of `ralph run`, for a command that stores them."""
-    with run.make_context("ralph run", list(arguments)) as context:
+    """Parse the options of `ralph run`, for cron and the plugin."""
+    with run.make_context("ralph run", list(arguments), help_option_names=[]) as context:
         if context.params["dry_run"]:
-            raise RalphError("a cron job cannot use --dry-run.", "Try it with `ralph run` itself.")
+            raise RalphError("--dry-run cannot be used here.", "Try it with `ralph run` itself.")
         flags = {
             name: value for name, value in context.params.items() if name not in _DISPLAY_FLAGS
         }

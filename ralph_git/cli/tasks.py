@@ -1,6 +1,5 @@
 """`ralph tasks`: showing a plan, and adding or skipping a task."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +7,15 @@ from typing import NamedTuple
 
 import click
 
-from ralph_git.cli.common import current_repo, echo, echo_json, json_option, load_run, run_option
+from ralph_git.cli.common import (
+    current_repo,
+    echo,
+    echo_json,
+    json_option,
+    load_run,
+    refuse_in_agents_shell,
+    run_option,
+)
 from ralph_git.config.load import layer_from_environment, load_settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
@@ -56,12 +63,10 @@ def tasks(
       ralph tasks --skip "Sync with the server"
     """
     requests = [*(PlanRequest("skip", t) for t in skip), *(PlanRequest("add", t) for t in add)]
-    if skip and "RALPH_ROUND" in os.environ:
-        raise RalphError(
-            "only a person skips a task, and this is an agent's session (RALPH_ROUND is set).",
-            "Say what you need in <blocked>.",
-        )
     of_run = _plan_of_run(prd, name)
+    if skip:
+        run = of_run[1] if of_run else None
+        refuse_in_agents_shell("skips a task", "Say what you need in <blocked>.", run)
     if requests:
         lines = _change(of_run, prd, requests)
         if not as_json:

@@ -10,9 +10,9 @@ from ralph_git.errors import BusyError
 
 
 @contextmanager
-def lock(path: Path) -> Iterator[int]:
+def lock(path: Path, append: bool = False) -> Iterator[int]:
     """Wait for a lock, and yield its file's descriptor."""
-    file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND * append, 0o666)
     try:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield file

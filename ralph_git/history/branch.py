@@ -48,8 +48,8 @@ def round_base(workspace: Workspace, run: Run) -> RoundBase:
     if not (head == Head(run.branch, parent) or is_edit or _is_agents_move(repo, run, tips)):
         raise BranchMoved
     added = list(repo.walk(parent, run.tip))
-    own = tuple(commit.id for commit in added if commits.is_agent(commit.committer))
-    tree = workspace.pins.add(lambda: _with_user_commits(repo, run.tip, added))
+    own = tuple(commit.id for commit in added if _is_agents(run, commit))
+    tree = workspace.pins.add(lambda: _with_user_commits(repo, run.tip, added, own))
     unmerged = tuple(tip for tip in tips if not repo.contains(parent, tip))
     return RoundBase(head, parent, branch_tip, repo.tree_of(run.tip), tree, own, unmerged)
 
@@ -123,13 +123,24 @@ def _is_agents_move(repo: Repo, run: Run, tips: list[str]) -> bool:
     return is_own_work and is_moved_by_agent_alone(repo, run.branch, run.tip)
 
 
-def _with_user_commits(repo: Repo, start: str, added: list[Commit]) -> str:
+def plan_edits_subject(run: Run) -> str:
+    return f"Changes to the plan before round {run.next_number} of {run.name}"
+
+
+def _is_agents(run: Run, commit: Commit) -> bool:
+    """A client's agent commits under the user's name, and must not move the baseline that way."""
+    if run.latest_start.client:
+        return commit.subject != plan_edits_subject(run)
+    return commits.is_agent(commit.committer)
+
+
+def _with_user_commits(repo: Repo, start: str, added: list[Commit], own: tuple[str, ...]) -> str:
     """Return the tree of `start` with the changes of those added commits that are a person's."""
-    if added and not any(commits.is_agent(commit.committer) for commit in added):
+    if added and not own:
         return added[0].tree
     tree = repo.tree_of(start)
     for commit in reversed(added):
-        if not (commits.is_agent(commit.committer) or commit.parents[1:]):
+        if not (commit.id in own or commit.parents[1:]):
             changes = trees.changes(repo, repo.tree_of(commit.first_parent), commit.tree)
             tree = trees.edit(repo, tree, {change.path: change.new for change in changes})
     return tree

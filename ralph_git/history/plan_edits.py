@@ -19,7 +19,7 @@ from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo, open_repo
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import BranchMoved, Workspace, is_in_use
-from ralph_git.history.branch import branch_tip
+from ralph_git.history.branch import branch_tip, plan_edits_subject
 from ralph_git.history.heartbeat import is_running, plan_edits_file, ran_here
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
@@ -155,7 +155,7 @@ def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
     known = [files] if decode(data, run.plan) == on_disk else []
     restore(workspace, tree, [run.plan], "the plan was edited twice at once", known)
     signer = commits.Signer(repo, workspace.warn_once)
-    message = f"Changes to the plan before round {run.next_number} of {run.name}\n"
+    message = f"{plan_edits_subject(run)}\n"
     commit = workspace.pins.add(lambda: signer.write(tree, [parent], message))
     workspace.index.read(tree)
     move_head(workspace, run.branch, parent, commit, "plan")

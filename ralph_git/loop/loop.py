@@ -49,7 +49,7 @@ def run_loop(
         with store.plan_lock(run):
             queue = store.next_queue(run)
             if end := stop.decide(run, cancel.signal, queue):
-                return store.record_end(run, end)
+                return store.record_end(run, stop.with_cause(end, cancel))
         run = store.begin_round(run)
         budget = Budget(run, cancel, events)
         sessions = SessionRunner(agent, workspace, store.files, budget, services)
@@ -89,7 +89,7 @@ def _check_round(
     commands = command_runner(run, run.next_number, sessions.files, budget)
     gate = Gate(run.gate_spec_for(reply, changes.baseline, changes.moved_plan), commands, events)
     if changes.is_empty and (end := stop.end_if_never_started(session, budget.cancel.signal)):
-        return base, end
+        return base, stop.with_cause(end, budget.cancel)
     verdict: Verdict | Failure
     try:
         budget.raise_if_stopped()

@@ -98,7 +98,7 @@ def _template_variables(run: Run, queue: TaskQueue) -> dict[str, Any]:
         "run": run.name,
         "round": run.next_number,
         "max_rounds": settings.max_iterations,
-        "fresh": settings.session == "fresh",
+        "fresh": settings.session == "fresh" and not start.client,
         "min_rounds": settings.min_iterations,
         "promise": "" if settings.no_promise else settings.completion_promise,
         "checks": settings.verify,

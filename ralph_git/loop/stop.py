@@ -8,6 +8,7 @@ from msgspec import structs
 
 from ralph_git.agents.base import SessionResult
 from ralph_git.config.settings import Settings
+from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import FATAL, Failure, Usage
@@ -64,6 +65,10 @@ def end_if_never_started(session: SessionResult, signal: int) -> End | None:
         return End(outcome="interrupted", signal=signal)
     end = _fatal_failure(session.failure)
     return end and structs.replace(end, hint=end.hint or session.fallback_error)
+
+
+def with_cause(end: End, cancel: CancelToken) -> End:
+    return structs.replace(end, reason=cancel.cause) if end.signal and cancel.cause else end
 
 
 def _fatal_failure(failure: Failure | None) -> End | None:

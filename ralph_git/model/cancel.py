@@ -16,6 +16,7 @@ class CancelToken:
     signal: int = 0  # set once a stop is requested; the exit code is 128 plus this
     immediate: bool = False
     spent: str = ""  # the limit that this run and those beside it have reached together
+    cause: str = ""  # why it was cancelled, if no person did that
 
     def cancel_now(self, signal: int = SIGINT) -> None:
         self.signal, self.immediate = signal, True

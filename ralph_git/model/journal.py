@@ -46,6 +46,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     target_branch: str | None = field(default=None, name="origin")  # set for a worktree run
     base: str = ""  # its --base, as typed
     issue: Issue | None = None
+    client: str = ""  # the agent CLI whose own session plays the rounds, for /ralph:loop
     clean_slate: bool = False
     sandbox: str = "none"
     commit: str = ""

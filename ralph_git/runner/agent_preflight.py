@@ -33,7 +33,11 @@ def refuse_broken_own_sandbox(settings: Settings, sandbox: Sandbox) -> None:
             )
 
 
-def announce_agents(settings: Settings, sandbox: Sandbox, events: EventBus) -> None:
+def announce_agents(settings: Settings, sandbox: Sandbox, events: EventBus, client: str) -> None:
+    if client:
+        checks = "only the checks are" if sandbox.kind in ("bwrap", "command") else "nothing is"
+        events.info(f"{checks} in ralph's sandbox, and the session's tokens are not counted")
+        return
     if settings.fallback_agent:
         events.info(f"fallback agent: {settings.fallback_agent}")
     if settings.agent_cmd:

@@ -36,7 +36,11 @@ Confirm = Callable[[str], bool]  # asks the user a yes-or-no question
 
 
 def round_zero(
-    run: Run, pending: PendingRun, sessions: SessionRunner, confirm: Confirm, events: EventBus
+    run: Run,
+    pending: PendingRun,
+    sessions: SessionRunner,
+    confirm: Confirm | None,
+    events: EventBus,
 ) -> tuple[Head, Start]:
     """Check the files, and write the plan if one is due. Return the Start and what it builds on.
 
@@ -64,7 +68,9 @@ def round_zero(
     return head, structs.replace(start, seconds=budget.seconds)
 
 
-def _starting_tree(run: Run, workspace: Workspace, allow_dirty: bool, confirm: Confirm) -> str:
+def _starting_tree(
+    run: Run, workspace: Workspace, allow_dirty: bool, confirm: Confirm | None
+) -> str:
     """Snapshot the files. Uncommitted changes, other than to the run's inputs, need consent."""
     repo, spec = workspace.repo, run.gate_spec
     workspace.index.discard()
@@ -142,9 +148,9 @@ def run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
         raise
 
 
-def _confirm_dirty(paths: list[str], confirm: Confirm) -> None:
+def _confirm_dirty(paths: list[str], confirm: Confirm | None) -> None:
     problem = f"there are uncommitted changes: {join_names(paths)}."
-    if not confirm(f"{problem} Commit them as the run's start?"):
+    if not (confirm and confirm(f"{problem} Commit them as the run's start?")):
         raise RalphError(
             problem,
             "Commit or stash them, let the run commit them first with --allow-dirty, "

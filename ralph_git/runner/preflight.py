@@ -32,8 +32,11 @@ def stop_if_it_cannot_work(pending: PendingRun, project: Project, events: EventB
     if settings.pr:
         pull_requests.refuse_if_not_set_up(project.repo, events)
     _refuse_if_limit_reached(pending)
+    if pending.start.client:
+        _refuse_if_not_for_a_session(pending.as_run(""))
+    else:
+        refuse_broken_own_sandbox(settings, pending.sandbox)
     refuse_if_not_parallel(pending)
-    refuse_broken_own_sandbox(settings, pending.sandbox)
     plan = pending.start.plan
     is_open = plan and any(item.is_open for item in parse_plan(pending.plan.text, plan))
     if is_open and pending.sandbox.protects(project.repo.top / plan, project.directory):
@@ -90,6 +93,14 @@ def refuse_if_not_parallel(pending: PendingRun) -> None:
     waves(items)  # refuses a cycle
 
 
+def _refuse_if_not_for_a_session(run: Run) -> None:
+    if run.is_worktree_run or run.uses_jobs:
+        raise RalphError(
+            "/ralph:loop works in this checkout, with one agent.",
+            "For a work tree, --jobs or --attempts, use /ralph:run. Over a config's jobs: -j 1",
+        )
+
+
 def _refuse_if_limit_reached(pending: PendingRun) -> None:
     """Refuse to resume a run that would end again at once."""
     if not isinstance(pending.mode, Resume) or pending.mode.run.was_interrupted:
@@ -110,6 +121,7 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     """Say what was chosen for the run, and warn of likely mistakes."""
     settings, mode = run.settings, pending.mode
     agent = " ".join(filter(None, (settings.agent or settings.agent_cmd, settings.model)))
+    agent = f"this session of {client}" if (client := pending.start.client) else agent
     events.info(f"{'resuming' if isinstance(mode, Resume) else 'run'} {run.name}, agent: {agent}")
     if isinstance(mode, Inherit):
         events.info(f"inheriting the memory and baseline of {mode.run.name} (--new starts without)")
@@ -123,7 +135,7 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
         events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
     for warning in (*_check_warnings(run), *_input_warnings(run, project)):
         events.warn(warning)
-    announce_agents(settings, pending.sandbox, events)
+    announce_agents(settings, pending.sandbox, events, client)
     if hooks := project.repo.commit_hooks():
         names, is_check = ", ".join(hook.name for hook in hooks), hooks[0].name == "pre-commit"
         hint = f"; to make one a check: --verify {hooks[0]}" if is_check else ""

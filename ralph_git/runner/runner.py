@@ -5,9 +5,11 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
 from pathlib import Path
 from signal import SIGINT
+from typing import NamedTuple
 
 from msgspec import structs
 
+from ralph_git.agents.base import Agent
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.head import retry_after_commits
@@ -40,19 +42,26 @@ from ralph_git.sandbox.services import Services
 # Works on a run's tasks or attempts side by side, and may leave the rest to ordinary rounds.
 RunJobs = Callable[[Run, Workspace, Services, CancelToken], Run]
 OpenJobs = Callable[[Run, EventBus], AbstractContextManager[RunJobs]]
+WrapAgent = Callable[[Run, Agent], Agent]  # returns the agent for the rounds
 
 
 def without_jobs(_run: Run, _events: EventBus) -> AbstractContextManager[RunJobs]:
     return nullcontext(lambda run, *_: run)
 
 
-def run_task(
-    task: Task, events: EventBus, cancel: CancelToken, confirm: Confirm, open_jobs: OpenJobs
-) -> RunSummary:
+class Callbacks(NamedTuple):
+    """What a caller can add to a run."""
+
+    confirm: Confirm | None = None
+    open_jobs: OpenJobs = without_jobs
+    wrap_agent: WrapAgent | None = None
+
+
+def run_task(task: Task, events: EventBus, cancel: CancelToken, callbacks: Callbacks) -> RunSummary:
     project = open_project(Path(task.directory))
     try:
         task = with_issue(project, task, events)
-        run = _start_and_loop(project, task, events, cancel, confirm, open_jobs)
+        run = _start_and_loop(project, task, events, cancel, callbacks)
     except Skipped as skipped:
         events.info(skipped.message)
         return summary_without_run(End(outcome="done", reason=skipped.reason), skipped.verified)
@@ -70,19 +79,14 @@ def run_task(
 
 
 def _start_and_loop(
-    project: Project,
-    task: Task,
-    events: EventBus,
-    cancel: CancelToken,
-    confirm: Confirm,
-    open_jobs: OpenJobs,
+    project: Project, task: Task, events: EventBus, cancel: CancelToken, callbacks: Callbacks
 ) -> Run:
     with ExitStack() as stack:
         checkout = stack.enter_context(open_checkout(project, task, events))
         unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
         preflight.stop_if_it_cannot_work(pending, checkout.project, events)
-        run_jobs = stack.enter_context(open_jobs(pending.as_run(""), events))
+        run_jobs = stack.enter_context(callbacks.open_jobs(pending.as_run(""), events))
         run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
         preflight.announce(run, pending, checkout.project, events)
         files = RunFiles(workspace.repo.home, run.name)
@@ -92,7 +96,7 @@ def _start_and_loop(
             run = pending.as_run(run.name)
             workspace = workspace.for_run(run.name, run.local_files.ignored)
             sessions = SessionRunner(agent, workspace, files, Budget(run, cancel, events))
-            check = partial(round_zero, run, pending, sessions, confirm, events)
+            check = partial(round_zero, run, pending, sessions, callbacks.confirm, events)
             head, start = retry_after_commits(workspace, check)
         store = RunStore(workspace, run.name, events)
         verdict = structs.replace(start.verdict, denials=workspace.shell.denials.take())
@@ -100,4 +104,5 @@ def _start_and_loop(
         stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
         preflight.announce_plan(run, store.next_queue(run), events)
         run = run_jobs(run, workspace, services, cancel)
+        agent = callbacks.wrap_agent(run, agent) if callbacks.wrap_agent else agent
         return run_loop(run, store, workspace, agent, services, cancel, events)

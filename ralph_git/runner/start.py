@@ -77,7 +77,7 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
     overrides = merge_layers(stored, task.overrides)
     configured = load_settings(project.directory, overrides)
     run_inputs, frozen = _read_inputs(project, configured, task, mode.run)
-    settings = registry.choose_agent(configured, project.directory)
+    settings = _with_agent(configured, project, task.client)
     settings = _with_default_setup(settings, checkout, mode) if detect_setup else settings
     settings = _with_default_check(settings, project, mode.run)
     sandbox = project_sandbox(project, settings)
@@ -90,7 +90,9 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         directory=project.prefix,
         plan=_plan_path(project, run_inputs.plan),
         frozen=frozen,
-        agent_settings=_agent_settings(project, settings),
+        agent_settings=()
+        if task.client
+        else _agent_settings(project, settings),  # it writes its own
         template=run_inputs.template.text,
         instructions=instructions.read_instructions(project.directory),
         skills=_skills_text(project) if settings.agent_cmd else "",
@@ -101,6 +103,7 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         target_branch=checkout.target_branch,
         base=task.base,
         issue=task.source,
+        client=task.client,
         clean_slate=task.clean_slate,
         sandbox=sandbox.kind,
         granted=tuple(sorted(mode.run.granted)) if isinstance(mode, Inherit) else (),
@@ -170,6 +173,13 @@ def _keeps_plan(project: Project, settings: Settings, task: Task, earlier: Run) 
         return False
     has_same_goal = inputs.read_goal(project, settings, task.goal).text == earlier.latest_start.goal
     return has_same_goal and (project.repo.top / earlier.plan).is_file()
+
+
+def _with_agent(settings: Settings, project: Project, client: str) -> Settings:
+    """A client in an editor may not be on PATH, which matters only to a planner or a reviewer."""
+    if not client or settings.is_reviewed or settings.plan_model:
+        return registry.choose_agent(settings, project.directory)
+    return settings if settings.agent or settings.agent_cmd else replace(settings, agent=client)
 
 
 def _with_default_setup(settings: Settings, checkout: Checkout, mode: StartMode) -> Settings:

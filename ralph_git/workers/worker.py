@@ -25,7 +25,7 @@ from ralph_git.model.cancel import CancelToken
 from ralph_git.model.record import Record
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
-from ralph_git.runner.runner import run_task, without_jobs
+from ralph_git.runner.runner import Callbacks, run_task
 
 
 class WorkerRequest(Record, frozen=True):
@@ -65,7 +65,7 @@ def _run(request: WorkerRequest, directory: Path, cancel: CancelToken) -> Worker
     repo = unpack_tree(directory, request.pack, task.base)
     (project := repo.top / task.directory).mkdir(parents=True, exist_ok=True)
     task = structs.replace(task, directory=str(project), base="", needs_setup=True)
-    summary = run_task(task, EventBus(), cancel, lambda _question: False, without_jobs)
+    summary = run_task(task, EventBus(), cancel, Callbacks())
     if not summary.run:
         return WorkerResult(error=summary.reason or summary.outcome)
     run = runs.load(repo, summary.run)

@@ -116,36 +116,62 @@ def test_a_run_can_be_read_and_undone_without_ralph(demo):
     assert demo.head == end
 
 
-@needs("jq")
+def workflow_steps(number):
+    text = (ROOT / "docs/github.md").read_text().split("```yaml\n")[number].split("```")[0]
+    [job] = yaml.safe_load(text)["jobs"].values()
+    return {step.get("name"): step.get("run") for step in job["steps"]}
+
+
+@pytest.fixture
+def job(project, github):
+    """Runs a workflow's scripts in a fresh clone. Its agent says what the environment has."""
+    project.program("claude", f'touch new; test "$SAYS" = done && {result(DONE)} || {result("No")}')
+
+    def run(name, first, says="done"):
+        project.sh(f"git clone -q http://github.localhost/o/r.git {project.base}/{name}")
+        project.dir = project.base / name
+        env = {"RUN": name, "ISSUE": "12", "RUNNER_TEMP": str(project.base), "SAYS": says}
+        env |= {"GITHUB_STEP_SUMMARY": str(project.seen / "summary"), "MAX_ITER": "1"}
+        project.sh(first, env=env, code=int(says != "done"))
+        project.sh(workflow_steps(1)["Push"], env=env)
+
+    return run
+
+
+@needs("gh")
 @needs_bubblewrap
-@pytest.mark.parametrize(("promise", "draft"), [(DONE, "false"), ("Not yet", "true")])
-def test_the_github_actions_recipe_keeps_the_work_of_any_run(project, promise, draft):
-    workflow = (ROOT / "docs/unattended.md").read_text().split("```yaml\n")[1].split("```")[0]
-    steps = {step.get("name"): step for step in yaml.safe_load(workflow)["jobs"]["ralph"]["steps"]}
-    project.program("claude", f"touch new; {result(promise)}")
-    project.program("gh", f'test "$1" = auth || {{ echo "$@"; cat; }} > {project.seen}/sent')
-    project.sh("git clone -q --bare . ../hub; git remote add origin ../hub; git fetch -q origin")
-    env = {"RUN": "ci-1", "RUNNER_TEMP": str(project.base), "RALPH_MAX_ITERATIONS": "1"}
-    env["GITHUB_STEP_SUMMARY"] = str(project.seen / "summary")
-    project.sh(steps["Run"]["run"], env=env, code=int(promise != DONE))
-    for name in ("Save", "Push"):
-        assert steps[name]["if"] == "always()"
-        project.sh(steps[name]["run"], env=env)
-    assert f"--draft={draft}" in project.prompt("sent") and "new (added)" in project.prompt("sent")
-    project.sh("git -C ../hub cat-file -e ralph/ci-1:new")
-    project.sh(
-        "git clone -q ../hub ../copy; cd ../copy; git fetch ../ralph/*.bundle 'refs/*:refs/*'"
-    )
+def test_the_workflow_for_an_issue_keeps_the_work_of_any_run(project, github, job):
+    github.add_issue("Do it")
+    job("ci-1", workflow_steps(1)["Run"], says="nothing")
+    assert github.pull["draft"] and "new (added)" in project.prompt("summary")
+    job("ci-2", workflow_steps(1)["Run"])
+    assert not github.pull["draft"] and "new" in github.hub("ls-tree", "ralph/issue-12")
+    project.sh("git init -q ../copy; git -C ../copy fetch -q ../hub main:old")
+    project.sh("git -C ../copy fetch -q ../ci-1.bundle 'refs/*:refs/*'")
     assert project.json("status", "--run", "ci-1", cwd=project.base / "copy")["rounds"] == 1
 
 
+@needs("gh")
+@needs_bubblewrap
+def test_the_nightly_workflow_opens_no_second_copy(project, github, job):
+    nightly = (ROOT / "docs/github.md").read_text().split("```sh\n")[2].split("```")[0]
+    job("ci-1", nightly)
+    job("ci-2", nightly)
+    assert github.pull["head"]["ref"] == "ralph/ci-1" and len(project.json("runs")) == 1
+
+
+def test_the_workflow_for_a_pull_request_finds_a_deleted_test(calc):
+    calc.sh("git switch -qc change; sed -i '/test_add/,+2d' tests/*.py; git commit -qam cheat")
+    calc.sh("git switch -q main; git merge -q --no-ff --no-edit change")
+    calc.sh(f"git clone -q --depth 2 file://{calc.dir} ../ci")
+    assert "test_add" in calc.sh(workflow_steps(2)["Check"], cwd=calc.base / "ci", code=6)
+
+
 @needs("jq")
-@pytest.mark.parametrize("recipe", ["ntfy", "Slack", "a pull request"])
-def test_the_notifier_recipes_work_with_stand_ins_for_curl_and_gh(project, recipe):
+@pytest.mark.parametrize("recipe", ["ntfy", "Slack"])
+def test_the_notifier_recipes_work_with_a_stand_in_for_curl(project, recipe):
     text = (ROOT / "docs/unattended.md").read_text()
     script = project.program("notify", text.split(f"```sh\n# {recipe}\n")[1].split("```")[0])
-    for name in ("curl", "gh"):
-        project.program(name, f"cat > {project.seen}/sent")
-    project.sh("git init -q --bare ../hub; git remote add origin ../hub")
+    project.program("curl", f"cat > {project.seen}/sent")
     project.run([f"touch new; {PROMISE}"], "--clean-slate", "--name", "job", "--notify", script)
     assert "done after 1 iteration" in project.prompt("sent").lower()

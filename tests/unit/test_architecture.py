@@ -26,8 +26,11 @@ def test_only_the_git_package_uses_a_repositorys_libgit2_handle():
 
 
 def test_only_entry_points_change_the_state_of_the_process():
-    changes = r"os\.chdir|os\.environ(\.(update|pop|clear)|\[.*\] =)|signal\.signal\("
-    assert files_with(changes) == {"cli/cron.py", "interrupts.py", "workers/worker.py"}
+    changes = r"chdir\(|os\.environ(\.(update|pop|clear)|\[.*\] =)|signal\.signal\("
+    assert files_with(changes) == {
+        *("cli/cron.py", "interrupts.py", "workers/worker.py"),
+        *("cli/hook.py", "integrations/plugin/session.py"),  # in a hook's process
+    }
 
 
 def test_the_files_that_the_architecture_page_names_exist():
