@@ -27,6 +27,10 @@ class WarningEvent(Event, frozen=True):
     text: str
 
 
+class StepFailed(WarningEvent, frozen=True):
+    """A step after the loop, such as --pr, has failed. The exit code does not show that."""
+
+
 class RoundStarted(Event, frozen=True):
     run: Run
     rounds_with_notes: int

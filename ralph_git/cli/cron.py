@@ -31,6 +31,7 @@ from ralph_git.report.summary import RunSummary
 from ralph_git.runner import inputs
 from ralph_git.runner.checkout import resolve_base, uncommitted_goal_error, valid_or_new_name
 from ralph_git.runner.project import Project, open_project
+from ralph_git.sandbox.credentials import GITHUB_TOKENS
 
 _TOOLS = ("git", "git-lfs", "gh", "bwrap", "node", "npm", "python3", "pytest", "uv", "cargo", "go")
 _KEY_VARIABLES = [name for adapter in ADAPTERS.values() for name in adapter.key_variables]
@@ -155,8 +156,9 @@ def fire(words: tuple[str, ...]) -> None:
         reason = str(error).partition("\n")[0]
         cron_job.record_outcome(job.name, {"outcome": "refused", "reason": reason})
         raise
-    if summary.exit_code:
-        echo(f"ralph cron job {job.name}: {summary.headline}\nIts log: {log.path}")
+    if summary.exit_code or log.failures:
+        headline = f"ralph cron job {job.name}: {summary.headline}"
+        echo([headline, *log.failures, f"Its log: {log.path}"])
     sys.exit(summary.exit_code)
 
 
@@ -171,17 +173,17 @@ def _run_job(job: CronJob, log: JobLog) -> RunSummary:
 
 def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str]:
     """Return warnings about the job, and refuse one that would certainly fail."""
+    settings = load_settings(project.directory, task.overrides)
     warnings = [
         f"{key} is set here, but cron will not have it. Put it in a file, and name that with "
         "--env-file."
-        for key in _KEY_VARIABLES
+        for key in (*_KEY_VARIABLES, *(GITHUB_TOKENS if task.issue or settings.pr else ()))
         if key in os.environ and key not in secrets
     ]
     if task.base and "/" not in task.base:  # a remote's is fetched when the job fires
         resolve_base(project.repo, task.base, EventBus())
     if task.base or task.resume or task.issue:
         return warnings
-    settings = load_settings(project.directory, task.overrides)
     has_key = any(key in secrets for key in Claude.key_variables)
     if sys.platform == "darwin" and settings.agent in ("", "claude") and not has_key:
         warnings.append(

@@ -15,6 +15,7 @@ import click
 from dotenv import dotenv_values
 
 from ralph_git.errors import BusyError, RalphError
+from ralph_git.events import Event, StepFailed
 from ralph_git.git import locks
 from ralph_git.integrations.cron_line import CronJob
 from ralph_git.report.console import Console
@@ -28,8 +29,14 @@ class JobLog(Console):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.path = state_file(name, "log")
+        self.failures: list[str] = []  # of the steps after the loop
         self._file = RotatingFileHandler(self.path, "a", LOG_BYTES, 1, "utf-8", errors="replace")
         self._file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, StepFailed):
+            self.failures.append(event.text)
+        super().__call__(event)
 
     def append(self, text: str) -> None:
         self._file.handle(logging.makeLogRecord({"msg": text}))

@@ -17,6 +17,7 @@ from ralph_git.events import (
     RoundEnded,
     RoundStarted,
     RunEnded,
+    StepFailed,
     WarningEvent,
 )
 from ralph_git.history.files import RunFiles, create_ignored_directory
@@ -41,6 +42,8 @@ class Console:
                 self._run_ended(event)
             case GateEnded():
                 self._gate_ended(event)
+            case StepFailed(text):
+                self.warn(text)
             case _ if self._quiet:
                 pass
             case InfoEvent(text):

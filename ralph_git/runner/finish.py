@@ -14,7 +14,7 @@ import msgspec
 
 from ralph_git.config.load import load_settings
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.events import EventBus, LoopEnded
+from ralph_git.events import EventBus, LoopEnded, StepFailed
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
@@ -42,7 +42,7 @@ def finish_run(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> R
         try:
             step(home, run, events, cancel)
         except (RalphError, StorageError, OSError) as error:
-            events.warn(f"{warning}: {error}")
+            events.emit(StepFailed(f"{warning}: {error}"))
     events.emit(ending(overview := Overview(home, run)))
     return summarize(overview)
 
@@ -54,7 +54,7 @@ def notify_of_refusal(project: Project, task: Task, error: RalphError, events: E
             command = load_settings(project.directory, task.overrides).notify
             _run_notifier(command, summary_of_refusal(error), project.directory)
     except (RalphError, OSError) as failure:
-        events.warn(f"--notify failed: {failure}")
+        events.emit(StepFailed(f"--notify failed: {failure}"))
 
 
 def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:

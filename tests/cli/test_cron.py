@@ -49,6 +49,12 @@ def test_a_job_runs_as_typed_in_a_bare_environment_and_stores_no_secret(schedule
     assert not {"s3$cret", "sk-1"} & set((scheduled.base / "crontab").read_text().split())
 
 
+@pytest.mark.parametrize("options", [[], ["--pr"], ["--issue", "1"]])
+def test_a_job_that_needs_githubs_token_is_warned_of(scheduled, options):
+    done = add(scheduled, PROMISE, options=options, env={"GH_TOKEN": "x"})
+    assert ("GH_TOKEN is set here" in done.stderr) == bool(options)
+
+
 def test_fnms_entry_of_path_is_replaced_by_one_that_outlasts_the_login(scheduled):
     node, link = scheduled.home / "v22", scheduled.home / "fnm_multishells/1"
     scheduled.sh(f"mkdir -p {node}/bin {link.parent}; cp /bin/true {node}/bin/codex")
@@ -65,6 +71,7 @@ def test_a_job_is_silent_on_success_says_why_otherwise_and_bounds_its_log(schedu
 
     log = scheduled.home / ".local/state/ralph-git/cron/job.log"
     assert fire(PROMISE, 0) == ""
+    assert "--notify failed: exit 3" in fire(PROMISE, 0, "--notify", "exit 3")
     for _ in range(2):
         log.write_text("x" * 999_990)
         assert "hit iteration cap" in fire(WORK, 1, "-n", "1")
