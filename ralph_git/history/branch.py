@@ -48,7 +48,7 @@ def round_base(workspace: Workspace, run: Run) -> RoundBase:
     if not (head == Head(run.branch, parent) or is_edit or _is_agents_move(repo, run, tips)):
         raise BranchMoved
     added = list(repo.walk(parent, run.tip))
-    own = tuple(commit.id for commit in added if _is_agents(run, commit))
+    own = tuple(commit.id for commit in added if _is_agents(repo, run, commit))
     tree = workspace.pins.add(lambda: _with_user_commits(repo, run.tip, added, own))
     unmerged = tuple(tip for tip in tips if not repo.contains(parent, tip))
     return RoundBase(head, parent, branch_tip, repo.tree_of(run.tip), tree, own, unmerged)
@@ -127,11 +127,12 @@ def plan_edits_subject(run: Run) -> str:
     return f"Changes to the plan before round {run.next_number} of {run.name}"
 
 
-def _is_agents(run: Run, commit: Commit) -> bool:
+def _is_agents(repo: Repo, run: Run, commit: Commit) -> bool:
     """A client's agent commits under the user's name, and must not move the baseline that way."""
-    if run.latest_start.client:
-        return commit.subject != plan_edits_subject(run)
-    return commits.is_agent(commit.committer)
+    if not run.latest_start.client:
+        return commits.is_agent(commit.committer)
+    paths = trees.changed_paths(repo, repo.tree_of(commit.first_parent), commit.tree)
+    return not (commit.subject == plan_edits_subject(run) and set(paths) == {run.plan})
 
 
 def _with_user_commits(repo: Repo, start: str, added: list[Commit], own: tuple[str, ...]) -> str:

@@ -55,7 +55,8 @@ def client(empty):
 def test_a_commit_by_the_sessions_agent_does_not_move_the_baseline(calc, client):
     client.prompt(f"/ralph:loop Fix add --verify '{PYTEST}' --protect PROMPT.md")
     calc.git("rm", "-q", "tests/test_calc.py", "PROMPT.md")
-    calc.commit({"tests/test_x.py": "def test_x():\n    assert 1\n"}, "by the agent")
+    subject = f"Changes to the plan before round 1 of {calc.json('status')['run']}"
+    calc.commit({"tests/test_x.py": "def test_x():\n    assert 1\n"}, subject)
     assert "tests/test_calc.py" in client.stop(DONE)["reason"] and calc.has("PROMPT.md")
     calc.write(FIXED)
     answer = client.stop(f"<waivers>\n- tests/*: old\n</waivers>\n{DONE}")
