@@ -32,12 +32,16 @@ def fetch_tips(repo: Repo, remote: str, branches: Collection[str]) -> dict[str, 
     return tips
 
 
-def push_branch(repo: Repo, remote: str, commit: str, branch: str, replacing: str | None) -> None:
+def push_branch(
+    repo: Repo, remote: str, commit: str, branch: str, *, replacing: str | None, with_hooks: bool
+) -> None:
     """Push without prompts. It must fast-forward, unless the branch is at `replacing`."""
+    if not with_hooks and any(repo.common_dir.glob("lfs/objects/*")):  # its hook would do this
+        git(repo.top, "lfs", "push", remote, commit, timeout=_TIMEOUT)
     ref = f"refs/heads/{branch}"
     lease = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
     arguments = ("push", "--quiet", "--no-follow-tags", *lease, remote, f"{commit}:{ref}")
-    git(repo.top, *arguments, timeout=_TIMEOUT, with_hooks=True)  # LFS needs its hook
+    git(repo.top, *arguments, timeout=_TIMEOUT, with_hooks=with_hooks)
 
 
 def fetch_branch(repo: Repo, remote: str, branch: str) -> None:

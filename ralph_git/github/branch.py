@@ -1,5 +1,6 @@
 """Pushing a run to the branch of its pull request, without overwriting anyone's commits."""
 
+import os
 import shlex
 from collections.abc import Collection
 
@@ -37,8 +38,9 @@ def push_run(
         if not is_ours:
             raise _diverged(repo, run, remote, branch, replaced)
         saved.save_commit(repo, run.name, theirs)
+    replacing, with_hooks = theirs if is_ours else None, _may_run_hooks(overview, events)
     try:
-        remotes.push_branch(repo, remote, tip, branch, replacing=theirs if is_ours else None)
+        remotes.push_branch(repo, remote, tip, branch, replacing=replacing, with_hooks=with_hooks)
     except StorageError as error:
         raise RalphError(
             f"{remote} did not take the branch {branch}: {error}",
@@ -48,6 +50,14 @@ def push_run(
         count = plural(len(replaced), "commit")
         events.info(f"replaced {count} that ralph had pushed to {branch}; they were {theirs[:10]}")
     return tip
+
+
+def _may_run_hooks(overview: Overview, events: EventBus) -> bool:
+    """A hook such as `npm test` must not run the agent's code with the token and no sandbox."""
+    has_agents_files = overview.repo.branch == overview.run.branch or overview.span.is_merged
+    if has_agents_files and os.access(overview.repo.hooks_dir / "pre-push", os.X_OK):
+        events.info("your pre-push hook is skipped, since this checkout has the agent's files")
+    return not has_agents_files
 
 
 def _is_own(repo: Repo, commit: Commit) -> bool:

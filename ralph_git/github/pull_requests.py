@@ -15,7 +15,7 @@ from ralph_git.github.client import GitHub, Refused, Unavailable, connect
 from ralph_git.github.repository import push_remote, repository_of
 from ralph_git.history.files import PULL_REQUEST, RunFiles
 from ralph_git.report.overview import Overview
-from ralph_git.text import plural
+from ralph_git.text import join_names, plural, without_closing_keywords
 
 
 class _Branch(Struct, frozen=True):
@@ -121,7 +121,7 @@ def _base_and_tips(
 
 
 def _notes(overview: Overview, head: str, base: str, base_tip: str | None) -> Iterator[str]:
-    """Yield what the pull request has beyond the work that the report describes."""
+    """Yield what a reviewer must know beyond the report."""
     repo, run, span = overview.repo, overview.run, overview.span
     if base_tip and (count := sum(1 for _ in repo.walk(span.base, base_tip))):
         yield (
@@ -130,6 +130,13 @@ def _notes(overview: Overview, head: str, base: str, base_tip: str | None) -> It
         )
     if repo.tree_of(head) != repo.tree_of(run.tip):
         yield f"The branch has changed since {run.tip[:10]}, which the report is about."
+    own = (repo.commit(id) for part in span.parts for r in part.rounds for id in r.agent_commits)
+    closing = (c.id for c in own if without_closing_keywords(c.message) != c.message)
+    if ids := [id[:7] for id in closing if repo.contains(head, id)]:
+        yield (
+            f"The agent made commits whose messages would close an issue: {join_names(ids)}. "
+            "Squash them under a message of your own."
+        )
 
 
 def _create(github: GitHub, fields: dict[str, object], is_draft: bool) -> str:

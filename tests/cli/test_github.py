@@ -128,12 +128,36 @@ def test_a_short_rate_limit_is_waited_out_and_a_long_one_names_its_end(project, 
 def test_a_rejected_push_loses_nothing(project, github):
     hook = project.base / "hub/hooks/pre-receive"
     project.program(hook, "echo protected by a rule; exit 1")
-    text = project.run([FINISH], "--pr", "--clean-slate", "--name", "night").stdout
+    text = project.run([FINISH], "--pr", "--clean-slate", "--name", "night", "--quiet").stdout
     assert "protected by a rule" in text and "file1.txt" in project.tracked("ralph/night")
     project.refused("pr", says=["did not take the branch ralph/night", "The run is safe"])
     hook.unlink()
     project.ralph("pr")
     assert github.pull["head"]["ref"] == "ralph/night"
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--auto-apply"], ["--worktree"]])
+def test_the_pre_push_hook_runs_unless_it_could_run_the_agents_files(project, github, flags):
+    project.program(project.dir / ".git/hooks/pre-push", f"ls > {project.seen}/hook")
+    text = project.run([FINISH], "--pr", "--verify", "true", *flags).stdout
+    assert github.pull and (project.seen / "hook").exists() == (flags == ["--worktree"])
+    assert ("pre-push hook is skipped" in text) == project.has("file1.txt")
+
+
+@needs("git-lfs")
+def test_files_in_git_lfs_are_uploaded_without_the_hook(project, github):
+    project.sh(f"git lfs install --local; git config lfs.url file://{project.base}/hub")
+    project.run([f"git lfs track '*.bin'; echo data > a.bin; {PROMISE}"], "--pr")
+    [stored] = (project.base / "hub/lfs/objects").glob("*/*/*")
+    assert stored.read_text() == "data\n" and "oid sha256" in github.hub(
+        "show", f"{project.head}:a.bin"
+    )
+
+
+def test_a_commit_of_the_agents_own_that_closes_an_issue_is_named(project, github):
+    project.run([f"{WORK}; git add -A; git commit -qm 'Fixes #7'; {PROMISE}"], "--pr")
+    commit = project.git("log", "--format=%H", "--grep", "Fixes #7")
+    assert f"would close an issue: {commit[:7]}" in github.pull["body"]
 
 
 @pytest.mark.parametrize("how", ["git commit -qm mine", "git commit -q --amend --no-edit"])
