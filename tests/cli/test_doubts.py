@@ -214,6 +214,16 @@ def test_an_own_test_that_a_later_round_weakens_is_a_doubt(calc):
     assert doubts(calc) == [("weakened", "tests/test_b.py")]
 
 
+def test_a_baseline_test_that_is_deleted_and_restored_is_no_doubt(calc):
+    restore = "git show HEAD~2:tests/test_calc.py > tests/test_calc.py"
+    calc.run(
+        ["echo 'x = 1' >> calc.py", "sed -i /assert/d tests/test_calc.py", f"{restore}; {PROMISE}"],
+        "--verify",
+        "true",
+    )
+    assert doubts(calc) == []
+
+
 def test_a_test_that_vanishes_under_an_allowance_is_a_doubt(calc):
     delete = "sed '/def test_add/,/^$/d' tests/test_calc.py > t; mv t tests/test_calc.py"
     calc.run([f"{delete}; {PROMISE}"], "--verify", PYTEST, "--allow-test-edits")

@@ -62,17 +62,17 @@ def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
 
 def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
     """Find the run's own assertions that a later round loosened, or changed without the code."""
-    final = {source.path: source for source in evidence.sources}
     settled = _signatures((s, version) for s in evidence.sources for version in (s.old, s.new))
     for before, after in evidence.steps:
         edited = evidence.sources_in(trees.changes(evidence.repo, before.tree, after.tree))
         has_new_code = any(source.added_code for source in edited)
         for source in edited:
-            now = final[source.path].new if source.path in final else source.new
+            now = evidence.read(source.path, trees.find(evidence.repo, evidence.tree, source.path))
+            kept = settled | _signatures([(source, source.new), (source, now)])
             successors = {test.name: test for test in _tests(source, now)}
             for test in _tests(source, source.old):
                 is_looser = _is_looser(test, successors.get(test.name))
-                lost = _lost(test, settled | _signatures([(source, source.new)]))
+                lost = _lost(test, kept)
                 if (
                     lost
                     and (is_looser or not has_new_code)
