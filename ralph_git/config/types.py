@@ -18,7 +18,7 @@ class ValueType(NamedTuple):
         if isinstance(value, list | dict) or value is None:
             raise ValueError(f"one value ({self.metavar or 'true or false'})")
         if isinstance(value, bool) and self is not SWITCH:
-            raise ValueError(f"a {self.metavar}")
+            raise ValueError(f"a value ({self.metavar}), and not true or false")
         return self.from_text(str(value))
 
 

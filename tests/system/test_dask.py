@@ -11,8 +11,8 @@ from evolve_tasks import SEARCH, add_tasks
 from harness import BIN, PROMISE, PYTEST, decide, plan, wait_for
 from task_scripts import FINISH, SEEN, by_attempt, by_task, landed, until_begun, until_landed
 
-from ralph_git import api
 from ralph_git.git.repo import open_repo
+from ralph_git.history import runs
 from ralph_git.parallel import assignments
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -103,7 +103,7 @@ def test_without_its_scheduler_a_run_ends_and_can_be_resumed_here(project, clust
 
 def test_the_notifiers_command_is_not_sent_to_a_worker(project):
     project.run([PROMISE], "--attempts", 2, "--notify", "true TOKEN")
-    run = api.load_run(project.dir)
+    run = runs.load_or_latest(open_repo(project.dir), None)
     work = assignments.for_job(run, run.jobs[1], slot=1)
     assert b"TOKEN" in pickle.dumps(work)
     assert b"TOKEN" not in pickle.dumps(assignments.packed(open_repo(project.dir), work))
