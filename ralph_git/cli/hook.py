@@ -37,11 +37,11 @@ def hook(client_pid: int, serve: Path | None) -> None:
 
 
 def _on_prompt(event: HookInput, client_pid: int) -> Answer:
-    ending = session.on_prompt(event)
     if not event.command[0]:
-        return protocol.tell_both(ending, f"ralph's loop is over:\n{ending}") if ending else {}
+        return session.on_prompt(event)
     from ralph_git.cli.plugin_commands import answer_command
 
+    ending = session.unseen_ending(event)
     try:
         os.chdir(event.cwd)
         return answer_command(event, client_pid, ending)

@@ -63,7 +63,9 @@ def cost(usage: Usage) -> str:
 
 
 def spent(usage: Usage, seconds: float) -> str:
-    return f"{tokens(usage)}, {cost(usage)}, {format_duration(seconds)}"
+    is_counted = usage.tokens or not (usage.is_lower_bound and usage.price == "unknown")
+    used = f"{tokens(usage)}, {cost(usage)}" if is_counted else "tokens not counted"
+    return f"{used}, {format_duration(seconds)}"
 
 
 def check_line(check: CheckResult) -> str:

@@ -169,7 +169,12 @@ def _refuse_empty_gate(run: Run, pending: PendingRun, verdict: Verdict) -> None:
 
 def _inherited_baseline(workspace: Workspace, run: Run, earlier: Run, fresh: Baseline) -> Baseline:
     spec, old = run.gate_spec._replace(baseline=earlier.baseline), earlier.baseline
-    last = structs.replace(earlier.verdict, tree=last_run_tree(workspace.repo, earlier))
-    baseline = user_edits.inherit(workspace, spec, last, fresh)
+    # A client's agent outlasts its run, and nothing tells its later edits from a person's.
+    has_same_goal = earlier.latest_start.goal == run.latest_start.goal
+    are_edits_agents = earlier.latest_start.client and has_same_goal and not earlier.done
+    tree = fresh.tree if are_edits_agents else last_run_tree(workspace.repo, earlier)
+    baseline = user_edits.inherit(
+        workspace, spec, structs.replace(earlier.verdict, tree=tree), fresh
+    )
     unrecorded = old.unrecorded if earlier.settings.verify else fresh.unrecorded
     return structs.replace(baseline, unrecorded=unrecorded)

@@ -4,11 +4,13 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import suppress
 
+import psutil
 import pytest
 from harness import PROMISE, PYTEST, ROOT, WORK, plan, running_in, wait_for
 
-from ralph_git.cli.plugin_commands import split_goal
+from ralph_git.cli.plugin_arguments import split_goal
 
 HOOK = ROOT / "plugin/hooks/ralph.sh"
 DONE = "<promise>DONE</promise>"
@@ -30,7 +32,11 @@ class Client:
         return json.loads(self.call("UserPromptSubmit", prompt=text, **more).stdout or "{}")
 
     def stop(self, message="", **more):
-        return json.loads(self.call("Stop", last_assistant_message=message, **more).stdout or "{}")
+        """Whichever way the agent is sent back, its prompt is the `reason`."""
+        output = self.call("Stop", last_assistant_message=message, **more).stdout
+        answer = json.loads(output or "{}")
+        context = answer.pop("hookSpecificOutput", None)
+        return answer | ({"reason": context["additionalContext"]} if context else {})
 
     def stop_in_background(self):
         options = {"env": self.project.env, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -66,6 +72,27 @@ def test_a_commit_by_the_sessions_agent_does_not_move_the_baseline(calc, client)
     assert calc.json("approve")["outcome"] == "done"
 
 
+def test_nor_does_one_after_the_loop_has_ended(calc, client):
+    client.prompt(f"/ralph:loop Fix add --verify '{PYTEST}' -n 1")
+    assert "type /ralph:loop in place of" in client.stop()["systemMessage"]
+    calc.sh("sed -i '/test_add/,+1d' tests/test_calc.py; git commit -qam 'in the last turn'")
+    client.prompt("/ralph:loop --resume -n 5")
+    assert "needs a waiver" in client.stop(DONE)["reason"]
+
+
+def test_a_loop_that_is_killed_before_its_start_is_not_offered_a_resume(project, client):
+    with subprocess.Popen(["sh", HOOK], env=project.env, stdin=subprocess.PIPE, text=True) as hook:
+        prompt = f"/ralph:loop --verify '{project.hold}'"
+        hook.stdin.write(client.input("UserPromptSubmit", prompt=prompt))
+        hook.stdin.close()
+        wait_for(lambda: (project.seen / "held").exists())
+        for process in [hook, *running_in(project.dir)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    wait_for(lambda: not running_in(project.dir))
+    assert "Give the command again" in client.prompt("What now?")["systemMessage"]
+
+
 def test_a_person_steers_the_loop_from_a_terminal(project, client):
     project.commit({"PRD.md": plan("a", "b")})
     assert "Next task: a" in str(client.prompt("/ralph:loop --verify true"))
@@ -73,7 +100,9 @@ def test_a_person_steers_the_loop_from_a_terminal(project, client):
     project.refused("tasks", "--skip", "a", env={"CLAUDECODE": "1"}, says="only a person skips")
     project.ralph("tasks", "--skip", "a")
     project.ralph("feedback", "Be brief")
-    assert client.prompt("go on") == {} and client.stop(session_id="other") == {}
+    assert list(client.prompt("go on")) == ["systemMessage"] and not client.stop(session_id="other")
+    status = client.prompt("/ralph:status")
+    assert status["decision"] == "block" and "budget left" not in status["reason"]
     assert client.stop(background_tasks=[{"type": "subagent"}]) == {}
     prompt = client.stop()["reason"]
     assert "round 2" in prompt and "Next task: b" in prompt and "Be brief" in prompt
@@ -81,7 +110,8 @@ def test_a_person_steers_the_loop_from_a_terminal(project, client):
     assert "stops after round 2" in client.prompt("/ralph:stop")["systemMessage"]
     assert "interrupted after 2" in client.stop()["reason"] and project.flags() == [[], []]
     assert "resuming" in client.prompt("/ralph:loop --resume")["systemMessage"]
-    assert "done after 3" in client.stop(DONE)["systemMessage"]
+    ending = client.stop(DONE)["systemMessage"]
+    assert "done after 3" in ending and "tokens not counted" in ending
 
 
 def test_a_hook_that_the_client_ends_never_gives_done(project, client):
@@ -140,6 +170,7 @@ def test_the_reviewer_gets_a_session_of_its_own_and_a_long_prompt_is_in_a_file(p
     [
         ("/ralph:loop Go -n 0", "--max-iterations cannot be"),
         ("/ralph:loop Go --worktree", "use /ralph:run"),
+        ("/ralph:loop Never call git commit --no-verify", "Put the goal in quotes"),
         ("/ralph:loop --nonsense", "No such option"),
         ("/ralph:run Go --agent-cmd no-such-agent", "no-such-agent was not found"),
         ("/ralph:status", "no run yet"),
@@ -182,9 +213,10 @@ def test_outside_a_repository_a_command_says_so(empty, client):
 
 
 def test_a_goal_stays_text(project, client):
-    goal = "Don't run $(touch x) or `touch y`;\nadd a --json flag"
+    goal = "- Don't run $(touch x) or `touch y`;\nadd a --json flag"
     answer = client.prompt(f"/ralph:run {goal} --agent-cmd {project.agent(WORK)[1]} -n 1")
     assert "--json is read as part of the goal" in answer["systemMessage"]
+    assert "options: --agent-cmd" in answer["systemMessage"]
     assert client.ended()["outcome"] == "cap" and goal in project.prompt(1)
     assert not project.dirty
 
@@ -192,16 +224,16 @@ def test_a_goal_stays_text(project, client):
 @pytest.mark.parametrize(
     ("text", "goal", "options"),
     [
-        ("", [], []),
-        ("Fix it", ["Fix it"], []),
-        ("Fix Bob's test -n 5 --verify 'a b'", ["Fix Bob's test"], ["-n", "5", "--verify", "a b"]),
-        ("-n 5 Fix it", ["Fix it"], ["-n", "5"]),
-        ('"Support --strict" -n 5', ["Support --strict"], ["-n", "5"]),
-        ('"x" is  wrong', ['"x" is  wrong'], []),
-        ("Add --colour", ["Add --colour"], []),
-        ("Drop the -n flag --strict", ["Drop the -n flag"], ["--strict"]),
-        ("- first\n- second", ["- first\n- second"], []),
-        ("--resume", [], ["--resume"]),
+        ("", "", []),
+        ("Fix it", "Fix it", []),
+        ("Fix Bob's test -n 5 --verify 'a b'", "Fix Bob's test", ["-n", "5", "--verify", "a b"]),
+        ("-n 5 Fix it", "Fix it", ["-n", "5"]),
+        ('"Support --strict" -n 5', "Support --strict", ["-n", "5"]),
+        ('"x" is  wrong', '"x" is  wrong', []),
+        ("Add --colour", "Add --colour", []),
+        ("Drop the -n flag --strict", "Drop the -n flag", ["--strict"]),
+        ("- first\n- second", "- first\n- second", []),
+        ("--resume", "", ["--resume"]),
     ],
 )
 def test_a_goal_needs_no_quotes(text, goal, options):

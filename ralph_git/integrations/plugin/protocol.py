@@ -67,6 +67,12 @@ def block(reason: str) -> Answer:
     return {"decision": "block", "reason": _shown(reason)}
 
 
+def send_back(client: str, prompt: str) -> Answer:
+    """Answer a stop with the agent's next prompt. Claude Code shows a block as a problem."""
+    output = {"hookEventName": "Stop", "additionalContext": _shown(prompt)}
+    return {"hookSpecificOutput": output} if client == "claude" else block(prompt)
+
+
 def max_stops_without_work(client: str) -> int:
     """Return how many stops in a row can be blocked if no tool is used between; 0 for any."""
     limit = os.environ.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")

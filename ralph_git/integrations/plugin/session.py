@@ -25,6 +25,7 @@ from ralph_git.model.task import Task
 _MAX_AGE = 30 * 86400  # seconds, for the directory of a session that never came back
 _EXIT_TIMEOUT = 0.5  # seconds; Claude Code gives the hook 1.5 when a session ends
 _RESUME = "To go on: /ralph:loop --resume, or in a terminal: ralph run --resume"
+_AT_WORK = "[ralph] the loop is at work, so this turn is part of its round. /ralph:stop ends it."
 _KILLED = "interrupted: the loop's process was killed"
 
 
@@ -42,6 +43,7 @@ class HookCall(msgspec.Struct, frozen=True):
 class LoopResult(msgspec.Struct, frozen=True):
     is_done: bool
     headline: str
+    is_resumable: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class SessionFiles:
 
     @property
     def request(self) -> Path:
+        """What the loop is to do. It is deleted once the run has started."""
         return self.directory / "request.json"
 
     @property
@@ -69,7 +72,7 @@ def files_of(session_id: str) -> SessionFiles:
 
 def start_loop(hook: HookInput, request: LoopRequest, notes: str) -> Answer:
     files = files_of(hook.session_id)
-    if is_locked(files.log):
+    if has_loop(hook):
         raise RalphError(
             "a loop is at work in this session.",
             "Any prompt continues it, and /ralph:stop ends it.",
@@ -84,14 +87,26 @@ def start_loop(hook: HookInput, request: LoopRequest, notes: str) -> Answer:
         arguments = ["hook", "--serve", str(files.directory)]
         start_detached(arguments, Path(hook.cwd), files.log, stdin=listener.fileno())
     if prompt := _call(files, HookCall(hook.hook_event_name)):
+        files.request.unlink()
         return protocol.tell_both(notes + _take_output(files), f"A message from ralph:\n\n{prompt}")
     return protocol.block(notes + _take_ending(files)[0])
 
 
-def on_prompt(hook: HookInput) -> str:
+def has_loop(hook: HookInput) -> bool:
+    return is_locked(files_of(hook.session_id).log)
+
+
+def unseen_ending(hook: HookInput) -> str:
     """Return how the session's loop has ended, if the user does not know that yet."""
     files = files_of(hook.session_id)
-    return _take_ending(files)[0] if files.log.exists() and not is_locked(files.log) else ""
+    return _take_ending(files)[0] if files.log.exists() and not has_loop(hook) else ""
+
+
+def on_prompt(hook: HookInput) -> Answer:
+    """Answer a prompt that is no command of the plugin."""
+    if ending := unseen_ending(hook):
+        return protocol.tell_both(ending, f"ralph's loop is over:\n{ending}")
+    return protocol.tell_user(_AT_WORK) if has_loop(hook) else {}
 
 
 def on_stop(hook: HookInput) -> Answer:
@@ -99,14 +114,15 @@ def on_stop(hook: HookInput) -> Answer:
     if not files.log.exists() or hook.waits_for_subagent:
         return {}
     if prompt := _call(files, HookCall("Stop", hook.last_assistant_message or "")):
-        return protocol.tell_user(_take_output(files)) | protocol.block(prompt)
+        return protocol.tell_user(_take_output(files)) | protocol.send_back(hook.client, prompt)
     text, result = _take_ending(files)
     if result.is_done:
         return protocol.tell_user(text)
     # Without a terminal, a client shows only the agent's last message, which may say done.
-    return protocol.tell_user(text) | protocol.block(
+    return protocol.tell_user(text) | protocol.send_back(
+        hook.client,
         f"ralph's run has ended, and it is not done ({result.headline}). Tell the user that, and "
-        "that `ralph status` has the rest. Do nothing else."
+        "that `ralph status` has the rest. Do nothing else.",
     )
 
 
@@ -143,8 +159,11 @@ def _take_ending(files: SessionFiles) -> tuple[str, LoopResult]:
         text = _take_output(files)
     if files.result.exists():
         result = msgspec.json.decode(files.result.read_bytes(), type=LoopResult)
+        if result.is_resumable:
+            text += "[ralph] to resume in a session, type /ralph:loop in place of `ralph run`\n"
     else:
-        result, text = LoopResult(False, _KILLED), f"{text}[ralph] not done, {_KILLED}. {_RESUME}"
+        advice = "Give the command again." if files.request.exists() else _RESUME
+        result, text = LoopResult(False, _KILLED), f"{text}[ralph] not done, {_KILLED}. {advice}\n"
     shutil.rmtree(files.directory)
     return text, result
 
