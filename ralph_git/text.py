@@ -17,7 +17,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CLOSING = re.compile(
     r"\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?::\s*+|\s++)"
-    r"(?=(?:[\w.-]++/[\w.-]++)?#\d|GH-\d|https?://\S{1,200}/(?:issues|pull)/\d)",
+    r"(?=(?:[\w.-]++/[\w.-]++)?[#!]\d|GH-\d|https?://\S{1,200}/(?:issues|pull)/\d)",
     re.IGNORECASE,
 )
 _NOTHING = re.compile(
@@ -149,6 +149,11 @@ def other_promises(text: str, promise: str) -> list[str]:
 def without_closing_keywords(text: str) -> str:
     """Turn "fixes #7" into "fixes issue #7", with which GitHub closes nothing."""
     return _CLOSING.sub(r"\1 issue ", text)
+
+
+def without_mentions(text: str) -> str:
+    """Put a zero-width space into each "@name", with which GitHub notifies nobody."""
+    return re.sub(r"(?<![A-Za-z0-9])@(?=\w)", "@\u200b", text)
 
 
 def relative_to(path: str, directory: str) -> str:

@@ -34,11 +34,15 @@ class FakeGitHub:
         self.documents["/issues/12"] = post(body, by, number=12, title=title, **more)
         self.documents["/issues/12/comments"] = list(comments)
 
-    def fail(self, pattern, status, message, times=1, **headers):
-        self.failures += [(pattern, status, message, headers)] * times
+    def fail(self, pattern, status, message, after=0, **headers):
+        """Fails one request that matches, after letting that many pass."""
+        self.failures += [(pattern, None)] * after + [(pattern, status, message, headers)]
 
     def hub(self, *arguments):
         return self.project.git("-C", self.project.base / "hub", *arguments)
+
+    def tip(self, branch):
+        return self.hub("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
 
     @property
     def pull(self):
@@ -50,7 +54,8 @@ class FakeGitHub:
         self.requests.append(request := f"{method} {path}")
         if failure := next((f for f in self.failures if re.search(f[0], request)), None):
             self.failures.remove(failure)
-            return failure[1], {"message": failure[2]}, failure[3]
+            if failure[1]:
+                return failure[1], {"message": failure[2]}, failure[3]
         if method != "GET":
             return (*self._write(path, body), {})
         if (found := self._read(path)) is None:
@@ -65,8 +70,10 @@ class FakeGitHub:
     def _read(self, path):
         if path == "/pulls":
             for pull in self.pulls:
-                pull["head"]["sha"] = self.hub("rev-parse", pull["head"]["ref"])
+                pull["head"]["sha"] = self.tip(pull["head"]["ref"]) or "0" * 40
             return self.pulls
+        if branch := re.fullmatch("/branches/(.*)", path):
+            return {"commit": {"sha": sha}} if (sha := self.tip(branch[1])) else None
         is_list = re.search(r"/(comments|reviews)$", path)
         return self.documents.get(path, [] if is_list else None)
 
@@ -76,6 +83,8 @@ class FakeGitHub:
         if path == "/graphql":
             self.pulls[int(body["variables"]["id"])]["draft"] = "ToDraft" in body["query"]
             return 200, {"data": {}}
+        if path == "/pulls" and not self.tip(body["base"]):
+            return 422, {"message": "Validation Failed", "errors": [{"field": "base"}]}
         if path == "/pulls":
             number = 40 + len(self.pulls)
             fields = {"number": number, "node_id": str(len(self.pulls)), "state": "open"}

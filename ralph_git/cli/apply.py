@@ -5,7 +5,7 @@ import click
 from ralph_git import templates
 from ralph_git.cli.common import attempt_option, current_repo, load_run, run_option
 from ralph_git.events import EventBus
-from ralph_git.github import pull_requests
+from ralph_git.github.publish import publish
 from ralph_git.history import sharing
 from ralph_git.history.apply import squash_run, work_alone
 from ralph_git.history.heartbeat import refuse_if_running
@@ -56,7 +56,7 @@ def pr(name: str | None) -> None:
     """
     repo, run = load_run(name)
     refuse_if_running(repo, run.name)
-    pull_requests.publish(Overview(repo, run), EventBus(Console()))
+    publish(Overview(repo, run), EventBus(Console()))
 
 
 @click.command()

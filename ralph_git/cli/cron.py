@@ -177,12 +177,12 @@ def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str
     warnings = [
         f"{key} is set here, but cron will not have it. Put it in a file, and name that with "
         "--env-file."
-        for key in (*_KEY_VARIABLES, *(GITHUB_TOKENS if task.issue or settings.pr else ()))
+        for key in (*_KEY_VARIABLES, *(GITHUB_TOKENS if task.issue_number or settings.pr else ()))
         if key in os.environ and key not in secrets
     ]
     if task.base and "/" not in task.base:  # a remote's is fetched when the job fires
         resolve_base(project.repo, task.base, EventBus())
-    if task.base or task.resume or task.issue:
+    if task.base or task.resume or task.issue_number:
         return warnings
     has_key = any(key in secrets for key in Claude.key_variables)
     if sys.platform == "darwin" and settings.agent in ("", "claude") and not has_key:

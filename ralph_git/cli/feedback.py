@@ -144,7 +144,8 @@ def _who_hears(repo: Repo, name: str) -> str:
         return "the next run that starts will be told, and no later one."
     if is_running(repo, name):
         return f"the next round of {name} will be told."
-    resume = next_steps.resume_command(Overview(repo, runs.load(repo, name)))
+    overview = Overview(repo, runs.load(repo, name))
+    resume = next_steps.resume_command(overview) + " --pr" * bool(overview.pull_request)
     return f"{name} will be told when it goes on: {resume}"
 
 

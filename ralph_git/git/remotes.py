@@ -33,13 +33,13 @@ def fetch_tips(repo: Repo, remote: str, branches: Collection[str]) -> dict[str, 
 
 
 def push_branch(
-    repo: Repo, remote: str, commit: str, branch: str, *, replacing: str | None, with_hooks: bool
+    repo: Repo, remote: str, commit: str, branch: str, expected: str | None, *, with_hooks: bool
 ) -> None:
-    """Push without prompts. It must fast-forward, unless the branch is at `replacing`."""
+    """Push without prompts. It replaces no commits but those of `expected`, the remote's tip."""
     if not with_hooks and any(repo.common_dir.glob("lfs/objects/*")):  # its hook would do this
         git(repo.top, "lfs", "push", remote, commit, timeout=_TIMEOUT)
-    ref = f"refs/heads/{branch}"
-    lease = [f"--force-with-lease={ref}:{replacing}"] if replacing else []
+    ref, is_forced = f"refs/heads/{branch}", expected and not repo.contains(commit, expected)
+    lease = [f"--force-with-lease={ref}:{expected}"] if is_forced else []
     arguments = ("push", "--quiet", "--no-follow-tags", *lease, remote, f"{commit}:{ref}")
     git(repo.top, *arguments, timeout=_TIMEOUT, with_hooks=with_hooks)
 

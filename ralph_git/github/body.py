@@ -2,42 +2,66 @@
 
 import re
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from ralph_git import templates
+from ralph_git.model.run import Run
+from ralph_git.model.task import Issue
 from ralph_git.report import format, report
 from ralph_git.report.overview import Overview
-from ralph_git.text import without_closing_keywords
+from ralph_git.text import without_closing_keywords, without_mentions
 
 MAX_BYTES = 65_000  # GitHub takes 65,536 characters
-_UNFINISHED = "WIP: "  # also shows where there are no drafts, and makes one on Gitea
-_START, _END = "<!-- ralph-git: pushed {} -->", "<!-- ralph-git: end -->"
-_PUSHED = re.compile(_START.format("([0-9a-f]+)"))
+UNFINISHED = "WIP: "  # also shows where there are no drafts, and makes one on Gitea
+_START = re.compile(r"<!-- ralph-git: pushed ([0-9a-f]+)( as a draft)? -->")
+_END = "<!-- ralph-git: end -->"
 _CUT = "\n*Cut to fit. `ralph report` has all of it.*\n\n"
 
 
-def title(overview: Overview, old: str, is_draft: bool) -> str:
-    """Return the goal as a title. One that exists only gains or loses its prefix."""
-    text = old.removeprefix(_UNFINISHED) or _inert(format.goal(overview.run))
-    return _UNFINISHED * is_draft + text
+class Marker(NamedTuple):
+    """What ralph last did to a pull request, in a comment at the start of the report."""
+
+    commit: str = ""
+    is_draft: bool = False
+
+    def __str__(self) -> str:
+        return f"<!-- ralph-git: pushed {self.commit}{' as a draft' * self.is_draft} -->"
 
 
-def description(overview: Overview, old: str, notes: list[str], closes: bool) -> str:
+def read_marker(description: str) -> Marker:
+    return Marker(found[1], bool(found[2])) if (found := _START.search(description)) else Marker()
+
+
+def marked_as_draft(description: str) -> str:
+    return _START.sub(lambda found: str(Marker(found[1], is_draft=True)), description, count=1)
+
+
+def title(run: Run) -> str:
+    return _inert(format.goal(run))
+
+
+def with_state(title: str, is_draft: bool) -> str:
+    return UNFINISHED * is_draft + title.removeprefix(UNFINISHED)
+
+
+def issue_line(issue: Issue | None, repository: str, closes: bool) -> str:
+    if not issue:
+        return ""
+    prefix = "" if issue.repository == repository else issue.repository
+    return f"{'Closes' if closes else 'Work on'} {prefix}#{issue.number}.\n\n"
+
+
+def description(
+    overview: Overview, old: str, marker: Marker, heading: str, notes: list[str]
+) -> str:
     """Return the report between two markers. What people wrote outside them stays."""
-    start = _PUSHED.search(old)
-    before, after = (old[: start.start()], old.rpartition(_END)[2]) if start else (old, "")
-    after = after if _END in old else ""
-    head = f"{before.strip()}\n\n{_START.format(overview.span.tip)}\n".lstrip()
-    if issue := overview.run.first_start.issue:
-        head += f"{'Closes' if closes else 'Work on'} #{issue.number}.\n\n"
+    start = _START.search(old)
+    before = old[: start.start()] if start else old
+    head = f"{before.strip()}\n\n{marker}\n{heading}".lstrip()
+    tail = f"\n{_END}{old.rpartition(_END)[2] if start and _END in old else ''}"
     text = "".join(f"> {templates.escape_markdown(note)}\n\n" for note in notes)
     text = _inert(text + report.markdown(overview, with_next_steps=False))
-    tail = f"\n{_END}{after}"
     return head + fit(text, MAX_BYTES - len((head + tail).encode())) + tail
-
-
-def pushed_commit(description: str) -> str:
-    """Return the commit that ralph had pushed when it wrote a description."""
-    return found[1] if (found := _PUSHED.search(description)) else ""
 
 
 def fit(markdown: str, room: int) -> str:
@@ -62,5 +86,5 @@ def fit(markdown: str, room: int) -> str:
 
 def _inert(text: str) -> str:
     """Return text that mentions nobody, closes no issue and has no marker, even in code blocks."""
-    text = re.sub(r"@(?=\w)|<!--(?= ralph-git)", "\\g<0>\u200b", text)
-    return without_closing_keywords(text)
+    text = text.replace("<!-- ralph-git", "<!--\u200b ralph-git")
+    return without_closing_keywords(without_mentions(text))

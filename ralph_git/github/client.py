@@ -29,6 +29,7 @@ _ATTEMPTS = 3
 _MAX_WAIT = 60  # seconds, for a rate limit
 _MAX_PAGES = 100
 _NO_LOGIN = 4  # gh's exit status
+_ALLOW_ESCAPES = "--allow-escape-sequences"  # a new gh needs it for a log; an old one lacks it
 _PLAIN_OUTPUT = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": "", "GH_NO_UPDATE_NOTIFIER": "1"}
 _LOGIN_HINT = "Run `gh auth login`, or set GH_TOKEN."
 _HINTS = {
@@ -127,11 +128,14 @@ class GitHub:
     def _call(self, method: str, endpoint: str, fields: object) -> _Response:
         host = self.repository.host
         options = ["--hostname", host] if host and "GH_HOST" not in os.environ else []
+        options += ["--include", "--method", method]
         with NamedTemporaryFile(buffering=0) as file:  # from a pipe, gh would send no length
             file.write(json.dumps(fields).encode())
             if fields:
                 options += ["--input", file.name, "--header", "Content-Type: application/json"]
-            done = _gh("api", "--include", "--method", method, *options, endpoint)
+            done = _gh("api", *options, endpoint)
+            if method == "GET" and _ALLOW_ESCAPES in done.stderr:
+                done = _gh("api", *options, _ALLOW_ESCAPES, endpoint)
         if not (status := re.match(r"HTTP/\S+ (\d+).*\n", done.stdout)):
             if done.returncode == _NO_LOGIN:
                 raise RalphError("gh is not logged in to GitHub.", _LOGIN_HINT)

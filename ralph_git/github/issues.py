@@ -32,9 +32,9 @@ def read_issue(github: GitHub, number: int, trusts_all: bool) -> tuple[Issue, st
     title, body = (one_line(post.title, 256), post.text) if trust.allows(post) else ("", "")
     _refuse_if_empty(number, post, trust, bool(body or trusted))
     if not trust.allows(post):
-        github.warn(left_out_warning([post], "title and description"))
+        github.warn(left_out_warning([post], "the title and description"))
     if untrusted := [comment for comment in comments if not trust.allows(comment)]:
-        github.warn(left_out_warning(untrusted, "comment"))
+        github.warn(left_out_warning(untrusted))
     issue = Issue(str(github.repository), number, title or f"Issue {number}")
     goal = templates.render("issue.md.j2", issue=issue, body=body, comments=trusted)
     if len(goal) > _MAX_GOAL:

@@ -1,7 +1,6 @@
 """What people wrote on GitHub, and whether they may instruct the agent."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from urllib.parse import quote
@@ -73,9 +72,9 @@ def comments_of(github: GitHub, number: int) -> list[Post]:
     return list(chain.from_iterable(github.pages(f"/issues/{number}/comments", list[Post])))
 
 
-def left_out_warning(posts: Iterable[Post], noun: str) -> str:
-    authors = [post.author for post in posts]
+def left_out_warning(posts: list[Post], what: str = "") -> str:
+    authors = join_names(dict.fromkeys(post.author for post in posts))
     return (
-        f"left out {plural(len(authors), noun)} by people without write access "
-        f"({join_names(dict.fromkeys(authors))}). Once you have read that: --trust-issue"
+        f"left out {what or plural(len(posts), 'comment')} by people without write access "
+        f"({authors}). Once you have read that: --trust-issue"
     )

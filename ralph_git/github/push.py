@@ -2,54 +2,84 @@
 
 import os
 import shlex
-from collections.abc import Collection
+from typing import NamedTuple
 
 from ralph_git.errors import RalphError, StorageError
 from ralph_git.events import EventBus
 from ralph_git.git import commits, remotes, saved, worktrees
 from ralph_git.git.repo import Commit, Repo
+from ralph_git.github.pull_requests import PullRequest
+from ralph_git.github.target import Target
 from ralph_git.history.trailers import parse_trailers
-from ralph_git.model.run import Run
+from ralph_git.report.next_steps import resume_command
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural
 
 
-def branch_name(overview: Overview) -> str:
-    """Return a name that stays the same for all runs of an issue, and for a run that goes on."""
-    issue = overview.run.first_start.issue
-    return f"ralph/issue-{issue.number}" if issue else f"ralph/{overview.span.parts[0].name}"
+class Push(NamedTuple):
+    head: str  # the tip of the remote's branch afterwards
+    replaced: int = 0  # how many commits that branch loses
 
 
-def push_run(
-    overview: Overview,
-    remote: str,
-    theirs: str | None,
-    base: str | None,
-    pushed_before: Collection[str],
-    events: EventBus,
-) -> str:
-    """Push unless the remote's branch, at `theirs`, has it all. Return that branch's new tip."""
-    repo, run, tip, branch = overview.repo, overview.run, overview.span.tip, branch_name(overview)
-    replaced = list(repo.walk(theirs, *filter(None, (tip, base))))
-    is_ours = theirs in pushed_before and all(_is_own(repo, commit) for commit in replaced)
-    if theirs and (theirs == tip or (not is_ours and repo.contains(theirs, tip))):
-        return theirs
-    if theirs and replaced:
-        if not is_ours:
-            raise _diverged(repo, run, remote, branch, replaced)
+def plan_push(overview: Overview, target: Target, pulls: list[PullRequest]) -> Push:
+    """Raise RalphError if the push would replace a person's commits or finished work."""
+    repo, tip, theirs = overview.repo, overview.span.tip, target.tip
+    if not theirs or repo.contains(tip, theirs):
+        return Push(tip)
+    replaced = list(repo.walk(theirs, *filter(None, (tip, target.base_tip))))
+    pull = next((each for each in pulls if each.pushed_commit == theirs), None)
+    if pull and all(_is_own(repo, commit) for commit in replaced):
+        _refuse_if_finished_by_another_run(overview, pull)
+        return Push(tip, len(replaced))
+    if repo.contains(theirs, tip):
+        return Push(theirs)
+    if not replaced:  # the base has them all, but the run does not
+        replaced = [repo.commit(theirs)]
+    by_hand = [commit for commit in replaced if not _is_own(repo, commit)] or replaced
+    names = join_names((f"{c.id[:7]} by {c.committer}" for c in by_hand), 3)
+    raise RalphError(
+        f"{target.branch} on {target.remote} has commits that this run lacks ({names}), "
+        "so nothing was pushed.",
+        f"Merge them ({merge_command(overview, target.remote, target.branch)}), "
+        f"and have that checked: {resume_command(overview)} --pr",
+    )
+
+
+def push_run(overview: Overview, target: Target, push: Push, events: EventBus) -> None:
+    repo, run, (remote, branch, theirs, *_) = overview.repo, overview.run, target
+    if push.head == theirs:
+        return
+    if theirs and push.replaced:
         saved.save_commit(repo, run.name, theirs)
-    replacing, with_hooks = theirs if is_ours else None, _may_run_hooks(overview, events)
+    with_hooks = _may_run_hooks(overview, events)
     try:
-        remotes.push_branch(repo, remote, tip, branch, replacing=replacing, with_hooks=with_hooks)
+        remotes.push_branch(repo, remote, push.head, branch, theirs, with_hooks=with_hooks)
     except StorageError as error:
         raise RalphError(
             f"{remote} did not take the branch {branch}: {error}",
             f"The run is safe here. Once that is fixed: ralph pr --run {run.name}",
         ) from None
-    if theirs and replaced:
-        count = plural(len(replaced), "commit")
+    if theirs and push.replaced:
+        count = plural(push.replaced, "commit")
         events.info(f"replaced {count} that ralph had pushed to {branch}; they were {theirs[:10]}")
-    return tip
+
+
+def merge_command(overview: Overview, remote: str, branch: str) -> str:
+    """Return the command that brings a remote's branch into the run's."""
+    path = worktrees.paths_by_branch(overview.repo).get(own := overview.run.branch)
+    git = f"git -C {shlex.quote(str(path))}" if path else f"git switch {shlex.quote(own)} && git"
+    return f"{git} pull --no-rebase {remote} {branch}"
+
+
+def _refuse_if_finished_by_another_run(overview: Overview, pull: PullRequest) -> None:
+    start = overview.span.parts[0].first_start.commit
+    is_finished = pull.state == "open" and pull.is_ready
+    if is_finished and not (overview.run.done or overview.repo.contains(pull.pushed_commit, start)):
+        raise RalphError(
+            f"{pull.html_url} has another run's finished work, and this run is not done, "
+            "so nothing was pushed.",
+            "Finish this run, or make that pull request a draft.",
+        )
 
 
 def _may_run_hooks(overview: Overview, events: EventBus) -> bool:
@@ -63,15 +93,3 @@ def _may_run_hooks(overview: Overview, events: EventBus) -> bool:
 def _is_own(repo: Repo, commit: Commit) -> bool:
     is_from_a_run = parse_trailers(commit.message) or commits.is_agent(commit.committer)
     return bool(is_from_a_run) and commits.is_own_name(repo, commit.committer)
-
-
-def _diverged(repo: Repo, run: Run, remote: str, branch: str, theirs: list[Commit]) -> RalphError:
-    by_hand = [commit for commit in theirs if not _is_own(repo, commit)] or theirs
-    names = join_names((f"{c.id[:7]} by {c.committer}" for c in by_hand), 3)
-    path = worktrees.paths_by_branch(repo).get(run.branch)
-    git = f"git -C {shlex.quote(str(path))}" if path else f"git switch {run.branch} && git"
-    return RalphError(
-        f"{branch} on {remote} has commits that this run lacks ({names}), so nothing was pushed.",
-        f"Merge them ({git} pull --no-rebase {remote} {branch}), and have that checked: "
-        f"ralph run --resume --run {run.name} --pr",
-    )

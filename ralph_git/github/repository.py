@@ -54,5 +54,6 @@ def parse_url(url: str) -> Repository | None:
     if not (match := _URL.fullmatch(url)):
         return None
     host = match["host"] or match["ssh_host"]
-    is_default = "github.com" in host or "." not in host  # such as an alias in ssh's config
+    # A name without a dot, or github.com-work, is an alias in ssh's config.
+    is_default = re.fullmatch(r"[^.]+|(.+\.)?github\.com(-[^.]+)?", host)
     return Repository("" if is_default else host, match["owner"], match["name"])

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from itertools import chain
 
 from msgspec import Struct
@@ -11,14 +10,20 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.git import secrets
 from ralph_git.github.client import GitHub, Refused, connect
 from ralph_git.github.posts import Post, Trust, comments_of, left_out_warning
+from ralph_git.github.publish import remember
 from ralph_git.github.pull_requests import PullRequest, find_all
+from ralph_git.github.push import merge_command
+from ralph_git.github.repository import push_remote
+from ralph_git.github.target import branch_name
 from ralph_git.history import feedback
+from ralph_git.history.branch import branch_tip
 from ralph_git.model.journal import Feedback
 from ralph_git.report.overview import Overview
 from ralph_git.templates import fenced
-from ralph_git.text import head_and_tail, sanitize
+from ralph_git.text import head_and_tail, one_line, sanitize
 
 _FAILED = ("failure", "timed_out", "startup_failure", "error")
+_VERDICTS = {"APPROVED": "approving", "CHANGES_REQUESTED": "requesting changes to"}
 _MAX_OUTPUT = 4000  # characters of a check's output
 _LOG_TIME = re.compile(r"(?m)^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ")
 
@@ -71,13 +76,25 @@ def import_feedback(overview: Overview, trusts_all: bool, warn: Warn) -> list[Fe
     """Give a run what is new on its pull request, and return those items."""
     repo, run = overview.repo, overview.run
     github = connect(repo, warn)
-    if not (pulls := find_all(github, overview)):
+    if not (pulls := find_all(github, repo, branch_name(overview))):
         raise RalphError(f"{run.name} has no pull request.", f"Open it: ralph pr --run {run.name}")
-    if pulls[0].state != "open":
-        warn(f"{pulls[0].html_url} is closed")
-    known = {item.source for item in feedback.load_all(repo)}
-    texts = _new_texts(github, pulls[0], known, trusts_all or run.settings.trust_issue)
+    remember(overview, pull := pulls[0])
+    if pull.state != "open":
+        warn(f"{pull.html_url} is {pull.status}")
+    elif _lacks_commits(overview, pull):
+        command = merge_command(overview, push_remote(repo), branch_name(overview))
+        warn(f"the pull request has commits that this run lacks. Merge them first: {command}")
+    items = feedback.load_all(repo)
+    taken = (*run.own_feedback(items), *(item for item in items if item.resolved_by))
+    known = {item.source for item in taken}
+    texts = _new_texts(github, pull, known, trusts_all or run.settings.trust_issue)
     return [feedback.add(repo, text, run.name, source) for source, text in texts.items()]
+
+
+def _lacks_commits(overview: Overview, pull: PullRequest) -> bool:
+    repo, head = overview.repo, pull.head.sha
+    is_merged = repo.has_object(head) and repo.contains(branch_tip(repo, overview.run), head)
+    return head != pull.pushed_commit and not is_merged
 
 
 def _new_texts(
@@ -88,7 +105,7 @@ def _new_texts(
     posts = {f"{prefix} {kind} {post.id}": post for kind, post in _posts(github, pull) if post.text}
     new = {source: post for source, post in posts.items() if source not in known}
     if untrusted := [post for post in new.values() if not trust.allows(post)]:
-        github.warn(left_out_warning(untrusted, "comment"))
+        github.warn(left_out_warning(untrusted))
     texts = {source: _comment_text(post) for source, post in new.items() if trust.allows(post)}
     for name, output, job in _failed_checks(github, pull.head.sha):
         if (source := f"{prefix} check {name} at {pull.head.sha}") not in known:
@@ -115,10 +132,11 @@ def _posts(github: GitHub, pull: PullRequest) -> Iterator[tuple[str, Post]]:
 
 def _comment_text(post: Post) -> str:
     if not isinstance(post, _LineComment):
-        return f"{post.author}, on the pull request: {post.text}"
+        verb = _VERDICTS.get(post.state, "on") if isinstance(post, _Review) else "on"
+        return f"{post.author}, {verb} the pull request: {post.text}"
     place = ":".join(map(str, filter(None, (post.path, post.line or post.original_line))))
-    hunk = "\n".join(post.diff_hunk.split("\n")[-4:])  # it ends at the line
-    code = f"\nThat is the end of:\n{fenced(hunk, 'diff')}" if hunk.strip() else ""
+    line = one_line(post.diff_hunk.rstrip().rpartition("\n")[2][1:], 200)  # the hunk ends at it
+    code = f"\n(The line was: {line})" if line else ""
     return sanitize(f"{post.author}, on {place}: {post.text}{code}")
 
 
@@ -140,9 +158,11 @@ def _failed_checks(github: GitHub, commit: str) -> Iterator[tuple[str, str, int]
 
 def _job_log(github: GitHub, job: int) -> str:
     """Return the end of a job's log, up to its last error. Logs expire."""
-    with suppress(RalphError):
+    try:
         log = github.get_text(f"/actions/jobs/{job}/logs") if job else ""
-        before, marker, after = log.rpartition("##[error]")
-        end = before + marker + after.partition("\n")[0] if marker else log
-        return _LOG_TIME.sub("", end[-2 * _MAX_OUTPUT :])[-_MAX_OUTPUT // 2 :]
-    return ""
+    except Refused as error:
+        github.warn(f"a check's log is left out: {error.message}")
+        return ""
+    before, marker, after = log.rpartition("##[error]")
+    end = before + marker + after.partition("\n")[0] if marker else log
+    return _LOG_TIME.sub("", end[-2 * _MAX_OUTPUT :])[-_MAX_OUTPUT // 2 :]

@@ -14,7 +14,7 @@ from ralph_git.text import read_text, sanitize
 
 PROMPT, SYSTEM, OUTPUT, MESSAGE = "prompt.md", "system.md", "output.log", "message.md"
 CHECKS, REFLECTION, DECISION = "check.log", "reflection.md", "decision.md"
-PULL_REQUEST = "pull_request.txt"  # an attachment with its URL
+PULL_REQUEST = "pull_request.txt"  # an attachment with its URL, and the commit pushed there
 _EDITABLE = (REFLECTION, DECISION)
 
 # The checksum tells a user's edit of the file from a stale copy of an edited note.

@@ -57,7 +57,9 @@ def forget_requests(repo: Repo, run: Run) -> None:
 
 def follow_source(repo: Repo, run: Run) -> None:
     """From now on, take the edits to the plan that a new worktree run has copied."""
-    if run.plan and (repo.home / run.plan).is_file() and not run.first_start.planning:
+    issue = run.first_start.issue
+    is_written = run.first_start.planning or (issue and run.plan.endswith(issue.plan_file))
+    if run.plan and (repo.home / run.plan).is_file() and not is_written:
         _save(repo, run, _Pending(source=_text_in(repo, run.start_tree, run.plan)))
 
 

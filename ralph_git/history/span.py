@@ -56,9 +56,9 @@ def _continues(repo: Repo, later: Run, earlier: Run) -> bool:
         return False
     if later.is_worktree_run:
         return repo.contains(parent, earlier.first_start.commit)
-    if later.first_start.goal != earlier.latest_start.goal or not repo.contains(
-        parent, earlier.tip
-    ):
+    has_same_goal = later.first_start.goal == earlier.latest_start.goal
+    is_same_work = has_same_goal or earlier.is_for(later.first_start.issue)
+    if not (is_same_work and repo.contains(parent, earlier.tip)):
         return False
     between = trees.changed_paths(repo, repo.tree_of(earlier.tip), repo.tree_of(parent))
     return set(between) <= set(later.gate_spec.input_files)

@@ -23,14 +23,14 @@ from ralph_git.history.branch import RoundBase, base_at, round_base
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
 from ralph_git.history.queue import load_queue
-from ralph_git.history.trailers import commit_message
+from ralph_git.history.trailers import commit_message, subject_text
 from ralph_git.model import replay
 from ralph_git.model.journal import End, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.text import one_line, plural, without_closing_keywords
+from ralph_git.text import one_line, plural
 
 
 class RunStore:
@@ -246,5 +246,5 @@ def _message(run: Run, round: Round, is_checkpoint: bool) -> str:
 
 def _subject(run: Run, number: int, summary: str) -> str:
     return run.settings.commit_subject.format(
-        run=run.name, round=number, summary=without_closing_keywords(summary)
+        run=run.name, round=number, summary=subject_text(run, summary)
     )

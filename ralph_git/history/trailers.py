@@ -4,12 +4,21 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ralph_git.model.run import Run
+from ralph_git.text import without_closing_keywords, without_mentions
+
 
 class Trailers(NamedTuple):
     run: str
     round: int | None
     reverts: int | None  # a round
     squashes: str  # the commit whose tree this one has
+
+
+def subject_text(run: Run, text: str) -> str:
+    """Return an agent's text for a subject. It may mention people only outside GitHub."""
+    is_for_github = run.settings.pr or run.first_start.issue
+    return without_closing_keywords(without_mentions(text) if is_for_github else text)
 
 
 def commit_message(subject: str, trailers: Mapping[str, object], body: str = "") -> str:

@@ -22,9 +22,9 @@ class Task(Record, frozen=True, kw_only=True):
 
     directory: str  # the project's, where the agent and the checks run
     goal: str | None = None  # None to read it from the project's goal file
-    issue: int = 0  # the number of the issue to read the goal from
-    source: Issue | None = None  # that issue, once it is read
-    plan: str = ""  # and its task list
+    issue_number: int = 0  # of the issue to read the goal from
+    issue: Issue | None = None  # that issue, once it is read
+    issue_plan: str = ""  # its description, if that has open tasks
     overrides: dict[str, Any] = {}  # parsed settings by config key; they win over the config file
     name: str = ""
     base: str = ""  # the revision that a new work tree starts from

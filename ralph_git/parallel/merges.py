@@ -7,14 +7,14 @@ from ralph_git.git import commits, merge, trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace
 from ralph_git.history import plan_edits
-from ralph_git.history.trailers import commit_message
+from ralph_git.history.trailers import commit_message, subject_text
 from ralph_git.model.journal import Job, TaskName
 from ralph_git.model.run import Run
 from ralph_git.parallel.merge_queue import Candidate
 from ralph_git.plans.plan import format_of, parse_plan
 from ralph_git.plans.progress import with_added_tasks
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.text import decode, encode_like, join_names, one_line, without_closing_keywords
+from ralph_git.text import decode, encode_like, join_names, one_line
 
 
 class Merger:
@@ -33,7 +33,7 @@ class Merger:
             return Candidate(job.id, parent, problem=problem, conflicts=paths)
         if task := job.task:
             tree = self._with_plan(run, tree, lambda text: _ticked(text, run.plan, task))
-        subject = f"Merge task: {_title(job)}" if job.task else f"Merge {job.title}"
+        subject = f"Merge task: {_title(run, job)}" if job.task else f"Merge {job.title}"
         message = commit_message(subject, {"Run": run.name, "Job": job.id})
         return Candidate(job.id, parent, self._commit(tree, [parent, job.tip], message))
 
@@ -52,7 +52,7 @@ class Merger:
     def with_new_base(self, run: Run, job: Job) -> tuple[str, tuple[str, ...]]:
         """Merge the run's tip into a job. Return the commit, and the files left to resolve."""
         tree, conflicts = self._merged_tree(run, job, run.tip)
-        subject = f"Merge {run.tip[:7]} into: {_title(job)}"
+        subject = f"Merge {run.tip[:7]} into: {_title(run, job)}"
         body = f"Conflicts, for its next round: {join_names(conflicts, 50)}" if conflicts else ""
         message = commit_message(subject, {"Run": run.name, "Job": job.id}, body)
         return self._commit(tree, [job.tip, run.tip], message), conflicts
@@ -89,8 +89,8 @@ class Merger:
         return self._pin(lambda: self._signer.write(tree, parents, message))
 
 
-def _title(job: Job) -> str:
-    return without_closing_keywords(one_line(job.title))
+def _title(run: Run, job: Job) -> str:
+    return subject_text(run, one_line(job.title))
 
 
 def _ticked(text: str, name: str, task: TaskName) -> str:

@@ -23,7 +23,7 @@ def ending(overview: Overview) -> RunEnded:
     run = overview.run
     error = run.end if run.end and run.end.outcome == "agent-error" else None
     details = _agent_fix(run, error) if error else overview.findings_text()
-    parts = (overview.questions_text(), _unlanded(overview), details)
+    parts = (overview.questions_text(), _unlanded(overview), details, _open_feedback(overview))
     return RunEnded(run, "\n\n".join(filter(None, parts)), next_steps.for_run(overview))
 
 
@@ -50,6 +50,11 @@ def _unlanded(overview: Overview) -> str:
     """List the attempts, or the tasks that have begun and not landed."""
     lines = [x for x in overview.job_lines if x.job and (x.job.attempt or x.state != "landed")]
     return "\n".join(jobs.as_text(lines))
+
+
+def _open_feedback(overview: Overview) -> str:
+    names = join_names(item.id for item in overview.queue.open_feedback) * overview.run.done
+    return names and f"The agent did not mark this feedback as resolved: {names} (ralph feedback)"
 
 
 def _agent_fix(run: Run, end: End) -> str:
@@ -110,9 +115,11 @@ def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
             yield "agent", heartbeat.agent
         yield "doing", heartbeat.text
     yield "spent", format.spent(usage, run.seconds + running)
-    left = [f"{format_count(max(settings.max_tokens - usage.tokens, 0))} tokens"]
+    tokens = f"{format_count(max(settings.max_tokens - usage.tokens, 0))} tokens"
+    left = [] if run.latest_start.client else [tokens]
     if settings.max_cost and usage.price != "unknown":
         left.append(f"${max(settings.max_cost - usage.cost, 0):.2f}")
     if settings.max_time:
         left.append(format_duration(max(settings.max_time - run.seconds - running, 0)))
-    yield "budget left", ", ".join(left)
+    if left:
+        yield "budget left", ", ".join(left)

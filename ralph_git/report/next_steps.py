@@ -33,6 +33,8 @@ def for_run(overview: Overview) -> Steps:
     if not overview.has_changes:
         return steps
     steps.append(("see the change", f"ralph diff {run_flag}"))
+    if overview.pull_request and not overview.is_pushed:
+        return [*steps, ("push it", f"ralph pr {run_flag}")]
     if overview.pull_request:
         return [*steps, ("get its review", f"ralph feedback --from-pr {run_flag}")]
     if run.settings.pr:

@@ -44,9 +44,17 @@ class Overview:
         activities = self.heartbeat.jobs if self.heartbeat else {}
         return job_lines(self.run, self.queue.open_tasks, activities) if self.run.jobs else []
 
-    @cached_property
+    @property
     def pull_request(self) -> str:
-        """The URL of the pull request that this clone has pushed the run to, if it has."""
+        """The URL of the run's pull request, if this clone has pushed to it or read it."""
+        return self._pull_request_file.partition("\n")[0]
+
+    @property
+    def is_pushed(self) -> bool:
+        return self._pull_request_file.partition("\n")[2] == self.span.tip
+
+    @cached_property
+    def _pull_request_file(self) -> str:
         file = RunFiles(self.repo.home, self.run.name).directory / PULL_REQUEST
         return read_text(file) if file.is_file() else ""
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from ralph_git.errors import RalphError
-from ralph_git.model.journal import KILLED, End, Round
+from ralph_git.model.journal import KILLED, End, Outcome, Round
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import PlanCounts, Verdict
 from ralph_git.report import format
@@ -58,7 +58,7 @@ class JobFields(msgspec.Struct, frozen=True):
 
 class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     run: str | None = None  # None if the task ended before a run was recorded
-    outcome: str
+    outcome: Outcome | Literal["running", "refused"]
     verified: bool = False
     rounds: int = 0
     tokens: int = 0

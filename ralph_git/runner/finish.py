@@ -7,7 +7,8 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -18,19 +19,22 @@ from ralph_git.events import EventBus, LoopEnded, StepFailed
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.github import pull_requests
+from ralph_git.github.publish import publish
 from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import RunFiles
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.cancel import CancelToken
+from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
 from ralph_git.report import report
+from ralph_git.report.console import ConsoleLog
 from ralph_git.report.ending import ending
 from ralph_git.report.overview import Overview
-from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal
+from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal, summary_without_run
 from ralph_git.runner.apply import apply_run
 from ralph_git.runner.project import Project
+from ralph_git.runner.skip import Skipped
 from ralph_git.text import join_names, one_line
 
 _NOTIFY_TIMEOUT = 120  # seconds
@@ -38,23 +42,40 @@ _NOTIFY_TIMEOUT = 120  # seconds
 
 def finish_run(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> RunSummary:
     events.emit(LoopEnded())
-    for warning, step in _STEPS:
-        try:
-            step(home, run, events, cancel)
-        except (RalphError, StorageError, OSError) as error:
-            events.emit(StepFailed(f"{warning}: {error}"))
+    with closing(ConsoleLog(RunFiles(home.home, run.name))) as log, events.subscribe(log):
+        for warning, step in _STEPS:
+            with _warn_if_it_fails(warning, events):
+                step(home, run, events, cancel)
     events.emit(ending(overview := Overview(home, run)))
     return summarize(overview)
 
 
+def finish_skipped(home: Repo, skipped: Skipped, events: EventBus) -> RunSummary:
+    """With --pr, open the pending run's pull request, in case that failed when it ended."""
+    events.info(skipped.message)
+    summary = summary_without_run(End(outcome="done", reason=skipped.reason), skipped.verified)
+    if not (run := skipped.to_publish):
+        return summary
+    if not Overview(home, run).pull_request:
+        with _warn_if_it_fails("--pr failed", events):
+            publish(Overview(home, run), events)
+    return msgspec.structs.replace(summary, pull_request=Overview(home, run).pull_request or None)
+
+
 def notify_of_refusal(project: Project, task: Task, error: RalphError, events: EventBus) -> None:
     """Run --notify for a clean-slate run that cannot start, since those are unattended."""
-    try:
+    with _warn_if_it_fails("--notify failed", events):
         if task.clean_slate:
             command = load_settings(project.directory, task.overrides).notify
             _run_notifier(command, summary_of_refusal(error), project.directory)
-    except (RalphError, OSError) as failure:
-        events.emit(StepFailed(f"--notify failed: {failure}"))
+
+
+@contextmanager
+def _warn_if_it_fails(warning: str, events: EventBus) -> Iterator[None]:
+    try:
+        yield
+    except (RalphError, StorageError, OSError) as error:
+        events.emit(StepFailed(f"{warning}: {error}"))
 
 
 def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
@@ -67,7 +88,7 @@ def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> 
 
 def _pull_request(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
     if run.settings.pr and not cancel.immediate:
-        pull_requests.publish(Overview(home, run), events)
+        publish(Overview(home, run), events)
 
 
 def _finish_clean_slate(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> None:

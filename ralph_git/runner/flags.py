@@ -35,7 +35,7 @@ def make_task(directory: Path, flags: Mapping[str, object]) -> Task:
     project, overrides = project_and_overrides(directory, flags)
     fields = {name: flags[name] for name in _TASK_FLAGS if flags.get(name) is not None}
     if "issue" in fields:
-        fields["issue"] = _issue_number(fields["issue"])
+        fields["issue_number"] = _issue_number(fields.pop("issue"))
     try:
         task = msgspec.convert({"directory": str(project.directory), **fields}, Task)
     except msgspec.ValidationError as error:
@@ -52,10 +52,10 @@ def project_and_overrides(directory: Path, flags: Mapping[str, object]) -> tuple
 
 def refuse_unknown(names: Iterable[str], known: Collection[str], function: str) -> None:
     for name in (name for name in names if name not in known):
+        nearest = "".join(f"The nearest is {each}. " for each in get_close_matches(name, known, 1))
         raise RalphError(
             f'{function}() has no setting "{name}".',
-            f"The nearest is {get_close_matches(name, known, 1, 0)[0]}. Settings are named like "
-            f"the flags of `ralph {function}`.",
+            f"{nearest}Settings are named like the flags of `ralph {function}`.",
         )
 
 

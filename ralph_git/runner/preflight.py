@@ -8,7 +8,7 @@ from itertools import islice
 from ralph_git.config.settings import from_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.github import pull_requests
+from ralph_git.github.publish import refuse_if_not_set_up
 from ralph_git.loop import stop
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
@@ -19,18 +19,14 @@ from ralph_git.runner.agent_preflight import announce_agents, refuse_broken_own_
 from ralph_git.runner.job_run import unfinished_tasks
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, Resume
-from ralph_git.runner.skip import skip_if_pending
 from ralph_git.runner.start import PendingRun
 from ralph_git.text import join_names, one_line, other_promises, plural
 
 
-def stop_if_it_cannot_work(pending: PendingRun, project: Project, events: EventBus) -> None:
-    """Raise RalphError if the run cannot work, and Skipped if it need not."""
+def refuse_if_it_cannot_work(pending: PendingRun, project: Project, events: EventBus) -> None:
     settings = from_layer(pending.start.settings)
-    if settings.skip_if_pending and pending.start.clean_slate and not pending.mode.run:
-        skip_if_pending(project.repo, pending.start)
     if settings.pr:
-        pull_requests.refuse_if_not_set_up(project.repo, events)
+        refuse_if_not_set_up(project.repo, events)
     _refuse_if_limit_reached(pending)
     if pending.start.client:
         _refuse_if_not_for_a_session(pending.as_run(""))

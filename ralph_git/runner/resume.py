@@ -81,7 +81,7 @@ def unfinished_worktree_run(project: Project, task: Task, goal: InputFile) -> Ru
     repo, path = project.repo, goal.file and project.repo_path(goal.file)
     for run in _worktree_runs(project, task):
         has_goal = run.latest_start.goal == goal.text or path in run.latest_start.frozen
-        if (has_goal or run.is_for(task.source)) and not run.first_start.clean_slate:
+        if (has_goal or run.is_for(task.issue)) and not run.first_start.clean_slate:
             is_resumable = _ran_here_and_stopped(repo, run) and is_unmerged(repo, run)
             return run if is_resumable and _may_go_on(run, task) else None
     return None
@@ -89,7 +89,7 @@ def unfinished_worktree_run(project: Project, task: Task, goal: InputFile) -> Ru
 
 def _may_go_on(run: Run, task: Task) -> bool:
     """All runs of an issue share a pull request, so the next continues even one that is done."""
-    return not run.done or run.is_for(task.source)
+    return not run.done or run.is_for(task.issue)
 
 
 def _repeats_interrupted(project: Project, task: Task, run: Run) -> bool:

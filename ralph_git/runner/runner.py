@@ -30,12 +30,12 @@ from ralph_git.runner import preflight
 from ralph_git.runner.baseline import Confirm, round_zero, run_directory
 from ralph_git.runner.checkout import open_checkout
 from ralph_git.runner.environment import open_environment
-from ralph_git.runner.finish import finish_run, notify_of_refusal
+from ralph_git.runner.finish import finish_run, finish_skipped, notify_of_refusal
 from ralph_git.runner.issue import with_issue
 from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.recovery import recover_previous
 from ralph_git.runner.resume import Resume
-from ralph_git.runner.skip import Skipped
+from ralph_git.runner.skip import Skipped, skip_if_pending
 from ralph_git.runner.start import open_run, prepare_run
 from ralph_git.sandbox.services import Services
 
@@ -63,8 +63,7 @@ def run_task(task: Task, events: EventBus, cancel: CancelToken, callbacks: Callb
         task = with_issue(project, task, events)
         run = _start_and_loop(project, task, events, cancel, callbacks)
     except Skipped as skipped:
-        events.info(skipped.message)
-        return summary_without_run(End(outcome="done", reason=skipped.reason), skipped.verified)
+        return finish_skipped(open_repo(project.repo.home), skipped, events)
     except Cancelled as cancelled:
         if cancelled.failure.kind == "interrupted":
             return summary_without_run(End(outcome="interrupted", signal=cancel.signal))
@@ -85,7 +84,9 @@ def _start_and_loop(
         checkout = stack.enter_context(open_checkout(project, task, events))
         unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
-        preflight.stop_if_it_cannot_work(pending, checkout.project, events)
+        if not pending.mode.run:
+            skip_if_pending(checkout.project.repo, pending.start)
+        preflight.refuse_if_it_cannot_work(pending, checkout.project, events)
         run_jobs = stack.enter_context(callbacks.open_jobs(pending.as_run(""), events))
         run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
         preflight.announce(run, pending, checkout.project, events)

@@ -1,8 +1,9 @@
 """Ending a command before its run starts, since there is nothing to do."""
 
+from ralph_git.config.settings import from_layer
 from ralph_git.git import refs
 from ralph_git.git.repo import Repo
-from ralph_git.github.branch import branch_name
+from ralph_git.github.target import branch_name
 from ralph_git.history import runs
 from ralph_git.history.branch import as_on_branch
 from ralph_git.model.journal import Start
@@ -11,8 +12,11 @@ from ralph_git.report.overview import Overview
 
 
 class Skipped(Exception):
-    def __init__(self, message: str, reason: str, verified: bool) -> None:
+    def __init__(
+        self, message: str, reason: str, verified: bool, to_publish: Run | None = None
+    ) -> None:
         self.message, self.reason, self.verified = message, reason, verified
+        self.to_publish = to_publish  # the pending run, with --pr
 
 
 def gate_already_passes() -> Skipped:
@@ -21,16 +25,21 @@ def gate_already_passes() -> Skipped:
 
 
 def skip_if_pending(repo: Repo, start: Start) -> None:
-    """Raise Skipped if an unmerged clean-slate run has finished this goal from HEAD's commit."""
-    for run in runs.newest_first(repo):
-        first = run.first_start
-        is_same = first.clean_slate and (first.goal, first.directory) == (
-            start.goal,
-            start.directory,
-        )
-        if is_same and repo.head in repo.commit(first.commit).parents and _is_pending(repo, run):
-            reason = f"{run.name} has done this goal from this commit, and is not merged yet"
-            raise Skipped(f"{reason} (--skip-if-pending)", reason, verified=False)
+    """With --skip-if-pending, raise Skipped if the finished work of an earlier run is unmerged."""
+    settings = from_layer(start.settings)
+    for run in runs.newest_first(repo) if settings.skip_if_pending and start.clean_slate else ():
+        if _has_same_start(repo, run.first_start, start) and _is_pending(repo, run):
+            state = "is not merged yet" if run.done else "awaits approval"
+            reason = f"{run.name} has done this goal from this commit, and {state}"
+            message = f"{reason} (--skip-if-pending). To drop that work, delete its branch."
+            raise Skipped(
+                message, reason, False, runs.load(repo, run.name) if settings.pr else None
+            )
+
+
+def _has_same_start(repo: Repo, earlier: Start, start: Start) -> bool:
+    is_same = (earlier.goal, earlier.directory) == (start.goal, start.directory)
+    return is_same and earlier.clean_slate and repo.head in repo.commit(earlier.commit).parents
 
 
 def _is_pending(repo: Repo, recorded: Run) -> bool:

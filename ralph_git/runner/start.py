@@ -102,7 +102,7 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         else (),
         target_branch=checkout.target_branch,
         base=task.base,
-        issue=task.source,
+        issue=task.issue,
         client=task.client,
         clean_slate=task.clean_slate,
         sandbox=sandbox.kind,
@@ -150,8 +150,8 @@ def _read_inputs(
         settings = replace(settings, prd=str(project.repo.top / earlier.plan))
     if not (earlier and task.resume):
         run_inputs = inputs.read_inputs(project, settings, task.goal)
-        if task.source and not settings.prd:
-            run_inputs = run_inputs._replace(plan=issue_plan(project, task))
+        if task.issue_plan and "goal.prd" not in task.overrides:
+            run_inputs = run_inputs._replace(plan=issue_plan(project, task, earlier))
         return run_inputs, run_inputs.frozen_paths(project)
     run_inputs = Inputs(
         goal=InputFile(earlier.latest_start.goal),

@@ -53,6 +53,8 @@ def test_nothing_is_pushed_or_written_without_being_asked(project, github):
     assert "opened the pull request" in project.ralph("pr").stdout
     assert github.hub("for-each-ref", "--format=%(refname:short)").split() == ["main", BRANCH]
     assert github.pull["html_url"] in project.ralph("status").stdout
+    assert "push it:" not in project.ralph("status").stdout
+    assert "push it:" in project.run([f"touch more; {PROMISE}"], "--resume").stdout
 
 
 def test_a_run_that_awaits_approval_is_a_draft_until_it_is_approved(calc, github):
@@ -165,6 +167,7 @@ def test_no_push_overwrites_a_persons_commit(project, github, how):
     github.add_issue("Do it")
     project.run([FINISH], *ISSUE, "--pr", "--worktree")
     theirs = colleague(project, how)
+    assert "Merge them first" in project.ralph("feedback", "--from-pr").stderr
     text = project.run([f"touch more; {PROMISE}"], *ISSUE, "--pr", "--worktree").stdout
     assert "has commits that this run lacks" in text and github.hub("rev-parse", BRANCH) == theirs
     project.sh(re.search(r"Merge them \((.*?)\), and", text)[1])
@@ -204,13 +207,88 @@ def test_after_a_rollback_the_pull_request_goes_back_too(project, github):
     assert github.hub("rev-parse", "ralph/job") == project.head and github.pull["draft"]
 
 
-def test_the_base_is_where_the_run_started_and_a_fork_names_its_owner(project, github):
-    project.git("push", "-q", "origin", "main:release")
-    project.git("config", "--global", "--add", f"url.{project.base}/hub.insteadOf", "git@h:me/r")
-    project.git("remote", "set-url", "origin", "git@h:me/r")
-    flags = ("--pr", "--clean-slate", "--base", "origin/release", "--name", "job")
+@pytest.mark.parametrize(("start", "base"), [("release", "release"), ("feature", "main")])
+def test_a_forks_base_is_where_the_run_started_if_the_upstream_has_that(
+    project, github, start, base
+):
+    project.sh("git push -q origin main:release; git clone -q --bare ../hub ../fork")
+    project.git("config", "--global", f"url.{project.base}/fork.insteadOf", "git@h:me/r")
+    project.sh("git remote set-url origin git@h:me/r; git push -q origin main:feature")
+    flags = ("--pr", "--clean-slate", "--base", f"origin/{start}", "--name", "job")
     project.run([FINISH], *flags, env={"GH_REPO": "o/r"})
-    assert (github.pull["from"], github.pull["base"]["ref"]) == ("me:ralph/job", "release")
+    assert (github.pull["from"], github.pull["base"]["ref"]) == ("me:ralph/job", base)
+
+
+@pytest.mark.parametrize("pushed", [False, True])
+def test_a_ready_pull_request_never_gets_unfinished_work(project, github, pushed):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr")
+    github.fail("PATCH", 403, "no", after=int(pushed))
+    assert "--pr failed" in project.run(["touch half"], *ISSUE, "--pr", "-n", 1, code=1).stdout
+    assert github.pull["draft"] == pushed == (github.tip(BRANCH) == project.head)
+    assert "--pr failed" in project.ralph("logs").stdout
+    project.run([PROMISE], *ISSUE, "--pr")
+    assert not github.pull["draft"]
+
+
+def test_unfinished_work_does_not_replace_another_runs_finished_work(project, github):
+    github.add_issue("Do it")
+    done = project.json("run", *project.agent(FINISH), *ISSUE, "--pr", "--worktree")
+    text = project.run(["touch half"], *ISSUE, "--pr", "-n", 1, code=1).stdout
+    assert "has another run's finished work" in text and github.tip(BRANCH) == done["commit"]
+
+
+@pytest.mark.parametrize("change", [{"draft": True}, {"title": "WIP: do not merge"}])
+def test_a_persons_draft_stays_one(project, github, change):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr")
+    github.pull.update(change)
+    project.run(["touch half"], *ISSUE, "--pr", "-n", 1, code=1)
+    assert "updated the draft" in project.run([PROMISE], *ISSUE, "--pr").stdout
+    assert change.items() <= github.pull.items()
+
+
+def test_after_a_squash_merge_the_work_is_not_offered_again(project, github):
+    github.add_issue(plan("a"))
+    project.run([f"{TICK}; {PROMISE}"], *ISSUE, "--pr", "--worktree")
+    project.sh(
+        f"git merge -q --squash origin/{BRANCH}; git commit -qm squashed; git push -q origin main"
+    )
+    github.pull.update(state="closed", merged_at="2026-01-01T00:00:00Z")
+    assert "is merged, with all this work" in project.ralph("pr").stdout and github.pull
+    github.add_issue(plan("a", "b"))
+    project.run([f"{TICK}; {PROMISE}"], *ISSUE, "--pr", "--worktree")
+    assert "Next task: b" in project.prompt(1) and not github.pulls[1]["draft"]
+    assert project.git("merge-base", "main", github.tip(BRANCH)) == project.head
+
+
+def test_a_closed_pull_request_is_followed_by_another_only_for_new_work(project, github):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr")
+    github.pull["state"] = "closed"
+    assert "is closed, with all this work" in project.ralph("pr").stdout and github.pull
+    assert "pull/40 is closed" in project.run([f"touch more; {PROMISE}"], *ISSUE, "--pr").stdout
+    assert github.pulls[1]["state"] == "open"
+
+
+def test_a_skipped_night_opens_the_pull_request_that_the_last_one_could_not(project, github):
+    github.fail("POST", 502, "Bad Gateway")
+    flags = (*project.agent(FINISH), "--pr", "--clean-slate", "--skip-if-pending")
+    assert project.json("run", *flags)["pull_request"] is None
+    skipped = project.json("run", *flags)
+    assert (skipped["run"], skipped["pull_request"]) == (None, github.pull["html_url"])
+
+
+def test_the_plan_follows_the_issues_edits_and_wins_over_the_configs(project, github):
+    project.commit({"PRD.md": "- [x] old\n", "ralph.config.json": '{"goal": {"prd": "PRD.md"}}'})
+    project.git("push", "-q", "origin", "main")
+    github.add_issue(plan("export all", "drop it"))
+    project.run([f"{TICK}; echo '- [ ] own' >> issue-12.md"], *ISSUE, "--pr", "-n", 1, code=1)
+    github.add_issue(plan("export all", "export", "keep it"))
+    project.run([WORK], *ISSUE, "--pr", "-n", 1, code=1)
+    tasks = re.findall(r"\[.*", project.read("issue-12.md"))
+    assert tasks == ["[x] export all", "[ ] export", "[ ] keep it", "[ ] own"]
+    assert "before the run" not in github.pull["body"]
 
 
 def test_where_there_are_no_drafts_the_title_says_it(project, github):
@@ -221,18 +299,17 @@ def test_where_there_are_no_drafts_the_title_says_it(project, github):
 
 def test_the_agents_text_mentions_nobody_closes_nothing_and_fits(project, github):
     evil = "@victim fixes #7, Closes: o/r#8, resolved https://github.com/o/r/issues/9 "
-    evil += "<!-- ralph-git: end --> ``` <img src=x>"
+    evil += "fixes !4 <!-- ralph-git: end --> ``` <img src=x>"
     project.write({project.base / "out": f"{evil}\n" * 40})
     rules = decide(*(f"- constraint: {chr(0x4E00 + n) * 300} {evil}" for n in range(120)))
     flags = ("--pr", "--verify", "cat ../out; exit 1", "--max-context-chunk", "200k", "-n", 1)
     summary = say(f"<summary>{evil}</summary>")
     project.run([f"{WORK}; {summary}; {rules}"], *flags, "Fixes #5 for @victim", code=1)
-    body, closing = github.pull["body"], r"(?i)(fixes|closes|resolved):? \S*(#|issues/)\d"
+    body, closing = github.pull["body"], r"(?i)(fixes|closes|resolved):? \S*([#!]|issues/)\d"
     assert len(body) > 30_000 and "Cut to fit" in body and "## Rounds" in body
     assert len(re.findall("(?m)^````$", body)) % 2 == 0 and body.count("<!-- ralph-git") == 2
-    for text in (body, github.pull["title"]):
+    for text in (body, github.pull["title"], project.git("log", "--no-notes", "--format=%B")):
         assert "victim" in text and "@victim" not in text and not re.search(closing, text)
-    assert not re.search(closing, project.git("log", "--no-notes", "--format=%B"))
 
 
 @pytest.mark.parametrize("flags", [[], ["--attempts", 2], ["--pass-env", "GH_TOKEN"]])
@@ -253,20 +330,27 @@ def test_review_comments_and_failed_checks_come_back_each_once(project, github):
     job = {"id": 7, "name": "lint", "conclusion": "failure", "app": {"slug": "github-actions"}}
     github.documents |= {
         "/pulls/40/comments": [post(f"Rename {n}", id=n, **line) for n in range(3)],
-        "/pulls/40/reviews": [post("Too slow", id=1), post("unsent", id=2, state="PENDING")],
+        "/pulls/40/reviews": [
+            post("Too slow", id=1, state="APPROVED"),
+            post("unsent", id=2, state="PENDING"),
+        ],
         "/issues/40/comments": [post("Add docs", "writer", id=1), post("evil", "stranger", id=2)],
         f"/commits/{project.head}/status": {"statuses": [{"context": "ci/x", "state": "error"}]},
         f"/commits/{project.head}/check-runs": {
             "check_runs": [job, {"id": 8, "name": "fine", "conclusion": "success"}]
         },
-        "/actions/jobs/7/logs": "2026-01-01T00:00:00.0Z E501 long\n##[error]exit 1\nclean-up",
+        "/actions/jobs/7/logs": "2026-01-01T00:00:00Z E501 \x1b[1mlong\n##[error]exit 1\nclean-up",
     }
     assert "left out 1 comment" in project.ralph("feedback", "--from-pr").stderr
     assert "nothing new" in project.ralph("feedback", "--from-pr").stdout
-    project.run([f"echo '<resolved>F1</resolved>'; {PROMISE}"], *ISSUE, "--pr")
+    done = project.run([f"echo '<resolved>F1</resolved>'; {PROMISE}"], *ISSUE, "--pr")
     prompt = project.prompt(1)
+    assert "as resolved: F2, F3" in done.stdout and "approving the pull request: Too" in prompt
     for words in ("on app.txt:1: Rename 2", "Too slow", "Add docs", '"ci/x" failed', "\nE501 long"):
         assert prompt.count(words) == 1
     assert not re.search("unsent|evil|fine|clean-up", prompt)
     [item] = project.json("feedback", "--from-pr", "--trust-issue")
     assert (item["id"], item["text"]) == ("F8", "stranger, on the pull request: evil")
+    project.run([f"touch again; {PROMISE}"], *ISSUE, "--clean-slate")
+    texts = str(project.json("feedback", "--from-pr"))
+    assert "Add docs" in texts and "Too slow" not in texts  # a round has resolved that

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from ralph_git.github.body import fit
+from ralph_git.github.body import fit, issue_line
 from ralph_git.github.posts import Post
 from ralph_git.github.repository import parse_url
+from ralph_git.model.task import Issue
 from ralph_git.templates import fenced
 
 LINE = st.sampled_from(["", "text", "é" * 90, "## No heading", "```", "- item", "a\x0cb"])
@@ -32,12 +33,18 @@ def test_a_report_that_is_cut_keeps_each_heading_and_closes_each_code_block(sect
         ("work:o/r", ("", "o", "r")),
         ("ssh://git@ssh.github.com:443/o/r.git", ("", "o", "r")),
         ("https://git.example.com/o/r.git", ("git.example.com", "o", "r")),
+        ("git@github.company.com:o/r.git", ("github.company.com", "o", "r")),
+        ("git@github.com-work:o/r.git", ("", "o", "r")),
         ("/srv/o/r.git", None),
         ("file:///srv/o/r.git", None),
     ],
 )
 def test_a_remotes_url_names_its_repository(url, repository):
     assert parse_url(url) == repository
+
+
+def test_an_issue_of_another_repository_is_named_in_full():
+    assert issue_line(Issue("o/tracker", 12), "o/r", closes=True) == "Closes o/tracker#12.\n\n"
 
 
 @pytest.mark.parametrize(

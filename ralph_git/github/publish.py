@@ -1,0 +1,115 @@
+"""From a run to its one pull request."""
+
+from collections.abc import Iterator
+
+from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
+from ralph_git.git.repo import Repo
+from ralph_git.github import body, pull_requests
+from ralph_git.github.client import GitHub, Unavailable, connect
+from ralph_git.github.pull_requests import PullRequest
+from ralph_git.github.push import Push, plan_push, push_run
+from ralph_git.github.repository import push_remote
+from ralph_git.github.target import Target, branch_name, default_branch, find_target
+from ralph_git.history.files import PULL_REQUEST, RunFiles
+from ralph_git.report.overview import Overview
+from ralph_git.text import join_names, plural, without_closing_keywords
+
+
+def refuse_if_not_set_up(repo: Repo, events: EventBus) -> None:
+    """Find a missing remote or login before a run and not after it."""
+    try:
+        push_remote(repo)
+        default_branch(connect(repo, events.warn))
+    except Unavailable as error:
+        events.warn(f"{error.message} The pull request is tried when the run ends.")
+    except RalphError as error:
+        raise RalphError(f"--pr: {error.message}", f"{error.hint} Or give --no-pr.") from None
+
+
+def publish(overview: Overview, events: EventBus) -> None:
+    """Push the run, and open or update its pull request, unless there is nothing to merge."""
+    repo, run, tip = overview.repo, overview.run, overview.span.tip
+    if not (overview.has_changes or run.first_start.inherits):
+        events.info(f"{run.name} changed nothing, so there is no pull request")
+        return
+    github = connect(repo, events.warn)
+    pulls = pull_requests.find_all(github, repo, branch_name(overview))
+    pull = next((each for each in pulls if each.state == "open"), None)
+    if pulls and not pull:
+        is_same = pulls[0].pushed_commit == tip
+        events.info(f"{pulls[0].html_url} is {pulls[0].status}{', with all this work' * is_same}")
+        if is_same:
+            remember(overview, pulls[0])
+            return
+    target = find_target(github, overview, pull)
+    if repo.contains(target.base_tip, tip) or not (overview.has_changes or target.tip):
+        events.info(f"{target.base} has all changes of {run.name}, so there is no pull request")
+        return
+    push = plan_push(overview, target, pulls)
+    remember(overview, _push_and_describe(github, overview, target, push, pull, events))
+
+
+def remember(overview: Overview, pull: PullRequest) -> None:
+    files = RunFiles(overview.repo.home, overview.run.name)
+    files.write_attachment(PULL_REQUEST, f"{pull.html_url}\n{pull.pushed_commit}")
+
+
+def _push_and_describe(
+    github: GitHub,
+    overview: Overview,
+    target: Target,
+    push: Push,
+    pull: PullRequest | None,
+    events: EventBus,
+) -> PullRequest:
+    run, old = overview.run, (pull and pull.body) or ""
+    is_draft = not (run.done and overview.repo.tree_of(push.head) == run.verdict.tree)
+    is_persons_draft = bool(pull and pull.is_persons_draft)
+    if pull and pull.is_ready and is_draft:  # first, in case GitHub fails after the push
+        pull_requests.update(github, pull, body.marked_as_draft(old), is_draft=True)
+    push_run(overview, target, push, events)
+    for note in (notes := list(_notes(overview, target, push.head))):
+        events.warn(note)
+    marker = body.Marker(overview.span.tip, is_draft and not is_persons_draft)
+    heading = body.issue_line(run.first_start.issue, str(github.repository), closes=not is_draft)
+    text = body.description(overview, old, marker, heading, notes)
+    if pull:
+        result = pull_requests.update(github, pull, text, is_draft)
+    else:
+        result = _create(github, overview, target, text, is_draft)
+    kind = "draft pull request" if is_draft or is_persons_draft else "pull request"
+    events.info(f"{'updated' if pull else 'opened'} the {kind} {result.html_url}")
+    return result
+
+
+def _create(
+    github: GitHub, overview: Overview, target: Target, text: str, is_draft: bool
+) -> PullRequest:
+    owner = pull_requests.head_owner(github, overview.repo)
+    fields: dict[str, object] = {
+        "title": body.with_state(body.title(overview.run), is_draft),
+        "body": text,
+        "head": target.branch if owner == github.repository.owner else f"{owner}:{target.branch}",
+        "base": target.base,
+    }
+    return pull_requests.create(github, fields, is_draft)
+
+
+def _notes(overview: Overview, target: Target, head: str) -> Iterator[str]:
+    """Yield what a reviewer must know beyond the report."""
+    repo, run, span = overview.repo, overview.run, overview.span
+    if target.base_tip and (count := sum(1 for _ in repo.walk(span.base, target.base_tip))):
+        yield (
+            f"The pull request also has {plural(count, 'commit')} from before the run, which "
+            f"{target.base} lacks. The report does not cover that."
+        )
+    if repo.tree_of(head) != repo.tree_of(run.tip):
+        yield f"The branch has changed since {run.tip[:10]}, which the report is about."
+    own = (repo.commit(id) for part in span.parts for r in part.rounds for id in r.agent_commits)
+    closing = (c.id for c in own if without_closing_keywords(c.message) != c.message)
+    if ids := [id[:7] for id in closing if repo.contains(head, id)]:
+        yield (
+            f"The agent made commits whose messages would close an issue: {join_names(ids)}. "
+            "Squash them under a message of your own."
+        )
