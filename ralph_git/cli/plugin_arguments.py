@@ -13,6 +13,7 @@ from ralph_git.errors import RalphError
 _FLAGS = {flag for param in run.params for flag in (*param.opts, *param.secondary_opts)}
 _OPTION = re.compile(r"(?<=\s)(?<!\ba )(?<!\ban )(?<!\bthe )--?[a-z][\w-]*")  # not "a --name flag"
 _MAX_OPTIONS = 100
+_QUOTE = "Put the goal in quotes, or see `ralph run --help`."
 
 
 def split_goal(text: str) -> tuple[str, list[str]]:
@@ -25,7 +26,10 @@ def split_goal(text: str) -> tuple[str, list[str]]:
     starts = [found.start() for found in _OPTION.finditer(text) if found[0] in _FLAGS]
     for start in starts[-_MAX_OPTIONS:]:
         with suppress(ValueError):
-            if _plain_words(words := shlex.split(text[start:])) == []:
+            plain = _plain_words(words := shlex.split(text[start:]), allow_unknown=True)
+            if plain and re.match("--[a-z]", plain[0]):
+                raise RalphError(f"there is no option {plain[0]}.", _QUOTE)
+            if plain == []:
                 _refuse_if_ambiguous(words[0])
                 return text[:start].strip(), words
     return text, []
@@ -43,7 +47,7 @@ def _refuse_if_ambiguous(first_option: str) -> None:
     if first_option == "--no-verify":
         raise RalphError(
             "--no-verify may be the end of the goal, or the option that turns the checks off.",
-            "Put the goal in quotes.",
+            _QUOTE,
         )
 
 
@@ -56,10 +60,16 @@ def _split_after_options(text: str) -> tuple[str, list[str]]:
     raise RalphError("the goal cannot be told from the options.", "Put the goal first.")
 
 
-def _plain_words(words: list[str]) -> list[str] | None:
+def _plain_words(words: list[str], allow_unknown: bool = False) -> list[str] | None:
     """Return the words that belong to no option of `ralph run`, or None if an option is wrong."""
     with suppress(click.UsageError):
-        context = run.make_context("", list(words), allow_extra_args=True, help_option_names=[])
+        context = run.make_context(
+            "",
+            list(words),
+            allow_extra_args=True,
+            ignore_unknown_options=allow_unknown,
+            help_option_names=[],
+        )
         goal = context.params["goal"]
         return [] if goal is None else [goal, *context.args]
     return None

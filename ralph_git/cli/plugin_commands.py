@@ -35,8 +35,9 @@ def answer_command(event: HookInput, client_pid: int, notes: str) -> Answer:
     name, text = event.command
     if name in ("status", "stop"):
         output = _status_or_stop(name, text)
-        if name == "status" and session.has_loop(event):
-            return protocol.block(output)  # a turn would end the round
+        # A turn would end the round. In Codex, a block would end the turn that is at work.
+        if name == "status" and event.client == "claude" and session.has_loop(event):
+            return protocol.block(output)
     else:
         goal, options = split_goal(text)
         notes += "".join(f"[ralph] {line}\n" for line in how_it_was_read(goal, options))

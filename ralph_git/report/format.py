@@ -51,6 +51,8 @@ def row(label: str, text: str) -> str:
 
 
 def tokens(usage: Usage) -> str:
+    if usage.is_lower_bound and not usage.tokens:
+        return "tokens not counted"
     text = f"{'~' if usage.estimated else ''}{format_count(usage.tokens)} tokens"
     return f"{text} (a lower bound)" if usage.is_lower_bound else text
 
@@ -63,9 +65,7 @@ def cost(usage: Usage) -> str:
 
 
 def spent(usage: Usage, seconds: float) -> str:
-    is_counted = usage.tokens or not (usage.is_lower_bound and usage.price == "unknown")
-    used = f"{tokens(usage)}, {cost(usage)}" if is_counted else "tokens not counted"
-    return f"{used}, {format_duration(seconds)}"
+    return f"{tokens(usage)}, {cost(usage)}, {format_duration(seconds)}"
 
 
 def check_line(check: CheckResult) -> str:

@@ -171,6 +171,7 @@ def test_the_reviewer_gets_a_session_of_its_own_and_a_long_prompt_is_in_a_file(p
         ("/ralph:loop Go -n 0", "--max-iterations cannot be"),
         ("/ralph:loop Go --worktree", "use /ralph:run"),
         ("/ralph:loop Never call git commit --no-verify", "Put the goal in quotes"),
+        ("/ralph:loop Go --verify true --nonsense -n 9", "there is no option --nonsense"),
         ("/ralph:loop --nonsense", "No such option"),
         ("/ralph:run Go --agent-cmd no-such-agent", "no-such-agent was not found"),
         ("/ralph:status", "no run yet"),

@@ -72,7 +72,7 @@ def test_a_loop_ends_at_its_cap_and_the_agent_is_made_to_say_so(calc):
 def test_a_loop_ends_before_the_ninth_block(project):
     in_client(project, "claude", [[DONE]], "/ralph:loop --verify false --patience 50")
     status = project.json("status")
-    assert status["outcome"] == "interrupted" and "the client allows no more" in status["reason"]
+    assert status["outcome"] == "interrupted" and "client may allow no more" in status["reason"]
     assert "it is not done" in last_message(project, status["rounds"])
 
 

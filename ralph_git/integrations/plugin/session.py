@@ -25,7 +25,7 @@ from ralph_git.model.task import Task
 _MAX_AGE = 30 * 86400  # seconds, for the directory of a session that never came back
 _EXIT_TIMEOUT = 0.5  # seconds; Claude Code gives the hook 1.5 when a session ends
 _RESUME = "To go on: /ralph:loop --resume, or in a terminal: ralph run --resume"
-_AT_WORK = "[ralph] the loop is at work, so this turn is part of its round. /ralph:stop ends it."
+_AT_WORK = "[ralph] the loop is at work, so this turn is part of its round. `ralph stop` ends it."
 _KILLED = "interrupted: the loop's process was killed"
 
 

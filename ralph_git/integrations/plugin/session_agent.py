@@ -122,7 +122,7 @@ def stop_before_client_does(client: str, cancel: CancelToken, event: Event) -> N
     count = max(limit - 1, 1)
     latest = event.run.rounds[event.run.rounds_at_last_start :][-count:]
     if len(latest) == count and not any(round.changed for round in latest):
-        cancel.cause = f"{plural(count, 'round')} changed nothing, and the client allows no more"
+        cancel.cause = f"{plural(count, 'round')} changed nothing, and the client may allow no more"
         cancel.cancel_after_round()
 
 
