@@ -136,7 +136,7 @@ def _from_pull_request(repo: Repo, name: str | None, trusts_all: bool, as_json: 
     if items or as_json:
         _list(items, as_json)
     if not as_json:
-        echo(_who_hears(repo, overview.run.name) if items else "The pull request has nothing new.")
+        echo(_who_hears(repo, items[0].run) if items else "The pull request has nothing new.")
 
 
 def _who_hears(repo: Repo, name: str) -> str:

@@ -1,11 +1,10 @@
-"""An issue as a goal, with its task list as the plan."""
+"""An issue as a goal."""
 
 from ralph_git import templates
 from ralph_git.errors import RalphError
 from ralph_git.github.client import GitHub
 from ralph_git.github.posts import Post, Trust, comments_of, left_out_warning
 from ralph_git.model.task import Issue
-from ralph_git.plans.plan import parse_plan
 from ralph_git.text import one_line
 
 _MAX_GOAL = 200_000  # characters; one post has 65,536 at most
@@ -18,7 +17,7 @@ class _IssuePost(Post, frozen=True, kw_only=True):
 
 
 def read_issue(github: GitHub, number: int, trusts_all: bool) -> tuple[Issue, str, str]:
-    """Return the issue, its goal and its plan, without what outsiders wrote."""
+    """Return the issue, its goal and its description, without what outsiders wrote."""
     post = github.get(f"/issues/{number}", _IssuePost)
     if post.pull_request:
         raise RalphError(
@@ -42,8 +41,7 @@ def read_issue(github: GitHub, number: int, trusts_all: bool) -> tuple[Issue, st
             f"issue {number} has over {_MAX_GOAL:,} characters with its comments.",
             "Sum it up in a new issue, or in PROMPT.md.",
         )
-    has_tasks = any(item.is_open for item in parse_plan(body, issue.plan_file))
-    return issue, goal, f"{body}\n" if has_tasks else ""
+    return issue, goal, body
 
 
 def _refuse_if_empty(number: int, post: _IssuePost, trust: Trust, has_text: bool) -> None:

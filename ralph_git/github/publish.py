@@ -10,8 +10,10 @@ from ralph_git.github.client import GitHub, Unavailable, connect
 from ralph_git.github.pull_requests import PullRequest
 from ralph_git.github.push import Push, plan_push, push_run
 from ralph_git.github.repository import push_remote
-from ralph_git.github.target import Target, branch_name, default_branch, find_target
+from ralph_git.github.target import PushTarget, branch_name, default_branch, find_target
+from ralph_git.history import runs
 from ralph_git.history.files import PULL_REQUEST, RunFiles
+from ralph_git.history.trailers import run_names
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural, without_closing_keywords
 
@@ -37,7 +39,10 @@ def publish(overview: Overview, events: EventBus) -> None:
     pulls = pull_requests.find_all(github, repo, branch_name(overview))
     pull = next((each for each in pulls if each.state == "open"), None)
     if pulls and not pull:
-        is_same = pulls[0].pushed_commit == tip
+        pushed = pulls[0].pushed_commit
+        is_same = (
+            bool(pushed) and repo.has_object(pushed) and repo.tree_of(pushed) == repo.tree_of(tip)
+        )
         events.info(f"{pulls[0].html_url} is {pulls[0].status}{', with all this work' * is_same}")
         if is_same:
             remember(overview, pulls[0])
@@ -58,13 +63,14 @@ def remember(overview: Overview, pull: PullRequest) -> None:
 def _push_and_describe(
     github: GitHub,
     overview: Overview,
-    target: Target,
+    target: PushTarget,
     push: Push,
     pull: PullRequest | None,
     events: EventBus,
 ) -> PullRequest:
     run, old = overview.run, (pull and pull.body) or ""
-    is_draft = not (run.done and overview.repo.tree_of(push.head) == run.verdict.tree)
+    is_checked = run.done and overview.repo.tree_of(push.head) == run.verdict.tree
+    is_draft = not is_checked or bool(_unfinished_runs_below(overview, target))
     is_persons_draft = bool(pull and pull.is_persons_draft)
     if pull and pull.is_ready and is_draft:  # first, in case GitHub fails after the push
         pull_requests.update(github, pull, body.marked_as_draft(old), is_draft=True)
@@ -84,7 +90,7 @@ def _push_and_describe(
 
 
 def _create(
-    github: GitHub, overview: Overview, target: Target, text: str, is_draft: bool
+    github: GitHub, overview: Overview, target: PushTarget, text: str, is_draft: bool
 ) -> PullRequest:
     owner = pull_requests.head_owner(github, overview.repo)
     fields: dict[str, object] = {
@@ -96,7 +102,17 @@ def _create(
     return pull_requests.create(github, fields, is_draft)
 
 
-def _notes(overview: Overview, target: Target, head: str) -> Iterator[str]:
+def _unfinished_runs_below(overview: Overview, target: PushTarget) -> list[str]:
+    """Return the runs with commits in the pull request whose work no gate has passed."""
+    repo = overview.repo
+    names = run_names(repo.walk(overview.span.base, target.base_tip)) if target.base_tip else []
+    known = [runs.load_without_notes(repo, name) for name in names if runs.exists(repo, name)]
+    covering = (overview.run, *(run for run in known if run.done))
+    covered = {name for run in covering for name in (run.name, *run.first_start.inherits)}
+    return [run.name for run in known if run.name not in covered and not run.changed_nothing]
+
+
+def _notes(overview: Overview, target: PushTarget, head: str) -> Iterator[str]:
     """Yield what a reviewer must know beyond the report."""
     repo, run, span = overview.repo, overview.run, overview.span
     if target.base_tip and (count := sum(1 for _ in repo.walk(span.base, target.base_tip))):
@@ -104,6 +120,8 @@ def _notes(overview: Overview, target: Target, head: str) -> Iterator[str]:
             f"The pull request also has {plural(count, 'commit')} from before the run, which "
             f"{target.base} lacks. The report does not cover that."
         )
+    if names := join_names(_unfinished_runs_below(overview, target)):
+        yield f"It is a draft, since those commits have work that is not done, by {names}."
     if repo.tree_of(head) != repo.tree_of(run.tip):
         yield f"The branch has changed since {run.tip[:10]}, which the report is about."
     own = (repo.commit(id) for part in span.parts for r in part.rounds for id in r.agent_commits)

@@ -11,10 +11,20 @@ from ralph_git.github.client import GitHub, Refused
 from ralph_git.github.repository import push_remote, repository_of
 
 
+class _Source(Struct, frozen=True):
+    full_name: str = ""
+
+
 class _Branch(Struct, frozen=True):
     ref: str = ""
     sha: str = ""
     label: str = ""  # OWNER:BRANCH, and on Gitea BRANCH
+    repo: _Source | None = None
+
+    def is_named(self, owner: str, branch: str) -> bool:
+        labelled_owner, _, name = (self.label or self.ref).rpartition(":")
+        own = labelled_owner or (self.repo.full_name.partition("/")[0] if self.repo else "")
+        return name == branch and own.lower() in ("", owner.lower())
 
 
 class PullRequest(Struct, frozen=True):
@@ -23,6 +33,7 @@ class PullRequest(Struct, frozen=True):
     node_id: str = ""
     state: str = "open"
     merged_at: str | None = None
+    merge_commit_sha: str | None = None
     title: str = ""
     body: str | None = None
     draft: bool = False
@@ -50,10 +61,9 @@ class PullRequest(Struct, frozen=True):
 
 def find_all(github: GitHub, repo: Repo, branch: str) -> list[PullRequest]:
     """Return the pull requests from a branch: the open one, and then the newest first."""
-    label = f"{head_owner(github, repo)}:{branch}"
-    pages = github.pages("/pulls", list[PullRequest], state="all", head=label)
-    names = (branch.lower(), label.lower())  # Gitea ignores `head`
-    found = (p for p in chain(*pages) if (p.head.label or p.head.ref).lower() in names)
+    owner = head_owner(github, repo)
+    pages = github.pages("/pulls", list[PullRequest], state="all", head=f"{owner}:{branch}")
+    found = (pull for pull in chain(*pages) if pull.head.is_named(owner, branch))  # Gitea lists all
     return sorted(found, key=lambda pull: (pull.state != "open", -pull.number))
 
 

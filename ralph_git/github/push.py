@@ -9,8 +9,10 @@ from ralph_git.events import EventBus
 from ralph_git.git import commits, remotes, saved, worktrees
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.github.pull_requests import PullRequest
-from ralph_git.github.target import Target
-from ralph_git.history.trailers import parse_trailers
+from ralph_git.github.target import PushTarget
+from ralph_git.history import runs
+from ralph_git.history.branch import branch_tip
+from ralph_git.history.trailers import parse_trailers, run_names
 from ralph_git.report.next_steps import resume_command
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural
@@ -21,7 +23,7 @@ class Push(NamedTuple):
     replaced: int = 0  # how many commits that branch loses
 
 
-def plan_push(overview: Overview, target: Target, pulls: list[PullRequest]) -> Push:
+def plan_push(overview: Overview, target: PushTarget, pulls: list[PullRequest]) -> Push:
     """Raise RalphError if the push would replace a person's commits or finished work."""
     repo, tip, theirs = overview.repo, overview.span.tip, target.tip
     if not theirs or repo.contains(tip, theirs):
@@ -29,23 +31,25 @@ def plan_push(overview: Overview, target: Target, pulls: list[PullRequest]) -> P
     replaced = list(repo.walk(theirs, *filter(None, (tip, target.base_tip))))
     pull = next((each for each in pulls if each.pushed_commit == theirs), None)
     if pull and all(_is_own(repo, commit) for commit in replaced):
+        _refuse_if_continued(overview, theirs, replaced)
         _refuse_if_finished_by_another_run(overview, pull)
         return Push(tip, len(replaced))
     if repo.contains(theirs, tip):
         return Push(theirs)
-    if not replaced:  # the base has them all, but the run does not
-        replaced = [repo.commit(theirs)]
-    by_hand = [commit for commit in replaced if not _is_own(repo, commit)] or replaced
+    by_hand = [c for c in replaced if not _is_own(repo, c)] or replaced or [repo.commit(theirs)]
     names = join_names((f"{c.id[:7]} by {c.committer}" for c in by_hand), 3)
     raise RalphError(
         f"{target.branch} on {target.remote} has commits that this run lacks ({names}), "
         "so nothing was pushed.",
-        f"Merge them ({merge_command(overview, target.remote, target.branch)}), "
+        f"If {pulls[0].html_url} has merged them all, delete that branch, and then: "
+        f"ralph pr --run {overview.run.name}"
+        if pulls and pulls[0].merged_at
+        else f"Merge them ({merge_command(overview, target.remote, target.branch)}), "
         f"and have that checked: {resume_command(overview)} --pr",
     )
 
 
-def push_run(overview: Overview, target: Target, push: Push, events: EventBus) -> None:
+def push_run(overview: Overview, target: PushTarget, push: Push, events: EventBus) -> None:
     repo, run, (remote, branch, theirs, *_) = overview.repo, overview.run, target
     if push.head == theirs:
         return
@@ -71,6 +75,20 @@ def merge_command(overview: Overview, remote: str, branch: str) -> str:
     return f"{git} pull --no-rebase {remote} {branch}"
 
 
+def _refuse_if_continued(overview: Overview, theirs: str, replaced: list[Commit]) -> None:
+    """Refuse to take back a later run's work on top of this one, unless that was rolled back."""
+    repo, own = overview.repo, {part.name for part in overview.span.parts}
+    later = next((name for name in run_names(replaced) if name not in own), "")
+    if not (later and repo.contains(theirs, overview.run.first_start.commit)):
+        return
+    run = runs.load_without_notes(repo, later) if runs.exists(repo, later) else None
+    if not run or repo.contains(branch_tip(repo, run), theirs):
+        raise RalphError(
+            f"{later} has continued this run and is pushed, so nothing was pushed.",
+            f"Go on with that one: ralph status --run {later}",
+        )
+
+
 def _refuse_if_finished_by_another_run(overview: Overview, pull: PullRequest) -> None:
     start = overview.span.parts[0].first_start.commit
     is_finished = pull.state == "open" and pull.is_ready
@@ -84,8 +102,9 @@ def _refuse_if_finished_by_another_run(overview: Overview, pull: PullRequest) ->
 
 def _may_run_hooks(overview: Overview, events: EventBus) -> bool:
     """A hook such as `npm test` must not run the agent's code with the token and no sandbox."""
-    has_agents_files = overview.repo.branch == overview.run.branch or overview.span.is_merged
-    if has_agents_files and os.access(overview.repo.hooks_dir / "pre-push", os.X_OK):
+    repo = overview.repo
+    has_agents_files = repo.contains(repo.head, overview.span.parts[0].first_start.commit)
+    if has_agents_files and os.access(repo.hooks_dir / "pre-push", os.X_OK):
         events.info("your pre-push hook is skipped, since this checkout has the agent's files")
     return not has_agents_files
 

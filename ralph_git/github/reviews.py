@@ -88,7 +88,8 @@ def import_feedback(overview: Overview, trusts_all: bool, warn: Warn) -> list[Fe
     taken = (*run.own_feedback(items), *(item for item in items if item.resolved_by))
     known = {item.source for item in taken}
     texts = _new_texts(github, pull, known, trusts_all or run.settings.trust_issue)
-    return [feedback.add(repo, text, run.name, source) for source, text in texts.items()]
+    hearer = "" if pull.merged_at else run.name  # merged work is for a new run to change
+    return [feedback.add(repo, text, hearer, source) for source, text in texts.items()]
 
 
 def _lacks_commits(overview: Overview, pull: PullRequest) -> bool:

@@ -15,7 +15,7 @@ from ralph_git.model.task import Issue
 from ralph_git.report.overview import Overview
 
 
-class Target(NamedTuple):
+class PushTarget(NamedTuple):
     remote: str
     branch: str
     tip: str | None  # None if the remote lacks that branch
@@ -31,7 +31,7 @@ class _Commit(Struct):
     sha: str = ""
 
 
-class _Branch(Struct):
+class _BranchInfo(Struct):
     commit: _Commit
 
 
@@ -49,7 +49,7 @@ def default_branch(github: GitHub) -> str:
     return github.get("", _Repository).default_branch
 
 
-def find_target(github: GitHub, overview: Overview, pull: PullRequest | None) -> Target:
+def find_target(github: GitHub, overview: Overview, pull: PullRequest | None) -> PushTarget:
     """Take the branch that the run started from as the base, or else the default branch."""
     repo, first, branch = overview.repo, overview.span.parts[0].first_start, branch_name(overview)
     remote, default = push_remote(repo), default_branch(github)
@@ -68,7 +68,7 @@ def find_target(github: GitHub, overview: Overview, pull: PullRequest | None) ->
     bases = _upstream_tips(github, {wanted, default}) if is_fork else tips
     base = wanted if wanted in bases else default
     base_tip = bases[base] if bases.get(base) and repo.has_object(bases[base]) else None
-    return Target(remote, branch, tips.get(branch), base, base_tip)
+    return PushTarget(remote, branch, tips.get(branch), base, base_tip)
 
 
 def _upstream_tips(github: GitHub, branches: set[str]) -> dict[str, str]:
@@ -76,5 +76,5 @@ def _upstream_tips(github: GitHub, branches: set[str]) -> dict[str, str]:
     tips = {}
     for branch in branches:
         with suppress(Refused):
-            tips[branch] = github.get(f"/branches/{quote(branch)}", _Branch).commit.sha
+            tips[branch] = github.get(f"/branches/{quote(branch)}", _BranchInfo).commit.sha
     return tips

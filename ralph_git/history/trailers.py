@@ -1,9 +1,10 @@
 """Writing and parsing the Ralph-* trailers of commit messages."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from ralph_git.git.repo import Commit
 from ralph_git.model.run import Run
 from ralph_git.text import without_closing_keywords, without_mentions
 
@@ -13,6 +14,12 @@ class Trailers(NamedTuple):
     round: int | None
     reverts: int | None  # a round
     squashes: str  # the commit whose tree this one has
+
+
+def run_names(commits: Iterable[Commit]) -> list[str]:
+    """Return the runs that made these commits, each once."""
+    parsed = (parse_trailers(commit.message) for commit in commits)
+    return list(dict.fromkeys(trailers.run for trailers in parsed if trailers))
 
 
 def subject_text(run: Run, text: str) -> str:

@@ -24,7 +24,7 @@ class Task(Record, frozen=True, kw_only=True):
     goal: str | None = None  # None to read it from the project's goal file
     issue_number: int = 0  # of the issue to read the goal from
     issue: Issue | None = None  # that issue, once it is read
-    issue_plan: str = ""  # its description, if that has open tasks
+    issue_body: str = ""  # its description, whose task list is the plan
     overrides: dict[str, Any] = {}  # parsed settings by config key; they win over the config file
     name: str = ""
     base: str = ""  # the revision that a new work tree starts from

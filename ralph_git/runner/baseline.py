@@ -129,7 +129,9 @@ def _write_plan_file(start: Start, text: str, workspace: Workspace, events: Even
     tree = workspace.pins.add(
         lambda: trees.edit(repo, before, {start.plan: trees.new_file(repo, text.encode())})
     )
-    restore(workspace, tree, [start.plan], "the plan was written", known=[before])
+    # An issue's plan may replace a person's notes. Any other replaces only a placeholder.
+    known = repo.tree_of(repo.head) if start.issue else before
+    restore(workspace, tree, [start.plan], "the plan was written", known=[known])
     verdict = with_plan_check(
         structs.replace(start.verdict, tree=tree), start.plan, text.encode(), events
     )

@@ -51,12 +51,12 @@ def finish_run(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> R
 
 
 def finish_skipped(home: Repo, skipped: Skipped, events: EventBus) -> RunSummary:
-    """With --pr, open the pending run's pull request, in case that failed when it ended."""
+    """With --pr, push the pending run, in case that failed when it ended."""
     events.info(skipped.message)
     summary = summary_without_run(End(outcome="done", reason=skipped.reason), skipped.verified)
     if not (run := skipped.to_publish):
         return summary
-    if not Overview(home, run).pull_request:
+    if not Overview(home, run).is_pushed:
         with _warn_if_it_fails("--pr failed", events):
             publish(Overview(home, run), events)
     return msgspec.structs.replace(summary, pull_request=Overview(home, run).pull_request or None)

@@ -1,10 +1,12 @@
 """--issue: taking a task's goal and plan from GitHub."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import structs
 
 from ralph_git.config.load import load_settings
+from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.repo import Repo
 from ralph_git.github.client import GitHub, Refused, connect
@@ -15,6 +17,7 @@ from ralph_git.history import runs
 from ralph_git.history.span import span_of
 from ralph_git.model.run import Run
 from ralph_git.model.task import Issue, Task
+from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.progress import with_progress
 from ralph_git.runner.inputs import InputFile
 from ralph_git.runner.project import Project
@@ -26,31 +29,58 @@ def with_issue(project: Project, task: Task, events: EventBus) -> Task:
         return task
     github = connect(project.repo, events.warn)
     trusts_all = load_settings(project.directory, task.overrides).trust_issue
-    issue, goal, plan = read_issue(github, task.issue_number, trusts_all)
+    issue, goal, body = read_issue(github, task.issue_number, trusts_all)
     events.info(f"the goal is issue {issue.number} of {issue.repository}: {issue.title}")
-    if merged := _merged_pull_request(github, project.repo, issue):
-        events.info(f"{merged.html_url} is merged, so no earlier run goes on")
-    return structs.replace(
-        task, goal=goal, issue=issue, issue_plan=plan, new=task.new or bool(merged)
+    task = structs.replace(task, goal=goal, issue=issue, issue_body=body)
+    if task.new or not (merged := _merged_pull_request(github, project.repo, issue)):
+        return task
+    if not task.base:
+        _refuse_if_not_pulled(project.repo, merged)
+    events.info(f"{merged.html_url} is merged, so the issue's open tasks start afresh")
+    return structs.replace(task, new=True)
+
+
+def issue_plan(project: Project, task: Task) -> InputFile | None:
+    """Return the issue's task list, with the ticks and tasks that its earlier runs have added."""
+    if not task.issue or "goal.prd" in task.overrides:
+        return None
+    repo, file, text = (
+        project.repo,
+        project.directory / task.issue.plan_file,
+        task.issue_body + "\n",
     )
+    has_tasks, on_disk = _has_open_tasks(text, file), read_text(file) if file.exists() else ""
+    earlier = None if task.new else _latest_run(repo, task.issue)
+    if on_disk and earlier and repo.contains(repo.head, earlier.first_start.commit):
+        old = earlier.latest_start.goal
+        text = on_disk if old == task.goal else with_progress(text, old, on_disk, file.name)
+    if has_tasks or _has_open_tasks(text, file):
+        return InputFile(text, file, is_rendered=text != on_disk)
+    return None
 
 
-def issue_plan(project: Project, task: Task, earlier: Run | None) -> InputFile:
-    """Return the issue's task list, with the ticks and tasks that earlier runs have added."""
-    if not task.issue:
-        return InputFile()
-    file = project.directory / task.issue.plan_file
-    old_issue = earlier.latest_start.goal if earlier and earlier.is_for(task.issue) else ""
-    on_disk = read_text(file) if file.exists() else ""
-    text = with_progress(task.issue_plan, old_issue, on_disk, file.name)
-    return InputFile(text, file, is_rendered=text != on_disk)
+def _has_open_tasks(text: str, file: Path) -> bool:
+    return any(item.is_open for item in parse_plan(text, file.name))
+
+
+def _latest_run(repo: Repo, issue: Issue) -> Run | None:
+    return next((run for run in runs.newest_first(repo) if run.is_for(issue)), None)
 
 
 def _merged_pull_request(github: GitHub, repo: Repo, issue: Issue) -> PullRequest | None:
     """Find out whether the issue's latest run is merged, which git cannot tell after a squash."""
-    if latest := next((run for run in runs.newest_first(repo) if run.is_for(issue)), None):
+    if latest := _latest_run(repo, issue):
         tip = span_of(repo, latest).tip
         with suppress(Refused):  # a token may be allowed to read issues alone
             pulls = find_all(github, repo, issue_branch(issue))
             return next((p for p in pulls if p.merged_at and p.pushed_commit == tip), None)
     return None
+
+
+def _refuse_if_not_pulled(repo: Repo, pull: PullRequest) -> None:
+    merge = pull.merge_commit_sha
+    if merge and not (repo.has_object(merge) and repo.contains(repo.head, merge)):
+        raise RalphError(
+            f"{pull.html_url} is merged, and this checkout lacks that.",
+            f"Update it from {pull.base.ref} first, or start from here with --new.",
+        )

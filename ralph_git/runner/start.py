@@ -150,8 +150,7 @@ def _read_inputs(
         settings = replace(settings, prd=str(project.repo.top / earlier.plan))
     if not (earlier and task.resume):
         run_inputs = inputs.read_inputs(project, settings, task.goal)
-        if task.issue_plan and "goal.prd" not in task.overrides:
-            run_inputs = run_inputs._replace(plan=issue_plan(project, task, earlier))
+        run_inputs = run_inputs._replace(plan=issue_plan(project, task) or run_inputs.plan)
         return run_inputs, run_inputs.frozen_paths(project)
     run_inputs = Inputs(
         goal=InputFile(earlier.latest_start.goal),

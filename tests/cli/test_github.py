@@ -249,24 +249,53 @@ def test_a_persons_draft_stays_one(project, github, change):
 
 
 def test_after_a_squash_merge_the_work_is_not_offered_again(project, github):
-    github.add_issue(plan("a"))
-    project.run([f"{TICK}; {PROMISE}"], *ISSUE, "--pr", "--worktree")
-    project.sh(
-        f"git merge -q --squash origin/{BRANCH}; git commit -qm squashed; git push -q origin main"
-    )
-    github.pull.update(state="closed", merged_at="2026-01-01T00:00:00Z")
-    assert "is merged, with all this work" in project.ralph("pr").stdout and github.pull
     github.add_issue(plan("a", "b"))
-    project.run([f"{TICK}; {PROMISE}"], *ISSUE, "--pr", "--worktree")
-    assert "Next task: b" in project.prompt(1) and not github.pulls[1]["draft"]
+    project.run([TICK, f"{TICK}; {PROMISE}"], *ISSUE, "--pr", "--worktree")
+    project.sh(f"git merge -q --squash origin/{BRANCH}; git commit -qm x; git push -q origin main")
+    github.pull.update(state="closed", merged_at="2026-01-01", merge_commit_sha=project.head)
+    assert "is merged, with all this work" in project.ralph("pr").stdout and github.pull
+    github.documents["/issues/40/comments"] = [post("Late remark")]
+    assert "the next run" in project.ralph("feedback", "--from-pr").stdout
+    github.add_issue("- [x] a\n- [ ] b")  # opened again, since b still fails
+    project.git("reset", "-q", "--hard", "HEAD^")
+    project.refused("run", *project.agent(PROMISE), *ISSUE, says="this checkout lacks that")
+    project.git("merge", "-q", "origin/main")
+    project.run([f"touch again; {TICK}; {PROMISE}"], *ISSUE, "--pr", "--worktree")
+    assert "Next task: b" in project.prompt(1) and "Late remark" in project.prompt(1)
     assert project.git("merge-base", "main", github.tip(BRANCH)) == project.head
+    assert not github.pulls[1]["draft"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"]])
+def test_an_earlier_run_does_not_take_back_the_one_that_continued_it(project, github, flags):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr", "--name", "first", *flags)
+    project.run(["touch half"], *ISSUE, "--pr", "-n", 1, *flags, code=1)
+    tip = github.tip(BRANCH)
+    project.refused("pr", "--run", "first", says="has continued this run")
+    assert github.tip(BRANCH) == tip and github.pull["draft"]
+
+
+def test_a_new_run_does_not_hide_the_unfinished_one_below_it(project, github):
+    github.add_issue("Do it")
+    project.run([WORK], *ISSUE, "--pr", "-n", 1, "--name", "first", code=1)
+    project.run([f"touch more; {PROMISE}"], *ISSUE, "--pr", "--new")
+    assert github.pull["draft"] and "not done, by first" in github.pull["body"]
+
+
+def test_a_forks_pull_request_from_a_branch_of_the_same_name_is_left_alone(project, github):
+    head = {"ref": BRANCH, "label": BRANCH, "repo": {"full_name": "other/r"}}  # as on Gitea
+    github.pulls.append({"number": 40, "state": "open", "body": "Mine", "head": head})
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr")
+    assert [pull["body"] == "Mine" for pull in github.pulls] == [True, False]
 
 
 def test_a_closed_pull_request_is_followed_by_another_only_for_new_work(project, github):
     github.add_issue("Do it")
     project.run([FINISH], *ISSUE, "--pr")
     github.pull["state"] = "closed"
-    assert "is closed, with all this work" in project.ralph("pr").stdout and github.pull
+    assert "is closed, with all this work" in project.run([PROMISE], *ISSUE, "--pr").stdout
     assert "pull/40 is closed" in project.run([f"touch more; {PROMISE}"], *ISSUE, "--pr").stdout
     assert github.pulls[1]["state"] == "open"
 
@@ -285,10 +314,15 @@ def test_the_plan_follows_the_issues_edits_and_wins_over_the_configs(project, gi
     github.add_issue(plan("export all", "drop it"))
     project.run([f"{TICK}; echo '- [ ] own' >> issue-12.md"], *ISSUE, "--pr", "-n", 1, code=1)
     github.add_issue(plan("export all", "export", "keep it"))
+    project.sh("printf '\\nMy note\\n' >> issue-12.md")
     project.run([WORK], *ISSUE, "--pr", "-n", 1, code=1)
+    assert project.git("log", "--all", "-SMy note")
     tasks = re.findall(r"\[.*", project.read("issue-12.md"))
     assert tasks == ["[x] export all", "[ ] export", "[ ] keep it", "[ ] own"]
     assert "before the run" not in github.pull["body"]
+    github.add_issue("No list any more")
+    project.run([PROMISE], *ISSUE, "-n", 1, code=1)
+    assert "Next task: own" in project.prompt(1)
 
 
 def test_where_there_are_no_drafts_the_title_says_it(project, github):
