@@ -13,7 +13,7 @@ from ralph_git.text import without_closing_keywords, without_mentions
 
 MAX_BYTES = 65_000  # GitHub takes 65,536 characters
 UNFINISHED = "WIP: "  # also shows where there are no drafts, and makes one on Gitea
-_START = re.compile(r"<!-- ralph-git: pushed ([0-9a-f]+)( as a draft)? -->")
+_START = re.compile(r"<!-- ralph-git: pushed ([0-9a-f]{40})( as a draft)? -->")
 _END = "<!-- ralph-git: end -->"
 _CUT = "\n*Cut to fit. `ralph report` has all of it.*\n\n"
 

@@ -39,10 +39,7 @@ def publish(overview: Overview, events: EventBus) -> None:
     pulls = pull_requests.find_all(github, repo, branch_name(overview))
     pull = next((each for each in pulls if each.state == "open"), None)
     if pulls and not pull:
-        pushed = pulls[0].pushed_commit
-        is_same = (
-            bool(pushed) and repo.has_object(pushed) and repo.tree_of(pushed) == repo.tree_of(tip)
-        )
+        is_same = _has_same_files(repo, pulls[0].pushed_commit, tip)
         events.info(f"{pulls[0].html_url} is {pulls[0].status}{', with all this work' * is_same}")
         if is_same:
             remember(overview, pulls[0])
@@ -58,6 +55,10 @@ def publish(overview: Overview, events: EventBus) -> None:
 def remember(overview: Overview, pull: PullRequest) -> None:
     files = RunFiles(overview.repo.home, overview.run.name)
     files.write_attachment(PULL_REQUEST, f"{pull.html_url}\n{pull.pushed_commit}")
+
+
+def _has_same_files(repo: Repo, pushed: str, tip: str) -> bool:
+    return bool(pushed) and repo.has_object(pushed) and repo.tree_of(pushed) == repo.tree_of(tip)
 
 
 def _push_and_describe(

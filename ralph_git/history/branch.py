@@ -131,8 +131,10 @@ def _is_agents(repo: Repo, run: Run, commit: Commit) -> bool:
     """A client's agent commits under the user's name, and must not move the baseline that way."""
     if not run.latest_start.client:
         return commits.is_agent(commit.committer)
+    if commit.subject != plan_edits_subject(run):
+        return True
     paths = trees.changed_paths(repo, repo.tree_of(commit.first_parent), commit.tree)
-    return not (commit.subject == plan_edits_subject(run) and set(paths) == {run.plan})
+    return set(paths) != {run.plan}
 
 
 def _with_user_commits(repo: Repo, start: str, added: list[Commit], own: tuple[str, ...]) -> str:

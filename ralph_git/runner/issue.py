@@ -44,11 +44,8 @@ def issue_plan(project: Project, task: Task) -> InputFile | None:
     """Return the issue's task list, with the ticks and tasks that its earlier runs have added."""
     if not task.issue or "goal.prd" in task.overrides:
         return None
-    repo, file, text = (
-        project.repo,
-        project.directory / task.issue.plan_file,
-        task.issue_body + "\n",
-    )
+    repo, file = project.repo, project.directory / task.issue.plan_file
+    text = f"{task.issue_body}\n"
     has_tasks, on_disk = _has_open_tasks(text, file), read_text(file) if file.exists() else ""
     earlier = None if task.new else _latest_run(repo, task.issue)
     if on_disk and earlier and repo.contains(repo.head, earlier.first_start.commit):
