@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ralph_git.gate import syntax
@@ -63,11 +64,16 @@ def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
 def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
     """Find the run's own assertions that a later round loosened, or changed without the code."""
     settled = _signatures((s, version) for s in evidence.sources for version in (s.old, s.new))
+
+    @cache
+    def final_version(path: str) -> SourceFile:
+        return evidence.read(path, trees.find(evidence.repo, evidence.tree, path))
+
     for before, after in evidence.steps:
         edited = evidence.sources_in(trees.changes(evidence.repo, before.tree, after.tree))
         has_new_code = any(source.added_code for source in edited)
         for source in edited:
-            now = evidence.read(source.path, trees.find(evidence.repo, evidence.tree, source.path))
+            now = final_version(source.path)
             kept = settled | _signatures([(source, source.new), (source, now)])
             successors = {test.name: test for test in _tests(source, now)}
             for test in _tests(source, source.old):
