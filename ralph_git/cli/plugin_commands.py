@@ -41,7 +41,8 @@ def answer_command(event: HookInput, client_pid: int, notes: str) -> Answer:
     else:
         goal, options = split_goal(text)
         notes += "".join(f"[ralph] {line}\n" for line in how_it_was_read(goal, options))
-        arguments = [f" {goal}"] * bool(goal) + options  # with a space, no goal is an option
+        # The space keeps a goal that starts with "-" from being read as an option.
+        arguments = [f" {goal}", *options] if goal else options
         arguments = _default_agent(event.client, arguments) + arguments
         if name == "loop":
             task = msgspec.structs.replace(parse_task(arguments), client=event.client)

@@ -42,17 +42,18 @@ def publish(overview: Overview, events: EventBus) -> None:
         is_same = _has_same_files(repo, pulls[0].pushed_commit, tip)
         events.info(f"{pulls[0].html_url} is {pulls[0].status}{', with all this work' * is_same}")
         if is_same:
-            remember(overview, pulls[0])
+            save_link(overview, pulls[0])
             return
     target = find_target(github, overview, pull)
     if repo.contains(target.base_tip, tip) or not (overview.has_changes or target.tip):
         events.info(f"{target.base} has all changes of {run.name}, so there is no pull request")
         return
     push = plan_push(overview, target, pulls)
-    remember(overview, _push_and_describe(github, overview, target, push, pull, events))
+    save_link(overview, _push_and_describe(github, overview, target, push, pull, events))
 
 
-def remember(overview: Overview, pull: PullRequest) -> None:
+def save_link(overview: Overview, pull: PullRequest) -> None:
+    """Store the URL and the pushed commit, so that `ralph status` needs no request."""
     files = RunFiles(overview.repo.home, overview.run.name)
     files.write_attachment(PULL_REQUEST, f"{pull.html_url}\n{pull.pushed_commit}")
 
@@ -71,12 +72,13 @@ def _push_and_describe(
 ) -> PullRequest:
     run, old = overview.run, (pull and pull.body) or ""
     is_checked = run.done and overview.repo.tree_of(push.head) == run.verdict.tree
-    is_draft = not is_checked or bool(_unfinished_runs_below(overview, target))
+    unfinished = _unfinished_earlier_runs(overview, target)
+    is_draft = not is_checked or bool(unfinished)
     is_persons_draft = bool(pull and pull.is_persons_draft)
     if pull and pull.is_ready and is_draft:  # first, in case GitHub fails after the push
         pull_requests.update(github, pull, body.marked_as_draft(old), is_draft=True)
     push_run(overview, target, push, events)
-    for note in (notes := list(_notes(overview, target, push.head))):
+    for note in (notes := list(_notes(overview, target, push.head, unfinished))):
         events.warn(note)
     marker = body.Marker(overview.span.tip, is_draft and not is_persons_draft)
     heading = body.issue_line(run.first_start.issue, str(github.repository), closes=not is_draft)
@@ -103,7 +105,7 @@ def _create(
     return pull_requests.create(github, fields, is_draft)
 
 
-def _unfinished_runs_below(overview: Overview, target: PushTarget) -> list[str]:
+def _unfinished_earlier_runs(overview: Overview, target: PushTarget) -> list[str]:
     """Return the runs with commits in the pull request whose work no gate has passed."""
     repo = overview.repo
     names = run_names(repo.walk(overview.span.base, target.base_tip)) if target.base_tip else []
@@ -113,7 +115,9 @@ def _unfinished_runs_below(overview: Overview, target: PushTarget) -> list[str]:
     return [run.name for run in known if run.name not in covered and not run.changed_nothing]
 
 
-def _notes(overview: Overview, target: PushTarget, head: str) -> Iterator[str]:
+def _notes(
+    overview: Overview, target: PushTarget, head: str, unfinished: list[str]
+) -> Iterator[str]:
     """Yield what a reviewer must know beyond the report."""
     repo, run, span = overview.repo, overview.run, overview.span
     if target.base_tip and (count := sum(1 for _ in repo.walk(span.base, target.base_tip))):
@@ -121,7 +125,7 @@ def _notes(overview: Overview, target: PushTarget, head: str) -> Iterator[str]:
             f"The pull request also has {plural(count, 'commit')} from before the run, which "
             f"{target.base} lacks. The report does not cover that."
         )
-    if names := join_names(_unfinished_runs_below(overview, target)):
+    if names := join_names(unfinished):
         yield f"It is a draft, since those commits have work that is not done, by {names}."
     if repo.tree_of(head) != repo.tree_of(run.tip):
         yield f"The branch has changed since {run.tip[:10]}, which the report is about."

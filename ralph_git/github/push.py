@@ -36,17 +36,7 @@ def plan_push(overview: Overview, target: PushTarget, pulls: list[PullRequest]) 
         return Push(tip, len(replaced))
     if repo.contains(theirs, tip):
         return Push(theirs)
-    by_hand = [c for c in replaced if not _is_own(repo, c)] or replaced or [repo.commit(theirs)]
-    names = join_names((f"{c.id[:7]} by {c.committer}" for c in by_hand), 3)
-    raise RalphError(
-        f"{target.branch} on {target.remote} has commits that this run lacks ({names}), "
-        "so nothing was pushed.",
-        f"If {pulls[0].html_url} has merged them all, delete that branch, and then: "
-        f"ralph pr --run {overview.run.name}"
-        if pulls and pulls[0].merged_at
-        else f"Merge them ({merge_command(overview, target.remote, target.branch)}), "
-        f"and have that checked: {resume_command(overview)} --pr",
-    )
+    raise _diverged_error(overview, target, replaced or [repo.commit(theirs)], pulls)
 
 
 def push_run(overview: Overview, target: PushTarget, push: Push, events: EventBus) -> None:
@@ -73,6 +63,24 @@ def merge_command(overview: Overview, remote: str, branch: str) -> str:
     path = worktrees.paths_by_branch(overview.repo).get(own := overview.run.branch)
     git = f"git -C {shlex.quote(str(path))}" if path else f"git switch {shlex.quote(own)} && git"
     return f"{git} pull --no-rebase {remote} {branch}"
+
+
+def _diverged_error(
+    overview: Overview, target: PushTarget, missing: list[Commit], pulls: list[PullRequest]
+) -> RalphError:
+    by_hand = [commit for commit in missing if not _is_own(overview.repo, commit)] or missing
+    names = join_names((f"{c.id[:7]} by {c.committer}" for c in by_hand), 3)
+    if pulls and pulls[0].merged_at:
+        hint = f"If {pulls[0].html_url} has merged them all, delete that branch, and then: "
+        hint += f"ralph pr --run {overview.run.name}"
+    else:
+        hint = f"Merge them ({merge_command(overview, target.remote, target.branch)}), "
+        hint += f"and have that checked: {resume_command(overview)} --pr"
+    return RalphError(
+        f"{target.branch} on {target.remote} has commits that this run lacks ({names}), "
+        "so nothing was pushed.",
+        hint,
+    )
 
 
 def _refuse_if_continued(overview: Overview, theirs: str, replaced: list[Commit]) -> None:

@@ -10,7 +10,7 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.git import secrets
 from ralph_git.github.client import GitHub, Refused, connect
 from ralph_git.github.posts import Post, Trust, comments_of, left_out_warning
-from ralph_git.github.publish import remember
+from ralph_git.github.publish import save_link
 from ralph_git.github.pull_requests import PullRequest, find_all
 from ralph_git.github.push import merge_command
 from ralph_git.github.repository import push_remote
@@ -78,7 +78,7 @@ def import_feedback(overview: Overview, trusts_all: bool, warn: Warn) -> list[Fe
     github = connect(repo, warn)
     if not (pulls := find_all(github, repo, branch_name(overview))):
         raise RalphError(f"{run.name} has no pull request.", f"Open it: ralph pr --run {run.name}")
-    remember(overview, pull := pulls[0])
+    save_link(overview, pull := pulls[0])
     if pull.state != "open":
         warn(f"{pull.html_url} is {pull.status}")
     elif _lacks_commits(overview, pull):
@@ -94,8 +94,8 @@ def import_feedback(overview: Overview, trusts_all: bool, warn: Warn) -> list[Fe
 
 def _lacks_commits(overview: Overview, pull: PullRequest) -> bool:
     repo, head = overview.repo, pull.head.sha
-    is_merged = repo.has_object(head) and repo.contains(branch_tip(repo, overview.run), head)
-    return head != pull.pushed_commit and not is_merged
+    has_head = repo.has_object(head) and repo.contains(branch_tip(repo, overview.run), head)
+    return head != pull.pushed_commit and not has_head
 
 
 def _new_texts(

@@ -23,7 +23,7 @@ def run_names(commits: Iterable[Commit]) -> list[str]:
 
 
 def subject_text(run: Run, text: str) -> str:
-    """Return an agent's text for a subject. It may mention people only outside GitHub."""
+    """Return text that closes no issue and, with --issue or --pr, mentions nobody."""
     is_for_github = run.settings.pr or run.first_start.issue
     return without_closing_keywords(without_mentions(text) if is_for_github else text)
 

@@ -53,7 +53,7 @@ def _unlanded(overview: Overview) -> str:
 
 
 def _open_feedback(overview: Overview) -> str:
-    names = join_names(item.id for item in overview.queue.open_feedback) * overview.run.done
+    names = join_names(f.id for f in overview.queue.open_feedback) if overview.run.done else ""
     return names and f"The agent did not mark this feedback as resolved: {names} (ralph feedback)"
 
 

@@ -84,8 +84,7 @@ def _start_and_loop(
         checkout = stack.enter_context(open_checkout(project, task, events))
         unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
         pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
-        if not pending.mode.run:
-            skip_if_pending(checkout.project.repo, pending.start)
+        skip_if_pending(checkout.project.repo, pending)
         preflight.refuse_if_it_cannot_work(pending, checkout.project, events)
         run_jobs = stack.enter_context(callbacks.open_jobs(pending.as_run(""), events))
         run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))

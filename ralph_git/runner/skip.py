@@ -9,6 +9,7 @@ from ralph_git.history.branch import as_on_branch
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
 from ralph_git.report.overview import Overview
+from ralph_git.runner.start import PendingRun
 
 
 class Skipped(Exception):
@@ -24,10 +25,12 @@ def gate_already_passes() -> Skipped:
     return Skipped(message, "the gate already held", verified=True)  # scripts may compare this
 
 
-def skip_if_pending(repo: Repo, start: Start) -> None:
+def skip_if_pending(repo: Repo, new: PendingRun) -> None:
     """With --skip-if-pending, raise Skipped if the finished work of an earlier run is unmerged."""
-    settings = from_layer(start.settings)
-    for run in runs.newest_first(repo) if settings.skip_if_pending and start.clean_slate else ():
+    start, settings = new.start, from_layer(new.start.settings)
+    if new.mode.run or not (settings.skip_if_pending and start.clean_slate):
+        return
+    for run in runs.newest_first(repo):
         if _has_same_start(repo, run.first_start, start) and _is_pending(repo, run):
             state = "is not merged yet" if run.done else "awaits approval"
             reason = f"{run.name} has done this goal from this commit, and {state}"
