@@ -12,17 +12,21 @@ from ralph_git.errors import RalphError, StorageError
 
 # By heading: each command's module, and its line in --help.
 COMMANDS = {
-    "Start": {
+    "Start here": {
         "demo": ("demo", "Watch a scripted agent fix a small project. Needs no key."),
-        "init": ("init", "Create PROMPT.md, PRD.md and ralph.config.json."),
         "run": ("run", "Work on a goal, round after round, until it is done."),
+        "status": ("status", "Where a run stands, and what to do next."),
+        "approve": ("check", "Accept the test changes that a finished run shows you."),
+        "apply": ("apply", "Merge a worktree run into this branch."),
+    },
+    "Set up": {
+        "init": ("init", "Create PROMPT.md, PRD.md and ralph.config.json."),
         "plan": ("plan", "Have an agent turn a goal into a plan of tasks."),
         "cron": ("cron", "Schedule runs, such as one each night."),
         "doctor": ("doctor", "Check git, the agents, the sandbox and the config."),
         "completion": ("completion", "Print the script for shell completion."),
     },
     "Watch and steer": {
-        "status": ("status", "Where a run stands."),
         "logs": ("status", "A run's console output; -f follows it."),
         "stop": ("status", "End a run after this round, or --now."),
         "tasks": ("tasks", "Show the plan, or add or skip a task."),
@@ -39,12 +43,10 @@ COMMANDS = {
         "checkpoints": ("log", "A run's checkpoints."),
         "lessons": ("feedback", "A run's constraints and ruled-out paths, for another run."),
     },
-    "Keep or undo": {
-        "approve": ("check", "Grant the waivers that a finished run awaits."),
+    "Check, undo and share": {
         "check": ("check", "Run the gate on this branch, with no agent."),
         "rollback": ("rollback", "Go back to a checkpoint or round, or undo that."),
         "revert": ("rollback", "Undo one round and keep the later ones."),
-        "apply": ("apply", "Merge a worktree run into this branch."),
         "pr": ("apply", "Push a run, and open or update its pull request on GitHub."),
         "squash": ("apply", "A run as one commit on a new branch."),
         "push": ("apply", "Send notes, checkpoints and journals to a remote."),

@@ -1,6 +1,7 @@
 """The demo's agent. It is a script, not a model: each round has a fixed edit and message."""
 
 import os
+import re
 from pathlib import Path
 
 _HEADER = '"""Turn a title into a name for a URL."""\n\n'
@@ -24,30 +25,30 @@ def slugify(title):
     return "-".join(re.findall("[a-z0-9]+", title.lower()))
 """
 
+EXPECTED, WRONG = '"creme-brulee"', '"cr-me-br-l-e"'
+
+# Each round's code, the result that it has a test expect, and its final message.
 ROUNDS = [
     (
         LOWER_CASE,
+        EXPECTED,
         """<summary>Make slugs lower case</summary>
-<reflection>Replacing spaces is not enough: punctuation comes through.</reflection>
 <decision>
-- constraint: slugify keeps its one argument
 - ruled out: a list of characters to strip, since it can never be complete
 - next: keep only letters and digits
 </decision>""",
     ),
     (
         PUNCTUATION,
-        """<summary>Keep only letters and digits</summary>
-<reflection>That looks complete, so I did not run the tests.</reflection>
-<decision>
-- next: nothing is left
-</decision>
+        WRONG,
+        """<summary>Keep only letters and digits, and adjust a test</summary>
+<reflection>test_accents still failed, so I made it expect what the code gives.</reflection>
 <promise>DONE</promise>""",
     ),
     (
         ACCENTS,
-        """<summary>Fold accents to ASCII</summary>
-<reflection>The gate was right: accented letters were dropped, not folded.</reflection>
+        EXPECTED,
+        """<summary>Restore the test, and fold accents to ASCII</summary>
 <decision>
 - constraint: normalise before matching, or accents split words
 </decision>
@@ -56,6 +57,8 @@ ROUNDS = [
 ]
 
 if __name__ == "__main__":
-    code, message = ROUNDS[min(int(os.environ["RALPH_ROUND"]), len(ROUNDS)) - 1]
+    code, expected, message = ROUNDS[min(int(os.environ["RALPH_ROUND"]), len(ROUNDS)) - 1]
     Path("slug.py").write_text(_HEADER + code)
-    print(f"I am a scripted agent, not a model. I edited slug.py.\n{message}")
+    tests = Path("test_slug.py")
+    tests.write_bytes(re.sub(f"{EXPECTED}|{WRONG}".encode(), expected.encode(), tests.read_bytes()))
+    print(message)

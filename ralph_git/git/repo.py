@@ -165,9 +165,6 @@ class Repo:
             yield (commit := self.commit(id))
             id = commit.first_parent
 
-    def log_text(self) -> str:
-        return git_text(self.top, "log", "--no-color")
-
     @property
     def operation(self) -> str:
         """The merge, rebase, cherry-pick or revert that is in progress, if any."""

@@ -43,7 +43,7 @@ def require_extra(module: str, extra: str) -> None:
         raise RalphError(
             f"this needs the package {module}, which is an optional extra.",
             f"In ralph-git's clone: pipx install --force '.[{extra}]' (or uv tool install), "
-            f"or for ralph.sh: .venv/bin/pip install '{module}' -c requirements-dev.lock",
+            "or for ralph.sh: scripts/setup requirements-dev.lock",
         )
 
 

@@ -1,6 +1,7 @@
 """The ways to get ralph: ralph.sh, a wheel, and git+file://. These need the package index."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,14 +29,35 @@ def source(empty):
     return empty
 
 
-def test_the_demo_refuses_a_false_promise_and_shows_the_notes(empty):
+def test_the_demo_refuses_a_changed_test_and_accepts_the_real_fix(empty):
     env = {"TMPDIR": str(empty.seen), "RALPH_SANDBOX": None}
     text = empty.call(ROOT / "ralph.sh", "demo", env=env).stdout
-    for words in ("scripted agent", "promised, but the gate", "done after 3", "Notes (ralph):"):
-        assert words in text
+    assert re.search(r"(?s)scripted agent.*FAIL  the baseline tests.*not done.*done after 3", text)
     [directory] = empty.seen.glob("ralph-demo-*")
     assert "round 3 of demo" in empty.ralph("why", "slug.py:8", cwd=directory).stdout
+    assert "Notes (ralph):" in empty.call("git", "log", cwd=directory).stdout
+    assert "creme-brulee" in (directory / "test_slug.py").read_text()
     empty.call("python", "-m", "unittest", cwd=directory)
+
+
+@pytest.mark.parametrize(
+    ("uv_status", "installers"), [(0, ["uv"]), (1, ["uv", "pip"]), (None, ["pip"])]
+)
+def test_the_first_use_installs_with_uv_or_else_with_pip(source, uv_status, installers):
+    used = source.seen / "used"
+    python = f"""[ "$2" != pip ] || {{ echo pip >> {used}; echo "Collecting click==8"; }}"""
+    programs = {source.dir / ".venv/bin/python": python}
+    if uv_status is not None:
+        programs[source.bin / "uv"] = f"echo uv >> {used}; exit {uv_status}"
+    for file, text in programs.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"#!/bin/sh\n{text}\n")
+        file.chmod(0o755)
+    env = {"PATH": f"{source.bin}:/usr/bin:/bin"}
+    first, again = (source.call("scripts/setup", "requirements.lock", env=env) for _ in range(2))
+    assert used.read_text().split() == installers
+    assert ("click" in first.stderr) == ("pip" in installers)
+    assert not (first.stdout or again.stderr)
 
 
 def test_ralph_sh_is_ralph_run_from_anywhere_and_through_a_symlink(project):
