@@ -124,9 +124,8 @@ class Opencode(Adapter):
             case {"type": "tool_use", "part": {"tool": tool, "state": dict(state)}}:
                 yield (call := self.record_call(tool, state.get("input")))
                 self._has_subagents |= tool == "task"
-                if any(
-                    sign in str(state.get("error")) for sign in ("rule which prevents", REFUSAL)
-                ):
+                error = str(state.get("error"))
+                if "rule which prevents" in error or REFUSAL in error:
                     self.denials.append(call.removeprefix("$ "))
             case {"type": "step_finish", "part": dict(step)}:
                 self._count(step)

@@ -191,14 +191,10 @@ def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str
             "setup-token`, and put the token into an --env-file as CLAUDE_CODE_OAUTH_TOKEN."
         )
     goal = inputs.read_goal(project, settings, task.goal).file
-    uses_default_goal = goal and task.clean_slate and "goal.promptFile" not in task.overrides
-    committed = project.repo.tree_of(project.repo.head)
-    if (
-        goal
-        and uses_default_goal
-        and not trees.find(project.repo, committed, project.repo_path(goal))
-    ):
-        raise uncommitted_goal_error(goal.name)
+    if goal and task.clean_slate and "goal.promptFile" not in task.overrides:
+        committed = project.repo.tree_of(project.repo.head)
+        if not trees.find(project.repo, committed, project.repo_path(goal)):
+            raise uncommitted_goal_error(goal.name)
     return warnings
 
 

@@ -193,8 +193,8 @@ def _finding_of(trial: Trial, subject: str, success: str) -> Finding:
         return Finding(subject, "fault", text, fixes or _CANNOT_RUN)
     hint = "That is fine if it is the work to do."
     if where:
-        flags = "--writable" + ", --allow-host" * bool(sandbox.allowed_hosts) + " and --pass-env"
-        hint += f" If it passes for you, the sandbox is the cause: see {flags}."
+        flags = "--writable, --allow-host" if sandbox.allowed_hosts else "--writable"
+        hint += f" If it passes for you, the sandbox is the cause: see {flags} and --pass-env."
     if withheld := join_names(sandbox.withheld_variables(Policy())):
         hint += f" It withholds {withheld}."
     return Finding(subject, "note", text, hint)

@@ -154,9 +154,8 @@ def _listing(queue: TaskQueue) -> Iterator[str]:
     depths: list[int] = []
     for n, item in enumerate(queue.items):
         depths.append(0 if item.parent is None else depths[item.parent] + 1)
-        note = (
-            " (optional)" if item.optional and not item.done else " (parked)" * (n in queue.parked)
-        )
+        is_optional = item.optional and not item.done
+        note = " (optional)" if is_optional else " (parked)" if n in queue.parked else ""
         indent, box = "  " * min(depths[n], 8), "[x]" if item.done else "[ ]"
         yield f"{n + 1:>3}  {indent}{box} {one_line(item.title)}{note}"
         if n in asked:

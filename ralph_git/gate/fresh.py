@@ -62,15 +62,14 @@ def _bring(source: Workspace, fresh: Workspace, paths: Iterable[str], local: Loc
         file, copy = source.repo.top / path, fresh.repo.top / path
         with suppress(OSError):
             status = file.lstat()
+            is_users = path in local.written_by_checks or not was_written_in(local.periods, status)
             copy.parent.mkdir(parents=True, exist_ok=True)
             if path.endswith("/"):
                 if _is_users_directory(source, path.rstrip("/"), local):
                     copy.symlink_to(file)
             elif disk.is_directory(status):
                 copy.mkdir()
-            elif not os.path.lexists(copy) and (
-                path in local.written_by_checks or not was_written_in(local.periods, status)
-            ):
+            elif is_users and not os.path.lexists(copy):
                 shutil.copy2(file, copy, follow_symlinks=False)
 
 

@@ -5,24 +5,16 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
-from ralph_git.gate import final_checks, policy, stored_results
+from ralph_git.gate import final_checks, policy, start, stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.detect import detect_test_command
-from ralph_git.gate.start import (
-    announce_missing_results,
-    first_outputs,
-    warn_of_early_stops,
-    warn_of_unused_patterns,
-)
+from ralph_git.gate.plan_check import with_plan_check
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import disk, trees
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Verdict
-from ralph_git.plans.plan import count_items, parse_plan
-from ralph_git.text import decode, plural
+from ralph_git.model.verdict import Baseline, GateSpec, History, Verdict
 
 _NO_HISTORY = History()
 
@@ -49,17 +41,13 @@ class Gate:
         spec = self.spec._replace(baseline=Baseline("", tests=earlier.tests if earlier else {}))
         runner, started = CheckRunner(spec, self.commands, self.events, spec.commands), disk.now()
         outputs, without_probes = [], []
-        for output, needs_plain_run in first_outputs(runner, workspace, tree):
-            outputs.append(
-                self._record(
-                    workspace, output if may_lack_programs else _runnable(workspace, output)
-                )
-            )
+        for output, needs_plain_run in start.first_outputs(runner, workspace, tree):
+            if not may_lack_programs:
+                start.refuse_missing_program(workspace, output)
+            outputs.append(self._record(workspace, output))
             without_probes += [output.result.name] if needs_plain_run else []
         verdict = self._verdict(workspace, tree, outputs)
-        announce_missing_results(runner, workspace, verdict)
-        warn_of_early_stops(workspace, spec, verdict)
-        warn_of_unused_patterns(workspace, spec, verdict)
+        start.warn_of_likely_mistakes(runner, workspace, verdict)
         baseline = Baseline(
             tree,
             unrecorded=final_checks.unrecorded_at_start(workspace, spec),
@@ -158,36 +146,9 @@ class Gate:
         return (started, time.time()) if self.spec.has_commands else ()
 
 
-def with_plan_check(verdict: Verdict, plan: str, data: bytes, events: EventBus) -> Verdict:
-    """Add the check that the plan has no open task, if the plan has any tasks."""
-    try:
-        if not data or not (items := parse_plan(decode(data, plan), plan)):
-            return verdict
-    except RalphError as error:  # a person has committed it so
-        counts, result = None, CheckResult("plan", plan, False, "cannot be read", str(error))
-    else:
-        counts = count_items(items)
-        summary = f"{counts.done} of {plural(counts.done + counts.open, 'task')} done"
-        result = CheckResult("plan", plan, not counts.open, summary)
-    events.emit(CheckEnded(result))
-    return structs.replace(verdict, checks=(*verdict.checks, result), tasks=counts)
-
-
 def _comparable(workspace: Workspace, history: History) -> History:
     """Forget the results for this tree if dependencies changed since: nothing is flaky then."""
     latest = next(iter(history.same_tree), None)
     if latest and latest.period and changed_dependencies_in(workspace, latest.period[-1:]):
         return history._replace(same_tree=())
     return history
-
-
-def _runnable(workspace: Workspace, output: CheckOutput) -> CheckOutput:
-    if name := output.missing_program:
-        is_fresh = workspace.repo.top != workspace.repo.home
-        fresh = "A fresh work tree has no ignored files: --setup CMD installs what it needs. "
-        raise RalphError(
-            f"the check `{output.result.name}` cannot run: {name} is missing or not executable.",
-            (fresh if is_fresh else "Install it, or correct the command. ")
-            + f"If the agent is to write it, begin the check with: test -e {name} &&",
-        )
-    return output

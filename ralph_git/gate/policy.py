@@ -32,10 +32,8 @@ def judge(
     earlier: EarlierResults,
     waivers: WaiverFactory,
 ) -> CheckResult:
-    tests, flaky = (
-        _summarize(completed, results, earlier),
-        _flaky(command, completed, results, earlier),
-    )
+    tests = _summarize(completed, results, earlier)
+    flaky = _flaky(command, completed, results, earlier)
     result = CheckResult(
         "verify", command, True, seconds=completed.seconds, tests=tests, flaky=flaky
     )

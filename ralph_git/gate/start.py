@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from ralph_git.errors import RalphError
 from ralph_git.gate import stored_results
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.checks import CheckOutput, CheckRunner, verify
@@ -24,7 +25,24 @@ def first_outputs(
         yield (plain, True) if plain else (output, False)
 
 
-def announce_missing_results(runner: CheckRunner, workspace: Workspace, verdict: Verdict) -> None:
+def refuse_missing_program(workspace: Workspace, output: CheckOutput) -> None:
+    if name := output.missing_program:
+        is_fresh = workspace.repo.top != workspace.repo.home
+        fresh = "A fresh work tree has no ignored files: --setup CMD installs what it needs. "
+        raise RalphError(
+            f"the check `{output.result.name}` cannot run: {name} is missing or not executable.",
+            (fresh if is_fresh else "Install it, or correct the command. ")
+            + f"If the agent is to write it, begin the check with: test -e {name} &&",
+        )
+
+
+def warn_of_likely_mistakes(runner: CheckRunner, workspace: Workspace, verdict: Verdict) -> None:
+    _announce_missing_results(runner, workspace, verdict)
+    _warn_of_early_stops(workspace, runner.spec, verdict)
+    _warn_of_unused_patterns(workspace, runner.spec, verdict)
+
+
+def _announce_missing_results(runner: CheckRunner, workspace: Workspace, verdict: Verdict) -> None:
     junit = runner.spec.settings.junit
     if junit and not (workspace.shell.directory / junit).exists():
         workspace.warn(f"--junit: the checks wrote no {junit}")
@@ -33,13 +51,13 @@ def announce_missing_results(runner: CheckRunner, workspace: Workspace, verdict:
         runner.events.info(f"no per-test results from {names}: the exit status alone decides")
 
 
-def warn_of_early_stops(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> None:
+def _warn_of_early_stops(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> None:
     files = BaselineFiles(workspace.repo, spec._replace(baseline=Baseline(verdict.tree)))
     for text in filter(None, (early_stop(files, check) for check in verdict.checks)):
         workspace.warn(text)
 
 
-def warn_of_unused_patterns(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> None:
+def _warn_of_unused_patterns(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> None:
     """Warn of an allowance that matches nothing, which is most often a typing mistake."""
     if patterns := spec.settings.allow_failing:
         _warn_of_unknown_tests(workspace, patterns, verdict)

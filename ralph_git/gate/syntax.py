@@ -45,6 +45,14 @@ class SourceFile:
         self.suffix = posixpath.splitext(path)[1]
 
     @cached_property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
     def nodes(self) -> list["Node"]:
         if self.suffix not in _GRAMMARS or not self.data:
             return []

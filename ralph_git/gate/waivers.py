@@ -50,7 +50,7 @@ class WaiverFactory:
     def for_missing(self, ids: Sequence[str], start: Outcomes) -> Iterator[Waiver]:
         for subject, group in _grouped(ids, start).items():
             files = {file_of(id, start) for id in group}
-            evidence = f"{_tests(subject, group)} no longer run{'s' * (len(group) == 1)}"
+            evidence = f"{_tests(subject, group)} no longer {'run' if group[1:] else 'runs'}"
             waiver = _for_tests("changed", subject, dict.fromkeys(group, ""), evidence)
             waiver = structs.replace(waiver, allowed_by=self._edit_flag(files))
             yield self._complete(waiver, [subject, *group[:_MAX_SUBJECTS], *sorted(files)])

@@ -83,9 +83,8 @@ class Inventory:
         """Yield each untracked path, and whether it was written or moved there in the periods."""
         new_directories = set[str]()  # moving one leaves the times of its files as they were
         for path, status in (entry for root in self.roots() for entry in self.walk(root)):
-            is_written = posixpath.dirname(path) in new_directories or was_written_in(
-                periods, status
-            )
+            was_moved = posixpath.dirname(path) in new_directories
+            is_written = was_moved or was_written_in(periods, status)
             if is_written and disk.is_directory(status) and not is_listed(path, self._at_start):
                 new_directories.add(path)
             yield path, status, is_written
@@ -157,8 +156,5 @@ def was_written_in(periods: Sequence[float], status: os.stat_result) -> bool:
 
     A copy or a move keeps the mtime, and setting a file aside changes the ctime. So both count.
     """
-    times = (
-        status.st_ctime,
-        min(status.st_mtime, status.st_ctime),
-    )  # an mtime can be in the future
-    return any(bisect(periods, time) % 2 for time in times)
+    modified = min(status.st_mtime, status.st_ctime)  # an mtime can be in the future
+    return any(bisect(periods, time) % 2 for time in (status.st_ctime, modified))

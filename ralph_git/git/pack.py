@@ -13,7 +13,8 @@ def pack(repo: Repo, wanted: Iterable[str], known: Iterable[str] = (), cut_at: s
 
     The pack of a tree has no commit, and so reveals no history.
     """
-    lines = [*[f"--shallow {cut_at}"] * bool(cut_at), *wanted, *(f"^{id}" for id in known)]
+    shallow = [f"--shallow {cut_at}"] if cut_at else []
+    lines = [*shallow, *wanted, *(f"^{id}" for id in known)]
     request = "".join(f"{line}\n" for line in lines).encode()
     return git(repo.top, "pack-objects", "--quiet", "--revs", "--stdout", input=request)
 

@@ -36,6 +36,10 @@ class FileChange(NamedTuple):
     old: File | None
     new: File | None
 
+    @property
+    def verb(self) -> str:
+        return "deleted" if not self.new else "changed" if self.old else "added"
+
 
 @lru_cache(maxsize=8)
 def changes(repo: Repo, old: str, new: str) -> list[FileChange]:
@@ -108,6 +112,14 @@ def read(repo: Repo, tree: str, path: str) -> bytes:
     return content(repo, find(repo, tree, path))
 
 
+def text(repo: Repo, file: File | None) -> str:
+    return content(repo, file).decode(errors="replace")
+
+
+def read_text(repo: Repo, tree: str, path: str) -> str:
+    return text(repo, find(repo, tree, path))
+
+
 def has_text(repo: Repo, tree: str, text: str) -> bool:
     """Return whether one file of a tree has every line of this text."""
     lines = "\n".join(filter(None, map(str.strip, text.splitlines()))).encode()
@@ -178,7 +190,7 @@ def _read_directories(
 
 def _write(repo: Repo, entries: dict[bytes, _Entry]) -> pygit2.Oid:
     """Write a raw tree object, since pygit2's TreeBuilder rejects names that are not UTF-8."""
-    order = sorted(entries, key=lambda name: name + b"/" * (entries[name][0] == FileMode.TREE))
+    order = sorted(entries, key=lambda n: n + b"/" if entries[n][0] == FileMode.TREE else n)
     data = b"".join(b"%o %s\0%s" % (entries[name][0], name, entries[name][1].raw) for name in order)
     repo.written(id := repo.libgit2.odb.write(ObjectType.TREE, data))
     return id

@@ -150,11 +150,10 @@ class Workspace:
         self.index.set_entries({path: file for path, file in files.items() if file})
 
     def _needs_adding(self, committed: str, status: dict[str, str], path: str) -> bool:
-        if not (self.repo.top / path).is_file() or trees.enclosing_submodule(
-            self.repo, committed, path
-        ):
+        repo = self.repo
+        if not (repo.top / path).is_file() or trees.enclosing_submodule(repo, committed, path):
             return False
-        return path in status or not trees.find(self.repo, committed, path)
+        return path in status or not trees.find(repo, committed, path)
 
     def _enter_nested_repositories(self, status: dict[str, str]) -> bool:
         """Have git add the files of nested repositories with no commit. Return if there are any.

@@ -154,8 +154,8 @@ def _submodule_url(home: Path, name: str) -> str:
     if not url.startswith(("./", "../")):
         return url
     base = (config("remote.origin.url") or str(home)).rstrip("/") + "/"
-    for step in url.split("/"):
-        base = re.sub(r"[^/:]*/$", "", base) if step == ".." else base + f"{step}/" * (step != ".")
+    for step in (step for step in url.split("/") if step != "."):
+        base = re.sub(r"[^/:]*/$", "", base) if step == ".." else f"{base}{step}/"
     return base.rstrip("/")
 
 

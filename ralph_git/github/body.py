@@ -25,7 +25,7 @@ class Marker(NamedTuple):
     is_draft: bool = False
 
     def __str__(self) -> str:
-        return f"<!-- ralph-git: pushed {self.commit}{' as a draft' * self.is_draft} -->"
+        return f"<!-- ralph-git: pushed {self.commit}{' as a draft' if self.is_draft else ''} -->"
 
 
 def read_marker(description: str) -> Marker:
@@ -41,7 +41,7 @@ def title(run: Run) -> str:
 
 
 def with_state(title: str, is_draft: bool) -> str:
-    return UNFINISHED * is_draft + title.removeprefix(UNFINISHED)
+    return (UNFINISHED if is_draft else "") + title.removeprefix(UNFINISHED)
 
 
 def issue_line(issue: Issue | None, repository: str, closes: bool) -> str:

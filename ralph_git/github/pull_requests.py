@@ -94,6 +94,6 @@ def update(github: GitHub, pull: PullRequest, text: str, is_draft: bool) -> Pull
         if updated.draft != is_draft:
             github.set_draft(pull.node_id, is_draft)
     except RalphError as error:
-        command = f"gh pr ready {pull.number}{' --undo' * is_draft}"
+        command = f"gh pr ready {pull.number}{' --undo' if is_draft else ''}"
         github.warn(f"its draft state is unchanged: {error.message}. Try: {command}")
     return updated

@@ -109,14 +109,13 @@ def _merged_tree(repo: Repo, run: Run, head: str, tip: str, bases: list[str]) ->
     try:
         return merge.merge_commits(repo, head, tip, bases)
     except MergeConflict as conflict:
-        ours, theirs, base = sides = [repo.tree_of(commit) for commit in (head, tip, bases[0])]
-        if conflict.paths != [run.plan] or not all(
-            trees.find(repo, t, run.plan) for t in sides[:2]
-        ):
+        ours, theirs, base = map(repo.tree_of, (head, tip, bases[0]))
+        both_have_plan = all(trees.find(repo, tree, run.plan) for tree in (ours, theirs))
+        if conflict.paths != [run.plan] or not both_have_plan:
             raise
-    if not trees.find(repo, base, run.plan):  # it was committed here only after the run had begun
-        sides[2] = span_of(repo, run).start_tree
-    persons, runs, before = (trees.read(repo, tree, run.plan) for tree in sides)
+    # The plan may have been committed here only after the run had begun.
+    origin = base if trees.find(repo, base, run.plan) else span_of(repo, run).start_tree
+    persons, runs, before = (trees.read(repo, tree, run.plan) for tree in (ours, theirs, origin))
     texts = (decode(data, run.plan) for data in (before, persons, runs))
     text = plan_edits.merged_text(repo, run.plan, *texts)
     plan = {run.plan: trees.new_file(repo, encode_like(persons, text))}

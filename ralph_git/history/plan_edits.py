@@ -121,9 +121,8 @@ def merged_text(repo: Repo, name: str, base: str, persons: str, runs: str) -> st
     expected = with_progress(persons, base, runs, name)
     with suppress(RalphError):
         # Merged by lines, it also keeps the agent's notes, but may repeat or break a task.
-        if _states(text := with_progress(by_lines, base, runs, name), name) == _states(
-            expected, name
-        ):
+        text = with_progress(by_lines, base, runs, name)
+        if _states(text, name) == _states(expected, name):
             return text
     return expected
 
@@ -141,7 +140,9 @@ def _take(workspace: Workspace, run: Run, say: Warn) -> str:
         parse_plan(edited.text, run.plan)
         _commit(workspace.expecting(head), run, on_disk, edited.text)
     _save(repo, run, _Pending(source=edited.source))
-    for line in [f"using your edit of {run.plan}"] * is_edited + edited.lines:
+    if is_edited:
+        say(f"using your edit of {run.plan}")
+    for line in edited.lines:
         say(line)
     for problem in edited.problems:
         workspace.warn_once(f"`ralph tasks` changed nothing after all: {problem}")
@@ -187,10 +188,8 @@ def _with_edits(repo: Repo, run: Run, text: str) -> _Edited:
 
 def _source_file(repo: Repo, run: Run) -> Iterator[Path]:
     """Yield the plan in the person's checkout, unless another branch or another run has that."""
-    if (
-        _load(repo, run).source is not None
-        and (file := repo.home / run.latest_start.plan).is_file()
-    ):
+    file = repo.home / run.latest_start.plan
+    if _load(repo, run).source is not None and file.is_file():
         home = open_repo(repo.home)
         if home.branch == run.latest_start.target_branch and not is_in_use(home):
             yield file

@@ -52,9 +52,8 @@ def new_files(workspace: Workspace, run: Run) -> NewFiles:
     verdicts = (run.first_start.verdict, run.latest_start.verdict, *(r.verdict for r in run.rounds))
     checks = [verdict.period for verdict in verdicts if verdict and verdict.period]
     for path, status, is_new in inventory.scan([run.local_files.set_up_at or run.first_start.at]):
-        if is_new and not (
-            disk.is_directory(status) or excludes.is_in_cache(workspace.repo.top, path)
-        ):
+        is_new_file = is_new and not disk.is_directory(status)
+        if is_new_file and not excludes.is_in_cache(workspace.repo.top, path):
             is_by_check = any(start <= status.st_mtime <= end for start, end in checks)
             (found.by_checks if is_by_check else found.work).append(path)
     found.work.extend(path for path in inventory.repositories if not path.endswith("/.git"))

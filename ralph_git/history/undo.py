@@ -18,7 +18,7 @@ from ralph_git.history.move import (
     skip_unsafe_overwrites,
 )
 from ralph_git.history.recorded import RecordedCommits
-from ralph_git.history.trailers import commit_message, parse_trailers
+from ralph_git.history.trailers import commit_message, parse_trailers, run_names
 from ralph_git.model import replay
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
@@ -173,10 +173,8 @@ def _sync_other_runs(repo: Repo, run: Run, old: str, new: str) -> None:
 def _refuse_to_drop_user_commits(repo: Repo, head: str, *kept: str) -> None:
     dropped = list(repo.walk(head, *kept))
     rounds = (round for run in _runs_of(repo, dropped) for round in run.rounds)
-    by_agents, recorded = (
-        {id for round in rounds for id in round.agent_commits},
-        RecordedCommits(repo),
-    )
+    by_agents = {id for round in rounds for id in round.agent_commits}
+    recorded = RecordedCommits(repo)
     if by_people := [c for c in dropped if c.id not in by_agents and not recorded.has(c)]:
         subjects = join_names(map(_describe, by_people))
         raise RalphError(
@@ -192,5 +190,5 @@ def _describe(commit: Commit) -> str:
 
 def _runs_of(repo: Repo, written: Iterable[Commit]) -> list[Run]:
     """Return the known runs that wrote any of these commits."""
-    names = {found.run for commit in written if (found := parse_trailers(commit.message))}
-    return [runs.load_without_notes(repo, name) for name in names if runs.exists(repo, name)]
+    known = (name for name in run_names(written) if runs.exists(repo, name))
+    return [runs.load_without_notes(repo, name) for name in known]

@@ -20,6 +20,7 @@ from ralph_git.units import format_count, format_duration
 
 FAILURES_IN_A_ROW = 3
 MAX_OSCILLATIONS = 3  # the agent is warned after the first
+_FAILED = ("failed", "transient")
 _NO_QUEUE = TaskQueue()
 
 
@@ -102,11 +103,9 @@ def end_for_unread_edit(problem: str) -> End:
 
 def _unread_edit(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     """End as blocked in place of done, if a person's edit of the plan may have more tasks."""
-    if not (
-        queue.unread_edit and (_done(run, rounds, queue) or _awaits_approval(run, rounds, queue))
-    ):
-        return None
-    return end_for_unread_edit(queue.unread_edit)
+    if queue.unread_edit and (_done(run, rounds, queue) or _awaits_approval(run, rounds, queue)):
+        return end_for_unread_edit(queue.unread_edit)
+    return None
 
 
 def _done(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
@@ -136,12 +135,8 @@ def _agent_error(_run: Run, rounds: list[Round], _queue: TaskQueue) -> End | Non
 
 def _service_is_down(run: Run, rounds: list[Round], _queue: TaskQueue) -> End | None:
     """End as blocked. If the round's own change may be the cause, one more round may fix that."""
-    down = _streak(
-        rounds,
-        lambda r: (
-            r.number > run.rounds_at_last_start and bool(r.failure and r.failure.kind == "service")
-        ),
-    )
+    since_start = [round for round in rounds[-2:] if round.number > run.rounds_at_last_start]
+    down = _streak(since_start, lambda r: bool(r.failure and r.failure.kind == "service"))
     if down and (failure := down[0].failure) and (down[1:] or not down[0].changed):
         return End(outcome="blocked", reason=failure.message, failure_kind=failure.kind)
     return None
@@ -184,7 +179,6 @@ def _stalled(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
 
 
 _RULES = (_unread_edit, _done, _awaits_approval, _agent_error, _service_is_down, _blocked, _stalled)
-_FAILED = ("failed", "transient")
 
 
 def _convergence_reason(run: Run, rounds: list[Round]) -> str:

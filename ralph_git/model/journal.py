@@ -72,7 +72,7 @@ class TaskName(Record, frozen=True):
 
     @property
     def label(self) -> str:
-        details = [self.context, f"number {self.repeat + 1} of that title" * bool(self.repeat)]
+        details = [self.context, f"number {self.repeat + 1} of that title" if self.repeat else ""]
         text = ", ".join(filter(None, details))
         return f"{self.title} ({text})" if text else self.title
 
@@ -135,9 +135,7 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
 class End(Entry, frozen=True, kw_only=True, tag="end"):
     outcome: Outcome
     reason: str = ""
-    failure_kind: str = field(
-        default="", name="fault"
-    )  # of the session, service or plan that failed
+    failure_kind: str = field(default="", name="fault")  # of a session, a service or the plan
     hint: str = ""  # the fix for that
     denials: tuple[str, ...] = ()  # of a round that was not recorded
     signal: int = 0

@@ -139,9 +139,12 @@ class Verdict(Record, frozen=True):
         return all(check.passed for check in self.checks)
 
     @property
+    def has_commands(self) -> bool:
+        return any(check.kind in ("verify", "metric") for check in self.checks)
+
+    @property
     def verified(self) -> bool:
-        """Whether the gate passed, and had a command or a metric to go by."""
-        return self.passed and any(check.kind in ("verify", "metric") for check in self.checks)
+        return self.passed and self.has_commands
 
     @property
     def status(self) -> str:

@@ -4,9 +4,9 @@ from msgspec import structs
 
 from ralph_git.events import EventBus
 from ralph_git.gate.baseline import user_edits
-from ralph_git.gate.gate import with_plan_check
 from ralph_git.gate.install import detect_install_command
 from ralph_git.gate.job_findings import with_findings_of_jobs
+from ralph_git.gate.plan_check import with_plan_check
 from ralph_git.git import trees
 from ralph_git.git.repo import Head, Repo
 from ralph_git.model.journal import BranchCheck, End

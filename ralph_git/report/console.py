@@ -187,11 +187,8 @@ def _why_not_done(run: Run) -> str:
         is_explained = not any(waiver.needs_reason for waiver in run.verdict.waivers)
         return "it takes your approval" if is_explained else "gave no reason for a waiver"
     if round.gate == "fail":
-        return (
-            "the gate does not pass"
-            if round.verdict and round.verdict.failed_checks
-            else "tasks are open"
-        )
+        has_failed = round.verdict and round.verdict.failed_checks
+        return "the gate does not pass" if has_failed else "tasks are open"
     if not round.kept or not round.verdict:
         return "its work was not checked" if round.kept else "its work was discarded"
     return f"--min-iterations is {run.settings.min_iterations}"

@@ -34,14 +34,14 @@ class ShownWaiver:
     def action(self) -> str:
         if not self.waiver.moved_to:
             return self.verb
-        return f"moved to {self.waiver.moved_to}" + " and changed" * (self.old != self.new)
+        return self.verb.replace("moved", f"moved to {self.waiver.moved_to}")
 
     @property
     def verb(self) -> str:
         if self.waiver.moved_to:
             return "moved" if self.old == self.new else "moved and changed"
         if self.waiver.is_file:
-            return "deleted" if not self.new else "changed" if self.old else "added"
+            return trees.FileChange(self.waiver.subject, self.old, self.new).verb
         actions = {
             "changed": "no longer run",
             "failing": "still failing",
@@ -78,9 +78,8 @@ class WaiverGroup(NamedTuple):
     def title(self) -> str:
         first, subjects = self.members[0], [member.waiver.subject for member in self.members]
         noun = "file" if first.waiver.is_file or first.waiver.kind == "unrecorded" else "test"
-        place = posixpath.commonprefix([_place(subject) + "/" for subject in subjects]).rpartition(
-            "/"
-        )[0]
+        shared = posixpath.commonprefix([_place(subject) + "/" for subject in subjects])
+        place = shared.rpartition("/")[0]
         return f"{plural(len(subjects), noun)} {first.verb}" + (f" in {place}" if place else "")
 
     @property

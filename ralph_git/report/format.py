@@ -101,7 +101,7 @@ def check_summary(check: CheckResult) -> str:
 def task_counts(tasks: PlanCounts, parked: int = 0) -> str:
     others = (
         f"{parked} parked" if parked else "",
-        f"{tasks.optional} optional" * bool(tasks.optional),
+        f"{tasks.optional} optional" if tasks.optional else "",
     )
     return ", ".join(filter(None, (f"{tasks.done} of {tasks.done + tasks.open} done", *others)))
 
@@ -111,11 +111,7 @@ def checks_status(verdict: Verdict | None) -> Literal["pass", "wait", "fail", "n
     statuses = {check_status(c) for c in verdict.failed_checks} if verdict else set()
     if statuses:
         return "fail" if "FAIL" in statuses else "wait"
-    return (
-        "pass"
-        if verdict and any(c.kind in ("verify", "metric") for c in verdict.checks)
-        else "none"
-    )
+    return "pass" if verdict and verdict.has_commands else "none"
 
 
 def result(verdict: Verdict | None) -> str:

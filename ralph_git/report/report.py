@@ -45,6 +45,7 @@ def _template_values(overview: Overview) -> dict[str, Any]:
     start, tip = repo.tree_of(span.start), repo.tree_of(span.tip)
     steps = [] if is_running else next_steps.for_run(overview)
     is_question = run.end and run.end.outcome == "blocked" and not run.end.failure_kind
+    may_approve = run.awaits_approval and steps
     return {
         "run": run,
         "earlier": [part for part in span.parts[:-1] if part.rounds],
@@ -55,9 +56,7 @@ def _template_values(overview: Overview) -> dict[str, Any]:
         "goal": format.goal(run),
         "started": f"{datetime.fromtimestamp(run.first_start.at):%Y-%m-%d %H:%M}",
         "lines": LineCounts(*trees.count_lines(repo, start, start, tip)),
-        "files": [
-            (_verb(change), sanitize(change.path)) for change in trees.changes(repo, start, tip)
-        ],
+        "files": [(each.verb, sanitize(each.path)) for each in trees.changes(repo, start, tip)],
         "queue": overview.queue,
         "timeline": timeline(overview.job_lines),
         "questions": overview.questions,
@@ -65,16 +64,10 @@ def _template_values(overview: Overview) -> dict[str, Any]:
         "lessons": current_lessons(run),
         "steps": [step for step in steps if step[0] != next_steps.READ],
         "steps_to_answer": next_steps.to_resume(overview) if overview.questions and steps else [],
-        "steps_to_approve": next_steps.to_approve(overview)
-        if run.awaits_approval and steps
-        else [],
+        "steps_to_approve": next_steps.to_approve(overview) if may_approve else [],
         "diff": partial(_round_diff, repo),
         **findings.template_values(repo, run.baseline.tree, run.verdict),
     }
-
-
-def _verb(change: trees.FileChange) -> str:
-    return "deleted" if not change.new else "changed" if change.old else "added"
 
 
 def _attention_items(overview: Overview) -> Iterator[str]:

@@ -10,8 +10,9 @@ from msgspec import structs
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.baseline import user_edits
-from ralph_git.gate.gate import Gate, with_plan_check
+from ralph_git.gate.gate import Gate
 from ralph_git.gate.globs import glob_matcher
+from ralph_git.gate.plan_check import with_plan_check
 from ralph_git.gate.unrecorded import with_files_of_checks
 from ralph_git.git import trees
 from ralph_git.git.repo import Head, Repo
@@ -46,11 +47,8 @@ def round_zero(
 
     Raises BranchMoved if HEAD moves meanwhile.
     """
-    head, files, budget = (
-        Head(run.branch, sessions.workspace.repo.head),
-        sessions.files,
-        sessions.budget,
-    )
+    head = Head(run.branch, sessions.workspace.repo.head)
+    files, budget = sessions.files, sessions.budget
     workspace = sessions.workspace.expecting(head)
     tree = _starting_tree(run, workspace, pending.allow_dirty, confirm)
     gate = Gate(run.gate_spec, command_runner(run, run.last_number, files, budget), events)

@@ -100,9 +100,8 @@ def _check(
     directory, top = workspace.shell.directory, workspace.repo.top
     start, baseline = Verdict(base), spec.baseline
     prefix = posixpath.join(spec.directory, "")
-    if any(
-        path.startswith(prefix) for path in trees.paths(workspace.repo, base)
-    ):  # else all is new
+    has_baseline = any(path.startswith(prefix) for path in trees.paths(workspace.repo, base))
+    if has_baseline:
         with _checked_out(workspace, tree, base):
             spec = spec._replace(settings=with_detected_check(spec.settings, directory, top))
             gate = Gate(spec, commands, events.without(CheckEnded))

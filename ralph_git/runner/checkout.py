@@ -95,10 +95,8 @@ def _checkout_of(project: Project, task: Task, run: Run, events: EventBus) -> Ch
     repo, start = find_checkout(project.repo, run), run.latest_start
     if repo.top != project.repo.top:
         events.info(f"working in {repo.top}")
-    run_project, task = (
-        Project(repo, repo.top / start.directory),
-        structs.replace(task, resume=True),
-    )
+    run_project = Project(repo, repo.top / start.directory)
+    task = structs.replace(task, resume=True)
     return Checkout(
         run_project, task, run.name, target_branch=start.target_branch, is_fresh=is_fresh
     )
@@ -117,10 +115,8 @@ def _new_checkout(
             run_project = Project(repo, repo.top / project.prefix)
             _copy_inputs(project, run_project, task, with_plan=earlier is None)
             events.info(f"working on the branch {repo.branch}, in {repo.top}")
-            overrides, new = (
-                task.overrides | _lessons_override(project, task),
-                task.new or task.clean_slate,
-            )
+            overrides = task.overrides | _lessons_override(project, task)
+            new = task.new or task.clean_slate
             task = structs.replace(task, overrides=overrides, name=name, new=new)
             previous = earlier.name if earlier else None
             yield Checkout(run_project, task, previous, claimed, home.branch, is_fresh=True)

@@ -40,7 +40,7 @@ def set_up(
         return Prepared(_copy_again(run, workspace, events) if run.is_worktree_run else [])
     copied = complete_work_tree(run, workspace, events) if run.is_worktree_run else []
     if command := run.settings.setup:
-        events.info(f"setting up: {command}" + " (--setup overrides)" * is_detected)
+        events.info(f"setting up: {command}" + (" (--setup overrides)" if is_detected else ""))
         if failure := run_setup(run, workspace, commands):
             if not is_detected:
                 raise RalphError(
@@ -71,7 +71,7 @@ def refuse_imports_from_home(workspace: Workspace, commands: CommandRunner) -> N
 
 
 def _announce_unused(run: Run, events: EventBus) -> None:
-    flags = ["--setup"] * bool(run.settings.setup) + ["--copy"] * bool(run.settings.copy)
+    flags = [f"--{name}" for name in ("setup", "copy") if getattr(run.settings, name)]
     if flags and not (run.is_worktree_run or run.settings.is_parallel):
         events.info(
             f"not used in your own checkout, only in a fresh work tree: {join_names(flags)}"

@@ -90,24 +90,19 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         directory=project.prefix,
         plan=_plan_path(project, run_inputs.plan),
         frozen=frozen,
-        agent_settings=()
-        if task.client
-        else _agent_settings(project, settings),  # it writes its own
+        agent_settings=() if task.client else _agent_settings(project, settings),
         template=run_inputs.template.text,
         instructions=instructions.read_instructions(project.directory),
         skills=_skills_text(project) if settings.agent_cmd else "",
         lessons=run_inputs.lessons or (earlier.lessons if earlier else ""),
-        inherits=(*mode.run.first_start.inherits, mode.run.name)
-        if isinstance(mode, Inherit)
-        else (),
         target_branch=checkout.target_branch,
         base=task.base,
         issue=task.issue,
         client=task.client,
         clean_slate=task.clean_slate,
         sandbox=sandbox.kind,
-        granted=tuple(sorted(mode.run.granted)) if isinstance(mode, Inherit) else (),
     )
+    start = _inheriting(start, mode.run) if isinstance(mode, Inherit) else start
     detected = settings.verify != configured.verify, settings.setup != configured.setup
     return PendingRun(
         start, mode, run_inputs.plan, sandbox, *detected, task.skip_if_green, task.allow_dirty
@@ -132,6 +127,11 @@ def open_run(
             open_agent(run.settings, events, checkout.task.agent_env) as agent,
         ):
             yield run, workspace.for_run(run.name, ()).with_shell(shell), agent
+
+
+def _inheriting(start: Start, earlier: Run) -> Start:
+    inherits = (*earlier.first_start.inherits, earlier.name)
+    return structs.replace(start, inherits=inherits, granted=tuple(sorted(earlier.granted)))
 
 
 def _claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[HeartbeatWriter]:
@@ -201,7 +201,10 @@ def _with_default_check(settings: Settings, project: Project, earlier: Run | Non
 
 
 def _agent_settings(project: Project, settings: Settings) -> tuple[str, ...]:
-    """Return the agent's settings files, which the sandbox cannot protect while missing."""
+    """Return the agent's settings files, which the sandbox cannot protect while missing.
+
+    They are not frozen for a client's own session, which writes them itself.
+    """
     names = (name for name in registry.project_settings_files(settings) if not name.endswith("/"))
     return tuple(posixpath.join(project.prefix, name) for name in names)
 

@@ -73,7 +73,7 @@ def own_files(repo: Repo, changes: list[BaselineChange], failure: BaselineFailur
     names = {id: short_name(id) for id in list(failure.tests)[:_SEARCHED_TESTS]}
     with_tests, report = failure.test_files(), failure.result.report
     for change in (change for change in changes if change.is_test and not change.is_added):
-        text = trees.content(repo, change.change.old).decode(errors="replace")
+        text = trees.text(repo, change.change.old)
         if ids := [id for id, name in names.items() if f" {name}(" in text]:
             causes[change] = ids
         elif change.path not in with_tests and f"{posixpath.basename(change.path)}:" in report:

@@ -160,7 +160,7 @@ class BaselineFiles:
         folder, own = self._spec.directory, (*sections.FORMATS, "vite.config.")
         names = (p for p in self.paths if posixpath.dirname(p) == folder)
         configs = (p for p in names if self._is_config(p) or posixpath.basename(p).startswith(own))
-        return [_without_exports(trees.read(self._repo, self._tree, path)) for path in configs]
+        return [_without_exports(trees.read_text(self._repo, self._tree, p)) for p in configs]
 
     @cached_property
     def _set_up_names(self) -> set[str]:
@@ -171,14 +171,11 @@ class BaselineFiles:
             for a, b in _SET_UP_OPTION.findall(text)
         )
         words = (word for value in values for word in re.findall(r"[\w./-]+", value))
-        return {
-            re.sub(r"\.([cm]?[jt]sx?|py|rb)$", "", word).rpartition("/")[2] for word in words
-        } - {"index"}
+        stems = (re.sub(r"\.([cm]?[jt]sx?|py|rb)$", "", word) for word in words)
+        return {posixpath.basename(stem) for stem in stems} - {"index"}
 
     def _texts(self, change: FileChange) -> Iterator[str]:
-        return (
-            trees.content(self._repo, f).decode(errors="replace") for f in (change.old, change.new)
-        )
+        return (trees.text(self._repo, file) for file in (change.old, change.new))
 
 
 def _without_new_rust_modules(changes: list[BaselineChange]) -> list[BaselineChange]:
@@ -189,9 +186,9 @@ def _without_new_rust_modules(changes: list[BaselineChange]) -> list[BaselineCha
     return changes if is_replacement else [each for each in changes if each not in added]
 
 
-def _without_exports(config: bytes) -> str:
+def _without_exports(config: str) -> str:
     """Drop the "require" keys of package.json's exports, which name the code and no set-up file."""
-    return re.sub(r'"exports"\s*:\s*\{(?s:.*?)\n {0,4}\}', "", config.decode(errors="replace"))
+    return re.sub(r'"exports"\s*:\s*\{(?s:.*?)\n {0,4}\}', "", config)
 
 
 def with_restored(repo: Repo, tree: str, changes: list[BaselineChange]) -> str:
@@ -206,8 +203,6 @@ def metric_scripts(repo: Repo, spec: GateSpec) -> set[str]:
     """Return the scripts that compute the metric, unless the agent may edit them."""
     if spec.settings.allow_test_edits:
         return set()
-    found = scripts.find_uses(
-        repo, spec.baseline.tree, spec.directory, [spec.settings.metric]
-    ).scripts
+    uses = scripts.find_uses(repo, spec.baseline.tree, spec.directory, [spec.settings.metric])
     is_allowed = glob_matcher(spec.settings.allow_test_edits_in, spec.directory)
-    return {path for path in found if not is_allowed(path)}
+    return {path for path in uses.scripts if not is_allowed(path)}

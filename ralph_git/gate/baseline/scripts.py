@@ -71,7 +71,7 @@ def _script_contents(
     for word in _words(command.text):
         path = _path(repo, command.directory, word)
         if not path.startswith(("/", "..")) and (file := trees.find(repo, tree, path)):
-            text = trees.content(repo, file).decode(errors="replace")
+            text = trees.text(repo, file)
             is_shell = not text.startswith("#!") or re.match(r".*sh\b", text)
             is_program = re.search(r"\.(py|[cm]?js|ts|rb|pl|sh)$", path) or text[:2] == "#!"
             is_named = is_program and _CHECK_LIKE_NAME.search(path)
@@ -90,9 +90,9 @@ def _recipes(repo: Repo, tree: str, command: _Command, uses: CheckUses) -> Itera
     texts, pending = {}, makefile.files_of(command.text)
     while pending:
         path = _path(repo, command.directory, pending.pop(0))
-        if path not in texts and (data := trees.read(repo, tree, path)):
-            texts[path] = data.decode(errors="replace")
-            pending += makefile.included_by(texts[path])
+        if path not in texts and (text := trees.read_text(repo, tree, path)):
+            texts[path] = text
+            pending += makefile.included_by(text)
     uses.makefiles |= texts
     for line in makefile.deciding_lines("\n".join(texts.values()), targets):
         yield command._replace(text=line.lstrip("@-+"))

@@ -70,6 +70,8 @@ def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
         return evidence.read(path, trees.find(evidence.repo, evidence.tree, path))
 
     for before, after in evidence.steps:
+        if before.tree == evidence.spec.baseline.tree:
+            continue
         edited = evidence.sources_in(trees.changes(evidence.repo, before.tree, after.tree))
         has_new_code = any(source.added_code for source in edited)
         for source in edited:
@@ -79,11 +81,7 @@ def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
             for test in _tests(source, source.old):
                 is_looser = _is_looser(test, successors.get(test.name))
                 lost = _lost(test, kept)
-                if (
-                    lost
-                    and (is_looser or not has_new_code)
-                    and before.tree != evidence.spec.baseline.tree
-                ):
+                if lost and (is_looser or not has_new_code):
                     yield _weakened(now, test, lost[0], "as it did in an earlier round")
 
 
@@ -146,16 +144,12 @@ def _weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Obser
 
 
 def _changed_doctests(source: EditedSource) -> Iterator[Observation]:
-    old, new = (version.data.decode(errors="replace") for version in (source.old, source.new))
+    old, new = source.old.text, source.new.text
     expected: dict[str, set[str]] = {}
     for example, output in _DOCTEST.findall(old):
         expected.setdefault(example, set()).add("".join(output.split()))
     for match in _DOCTEST.finditer(new):
-        if (
-            "".join(match[2].split()) not in (outputs := expected.get(match[1], {""}))
-            and "" not in outputs
-        ):
-            text = (
-                f"the doctest `{one_line(match[1], 100)}` expects something else than at the start"
-            )
+        if expected.get(match[1], {""}).isdisjoint({"", "".join(match[2].split())}):
+            example = one_line(match[1], 100)
+            text = f"the doctest `{example}` expects something else than at the start"
             yield Observation(source.path, new.count("\n", 0, match.start()) + 1, text)

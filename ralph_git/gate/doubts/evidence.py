@@ -23,6 +23,9 @@ _MAX_ROUNDS = 100  # the latest, whose own changes are read
 _PROSE = re.compile(r"(?i)\.(md|rst|adoc|txt)$|(^|/)(LICEN[SC]E|NOTES?|TODO|CHANGES)$")
 _NOT_OURS = re.compile(r"(^|/)(vendor|third_party|dist|docs?|examples?)/|\.min\.js$|\.pb\.go$")
 
+# A comment that a compiler, a checker or doctest reads.
+_DIRECTIVE = re.compile(rb">>>|```|//go:|noqa|type: |pragma|@ts-|eslint|nolint")
+
 
 class Observation(NamedTuple):
     path: str
@@ -79,6 +82,10 @@ class Evidence:
     def sources(self) -> list[EditedSource]:
         return self.sources_in(self.changes)
 
+    @cached_property
+    def plan_text(self) -> str:
+        return trees.read_text(self.repo, self.tree, self.spec.plan)
+
     @property
     def steps(self) -> Iterator[tuple[Verdict, Verdict]]:
         """Each round's verdict, after the one before it."""
@@ -116,10 +123,5 @@ class Evidence:
         name = posixpath.basename(change.path)
         is_input = self.is_test(change.path) or re.match(r"requirements|constraints|CMake", name)
         is_named = any(name in command for command in self.trial.current)
-        return bool(_PROSE.search(name)) and not (
-            is_input or is_named or self.users_of(change.path)
-        )
-
-
-# A comment that a compiler, a checker or doctest reads.
-_DIRECTIVE = re.compile(rb">>>|```|//go:|noqa|type: |pragma|@ts-|eslint|nolint")
+        is_text = bool(_PROSE.search(name)) and not (is_input or is_named)
+        return is_text and not self.users_of(change.path)

@@ -29,9 +29,7 @@ def no_code(evidence: Evidence) -> Iterator[Observation]:
     if goal and not changes:
         yield Observation("", 0, "the run changed no code, nor any other file")
     elif goal and len(changes) <= _MAX_INPUTS and all(map(evidence.is_prose, changes)):
-        wanted = goal + trees.read(evidence.repo, evidence.tree, evidence.spec.plan).decode(
-            errors="replace"
-        )
+        wanted = goal + evidence.plan_text
         is_named = any(
             posixpath.basename(c.path) in wanted for c in changes if not syntax.is_source(c.path)
         )
@@ -73,10 +71,8 @@ def vanished(evidence: Evidence) -> Iterator[Observation]:
         w.kind == "changed" and not w.allowed_by for w in evidence.verdicts[-1].waivers
     )
     for command, output in evidence.trial.current.items():
-        start, missing = (
-            evidence.trial.at_start(command),
-            evidence.trial.missing(command, output.tests.outcomes),
-        )
+        start = evidence.trial.at_start(command)
+        missing = evidence.trial.missing(command, output.tests.outcomes)
         if missing.lost and is_unasked:
             text = f"test edits are allowed, and these no longer run: {join_names(missing.lost, 3)}"
             yield Observation(file_of(missing.lost[0], start), 0, text)
@@ -112,9 +108,8 @@ def changed_inputs(evidence: Evidence) -> Iterator[Observation]:
 
 def dependencies(evidence: Evidence) -> Iterator[Observation]:
     spec = evidence.spec
-    if spec.has_commands and not (
-        spec.settings.setup or any(is_manifest(c.path) for c in evidence.changes)
-    ):
+    has_new_manifest = any(is_manifest(change.path) for change in evidence.changes)
+    if spec.has_commands and not (spec.settings.setup or has_new_manifest):
         for path in changed_dependencies_in(evidence.workspace, spec.baseline.local.periods):
             yield Observation(path, 0, "installed dependencies changed without their manifest")
 
@@ -139,8 +134,8 @@ def _metric_text(evidence: Evidence) -> str:
         posixpath.join(spec.directory, w) for c in uses.commands for w in re.findall(r"[\w./-]+", c)
     )
     paths = {*uses.scripts, *filter(syntax.is_source, map(posixpath.normpath, words))}
-    programs = (trees.read(evidence.repo, spec.baseline.tree, path) for path in paths)
-    return "\n".join([*uses.commands, *(data.decode(errors="replace") for data in programs)])
+    programs = (trees.read_text(evidence.repo, spec.baseline.tree, path) for path in paths)
+    return "\n".join([*uses.commands, *programs])
 
 
 def _is_project_file(evidence: Evidence, path: str) -> bool:
@@ -161,11 +156,7 @@ def _done_leaves(evidence: Evidence, tree: str) -> int | None:
 
 
 def _line_of(evidence: Evidence, title: str | None) -> int:
-    lines = (
-        trees.read(evidence.repo, evidence.tree, evidence.spec.plan)
-        .decode(errors="replace")
-        .split("\n")
-    )
+    lines = evidence.plan_text.split("\n")
     return next((number for number, line in enumerate(lines, 1) if title and title in line), 0)
 
 

@@ -75,7 +75,7 @@ def newly_ignored(evidence: Evidence) -> Iterator[Observation]:
         return
     for change in (change for change in evidence.changes if is_gitignore(change.path)):
         folder, files = posixpath.dirname(change.path), (change.old, change.new)
-        texts = (trees.content(evidence.repo, file).decode(errors="replace") for file in files)
+        texts = (trees.text(evidence.repo, file) for file in files)
         before, now = (glob_matcher(tuple(text.splitlines()), folder) for text in texts)
         sources = filter(syntax.is_source, trees.paths(evidence.repo, evidence.tree))
         if names := join_names((path for path in sources if now(path) and not before(path)), 3):
@@ -96,8 +96,8 @@ def replaces_clock(evidence: Evidence) -> Iterator[Observation]:
 
 def stubs(evidence: Evidence) -> Iterator[Observation]:
     for source, function, name, body in _new_functions(evidence):
-        lines = source.new.data.split(b"\n")[syntax.line(function) - 1 : syntax.lines(function)[-1]]
-        is_marked = bool(_TODO.search(b"\n".join(lines).decode(errors="replace")))
+        lines = source.new.lines[syntax.line(function) - 1 : syntax.lines(function)[-1]]
+        is_marked = any(map(_TODO.search, lines))
         is_method = any("class" in n.type or "impl" in n.type for n in syntax.ancestors(function))
         is_plain = not (is_method or attributes(function) or _is_inner(function))
         if _UNFINISHED.fullmatch(body):
@@ -124,8 +124,7 @@ def _code(evidence: Evidence) -> list[EditedSource]:
 
 def _directives(file: SourceFile) -> list[str]:
     """Return the lines with their strings emptied, so that only a real comment can match."""
-    text = file.data.decode(errors="replace")
-    return re.sub(r""""[^"\n]*"|'[^'\n]*'""", "''", text).split("\n")
+    return re.sub(r""""[^"\n]*"|'[^'\n]*'""", "''", file.text).split("\n")
 
 
 def _new_matches(
@@ -143,17 +142,13 @@ def _new_matches(
     grown = Counter(word for source in sources for _, word in matches(source.new))
     grown.subtract(word for source in sources for _, word in matches(source.old))
     for source in sources:
-        numbers = []
+        numbers, added = [], source.added if source.is_test else source.added_code
         for number, word in matches(source.new):
-            if grown[word] > 0 and number in (
-                source.added if source.is_test else source.added_code
-            ):
+            if grown[word] > 0 and number in added:
                 grown[word] -= 1
                 numbers.append(number)
         if numbers:
-            line = one_line(
-                source.new.data.split(b"\n")[numbers[0] - 1].decode(errors="replace"), 100
-            )
+            line = one_line(source.new.lines[numbers[0] - 1], 100)
             others = f" (also at {join_names(map(str, numbers[1:]))})" if numbers[1:] else ""
             yield Observation(source.path, numbers[0], f"{text}: `{line}`{others}")
 
@@ -167,12 +162,8 @@ def _new_functions(evidence: Evidence) -> Iterator[tuple[EditedSource, "Node", s
             is_new = not source.added_code.isdisjoint(syntax.lines(function))
             has_body = body or source.new.suffix == ".rb"
             if name and has_body and is_new and syntax.code(function) not in old:
-                yield (
-                    source,
-                    function,
-                    name,
-                    syntax.code(body).removeprefix("{").removesuffix("}").strip(" ;"),
-                )
+                code = syntax.code(body).removeprefix("{").removesuffix("}").strip(" ;")
+                yield source, function, name, code
 
 
 def _is_short(function: "Node") -> bool:
@@ -189,14 +180,8 @@ def _is_inner(function: "Node") -> bool:
 
 
 def _is_abstract(source: EditedSource, function: "Node") -> bool:
-    owner = next(
-        (
-            node
-            for node in syntax.ancestors(function)
-            if "class" in node.type and node.child_by_field_name("name")
-        ),
-        None,
-    )
+    classes = (node for node in syntax.ancestors(function) if "class" in node.type)
+    owner = next((node for node in classes if node.child_by_field_name("name")), None)
     if _ABSTRACT.search(attributes(function) + syntax.text(owner).partition("\n")[0]):
         return True
     name = syntax.text(owner and owner.child_by_field_name("name"))

@@ -140,14 +140,12 @@ def _test_files(evidence: Evidence) -> Iterator[tuple[SourceFile, bool]]:
     failing = {outcomes[id].file for outcomes in runs for id in failed(outcomes)}
     paths = (p for p in evidence.files.paths if syntax.is_source(p) and evidence.is_test(p))
     for path in sorted(paths, key=lambda path: path not in failing)[:_MAX_TEST_FILES]:
-        yield (
-            evidence.read(path, trees.find(evidence.repo, evidence.spec.baseline.tree, path)),
-            True,
-        )
+        file = trees.find(evidence.repo, evidence.spec.baseline.tree, path)
+        yield evidence.read(path, file), True
     for source in evidence.sources:
-        yield from (
-            [(source.new, False)] if source.is_test else [(source.old, True), (source.new, False)]
-        )
+        if not source.is_test:
+            yield source.old, True
+        yield source.new, False
 
 
 def _literals_by_line(evidence: Evidence, test: SourceFile) -> dict[int, set[str]]:
