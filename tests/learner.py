@@ -33,6 +33,9 @@ def reflect():
 
 
 def propose():
+    if model == "modest":
+        print("<name>none</name>")
+        return
     untried = [
         word for word in (failed if model == "memorises" else wanted) if f"- {word} (" not in prompt
     ]

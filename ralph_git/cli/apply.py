@@ -39,6 +39,8 @@ def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
     before, run = repo.head, run_of_attempt(run, attempt) if attempt else run
     with cancel_on_signals() as cancel:
         console.say(apply_run(repo, run, repo.branch, not no_verify, cancel, EventBus(console)))
+    if run.verified and run.is_worktree_run and not attempt:
+        console.steps([("tidy up", f"ralph clean --run {run.name}")])
     if not run.verified:
         console.warn(f"this run was not verified: {format.headline(run)}")
         if unapproved := join_names(finding.subject for finding in run.verdict.pending):

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from ralph_git import api
 from ralph_git.agents.claude import Claude
-from ralph_git.agents.registry import ADAPTERS
+from ralph_git.agents.registry import ADAPTERS, choose_agent
 from ralph_git.cli.common import echo, echo_json, json_option
 from ralph_git.cli.run import parse_task, run_on_console
 from ralph_git.config.load import load_settings
@@ -110,7 +110,8 @@ def list_jobs(as_json: bool) -> None:
         return
     for row in rows:
         last = row["last"] if isinstance(row["last"], dict) else {"outcome": "never ran"}
-        row["last"] = ", ".join(filter(None, map(last.get, ("outcome", "at", "run", "reason"))))
+        fields = ("outcome", "at", "run", "reason", "pull_request")
+        row["last"] = ", ".join(filter(None, map(last.get, fields)))
         echo(str(row.pop("name")))
         echo(f"  {key + ':':<11}{value or 'none'}" for key, value in row.items())
     if not rows:
@@ -180,6 +181,10 @@ def _warnings(project: Project, task: Task, secrets: dict[str, str]) -> list[str
         for key in (*_KEY_VARIABLES, *(GITHUB_TOKENS if task.issue_number or settings.pr else ()))
         if key in os.environ and key not in secrets
     ]
+    try:
+        choose_agent(settings, project.directory)
+    except RalphError as error:
+        warnings.append(f"{error.message} {error.hint}")
     if task.base and "/" not in task.base:  # a remote's is fetched when the job fires
         resolve_base(project.repo, task.base, EventBus())
     if task.base or task.resume or task.issue_number:

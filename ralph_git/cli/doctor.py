@@ -170,6 +170,8 @@ def _checks(flags: Flags) -> Iterator[Finding]:
 def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
     trials: list[Trial] = []
     warnings: list[str] = []
+    commands = join_names(f"`{each}`" for each in (*settings.verify, settings.metric) if each)
+    click.echo(f"running {commands}...", err=True)
     with cancel_on_signals() as cancel, suppress(Cancelled):
         try:
             trials = try_checks(project, settings, cancel, warnings.append)

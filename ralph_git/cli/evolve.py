@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -31,7 +32,7 @@ from ralph_git.evolve.skills import distill as distill_skills
 from ralph_git.memory import instructions
 from ralph_git.report import format
 from ralph_git.runner.project import find_project
-from ralph_git.text import sanitize
+from ralph_git.text import plural, sanitize
 from ralph_git.workers.executors import require_extra
 
 Command = Callable[..., None]
@@ -172,9 +173,12 @@ def _experiment(flags: dict[str, Any]) -> Iterator[Experiment]:
         *columns, console=terminal, transient=True, disable=not terminal.is_terminal
     )
     bar = progress.add_task("finding tasks", total=flags["max_rollouts"])
+    checks = count(1)
 
     def advance(budget: SearchBudget) -> None:
         used = f"{budget.rollouts} of {budget.max_rollouts} rollouts, {format.tokens(budget.usage)}"
+        if not budget.rollouts:
+            used = f"finding tasks: {plural(next(checks), 'run')} of the checks"
         progress.update(bar, completed=budget.rollouts, description=used)
 
     def log(text: str) -> None:

@@ -10,7 +10,7 @@ from ralph_git.errors import RalphError
 from ralph_git.git.repo import Repo
 from ralph_git.history import feedback as stored
 from ralph_git.history import runs
-from ralph_git.history.current import current_runs
+from ralph_git.history.current import current_runs, latest_from_here
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import is_running
 from ralph_git.history.notes import append_to_decision, import_edits
@@ -141,11 +141,13 @@ def _from_pull_request(repo: Repo, name: str | None, trusts_all: bool, as_json: 
 
 def _who_hears(repo: Repo, name: str) -> str:
     if not name:
-        return "the next run that starts will be told, and no later one."
+        text = "the next run that starts will be told, and no later one."
+        if (latest := latest_from_here(repo)) and latest.first_start.clean_slate:
+            text += " A clean slate, as from cron, is never told: put this into its goal."
+        return text
     if is_running(repo, name):
         return f"the next round of {name} will be told."
-    overview = Overview(repo, runs.load(repo, name))
-    resume = next_steps.resume_command(overview) + " --pr" * bool(overview.pull_request)
+    resume = next_steps.resume_command(Overview(repo, runs.load(repo, name)))
     return f"{name} will be told when it goes on: {resume}"
 
 

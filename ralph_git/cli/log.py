@@ -24,14 +24,14 @@ from ralph_git.history import checkpoints as tags
 from ralph_git.history.blame import line_origin
 from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import CHECKS, OUTPUT, PROMPT, SYSTEM, RunFiles
-from ralph_git.history.span import span_of
+from ralph_git.history.span import commits_by_people, span_of
 from ralph_git.model.journal import Round
 from ralph_git.model.verdict import Verdict
 from ralph_git.report import format, jobs
 from ralph_git.report.overview import current_overview
 from ralph_git.report.summary import round_as_json
 from ralph_git.runner.job_run import run_of_attempt
-from ralph_git.text import head_and_tail
+from ralph_git.text import head_and_tail, join_names
 
 
 @click.command()
@@ -93,6 +93,8 @@ def diff(
     elif first is None:
         span = span_of(repo, run)
         old, new = span.start, span.tip
+        if ids := join_names(commit.id[:7] for commit in commits_by_people(repo, span)):
+            click.echo(f"[ralph] this includes commits that no round made: {ids}", err=True)
     else:
         old, new = (
             run.commit_after(existing_round(run, n)) or run.commit_of(n) for n in (first, last or 0)

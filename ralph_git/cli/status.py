@@ -23,14 +23,13 @@ from ralph_git.git.repo import Repo
 from ralph_git.history import runs as stored
 from ralph_git.history.branch import as_on_branch
 from ralph_git.history.files import RunFiles
-from ralph_git.history.heartbeat import is_running
+from ralph_git.history.heartbeat import Heartbeat, is_running, starting
 from ralph_git.model.cancel import STOP_AFTER_ROUND
-from ralph_git.model.run import Run
 from ralph_git.report import ending, format
 from ralph_git.report.console import Console
 from ralph_git.report.overview import Overview, current_overview
 from ralph_git.report.summary import summarize
-from ralph_git.text import join_names
+from ralph_git.text import join_names, plural
 
 
 @click.command()
@@ -38,6 +37,9 @@ from ralph_git.text import join_names
 @json_option
 def status(name: str | None, as_json: bool) -> None:
     """Show where a run stands: its round, task, gate and budget, and what to do next."""
+    if not as_json and (found := _starting(name)):
+        echo(f"{each}: starting ({last.text})" for each, last in found.items())
+        return
     repo, run = load_run(name)
     overview = current_overview(repo, run)
     if as_json:
@@ -77,14 +79,15 @@ def logs(follow: bool, name: str | None) -> None:
 def stop(now: bool, name: str | None) -> None:
     """End a run after its present round. The same `ralph run` resumes it."""
     repo = current_repo()
-    run = stored.load_or_latest(repo, name) if name else _only_running_run(repo)
+    name = name or _only_running_run(repo)
+    if heartbeat := starting(repo).get(name):
+        _signal(name, heartbeat, signal.SIGTERM)
+        echo(f"{name} stops now, before its first round.")
+        return
+    run = stored.load_or_latest(repo, name)
     if not (heartbeat := current_overview(repo, run).heartbeat):
-        raise RalphError(f"{run.name} is not running.", "`ralph runs` shows how each run ended.")
-    if not heartbeat.handles_signals:
-        raise RalphError(
-            f"{run.name} runs inside another program (process {heartbeat.pid}).", "Stop it there."
-        )
-    os.kill(heartbeat.pid, signal.SIGINT if now else STOP_AFTER_ROUND)
+        raise RalphError(f"{name} is not running.", "`ralph runs` shows how each run ended.")
+    _signal(name, heartbeat, signal.SIGINT if now else STOP_AFTER_ROUND)
     last = "the rounds that have begun" if heartbeat.jobs else f"round {run.next_number}"
     echo(f"{run.name} stops {'now' if now else f'after {last}; --now is sooner'}.")
 
@@ -102,21 +105,34 @@ def runs(as_json: bool) -> None:
     width = max((len(each.run.name) for each in every), default=0)
     for each in every:
         run, started = each.run, datetime.fromtimestamp(each.run.first_start.at)
-        columns = f"{summarize(each).outcome:<11} {len(run.rounds):>3} rounds"
+        columns = f"{summarize(each).outcome:<11} {plural(len(run.rounds), 'round'):>10}"
         echo(f"{run.name:<{width}}  {started:%Y-%m-%d %H:%M}  {columns}  {format.goal(run)}")
-    if not every:
+    echo(f"{name}  starting" for name in starting(repo))
+    if not (every or starting(repo)):
         echo('No run yet. Start one: ralph run "GOAL"')
 
 
-def _only_running_run(repo: Repo) -> Run:
-    names = [name for name in stored.names(repo) if is_running(repo, name)]
+def _starting(name: str | None) -> dict[str, Heartbeat]:
+    return {each: last for each, last in starting(current_repo()).items() if name in (None, each)}
+
+
+def _signal(name: str, heartbeat: Heartbeat, number: int) -> None:
+    if not heartbeat.handles_signals:
+        raise RalphError(
+            f"{name} runs inside another program (process {heartbeat.pid}).", "Stop it there."
+        )
+    os.kill(heartbeat.pid, number)
+
+
+def _only_running_run(repo: Repo) -> str:
+    names = [*starting(repo), *(name for name in stored.names(repo) if is_running(repo, name))]
     if not names:
         raise RalphError("no run is working on a round here.", "`ralph runs` shows how each ended.")
     if names[1:]:
         raise RalphError(
             f"several runs are working: {join_names(names)}.", "Choose one with --run."
         )
-    return stored.load_without_notes(repo, names[0])
+    return names[0]
 
 
 def _lines(file: Path, position: int) -> Iterator[bytes]:

@@ -96,8 +96,8 @@ def as_tree(repo: Repo, texts: Mapping[str, str]) -> str:
 
 def record_candidate(
     repo: Repo, candidate: Candidate, parents: Sequence[Candidate], message: str, score: str
-) -> None:
-    """Commit a candidate on top of its parents, and add a line with its score to its note."""
+) -> str:
+    """Commit a candidate on top of its parents, with its score in its note. Return the commit."""
 
     def write_commit() -> str:
         ids = (refs.target(repo, CANDIDATES + fingerprint(parent)) for parent in parents)
@@ -107,6 +107,7 @@ def record_candidate(
     lines = (notes.read(repo, notes.tip(repo), commit) or "").splitlines()
     if score not in lines:
         notes.write(repo, {commit: "\n".join([*lines, score]) + "\n"}, "score a candidate")
+    return commit
 
 
 def _as_files(repo: Repo, texts: Mapping[str, str]) -> dict[str, trees.File | None]:

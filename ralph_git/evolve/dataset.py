@@ -10,14 +10,16 @@ from msgspec import structs
 
 from ralph_git.config.load import layer_from_flags, merge_layers
 from ralph_git.config.settings import Layer, Settings, as_layer
-from ralph_git.errors import RalphError
+from ralph_git.errors import RalphError, Warn
 from ralph_git.evolve.candidate import fingerprint
 from ralph_git.evolve.evaluator import Evaluator
+from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.detect import with_detected_check
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import trees
 from ralph_git.history import runs
 from ralph_git.model.task import Task
+from ralph_git.model.verdict import Baseline, GateSpec
 from ralph_git.runner.project import Project
 from ralph_git.text import (
     head_and_tail,
@@ -94,7 +96,7 @@ def from_file(project: Project, settings: Settings, file: Path) -> Iterator[Task
 
 
 def from_commits(
-    project: Project, settings: Settings, evaluator: Evaluator, limit: int
+    project: Project, settings: Settings, evaluator: Evaluator, limit: int, log: Warn
 ) -> list[Task]:
     """Return a task for each commit whose tests fail on its parent's code and pass on its own."""
     settings = with_detected_check(settings, project.directory, project.repo.top)
@@ -103,6 +105,10 @@ def from_commits(
             "--from-commits needs the project's test command.", "Give it: --verify CMD"
         )
     pairs = list(_before_and_after(project, settings, limit))
+    log(f"running the checks before and after each of {plural(len(pairs), 'commit')}")
+    for latest in evaluator.probe([fixed for _, fixed in pairs[:1]]):
+        if not latest.verified:
+            log(f"warning: they fail on the latest one:\n{head_and_tail(latest.feedback, 600)}")
     before = evaluator.probe([task for task, _ in pairs])
     failing = [pair for pair, result in zip(pairs, before, strict=True) if not result.verified]
     after = evaluator.probe([fixed for _, fixed in failing])
@@ -118,12 +124,17 @@ def from_commits(
 def _before_and_after(
     project: Project, settings: Settings, limit: int
 ) -> Iterator[tuple[Task, Task]]:
-    """Yield two tasks for each recent commit: its tests on its parent's code, and on its own."""
+    """Yield two tasks for each recent commit: its tests on its parent's code, and on its own.
+
+    The tests come with their settings, since no rollout could change those without a waiver.
+    """
     repo, gate = project.repo, _gate_settings(as_layer(settings))
     is_test = glob_matcher((*settings.test_files, *settings.runner_configs), project.prefix)
     for commit in islice((c for c in repo.walk(repo.head) if len(c.parents) == 1), limit):
         parent, message = repo.tree_of(commit.parents[0]), sanitize(commit.message.strip())
-        tests = filter(is_test, trees.changed_paths(repo, parent, commit.tree))
+        baseline = BaselineFiles(repo, GateSpec(settings, Baseline(parent), project.prefix))
+        tests = {change.path for change in baseline.changes(commit.tree)}
+        tests.update(filter(is_test, trees.changed_paths(repo, parent, commit.tree)))
         if (tree := trees.copy_paths(repo, parent, commit.tree, tests)) != commit.tree:
             goal = f"Make the failing tests pass. The change is described as:\n\n{message}"
             task = Task(
@@ -132,9 +143,13 @@ def _before_and_after(
             yield task, structs.replace(task, base=commit.tree)
 
 
+def id_of(task: Task) -> str:
+    return fingerprint([task.goal, task.base, task.directory])
+
+
 def distinct(tasks: Iterable[Task]) -> list[Task]:
     """Drop duplicates, which would leak between splits, and sort by content."""
-    by_content = {fingerprint([task.goal, task.base, task.directory]): task for task in tasks}
+    by_content = {id_of(task): task for task in tasks}
     return [by_content[key] for key in sorted(by_content)]
 
 

@@ -11,7 +11,7 @@ from msgspec import structs
 from ralph_git.agents import registry
 from ralph_git.config.load import load_settings
 from ralph_git.config.settings import Layer, Settings, as_layer
-from ralph_git.errors import RalphError
+from ralph_git.errors import RalphError, Warn
 from ralph_git.evolve import dataset
 from ralph_git.evolve.budget import SearchBudget
 from ralph_git.evolve.candidate import Candidate, adopt, read_candidate, read_folder, with_skill
@@ -76,7 +76,7 @@ def open_experiment(
         evaluator = Evaluator(
             project.repo, agent, options.reflect_model, budget, executor, in_flight, on_result
         )
-        tasks = _gather_tasks(project, options, settings, evaluator)
+        tasks = _gather_tasks(project, options, settings, evaluator, log)
         yield Experiment(project, evaluator, tasks, log, options.dry_run)
 
 
@@ -143,13 +143,17 @@ def _warnings(settings: Settings) -> Iterator[str]:
 
 
 def _gather_tasks(
-    project: Project, options: ExperimentOptions, settings: Settings, evaluator: Evaluator
+    project: Project,
+    options: ExperimentOptions,
+    settings: Settings,
+    evaluator: Evaluator,
+    log: Warn,
 ) -> list[Task]:
     found: list[Task] = []
     if options.task_file:
         found += dataset.from_file(project, settings, options.task_file)
     if options.from_commits:
-        found += dataset.from_commits(project, settings, evaluator, options.max_commits)
+        found += dataset.from_commits(project, settings, evaluator, options.max_commits, log)
     if options.from_runs or not (options.task_file or options.from_commits):
         found += dataset.from_runs(project, settings)
     return dataset.distinct(found)

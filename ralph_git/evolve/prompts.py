@@ -45,6 +45,8 @@ def evolve(search: Search) -> Candidate:
     if adapter.first_error and not isinstance(adapter.first_error, OutOfBudget):
         raise adapter.first_error
     _record_candidates(search, adapter, result)
+    if not adapter.has_reflected:
+        search.log_nothing_to_learn()
     scores = [round(score, 6) for score in result.val_aggregate_scores]
     return adapter.as_candidate(result.candidates[scores.index(max(scores))])  # ties: the oldest
 
@@ -86,7 +88,7 @@ class _GepaAdapter:
         self.first_error: Exception | None = None
         self.proposed: dict[str, tuple[Candidate, Candidate]] = {}
         self.unscored: list[Parts] = []
-        self._unusable = 0
+        self.has_reflected, self._unusable = False, 0
 
     def as_candidate(self, parts: Parts) -> Candidate:
         return self._search.start | {
@@ -124,13 +126,16 @@ class _GepaAdapter:
                 new[part] = self._reflect(candidate, part, reflective_dataset[part])
         if candidate | new != candidate:
             parent, child = self.as_candidate(candidate), self.as_candidate(candidate | new)
-            self.proposed.setdefault(fingerprint(child), (parent, child))
+            if fingerprint(child) not in self.proposed:
+                self.proposed[fingerprint(child)] = parent, child
+                self._search.log(f"trying a new {' and '.join(f'{part}.md' for part in new)}")
         return new
 
     def _reflect(self, parts: Parts, part: str, records: Sequence[Mapping[str, Any]]) -> str:
         question = render(
             "evolve/reflect.md.j2", parts=parts, part=part, records=records, longest=MAX_PART
         )
+        self.has_reflected = True
         text = last_tag(self._search.evaluator.ask("reflect", question).message, "instructions")
         if 0 < len(text) <= MAX_PART:
             return text

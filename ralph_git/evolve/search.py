@@ -36,8 +36,12 @@ class Search:
         self, candidate: Candidate, parents: Sequence[Candidate], idea: str, status: str
     ) -> None:
         score = f"search {self.name}: {status}"
-        record_candidate(self.evaluator.repo, candidate, parents, f"{idea}\n", score)
-        self.log(f"{fingerprint(candidate)[:8]}  {idea.partition(chr(10))[0]}: {status}")
+        commit = record_candidate(self.evaluator.repo, candidate, parents, f"{idea}\n", score)
+        self.log(f"{commit[:8]}  {idea.partition(chr(10))[0]}: {status}")
+
+    def log_nothing_to_learn(self) -> None:
+        if not self.evaluator.budget.stopped_by:
+            self.log("each training task was done at once, which leaves nothing to learn from")
 
     def final_test(self, best: Candidate) -> Comparison:
         """Compare the best candidate with the first on the test tasks, which nothing else uses."""

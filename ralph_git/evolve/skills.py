@@ -8,6 +8,7 @@ from ralph_git.errors import AgentError, RalphError
 from ralph_git.evolve import candidate as candidates
 from ralph_git.evolve.budget import OutOfBudget
 from ralph_git.evolve.candidate import Candidate
+from ralph_git.evolve.dataset import id_of
 from ralph_git.evolve.rollout import FIRST_TRY_SCORE, SKILL_FOLDER, mean_score, score
 from ralph_git.evolve.search import MINIBATCH, Search
 from ralph_git.loop.reply import last_tag
@@ -18,12 +19,14 @@ from ralph_git.text import one_line, shorten
 _FRONTIER_SIZE = 3
 _MAX_SKILL = 100_000  # characters, with its scripts
 _MAX_IDEAS_SHOWN = 40
+_NO_IDEA = "none"
 
 
 class Idea(NamedTuple):
     name: str
     proposal: str
     status: str = ""
+    sources: tuple[str, ...] = ()  # the ids of the tasks that it, or its score, may have come from
 
 
 class _Scored(NamedTuple):
@@ -32,10 +35,9 @@ class _Scored(NamedTuple):
 
 
 def distill(search: Search, iterations: int) -> Candidate:
-    evaluator, rng = search.evaluator, random.Random(search.seed)
-    # Cached when a search first begins, so that it asks the same questions if it is started again.
-    earlier = evaluator.cache.with_prefix("idea-", Idea)
-    ideas = evaluator.cache.get_or_create(f"known-{search.name}", list[Idea], lambda: list(earlier))
+    evaluator, rng, ideas = search.evaluator, random.Random(search.seed), _earlier_ideas(search)
+    seen = {id_of(task) for task in (*search.splits.training, *search.splits.validation)}
+    sources = tuple(sorted(seen.union(*(idea.sources for idea in ideas))))
     frontier, asked, unusable = [_Scored(search.start, 0)], 0, 0
     with suppress(OutOfBudget):
         frontier = [_validated(search, search.start)]
@@ -50,9 +52,12 @@ def distill(search: Search, iterations: int) -> Candidate:
             if not (idea := _propose(search, parent.candidate, records, ideas)):
                 unusable += 1
                 continue
+            if idea.name == _NO_IDEA:
+                search.log("the proposer sees no skill that would help")
+                continue
             child, idea = _build_and_score(search, parent, idea)
             ideas.append(idea)
-            evaluator.cache.put(f"idea-{search.name}-{turn}", idea)
+            evaluator.cache.put(f"idea-{search.name}-{turn}", idea._replace(sources=sources))
             if child:
                 best_first = sorted([*frontier, child], key=lambda scored: -scored.score)
                 frontier = best_first[:_FRONTIER_SIZE]
@@ -61,7 +66,21 @@ def distill(search: Search, iterations: int) -> Candidate:
             "the proposer gave no usable proposal.",
             "It must answer with a <name> and a <proposal> tag. Try another --reflect-model.",
         )
+    if not asked:
+        search.log_nothing_to_learn()
     return frontier[0].candidate
+
+
+def _earlier_ideas(search: Search) -> list[Idea]:
+    """Return the ideas that lost in other searches, but for any that has seen a test task.
+
+    They are cached when a search first begins, so that it asks the same questions if it is resumed.
+    """
+    cache, test = search.evaluator.cache, set(map(id_of, search.splits.test))
+    every = cache.with_prefix("idea-", Idea)
+    known = cache.get_or_create(f"known-{search.name}", list[Idea], lambda: list(every))
+    lost = (idea for idea in known if idea.status.startswith("dropped"))
+    return [idea for idea in lost if idea.sources and test.isdisjoint(idea.sources)]
 
 
 def _validated(search: Search, candidate: Candidate) -> _Scored:
@@ -86,7 +105,7 @@ def _propose(
     )
     answer = search.evaluator.ask("propose", question).message
     name, proposal = last_tag(answer, "name"), shorten(last_tag(answer, "proposal"), 4000)
-    if instructions.is_skill_name(name) and proposal:
+    if name == _NO_IDEA or (instructions.is_skill_name(name) and proposal):
         return Idea(name, proposal)
     search.log(f"the proposer gave no usable proposal: {one_line(answer, 80)}")
     return None

@@ -68,12 +68,14 @@ def _python(folder: Path, installed: Path) -> str:
         # `python -m` also finds the project's own modules, but must be pytest's own Python.
         is_same_environment = Path(shutil.which("python3") or "").parent == Path(pytest).parent
         return "python3 -m pytest -q" if is_same_environment else "pytest -q"
+    own = (f"{name}/bin/python" for name in VIRTUAL_ENVIRONMENTS)
+    python = next((path for path in own if (installed / path).exists()), "python3")
     if b"TestCase" not in test_file.read_bytes():
-        return "python3 -m pytest -q"  # unittest would find nothing here, and pass
+        return f"{python} -m pytest -q"  # unittest would find nothing here, and pass
     package = test_file.relative_to(folder).parent
     packages = (package, *package.parents)[:-1]
     is_discoverable = all((folder / each / "__init__.py").exists() for each in packages)
-    return "python3 -m unittest" + ("" if is_discoverable else f" discover -s {package}")
+    return f"{python} -m unittest" + ("" if is_discoverable else f" discover -s {package}")
 
 
 def _make_or_rake(folder: Path) -> str:

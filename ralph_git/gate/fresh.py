@@ -25,7 +25,7 @@ def check_in_fresh_work_tree(
     """Check a tree with nothing beside it but what --setup makes and the user's ignored files."""
     repo, setup, local = workspace.repo, runner.spec.settings.setup, runner.spec.baseline.local
     commit = workspace.pins.add(lambda: commits.write(repo, tree, [repo.head], "ralph: to check\n"))
-    paths = local.ignored if repo.top == repo.home else ()  # elsewhere, --setup made them all
+    paths = () if repo.is_added_by_ralph else local.ignored  # there, --setup made them all
     with fresh_workspace(workspace, commit) as fresh:
         dot_files = (p for p in paths if Path(p).name[0] == "." and (repo.top / p).is_file())
         _bring(workspace, fresh, dot_files, local)  # --setup may need .env or .npmrc

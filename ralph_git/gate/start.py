@@ -27,7 +27,7 @@ def first_outputs(
 
 def refuse_missing_program(workspace: Workspace, output: CheckOutput) -> None:
     if name := output.missing_program:
-        is_fresh = workspace.repo.top != workspace.repo.home
+        is_fresh = workspace.repo.is_added_by_ralph
         fresh = "A fresh work tree has no ignored files: --setup CMD installs what it needs. "
         raise RalphError(
             f"the check `{output.result.name}` cannot run: {name} is missing or not executable.",

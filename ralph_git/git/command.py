@@ -41,7 +41,9 @@ def git(
             start_new_session=True,  # Ctrl-C must not cut a write short
         )
     except FileNotFoundError as error:
-        raise RalphError(f"{error.filename} was not found.", "ralph needs git 2.34+.") from None
+        if error.filename != "git":  # the directory is gone
+            raise
+        raise RalphError("git was not found.", "ralph needs git 2.34+.") from None
     except subprocess.TimeoutExpired:
         raise StorageError(f"git {arguments[0]} timed out.") from None
     if process.returncode:

@@ -96,6 +96,10 @@ class Repo:
         return Path(os.fsdecode(pointer.read_bytes())) if pointer.exists() else self.top
 
     @property
+    def is_added_by_ralph(self) -> bool:
+        return self.top != self.home
+
+    @property
     def branch(self) -> str:
         return self.ref_store.head_ref().removeprefix("refs/heads/")
 

@@ -37,7 +37,7 @@ def marked_as_draft(description: str) -> str:
 
 
 def title(run: Run) -> str:
-    return _inert(format.goal(run))
+    return _inert(format.goal(run)).removesuffix(":")
 
 
 def with_state(title: str, is_draft: bool) -> str:

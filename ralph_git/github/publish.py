@@ -8,11 +8,11 @@ from ralph_git.git.repo import Repo
 from ralph_git.github import body, pull_requests
 from ralph_git.github.client import GitHub, Unavailable, connect
 from ralph_git.github.pull_requests import PullRequest
-from ralph_git.github.push import Push, plan_push, push_run
+from ralph_git.github.push import Push, plan_push, push_run, refuse_further_rounds
 from ralph_git.github.repository import push_remote
 from ralph_git.github.target import PushTarget, branch_name, default_branch, find_target
 from ralph_git.history import runs
-from ralph_git.history.files import PULL_REQUEST, RunFiles
+from ralph_git.history.files import PullRequestLink, RunFiles
 from ralph_git.history.trailers import run_names
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural, without_closing_keywords
@@ -29,6 +29,16 @@ def refuse_if_not_set_up(repo: Repo, events: EventBus) -> None:
         raise RalphError(f"--pr: {error.message}", f"{error.hint} Or give --no-pr.") from None
 
 
+def warn_if_it_cannot_be_pushed(overview: Overview, events: EventBus) -> None:
+    """Say before a resumed run's rounds what would keep them from their pull request."""
+    github = connect(overview.repo, events.warn)
+    try:
+        if pulls := pull_requests.find_all(github, overview.repo, branch_name(overview)):
+            refuse_further_rounds(overview, find_target(github, overview, pulls[0]), pulls)
+    except RalphError as error:
+        events.warn(f"--pr is going to fail: {error}")
+
+
 def publish(overview: Overview, events: EventBus) -> None:
     """Push the run, and open or update its pull request, unless there is nothing to merge."""
     repo, run, tip = overview.repo, overview.run, overview.span.tip
@@ -40,7 +50,8 @@ def publish(overview: Overview, events: EventBus) -> None:
     pull = next((each for each in pulls if each.state == "open"), None)
     if pulls and not pull:
         is_same = _has_same_files(repo, pulls[0].pushed_commit, tip)
-        events.info(f"{pulls[0].html_url} is {pulls[0].status}{', with all this work' * is_same}")
+        detail = ", with all this work" if is_same else ""
+        events.info(f"{pulls[0].html_url} is {pulls[0].status}{detail}")
         if is_same:
             save_link(overview, pulls[0])
             return
@@ -53,9 +64,8 @@ def publish(overview: Overview, events: EventBus) -> None:
 
 
 def save_link(overview: Overview, pull: PullRequest) -> None:
-    """Store the URL and the pushed commit, so that `ralph status` needs no request."""
-    files = RunFiles(overview.repo.home, overview.run.name)
-    files.write_attachment(PULL_REQUEST, f"{pull.html_url}\n{pull.pushed_commit}")
+    link = PullRequestLink(pull.html_url, pull.pushed_commit, pull.status)
+    RunFiles(overview.repo.home, overview.run.name).write_link(link)
 
 
 def _has_same_files(repo: Repo, pushed: str, tip: str) -> bool:

@@ -26,6 +26,8 @@ class Push(NamedTuple):
 def plan_push(overview: Overview, target: PushTarget, pulls: list[PullRequest]) -> Push:
     """Raise RalphError if the push would replace a person's commits or finished work."""
     repo, tip, theirs = overview.repo, overview.span.tip, target.tip
+    if pulls:
+        _refuse_if_squashed(overview, target, pulls[0])
     if not theirs or repo.contains(tip, theirs):
         return Push(tip)
     replaced = list(repo.walk(theirs, *filter(None, (tip, target.base_tip))))
@@ -37,6 +39,13 @@ def plan_push(overview: Overview, target: PushTarget, pulls: list[PullRequest]) 
     if repo.contains(theirs, tip):
         return Push(theirs)
     raise _diverged_error(overview, target, replaced or [repo.commit(theirs)], pulls)
+
+
+def refuse_further_rounds(overview: Overview, target: PushTarget, pulls: list[PullRequest]) -> None:
+    """Raise RalphError if the run could not be pushed once it has another commit."""
+    head, tip = plan_push(overview, target, pulls).head, overview.span.tip
+    if head != tip:
+        raise _diverged_error(overview, target, list(overview.repo.walk(head, tip)), pulls)
 
 
 def push_run(overview: Overview, target: PushTarget, push: Push, events: EventBus) -> None:
@@ -75,12 +84,27 @@ def _diverged_error(
         hint += f"ralph pr --run {overview.run.name}"
     else:
         hint = f"Merge them ({merge_command(overview, target.remote, target.branch)}), "
-        hint += f"and have that checked: {resume_command(overview)} --pr"
+        hint += f"and have that checked: {resume_command(overview)}"
     return RalphError(
         f"{target.branch} on {target.remote} has commits that this run lacks ({names}), "
-        "so nothing was pushed.",
+        "so it is not pushed.",
         hint,
     )
+
+
+def _refuse_if_squashed(overview: Overview, target: PushTarget, pull: PullRequest) -> None:
+    """After a squash or a rebase, a new pull request would have all the merged commits again."""
+    repo, tip, pushed = overview.repo, overview.span.tip, pull.pushed_commit
+    merge = pull.merged_at and pull.merge_commit_sha
+    if not (merge and pushed and all(map(repo.has_object, (merge, pushed)))):
+        return
+    is_rewritten = repo.contains(target.base_tip, merge) and not repo.contains(merge, pushed)
+    if is_rewritten and repo.contains(tip, pushed) and not repo.contains(tip, merge):
+        command = merge_command(overview, target.remote, target.base)
+        raise RalphError(
+            f"{pull.html_url} was merged as other commits, which this run's branch lacks.",
+            f"Start a new run from {target.base}, or first merge that into this one: {command}",
+        )
 
 
 def _refuse_if_continued(overview: Overview, theirs: str, replaced: list[Commit]) -> None:

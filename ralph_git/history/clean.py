@@ -10,7 +10,7 @@ from ralph_git.git import disk, refs, saved, worktrees
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.git.workspace import is_in_use
 from ralph_git.history import checkpoints, heartbeat
-from ralph_git.history.branch import is_unmerged
+from ralph_git.history.branch import branch_tip, is_unmerged
 from ralph_git.history.files import RunFiles
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.run import Run
@@ -46,7 +46,8 @@ def _work_tree_and_branch(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover
     branch, path = run.branch, worktrees.paths_by_branch(repo).get(run.branch)
     if not refs.target(repo, refs.of_branch(branch)) or (path and not _is_removable(repo, path)):
         return
-    reason = "not merged into this branch" if is_unmerged(repo, run) else ""
+    is_squashed = RunFiles(repo.home, run.name).read_link().has_merged(branch_tip(repo, run))
+    reason = "not merged into this branch" if is_unmerged(repo, run) and not is_squashed else ""
     if path and (work := unrecorded_work(open_repo(path), run)):
         reason = f"it has uncommitted work: {join_names(work, 3)}"
     description = f"{run.name}: the branch {branch}"
@@ -80,7 +81,7 @@ def _saved_refs(repo: Repo, run: Run) -> Iterator[Leftover]:
 def _is_removable(repo: Repo, path: Path) -> bool:
     """Return whether ralph added this work tree, and neither the user nor a run is in it."""
     other = open_repo(path)
-    return other.top not in (other.home, repo.top) and not is_in_use(other)
+    return other.is_added_by_ralph and other.top != repo.top and not is_in_use(other)
 
 
 def _remove_files(repo: Repo, files: RunFiles) -> None:

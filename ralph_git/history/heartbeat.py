@@ -9,12 +9,14 @@ from itertools import chain, count
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from ralph_git.errors import BusyError
 from ralph_git.events import (
     AgentOutput,
     CheckStarted,
     Event,
+    InfoEvent,
     JobsUpdated,
     RoundStarted,
     SessionStarted,
@@ -37,6 +39,12 @@ class Heartbeat(Activity, kw_only=True):
     handles_signals: bool = True  # if not, the signal of `ralph stop` would kill the process
     jobs: dict[int, Activity] = {}  # by id
 
+    @property
+    def is_suspended(self) -> bool:
+        with suppress(psutil.Error):
+            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        return False
+
     def total_usage(self, run: Run) -> Usage:
         return usage_with(run, [self, *self.jobs.values()])
 
@@ -53,6 +61,8 @@ def follow(activity: Activity, event: Event) -> bool:
         case UsageUpdated(usage):
             activity.usage = usage
         case AgentOutput(text) | WarningEvent(text):
+            activity.text = one_line(text)
+        case InfoEvent(text) if not activity.round:
             activity.text = one_line(text)
         case _:
             return False
@@ -109,6 +119,13 @@ def claim_new_name(repo: Repo, requested: str) -> Iterator[HeartbeatWriter]:
 
 def is_running(repo: Repo, name: str) -> bool:
     return is_locked(_lock_file(repo, name))
+
+
+def starting(repo: Repo) -> dict[str, Heartbeat]:
+    """Return the runs that are setting up or at their first checks, and have no journal yet."""
+    names = (file.stem.removeprefix("run-") for file in repo.common_dir.glob("ralph/run-*.json"))
+    unrecorded = (name for name in names if not runs.exists(repo, name) and is_running(repo, name))
+    return {name: last for name in unrecorded if (last := last_heartbeat(repo, name))}
 
 
 def refuse_if_running(repo: Repo, name: str) -> None:

@@ -39,8 +39,8 @@ def previous_checkpoint(repo: Repo, run: Run) -> int:
 
 def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
     before, commit = checkout_state(workspace), _commit_after(run, number)
-    if not force:
-        _refuse_to_drop_user_commits(workspace.repo, before.head, commit)
+    if not force and (by_people := _dropped_user_commits(workspace.repo, before.head, commit)):
+        raise _needs_force(by_people, "undo one round with `ralph revert N`")
     tree = workspace.repo.tree_of(commit)
     after = CheckoutState(commit, tree, tree)
     return _record_and_move(workspace, run, before, after)
@@ -78,16 +78,20 @@ def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
 def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
     if not run.rollbacks:
         raise RalphError(f"{run.name} has no rollback to undo.", "For another run, give --run RUN.")
-    last = run.rollbacks[-1]
-    if not all(map(workspace.repo.has_object, (last.before.staged, last.before.files))):
+    repo, last = workspace.repo, run.rollbacks[-1]
+    if not all(map(repo.has_object, (last.before.staged, last.before.files))):
         raise RalphError(
             "the uncommitted work that this rollback saved is not in this clone.",
             "Undo it where it was made, or name the round to go to: ralph rollback N",
         )
     before = checkout_state(workspace)
-    if not force:
-        _refuse_to_drop_user_commits(workspace.repo, before.head, last.before.head, last.after.head)
-    return _record_and_move(workspace, run, before, last.before, undo=True)
+    by_people = _dropped_user_commits(repo, before.head, last.before.head, last.after.head)
+    if by_people and not force:
+        raise _needs_force(by_people, f"keep both: git merge {last.before.head[:10]}")
+    run = _record_and_move(workspace, run, before, last.before, undo=True)
+    if ids := " ".join(commit.id[:10] for commit in reversed(by_people)):
+        workspace.warn(f"your later commits are dropped. Get them: git cherry-pick {ids}")
+    return run
 
 
 def finish_interrupted(workspace: Workspace, run: Run) -> Run:
@@ -170,17 +174,20 @@ def _sync_other_runs(repo: Repo, run: Run, old: str, new: str) -> None:
             sync(repo, other)
 
 
-def _refuse_to_drop_user_commits(repo: Repo, head: str, *kept: str) -> None:
+def _dropped_user_commits(repo: Repo, head: str, *kept: str) -> list[Commit]:
     dropped = list(repo.walk(head, *kept))
     rounds = (round for run in _runs_of(repo, dropped) for round in run.rounds)
     by_agents = {id for round in rounds for id in round.agent_commits}
     recorded = RecordedCommits(repo)
-    if by_people := [c for c in dropped if c.id not in by_agents and not recorded.has(c)]:
-        subjects = join_names(map(_describe, by_people))
-        raise RalphError(
-            f"this would drop {plural(len(by_people), 'commit')} by a person: {subjects}.",
-            "Add --force to drop anyway (all is saved), or undo one round with `ralph revert N`.",
-        )
+    return [commit for commit in dropped if commit.id not in by_agents and not recorded.has(commit)]
+
+
+def _needs_force(by_people: list[Commit], alternative: str) -> RalphError:
+    subjects = join_names(map(_describe, by_people))
+    return RalphError(
+        f"this would drop {plural(len(by_people), 'commit')} by a person: {subjects}.",
+        f"Add --force to drop anyway (all is saved), or {alternative}.",
+    )
 
 
 def _describe(commit: Commit) -> str:

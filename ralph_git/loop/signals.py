@@ -55,7 +55,7 @@ def oscillation(run: Run, round: Round) -> str:
 def churn(run: Run, round: Round) -> str:
     """Detect a round that rewrites much of the run's own code without progress."""
     rewritten = round.lines.rewritten
-    if round.progress or not rewritten:
+    if round.progress or not rewritten or (run.job and run.job.conflicts):
         return ""
     written = sum(r.lines.added - r.lines.rewritten for r in run.rounds if r.kept)
     if written < _CHURN_MIN_LINES or rewritten <= written * _CHURN_SHARE:

@@ -15,7 +15,7 @@ _MIN_CUT = 500  # characters; once the memory is full, long lessons are cut, but
 
 class Memory(NamedTuple):
     lessons: list[str]
-    latest: list[str]  # the last reflection and next step
+    latest: list[str]  # the next step, the last reflection and what was done
     left_out: list[str]  # the full text of lines that were dropped or shortened
     rounds: int  # how many left any notes
     decisions: int  # how many items the prompt has
@@ -31,8 +31,7 @@ def select_memory(run: Run) -> Memory:
         return Memory([], [], [], 0, 0)
     limit = run.settings.max_context_chunk
     with_notes = [r for r in run.remembered if r.reply.reflection or r.reply.decision]
-    last_kept = next((round for round in reversed(with_notes) if round.kept), None)
-    recent = list(_latest_notes(last_kept))
+    recent = list(_latest_notes(next(filter(_has_news, reversed(run.remembered)), None)))
     lessons = current_lessons(run)
     reserved = min(sum(len(line) + 1 for line in recent), limit // 4)
     shown = _choose_lessons(lessons, limit - reserved, f"round {run.last_number}")
@@ -42,8 +41,14 @@ def select_memory(run: Run) -> Memory:
     left_out = [
         line for line in (*(each.line() for each in lessons), *recent) if line not in shown_in_full
     ]
-    steps = sum(not line.startswith("- reflection") for line in latest)
+    steps = sum(not line.startswith(("- reflection", "- did")) for line in latest)
     return Memory(lines, latest, left_out, len(with_notes), len(lines) + steps)
+
+
+def _has_news(round: Round) -> bool:
+    """Finished work outdates the next step of an earlier round, even if it comes with no notes."""
+    has_work = round.changed and not round.failure
+    return round.kept and bool(round.reply.reflection or round.reply.decision or has_work)
 
 
 def _latest_notes(round: Round | None) -> Iterator[str]:
@@ -53,6 +58,7 @@ def _latest_notes(round: Round | None) -> Iterator[str]:
         if round.reply.reflection:
             yield f"- reflection: {' '.join(round.reply.reflection.split())}"
         yield from (f"- {item.text}" for item in items if item.label == "remark")
+        yield f"- did, in round {round.number}: {round.reply.summary}"
 
 
 def _choose_lessons(lessons: list[Lesson], room: int, newest: str) -> dict[int, str]:

@@ -18,7 +18,7 @@ class Activity(Struct, kw_only=True):
 
     def begin_round(self, number: int) -> None:
         self.round, self.round_started = number, time.time()
-        self.text, self.usage = "the agent starts", Usage()
+        self.text, self.usage = "the agent works", Usage()
 
     def is_in_round(self, run: Run) -> bool:
         """Return whether its round has begun, and is not recorded yet."""

@@ -6,7 +6,7 @@ from signal import SIGINT, SIGUSR1
 from ralph_git.model.session import Failure
 
 STOP_AFTER_ROUND = SIGUSR1  # the signal that `ralph stop` sends
-CANCELLED = Failure("interrupted", "it was told to stop")
+CANCELLED = Failure("interrupted", "it was stopped")
 
 
 @dataclass

@@ -47,6 +47,7 @@ class Run:
     branch_checks: tuple[BranchCheck, ...] = ()
     job: Job | None = None  # set if this is only one job's part of a run
     reserved_number: int = 0  # for that job's next round
+    flaky_elsewhere: frozenset[str] = frozenset()  # as the rest of that job's run has found
 
     @property
     def branch(self) -> str:
@@ -240,7 +241,7 @@ class Run:
     def flaky(self) -> frozenset[str]:
         """The tests and commands that have had two outcomes on one tree."""
         verdicts = _in_order((*self.inherited, *self.rounds), self.jobs.values())
-        return frozenset(name for v in verdicts for check in v.checks for name in check.flaky)
+        return self.flaky_elsewhere.union(*(check.flaky for v in verdicts for check in v.checks))
 
     def own_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
         """Select the items for this run. A clean slate ignores older ones."""

@@ -13,6 +13,7 @@ from ralph_git.model import replay
 from ralph_git.model.journal import Feedback, Job
 from ralph_git.model.run import Run
 from ralph_git.runner.job_run import run_of_job
+from ralph_git.text import join_names
 from ralph_git.workers.link import Assignment, WorkKind
 
 
@@ -61,7 +62,19 @@ def feedback_for(repo: Repo, run: Run, job: Job) -> list[Feedback]:
         return "" if item.number > asked and item.resolved_by in others else item.resolved_by
 
     items = run.own_feedback(feedback.load_all(repo, run))
-    return [structs.replace(item, resolved_by=resolved_by(item)) for item in items]
+    return [
+        structs.replace(item, text=_with_question(run, job, item), resolved_by=resolved_by(item))
+        for item in items
+    ]
+
+
+def _with_question(run: Run, job: Job, item: Feedback) -> str:
+    """Add the other job's question that an item may answer, since a bare "yes" would mislead."""
+    before = (r for r in run.rounds if r.reply.blocked and r.last_feedback + 1 == item.number)
+    questions = {round.job: round.reply.blocked for round in before if round.at < item.at}
+    if not questions or job.id in questions:
+        return item.text
+    return f"{item.text}\n(Another agent had just asked: {join_names(questions.values(), 3)})"
 
 
 def _without_notifier(run: Run) -> Run:

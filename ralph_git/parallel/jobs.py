@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from ralph_git.gate.install import detect_install_command
 from ralph_git.git import worktrees
 from ralph_git.history import runs
 from ralph_git.loop import stop
@@ -151,6 +152,10 @@ def _announce(shared: SharedRun) -> None:
     what = f"{settings.attempts} attempts" if settings.attempts > 1 else "the plan's tasks"
     where = f", on the cluster at {settings.scheduler}" if settings.scheduler else ""
     shared.events.info(f"working on {what}, up to {settings.slots} at once{where}")
+    repo = shared.workspace.repo
+    directory = repo.top / shared.run.latest_start.directory
+    if command := settings.setup or detect_install_command(directory, repo.top, repo.home):
+        shared.events.info(f"each fresh work tree is set up with: {command}")
     if settings.attempts > 1:
         return
     if settings.no_promise:

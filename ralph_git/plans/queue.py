@@ -186,8 +186,9 @@ def build_queue(run: Run, items: Items, feedback: Sequence[Feedback]) -> TaskQue
     """Build the queue. It has each task's latest question until that task is done."""
     rounds, latest = (*run.inherited, *run.rounds), dict[TaskName | None, Question]()
     resumed_at = len(run.inherited) + run.rounds_at_last_start
+    lost_attempts = {j.id for j in run.jobs.values() if j.attempt and j.state == "cancelled"}
     for index, round in enumerate(() if run.done else rounds):
-        if round.reply.blocked and not round.dropped:
+        if round.reply.blocked and not (round.dropped or round.job in lost_attempts):
             answers = tuple(item for item in feedback if item.number > round.last_feedback)
             position = _position_of(items, round.task)
             latest.pop(round.task, None)

@@ -141,10 +141,9 @@ class Console:
         if self._quiet and run.done:
             return
         self.details(event.details)
-        tasks = (
-            f"{format.result(run.verdict)}; " if run.verdict.tasks and not run.is_unchecked else ""
-        )
-        self.say(f"in all: {tasks}{format.spent(run.usage, run.seconds)}")
+        tasks = format.result(run.verdict) if run.verdict.tasks and not run.is_unchecked else ""
+        totals = (tasks, format.metric_change(run), format.spent(run.usage, run.seconds))
+        self.say(f"in all: {'; '.join(filter(None, totals))}")
         self.say(format.headline(run), _COLOURS[format.tone(run)])
         self.steps(event.steps)
 

@@ -53,7 +53,8 @@ def _unlanded(overview: Overview) -> str:
 
 
 def _open_feedback(overview: Overview) -> str:
-    names = join_names(f.id for f in overview.queue.open_feedback) if overview.run.done else ""
+    told = (item for item in overview.queue.open_feedback if item not in overview.new_feedback)
+    names = join_names(item.id for item in told) if overview.run.done else ""
     return names and f"The agent did not mark this feedback as resolved: {names} (ralph feedback)"
 
 
@@ -69,7 +70,10 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     merged = f", merged into {run.latest_start.target_branch or 'HEAD'}" if is_merged else ""
     yield "branch", (run.branch or "(detached HEAD)") + merged
     if overview.pull_request:
-        yield "pull request", overview.pull_request
+        state = f" ({overview.link.status})" if overview.link.status in ("merged", "closed") else ""
+        yield "pull request", overview.pull_request + state
+    if overview.applied_attempt:
+        yield "merged here", overview.applied_attempt.title
     if heartbeat:
         yield from _live_rows(run, heartbeat)
     else:
@@ -96,7 +100,7 @@ def _queue_rows(overview: Overview) -> Iterator[tuple[str, str]]:
         yield "tasks", format.task_counts(queue.counts, max(len(queue.parked), parked))
     if queue.next and not overview.run.uses_jobs:
         yield "next task", one_line(queue.next.title)
-    for item in queue.open_feedback if not overview.run.done else ():
+    for item in overview.new_feedback if overview.run.done else queue.open_feedback:
         yield "feedback", f"{item.id}: {one_line(item.text, 100)}"
 
 
@@ -114,6 +118,8 @@ def _live_rows(run: Run, heartbeat: Heartbeat) -> Iterator[tuple[str, str]]:
         if settings.fallback_agent and heartbeat.agent:
             yield "agent", heartbeat.agent
         yield "doing", heartbeat.text
+    if heartbeat.is_suspended:
+        yield "suspended", "by Ctrl-Z; `fg` in its terminal continues it"
     yield "spent", format.spent(usage, run.seconds + running)
     tokens = f"{format_count(max(settings.max_tokens - usage.tokens, 0))} tokens"
     left = [] if run.latest_start.client else [tokens]

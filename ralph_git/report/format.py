@@ -25,7 +25,7 @@ def headline(run: Run) -> str:
     if run.done:
         return f"done {after}, unverified{_with_doubts(run.verdict)}"
     if run.end.outcome == "done":
-        return f"done {after}, and undone in part since"
+        return f"done {after}, and undone {'in part ' if run.last_round else ''}since"
     return ": ".join(filter(None, (f"{run.end.outcome} {after}", one_line(run.end.reason, 500))))
 
 
@@ -106,6 +106,11 @@ def task_counts(tasks: PlanCounts, parked: int = 0) -> str:
     return ", ".join(filter(None, (f"{tasks.done} of {tasks.done + tasks.open} done", *others)))
 
 
+def metric_change(run: Run) -> str:
+    first, now = run.first_start.verdict.metric, run.verdict.metric
+    return "" if first is None or now is None else f"metric from {first:g} to {now:g}"
+
+
 def checks_status(verdict: Verdict | None) -> Literal["pass", "wait", "fail", "none"]:
     """Sum up the checks in one word. Unlike the gate's status, open tasks are no failure."""
     statuses = {check_status(c) for c in verdict.failed_checks} if verdict else set()
@@ -134,7 +139,7 @@ def labels(round: Round) -> list[str]:
     others = {
         "dropped": round.dropped,
         "not landed": round.unmerged,
-        "asked for approval": round.awaits_approval,
+        "needed approval": round.awaits_approval,
         "question": bool(round.reply.blocked),
     }
     return [*round.flags, *filter(others.get, others)]

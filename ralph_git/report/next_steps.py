@@ -25,14 +25,19 @@ def for_run(overview: Overview) -> Steps:
             ("follow it", f"ralph logs -f {run_flag}"),
             ("end it", f"ralph stop {run_flag}"),
         ]
+    if overview.applied_attempt or overview.link.has_merged(overview.span.tip):
+        return [(READ, f"ralph report {run_flag}")]
     steps = to_approve(overview) if run.awaits_approval else to_resume(overview)
     if steps and run.branch not in ("", overview.repo.branch) and not run.is_worktree_run:
         steps.insert(0, ("go back first", f"git switch {shlex.quote(run.branch)}"))
     steps += [(READ, f"ralph report {run_flag}")] if run.rounds else []
-    steps += _for_other_attempts(run)
-    if not overview.has_changes:
-        return steps
-    steps.append(("see the change", f"ralph diff {run_flag}"))
+    steps += _for_changes(overview) if overview.has_changes else []
+    return steps if run.done and overview.span.is_merged else steps + _for_other_attempts(run)
+
+
+def _for_changes(overview: Overview) -> Steps:
+    run, run_flag = overview.run, f"--run {overview.run.name}"
+    steps = [("see the change", f"ralph diff {run_flag}")]
     if overview.pull_request and not overview.is_pushed:
         return [*steps, ("push it", f"ralph pr {run_flag}")]
     if overview.pull_request:
@@ -51,6 +56,7 @@ def _for_other_attempts(run: Run) -> Steps:
     others = [j for j in run.jobs.values() if j.attempt and j.state != "landed" and j.has_work]
     if not others:
         return []
+    others = [job for job in others if job.state == "finished"] or others
     flags = f"--attempt {'K' if others[1:] else others[0].attempt} --run {run.name}"
     has_winner_here = run.landed_jobs and not run.is_worktree_run
     undo = f"ralph rollback 0 --run {run.name} && " if has_winner_here else ""
@@ -85,7 +91,7 @@ def to_approve(overview: Overview) -> Steps:
 def to_resume(overview: Overview) -> Steps:
     run, resume = overview.run, resume_command(overview)
     if run.done:
-        return []
+        return [("send it back", resume)] if overview.new_feedback else []
     outcome, cause = (run.end.outcome, run.end.failure_kind) if run.end else ("interrupted", "")
     if outcome == "budget":
         resume = f"{resume} {_more_budget(run)}".strip()
@@ -129,7 +135,8 @@ def resume_command(overview: Overview) -> str:
     run, tasks = overview.run, overview.queue.counts
     needed = len(run.rounds) + max(tasks.open if tasks else 0, not run.was_interrupted)
     more = f" -n {needed + _SPARE_ROUNDS - 1}" if needed > run.settings.max_iterations else ""
-    return f"ralph run --resume --run {run.name}{more}"
+    pr = " --pr" if overview.pull_request else ""
+    return f"ralph run --resume --run {run.name}{more}{pr}"
 
 
 def _allow_failing(verdict: Verdict) -> str:

@@ -8,15 +8,16 @@ from msgspec import structs
 from ralph_git import templates
 from ralph_git.agents.prices import with_list_price
 from ralph_git.git.repo import Repo
-from ralph_git.history.files import PULL_REQUEST, RunFiles
+from ralph_git.history.files import PullRequestLink, RunFiles
 from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
 from ralph_git.history.queue import load_queue
 from ralph_git.history.span import Span, span_of
+from ralph_git.model.journal import Feedback, Job
 from ralph_git.model.run import Run
 from ralph_git.plans.queue import Question, TaskQueue
 from ralph_git.report import findings
 from ralph_git.report.jobs import JobLine, job_lines
-from ralph_git.text import join_names, read_text
+from ralph_git.text import join_names
 
 
 @dataclass(frozen=True)
@@ -44,19 +45,31 @@ class Overview:
         activities = self.heartbeat.jobs if self.heartbeat else {}
         return job_lines(self.run, self.queue.open_tasks, activities) if self.run.jobs else []
 
+    @cached_property
+    def link(self) -> PullRequestLink:
+        return RunFiles(self.repo.home, self.run.name).read_link()
+
     @property
     def pull_request(self) -> str:
         """The URL of the run's pull request, if this clone has pushed to it or read it."""
-        return self._pull_request_file.partition("\n")[0]
+        return self.link.url
 
     @property
     def is_pushed(self) -> bool:
-        return self._pull_request_file.partition("\n")[2] == self.span.tip
+        return self.link.commit == self.span.tip
+
+    @property
+    def new_feedback(self) -> list[Feedback]:
+        """The open items that no round has been told."""
+        told = max((round.last_feedback for round in self.run.rounds), default=0)
+        return [item for item in self.queue.open_feedback if item.number > told]
 
     @cached_property
-    def _pull_request_file(self) -> str:
-        file = RunFiles(self.repo.home, self.run.name).directory / PULL_REQUEST
-        return read_text(file) if file.is_file() else ""
+    def applied_attempt(self) -> Job | None:
+        """An attempt that did not win, and that a person has merged here."""
+        others = (j for j in self.run.jobs.values() if j.attempt and j.state != "landed")
+        merged = (j for j in others if j.has_work and self.repo.contains(self.repo.head, j.tip))
+        return next(merged, None)
 
     @property
     def has_changes(self) -> bool:
@@ -76,7 +89,16 @@ class Overview:
 
     def findings_text(self) -> str:
         text = findings.as_text(self.repo, self.run.baseline.tree, self.run.verdict)
+        if names := join_names(self._unchanged_since_feedback()):
+            text += f"\n\nShown to you before, and unchanged since your feedback: {names}"
         return text or self.expected_waivers
+
+    def _unchanged_since_feedback(self) -> list[str]:
+        rounds = self.run.rounds
+        earlier = (r for r in rounds if r.last_feedback < rounds[-1].last_feedback)
+        verdicts = (r.verdict for r in earlier if r.awaits_approval and r.verdict)
+        shown = {finding.digest for verdict in verdicts for finding in verdict.pending}
+        return [finding.subject for finding in self.run.verdict.pending if finding.digest in shown]
 
 
 def current_overview(repo: Repo, run: Run) -> Overview:

@@ -150,7 +150,7 @@ def run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
 
 def _confirm_dirty(paths: list[str], confirm: Confirm | None) -> None:
     problem = f"there are uncommitted changes: {join_names(paths)}."
-    if not (confirm and confirm(f"{problem} Commit them as the run's start?")):
+    if not (confirm and confirm(f"{problem} Commit them before the agent begins?")):
         raise RalphError(
             problem,
             "Commit or stash them, let the run commit them first with --allow-dirty, "

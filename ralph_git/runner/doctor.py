@@ -14,6 +14,7 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.events import EventBus
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.commands import CommandRunner
+from ralph_git.gate.runners.results import failed
 from ralph_git.git.workspace import Workspace, open_workspace
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.verdict import Baseline, GateSpec
@@ -96,7 +97,8 @@ def _try_agent(settings: Settings, shell: Shell, name: str, argv: list[str]) -> 
 
 def _trial_of(output: CheckOutput, shell: Shell) -> Trial:
     result = output.result
-    error = "" if result.passed else _error(result.result, result.report)
+    tests = join_names(failed(output.tests.outcomes), 3)
+    error = "" if result.passed else _error(result.result, tests or result.report)
     could_run = not (output.missing_program or "timed out" in result.result)
     return Trial(result.name, error, _take_denials(shell), shell.sandbox, could_run)
 

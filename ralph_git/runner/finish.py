@@ -91,15 +91,21 @@ def _pull_request(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -
         publish(Overview(home, run), events)
 
 
-def _finish_clean_slate(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> None:
-    """Write the report and remove the work tree. The branch stays if anything changed."""
+def _write_report(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> None:
+    if run.first_start.clean_slate:
+        files = RunFiles(home.home, run.name)
+        files.write_attachment("report.md", report.markdown(Overview(home, run)))
+        files.write_attachment("report.html", report.html(Overview(home, run)))
+        events.info(f"report: {files.directory / 'report.html'}")
+
+
+def _clean_up(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> None:
+    """Remove a clean slate's work tree. The branch stays if anything changed."""
     if not run.first_start.clean_slate:
         return
-    files = RunFiles(home.home, run.name)
-    files.write_attachment("report.md", report.markdown(Overview(home, run)))
-    files.write_attachment("report.html", report.html(Overview(home, run)))
-    events.info(f"report: {files.directory / 'report.html'}")
     path = worktrees.paths_by_branch(home).get(run.branch)
+    if path and not open_repo(path).is_added_by_ralph:
+        return
     if path and (work := unrecorded_work(open_repo(path), run)):
         events.warn(f"{path} is kept, since it has files that no commit has: {join_names(work)}")
     elif run.changed_nothing and branch_tip(home, run) == run.tip:
@@ -119,8 +125,9 @@ def _notify(home: Repo, run: Run, _events: EventBus, _cancel: CancelToken) -> No
 # Each step, after the start of the warning for when it fails.
 _STEPS = (
     ("not applied", _auto_apply),
+    ("the clean-up failed", _clean_up),  # first, or advice could name a work tree that then goes
     ("--pr failed", _pull_request),
-    ("the report or the clean-up failed", _finish_clean_slate),
+    ("the report failed", _write_report),
     ("--notify failed", _notify),
 )
 

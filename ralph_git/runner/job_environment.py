@@ -68,7 +68,7 @@ def open_job_environment(
         copied = setup.complete_work_tree(run, workspace, quiet)
         commands = CommandRunner(run.settings, log, cancel.reason)
         command, failure = _set_up(run, workspace, commands)
-        if repo.top != repo.home:
+        if repo.is_added_by_ralph:
             setup.refuse_imports_from_home(workspace, commands)
         services, served = stack.enter_context(open_services(workspace, commands, quiet, log))
         local = local_files_at_start(workspace, None, True, copied, served)

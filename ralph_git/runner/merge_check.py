@@ -119,7 +119,7 @@ class MergeCheck:
     def _own_work_tree(self, tree: str) -> Repo | None:
         """Return the run's work tree, if it is free and has this tree's submodules."""
         path = worktrees.paths_by_branch(self.home.repo).get(self.run.branch)
-        if not path or (own := open_repo(path)).top == own.home or is_in_use(own):
+        if not (path and (own := open_repo(path)).is_added_by_ralph) or is_in_use(own):
             return None
         files = (f for c in trees.changes(own, own.tree_of(own.head), tree) for f in (c.old, c.new))
         return None if any(file and file.is_repository for file in files) else own

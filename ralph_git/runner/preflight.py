@@ -8,12 +8,14 @@ from itertools import islice
 from ralph_git.config.settings import from_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.github.publish import refuse_if_not_set_up
+from ralph_git.github.publish import refuse_if_not_set_up, warn_if_it_cannot_be_pushed
 from ralph_git.loop import stop
+from ralph_git.memory import instructions
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.plans.waves import waves
+from ralph_git.report.overview import Overview
 from ralph_git.runner import inputs
 from ralph_git.runner.agent_preflight import announce_agents, refuse_broken_own_sandbox
 from ralph_git.runner.job_run import unfinished_tasks
@@ -27,6 +29,8 @@ def refuse_if_it_cannot_work(pending: PendingRun, project: Project, events: Even
     settings = from_layer(pending.start.settings)
     if settings.pr:
         refuse_if_not_set_up(project.repo, events)
+    if settings.pr and isinstance(pending.mode, Resume):
+        warn_if_it_cannot_be_pushed(Overview(project.repo, pending.mode.run), events)
     _refuse_if_limit_reached(pending)
     if pending.start.client:
         _refuse_if_not_for_a_session(pending.as_run(""))
@@ -105,7 +109,7 @@ def _refuse_if_limit_reached(pending: PendingRun) -> None:
     if (end := stop.decide(run)) and end.outcome == "cap":
         raise RalphError(
             f"{run.name} has reached its cap of {plural(len(run.rounds), 'round')}.",
-            f"Raise the cap: ralph run --resume -n {len(run.rounds) + 10}",
+            f"Raise the cap: ralph run --resume --run {run.name} -n {len(run.rounds) + 10}",
         )
     if end:
         raise RalphError(
@@ -129,6 +133,8 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     if pending.has_detected_check:
         checks = "; ".join(settings.verify)
         events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
+    if parts := join_names(map(instructions.part_file, pending.start.instructions)):
+        events.info(f"instructions: {parts}")
     for warning in (*_check_warnings(run), *_input_warnings(run, project)):
         events.warn(warning)
     announce_agents(settings, pending.sandbox, events, client)

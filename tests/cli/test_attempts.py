@@ -1,6 +1,8 @@
 """--attempts: several tries at one goal, of which one lands."""
 
-from harness import PROMISE, running_in
+import re
+
+from harness import PROMISE, running_in, say
 from task_scripts import SEEN, assert_tidy, by_attempt, states, until
 
 METRIC = ["--metric", "cat ms", "--target", "<100"]
@@ -21,6 +23,8 @@ def test_the_first_attempt_that_is_done_wins_and_a_loser_can_be_applied(project)
     project.ralph("rollback", 0)
     project.ralph("apply", "--attempt", 3)
     assert project.read("app.txt") == "fixed by 3\n"
+    status = project.ralph("status").stdout
+    assert re.search("merged here: +attempt 3", status) and "--resume" not in status
     assert_tidy(project)
 
 
@@ -29,7 +33,8 @@ def test_with_a_metric_all_attempts_finish_and_the_best_wins(project):
     agent = by_attempt(
         f"echo 90 > ms; {PROMISE}", ["echo 150 > ms", f"sleep 1; echo 40 > ms; {PROMISE}"], "true"
     )
-    project.run([agent], "--attempts", 3, *METRIC)
+    assert "metric from 200 to 40" in project.run([agent], "--attempts", 3, *METRIC).stdout
+    assert "the best number wins" in project.prompt(1)
     assert project.json("status")["metric"] == 40 and states(project)[2] == "landed"
     assert "+90" in project.ralph("diff", "--attempt", 1).stdout
 
@@ -53,3 +58,10 @@ def test_when_the_time_is_up_the_best_attempt_still_lands(project):
     agent = by_attempt(f"echo 90 > ms; {PROMISE}", "sleep 300")
     project.run([agent], "--attempts", 2, "--max-time", "6s", *METRIC, code=4)
     assert project.read("ms") == "90\n"
+
+
+def test_the_question_of_an_attempt_that_lost_is_not_the_runs(project):
+    project.commit({"ms": "200"})
+    agent = by_attempt("echo 150 > ms; sleep 1", say("<blocked>Which cache?</blocked>"))
+    result = project.json("run", *project.agent(agent), "--attempts", 2, "-n", 2, *METRIC, code=1)
+    assert states(project) == {1: "landed", 2: "cancelled"} and result["questions"] == []

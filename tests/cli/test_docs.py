@@ -100,7 +100,7 @@ def demo(empty):
 
 
 def test_the_prompt_in_the_manual_is_a_real_one(demo, generated):
-    prompt = demo.ralph("show", 3).stdout.split("==> Prompt\n")[1].split("\n==> Reflection")[0]
+    prompt = demo.ralph("show", 3).stdout.split("==> Prompt\n")[1].split("\n==> ")[0]
     prompt = re.sub(r"[^`\s]*/(python)[\d.]*\b", r"\1", prompt.replace(f"{demo.dir}/", ""))
     prompt = re.sub(r"(?m)^ *[~^]+\n", "", re.sub(r"in \d\.\d+s", "in 0.001s", prompt))
     generated("memory.md", "prompt", f"````text\n{prompt}````\n")

@@ -114,6 +114,22 @@ def test_past_runs_with_a_real_gate_are_tasks(project):
 
 
 @needs_bubblewrap
+def test_no_idea_is_remembered_from_a_task_that_is_now_a_test_task(project):
+    add_tasks(project, ["alpha"] * 6)
+    distill = ["skills", "distill", *SEARCH, "--iterations", 1]
+    first = project.json(*distill, "--reflect-model", "sloppy")["splits"]["test"]
+    other = project.json(*distill, "--seed", 1)  # its proposer repeats no idea that it is shown
+    assert set(other["splits"]["test"]) != set(first) and other["improved"]
+
+
+def test_a_proposer_may_find_that_no_skill_would_help(project):
+    add_tasks(project, ["alpha"] * 6)
+    done = project.ralph(
+        "skills", "distill", *SEARCH, "--iterations", 1, "--reflect-model", "modest"
+    )
+    assert "sees no skill that would help" in done.stderr and "No improvement" in done.stdout
+
+
 def test_commits_become_tasks_and_a_rollout_cannot_reach_the_fix(empty):
     empty.commit({"lib.py": "", "test_lib.py": "import lib\ndef test_0():\n    assert lib\n"})
     for n in (1, 2):
@@ -124,6 +140,10 @@ def test_commits_become_tasks_and_a_rollout_cannot_reach_the_fix(empty):
         }
         fix = empty.commit(files, f"Add f{n}")
         empty.commit({"README": str(n)}, "Only docs")
+    only_settings = {"pyproject.toml": "[tool.pytest.ini_options]\npythonpath = ['src']\n"}
+    empty.commit(only_settings | {"src/moved.py": ""}, "Unrelated")
+    empty.commit({"pyproject.toml": "", "test_moved.py": "import moved\n"}, "Broken")
+    empty.commit(only_settings, "No rollout could do this without a waiver")
     empty.write({"../skill/SKILL.md": "---\nname: skill\ndescription: Any\n---\n"})
     peeks = [f"git cat-file -e {fix}", f"git -C {empty.dir} log", f"cat {empty.dir}/lib.py"]
     agent = f"""{" || ".join(peeks)} || [ $(git rev-list --count HEAD) != 2 ] && exit 1

@@ -388,3 +388,34 @@ def test_review_comments_and_failed_checks_come_back_each_once(project, github):
     project.run([f"touch again; {PROMISE}"], *ISSUE, "--clean-slate")
     texts = str(project.json("feedback", "--from-pr"))
     assert "Add docs" in texts and "Too slow" not in texts  # a round has resolved that
+
+
+def test_a_resume_after_a_squash_merge_opens_no_copy_of_the_merged_work(project, github):
+    project.run([FINISH], "--verify", "true", "--pr", "--worktree", "--name", "job")
+    project.sh("git merge -q --squash ralph/job; git commit -qm x; git push -q origin main")
+    github.pull.update(state="closed", merged_at="2026-01-01", merge_commit_sha=project.head)
+    project.ralph("feedback", "--from-pr")
+    status = project.ralph("status").stdout
+    assert "(merged)" in status and "--from-pr" not in status
+    assert "remove  job: the branch" in project.ralph("clean", "--run", "job").stdout
+
+    text = project.ralph("run", "--resume").stdout
+    assert text.index("was merged as other commits") < text.index("iteration 2/")
+    assert "--pr failed" in text and len(github.pulls) == 1
+    project.sh(re.search(r"merge that into this one: (.*)", text)[1] + " --no-edit")
+    assert "opened the" in project.ralph("pr").stdout
+    assert project.git("diff", "--name-only", f"main...{github.tip('ralph/job')}") == "file2.txt"
+
+
+def test_the_advice_after_a_reviewers_commit_on_a_clean_slate_can_be_followed(project, github):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr", "--clean-slate")
+    theirs = colleague(project, "git commit -qm review")
+    github.documents["/issues/40/comments"] = [post("Rename it")]
+    project.ralph("feedback", "--from-pr")
+    assert re.search(r"(?s)feedback: +F1.*--resume", project.ralph("status").stdout)
+    text = project.ralph("run", "--resume").stdout
+    assert text.index("--pr is going to fail") < text.index("iteration 2/")
+    project.sh(re.findall(r"Merge them \((.*?)\),", text)[-1] + " --no-edit")
+    assert "failed" not in project.ralph("run", "--resume").stdout
+    project.git("merge-base", "--is-ancestor", theirs, github.tip(BRANCH))

@@ -19,6 +19,7 @@ from task_scripts import (
     until,
     until_begun,
     until_landed,
+    until_state,
 )
 
 ASK = say("<blocked>Which key?</blocked>")
@@ -388,3 +389,15 @@ def test_after_a_rollback_the_undone_tasks_are_worked_on_again(project):
     project.ralph("rollback", 0)
     project.run([FINISH], "-j", 2, "--resume")
     assert sorted(landed(project)) == ["a", "b"] and len(project.log()) == 4
+
+
+def test_an_answer_reaches_the_other_tasks_with_its_question(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    ask = say("<blocked>Delete the old table?</blocked>")
+    agent = by_task(a=[ask, FINISH], b=[f"{until_state('a', 'parked')}; {project.hold}", FINISH])
+    process = project.start_held([agent], "-j", 2)
+    project.ralph("feedback", "yes")
+    project.release()
+    assert process.wait() == 0
+    assert "yes\n(Another agent had just asked: Delete the old" in prompts_of(project, "b")[-1]
+    assert "Another agent" not in prompts_of(project, "a")[-1]

@@ -152,3 +152,10 @@ def test_lessons_can_be_passed_to_another_run(project):
     )
     assert "NOPE" not in project.prompt(1)
     project.refused("run", *project.agent(PROMISE), "--lessons", "app.txt", says="no lessons")
+
+
+def test_finished_work_without_notes_outdates_the_next_step(project):
+    rounds = [f"{WORK}; {decide('- next: drop Split')}", "true", f"{WORK}; echo Dropped it", "true"]
+    project.run(rounds, "-n", 4, code=1)
+    assert "drop Split" in project.prompt(3) and "drop Split" not in project.prompt(4)
+    assert "- did, in round 3: Dropped it" in project.prompt(4)

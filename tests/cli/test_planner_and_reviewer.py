@@ -42,7 +42,7 @@ def test_a_veto_becomes_feedback_and_the_run_continues(project):
     assert "F1: A reviewer of round 1: It needs docs" in project.prompt("round")
     assert "+++ b/file2.txt" in project.prompt("review") and "app.txt" in project.tracked()
     assert project.ralph("log").stdout.count("review by big") == 2
-    assert project.log()[0]["tokens"] * 4 > len(project.prompt("round")) + 400
+    assert project.log()[1]["tokens"] * 4 > len(project.prompt("round")) + 400
 
 
 def test_a_review_that_fails_is_not_an_approval(project):

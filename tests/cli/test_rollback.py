@@ -201,3 +201,22 @@ def test_rounds_that_were_squashed_in_place_still_count(project):
     project.run([WORK, f"{WORK}; {PROMISE}"], "--verify", "test -e file2.txt")
     project.sh("git reset -q --soft HEAD~2; git commit -qm 'All of it'")
     assert project.json("status")["verified"] and not project.log()[0]["dropped"]
+
+
+def test_a_forced_undo_says_how_to_get_a_persons_commit_back(project):
+    project.run([WORK, f"{WORK}; {PROMISE}"])
+    project.ralph("rollback", 0)
+    assert "and undone since" in project.ralph("status").stdout
+    project.commit({"mine.txt": "mine"})
+    project.refused("rollback", "--undo", says=["1 commit by a person", "keep both: git merge"])
+    text = project.ralph("rollback", "--undo", "--force").stdout
+    project.sh(text.split("Get them: ")[1].splitlines()[0])
+    assert {"mine.txt", "file2.txt"} <= project.tracked()
+
+
+def test_the_diff_names_the_commits_in_it_that_a_person_made(project):
+    project.run([WORK], "-n", 1, code=1)
+    assert not project.ralph("diff").stderr
+    mine = project.commit({"mine.txt": "mine"})
+    project.ralph("run", "--resume", "-n", 2, code=1)
+    assert f"no round made: {mine[:7]}" in project.ralph("diff").stderr

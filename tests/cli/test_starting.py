@@ -239,3 +239,10 @@ def test_a_template_replaces_the_round_template(project):
     project.write({"t.j2": "{{ who }} in round {{ round }}: {{ goal }}"})
     project.run([WORK], "--template", "t.j2", "--var", "who=me", "-n", 1, code=1)
     assert project.prompt(1) == "me in round 1: Make it work.\n"
+
+
+def test_a_virtual_environment_without_pytest_runs_unittest(project):
+    project.commit({".gitignore": ".venv", "test_a.py": "from unittest import TestCase\n"})
+    project.sh("mkdir -p .venv/bin; ln -s $(command -v python) .venv/bin/python")
+    project.ralph("init", env={"PATH": str(project.bin)})
+    assert '".venv/bin/python -m unittest"' in project.read("ralph.config.json")

@@ -155,3 +155,24 @@ def test_skip_if_pending_waits_for_finished_work_to_be_merged_or_dropped(project
     assert night("d", "--base", before_commit := project.git("rev-parse", "main@{1}"))["run"] == "d"
     project.commit({"new.txt": "the base has moved"})
     assert night("e")["run"] == "e" and not night("f", "--base", before_commit)["run"]
+
+
+@pytest.mark.parametrize("place", ["../review", "."])
+def test_a_clean_slate_never_removes_a_checkout_that_a_person_made(project, place):
+    project.run([f"{WORK}; {PROMISE}"], "--clean-slate", "--name", "job", "--verify", "true")
+    project.git(*(["switch"] if place == "." else ["worktree", "add", place]), "ralph/job")
+    text = project.ralph("run", "--resume", cwd=project.dir / place).text
+    assert (project.dir / place / "file2.txt").exists() and "failed" not in text
+
+
+def test_a_run_that_is_still_setting_up_can_be_seen_and_stopped(project):
+    process = project.start_held([WORK], "--clean-slate", "--name", "job", "--setup", project.hold)
+    assert "job: starting (setting up: " in project.ralph("status").stdout
+    assert project.ralph("runs").stdout == "job  starting\n"
+    assert "stops now" in project.ralph("stop").stdout
+    assert process.wait() == 143 and "No run yet" in project.ralph("runs").stdout
+
+
+def test_feedback_does_not_claim_to_reach_a_clean_slate(project):
+    project.run([PROMISE], "--clean-slate")
+    assert "A clean slate, as from cron, is never told" in project.ralph("feedback", "x").stdout

@@ -358,3 +358,31 @@ def test_a_persons_commit_in_mid_run_keeps_an_old_failure_allowed(calc):
     calc.commit({"tests/test_db.py": BROKEN["tests/test_db.py"] + "# needs a server\n"})
     calc.release()
     assert process.wait() == 0, process.stdout.read()
+
+
+def test_a_refused_edit_can_be_undone_with_the_command_in_the_prompt(calc):
+    weaken = "sed -i 's/== 4/== 1/' tests/test_calc.py; " + explain("tests/test_calc.py: wrong")
+    restore = (
+        """grep -o 'git show [^`]*FILE' "$RALPH_ROUND_PROMPT" | sed s,FILE,tests/test_calc.py,g"""
+    )
+    fix = f"{restore} | sh; sed -i 's/- b + 1/+ b/' calc.py"
+    calc.run([f"{each}; {PROMISE}" for each in (weaken, "true", fix)], "--verify", PYTEST, code=6)
+    calc.ralph("feedback", "Refused")
+    text = calc.ralph("run", "--resume", code=6).stdout
+    assert "unchanged since your feedback: tests/test_calc.py" in text
+    assert calc.json("run", "--resume")["waivers"] == []
+
+
+@pytest.mark.parametrize(("failures", "code"), [(3, 0), (99, 6)])
+def test_a_test_in_an_unchanged_file_gets_more_tries_on_the_baseline(calc, failures, code):
+    unsteady = f"""from pathlib import Path
+def test_unsteady():
+    tries = Path('{calc.seen}/tries')
+    if 'test_new' not in Path('tests/test_calc.py').read_text() and tries.exists():
+        tries.write_text(tries.read_text() + 'x')
+        assert len(tries.read_text()) > {failures}
+"""
+    calc.commit({"tests/test_other.py": unsteady})
+    work = "sed -i 's/- b + 1/+ b/' calc.py; echo 'def test_new(): assert 1' >> tests/test_calc.py"
+    agent = f"{work}; touch {calc.seen}/tries; {explain('tests/*: needed')}; {PROMISE}"
+    calc.run([agent], "--verify", PYTEST, code=code)

@@ -28,7 +28,7 @@ def test_only_the_git_package_uses_a_repositorys_libgit2_handle():
 def test_only_entry_points_change_the_state_of_the_process():
     changes = r"chdir\(|os\.environ(\.(update|pop|clear)|\[.*\] =)|signal\.signal\("
     assert files_with(changes) == {
-        *("cli/cron.py", "interrupts.py", "workers/worker.py"),
+        *("cli/cron.py", "cli/demo.py", "interrupts.py", "workers/worker.py"),
         *("cli/hook.py", "integrations/plugin/session.py"),  # in a hook's process
     }
 

@@ -61,5 +61,5 @@ def test_a_lesson_is_cut_only_when_the_memory_is_full_and_then_no_more_than_need
     essay = "- constraint: " + "word " * 1000 + "END"
     assert select_memory(run_with(essay)).lessons[0].endswith("END (round 1)")
     full = select_memory(run_with(essay, essay.replace("word", "term"), THREE))
-    assert len(full.lessons) == 5 and 5990 < len("\n".join(full.lessons)) <= 6000
+    assert len(full.lessons) == 5 and 5990 < len("\n".join(full.lessons + full.latest)) <= 6000
     assert [line.endswith(("END (round 1)", "END (round 2)")) for line in full.left_out] == [1, 1]

@@ -16,7 +16,7 @@ from ralph_git.gate.baseline.new_tests import AllowedTests, allowed_tests, moved
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.confirm import confirm
 from ralph_git.gate.missing_tests import MissingTests, find_missing, short_name
-from ralph_git.gate.runners.results import Outcomes, failed, with_status
+from ralph_git.gate.runners.results import Outcomes, failed, file_of, with_status
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import tests_in
 from ralph_git.gate.waivers import WaiverFactory
@@ -26,6 +26,7 @@ from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import History, TestRun
 from ralph_git.model.waivers import Waiver
 
+_FLAKY_TRIALS = 3
 _DECLARES_SKIP = re.compile(rb"(?i)skip|xfail|expectedFailure|\bx(it|describe)\b|\.todo|pending")
 
 
@@ -45,7 +46,7 @@ class BaselineTrial:
 
     def run(self, changes: list[BaselineChange]) -> None:
         rules = iter(RULES)  # each gets one turn, so the number of trials has a limit
-        while changes and (failures := self._failures_without(changes)):
+        while changes and (failures := self._repeated_failures(changes)):
             failure = min(failures, key=lambda failure: failure.allowed_tests)
             tests = select_tests(changes, failure.allowed_tests, self._files_that_ran)
             tests += moved_tests(changes) if failure.is_load_error else []
@@ -68,6 +69,21 @@ class BaselineTrial:
         return stored_results.load(
             self.workspace.repo, self.runner.spec.baseline.tests.get(command)
         )
+
+    def _repeated_failures(self, changes: list[BaselineChange]) -> list[BaselineFailure]:
+        """Try again while each failure may be by chance. Every test still has to pass once."""
+        for _ in range(_FLAKY_TRIALS):
+            failures = self._failures_without(changes)
+            if not (failures and all(self._may_be_flaky(each, changes) for each in failures)):
+                break
+        return failures
+
+    def _may_be_flaky(self, failure: BaselineFailure, changes: list[BaselineChange]) -> bool:
+        """Return whether the tests are known to be flaky, or only other files' tests differ."""
+        failing = {file_of(id, failure.outcomes) for id in failure.tests}
+        is_unrelated = {change.path for change in changes} <= failure.test_files() - failing
+        is_known = failure.tests.keys() <= self.runner.history.flaky
+        return bool(failure.tests) and (is_known or is_unrelated)
 
     def _failures_without(self, changes: list[BaselineChange]) -> list[BaselineFailure]:
         workspace = self.workspace
