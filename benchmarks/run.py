@@ -2,10 +2,11 @@
 
     .venv/bin/python benchmarks/run.py [MEASURE]...
 
-The measures are rounds, sandbox, long, help, history, tests, jobs, prompt and memory.
+The measures are rounds, sandbox, long, help, history, gate, tests, jobs, prompt and memory.
 The agent is a script that changes one file and writes a decision. Most measures have no check.
 """
 
+import json
 import os
 import resource
 import shutil
@@ -174,6 +175,36 @@ def history():
         show(f"ralph {command}, 100,000 other commits / none", *alternately(*calls))
 
 
+def gate():
+    """The gate's time at a promise, less that of the checks, both as the journal has them."""
+    top = repository("gate", 20_000)
+    (top / "tests").mkdir()
+    for module in range(200):
+        cases = (f"def test_{n}():\n    assert double({n}) == {2 * n}\n" for n in range(50))
+        (top / f"tests/test_{module}.py").write_text("from lib import double\n" + "".join(cases))
+    (top / "lib.py").write_text("def double(n):\n    return 2 * n\n")
+    call("sh", "-c", "git add -A; git commit -qm tests; sleep 1.1; git status", cwd=top)
+    code = 'printf "def f$$(n):\\n    return n + 1\\n" >> lib.py'
+    test = 'printf "def test_x$$():\\n    assert double(1) == 2\\n" >> tests/test_0.py'
+    for what, work in (("code", code), ("code and a test", f"{code}; {test}")):
+        own, check = map(median, zip(*(promise(top, work) for _ in range(3)), strict=True))
+        status = median(call("git", "status", cwd=top)[0] for _ in range(REPEATS))
+        show(f"the gate's own cost for new {what} / git status", own, status)
+        show(f"the gate's own cost for new {what} / one run of pytest", own, check)
+
+
+def promise(top, work):
+    agent = ["--agent-cmd", f"{work}; echo '<promise>DONE</promise>'", "--sandbox", "none"]
+    check = f"{sys.executable} -m pytest -q -p no:cacheprovider"
+    call(RALPH, "run", *agent, "--verify", check, "--new", "--name", "job", cwd=top)
+    name = json.loads(output(RALPH, "status", "--json", cwd=top))["run"]
+    entry = output("git", "show", "-s", "--format=%b", f"refs/ralph/runs/{name}~", cwd=top)
+    verdict = json.loads(entry)["verdict"]
+    assert verdict["final"] and verdict["checks"][0]["tests"]["passed"] >= 10_000
+    seconds = [each.get("seconds", 0) for each in verdict["checks"]]
+    return verdict["period"][1] - verdict["period"][0] - sum(seconds), seconds[0]
+
+
 def tests():
     """The check only copies a report, in which another test fails in each round."""
     tops = [suite(count) for count in (50_000, 5_000)]
@@ -285,6 +316,6 @@ if __name__ == "__main__":
             "[user]\nname = a\nemail = a@example.com\n[gc]\nauto = 0\n"
         )
         Path(scratch, "agent.sh").write_text(AGENT)
-        every = [rounds, sandbox, long, help, history, tests, jobs, prompt, memory]
+        every = [rounds, sandbox, long, help, history, gate, tests, jobs, prompt, memory]
         for measure in [globals()[name] for name in sys.argv[1:]] or every:
             measure()

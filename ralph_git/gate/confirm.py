@@ -1,7 +1,6 @@
 """Running the checks on exactly what a commit holds, which is what confirms that a run is done."""
 
 import os
-from contextlib import suppress
 
 from msgspec import structs
 
@@ -123,11 +122,13 @@ def _check_once(
 
 def _change_times(workspace: Workspace) -> dict[str, int]:
     """Return each tracked file's ctime, which shows even an edit that was undone again."""
-    times = {}
-    for path in workspace.index.files():
-        with suppress(OSError):
-            status = os.lstat(f"{workspace.repo.top}/{path}")
-            times[path] = 0 if disk.is_directory(status) else status.st_ctime_ns
+    times, top = {}, f"{workspace.repo.top}/"
+    for path in workspace.index.listing().paths:
+        try:  # `suppress` would take as long as the system call
+            status = os.lstat(top + path)
+        except OSError:
+            continue
+        times[path] = 0 if disk.is_directory(status) else status.st_ctime_ns
     return times
 
 

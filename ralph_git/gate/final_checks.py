@@ -67,7 +67,7 @@ def complete(
     for result in chain(_check_work_is_recorded(workspace, spec, tree), on_baseline):
         if not (verdict := add(result)).passes_if_approved:
             return verdict
-    flaky = runner.history.flaky.union(*(check.flaky for check in verdict.checks))
+    flaky = runner.history.flaky.union(verdict.flaky)
     evidence = Evidence(workspace, spec, files, trial, (*runner.history.kept, verdict), flaky)
     verdict = structs.replace(verdict, doubts=find_doubts(evidence))
     verdict = with_findings_of_jobs(workspace.repo, spec, verdict, final=True)

@@ -15,7 +15,7 @@ from msgspec import structs
 from ralph_git.git import disk, excludes, trees, worktrees
 from ralph_git.git.inventory import Inventory, has_time_in, was_written_in
 from ralph_git.git.trees import File
-from ralph_git.git.workspace import Workspace, untracked
+from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import GateSpec, LocalFiles
 from ralph_git.model.waivers import digest_of
 from ralph_git.text import is_listed, parent_directories
@@ -43,7 +43,7 @@ def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecord
     if _without_caches(workspace, written) and (busy := _paths_in_use(workspace, inventory)):
         in_use = [path for path in written if is_listed(path, busy)]
         written = inventory.written_in(periods, spared | busy)
-    artifacts = list(filter(workspace.left_out.is_artifact, untracked(workspace.index.status())))
+    artifacts = workspace.untracked_artifacts()
     covered = {*spared, *(f"{path}/" for path in (*written, *in_use))}
     older = _older_files(workspace, spec, tree, artifacts) if periods else []
     committed = _differing_from_commit(workspace, spec, tree)

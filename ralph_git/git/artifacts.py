@@ -36,6 +36,10 @@ class CheckArtifacts:
     def paths(self) -> list[str]:
         return sorted(self._stored.stamps)
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._stored.stamps or self._stored.reports)
+
     def has(self, path: str, owner: str) -> bool:
         if owner == self._stored.owner and path in self._stored.reports:
             return True

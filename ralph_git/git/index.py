@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import pygit2
 
@@ -24,6 +25,12 @@ _MAX_EDITED_PATHS = 200
 _SMALL_INDEX = 100_000  # bytes; up to here, reading the index costs less than starting git
 
 
+class Listing(NamedTuple):
+    paths: list[str]
+    submodules: list[str]
+    flagged: dict[str, str]  # what git is told not to look at, with the letter of `ls-files -v`
+
+
 class Index:
     def __init__(self, repo: Repo, pins: Pins) -> None:
         self._repo, self._pins, self._real = repo, pins, repo.git_dir / "index"
@@ -33,12 +40,14 @@ class Index:
         self._tree = ""  # the tree of its entries, or empty if that is not known
         self._last_pinned = ""  # the last tree that it had and that gc cannot prune
         self._without_staged: tuple[int, ...] | None = None
+        self._listing: Listing | None = None  # until an entry changes
 
-    def status(self) -> dict[str, str]:
+    def status(self, with_untracked: bool = True) -> dict[str, str]:
         """Return the two-letter status of each changed path. Submodules are not entered."""
         is_copied_now = not self._file.exists()
         stamp = self.real_stamp()
-        records = split_paths(self._git(*_STATUS, "--untracked-files=all"))
+        untracked = "all" if with_untracked else "no"
+        records = split_paths(self._git(*_STATUS, f"--untracked-files={untracked}"))
         if is_copied_now and all(record[0] in " ?" for record in records):
             self._without_staged = stamp
         return {record[3:].rstrip("/"): record[:2] for record in records}
@@ -51,9 +60,15 @@ class Index:
     def files(self, *options: str) -> list[str]:
         return split_paths(self._git("ls-files", "-z", *options))
 
-    def submodules(self) -> list[str]:
-        links = (line for line in self.files("--stage") if line.startswith("160000"))
-        return [line.partition("\t")[2] for line in links]
+    def listing(self) -> Listing:
+        if not self._listing:
+            entries = [line.split("\t", 1) for line in self.files("-v", "--stage")]
+            self._listing = Listing(
+                paths=[path for _, path in entries],
+                submodules=[path for fields, path in entries if fields[2:8] == "160000"],
+                flagged={path: fields[0] for fields, path in entries if fields[0] in "hsS"},
+            )
+        return self._listing
 
     def refresh(self) -> None:
         """Update the cached file times, so that later scans skip files that were only touched."""
@@ -130,13 +145,16 @@ class Index:
     def move_to(self, file: Path) -> None:
         with suppress(FileNotFoundError):
             self._file.replace(file)
-        self._tree, self._last_pinned, self._without_staged = "", "", None
+        self._forget()
 
     def discard(self) -> None:
         """Delete this copy, and any that killed processes left."""
         for file in self._file.parent.glob("index-*"):
             file.unlink(missing_ok=True)
-        self._tree, self._last_pinned, self._without_staged = "", "", None
+        self._forget()
+
+    def _forget(self) -> None:
+        self._tree, self._last_pinned, self._without_staged, self._listing = "", "", None, None
 
     def _rewind(self) -> None:
         self._tree = ""
@@ -154,6 +172,8 @@ class Index:
         return {path: File(int(fields[:6], 8), fields.split()[1]) for fields, path in records}
 
     def _git(self, *arguments: str, input: bytes = b"") -> bytes:
+        if arguments[0] in ("update-index", "read-tree"):
+            self._listing = None
         if not self._file.exists():
             with suppress(FileNotFoundError):
                 shutil.copy2(self._real, self._file)  # git needs its mtime to spot racy entries

@@ -102,7 +102,7 @@ class Inventory:
         return sorted(path for path in written if posixpath.dirname(path) not in written)
 
     def _in_submodules(self) -> Iterator[str]:
-        for submodule in self._workspace.index.submodules():
+        for submodule in self._workspace.index.listing().submodules:
             yield from (f"{submodule}/{p}" for p in nested.untracked_paths(self._top / submodule))
 
     def _is_movable(self, path: str, status: os.stat_result) -> bool:

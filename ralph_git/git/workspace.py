@@ -65,7 +65,7 @@ class Workspace:
         """Return the tree of the tracked files, and optionally keep the others out of commits."""
 
         def stage() -> str:
-            committed, status = self._status()
+            committed, status = self._status(with_untracked=new_are_artifacts)
             if new_are_artifacts:
                 new = (p for p in untracked(status) if not trees.find(self.repo, committed, p))
                 self.left_out.add_artifacts(new)
@@ -105,10 +105,10 @@ class Workspace:
 
         Git was told not to look at them, or they have a new secret.
         """
-        is_sparse = self.repo.config("core.sparseCheckout", "--type=bool") == "true"
-        flagged = ((line[0], line[2:]) for line in self.index.files("-v") if line[0] in "hsS")
-        top, status = self.repo.top, self.index.status()
-        hidden = {p for flag, p in flagged if flag == "h" or not is_sparse or (top / p).exists()}
+        flagged, top = self.index.listing().flagged, self.repo.top
+        is_sparse = flagged and self.repo.config("core.sparseCheckout", "--type=bool") == "true"
+        hidden = {p for p in flagged if flagged[p] == "h" or not is_sparse or (top / p).exists()}
+        status = self.index.status(with_untracked=False)
         return hidden | {path for path, code in status.items() if code[1] == "M"}
 
     def ignored_or_untracked(self) -> list[str]:
@@ -116,13 +116,17 @@ class Workspace:
         ignored = (path for path in self.index.ignored() if not excludes.is_never_committed(path))
         return sorted({*ignored, *untracked(self.index.status())})
 
-    def uncommitted_in_submodules(self) -> list[str]:
-        return list(nested.uncommitted_files(self.repo, self.index.submodules()))
+    def untracked_artifacts(self) -> list[str]:
+        status = {} if self.left_out.artifacts.is_empty else self.index.status()
+        return list(filter(self.left_out.is_artifact, untracked(status)))
 
-    def _status(self) -> tuple[str, dict[str, str]]:
+    def uncommitted_in_submodules(self) -> list[str]:
+        return list(nested.uncommitted_files(self.repo, self.index.listing().submodules))
+
+    def _status(self, with_untracked: bool = True) -> tuple[str, dict[str, str]]:
         """Return HEAD's tree, and the status of the paths that differ from it."""
         while True:
-            head, status = self.repo.head, self.index.status()
+            head, status = self.repo.head, self.index.status(with_untracked)
             if head == self.repo.head:
                 return self.repo.tree_of(head), status
 

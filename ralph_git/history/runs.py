@@ -58,11 +58,8 @@ def load_without_notes(repo: Repo, name: str) -> Run:
 
 def load(repo: Repo, name: str) -> Run:
     run = load_without_notes(repo, name)
-    return replace(
-        run,
-        rounds=_with_notes(repo, run),
-        inherited=_inherited_rounds(repo, run.first_start.inherits),
-    )
+    inherited = _inherited_rounds(repo, run.first_start.inherits)
+    return replay.with_inherited(replace(run, rounds=_with_notes(repo, run)), inherited)
 
 
 def _inherited_rounds(repo: Repo, ancestors: tuple[str, ...]) -> tuple[Round, ...]:

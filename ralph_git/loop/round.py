@@ -115,7 +115,7 @@ def check_changes(
 
     Before --ratchet blames a round for a person's commit, the files are checked without the round.
     """
-    verdict = gate.check(workspace, changes.tree, final, run.history_for(changes.tree))
+    verdict = gate.check(workspace, changes.tree, final, run.history_for(changes.tree, final))
     is_outdated = changes.before != run.verdict.tree
     if not (run.settings.ratchet and is_outdated and regression(run, verdict)):
         return run, verdict
@@ -123,7 +123,7 @@ def check_changes(
         run = replace(
             run, verdict=gate.check(workspace, changes.before, False, History(run.verdict))
         )
-    return run, gate.check(workspace, changes.tree, final, run.history_for(changes.tree))
+    return run, gate.check(workspace, changes.tree, final, run.history_for(changes.tree, final))
 
 
 def with_services(

@@ -15,7 +15,11 @@ from ralph_git.model.verdict import Verdict
 def from_start(name: str, start: Start, inherited: tuple[Round, ...] = ()) -> Run:
     settings = from_layer(start.settings)
     empty = Run(name, start, start, settings, start.verdict, start.baseline, start.commit)
-    return apply(replace(empty, inherited=inherited), start)
+    return apply(with_inherited(empty, inherited), start)
+
+
+def with_inherited(run: Run, rounds: tuple[Round, ...]) -> Run:
+    return replace(run, inherited=rounds, flaky=_flaky(run, *(round.verdict for round in rounds)))
 
 
 def apply(run: Run, entry: RunEntry) -> Run:
@@ -74,19 +78,21 @@ def _apply_round(run: Run, round: Round) -> Run:
         tip=round.commit,
         usage=run.usage + round.usage,
         seconds=run.seconds + round.seconds,
+        flaky=_flaky(run, round.verdict),
     )
 
 
 def _apply_round_of_job(run: Run, round: Round) -> Run:
     job = structs.replace(run.jobs[round.job], tip=round.commit, tree=round.committed_tree)
     rounds = tuple(sorted((*run.rounds, round), key=attrgetter("number")))
-    usage = run.usage + round.usage
-    return replace(run, rounds=rounds, jobs=run.jobs | {job.id: job}, usage=usage)
+    usage, flaky = run.usage + round.usage, _flaky(run, round.verdict)
+    return replace(run, rounds=rounds, jobs=run.jobs | {job.id: job}, usage=usage, flaky=flaky)
 
 
 def _apply_job(run: Run, job: Job) -> Run:
     usage, seconds = run.usage + job.usage, max(run.seconds, job.run_seconds)
-    run = replace(run, jobs=run.jobs | {job.id: job}, usage=usage, seconds=seconds)
+    flaky = _flaky(run, job.merge_verdict)
+    run = replace(run, jobs=run.jobs | {job.id: job}, usage=usage, seconds=seconds, flaky=flaky)
     if not (job.state == "landed" and job.merge_verdict):
         return run
     own = run.rounds_of(job)
@@ -109,6 +115,7 @@ def _apply_check(run: Run, check: BranchCheck) -> Run:
         tip=check.commit,
         usage=run.usage + check.usage,
         seconds=max(run.seconds, check.run_seconds),
+        flaky=_flaky(run, check.verdict),
     )
 
 
@@ -131,6 +138,10 @@ def _apply_sync(run: Run, sync: Sync) -> Run:
     tip = next((id for n, id in sync.rewritten.items() if run.commit_of(n) == run.tip), run.tip)
     synced = replace(run, first_start=first, rounds=rounds, verdict=verdict, tip=tip)
     return replace(synced, pending_rollback=None)
+
+
+def _flaky(run: Run, *verdicts: Verdict | None) -> frozenset[str]:
+    return run.flaky.union(*(verdict.flaky for verdict in verdicts if verdict))
 
 
 def _with_found_checks(settings: Settings, verdict: Verdict | None) -> Settings:

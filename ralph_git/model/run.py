@@ -43,11 +43,11 @@ class Run:
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     granted: frozenset[str] = frozenset()  # the digests of what a person has approved
+    flaky: frozenset[str] = frozenset()  # the tests and commands with two outcomes on one tree
     jobs: dict[int, Job] = field(default_factory=dict)  # by id
     branch_checks: tuple[BranchCheck, ...] = ()
     job: Job | None = None  # set if this is only one job's part of a run
     reserved_number: int = 0  # for that job's next round
-    flaky_elsewhere: frozenset[str] = frozenset()  # as the rest of that job's run has found
 
     @property
     def branch(self) -> str:
@@ -105,7 +105,7 @@ class Run:
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
-        replies = (round.reply for round in self.remembered if round.kept)
+        replies = (round.reply for round in self.remembered if round.reply.waivers and round.kept)
         return {pattern: why for reply in replies for pattern, why in reply.waivers.items()}
 
     @cached_property
@@ -222,26 +222,24 @@ class Run:
     def verdicts_on(self, tree: str) -> list[Verdict]:
         """The verdicts that this run has for a tree, from the latest back to the start."""
         landed = (job for job in self.jobs.values() if job.state == "landed")
-        checked = _in_order(self.own_rounds, landed, self.branch_checks)
+        rounds = [round for round in self.own_rounds if round.tree == tree]
+        checked = _in_order(rounds, landed, self.branch_checks)
         verdicts = [*reversed(checked), self.latest_start.verdict]
         return [v.with_grants(self.granted) for v in verdicts if v and v.tree == tree]
 
-    def history_for(self, tree: str) -> History:
+    def history_for(self, tree: str, final: bool) -> History:
+        """Only the final checks read the verdicts of all rounds."""
+        history = History(self.verdict, (), tuple(self.verdicts_on(tree)), self.flaky)
+        if not final:
+            return history
         rounds = [round for round in self.inherited if round.kept]
         landings = (round.landing for round in rounds if round.landing)
         inherited = _in_order((round for round in rounds if not round.job), landings)
-        kept = (*inherited, self.first_start.verdict, *self.kept_verdicts)
-        return History(self.verdict, kept, tuple(self.verdicts_on(tree)), self.flaky)
+        return history._replace(kept=(*inherited, self.first_start.verdict, *self.kept_verdicts))
 
     @property
     def kept_verdicts(self) -> list[Verdict]:
         return _in_order([round for round in self.own_rounds if round.kept], self.landed_jobs)
-
-    @property
-    def flaky(self) -> frozenset[str]:
-        """The tests and commands that have had two outcomes on one tree."""
-        verdicts = _in_order((*self.inherited, *self.rounds), self.jobs.values())
-        return self.flaky_elsewhere.union(*(check.flaky for v in verdicts for check in v.checks))
 
     def own_feedback(self, items: Iterable[Feedback]) -> list[Feedback]:
         """Select the items for this run. A clean slate ignores older ones."""

@@ -122,6 +122,10 @@ class Verdict(Record, frozen=True):
         return [id for tests in runs for id in tests.old_failures]
 
     @property
+    def flaky(self) -> list[str]:
+        return [name for check in self.checks for name in check.flaky]
+
+    @property
     def stored_results(self) -> list[str]:
         """The commits that a journal has to keep for this verdict."""
         return [check.tests.outcomes for check in self.checks if check.tests]

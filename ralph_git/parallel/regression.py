@@ -24,7 +24,7 @@ def not_run(tree: str, error: str) -> Verdict:
 def judged(repo: Repo, run: Run, merge: Candidate, verdict: Verdict) -> Candidate:
     """Return a merge onto the run's tip with its problem, if it has one."""
     if problem := _first_regression(repo, run.verdict, verdict, excused=()):
-        flaky = run.flaky.union(*(check.flaky for check in verdict.checks))
+        flaky = run.flaky.union(verdict.flaky)
         is_flaky = not _first_regression(repo, run.verdict, verdict, excused=flaky)
         return merge._replace(problem=problem, is_flaky=is_flaky)
     if not (job := run.jobs.get(merge.job)):

@@ -72,7 +72,7 @@ def run_of_job(run: Run, job: Job) -> Run:
         usage=run.usage,
         seconds=run.seconds,
         granted=run.granted,
-        flaky_elsewhere=run.flaky,
+        flaky=run.flaky,
     )
 
 

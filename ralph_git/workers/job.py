@@ -75,7 +75,7 @@ def _check(
 
     def check() -> tuple[Run, Verdict]:
         if final:
-            return run, gate.check(workspace, tree, True, run.history_for(tree))
+            return run, gate.check(workspace, tree, True, run.history_for(tree, True))
         return run, gate.check_all(workspace, tree)
 
     try:
