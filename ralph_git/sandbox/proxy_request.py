@@ -8,6 +8,8 @@ from urllib.parse import SplitResult, unquote
 from ralph_git.hosts import Host, parse_host
 
 _REQUEST_LINE = re.compile(r"CONNECT (\S+:\d+) HTTP/1\.[01]|([A-Z]+) http://([^/?\s]+)(\S*) (\S+)")
+# A folded line, or a space before the colon, could be read as another header further on.
+_HEADER = re.compile(r"[!-9;-~]+:[^\r\n]*")
 _OWN_HEADERS = ("host:", "connection:", "proxy-connection:", "proxy-authorization:")
 
 
@@ -35,8 +37,8 @@ def parse_request(head: bytes) -> Request:
     """Parse the head of a request to a proxy, or raise ValueError."""
     line, *headers = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
     match = _REQUEST_LINE.fullmatch(line)
-    if not match or any("\n" in each or "\r" in each for each in headers):
-        raise ValueError
+    if not match or not all(map(_HEADER.fullmatch, headers)):
+        raise ValueError("a malformed request line or header")
     if (host := parse_host(match[1] or match[3])).is_wildcard:
         raise ValueError
     if match[1]:
@@ -50,5 +52,8 @@ def parse_request(head: bytes) -> Request:
 
 
 def _body_bytes(headers: list[str]) -> int | None:
-    values = {name.lower(): value for name, _, value in (each.partition(":") for each in headers)}
-    return None if "transfer-encoding" in values else int(values.get("content-length", 0))
+    fields = [header.lower().split(":", 1) for header in headers]
+    lengths = [value.strip(" \t") for name, value in fields if name == "content-length"] or ["0"]
+    if lengths[1:] or not re.fullmatch("[0-9]{1,18}", lengths[0]):
+        raise ValueError("an ambiguous Content-Length header")
+    return None if any(name == "transfer-encoding" for name, _ in fields) else int(lengths[0])

@@ -5,7 +5,7 @@ import re
 import click
 import pytest
 import yaml
-from harness import PROMISE, ROOT, needs, needs_bubblewrap
+from harness import PROMISE, ROOT, explain, needs, needs_bubblewrap
 from stand_ins import result
 
 from ralph_git.cli import COMMANDS_BY_NAME, ralph
@@ -84,7 +84,8 @@ def test_the_reference_lists_every_json_field(project):
 def test_links_lead_somewhere_and_examples_use_real_options(page):
     text, known = page.read_text().replace("\\\n", ""), dict(commands())
     for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
-        linked = (page.parent / (target or page.name)).read_bytes().lower().replace(b",", b"")
+        linked = (page.parent / (target or page.name)).read_bytes().lower()
+        linked = linked.translate(None, b",.:")
         assert not anchor or f"# {anchor.replace('-', ' ')}\n".encode() in linked
     for name, rest in re.findall(rf"\bralph ({'|'.join(known)})\b([^`#|\n]*)", text):
         flags = {flag for p in known[name].params for flag in (*p.opts, *p.secondary_opts)}
@@ -114,6 +115,23 @@ def test_a_run_can_be_read_and_undone_without_ralph(demo):
     for words in ("ruled out: a list", '"outcome":"done"', "You are round 2", "iter 0: start"):
         assert words in text
     assert demo.head == end
+
+
+def test_the_first_run_goes_from_a_goal_to_a_merge(empty, generated):
+    test = "from price import total\n\n\ndef test_sum():\n    assert total(2.5, 3) == 5\n"
+    code = "from math import floor\n\n\ndef total(*prices):\n    return floor(sum(prices))\n"
+    empty.commit({"price.py": code, "test_price.py": test})
+    work = "sed -i 's/floor/ceil/; s/== 5/== 6/' *.py"
+    reason = explain("test_price.py: totals are now rounded up")
+    _, agent = empty.agent(f"{work}; echo Round totals up; {reason}; {PROMISE}")
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/first-run.md").read_text())
+    texts = [
+        empty.sh(block, env={"RALPH_AGENT_CMD": agent}, code=6 if "ralph run" in block else 0)
+        for block in blocks
+    ]
+    waiver = re.search(r"(?s)1 waiver:\n.*?\n\n(?=  accept)", texts[2])[0]
+    generated("first-run.md", "waiver", f"```text\n{waiver.strip()}\n```\n")
+    assert "ceil" in empty.read("price.py") and empty.git("branch") == "* main"
 
 
 def workflow_steps(number):

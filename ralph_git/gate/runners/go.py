@@ -1,11 +1,12 @@
 """Reading what `go test -v` or `go test -json` prints."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
+
+import msgspec
 
 from ralph_git.gate.runners.results import Report, ReportedTest, Status
 
@@ -13,6 +14,13 @@ _STATUS: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipp
 _RUNNING = re.compile(r"=== (RUN|CONT|NAME) +(\S+)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")  # may follow a test's own output
 _PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)\s(.*)")
+
+
+class _Result(msgspec.Struct, rename="pascal"):
+    action: Literal["pass", "fail", "skip"]
+    package: str
+    test: str = ""
+    failed_build: str = ""
 
 
 class GoReader:
@@ -26,8 +34,8 @@ class GoReader:
 
     def read(self, line: str) -> None:
         if line.startswith(('{"Time":', '{"Action":')):
-            with suppress(ValueError, LookupError, TypeError):
-                self._read_event(json.loads(line))
+            with suppress(msgspec.DecodeError):  # as for an event that is no result
+                self._read_event(msgspec.json.decode(line, type=_Result))
         elif match := _RUNNING.search(line):
             self._current = match[2]
             # One with no result has crashed or timed out.
@@ -57,15 +65,15 @@ class GoReader:
                 ReportedTest(package, "unloaded" if has_failed else "empty", package)
             )
 
-    def _read_event(self, event: dict[str, str]) -> None:
-        package, status = event["Package"], _STATUS[event["Action"]]
+    def _read_event(self, event: _Result) -> None:
+        package, status = event.package, _STATUS[event.action]
         self._is_verbose = True
-        if "Test" in event:
-            self._tests.append(ReportedTest(f"{package}::{event['Test']}", status, package))
-        elif status != "failed" or event.get("FailedBuild"):
-            self._tests.append(
-                ReportedTest(package, "unloaded" if status == "failed" else "empty", package)
-            )
+        if event.test:
+            self._tests.append(ReportedTest(f"{package}::{event.test}", status, package))
+        elif status != "failed":
+            self._tests.append(ReportedTest(package, "empty", package))
+        elif event.failed_build:
+            self._tests.append(ReportedTest(package, "unloaded", package))
 
 
 def configured_flags(environment: Mapping[str, str]) -> str:

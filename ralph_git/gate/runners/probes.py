@@ -67,7 +67,7 @@ def read_reports(results: Path, top: Path) -> Iterator[Report]:
 
 
 def path_from_top(top: Path, file: str) -> str:
-    return sanitize(os.path.relpath(os.path.realpath(file), top)) if file else ""
+    return sanitize(os.path.relpath(os.path.realpath(sanitize(file)), top)) if file else ""
 
 
 def _read(file: Path, top: Path) -> Report:
