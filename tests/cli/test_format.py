@@ -13,6 +13,7 @@ from ralph_git.model.journal import RunEntry
 STORED = DATA / "format-1"
 RECORDED_IN = b"/tmp/format-1"
 SNAPSHOTS = ["crash", "crash-in-baseline-tests", "worktree", "rollback", "feedback"]
+SNAPSHOTS += ["jobs-and-waivers"]
 
 
 @pytest.fixture
@@ -60,6 +61,15 @@ def test_format_1_can_be_undone_and_resumed(old):
 @pytest.mark.parametrize("name", SNAPSHOTS)
 def test_a_snapshot_reads_as_it_did(snapshot, name):
     assert_prints_the_same_json(snapshot(name), f"{name}.json")
+
+
+def test_a_parallel_run_that_awaits_approval_is_approved_and_a_task_reverted(snapshot):
+    project = snapshot("jobs-and-waivers")
+    assert "| +new" in project.ralph("status").stdout
+    result = project.json("approve")
+    assert result["verified"] and result["tests"] == {"passed": 1, "failed": 0, "skipped": 0}
+    project.ralph("revert", next(each["round"] for each in project.log() if each["task"] == "b"))
+    assert project.has("a.txt") and not project.has("b.txt")
 
 
 def test_a_crashed_run_records_its_unfinished_round_and_resumes(snapshot):

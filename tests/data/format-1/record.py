@@ -1,4 +1,4 @@
-"""Record the snapshots in this folder: python record.py PATH/TO/THE/RALPH/OF/3d27eee
+"""Record the snapshots in this folder: python record.py PATH/TO/A/RELEASE/OF/RALPH SCENARIO...
 
 Each snapshot is a checkout with its .git, its .ralph and its linked work trees, as that release
 left them. File times are kept, since recovery after a crash depends on them.
@@ -77,6 +77,20 @@ def feedback():
     sh("ralph feedback 'For any run'; ralph feedback --run old 'The key is in the vault'")
 
 
+def jobs_and_waivers():
+    """The only one that is not from 3d27eee, which had neither."""
+    case = "<testsuite><testcase name='a'>$failure</testcase></testsuite>"
+    changed = "[ -e a.txt ] && grep -q first tests/a.txt && failure='<failure/>'"
+    program("check", f'{changed}; echo "{case}" > junit.xml; [ -z "$failure" ]')
+    edit = "echo new > tests/a.txt; echo '<waivers>- tests/a.txt: it must change</waivers>'"
+    promise = "echo '<promise>DONE</promise>'"
+    program(
+        "agent", f'{WORK}touch "$RALPH_TASK.txt"; [ "$RALPH_TASK" = b ] || {{ {edit}; }}; {promise}'
+    )
+    sh("printf -- '- [ ] a\\n- [ ] b\\n' > PRD.md; echo junit.xml > .gitignore")
+    sh(f"{RUN} -j 2 --verify check --junit junit.xml")
+
+
 def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -99,5 +113,5 @@ def record(scenario):
     shutil.rmtree(BASE)
 
 
-for each in (crash, crash_in_baseline_tests, worktree, rollback, feedback):
-    record(each)
+for name in sys.argv[2:]:
+    record(globals()[name])
