@@ -150,8 +150,9 @@ class Adapter:
                 self.pending_commands.append(command)
         return describe_call(tool, arguments)
 
-    def option_if_set(self, name: str, value: object) -> list[str]:
-        return [name, str(value)] if value else []
+
+def option_if_set(name: str, value: object) -> list[str]:
+    return [name, str(value)] if value else []
 
 
 def _failure_to_start(stderr: list[str]) -> Failure | None:

@@ -16,6 +16,7 @@ from ralph_git.agents.adapter import (
     SessionOptions,
     describe_call,
     is_report,
+    option_if_set,
 )
 from ralph_git.agents.cli_settings import AgentConfig, read_settings
 from ralph_git.agents.failures import classify
@@ -99,11 +100,11 @@ class Claude(Adapter):
             "--include-partial-messages",  # else output tokens are known only at the end
             *claude_permissions.flags(options),
             *("--settings", json.dumps(settings)),
-            *self.option_if_set("--resume", self.resume_id),
-            *self.option_if_set("--model", options.model),
-            *self.option_if_set("--append-system-prompt-file", options.system_prompt),
-            *self.option_if_set("--system-prompt-snapshot", snapshot),
-            *self.option_if_set("--max-budget-usd", self._max_dollars()),
+            *option_if_set("--resume", self.resume_id),
+            *option_if_set("--model", options.model),
+            *option_if_set("--append-system-prompt-file", options.system_prompt),
+            *option_if_set("--system-prompt-snapshot", snapshot),
+            *option_if_set("--max-budget-usd", self._max_dollars()),
             *arguments,
         ]
 

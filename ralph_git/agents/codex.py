@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph_git.agents.adapter import Adapter, SessionOptions
+from ralph_git.agents.adapter import Adapter, SessionOptions, option_if_set
 from ralph_git.agents.cli_settings import AgentConfig, read_settings
 from ralph_git.agents.failures import classify
 from ralph_git.agents.providers import Provider, make_provider
@@ -73,9 +73,9 @@ class Codex(Adapter):
             *("--sandbox", "workspace-write" if options.sandbox == "own" else "danger-full-access"),
             *(word for value in config for word in ("-c", value)),
             *(["--dangerously-bypass-hook-trust"] if options.guard else []),  # or it is skipped
-            *self.option_if_set("--model", options.model),
+            *option_if_set("--model", options.model),
             *options.arguments,
-            *self.option_if_set("resume", self.resume_id),
+            *option_if_set("resume", self.resume_id),
             "-",
         ]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from io import StringIO
 from pathlib import Path
 
-from ralph_git.agents.adapter import Adapter, SessionOptions, command_hook
+from ralph_git.agents.adapter import Adapter, SessionOptions, command_hook, option_if_set
 from ralph_git.agents.cli_settings import AgentConfig, read_settings
 from ralph_git.agents.failures import classify
 from ralph_git.agents.providers import GEMINI_CLOUDS, Provider, chosen_clouds, make_provider
@@ -71,8 +71,8 @@ class Gemini(Adapter):
         return [
             *("gemini", "-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
             *(["--sandbox"] if self.options.sandbox == "own" else []),
-            *self.option_if_set("--model", self.options.model),
-            *self.option_if_set("--resume", self.resume_id),
+            *option_if_set("--model", self.options.model),
+            *option_if_set("--resume", self.resume_id),
             *self.options.arguments,
         ]
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph_git.agents.adapter import Adapter, SessionOptions
+from ralph_git.agents.adapter import Adapter, SessionOptions, option_if_set
 from ralph_git.agents.cli_settings import AgentConfig, Variables, read_settings
 from ralph_git.agents.failures import classify
 from ralph_git.agents.guard import REFUSAL
@@ -99,8 +99,8 @@ class Opencode(Adapter):
             *("opencode", "run", "--format", "json", "--auto"),
             *("--title", "round"),  # or it asks the model for one
             *("--print-logs", "--log-level", "ERROR"),  # some errors have their cause only there
-            *self.option_if_set("--model", self.options.model),
-            *self.option_if_set("--session", self.resume_id),
+            *option_if_set("--model", self.options.model),
+            *option_if_set("--session", self.resume_id),
             *self.options.arguments,
         ]
 

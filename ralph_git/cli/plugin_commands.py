@@ -86,7 +86,7 @@ def _default_agent(client: str, arguments: list[str]) -> list[str]:
 
 
 def _status_or_stop(name: str, text: str) -> str:
-    starts = list(background.unrecorded_starts(current_repo(), stop=name == "stop" and not text))
+    starts = list(background.failed_starts(current_repo()))
     output = io.StringIO()
     try:
         with redirect_stdout(output):

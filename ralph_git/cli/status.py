@@ -28,7 +28,7 @@ from ralph_git.model.cancel import STOP_AFTER_ROUND
 from ralph_git.report import ending, format
 from ralph_git.report.console import Console
 from ralph_git.report.overview import Overview, current_overview
-from ralph_git.report.summary import summarize
+from ralph_git.report.summary import summarize, summary_of_start
 from ralph_git.text import join_names, plural
 
 
@@ -37,8 +37,7 @@ from ralph_git.text import join_names, plural
 @json_option
 def status(name: str | None, as_json: bool) -> None:
     """Show where a run stands: its round, task, gate and budget, and what to do next."""
-    if not as_json and (found := _starting(name)):
-        echo(f"{each}: starting ({last.text})" for each, last in found.items())
+    if _show_starting(name, as_json):
         return
     repo, run = load_run(name)
     overview = current_overview(repo, run)
@@ -112,8 +111,16 @@ def runs(as_json: bool) -> None:
         echo('No run yet. Start one: ralph run "GOAL"')
 
 
-def _starting(name: str | None) -> dict[str, Heartbeat]:
-    return {each: last for each, last in starting(current_repo()).items() if name in (None, each)}
+def _show_starting(name: str | None, as_json: bool) -> bool:
+    """Show the runs that have no journal yet. Return whether they are all that was asked for."""
+    repo = current_repo()
+    found = {each: last for each, last in starting(repo).items() if name in (None, each)}
+    is_all = bool(found) and bool(name or not any(is_running(repo, n) for n in stored.names(repo)))
+    if not as_json:
+        echo(f"{each}: starting ({last.text})" for each, last in found.items())
+    elif is_all:
+        echo_json(summary_of_start(min(found)))
+    return is_all
 
 
 def _signal(name: str, heartbeat: Heartbeat, number: int) -> None:

@@ -163,8 +163,8 @@ class Settings:
     max_context_chunk: int = setting(6000, "context.maxContextChunk", types.COUNT,
         "Characters of reflections and decisions in a prompt.")
 
-    jobs: int = setting(1, "parallel.jobs", types.WORKERS,
-        "Work on up to this many tasks of the plan at once.")
+    jobs: int = setting(0, "parallel.jobs", types.WORKERS,
+        "Work on up to this many tasks of the plan, or attempts, at once.")
     attempts: int = setting(1, "parallel.attempts", types.WORKERS,
         "Make this many attempts at the goal at once, and keep the first or the best.")
     scheduler: str = setting("", "parallel.scheduler", types.ADDRESS,
@@ -204,7 +204,7 @@ class Settings:
     @property
     def slots(self) -> int:
         """How many jobs run at once. With --attempts, --jobs is only a limit."""
-        return self.jobs if self.jobs > 1 else self.attempts
+        return self.jobs or self.attempts
 # fmt: on
 
 

@@ -41,7 +41,7 @@ class Search:
 
     def log_nothing_to_learn(self) -> None:
         if not self.evaluator.budget.stopped_by:
-            self.log("each training task was done at once, which leaves nothing to learn from")
+            self.log("the training tasks that were tried were done at once: nothing to learn from")
 
     def final_test(self, best: Candidate) -> Comparison:
         """Compare the best candidate with the first on the test tasks, which nothing else uses."""

@@ -14,7 +14,7 @@ from ralph_git.evolve.search import MINIBATCH, Search
 from ralph_git.loop.reply import last_tag
 from ralph_git.memory import instructions
 from ralph_git.templates import render
-from ralph_git.text import one_line, shorten
+from ralph_git.text import one_line, says_nothing, shorten
 
 _FRONTIER_SIZE = 3
 _MAX_SKILL = 100_000  # characters, with its scripts
@@ -105,7 +105,9 @@ def _propose(
     )
     answer = search.evaluator.ask("propose", question).message
     name, proposal = last_tag(answer, "name"), shorten(last_tag(answer, "proposal"), 4000)
-    if name == _NO_IDEA or (instructions.is_skill_name(name) and proposal):
+    if name and says_nothing(name):
+        return Idea(_NO_IDEA, "")
+    if instructions.is_skill_name(name) and proposal:
         return Idea(name, proposal)
     search.log(f"the proposer gave no usable proposal: {one_line(answer, 80)}")
     return None

@@ -34,7 +34,10 @@ def warn_if_it_cannot_be_pushed(overview: Overview, events: EventBus) -> None:
     github = connect(overview.repo, events.warn)
     try:
         if pulls := pull_requests.find_all(github, overview.repo, branch_name(overview)):
-            refuse_further_rounds(overview, find_target(github, overview, pulls[0]), pulls)
+            pull = pulls[0] if pulls[0].state == "open" else None
+            refuse_further_rounds(overview, find_target(github, overview, pull), pulls)
+    except Unavailable:
+        return  # `refuse_if_not_set_up` has warned of that
     except RalphError as error:
         events.warn(f"--pr is going to fail: {error}")
 

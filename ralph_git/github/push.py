@@ -84,7 +84,7 @@ def _diverged_error(
         hint += f"ralph pr --run {overview.run.name}"
     else:
         hint = f"Merge them ({merge_command(overview, target.remote, target.branch)}), "
-        hint += f"and have that checked: {resume_command(overview)}"
+        hint += f"and have that checked: {resume_command(overview, with_pr=True)}"
     return RalphError(
         f"{target.branch} on {target.remote} has commits that this run lacks ({names}), "
         "so it is not pushed.",

@@ -114,7 +114,12 @@ def claim_new_name(repo: Repo, requested: str) -> Iterator[HeartbeatWriter]:
             candidates = chain([requested], (f"{requested}-{number}" for number in count(2)))
             name = next(name for name in candidates if not _is_taken(repo, name))
             writer = stack.enter_context(claim_name(repo, name))
-        yield writer
+        try:
+            writer.write()  # in place of any that a killed start has left under this name
+            yield writer
+        finally:
+            if not runs.exists(repo, name):
+                writer.path.unlink(missing_ok=True)
 
 
 def is_running(repo: Repo, name: str) -> bool:

@@ -40,7 +40,7 @@ def previous_checkpoint(repo: Repo, run: Run) -> int:
 def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
     before, commit = checkout_state(workspace), _commit_after(run, number)
     if not force and (by_people := _dropped_user_commits(workspace.repo, before.head, commit)):
-        raise _needs_force(by_people, "undo one round with `ralph revert N`")
+        raise _needs_force(by_people, ", or undo one round with `ralph revert N`")
     tree = workspace.repo.tree_of(commit)
     after = CheckoutState(commit, tree, tree)
     return _record_and_move(workspace, run, before, after)
@@ -87,7 +87,7 @@ def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
     before = checkout_state(workspace)
     by_people = _dropped_user_commits(repo, before.head, last.before.head, last.after.head)
     if by_people and not force:
-        raise _needs_force(by_people, f"keep both: git merge {last.before.head[:10]}")
+        raise _needs_force(by_people, ". It prints the git cherry-pick that brings them back")
     run = _record_and_move(workspace, run, before, last.before, undo=True)
     if ids := " ".join(commit.id[:10] for commit in reversed(by_people)):
         workspace.warn(f"your later commits are dropped. Get them: git cherry-pick {ids}")
@@ -182,11 +182,11 @@ def _dropped_user_commits(repo: Repo, head: str, *kept: str) -> list[Commit]:
     return [commit for commit in dropped if commit.id not in by_agents and not recorded.has(commit)]
 
 
-def _needs_force(by_people: list[Commit], alternative: str) -> RalphError:
+def _needs_force(by_people: list[Commit], more: str) -> RalphError:
     subjects = join_names(map(_describe, by_people))
     return RalphError(
         f"this would drop {plural(len(by_people), 'commit')} by a person: {subjects}.",
-        f"Add --force to drop anyway (all is saved), or {alternative}.",
+        f"Add --force to drop anyway (all is saved){more}.",
     )
 
 

@@ -1,1 +1,1 @@
-"""Connections to other programs that start runs. So far that is cron."""
+"""Programs that start runs: cron, and the hooks of Claude Code and Codex."""

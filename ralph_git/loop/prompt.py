@@ -76,7 +76,7 @@ def _round_text(run: Run, variables: dict[str, Any], memory: str, position: str)
             **variables,
             parts=parts,
             skills=run.latest_start.skills,
-            baseline=run.baseline.tree[:12] or "HEAD",
+            baseline=run.baseline.tree[:12] if run.baseline.tree != run.verdict.tree else "",
             job=run.job,
         ),
         "goal": run.latest_start.goal,

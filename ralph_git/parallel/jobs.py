@@ -22,7 +22,7 @@ _ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts", "doubts", "
 
 def prepare(shared: SharedRun) -> None:
     """Say how the run will work, and take up the jobs that it or the run before it has left."""
-    if shared.run.settings.attempts > 1 or shared.store.next_queue(shared.run).open_tasks:
+    if scheduler.work_left(shared.run, shared.store.next_queue(shared.run)):
         _announce(shared)
     if not shared.run.jobs:
         _adopt_unfinished(shared)

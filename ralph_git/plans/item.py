@@ -5,6 +5,8 @@ from typing import NamedTuple
 # A line's index in Markdown. Otherwise the keys and indexes that lead to the task.
 Place = tuple[int | str, ...]
 
+MAX_TITLE = 2000  # characters
+
 
 class PlanItem(NamedTuple):
     title: str

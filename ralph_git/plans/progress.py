@@ -40,16 +40,13 @@ def compare(old: Items, new: Items) -> PlanChanges:
         waiting: dict[object, deque[PlanItem]] = defaultdict(deque)
         for item in old:
             waiting[_identity(item), context_of(item)].append(item)
-        matched = [
-            (
-                queue.popleft() if (queue := waiting[identity, context_of(item)]) else None,
-                item,
-                identity,
-            )
-            for item, identity in rest
-        ]
-        pairs += [(before, item) for before, item, _ in matched if before]
-        rest = [(item, identity) for before, item, identity in matched if not before]
+        unpaired = []
+        for item, identity in rest:
+            if queue := waiting[identity, context_of(item)]:
+                pairs.append((queue.popleft(), item))
+            else:
+                unpaired.append((item, identity))
+        rest = unpaired
         old = tuple(item for queue in waiting.values() for item in queue)
     return PlanChanges(pairs, list(old), [item for item, _ in rest])
 

@@ -10,12 +10,10 @@ from ralph_git.errors import RalphError
 from ralph_git.model.journal import Feedback, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import PlanCounts
-from ralph_git.plans.item import Items, PlanItem
+from ralph_git.plans.item import MAX_TITLE, Items, PlanItem
 from ralph_git.plans.plan import count_items, dependencies, dependencies_with_parents, with_parts
 from ralph_git.plans.waves import waves
 from ralph_git.text import one_line
-
-_MAX_TITLE = 2000  # characters
 
 
 class Question(NamedTuple):
@@ -188,7 +186,8 @@ def build_queue(run: Run, items: Items, feedback: Sequence[Feedback]) -> TaskQue
     resumed_at = len(run.inherited) + run.rounds_at_last_start
     lost_attempts = {j.id for j in run.jobs.values() if j.attempt and j.state == "cancelled"}
     for index, round in enumerate(() if run.done else rounds):
-        if round.reply.blocked and not (round.dropped or round.job in lost_attempts):
+        has_lost = index >= len(run.inherited) and round.job in lost_attempts
+        if round.reply.blocked and not (round.dropped or has_lost):
             answers = tuple(item for item in feedback if item.number > round.last_feedback)
             position = _position_of(items, round.task)
             latest.pop(round.task, None)
@@ -209,7 +208,7 @@ def _matters(question: Question, items: Items) -> bool:
 def _names(items: Items) -> list[TaskName]:
     counts, seen, names = Counter(item.title for item in items), Counter[object](), []
     for item in items:
-        key = item.title[:_MAX_TITLE], _context(item) if counts[item.title] > 1 else ""
+        key = item.title[:MAX_TITLE], _context(item) if counts[item.title] > 1 else ""
         names.append(TaskName(*key, repeat=seen[key]))
         seen[key] += 1
     return names
@@ -230,5 +229,5 @@ def _position_of(items: Items, name: TaskName | None) -> int | None:
 
 def _has_title(item: PlanItem, title: str) -> bool:
     """Return whether a task has this title, perhaps with a note that came with its tick."""
-    note = item.title[:_MAX_TITLE].removeprefix(title) if item.title.startswith(title) else "x"
+    note = item.title[:MAX_TITLE].removeprefix(title) if item.title.startswith(title) else "x"
     return not note or (item.done and not note.lstrip()[:1].isalnum())

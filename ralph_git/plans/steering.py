@@ -8,11 +8,9 @@ from typing import Literal
 
 from ralph_git.errors import RalphError
 from ralph_git.model.record import Record
-from ralph_git.plans.item import Items, PlanItem
+from ralph_git.plans.item import MAX_TITLE, Items, PlanItem
 from ralph_git.plans.plan import format_of, parse_plan, with_parts
 from ralph_git.text import join_names, one_line, sanitize
-
-_MAX_TITLE = 2000  # characters
 
 
 class PlanRequest(Record, frozen=True):
@@ -35,9 +33,9 @@ def carry_out(request: PlanRequest, text: str, name: str) -> tuple[str, str]:
 
 def _add(typed: str, text: str, name: str, items: Items) -> tuple[str, str]:
     title = re.sub(r"^([-*] )?\[ \] ", "", " ".join(sanitize(typed).split()))
-    if not 0 < len(title) <= _MAX_TITLE:
+    if not 0 < len(title) <= MAX_TITLE:
         raise RalphError(
-            f"a task needs a title of up to {_MAX_TITLE:,} characters.",
+            f"a task needs a title of up to {MAX_TITLE:,} characters.",
             'Try: ralph tasks --add "The README describes the export"',
         )
     if any(item.is_open and item.title == title for item in items):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ralph_git.errors import RalphError
 from ralph_git.plans import documents, vocabulary
-from ralph_git.plans.item import Items, Place, PlanItem
+from ralph_git.plans.item import MAX_TITLE, Items, Place, PlanItem
 from ralph_git.plans.task_search import FoundTask, TaskSearch
 from ralph_git.plans.vocabulary import fields_of, scalar, title_key
 from ralph_git.text import one_line
@@ -58,7 +58,7 @@ def _item(task: FoundTask, parent: int | None, above: str) -> PlanItem:
     details = {k: _texts(fields[k]) for k in vocabulary.DETAILS if k != key and fields.get(k)}
     own = task.value if isinstance(task.value, dict) else fields
     return PlanItem(
-        title=one_line(scalar(fields.get(key)), 2000),
+        title=one_line(scalar(fields.get(key)), MAX_TITLE),
         done=vocabulary.is_done(fields),
         optional=vocabulary.is_optional(fields),
         id=id,

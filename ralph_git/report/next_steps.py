@@ -130,12 +130,12 @@ def _remedies(run: Run, outcome: str) -> Steps:
     return steps
 
 
-def resume_command(overview: Overview) -> str:
+def resume_command(overview: Overview, with_pr: bool = False) -> str:
     """Raise the cap if the rounds that are left are too few for the open tasks."""
     run, tasks = overview.run, overview.queue.counts
     needed = len(run.rounds) + max(tasks.open if tasks else 0, not run.was_interrupted)
     more = f" -n {needed + _SPARE_ROUNDS - 1}" if needed > run.settings.max_iterations else ""
-    pr = " --pr" if overview.pull_request else ""
+    pr = " --pr" if with_pr or overview.pull_request else ""
     return f"ralph run --resume --run {run.name}{more}{pr}"
 
 

@@ -146,6 +146,10 @@ def summary_without_run(end: End, verified: bool = False) -> RunSummary:
     )
 
 
+def summary_of_start(name: str) -> RunSummary:
+    return RunSummary(run=name, outcome="running", headline="starting", reason="", exit_code=None)
+
+
 def summary_of_refusal(error: RalphError) -> RunSummary:
     reason = error.first_line
     headline = f"refused: {reason}"

@@ -84,7 +84,7 @@ def _starting_tree(
     changed = {path for t in (staged, tree) for path in trees.changed_paths(repo, committed, t)}
     workspace.raise_if_moved()
     if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
-        _confirm_dirty(dirty, confirm)
+        _confirm_dirty(run, dirty, confirm)
     if (artifacts := workspace.left_out.artifacts.paths) and not run.is_worktree_run:
         workspace.warn_once(
             f"left by earlier checks, and kept out of commits: {join_names(artifacts)}"
@@ -148,14 +148,12 @@ def run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
         raise
 
 
-def _confirm_dirty(paths: list[str], confirm: Confirm | None) -> None:
+def _confirm_dirty(run: Run, paths: list[str], confirm: Confirm | None) -> None:
     problem = f"there are uncommitted changes: {join_names(paths)}."
     if not (confirm and confirm(f"{problem} Commit them before the agent begins?")):
-        raise RalphError(
-            problem,
-            "Commit or stash them, let the run commit them first with --allow-dirty, "
-            "or leave this checkout alone with --worktree.",
-        )
+        hint = "Commit or stash them, or let the run commit them first with --allow-dirty."
+        elsewhere = "" if run.rounds else " To leave this checkout alone: --worktree"
+        raise RalphError(problem, hint + elsewhere)
 
 
 def _refuse_empty_gate(run: Run, pending: PendingRun, verdict: Verdict) -> None:

@@ -6,6 +6,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.github.target import branch_name
 from ralph_git.history import runs
 from ralph_git.history.branch import as_on_branch
+from ralph_git.history.heartbeat import is_running
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
 from ralph_git.report.overview import Overview
@@ -33,10 +34,14 @@ def skip_if_pending(repo: Repo, new: PendingRun) -> None:
     for run in runs.newest_first(repo):
         if _has_same_start(repo, run.first_start, start) and _is_pending(repo, run):
             state = "is not merged yet" if run.done else "awaits approval"
+            state = state if run.end else "is being resumed"
             reason = f"{run.name} has done this goal from this commit, and {state}"
             message = f"{reason} (--skip-if-pending). To drop that work, delete its branch."
             raise Skipped(
-                message, reason, False, runs.load(repo, run.name) if settings.pr else None
+                message,
+                reason,
+                False,
+                runs.load(repo, run.name) if settings.pr and run.end else None,
             )
 
 
@@ -51,5 +56,6 @@ def _is_pending(repo: Repo, recorded: Run) -> bool:
     overview = Overview(repo, run)
     pushed = {name.partition("/")[2] for name in refs.under(repo, "refs/remotes/")}
     has_branch = refs.target(repo, refs.of_branch(run.branch)) or branch_name(overview) in pushed
-    is_finished = (run.done or run.awaits_approval) and not run.changed_nothing
-    return bool(is_finished and has_branch and not overview.span.is_merged)
+    is_resumed = run.rounds_at_last_end and is_running(repo, run.name)
+    has_work = (run.done or run.awaits_approval or is_resumed) and not run.changed_nothing
+    return bool(has_work and has_branch and not overview.span.is_merged)

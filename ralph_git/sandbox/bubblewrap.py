@@ -158,13 +158,9 @@ class Bubblewrap(Sandbox):
 
     def _secrets(self, policy: Policy) -> list[Path]:
         others = (paths for paths in self.all_agent_paths if paths not in policy.agent_paths)
+        unneeded = (each for each in CREDENTIALS if each.cloud not in policy.clouds)
         return [
-            *(
-                file
-                for each in CREDENTIALS
-                if each.cloud not in policy.clouds
-                for file in each.files()
-            ),
+            *(file for each in unneeded for file in each.files()),
             *credentials.sockets(),
             *(state for paths in others for state in paths.state),  # logins and transcripts
         ]

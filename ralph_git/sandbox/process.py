@@ -28,7 +28,7 @@ _Process = subprocess.Popen[bytes]
 
 
 class Output(NamedTuple):
-    lines: bytes  # complete lines only
+    lines: bytes  # whole lines, but for the last and any over MAX_LINE_BYTES
     is_stderr: bool
 
 

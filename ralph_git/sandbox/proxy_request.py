@@ -40,7 +40,7 @@ def parse_request(head: bytes) -> Request:
     if not match or not all(map(_HEADER.fullmatch, headers)):
         raise ValueError("a malformed request line or header")
     if (host := parse_host(match[1] or match[3])).is_wildcard:
-        raise ValueError
+        raise ValueError("a wildcard for a host")
     if match[1]:
         return Request(host)
     kept = [header for header in headers if not header.lower().startswith(_OWN_HEADERS)]

@@ -19,7 +19,7 @@ Submit = Callable[[Link, bool], Future[End | None]]  # the flag sends the work t
 
 
 def open_executor(jobs: int, scheduler: str) -> AbstractContextManager[Executor]:
-    """Return an executor for `worker.execute`. Each of its threads gets a worker process."""
+    """Return the executor for evolve's rollouts."""
     return _dask(scheduler) if scheduler else _local(jobs)
 
 

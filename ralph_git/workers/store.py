@@ -49,9 +49,8 @@ class WorkerStore(RunStore):
     def next_queue(self, run: Run) -> TaskQueue:
         items: Items = ()
         with suppress(RalphError):  # the gate says why
-            items = (
-                parse_plan(plan_edits.committed_text(self.repo, run), run.plan) if run.plan else ()
-            )
+            if text := plan_edits.committed_text(self.repo, run):
+                items = parse_plan(text, run.plan)
         return build_queue(run, items, self._link.feedback())
 
     def begin_round(self, run: Run) -> Run:

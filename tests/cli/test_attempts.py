@@ -65,3 +65,11 @@ def test_the_question_of_an_attempt_that_lost_is_not_the_runs(project):
     agent = by_attempt("echo 150 > ms; sleep 1", say("<blocked>Which cache?</blocked>"))
     result = project.json("run", *project.agent(agent), "--attempts", 2, "-n", 2, *METRIC, code=1)
     assert states(project) == {1: "landed", 2: "cancelled"} and result["questions"] == []
+
+
+def test_with_one_job_the_attempts_run_in_turn(project):
+    project.commit({"ms": "200"})
+    alone = f"mkdir {SEEN}/busy || exit; sleep 0.5; rmdir {SEEN}/busy"
+    agent = f"{alone}; echo $((90 - RALPH_ATTEMPT)) > ms; {PROMISE}"
+    assert "up to 1 at once" in project.run([agent], "--attempts", 2, "-j", 1, *METRIC).stdout
+    assert len(project.log()) == 2 and states(project) == {1: "cancelled", 2: "landed"}

@@ -189,8 +189,8 @@ def test_a_run_that_still_sets_up_is_shown_and_stopped(project, client):
         hook.stdin.write(client.input("UserPromptSubmit", prompt=prompt))
         hook.stdin.close()
         wait_for(lambda: (project.seen / "held").exists())
-        assert "is starting" in client.prompt("/ralph:status")["systemMessage"]
-        assert "is stopped" in client.prompt("/ralph:stop")["systemMessage"]
+        assert ": starting (" in client.prompt("/ralph:status")["systemMessage"]
+        assert "stops now" in client.prompt("/ralph:stop")["systemMessage"]
     assert project.json("runs") == [] and not running_in(project.dir)
 
 

@@ -208,7 +208,7 @@ def test_a_forced_undo_says_how_to_get_a_persons_commit_back(project):
     project.ralph("rollback", 0)
     assert "and undone since" in project.ralph("status").stdout
     project.commit({"mine.txt": "mine"})
-    project.refused("rollback", "--undo", says=["1 commit by a person", "keep both: git merge"])
+    project.refused("rollback", "--undo", says=["1 commit by a person", "git cherry-pick"])
     text = project.ralph("rollback", "--undo", "--force").stdout
     project.sh(text.split("Get them: ")[1].splitlines()[0])
     assert {"mine.txt", "file2.txt"} <= project.tracked()

@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 from contextlib import suppress
+from operator import itemgetter
 
 import pytest
 from harness import BIN, PROMISE, WORK, Project, decide, say
@@ -169,10 +170,22 @@ def test_a_run_that_is_still_setting_up_can_be_seen_and_stopped(project):
     process = project.start_held([WORK], "--clean-slate", "--name", "job", "--setup", project.hold)
     assert "job: starting (setting up: " in project.ralph("status").stdout
     assert project.ralph("runs").stdout == "job  starting\n"
+    assert itemgetter("run", "outcome")(project.json("status")) == ("job", "running")
     assert "stops now" in project.ralph("stop").stdout
     assert process.wait() == 143 and "No run yet" in project.ralph("runs").stdout
+    assert not project.has(".git/ralph/run-job.json")  # its process id would mislead `ralph stop`
 
 
 def test_feedback_does_not_claim_to_reach_a_clean_slate(project):
     project.run([PROMISE], "--clean-slate")
     assert "A clean slate, as from cron, is never told" in project.ralph("feedback", "x").stdout
+
+
+def test_finished_work_is_still_pending_while_it_is_resumed_for_a_review(project):
+    night = ["--clean-slate", "--skip-if-pending", "--verify", "true"]
+    rounds = [f"{WORK}; {PROMISE}", f"{project.hold}; {PROMISE}"]
+    project.run(rounds, *night)
+    process = project.start_held(rounds, "--resume")
+    assert "is being resumed" in project.json("run", *project.agent(*rounds), *night)["reason"]
+    project.release()
+    assert process.wait() == 0 and len(project.json("runs")) == 1

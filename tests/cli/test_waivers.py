@@ -362,10 +362,8 @@ def test_a_persons_commit_in_mid_run_keeps_an_old_failure_allowed(calc):
 
 def test_a_refused_edit_can_be_undone_with_the_command_in_the_prompt(calc):
     weaken = "sed -i 's/== 4/== 1/' tests/test_calc.py; " + explain("tests/test_calc.py: wrong")
-    restore = (
-        """grep -o 'git show [^`]*FILE' "$RALPH_ROUND_PROMPT" | sed s,FILE,tests/test_calc.py,g"""
-    )
-    fix = f"{restore} | sh; sed -i 's/- b + 1/+ b/' calc.py"
+    restore = """grep -o 'git show [^`]*FILE' "$RALPH_ROUND_PROMPT" | tail -1"""
+    fix = f"{restore} | sed s,FILE,tests/test_calc.py,g | sh; sed -i 's/- b + 1/+ b/' calc.py"
     calc.run([f"{each}; {PROMISE}" for each in (weaken, "true", fix)], "--verify", PYTEST, code=6)
     calc.ralph("feedback", "Refused")
     text = calc.ralph("run", "--resume", code=6).stdout
@@ -373,16 +371,18 @@ def test_a_refused_edit_can_be_undone_with_the_command_in_the_prompt(calc):
     assert calc.json("run", "--resume")["waivers"] == []
 
 
-@pytest.mark.parametrize(("failures", "code"), [(3, 0), (99, 6)])
-def test_a_test_in_an_unchanged_file_gets_more_tries_on_the_baseline(calc, failures, code):
+@pytest.mark.parametrize(
+    ("failing_tries", "code"), [((1, 3, 4, 5), 0), ((1, *range(3, 20)), 6), ((2, 3), 6)]
+)
+def test_only_a_known_flaky_test_gets_more_tries_on_the_baseline(calc, failing_tries, code):
     unsteady = f"""from pathlib import Path
 def test_unsteady():
-    tries = Path('{calc.seen}/tries')
-    if 'test_new' not in Path('tests/test_calc.py').read_text() and tries.exists():
+    if (tries := Path('{calc.seen}/tries')).exists():
         tries.write_text(tries.read_text() + 'x')
-        assert len(tries.read_text()) > {failures}
+        assert len(tries.read_text()) not in {failing_tries}
 """
     calc.commit({"tests/test_other.py": unsteady})
     work = "sed -i 's/- b + 1/+ b/' calc.py; echo 'def test_new(): assert 1' >> tests/test_calc.py"
     agent = f"{work}; touch {calc.seen}/tries; {explain('tests/*: needed')}; {PROMISE}"
-    calc.run([agent], "--verify", PYTEST, code=code)
+    text = calc.run([agent], "--verify", PYTEST, code=code).stdout
+    assert code or re.search("the baseline tests.*flaky: tests/test_other.py", text)

@@ -16,7 +16,7 @@ from ralph_git.gate.baseline.new_tests import AllowedTests, allowed_tests, moved
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.confirm import confirm
 from ralph_git.gate.missing_tests import MissingTests, find_missing, short_name
-from ralph_git.gate.runners.results import Outcomes, failed, file_of, with_status
+from ralph_git.gate.runners.results import Outcomes, failed, with_status
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import tests_in
 from ralph_git.gate.waivers import WaiverFactory
@@ -71,19 +71,14 @@ class BaselineTrial:
         )
 
     def _repeated_failures(self, changes: list[BaselineChange]) -> list[BaselineFailure]:
-        """Try again while each failure may be by chance. Every test still has to pass once."""
+        """Try again while only tests fail that are known to be flaky. Each has to pass once."""
+        known = self.runner.history.flaky.union(*(o.result.flaky for o in self.current.values()))
         for _ in range(_FLAKY_TRIALS):
             failures = self._failures_without(changes)
-            if not (failures and all(self._may_be_flaky(each, changes) for each in failures)):
+            if not (failures and all(f.tests and f.tests.keys() <= known for f in failures)):
                 break
+            self.flaky.update(id for failure in failures for id in failure.tests)
         return failures
-
-    def _may_be_flaky(self, failure: BaselineFailure, changes: list[BaselineChange]) -> bool:
-        """Return whether the tests are known to be flaky, or only other files' tests differ."""
-        failing = {file_of(id, failure.outcomes) for id in failure.tests}
-        is_unrelated = {change.path for change in changes} <= failure.test_files() - failing
-        is_known = failure.tests.keys() <= self.runner.history.flaky
-        return bool(failure.tests) and (is_known or is_unrelated)
 
     def _failures_without(self, changes: list[BaselineChange]) -> list[BaselineFailure]:
         workspace = self.workspace

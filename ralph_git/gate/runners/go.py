@@ -16,7 +16,7 @@ _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")  # may follow 
 _PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)\s(.*)")
 
 
-class _Result(msgspec.Struct, rename="pascal"):
+class _GoEvent(msgspec.Struct, rename="pascal"):
     action: Literal["pass", "fail", "skip"]
     package: str
     test: str = ""
@@ -35,7 +35,7 @@ class GoReader:
     def read(self, line: str) -> None:
         if line.startswith(('{"Time":', '{"Action":')):
             with suppress(msgspec.DecodeError):  # as for an event that is no result
-                self._read_event(msgspec.json.decode(line, type=_Result))
+                self._read_event(msgspec.json.decode(line, type=_GoEvent))
         elif match := _RUNNING.search(line):
             self._current = match[2]
             # One with no result has crashed or timed out.
@@ -65,7 +65,7 @@ class GoReader:
                 ReportedTest(package, "unloaded" if has_failed else "empty", package)
             )
 
-    def _read_event(self, event: _Result) -> None:
+    def _read_event(self, event: _GoEvent) -> None:
         package, status = event.package, _STATUS[event.action]
         self._is_verbose = True
         if event.test:

@@ -1,7 +1,6 @@
-"""/ralph:run: a run in the background. Until it has recorded its start, only its log knows it."""
+"""/ralph:run: a run in the background, with a log for what it says before its start."""
 
 import os
-import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,16 +30,12 @@ def start_run(repo: Repo, arguments: list[str]) -> str:
     return f"{text}\nIt goes on in the background, also if you quit." if is_alive else text
 
 
-def unrecorded_starts(repo: Repo, stop: bool) -> Iterator[str]:
-    """Describe each run that still sets up, or has ended before its start, which is said once."""
+def failed_starts(repo: Repo) -> Iterator[str]:
+    """Describe each run that has ended before its start was recorded, which is said once."""
     for log in sorted(repo.shared_file("").glob("background-*.log")):
-        is_alive, has_started = is_locked(log), _has_started(repo, log)
-        if not has_started:
-            if is_alive and stop:
-                os.kill(_pid(log), signal.SIGINT)
-            state = "did not start" if not is_alive else "is stopped" if stop else "is starting"
-            yield f"A run in the background {state}:\n{_read(log)}"
-        if has_started or not is_alive:
+        if not is_locked(log):
+            if not _has_started(repo, log):
+                yield f"A run in the background did not start:\n{_read(log)}"
             log.unlink(missing_ok=True)
 
 
