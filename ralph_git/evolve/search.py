@@ -49,7 +49,7 @@ class Search:
         budget.reserved = 0
         if best == self.start:
             until = f" before {budget.stopped_by} ran out" if budget.stopped_by else ""
-            return Comparison(reason=f"no candidate beat the present one on validation{until}")
+            return Comparison(reason=f"found no candidate that wins on validation{until}")
         result = compare(self.evaluator, self.start, best, self.splits.test)
         if result.before and result.after:
             scores = f"test {result.before.score:.3f} -> {result.after.score:.3f}"

@@ -26,6 +26,8 @@ _SUMMARIES = [
 ]
 # An import error hides any number of failures, so after one there is no count.
 _NEVER_RAN = re.compile(r"errors? during collection|unittest\.loader\._FailedTest")
+# The lines of Go and Mocha for each test that passes, which would crowd out the failures.
+_PASSED = re.compile(r"(?m)^(=== (RUN|PAUSE|CONT) | *--- PASS: | *✔ ).*\n")
 _METRIC = re.compile(
     rf"(?<![\w.])(?:[-+]?\d+(?:,\d+)+(?:\.\d+)?|{NUMBER}|-?(?:nan|inf(?:inity)?)\b)", re.IGNORECASE
 )
@@ -75,4 +77,5 @@ def failure_report(output: str, failures: list[str]) -> str:
     named = "\n".join(shorten(failure, 300) for failure in failures[:10])
     if len(failures) > 10:
         named += f"\n… and {len(failures) - 10} more"
+    output = _PASSED.sub("", output)
     return f"{named}\n\n{head_and_tail(output, MAX_REPORT - len(named))}".strip()

@@ -12,7 +12,7 @@ from ralph_git.github.push import Push, plan_push, push_run, refuse_further_roun
 from ralph_git.github.repository import push_remote
 from ralph_git.github.target import PushTarget, branch_name, default_branch, find_target
 from ralph_git.history import runs
-from ralph_git.history.files import PullRequestLink, RunFiles
+from ralph_git.history.link import PullRequestLink, write_link
 from ralph_git.history.trailers import run_names
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural, without_closing_keywords
@@ -68,7 +68,7 @@ def publish(overview: Overview, events: EventBus) -> None:
 
 def save_link(overview: Overview, pull: PullRequest) -> None:
     link = PullRequestLink(pull.html_url, pull.pushed_commit, pull.status)
-    RunFiles(overview.repo.home, overview.run.name).write_link(link)
+    write_link(overview.repo, overview.run.name, link)
 
 
 def _has_same_files(repo: Repo, pushed: str, tip: str) -> bool:

@@ -12,6 +12,7 @@ from ralph_git.git.workspace import is_in_use
 from ralph_git.history import checkpoints, heartbeat
 from ralph_git.history.branch import branch_tip, is_unmerged
 from ralph_git.history.files import RunFiles
+from ralph_git.history.link import read_link
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, plural
@@ -46,7 +47,7 @@ def _work_tree_and_branch(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover
     branch, path = run.branch, worktrees.paths_by_branch(repo).get(run.branch)
     if not refs.target(repo, refs.of_branch(branch)) or (path and not _is_removable(repo, path)):
         return
-    is_squashed = RunFiles(repo.home, run.name).read_link().has_merged(branch_tip(repo, run))
+    is_squashed = read_link(repo, run.name).has_merged(repo, branch_tip(repo, run))
     reason = "not merged into this branch" if is_unmerged(repo, run) and not is_squashed else ""
     if path and (work := unrecorded_work(open_repo(path), run)):
         reason = f"it has uncommitted work: {join_names(work, 3)}"

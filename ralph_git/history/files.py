@@ -9,29 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from ralph_git.text import read_text, sanitize
 
 PROMPT, SYSTEM, OUTPUT, MESSAGE = "prompt.md", "system.md", "output.log", "message.md"
 CHECKS, REFLECTION, DECISION = "check.log", "reflection.md", "decision.md"
-_PULL_REQUEST = "pull_request.txt"
 _EDITABLE = (REFLECTION, DECISION)
 
 # The checksum tells a user's edit of the file from a stale copy of an edited note.
 _HEADER = "<!-- Edit freely: the next round uses what is written here. {:08x} -->\n"
 _ANY_HEADER = re.compile(r"<!-- Edit freely: [^>]* ([0-9a-f]{8}) -->\n?")
-
-
-class PullRequestLink(NamedTuple):
-    """What this clone last saw of a run's pull request, so that `ralph status` needs no request."""
-
-    url: str = ""
-    commit: str = ""  # that ralph pushed there
-    status: str = ""  # open, closed or merged
-
-    def has_merged(self, commit: str) -> bool:
-        return self.status == "merged" and self.commit == commit
 
 
 @dataclass(frozen=True)
@@ -78,13 +65,6 @@ class RunFiles:
         create_ignored_directory(self.directory)
         (path := self.directory / name).unlink(missing_ok=True)  # truncating it would flush it
         path.write_bytes(text.encode(errors="replace"))
-
-    def read_link(self) -> PullRequestLink:
-        file = self.directory / _PULL_REQUEST
-        return PullRequestLink(*read_text(file).split("\n")[:3] if file.is_file() else ())
-
-    def write_link(self, link: PullRequestLink) -> None:
-        self.write_attachment(_PULL_REQUEST, "\n".join(link))
 
     def write_editable(self, number: int, kind: str, text: str) -> None:
         temporary = self.write(number, f"{kind}.tmp", _HEADER.format(_checksum(text)) + text + "\n")

@@ -89,7 +89,7 @@ def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
     if by_people and not force:
         raise _needs_force(by_people, ". It prints the git cherry-pick that brings them back")
     run = _record_and_move(workspace, run, before, last.before, undo=True)
-    if ids := " ".join(commit.id[:10] for commit in reversed(by_people)):
+    if ids := " ".join(commit.id[:10] for commit in reversed(by_people) if not commit.parents[1:]):
         workspace.warn(f"your later commits are dropped. Get them: git cherry-pick {ids}")
     return run
 

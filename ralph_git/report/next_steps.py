@@ -2,6 +2,7 @@
 
 import shlex
 
+from ralph_git.history.span import commits_by_people
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import Question
@@ -25,7 +26,7 @@ def for_run(overview: Overview) -> Steps:
             ("follow it", f"ralph logs -f {run_flag}"),
             ("end it", f"ralph stop {run_flag}"),
         ]
-    if overview.applied_attempt or overview.link.has_merged(overview.span.tip):
+    if overview.applied_attempt or overview.link.has_merged(overview.repo, overview.span.tip):
         return [(READ, f"ralph report {run_flag}")]
     steps = to_approve(overview) if run.awaits_approval else to_resume(overview)
     if steps and run.branch not in ("", overview.repo.branch) and not run.is_worktree_run:
@@ -47,7 +48,8 @@ def _for_changes(overview: Overview) -> Steps:
     if run.is_worktree_run:
         is_due = run.done and not overview.span.is_merged
         return [*steps, ("merge it", f"ralph apply {run_flag}")] if is_due else steps
-    if not run.last_round or overview.repo.branch != run.branch:
+    is_here = run.last_round and overview.repo.branch == run.branch
+    if not is_here or commits_by_people(overview.repo, overview.span):  # a rollback drops those
         return steps
     return [*steps, ("undo it all", f"ralph rollback 0 --run {overview.span.parts[0].name}")]
 

@@ -8,8 +8,8 @@ from msgspec import structs
 from ralph_git import templates
 from ralph_git.agents.prices import with_list_price
 from ralph_git.git.repo import Repo
-from ralph_git.history.files import PullRequestLink, RunFiles
 from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
+from ralph_git.history.link import PullRequestLink, read_link
 from ralph_git.history.queue import load_queue
 from ralph_git.history.span import Span, span_of
 from ralph_git.model.journal import Feedback, Job
@@ -47,7 +47,7 @@ class Overview:
 
     @cached_property
     def link(self) -> PullRequestLink:
-        return RunFiles(self.repo.home, self.run.name).read_link()
+        return read_link(self.repo, self.run.name)
 
     @property
     def pull_request(self) -> str:

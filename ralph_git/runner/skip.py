@@ -37,12 +37,8 @@ def skip_if_pending(repo: Repo, new: PendingRun) -> None:
             state = state if run.end else "is being resumed"
             reason = f"{run.name} has done this goal from this commit, and {state}"
             message = f"{reason} (--skip-if-pending). To drop that work, delete its branch."
-            raise Skipped(
-                message,
-                reason,
-                False,
-                runs.load(repo, run.name) if settings.pr and run.end else None,
-            )
+            to_publish = runs.load(repo, run.name) if settings.pr and run.end else None
+            raise Skipped(message, reason, False, to_publish)
 
 
 def _has_same_start(repo: Repo, earlier: Start, start: Start) -> bool:

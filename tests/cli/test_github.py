@@ -398,6 +398,8 @@ def test_a_resume_after_a_squash_merge_opens_no_copy_of_the_merged_work(project,
     status = project.ralph("status").stdout
     assert "(merged)" in status and "--from-pr" not in status
     assert "remove  job: the branch" in project.ralph("clean", "--run", "job").stdout
+    project.git("worktree", "add", "-q", "--detach", "../mine")
+    assert "(merged)" in project.ralph("status", cwd=project.base / "mine").stdout
 
     text = project.ralph("run", "--resume").stdout
     assert text.index("was merged as other commits") < text.index("iteration 2/")

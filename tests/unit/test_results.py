@@ -2,7 +2,7 @@
 
 import pytest
 
-from ralph_git.gate.output import count_failures
+from ralph_git.gate.output import count_failures, failure_report
 from ralph_git.gate.runners.junit import read_report
 
 
@@ -55,3 +55,9 @@ def test_a_file_that_does_not_load_is_not_taken_for_a_test(tmp_path, attributes)
     case = f"<testcase {attributes}><failure/></testcase>"
     xml = f"<testsuites><testsuite>{case}</testsuite></testsuites>"
     assert [test.status for test in read(tmp_path, xml.encode()).tests] == ["unloaded"]
+
+
+def test_a_failure_report_leaves_out_the_lines_of_tests_that_pass():
+    passing = "=== RUN   TestA\n--- PASS: TestA (0.00s)\n    ✔ adds\n" * 200
+    report = failure_report(f"{passing}--- FAIL: TestB (0.00s)\n{passing}FAIL", [])
+    assert report == "--- FAIL: TestB (0.00s)\nFAIL"
