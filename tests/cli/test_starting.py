@@ -100,7 +100,7 @@ def test_an_agent_flag_overrides_the_configs_other_kind_of_agent(project):
         ('{"loop": {"maxRound": 3}}', ['"loop.maxRound"', '"loop.maxRounds"']),
         ('{"maxRounds": 3}', ['"loop.maxRounds"']),
         ('{"Loop": {"MaxRounds": 3}}', ['"loop.maxRounds"']),
-        ('{"loop": {\n"maxRounds": 3,\n}}', ["ralph.config.json, line 3"]),
+        ('{"loop": {\n\n"maxRounds": 3,}}', ["ralph.config.json, line 3"]),
         ('{"loop": {"maxRounds": 0}}', ["loop.maxRounds", "more than 0"]),
         ('{"loop": {"maxRounds": true}}', ["loop.maxRounds"]),
         ('{"loop": {}, "loop": {}}', ["twice"]),

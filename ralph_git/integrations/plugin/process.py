@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ralph_git.git.environment import clean_environment
-from ralph_git.git.locks import lock
+from ralph_git.git.locks import locked_log
 
 # These tie a process to the client's session, which a run's own agent must not join.
 _SESSION_VARIABLES = re.compile(
@@ -19,16 +19,13 @@ def start_detached(
     arguments: list[str], directory: Path, log: Path, stdin: int = subprocess.DEVNULL
 ) -> int:
     """Return its process id. Its output goes to the log, which stays locked until it exits."""
-    variables = clean_environment()
-    with lock(log, append=True) as output:
+    inherited = clean_environment().items()
+    variables = {name: value for name, value in inherited if not _SESSION_VARIABLES.fullmatch(name)}
+    with locked_log(log) as output:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "ralph_git", *arguments],
             cwd=directory,
-            env={
-                name: variables[name]
-                for name in variables
-                if not _SESSION_VARIABLES.fullmatch(name)
-            },
+            env=variables,
             stdin=stdin,
             stdout=output,
             stderr=output,
