@@ -49,7 +49,8 @@ class GcGuard:
         """Point a ref at an object with `write`. Raises StorageError if any of it was pruned."""
         sentinel = self._current_sentinel()
         if self._has_pruned:
-            walk = ("--quiet", "--objects", "--missing=allow-promisor", id, "--not", "--all")
+            tip = f"{id}^{{object}}"  # or with --missing, a newer git accepts that it is gone
+            walk = ("--quiet", "--objects", "--missing=allow-promisor", tip, "--not", "--all")
             git(self._top, "rev-list", *walk)
         if self._current_sentinel() != sentinel:
             raise StorageError(_PRUNING)
