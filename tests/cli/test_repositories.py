@@ -8,6 +8,7 @@ from harness import PROMISE, WORK, Project, git_with_reftable, needs
 
 SUBMODULE = """git init -q ../lib; git -C ../lib commit -q --allow-empty -m one
 git -c protocol.file.allow=always submodule -q add ../lib lib"""
+CONE, ONLY_IN = "git sparse-checkout init --cone", "git sparse-checkout set in"
 SPARSE = "mkdir in out; echo a > in/a; echo b > out/b; git add .; git commit -qm x"
 # What the repository is like, and what the agent does in it.
 SHAPES = {
@@ -19,8 +20,8 @@ SHAPES = {
         "git config filter.up.clean 'tr a-z A-Z'; echo '*.up filter=up' > .gitattributes",
         "echo quiet > a.up",
     ),
-    "sparse checkout": (f"{SPARSE}; git sparse-checkout set in", "echo c > in/c; rm in/a"),
-    "sparse index": (f"{SPARSE}; git sparse-checkout set --sparse-index in", "echo c > in/c"),
+    "sparse checkout": (f"{SPARSE}; {CONE}; {ONLY_IN}", "echo c > in/c; rm in/a"),
+    "sparse index": (f"{SPARSE}; {CONE} --sparse-index; {ONLY_IN}", "echo c > in/c"),
     "split index": ("git config core.splitIndex true; git update-index --split-index", WORK),
     "submodule": (SUBMODULE, "git -C lib commit -q --allow-empty -m two; echo x > lib/dirty"),
     "autocrlf": (
@@ -255,7 +256,7 @@ def test_a_merge_in_a_sparse_partial_clone_fetches_what_it_needs(project):
         "clone", "-q", "--filter=blob:none", "--sparse", f"file://{project.dir}", "../clone"
     )
     clone = Project(project.base, "clone", init=False)
-    clone.git("sparse-checkout", "set", "in")
+    clone.sh(f"{CONE}; {ONLY_IN}")
     clone.run([f"echo more >> in/a; {PROMISE}"], "--worktree", "--verify", "true")
     project.sh(
         "git rm -q in/a; git mv out/b out/c; echo a > out/a; git add .; git commit -qm moved"
@@ -267,6 +268,8 @@ def test_a_merge_in_a_sparse_partial_clone_fetches_what_it_needs(project):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give the repository away")
 def test_a_repository_that_safe_directory_allows_works(project):
+    if project.git("version").startswith("git version 2.34."):
+        pytest.skip("needs a git with safe.directory")
     project.sh("git config --global safe.directory '*'; chown -R nobody .")
     project.run([f"{WORK}; {PROMISE}"])
     project.git("config", "--global", "--unset", "safe.directory")
