@@ -24,7 +24,8 @@ from ralph_git.history import checkpoints as tags
 from ralph_git.history.blame import line_origin
 from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import CHECKS, OUTPUT, PROMPT, SYSTEM, RunFiles
-from ralph_git.history.span import commits_by_people, span_of
+from ralph_git.history.recorded import commits_by_people
+from ralph_git.history.span import span_of
 from ralph_git.model.journal import Round
 from ralph_git.model.verdict import Verdict
 from ralph_git.report import format, jobs
@@ -93,7 +94,7 @@ def diff(
     elif first is None:
         span = span_of(repo, run)
         old, new = span.start, span.tip
-        if ids := join_names(commit.id[:7] for commit in commits_by_people(repo, span)):
+        if ids := join_names(commit.id[:7] for commit in commits_by_people(repo, new, old)):
             click.echo(f"[ralph] this includes commits that no round made: {ids}", err=True)
     else:
         old, new = (

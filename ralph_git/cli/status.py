@@ -37,7 +37,13 @@ from ralph_git.text import join_names, plural
 @json_option
 def status(name: str | None, as_json: bool) -> None:
     """Show where a run stands: its round, task, gate and budget, and what to do next."""
-    if _show_starting(name, as_json):
+    repo = current_repo()
+    starts = {each: last for each, last in starting(repo).items() if name in (None, each)}
+    if not as_json:
+        echo(f"{each}: starting ({last.text})" for each, last in starts.items())
+    if starts and (name or not _running(repo)):
+        if as_json:
+            echo_json(summary_of_start(min(starts)))
         return
     repo, run = load_run(name)
     overview = current_overview(repo, run)
@@ -101,26 +107,18 @@ def runs(as_json: bool) -> None:
     if as_json:
         echo_json(list(map(summarize, every)))
         return
-    width = max((len(each.run.name) for each in every), default=0)
+    width, starts = max((len(each.run.name) for each in every), default=0), starting(repo)
     for each in every:
         run, started = each.run, datetime.fromtimestamp(each.run.first_start.at)
         columns = f"{summarize(each).outcome:<11} {plural(len(run.rounds), 'round'):>10}"
         echo(f"{run.name:<{width}}  {started:%Y-%m-%d %H:%M}  {columns}  {format.goal(run)}")
-    echo(f"{name}  starting" for name in starting(repo))
-    if not (every or starting(repo)):
+    echo(f"{name}  starting" for name in starts)
+    if not (every or starts):
         echo('No run yet. Start one: ralph run "GOAL"')
 
 
-def _show_starting(name: str | None, as_json: bool) -> bool:
-    """Show the runs that have no journal yet. Return whether they are all that was asked for."""
-    repo = current_repo()
-    found = {each: last for each, last in starting(repo).items() if name in (None, each)}
-    is_all = bool(found) and bool(name or not any(is_running(repo, n) for n in stored.names(repo)))
-    if not as_json:
-        echo(f"{each}: starting ({last.text})" for each, last in found.items())
-    elif is_all:
-        echo_json(summary_of_start(min(found)))
-    return is_all
+def _running(repo: Repo) -> list[str]:
+    return [name for name in stored.names(repo) if is_running(repo, name)]
 
 
 def _signal(name: str, heartbeat: Heartbeat, number: int) -> None:
@@ -132,7 +130,7 @@ def _signal(name: str, heartbeat: Heartbeat, number: int) -> None:
 
 
 def _only_running_run(repo: Repo) -> str:
-    names = [*starting(repo), *(name for name in stored.names(repo) if is_running(repo, name))]
+    names = [*starting(repo), *_running(repo)]
     if not names:
         raise RalphError("no run is working on a round here.", "`ralph runs` shows how each ended.")
     if names[1:]:

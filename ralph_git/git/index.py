@@ -78,13 +78,11 @@ class Index:
         for how, paths in (("--force-remove", sorted(remove)), ("--add", sorted(add))):
             if paths:
                 options = ("--remove", "--replace", how, "-z", "--stdin")
-                self._tree = ""
-                self._git("update-index", *options, input=join_paths(paths))
+                self._write("update-index", *options, input=join_paths(paths))
 
     def set_entries(self, files: Mapping[str, File]) -> None:
         if files:
-            self._tree = ""
-            self._git("update-index", "-z", "--index-info", input=index_info(files))
+            self._write("update-index", "-z", "--index-info", input=index_info(files))
 
     def pinned(self, stage: Callable[[], str]) -> str:
         """Call `stage`, and pin the tree that it returns. If gc prunes its blobs, stage again."""
@@ -115,13 +113,13 @@ class Index:
     def read(self, tree: str) -> None:
         """Set the index to a tree, without changing any file."""
         if tree != self._tree:
-            self._git("read-tree", "--reset", tree)
+            self._write("read-tree", "--reset", tree)
         self._tree = self._last_pinned = tree
 
     def check_out(self, current: str, tree: str) -> None:
         """Write the files in which the trees differ. Git refuses if one is not as in `current`."""
         self.refresh()
-        self._git("read-tree", "-m", "-u", current, tree)
+        self._write("read-tree", "-m", "-u", current, tree)
         self._tree = self._last_pinned = tree
 
     def real_stamp(self) -> tuple[int, ...]:
@@ -171,9 +169,12 @@ class Index:
         records = (line.split("\t", 1) for line in self.files("--stage", "--", *paths))
         return {path: File(int(fields[:6], 8), fields.split()[1]) for fields, path in records}
 
+    def _write(self, *arguments: str, input: bytes = b"") -> None:
+        """Run a git command that changes entries."""
+        self._tree, self._listing = "", None
+        self._git(*arguments, input=input)
+
     def _git(self, *arguments: str, input: bytes = b"") -> bytes:
-        if arguments[0] in ("update-index", "read-tree"):
-            self._listing = None
         if not self._file.exists():
             with suppress(FileNotFoundError):
                 shutil.copy2(self._real, self._file)  # git needs its mtime to spot racy entries

@@ -14,32 +14,34 @@ from ralph_git.github.target import PushTarget, branch_name, default_branch, fin
 from ralph_git.history import runs
 from ralph_git.history.link import PullRequestLink, write_link
 from ralph_git.history.trailers import run_names
+from ralph_git.model.run import Run
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural, without_closing_keywords
 
 
-def refuse_if_not_set_up(repo: Repo, events: EventBus) -> None:
-    """Find a missing remote or login before a run and not after it."""
+def check_before_run(repo: Repo, resumed: Run | None, events: EventBus) -> None:
+    """Refuse a missing remote or login, and warn if a resumed run could not be pushed."""
     try:
         push_remote(repo)
-        default_branch(connect(repo, events.warn))
+        default_branch(github := connect(repo, events.warn))
     except Unavailable as error:
         events.warn(f"{error.message} The pull request is tried when the run ends.")
     except RalphError as error:
         raise RalphError(f"--pr: {error.message}", f"{error.hint} Or give --no-pr.") from None
+    else:
+        if resumed:
+            _warn_if_it_cannot_be_pushed(github, Overview(repo, resumed), events)
 
 
-def warn_if_it_cannot_be_pushed(overview: Overview, events: EventBus) -> None:
-    """Say before a resumed run's rounds what would keep them from their pull request."""
-    github = connect(overview.repo, events.warn)
+def _warn_if_it_cannot_be_pushed(github: GitHub, overview: Overview, events: EventBus) -> None:
     try:
         if pulls := pull_requests.find_all(github, overview.repo, branch_name(overview)):
             pull = pulls[0] if pulls[0].state == "open" else None
             refuse_further_rounds(overview, find_target(github, overview, pull), pulls)
     except Unavailable:
-        return  # `refuse_if_not_set_up` has warned of that
+        return  # it may be back when the run ends
     except RalphError as error:
-        events.warn(f"--pr is going to fail: {error}")
+        events.warn(f"--pr is going to fail: {error.message} The run's end says how to fix that.")
 
 
 def publish(overview: Overview, events: EventBus) -> None:

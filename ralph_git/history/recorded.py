@@ -1,12 +1,13 @@
-"""Telling the commits that ralph wrote from others with its trailers: amended or squashed ones."""
+"""Telling a run's commits from a person's, which may have its trailers if amended or squashed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ralph_git.git import commits
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.history import runs
-from ralph_git.history.trailers import parse_trailers
+from ralph_git.history.trailers import parse_trailers, run_names
 from ralph_git.model.journal import Job, Rollback, Round
+from ralph_git.model.run import Run
 
 
 class RecordedCommits:
@@ -28,6 +29,21 @@ class RecordedCommits:
             written = map(self._repo.commit, _written_commits(self._repo, name))
             self._by_message[name] = {commit.message.strip(): commit.id for commit in written}
         return self._by_message[name]
+
+
+def commits_by_people(repo: Repo, tip: str, *excluded: str) -> list[Commit]:
+    """Return the commits up to `tip` that neither ralph nor an agent made."""
+    every = list(repo.walk(tip, *excluded))
+    rounds = (round for run in runs_of(repo, every) for round in run.rounds)
+    by_agents = {id for round in rounds for id in round.agent_commits}
+    recorded = RecordedCommits(repo)
+    return [commit for commit in every if commit.id not in by_agents and not recorded.has(commit)]
+
+
+def runs_of(repo: Repo, written: Iterable[Commit]) -> list[Run]:
+    """Return the known runs that wrote any of these commits."""
+    known = (name for name in run_names(written) if runs.exists(repo, name))
+    return [runs.load_without_notes(repo, name) for name in known]
 
 
 def _written_commits(repo: Repo, name: str) -> Iterator[str]:

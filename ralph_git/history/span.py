@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from ralph_git.git import refs, trees
-from ralph_git.git.repo import Commit, Repo
+from ralph_git.git.repo import Repo
 from ralph_git.history import runs
 from ralph_git.history.branch import branch_tip
-from ralph_git.history.trailers import parse_trailers
 from ralph_git.model.run import Run
 
 
@@ -38,12 +37,6 @@ def span_of(repo: Repo, run: Run) -> Span:
         (each for each in repo.merge_bases(target, tip) if repo.contains(each, base)), base
     )
     return Span(parts, shared, shared, tip, other_commits=sum(1 for _ in repo.walk(shared, target)))
-
-
-def commits_by_people(repo: Repo, span: Span) -> list[Commit]:
-    by_agents = {id for part in span.parts for round in part.rounds for id in round.agent_commits}
-    others = (commit for commit in repo.walk(span.tip, span.start) if commit.id not in by_agents)
-    return [commit for commit in others if not parse_trailers(commit.message)]
 
 
 def _parts(repo: Repo, run: Run) -> list[Run]:

@@ -1,6 +1,5 @@
 """Rollback, revert, and undoing either. Everything that they drop is saved first."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from ralph_git.errors import RalphError
@@ -17,8 +16,8 @@ from ralph_git.history.move import (
     move_checkout,
     skip_unsafe_overwrites,
 )
-from ralph_git.history.recorded import RecordedCommits
-from ralph_git.history.trailers import commit_message, parse_trailers, run_names
+from ralph_git.history.recorded import commits_by_people, runs_of
+from ralph_git.history.trailers import commit_message, parse_trailers
 from ralph_git.model import replay
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
@@ -39,7 +38,7 @@ def previous_checkpoint(repo: Repo, run: Run) -> int:
 
 def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
     before, commit = checkout_state(workspace), _commit_after(run, number)
-    if not force and (by_people := _dropped_user_commits(workspace.repo, before.head, commit)):
+    if not force and (by_people := commits_by_people(workspace.repo, before.head, commit)):
         raise _needs_force(by_people, ", or undo one round with `ralph revert N`")
     tree = workspace.repo.tree_of(commit)
     after = CheckoutState(commit, tree, tree)
@@ -85,7 +84,7 @@ def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
             "Undo it where it was made, or name the round to go to: ralph rollback N",
         )
     before = checkout_state(workspace)
-    by_people = _dropped_user_commits(repo, before.head, last.before.head, last.after.head)
+    by_people = commits_by_people(repo, before.head, last.before.head, last.after.head)
     if by_people and not force:
         raise _needs_force(by_people, ". It prints the git cherry-pick that brings them back")
     run = _record_and_move(workspace, run, before, last.before, undo=True)
@@ -169,17 +168,9 @@ def _overwritten_edits(repo: Repo, before: CheckoutState, after: CheckoutState) 
 
 
 def _sync_other_runs(repo: Repo, run: Run, old: str, new: str) -> None:
-    for other in _runs_of(repo, [*repo.walk(old, new), *repo.walk(new, old)]):
+    for other in runs_of(repo, [*repo.walk(old, new), *repo.walk(new, old)]):
         if other.name != run.name and other.branch == run.branch:
             sync(repo, other)
-
-
-def _dropped_user_commits(repo: Repo, head: str, *kept: str) -> list[Commit]:
-    dropped = list(repo.walk(head, *kept))
-    rounds = (round for run in _runs_of(repo, dropped) for round in run.rounds)
-    by_agents = {id for round in rounds for id in round.agent_commits}
-    recorded = RecordedCommits(repo)
-    return [commit for commit in dropped if commit.id not in by_agents and not recorded.has(commit)]
 
 
 def _needs_force(by_people: list[Commit], more: str) -> RalphError:
@@ -193,9 +184,3 @@ def _needs_force(by_people: list[Commit], more: str) -> RalphError:
 def _describe(commit: Commit) -> str:
     amended = " (amended)" if parse_trailers(commit.message) else ""
     return f"{commit.id[:7]} {one_line(commit.subject, 50)}{amended}"
-
-
-def _runs_of(repo: Repo, written: Iterable[Commit]) -> list[Run]:
-    """Return the known runs that wrote any of these commits."""
-    known = (name for name in run_names(written) if runs.exists(repo, name))
-    return [runs.load_without_notes(repo, name) for name in known]

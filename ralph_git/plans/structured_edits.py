@@ -87,9 +87,8 @@ def _state_edits(text: str, name: str, item: PlanItem, new: PlanItem) -> Iterato
 
 def _last_outermost(items: Items) -> PlanItem | None:
     outermost = [item for item in items if item.parent is None]
-    return next((item for item in reversed(outermost) if not item.optional), None) or next(
-        reversed(outermost), None
-    )
+    required = [item for item in outermost if not item.optional]
+    return next(reversed(required or outermost), None)
 
 
 def _next_id(example: object, items: Items) -> int | str:

@@ -2,7 +2,7 @@
 
 import shlex
 
-from ralph_git.history.span import commits_by_people
+from ralph_git.history.recorded import commits_by_people
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import Question
@@ -48,10 +48,11 @@ def _for_changes(overview: Overview) -> Steps:
     if run.is_worktree_run:
         is_due = run.done and not overview.span.is_merged
         return [*steps, ("merge it", f"ralph apply {run_flag}")] if is_due else steps
-    is_here = run.last_round and overview.repo.branch == run.branch
-    if not is_here or commits_by_people(overview.repo, overview.span):  # a rollback drops those
+    repo, span = overview.repo, overview.span
+    is_here = run.last_round and (repo.branch, repo.head) == (run.branch, span.tip)
+    if not is_here or commits_by_people(repo, span.tip, span.start):  # a rollback drops those
         return steps
-    return [*steps, ("undo it all", f"ralph rollback 0 --run {overview.span.parts[0].name}")]
+    return [*steps, ("undo it all", f"ralph rollback 0 --run {span.parts[0].name}")]
 
 
 def _for_other_attempts(run: Run) -> Steps:

@@ -8,14 +8,13 @@ from itertools import islice
 from ralph_git.config.settings import from_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.github.publish import refuse_if_not_set_up, warn_if_it_cannot_be_pushed
+from ralph_git.github.publish import check_before_run
 from ralph_git.loop import stop
 from ralph_git.memory import instructions
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.plans.waves import waves
-from ralph_git.report.overview import Overview
 from ralph_git.runner import inputs
 from ralph_git.runner.agent_preflight import announce_agents, refuse_broken_own_sandbox
 from ralph_git.runner.job_run import unfinished_tasks
@@ -28,9 +27,8 @@ from ralph_git.text import join_names, one_line, other_promises, plural
 def refuse_if_it_cannot_work(pending: PendingRun, project: Project, events: EventBus) -> None:
     settings = from_layer(pending.start.settings)
     if settings.pr:
-        refuse_if_not_set_up(project.repo, events)
-    if settings.pr and isinstance(pending.mode, Resume):
-        warn_if_it_cannot_be_pushed(Overview(project.repo, pending.mode.run), events)
+        resumed = pending.mode.run if isinstance(pending.mode, Resume) else None
+        check_before_run(project.repo, resumed, events)
     _refuse_if_limit_reached(pending)
     if pending.start.client:
         _refuse_if_not_for_a_session(pending.as_run(""))

@@ -1,1 +1,1 @@
-"""Running tasks in other processes, on this machine or on a Dask cluster."""
+"""Running jobs and evolve's rollouts, on this machine or on a Dask cluster."""

@@ -37,10 +37,10 @@ def work_on_cluster(client: Client, link: Link) -> End | None:
 
 
 def _submit_and_serve(client: Client, server: "_LinkServer", requests: Queue) -> End | None:
+    future = client.submit(_work, requests.name, pure=False)
     with ThreadPoolExecutor(1) as thread:
         serving = thread.submit(server.serve)
         try:
-            future = client.submit(_work, requests.name, pure=False)
             while not (future.done() or serving.done()):
                 time.sleep(_POLL_INTERVAL)
                 server.raise_if_given_up()
