@@ -1,12 +1,10 @@
 """The Agent that runs a command-line program, and another while that one is unavailable."""
 
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from ralph_git.agents import registry
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult, StopCondition
@@ -20,6 +18,7 @@ from ralph_git.git.workspace import Workspace
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import Policy
 from ralph_git.sandbox.process import Shell
+from ralph_git.sandbox.reaper import scratch_directory
 
 _FALLBACK_AFTER = 30.0  # seconds for which a CLI may retry by itself if there is a fallback
 _FAILURE_SPACING = (2.0, 10.0)  # seconds between starts, after one failed session and after more
@@ -31,7 +30,8 @@ class CliAgent:
     events: EventBus
     variables: Mapping[str, str]  # for every session
     limits: Limits
-    kept: Mapping[str, SessionDirectory]  # by label; empty unless sessions are kept
+    at_end: ExitStack
+    _kept: dict[str, SessionDirectory] = field(default_factory=dict)  # by label
     _policies: dict[str, Policy] = field(default_factory=dict)
     _latest: str = ""  # the label of the agent that ran last
     _failed_starts: list[float] = field(default_factory=list)  # of the latest sessions in a row
@@ -73,9 +73,8 @@ class CliAgent:
         self._announce(label, request)
         if settings is not self._first:
             request = request._replace(model=settings.model)
-        kept = None if request.read_only else self.kept.get(label)  # a reviewer must start fresh
         limits = SessionLimits(should_stop, self._max_retry_seconds())
-        with nullcontext(kept) if kept else _session_directory() as scratch:
+        with self._directory(shell, label, request) as scratch:
             adapter = make_adapter(settings, request, shell.sandbox, shell.directory, scratch)
             monitor = SessionMonitor(adapter, request.prompt, settings, self.events, limits)
             result = run_session(shell, self._policies[label], adapter, monitor, request)
@@ -83,6 +82,19 @@ class CliAgent:
             adapter.forget_session()
         scratch.latest = adapter
         return result._replace(agents=(label,))
+
+    @contextmanager
+    def _directory(
+        self, shell: Shell, label: str, request: SessionRequest
+    ) -> Iterator[SessionDirectory]:
+        if self._first.session != "keep" or request.read_only:  # a reviewer must start fresh
+            with scratch_directory(shell.env_marker) as path:
+                yield SessionDirectory(path)
+            return
+        if label not in self._kept:
+            path = self.at_end.enter_context(scratch_directory(shell.env_marker))
+            self._kept[label] = SessionDirectory(path, is_kept=True)
+        yield self._kept[label]
 
     def _announce(self, label: str, request: SessionRequest) -> None:
         previous, self._latest = self._latest, label
@@ -103,15 +115,7 @@ def open_agent(
 ) -> Iterator[Agent]:
     agents = {registry.label(each): each for each in registry.with_fallback(settings)}
     with ExitStack() as stack:
-        labels = agents if settings.session == "keep" else ()
-        kept = {label: stack.enter_context(_session_directory(is_kept=True)) for label in labels}
-        yield CliAgent(agents, events, variables, limits or LocalLimits(events.warn), kept)
-
-
-@contextmanager
-def _session_directory(is_kept: bool = False) -> Iterator[SessionDirectory]:
-    with tempfile.TemporaryDirectory(prefix="ralph-", ignore_cleanup_errors=True) as path:
-        yield SessionDirectory(Path(path), is_kept)
+        yield CliAgent(agents, events, variables, limits or LocalLimits(events.warn), stack)
 
 
 def _has_failed(result: SessionResult) -> bool:

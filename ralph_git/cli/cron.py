@@ -8,6 +8,7 @@ import sys
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
@@ -109,9 +110,7 @@ def list_jobs(as_json: bool) -> None:
         echo_json(rows)
         return
     for row in rows:
-        last = row["last"] if isinstance(row["last"], dict) else {"outcome": "never ran"}
-        fields = ("outcome", "at", "run", "reason", "pull_request")
-        row["last"] = ", ".join(filter(None, map(last.get, fields)))
+        row["last"] = _describe_last(cron_job.last_outcome(str(row["name"])))
         echo(str(row.pop("name")))
         echo(f"  {key + ':':<11}{value or 'none'}" for key, value in row.items())
     if not rows:
@@ -161,6 +160,14 @@ def fire(words: tuple[str, ...]) -> None:
         headline = f"ralph cron job {job.name}: {summary.headline}"
         echo([headline, *log.failures, f"Its log: {log.path}"])
     sys.exit(summary.exit_code)
+
+
+def _describe_last(last: dict[str, Any] | None) -> str:
+    if not last:
+        return "never ran"
+    is_skipped = last["outcome"] == "done" and not last.get("run")
+    details = map(last.get, ("at", "run", "reason", "pull_request"))
+    return ", ".join(filter(None, ("nothing to do" if is_skipped else last["outcome"], *details)))
 
 
 def _run_job(job: CronJob, log: JobLog) -> RunSummary:

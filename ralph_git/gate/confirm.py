@@ -1,9 +1,11 @@
 """Running the checks on exactly what a commit holds, which is what confirms that a run is done."""
 
 import os
+from itertools import count
 
 from msgspec import structs
 
+from ralph_git.gate import stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.fresh import check_in_fresh_work_tree
 from ralph_git.gate.policy import MAX_NAMED
@@ -24,6 +26,7 @@ from ralph_git.model.verdict import CheckResult, GateSpec
 from ralph_git.text import is_listed, join_names
 
 _ATTEMPTS = 3  # to get a run of the checks during which nobody else writes a file
+_FLAKY_ATTEMPTS = 5
 _RECORDED = "the checks pass on the commit"
 
 
@@ -57,12 +60,27 @@ def _check_with_retries(
 ) -> tuple[list[CheckOutput], list[str]]:
     """Retry from the beginning, so that a check does not pass on what its first attempt wrote."""
     retried: dict[str, CheckOutput] = {}
-    while True:
+    for attempt in count(1):
         outputs, absent = _check_commit(runner.retrying(retried), workspace, tree)
-        failures = {output.result.name: output for output in outputs if runner.should_retry(output)}
-        if failures.keys() <= retried.keys():
-            return outputs, absent
+        failures = {
+            output.result.name: output
+            for output in outputs
+            if (output.result.name not in retried and runner.should_retry(output))
+            or (attempt < _FLAKY_ATTEMPTS and _may_be_flaky(runner, workspace, output))
+        }
+        if not failures:
+            break
         retried = failures | retried
+    return outputs, absent
+
+
+def _may_be_flaky(runner: CheckRunner, workspace: Workspace, output: CheckOutput) -> bool:
+    """Return whether a test fails that is known to be flaky, and all others failed at the start."""
+    failing, flaky = set(failed(output.tests.outcomes)), runner.history.flaky
+    if not (output.has_failed and failing & flaky):
+        return False
+    at_start = runner.spec.baseline.tests.get(output.result.name)
+    return failing <= flaky.union(failed(stored_results.load(workspace.repo, at_start)))
 
 
 def _check_commit(

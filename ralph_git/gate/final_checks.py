@@ -74,6 +74,14 @@ def complete(
     return add(_no_doubts(verdict.doubts)) if spec.settings.strict and verdict.doubts else verdict
 
 
+def with_doubt(spec: GateSpec, verdict: Verdict, doubt: Doubt) -> Verdict:
+    """Add a doubt to a final verdict. With --strict it needs approval like the others."""
+    doubts = (*verdict.doubts, doubt.granted_by(spec.granted))
+    checks = [check for check in verdict.checks if check.name != NO_DOUBTS]
+    checks += [_no_doubts(doubts)] if spec.settings.strict else []
+    return structs.replace(verdict, checks=tuple(checks), doubts=doubts)
+
+
 def unrecorded_at_start(workspace: Workspace, spec: GateSpec) -> tuple[str, ...]:
     return (*_excluded_configs(workspace, spec), *workspace.uncommitted_in_submodules())
 

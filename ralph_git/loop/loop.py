@@ -72,7 +72,8 @@ def play_round(
     base, round = retry_after_commits(sessions.workspace, check)
     denials = sessions.workspace.shell.denials.take()
     if isinstance(round, End):
-        return store.record_end(run, structs.replace(round, denials=denials))
+        end = structs.replace(round, denials=denials, seconds=sessions.budget.seconds)
+        return store.record_end(run, end)
     round = structs.replace(
         round, task=queue.next, last_feedback=queue.last_feedback, denials=denials
     )

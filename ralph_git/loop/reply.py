@@ -45,8 +45,8 @@ def parse_reply(
 
 def last_tag(message: str, tag: str) -> str:
     """Return the text inside the last tag of this name."""
-    _, opened, rest = sanitize(message).rpartition(f"<{tag}>")
-    return rest.partition(f"</{tag}>")[0].strip() if opened else ""
+    _, *opened = re.split(f"(?i)<{tag}>", sanitize(message))
+    return re.split(f"(?i)</{tag}>", opened[-1])[0].strip() if opened else ""
 
 
 def _sections(text: str, limits: dict[str, int]) -> dict[str, str]:

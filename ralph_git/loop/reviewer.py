@@ -5,6 +5,7 @@ from msgspec import structs
 from ralph_git import templates
 from ralph_git.agents.base import SessionResult
 from ralph_git.events import CheckEnded, CheckStarted, EventBus
+from ralph_git.gate.final_checks import with_doubt
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.history import feedback
@@ -12,9 +13,11 @@ from ralph_git.loop.reply import last_tag
 from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.model.waivers import Doubt, digest_of
 from ralph_git.text import head_and_tail, one_line, says_nothing, shorten
 
 _MAX_DIFF = 200_000  # characters; the reviewer can read the rest with git
+_NO_ANSWER = "its message has no <veto>"
 
 
 def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus) -> Verdict:
@@ -29,20 +32,33 @@ def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus
     goal, base = run.latest_start.goal, run.first_start.commit
     prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base, verdict=verdict)
     session = sessions.run_read_only(run, "review", run.next_number, model, prompt)
-    passed, summary = _read_review(repo, run, session, prompt)
+    session = session._replace(message=session.message.replace(prompt, ""))
+    passed, summary = _read_review(repo, run, session)
     if settings.fallback_agent and session.agents[-1:] == (settings.fallback_agent,):
         name = f"review by {settings.fallback_agent}"
     seconds = budget.seconds - started
     result = CheckResult("review", name, passed, summary, seconds=seconds, usage=session.usage)
     events.emit(CheckEnded(result))
-    return structs.replace(verdict, checks=(*verdict.checks, result))
+    verdict = structs.replace(verdict, checks=(*verdict.checks, result))
+    if summary == _NO_ANSWER:
+        return with_doubt(run.gate_spec, verdict, _doubt_about(session.message, verdict.tree))
+    return verdict
 
 
-def _read_review(repo: Repo, run: Run, session: SessionResult, prompt: str) -> tuple[bool, str]:
+def _read_review(repo: Repo, run: Run, session: SessionResult) -> tuple[bool, str]:
     """Return whether the review passed, and a summary. A veto is stored as feedback."""
     if session.failure:
         return False, f"no review: {session.failure.message}"
-    if says_nothing(veto := last_tag(session.message.replace(prompt, ""), "veto")):
+    if "<veto>" not in session.message.lower():
+        return True, _NO_ANSWER
+    if says_nothing(veto := last_tag(session.message, "veto")):
         return True, "no veto"
     text = f"A reviewer of round {run.next_number}: {shorten(veto, 6000)}"
     return False, f"veto {feedback.add(repo, text, run.name).id}: {one_line(veto, 100)}"
+
+
+def _doubt_about(message: str, tree: str) -> Doubt:
+    """A reviewer that ignores the format may still have found a fault."""
+    said = f'"{head_and_tail(" ".join(message.split()), 300)}"' if message.strip() else "nothing"
+    text = one_line(f"the reviewer neither vetoed nor approved. It said {said}", 400)
+    return Doubt(digest=digest_of("review", tree), kind="review", path="", line=0, text=text)

@@ -140,6 +140,7 @@ class End(Entry, frozen=True, kw_only=True, tag="end"):
     denials: tuple[str, ...] = ()  # of a round that was not recorded
     signal: int = 0
     usage: Usage = Usage()  # of a round that could not be recorded
+    seconds: float = 0.0  # that such a round took, as when it only waited for a limit
     saved: str = ""  # a commit of that round's files
     stopped_at: float = 0.0  # Unix time, if a later command wrote this entry, as after a crash
     granted: tuple[str, ...] = ()  # the digests that `ralph approve` granted with this entry

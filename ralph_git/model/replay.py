@@ -47,6 +47,7 @@ def _apply_start(run: Run, start: Start) -> Run:
     return replace(
         run,
         latest_start=start,
+        starts=(*run.starts, start),
         settings=from_layer(start.settings),
         verdict=start.verdict,
         baseline=start.baseline,
@@ -62,9 +63,16 @@ def _apply_start(run: Run, start: Start) -> Run:
 def _apply_end(run: Run, end: End) -> Run:
     rounds = run.rounds_at_last_end if end.outcome == "interrupted" else len(run.rounds)
     granted = run.granted.union(end.granted)
-    ended = replace(run, end=end, usage=run.usage + end.usage, granted=granted)
-    ended = replace(ended, verdict=run.verdict.with_grants(granted))
-    return replace(ended, rounds_at_last_end=rounds, dropped_at_last_end=run.dropped)
+    return replace(
+        run,
+        end=end,
+        verdict=run.verdict.with_grants(granted),
+        granted=granted,
+        usage=run.usage + end.usage,
+        seconds=run.seconds + end.seconds,
+        rounds_at_last_end=rounds,
+        dropped_at_last_end=run.dropped,
+    )
 
 
 def _apply_round(run: Run, round: Round) -> Run:

@@ -32,6 +32,7 @@ class Run:
     verdict: Verdict  # on the run's current files
     baseline: Baseline
     tip: str  # the last commit that the run made or started from
+    starts: tuple[Start, ...] = ()  # the first, and one for each resume
     rounds: tuple[Round, ...] = ()  # by number, with those of its jobs
     inherited: tuple[Round, ...] = ()  # the rounds of the runs whose memory it has
     end: End | None = None

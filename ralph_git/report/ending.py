@@ -69,7 +69,9 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     is_merged = run.done and overview.span.is_merged
     merged = f", merged into {run.latest_start.target_branch or 'HEAD'}" if is_merged else ""
     yield "branch", (run.branch or "(detached HEAD)") + merged
-    if overview.pull_request:
+    if overview.is_being_pushed:
+        yield "pull request", f"{overview.pull_request} is being pushed now".lstrip()
+    elif overview.pull_request:
         state = f" ({overview.link.status})" if overview.link.status in ("merged", "closed") else ""
         yield "pull request", overview.pull_request + state
     if overview.applied_attempt:

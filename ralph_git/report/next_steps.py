@@ -39,6 +39,8 @@ def for_run(overview: Overview) -> Steps:
 def _for_changes(overview: Overview) -> Steps:
     run, run_flag = overview.run, f"--run {overview.run.name}"
     steps = [("see the change", f"ralph diff {run_flag}")]
+    if overview.is_being_pushed:
+        return steps
     if overview.pull_request and not overview.is_pushed:
         return [*steps, ("push it", f"ralph pr {run_flag}")]
     if overview.pull_request:

@@ -9,7 +9,7 @@ from ralph_git import templates
 from ralph_git.agents.prices import with_list_price
 from ralph_git.git.repo import Repo
 from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
-from ralph_git.history.link import PullRequestLink, read_link
+from ralph_git.history.link import PullRequestLink, is_being_pushed, read_link
 from ralph_git.history.queue import load_queue
 from ralph_git.history.span import Span, span_of
 from ralph_git.model.journal import Feedback, Job
@@ -57,6 +57,10 @@ class Overview:
     @property
     def is_pushed(self) -> bool:
         return self.link.commit == self.span.tip
+
+    @property
+    def is_being_pushed(self) -> bool:
+        return is_being_pushed(self.repo, self.run.name)
 
     @property
     def new_feedback(self) -> list[Feedback]:

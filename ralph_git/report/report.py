@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from ralph_git import templates
@@ -94,10 +95,12 @@ def _attention_items(overview: Overview) -> Iterator[str]:
 
 def _denials(run: Run) -> list[str]:
     """Return what the sandbox denied, but not from before a resume that changed its settings."""
-    first, latest = starts = run.first_start, run.latest_start
-    since = latest.at if _sandbox_settings(first) != _sandbox_settings(latest) else 0
+    changes = (
+        b.at for a, b in pairwise(run.starts) if _sandbox_settings(a) != _sandbox_settings(b)
+    )
+    since = max(changes, default=0)
     records: list[Verdict | Round | End | None] = [
-        *(start.verdict for start in starts if start.at >= since),
+        *(start.verdict for start in run.starts if start.at >= since),
         *(round for round in run.rounds if round.at >= since),
         *(job.merge_verdict for job in run.jobs.values() if job.at >= since),
         *(check.verdict for check in run.branch_checks if check.at >= since),

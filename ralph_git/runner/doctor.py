@@ -3,8 +3,6 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ralph_git.agents import registry
@@ -25,6 +23,7 @@ from ralph_git.runner.services import open_services
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.probe import probe
 from ralph_git.sandbox.process import Shell
+from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.text import join_names, one_line
 
 
@@ -86,8 +85,8 @@ def _open_shell(project: Project, settings: Settings) -> Iterator[Shell]:
 
 
 def _try_agent(settings: Settings, shell: Shell, name: str, argv: list[str]) -> Trial:
-    with TemporaryDirectory(prefix="ralph-", ignore_cleanup_errors=True) as scratch:
-        policy = agent_policy(settings, shell)._replace(scratch=Path(scratch))
+    with scratch_directory(shell.env_marker) as scratch:
+        policy = agent_policy(settings, shell)._replace(scratch=scratch)
         status, output = probe(shell, argv, policy)
     if status:
         shell.explain(output, policy)

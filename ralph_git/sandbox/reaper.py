@@ -6,6 +6,7 @@ marker variable in its environment, which all its children inherit.
 
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
 import psutil
 
@@ -71,10 +73,21 @@ def new_marker() -> str:
 
 
 @contextmanager
+def scratch_directory(marker: str) -> Iterator[Path]:
+    """Yield a temporary directory, which the marker's watchdog removes if this process dies."""
+    with TemporaryDirectory(prefix=_scratch_prefix(marker), ignore_cleanup_errors=True) as path:
+        yield Path(path).resolve()
+
+
+def _scratch_prefix(marker: str) -> str:
+    return f"ralph-{marker.rpartition('_')[2]}-"
+
+
+@contextmanager
 def watchdog(heartbeat_file: Path | None) -> Iterator[str]:
     """Yield a new marker. If this process dies, a watchdog kills all that have the marker."""
     marker = new_marker()
-    reap = [sys.executable, "-P", "-m", __name__, marker]
+    reap = [sys.executable, "-P", "-m", __name__, marker, gettempdir()]
     with subprocess.Popen(
         ["sh", "-c", _WATCHDOG, heartbeat_file or "", *reap],
         cwd="/",
@@ -87,5 +100,11 @@ def watchdog(heartbeat_file: Path | None) -> Iterator[str]:
         process.communicate(b"\n")
 
 
+def main(marker: str, temporary: str) -> None:
+    kill(marker, ignored={os.getpid()})
+    for directory in Path(temporary).glob(f"{_scratch_prefix(marker)}*"):
+        shutil.rmtree(directory, ignore_errors=True)
+
+
 if __name__ == "__main__":
-    kill(sys.argv[1], ignored={os.getpid()})
+    main(*sys.argv[1:])

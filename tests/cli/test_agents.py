@@ -48,6 +48,12 @@ def test_a_limit_that_outlasts_max_wait_ends_as_budget_and_costs_no_round(projec
     assert project.log() == []
 
 
+def test_the_time_of_a_run_that_only_waited_is_counted(project):
+    limit = "echo 'usage limit reached' >&2; exit 1"
+    assert project.json("run", *project.agent(limit), "--max-wait", "2s", code=4)["seconds"] >= 2
+    assert project.log() == []
+
+
 def test_a_limit_is_waited_out_within_the_round(project):
     limit = (
         """echo '{"rate_limit_info": {"status": "rejected", "resetsAt": '$(($(date +%s)+2))'}}'"""

@@ -64,6 +64,13 @@ def test_fnms_entry_of_path_is_replaced_by_one_that_outlasts_the_login(scheduled
     assert f"{node}/bin" in line and "fnm_multishells" not in line
 
 
+def test_the_list_tells_a_night_with_nothing_to_do_from_one_that_did_its_goal(scheduled):
+    add(scheduled, f"{WORK}; {PROMISE}", options=["--skip-if-pending"])
+    for last in ("done", "nothing to do"):
+        scheduled.ralph("cron", "run", "job")
+        assert f"last:      {last}, " in scheduled.ralph("cron", "list").stdout
+
+
 def test_a_job_is_silent_on_success_says_why_otherwise_and_bounds_its_log(scheduled):
     def fire(script, code, *options):
         line = add(scheduled, script, "--print", options=options).stdout.split(maxsplit=5)[5]

@@ -138,6 +138,17 @@ def test_a_rejected_push_loses_nothing(project, github):
     assert github.pull["head"]["ref"] == "ralph/night"
 
 
+def test_status_says_that_a_run_is_being_pushed_and_a_second_push_waits(project, github):
+    project.program(project.base / "hub/hooks/pre-receive", project.hold)
+    run = project.start_held([FINISH], "--pr")
+    text = project.ralph("status").stdout
+    assert "is being pushed" in text and "ralph pr" not in text
+    second = project.start("pr")
+    project.release()
+    assert (run.wait(), second.wait()) == (0, 0) and "updated the" in second.stdout.read()
+    assert github.pull["html_url"] in project.ralph("status").stdout
+
+
 @pytest.mark.parametrize("flags", [[], ["--worktree", "--auto-apply"], ["--worktree"]])
 def test_the_pre_push_hook_runs_unless_it_could_run_the_agents_files(project, github, flags):
     project.program(project.dir / ".git/hooks/pre-push", f"ls > {project.seen}/hook")

@@ -79,6 +79,15 @@ def test_a_flake_is_retried_named_and_not_blamed_on_the_agent(calc, flags):
     assert calc.json("status")["doubts"] == [] and "Flaky" in calc.ralph("report").stdout
 
 
+@pytest.mark.parametrize(("failing_runs", "code"), [((2, 4, 5, 6, 7), 0), ((2, *range(4, 9)), 1)])
+def test_a_known_flaky_test_gets_five_tries_at_a_promise(calc, failing_runs, code):
+    old = {"tests/test_old.py": "def test_old():\n    assert 0\n"}
+    calc.commit(flaky_test(f"n in {failing_runs}") | old)
+    flags = ["--verify", COUNTED, "--ratchet", "--allow-failing", "tests/test_old.py", "-n", 2]
+    calc.run([FIX, f"echo 'X = 1' >> calc.py; {PROMISE}"], *flags, code=code)
+    assert len(calc.prompt("runs")) == 8
+
+
 def test_a_flake_on_the_baseline_tests_needs_no_waiver(calc):
     calc.commit(flaky_test("n == 3"))
     calc.run([f"{FIX}; echo '# more' >> tests/test_calc.py; {PROMISE}"], "--verify", COUNTED)

@@ -1,5 +1,6 @@
 """--plan-model, ralph plan and --review-model."""
 
+import pytest
 from harness import PROMISE, WORK, say
 
 PLAN = say("Thinking.\n<plan>\n# Plan\n- [ ] One\n</plan>")
@@ -49,3 +50,19 @@ def test_a_review_that_fails_is_not_an_approval(project):
     agent = roles(project, round=PROMISE, review="exit 1")
     project.ralph("run", *agent, "--review-model", "big", "-n", 1, code=1)
     assert project.why_not_done() == "review review by big: no review: exit 1"
+
+
+@pytest.mark.parametrize(("flags", "code"), [([], 0), (["--strict"], 6)])
+def test_a_review_without_a_verdict_is_a_doubt(project, flags, code):
+    agent = roles(project, round=f"echo x > a.py; {PROMISE}", review=say("It leaks a file."))
+    [doubt] = project.json("run", *agent, "--review", *flags, code=code)["doubts"]
+    assert doubt["kind"] == "review" and "It leaks a file." in doubt["text"]
+    if code:
+        project.ralph("approve")
+    assert project.json("status")["outcome"] == "done"
+
+
+def test_a_veto_counts_in_any_letter_case(project):
+    agent = roles(project, round=PROMISE, review=say("<VETO>It leaks</VETO>"))
+    project.ralph("run", *agent, "--review", "-n", 1, code=1)
+    assert project.why_not_done().endswith("veto F1: It leaks")

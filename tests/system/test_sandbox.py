@@ -1,5 +1,6 @@
 """The bubblewrap boundary, on files and a server that the test sets up."""
 
+import re
 import shlex
 import shutil
 import signal
@@ -205,6 +206,20 @@ def test_a_resume_with_the_same_sandbox_keeps_earlier_denials_in_the_stored_repo
     project.ralph("run", "--resume", *ON, "--run", "night", "-n", 2)
     report = project.read(".ralph/runs/night/report.md")
     assert "Done after 2" in report and "To allow it" in report
+
+
+@needs_bubblewrap
+def test_the_report_has_the_denials_since_the_sandbox_last_changed(project):
+    def denied():
+        return re.findall(r"keeps \S+/(\w+) read-only", project.ralph("report").stdout)
+
+    project.sh("mkdir ~/a ~/b ~/c")
+    project.run([f"touch ~/a/x; {WORK}", f"touch ~/b/x; {WORK}", WORK], *ON, "-n", 1, code=1)
+    project.ralph("run", "--resume", *ON, "-n", 2, "--writable", "~/c", code=1)
+    project.ralph("run", "--resume", *ON, "-n", 3, code=1)
+    assert denied() == ["b"]
+    project.ralph("run", "--resume", *ON, "-n", 4, "--writable", "~/b", code=1)
+    assert denied() == []
 
 
 @needs_bubblewrap

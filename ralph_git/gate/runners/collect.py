@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import ClassVar, Protocol
 
 from ralph_git.gate.runners import junit, probes, report_files
@@ -12,6 +11,7 @@ from ralph_git.gate.runners.cargo import CargoReader
 from ralph_git.gate.runners.go import GoReader
 from ralph_git.gate.runners.results import Report, TestResults, combine
 from ralph_git.git.workspace import Workspace
+from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.text import sanitize
 
 
@@ -86,5 +86,5 @@ class Collector:
 
 @contextmanager
 def collecting(workspace: Workspace, junit: str, use_probes: bool) -> Iterator[Collector]:
-    with TemporaryDirectory(prefix="ralph-results-", ignore_cleanup_errors=True) as scratch:
-        yield Collector(workspace, junit, Path(scratch).resolve(), use_probes)
+    with scratch_directory(workspace.shell.env_marker) as scratch:
+        yield Collector(workspace, junit, scratch, use_probes)
