@@ -1,11 +1,12 @@
 """The constraints and ruled-out paths that still apply after all rounds so far."""
 
-from collections.abc import Collection, Iterator, Mapping
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from ralph_git.memory import decisions
 from ralph_git.memory.decisions import DecisionItem
+from ralph_git.model.journal import Round
 from ralph_git.model.run import Run
 from ralph_git.text import shorten
 
@@ -30,19 +31,37 @@ class _Noted(NamedTuple):
     lifted: Mapping[str, str] = {}  # what the ids meant when it was written
 
 
+class _Lessons(NamedTuple):
+    ids: dict[object, str]  # of all that were ever noted, by label and words
+    current: dict[str, Lesson]  # by id
+
+    def after(self, noted: Iterable[_Noted]) -> "_Lessons":
+        ids, current = dict(self.ids), dict(self.current)
+        for item, origin, holds, lifted in noted:
+            if item.label == "lifted":
+                for lesson in lifted_by(item, current.values(), lifted) if holds else ():
+                    del current[lesson.id]
+                continue
+            id = ids.setdefault((item.label, item.normalized), f"C{len(ids) + 1}")
+            if holds and id not in current:
+                current[id] = Lesson(id, item, origin)
+        return _Lessons(ids, current)
+
+
+_latest: tuple[Run, _Lessons] | None = None  # so that a long run reads only its new round
+
+
 def current_lessons(run: Run) -> list[Lesson]:
     """Return the lessons that have not been lifted, oldest first and without repeats."""
-    ids: dict[object, str] = {}
-    kept: dict[str, Lesson] = {}
-    for item, origin, holds, lifted in _all_noted(run):
-        if item.label == "lifted":
-            for lesson in lifted_by(item, kept.values(), lifted) if holds else ():
-                del kept[lesson.id]
-            continue
-        id = ids.setdefault((item.label, item.normalized), f"C{len(ids) + 1}")
-        if holds and id not in kept:
-            kept[id] = Lesson(id, item, origin)
-    return list(kept.values())
+    global _latest
+    if (latest := _latest) and _continues(run, latest[0]):
+        lessons = latest[1].after(_noted_by(run.rounds[len(latest[0].rounds) :]))
+    else:
+        given = _noted_in(run.latest_start.lessons, "lesson")
+        inherited = _noted_by(run.inherited, " of an earlier run")
+        lessons = _Lessons({}, {}).after(chain(given, inherited, _noted_by(run.rounds)))
+    _latest = run, lessons
+    return list(lessons.current.values())
 
 
 def lifted_by(
@@ -72,19 +91,22 @@ def lifted_texts(run: Run, decision: str) -> dict[str, str]:
     return {id: texts.get(id, "") for id in ids}
 
 
-def _all_noted(run: Run) -> Iterator[_Noted]:
-    yield from _noted_in(run.latest_start.lessons, "lesson", True, "")
-    for rounds, suffix in ((run.inherited, " of an earlier run"), (run.rounds, "")):
-        for round in (round for round in rounds if not round.unmerged):
-            why = round.flags.get("discarded") if round.verdict else ""
-            discard_note = f"{round.reply.summary}: tried and discarded, {why}" if why else ""
-            origin, lifted = f"round {round.number}{suffix}", round.reply.lifted
-            noted = _noted_in(round.reply.decision, origin, round.kept, discard_note)
-            yield from (each._replace(lifted=lifted) for each in noted) if lifted else noted
+def _continues(run: Run, earlier: Run) -> bool:
+    before = (earlier.latest_start.lessons, earlier.inherited, earlier.rounds)
+    return (run.latest_start.lessons, run.inherited, run.rounds[: len(earlier.rounds)]) == before
 
 
-@cache
-def _noted_in(decision: str, origin: str, is_kept: bool, discard_note: str) -> list[_Noted]:
-    items = [item for item in decisions.items(decision) if item.is_lesson or item.label == "lifted"]
-    items += [decisions.item("ruled out", discard_note)] if discard_note else []
-    return [_Noted(item, origin, is_kept or item.label == "ruled out") for item in items]
+def _noted_by(rounds: Iterable[Round], suffix: str = "") -> Iterator[_Noted]:
+    for round in (round for round in rounds if not round.unmerged):
+        origin = f"round {round.number}{suffix}"
+        for each in _noted_in(round.reply.decision, origin):
+            holds = round.kept or each.item.label == "ruled out"
+            yield _Noted(each.item, origin, holds, round.reply.lifted)
+        if why := round.verdict and round.flags.get("discarded"):
+            text = f"{round.reply.summary}: tried and discarded, {why}"
+            yield _Noted(decisions.item("ruled out", text), origin)
+
+
+def _noted_in(decision: str, origin: str) -> Iterator[_Noted]:
+    items = decisions.items(decision)
+    return (_Noted(item, origin) for item in items if item.is_lesson or item.label == "lifted")

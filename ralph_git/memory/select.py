@@ -38,9 +38,7 @@ def select_memory(run: Run) -> Memory:
     lines = [shown[index] for index in sorted(shown)]
     latest = _cut_to_fit(recent, limit - sum(len(line) + 1 for line in lines))
     shown_in_full = {*lines, *latest}
-    left_out = [
-        line for line in (*(each.line() for each in lessons), *recent) if line not in shown_in_full
-    ]
+    left_out = [line for line in (*map(Lesson.line, lessons), *recent) if line not in shown_in_full]
     steps = sum(not line.startswith(("- reflection", "- did")) for line in latest)
     return Memory(lines, latest, left_out, len(with_notes), len(lines) + steps)
 

@@ -1,5 +1,7 @@
 """The ids of constraints and ruled-out paths, and how much of each a prompt gets."""
 
+from itertools import permutations
+
 import pytest
 
 from ralph_git.memory.lessons import current_lessons, lifted_texts
@@ -49,6 +51,19 @@ def test_an_id_is_never_given_again():
 
 def test_a_lift_is_undone_with_its_round():
     assert ids(replay.apply(run_with(THREE, "- lifted: C1"), Sync(dropped=(2,)))) == "C1 C2 C3"
+
+
+def test_the_lessons_of_one_state_do_not_depend_on_which_was_read_before():
+    first = run_with(THREE)
+    lift = Round(number=2, before="a", tree="b", reply=Reply(decision="- lifted: C1"))
+    second = replay.apply(first, lift)
+    undone, other = (
+        replay.apply(second, Sync(dropped=(1,))),
+        replay.with_inherited(run_with(), (lift,)),
+    )
+    expected = [(first, "C1 C2 C3"), (second, "C2 C3"), (undone, "C2"), (other, "")]
+    for order in permutations(expected):
+        assert [ids(run) for run, _ in order] == [left for _, left in order]
 
 
 def test_a_lift_keeps_its_meaning_when_an_earlier_note_is_edited():
