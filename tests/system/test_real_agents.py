@@ -49,6 +49,14 @@ def test_claude_works_on_four_tasks_at_once_in_the_sandbox(calc):
     assert len(requests) == 4 and calc.json("status")["verified"]
 
 
+def test_one_cost_limit_stops_all_of_claudes_tasks_in_mid_round(project):
+    project.commit({"PRD.md": plan("a", "b", "c")})
+    script = [[{"shell": "sleep 600", "usage": {"input": 100_000}}]]  # alone, each is below it
+    text, requests = offline(project, "claude", script, "-j", 3, "--max-cost", 0.7, code=4)
+    assert "--max-cost" in text and len(requests) == 3
+    assert [0 < round["cost_usd"] < 0.7 for round in project.log()] == [True] * 3
+
+
 @pytest.mark.parametrize("agent", AGENTS)
 def test_two_rounds_in_the_sandbox_with_the_models_tokens(project, agent):
     usage = {"input": 1000, "cached": 300, "output": 40}
