@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from ralph_git import units
 from ralph_git.config import types
@@ -88,7 +90,19 @@ def _as_click(option: Option) -> click.Option:
         flag = f"{option.flag}/--no-{option.flag[2:]}" if option.has_negation else option.flag
         return click.Option([flag, option.name], is_flag=True, default=None, help=text)
     names = [*_SHORT.get(option.name, []), option.flag]
-    return click.Option(names, multiple=option.type.many, metavar=option.type.metavar, help=text)
+    metavar = option.type.metavar
+    complete = partial(_completions, metavar)
+    return click.Option(
+        names, multiple=option.type.many, metavar=metavar, help=text, shell_complete=complete
+    )
+
+
+def _completions(
+    metavar: str, _context: object, _option: object, typed: str
+) -> list[CompletionItem]:
+    if "|" in metavar:
+        return [CompletionItem(word) for word in metavar.split("|") if word.startswith(typed)]
+    return [CompletionItem(typed, "file")] if metavar in ("PATH", "GLOB", "PATTERN", "CMD") else []
 
 
 def project_and_overrides(given: dict[str, Any]) -> tuple[Project, Layer]:

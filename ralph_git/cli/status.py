@@ -23,7 +23,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.history import runs as stored
 from ralph_git.history.branch import as_on_branch
 from ralph_git.history.files import RunFiles
-from ralph_git.history.heartbeat import Heartbeat, is_running, starting
+from ralph_git.history.heartbeat import Heartbeat, is_running, may_print_more, starting
 from ralph_git.model.cancel import STOP_AFTER_ROUND
 from ralph_git.report import ending, format
 from ralph_git.report.console import Console
@@ -66,7 +66,7 @@ def logs(follow: bool, name: str | None) -> None:
     repo, run = load_run(name)
     file, position = RunFiles(repo.home, run.name).console_log, 0
     while True:
-        running = is_running(repo, run.name)
+        running = (may_print_more if follow else is_running)(repo, run.name)
         for line in _lines(file, position):
             echo(line.decode(errors="replace").removesuffix("\n"))
             position += len(line)

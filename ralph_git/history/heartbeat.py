@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 
@@ -126,6 +126,15 @@ def is_running(repo: Repo, name: str) -> bool:
     return is_locked(_lock_file(repo, name))
 
 
+def finishing(repo: Repo, name: str) -> AbstractContextManager[object]:
+    """Mark a run whose loop has ended as still at the steps that follow, such as --pr."""
+    return lock(_finish_file(repo, name))
+
+
+def may_print_more(repo: Repo, name: str) -> bool:
+    return is_running(repo, name) or is_locked(_finish_file(repo, name))
+
+
 def starting(repo: Repo) -> dict[str, Heartbeat]:
     """Return the runs that are setting up or at their first checks, and have no journal yet."""
     names = (file.stem.removeprefix("run-") for file in repo.common_dir.glob("ralph/run-*.json"))
@@ -159,9 +168,8 @@ def plan_edits_file(repo: Repo, name: str) -> Path:
 
 
 def remove_files(repo: Repo, name: str) -> None:
-    plan_edits_file(repo, name).unlink(missing_ok=True)
-    _file(repo, name).unlink(missing_ok=True)
-    _lock_file(repo, name).unlink(missing_ok=True)
+    for file in (plan_edits_file, _file, _lock_file, _finish_file):
+        file(repo, name).unlink(missing_ok=True)
 
 
 def _is_taken(repo: Repo, name: str) -> bool:
@@ -176,3 +184,7 @@ def _file(repo: Repo, name: str) -> Path:
 
 def _lock_file(repo: Repo, name: str) -> Path:
     return repo.shared_file(f"run-{name}.lock")
+
+
+def _finish_file(repo: Repo, name: str) -> Path:
+    return repo.shared_file(f"finish-{name}.lock")

@@ -114,7 +114,6 @@ def _new_checkout(
         try:
             run_project = Project(repo, repo.top / project.prefix)
             _copy_inputs(project, run_project, task, with_plan=earlier is None)
-            events.info(f"working on the branch {repo.branch}, in {repo.top}")
             overrides = task.overrides | _lessons_override(project, task)
             new = task.new or task.clean_slate
             task = structs.replace(task, overrides=overrides, name=name, new=new)

@@ -51,8 +51,9 @@ def read_goal(project: Project, settings: Settings, argument: str | None) -> Inp
             raise RalphError("the goal is empty.", 'Say what must be true: ralph run "GOAL"')
         return InputFile(sanitize(argument).strip())
     if not (file := _choose_file(project, settings.prompt_file, GOAL_FILES)):
+        place = "the commit" if project.repo.is_added_by_ralph else project.directory
         raise RalphError(
-            f"there is no goal: no argument, and no PROMPT.md in {project.directory}.",
+            f"there is no goal: no argument, and no PROMPT.md in {place}.",
             'Give one (ralph run "GOAL"), or let `ralph init` make a PROMPT.md to fill in. '
             "To resume an earlier run: ralph run --resume",
         )

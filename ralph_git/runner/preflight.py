@@ -120,6 +120,8 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
     settings, mode = run.settings, pending.mode
     agent = " ".join(filter(None, (settings.agent or settings.agent_cmd, settings.model)))
     agent = f"this session of {client}" if (client := pending.start.client) else agent
+    if run.is_worktree_run and not isinstance(mode, Resume):
+        events.info(f"working on the branch {run.branch}, in {project.repo.top}")
     events.info(f"{'resuming' if isinstance(mode, Resume) else 'run'} {run.name}, agent: {agent}")
     if isinstance(mode, Inherit):
         events.info(f"inheriting the memory and baseline of {mode.run.name} (--new starts without)")

@@ -16,6 +16,7 @@ from ralph_git.git.head import retry_after_commits
 from ralph_git.git.repo import open_repo
 from ralph_git.git.workspace import BranchMoved, Workspace, open_workspace
 from ralph_git.history.files import RunFiles
+from ralph_git.history.heartbeat import finishing
 from ralph_git.history.store import RunStore
 from ralph_git.loop.budget import Budget
 from ralph_git.loop.loop import run_loop
@@ -59,50 +60,62 @@ class Callbacks(NamedTuple):
 
 def run_task(task: Task, events: EventBus, cancel: CancelToken, callbacks: Callbacks) -> RunSummary:
     project = open_project(Path(task.directory))
-    try:
-        task = with_issue(project, task, events)
-        run = _start_and_loop(project, task, events, cancel, callbacks)
-    except Skipped as skipped:
-        return finish_skipped(open_repo(project.repo.home), skipped, events)
-    except Cancelled as cancelled:
-        if cancelled.failure.kind == "interrupted":
-            return summary_without_run(End(outcome="interrupted", signal=cancel.signal))
-        return summary_without_run(End(outcome="budget", reason=cancelled.failure.message))
-    except BranchMoved:
-        reason = "the checkout was moved while the run started"
-        return summary_without_run(End(outcome="interrupted", reason=reason, signal=SIGINT))
-    except RalphError as error:
-        notify_of_refusal(project, task, error, events)
-        raise
-    return finish_run(open_repo(project.repo.home), run, events, cancel)
+    with ExitStack() as until_finished:
+        try:
+            task = with_issue(project, task, events)
+            with ExitStack() as stack:
+                run = _start_and_loop(project, task, events, cancel, callbacks, stack)
+                until_finished.enter_context(finishing(project.repo, run.name))
+        except Skipped as skipped:
+            return finish_skipped(open_repo(project.repo.home), skipped, events)
+        except (Cancelled, BranchMoved) as cause:
+            return summary_without_run(_end_before_start(cause, cancel))
+        except RalphError as error:
+            notify_of_refusal(project, task, error, events)
+            raise
+        return finish_run(open_repo(project.repo.home), run, events, cancel)
 
 
 def _start_and_loop(
-    project: Project, task: Task, events: EventBus, cancel: CancelToken, callbacks: Callbacks
+    project: Project,
+    task: Task,
+    events: EventBus,
+    cancel: CancelToken,
+    callbacks: Callbacks,
+    stack: ExitStack,
 ) -> Run:
-    with ExitStack() as stack:
-        checkout = stack.enter_context(open_checkout(project, task, events))
-        unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
-        pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
-        skip_if_pending(checkout.project.repo, pending)
-        preflight.refuse_if_it_cannot_work(pending, checkout.project, events)
-        run_jobs = stack.enter_context(callbacks.open_jobs(pending.as_run(""), events))
-        run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
-        preflight.announce(run, pending, checkout.project, events)
-        files = RunFiles(workspace.repo.home, run.name)
-        with run_directory(files, keep_on_error=isinstance(pending.mode, Resume)):
-            environment = open_environment(checkout, pending, run, workspace, cancel, events)
-            pending, services = stack.enter_context(environment)
-            run = pending.as_run(run.name)
-            workspace = workspace.for_run(run.name, run.local_files.ignored)
-            sessions = SessionRunner(agent, workspace, files, Budget(run, cancel, events))
-            check = partial(round_zero, run, pending, sessions, callbacks.confirm, events)
-            head, start = retry_after_commits(workspace, check)
-        store = RunStore(workspace, run.name, events)
-        verdict = structs.replace(start.verdict, denials=workspace.shell.denials.take())
-        run = store.record_start(run, structs.replace(start, verdict=verdict), head)
-        stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
-        preflight.announce_plan(run, store.next_queue(run), events)
-        run = run_jobs(run, workspace, services, cancel)
-        agent = callbacks.wrap_agent(run, agent) if callbacks.wrap_agent else agent
-        return run_loop(run, store, workspace, agent, services, cancel, events)
+    """Return the ended run. Its locks, sandbox and services stay open on the stack."""
+    checkout = stack.enter_context(open_checkout(project, task, events))
+    unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
+    pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
+    skip_if_pending(checkout.project.repo, pending)
+    preflight.refuse_if_it_cannot_work(pending, checkout.project, events)
+    run_jobs = stack.enter_context(callbacks.open_jobs(pending.as_run(""), events))
+    run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
+    preflight.announce(run, pending, checkout.project, events)
+    files = RunFiles(workspace.repo.home, run.name)
+    with run_directory(files, keep_on_error=isinstance(pending.mode, Resume)):
+        environment = open_environment(checkout, pending, run, workspace, cancel, events)
+        pending, services = stack.enter_context(environment)
+        run = pending.as_run(run.name)
+        workspace = workspace.for_run(run.name, run.local_files.ignored)
+        sessions = SessionRunner(agent, workspace, files, Budget(run, cancel, events))
+        check = partial(round_zero, run, pending, sessions, callbacks.confirm, events)
+        head, start = retry_after_commits(workspace, check)
+    store = RunStore(workspace, run.name, events)
+    verdict = structs.replace(start.verdict, denials=workspace.shell.denials.take())
+    run = store.record_start(run, structs.replace(start, verdict=verdict), head)
+    stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
+    preflight.announce_plan(run, store.next_queue(run), events)
+    run = run_jobs(run, workspace, services, cancel)
+    agent = callbacks.wrap_agent(run, agent) if callbacks.wrap_agent else agent
+    return run_loop(run, store, workspace, agent, services, cancel, events)
+
+
+def _end_before_start(cause: Cancelled | BranchMoved, cancel: CancelToken) -> End:
+    if isinstance(cause, BranchMoved):
+        reason = "the checkout was moved while the run started"
+        return End(outcome="interrupted", reason=reason, signal=SIGINT)
+    if cause.failure.kind == "interrupted":
+        return End(outcome="interrupted", signal=cancel.signal)
+    return End(outcome="budget", reason=cause.failure.message)

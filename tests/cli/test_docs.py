@@ -5,7 +5,7 @@ import re
 import click
 import pytest
 import yaml
-from harness import PROMISE, ROOT, explain, needs, needs_bubblewrap
+from harness import PROMISE, ROOT, decide, explain, needs, needs_bubblewrap
 from stand_ins import result
 
 from ralph_git.cli import COMMANDS_BY_NAME, ralph
@@ -165,8 +165,14 @@ def test_the_workflow_for_an_issue_keeps_the_work_of_any_run(project, github, jo
     job("ci-2", workflow_steps(1)["Run"])
     assert not github.pull["draft"] and "new" in github.hub("ls-tree", "ralph/issue-12")
     project.sh("git init -q ../copy; git -C ../copy fetch -q ../hub main:old")
-    project.sh("git -C ../copy fetch -q ../ci-1.bundle 'refs/*:refs/*'")
-    assert project.json("status", "--run", "ci-1", cwd=project.base / "copy")["rounds"] == 1
+    project.dir = project.base / "copy"
+    project.git("switch", "-q", "old")
+    project.run([f"{decide('- next: mine')}; {PROMISE}"], "Another goal", "--no-verify")
+    recovery = re.search("`(git remote add ci .*?)`", (ROOT / "docs/github.md").read_text())[1]
+    project.sh(recovery.replace("FILE", "../ci-1"))
+    assert project.json("status", "--run", "ci-1")["rounds"] == 1
+    assert "mine" in project.git("notes", "--ref=ralph", "show", "HEAD")
+    project.git("notes", "--ref=ralph", "show", "ci/ralph/ci-1")
 
 
 @needs("gh")

@@ -138,13 +138,15 @@ def test_a_rejected_push_loses_nothing(project, github):
     assert github.pull["head"]["ref"] == "ralph/night"
 
 
-def test_status_says_that_a_run_is_being_pushed_and_a_second_push_waits(project, github):
+def test_status_logs_and_a_second_push_know_that_a_run_is_being_pushed(project, github):
     project.program(project.base / "hub/hooks/pre-receive", project.hold)
     run = project.start_held([FINISH], "--pr")
     text = project.ralph("status").stdout
     assert "is being pushed" in text and "ralph pr" not in text
-    second = project.start("pr")
+    second, logs = project.start("pr"), project.start("logs", "-f")
+    assert logs.stdout.readline()
     project.release()
+    assert "opened the pull request" in logs.stdout.read()
     assert (run.wait(), second.wait()) == (0, 0) and "updated the" in second.stdout.read()
     assert github.pull["html_url"] in project.ralph("status").stdout
 

@@ -124,6 +124,8 @@ def test_completion_knows_commands_options_and_runs(project):
         ("rol", "rollback"),
         ("run --verify-t", "--verify-timeout"),
         ("log --run n", "nightly"),
+        ("run --agent co", "plain,codex"),
+        ("run --prompt-file PRO", "file,PRO"),
     ):
         env = {"_RALPH_COMPLETE": "bash_complete", "COMP_WORDS": f"ralph {typed}"}
         assert offered in project.ralph(env=env | {"COMP_CWORD": str(len(typed.split()))}).stdout
