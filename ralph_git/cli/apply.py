@@ -8,7 +8,7 @@ from ralph_git.events import EventBus
 from ralph_git.github.publish import publish
 from ralph_git.history import sharing
 from ralph_git.history.apply import squash_run, work_alone
-from ralph_git.history.heartbeat import refuse_if_running
+from ralph_git.history.heartbeat import finishing, refuse_if_running
 from ralph_git.history.span import span_of
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.memory.lessons import current_lessons
@@ -58,7 +58,8 @@ def pr(name: str | None) -> None:
     """
     repo, run = load_run(name)
     refuse_if_running(repo, run.name)
-    publish(Overview(repo, run), EventBus(Console()))
+    with finishing(repo, run.name):
+        publish(Overview(repo, run), EventBus(Console()))
 
 
 @click.command()

@@ -33,6 +33,7 @@ from ralph_git.runner import inputs
 from ralph_git.runner.checkout import resolve_base, uncommitted_goal_error, valid_or_new_name
 from ralph_git.runner.project import Project, open_project
 from ralph_git.sandbox.credentials import GITHUB_TOKENS
+from ralph_git.text import one_line
 
 _TOOLS = ("git", "git-lfs", "gh", "bwrap", "node", "npm", "python3", "pytest", "uv", "cargo", "go")
 _KEY_VARIABLES = [name for adapter in ADAPTERS.values() for name in adapter.key_variables]
@@ -94,7 +95,7 @@ def add(
 @json_option
 def list_jobs(as_json: bool) -> None:
     """List the jobs, with their next time and last outcome."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "name": each.job.name,
             "schedule": each.describe_schedule(),
@@ -110,8 +111,8 @@ def list_jobs(as_json: bool) -> None:
         echo_json(rows)
         return
     for row in rows:
-        row["last"] = _describe_last(cron_job.last_outcome(str(row["name"])))
-        echo(str(row.pop("name")))
+        row["last"] = _describe_last(row["last"])
+        echo(row.pop("name"))
         echo(f"  {key + ':':<11}{value or 'none'}" for key, value in row.items())
     if not rows:
         echo('No jobs. Add one: ralph cron add "0 2 * * *" -- "GOAL"')
@@ -124,6 +125,8 @@ def remove(name: str) -> None:
     crontab.remove(name)
     cron_job.state_file(name, "json").unlink(missing_ok=True)
     echo(f"removed {name}")
+    if cron_job.is_running(name):
+        echo("Its present run goes on. To end it, in the job's directory: ralph stop")
 
 
 @cron.command()
@@ -145,7 +148,8 @@ def fire(words: tuple[str, ...]) -> None:
     try:
         with cron_job.lock_job(job):
             summary = _run_job(job, log)
-            cron_job.record_outcome(job.name, msgspec.to_builtins(summary))
+            fields = msgspec.to_builtins(summary)
+            cron_job.record_outcome(job.name, fields | {"failures": log.failures})
     except BusyError as busy:
         log.say(str(busy))
         if not cron_job.is_running(job.name):  # it was the checkout that was busy
@@ -166,7 +170,8 @@ def _describe_last(last: dict[str, Any] | None) -> str:
     if not last:
         return "never ran"
     is_skipped = last["outcome"] == "done" and not last.get("run")
-    details = map(last.get, ("at", "run", "reason", "pull_request"))
+    details = [*map(last.get, ("at", "run", "reason", "pull_request"))]
+    details += (one_line(text, 100) for text in last.get("failures", ()))
     return ", ".join(filter(None, ("nothing to do" if is_skipped else last["outcome"], *details)))
 
 

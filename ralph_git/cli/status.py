@@ -23,7 +23,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.history import runs as stored
 from ralph_git.history.branch import as_on_branch
 from ralph_git.history.files import RunFiles
-from ralph_git.history.heartbeat import Heartbeat, is_running, may_print_more, starting
+from ralph_git.history.heartbeat import Heartbeat, is_finishing, is_running, starting
 from ralph_git.model.cancel import STOP_AFTER_ROUND
 from ralph_git.report import ending, format
 from ralph_git.report.console import Console
@@ -38,9 +38,9 @@ from ralph_git.text import join_names, plural
 def status(name: str | None, as_json: bool) -> None:
     """Show where a run stands: its round, task, gate and budget, and what to do next."""
     repo = current_repo()
-    starts = {each: last for each, last in starting(repo).items() if name in (None, each)}
+    starts = _starts(repo, name)
     if not as_json:
-        echo(f"{each}: starting ({last.text})" for each, last in starts.items())
+        echo(starts.values())
     if starts and (name or not _running(repo)):
         if as_json:
             echo_json(summary_of_start(min(starts)))
@@ -63,10 +63,15 @@ def status(name: str | None, as_json: bool) -> None:
 @run_option
 def logs(follow: bool, name: str | None) -> None:
     """Print what a run has shown on its console."""
+    repo = current_repo()
+    if (starts := _starts(repo, name)) and (name or not _running(repo)):
+        echo(starts[name := min(starts)])
+        if not (follow and _wait_for_start(repo, name)):
+            return
     repo, run = load_run(name)
     file, position = RunFiles(repo.home, run.name).console_log, 0
     while True:
-        running = (may_print_more if follow else is_running)(repo, run.name)
+        running = is_running(repo, run.name) or is_finishing(repo, run.name)
         for line in _lines(file, position):
             echo(line.decode(errors="replace").removesuffix("\n"))
             position += len(line)
@@ -115,6 +120,20 @@ def runs(as_json: bool) -> None:
     echo(f"{name}  starting" for name in starts)
     if not (every or starts):
         echo('No run yet. Start one: ralph run "GOAL"')
+
+
+def _starts(repo: Repo, name: str | None) -> dict[str, str]:
+    """Return a line for each run that has no journal yet, or only for the named one."""
+    found = ((each, last.text) for each, last in starting(repo).items() if name in (None, each))
+    return {each: f"{each}: starting ({text})".removesuffix(" (starting)") for each, text in found}
+
+
+def _wait_for_start(repo: Repo, name: str) -> bool:
+    while is_running(repo, name) and not stored.exists(repo, name):
+        time.sleep(0.2)
+    if not (has_started := stored.exists(repo, name)):
+        echo(f"{name} was skipped, refused or stopped before its first round.")
+    return has_started
 
 
 def _running(repo: Repo) -> list[str]:

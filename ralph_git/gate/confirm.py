@@ -8,7 +8,7 @@ from msgspec import structs
 from ralph_git.gate import stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.fresh import check_in_fresh_work_tree
-from ralph_git.gate.policy import MAX_NAMED
+from ralph_git.gate.policy import FLAKY_TRIES, MAX_NAMED
 from ralph_git.gate.runners.results import failed
 from ralph_git.gate.unrecorded import (
     Unrecorded,
@@ -26,7 +26,6 @@ from ralph_git.model.verdict import CheckResult, GateSpec
 from ralph_git.text import is_listed, join_names
 
 _ATTEMPTS = 3  # to get a run of the checks during which nobody else writes a file
-_FLAKY_ATTEMPTS = 5
 _RECORDED = "the checks pass on the commit"
 
 
@@ -66,7 +65,7 @@ def _check_with_retries(
             output.result.name: output
             for output in outputs
             if (output.result.name not in retried and runner.should_retry(output))
-            or (attempt < _FLAKY_ATTEMPTS and _may_be_flaky(runner, workspace, output))
+            or (attempt < FLAKY_TRIES and _may_be_flaky(runner, workspace, output))
         }
         if not failures:
             break

@@ -13,6 +13,7 @@ from ralph_git.model.verdict import CheckResult, TestRun
 from ralph_git.text import join_names, plural
 
 MAX_NAMED = 20  # tests in a list that the journal stores
+FLAKY_TRIES = 5  # of a check in which only tests fail that are known to be flaky
 
 
 class EarlierResults(NamedTuple):
@@ -139,10 +140,12 @@ def _flaky(
 ) -> tuple[str, ...]:
     if not results.outcomes:
         return (command,) if earlier.is_retry and not completed.error else ()
-    statuses = (
-        (id, {now.status, _status(earlier.same_tree, id)}) for id, now in results.outcomes.items()
-    )
-    return _first(id for id, both in statuses if both == {"passed", "failed"})
+    return flaky_tests(results.outcomes, earlier.same_tree)
+
+
+def flaky_tests(one: Outcomes, other: Outcomes) -> tuple[str, ...]:
+    """List the tests that pass in one and fail in the other of two runs on the same tree."""
+    return _first(id for id in one if {one[id].status, _status(other, id)} == {"passed", "failed"})
 
 
 def _status(outcomes: Outcomes, id: str) -> str:

@@ -12,7 +12,7 @@ from ralph_git.github.push import Push, plan_push, push_run, refuse_further_roun
 from ralph_git.github.repository import push_remote
 from ralph_git.github.target import PushTarget, branch_name, default_branch, find_target
 from ralph_git.history import runs
-from ralph_git.history.link import PullRequestLink, pushing, write_link
+from ralph_git.history.link import PullRequestLink, write_link
 from ralph_git.history.trailers import run_names
 from ralph_git.model.run import Run
 from ralph_git.report.overview import Overview
@@ -46,16 +46,11 @@ def _warn_if_it_cannot_be_pushed(github: GitHub, overview: Overview, events: Eve
 
 def publish(overview: Overview, events: EventBus) -> None:
     """Push the run, and open or update its pull request, unless there is nothing to merge."""
-    repo, run = overview.repo, overview.run
+    repo, run, tip = overview.repo, overview.run, overview.span.tip
     if not (overview.has_changes or run.first_start.inherits):
         events.info(f"{run.name} changed nothing, so there is no pull request")
         return
-    with pushing(repo, run.name):
-        _publish(connect(repo, events.warn), overview, events)
-
-
-def _publish(github: GitHub, overview: Overview, events: EventBus) -> None:
-    repo, run, tip = overview.repo, overview.run, overview.span.tip
+    github = connect(repo, events.warn)
     pulls = pull_requests.find_all(github, repo, branch_name(overview))
     pull = next((each for each in pulls if each.state == "open"), None)
     if pulls and not pull:

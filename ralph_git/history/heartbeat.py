@@ -127,12 +127,12 @@ def is_running(repo: Repo, name: str) -> bool:
 
 
 def finishing(repo: Repo, name: str) -> AbstractContextManager[object]:
-    """Mark a run whose loop has ended as still at the steps that follow, such as --pr."""
+    """Hold the lock for the steps after a run's loop, so that no two commands take them at once."""
     return lock(_finish_file(repo, name))
 
 
-def may_print_more(repo: Repo, name: str) -> bool:
-    return is_running(repo, name) or is_locked(_finish_file(repo, name))
+def is_finishing(repo: Repo, name: str) -> bool:
+    return is_locked(_finish_file(repo, name))
 
 
 def starting(repo: Repo) -> dict[str, Heartbeat]:

@@ -1,10 +1,8 @@
 """What this clone last saw of a run's pull request, so that `ralph status` needs no request."""
 
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph_git.git.locks import is_locked, lock
 from ralph_git.git.repo import Repo
 from ralph_git.text import read_text, write_atomically
 
@@ -28,15 +26,6 @@ def read_link(repo: Repo, run: str) -> PullRequestLink:
 def write_link(repo: Repo, run: str, link: PullRequestLink) -> None:
     _file(repo, run).parent.mkdir(exist_ok=True)
     write_atomically(_file(repo, run), "\n".join(link).encode(errors="replace"))
-
-
-def pushing(repo: Repo, run: str) -> AbstractContextManager[object]:
-    """Hold the lock on a run's pull request, so that two commands cannot both open it."""
-    return lock(repo.shared_file(_file(repo, run).with_suffix(".lock").name))
-
-
-def is_being_pushed(repo: Repo, run: str) -> bool:
-    return is_locked(_file(repo, run).with_suffix(".lock"))
 
 
 def _file(repo: Repo, run: str) -> Path:

@@ -42,7 +42,7 @@ def carry_local_changes(
         if edited := paths.intersection(*(trees.changed_paths(repo, t, current) for t in copies)):
             raise RalphError(
                 f"this would overwrite uncommitted changes in {join_names(sorted(edited))}.",
-                "Commit or stash them first.",
+                "First commit them, or use `git stash -u`.",
             )
     return _edited(
         workspace, before, commit, {c.path: c.new for c in trees.changes(repo, old, new)}

@@ -17,7 +17,6 @@ from ralph_git.model.waivers import Doubt, digest_of
 from ralph_git.text import head_and_tail, one_line, says_nothing, shorten
 
 _MAX_DIFF = 200_000  # characters; the reviewer can read the rest with git
-_NO_ANSWER = "its message has no <veto>"
 
 
 def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus) -> Verdict:
@@ -32,7 +31,6 @@ def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus
     goal, base = run.latest_start.goal, run.first_start.commit
     prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base, verdict=verdict)
     session = sessions.run_read_only(run, "review", run.next_number, model, prompt)
-    session = session._replace(message=session.message.replace(prompt, ""))
     passed, summary = _read_review(repo, run, session)
     if settings.fallback_agent and session.agents[-1:] == (settings.fallback_agent,):
         name = f"review by {settings.fallback_agent}"
@@ -40,7 +38,7 @@ def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus
     result = CheckResult("review", name, passed, summary, seconds=seconds, usage=session.usage)
     events.emit(CheckEnded(result))
     verdict = structs.replace(verdict, checks=(*verdict.checks, result))
-    if summary == _NO_ANSWER:
+    if passed and not _has_verdict(session):
         return with_doubt(run.gate_spec, verdict, _doubt_about(session.message, verdict.tree))
     return verdict
 
@@ -49,16 +47,20 @@ def _read_review(repo: Repo, run: Run, session: SessionResult) -> tuple[bool, st
     """Return whether the review passed, and a summary. A veto is stored as feedback."""
     if session.failure:
         return False, f"no review: {session.failure.message}"
-    if "<veto>" not in session.message.lower():
-        return True, _NO_ANSWER
+    if not _has_verdict(session):
+        return True, "its message has no <veto>"
     if says_nothing(veto := last_tag(session.message, "veto")):
         return True, "no veto"
     text = f"A reviewer of round {run.next_number}: {shorten(veto, 6000)}"
     return False, f"veto {feedback.add(repo, text, run.name).id}: {one_line(veto, 100)}"
 
 
+def _has_verdict(session: SessionResult) -> bool:
+    return "<veto>" in session.message.lower()
+
+
 def _doubt_about(message: str, tree: str) -> Doubt:
     """A reviewer that ignores the format may still have found a fault."""
     said = f'"{head_and_tail(" ".join(message.split()), 300)}"' if message.strip() else "nothing"
     text = one_line(f"the reviewer neither vetoed nor approved. It said {said}", 400)
-    return Doubt(digest=digest_of("review", tree), kind="review", path="", line=0, text=text)
+    return Doubt(digest=digest_of(tree, message), kind="review", path="", line=0, text=text)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult
-from ralph_git.git import commits, trees
+from ralph_git.git import commits, secrets, trees
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import MESSAGE, OUTPUT, PROMPT, SYSTEM, RunFiles
@@ -52,7 +52,7 @@ class SessionRunner:
             restore(workspace, before, paths, f"files changed during the {role} session")
         if session.failure and session.failure.kind in ("interrupted", "budget"):
             raise Cancelled(session.failure)
-        return session
+        return session._replace(message=secrets.redact(session.message.replace(prompt, "")))
 
     def _request(self, run: Run, role: str, number: int, prompt: Path) -> SessionRequest:
         variables = {

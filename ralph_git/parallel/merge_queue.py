@@ -7,11 +7,11 @@ at the same time. Only the oldest is ever judged, so no job is blamed for one th
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from ralph_git.gate.policy import FLAKY_TRIES
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 
 _MAX_CHECKS = 2  # a failure is tried once more
-_MAX_FLAKY_CHECKS = 5  # if only tests fail that are known to be flaky
 _CLAIM_ROUNDS = 2
 
 
@@ -28,7 +28,7 @@ class Candidate(NamedTuple):
 
     @property
     def has_failed(self) -> bool:
-        tries = _MAX_FLAKY_CHECKS if self.is_flaky else _MAX_CHECKS
+        tries = FLAKY_TRIES if self.is_flaky else _MAX_CHECKS
         return not self.commit or bool(self.problem and len(self.verdicts) >= tries)
 
 

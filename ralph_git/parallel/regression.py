@@ -44,15 +44,9 @@ def with_flaky(repo: Repo, first: Verdict, second: Verdict) -> Verdict:
     def marked(check: CheckResult) -> CheckResult:
         if not (old := first.result_of(check.kind, check.name)):
             return check
-        both = [stored_results.load(repo, each.tests) for each in (old, check)]
-        ids = [
-            id
-            for one, other in (both, both[::-1])
-            for id in with_status(one, "failed")
-            if id in other and other[id].status == "passed"
-        ]
-        whole = [check.name] if old.blocks and not check.blocks else []
-        return structs.replace(check, flaky=tuple(ids or whole)[: policy.MAX_NAMED])
+        ids = policy.flaky_tests(*(stored_results.load(repo, each.tests) for each in (check, old)))
+        whole = (check.name,) if old.blocks and not check.blocks else ()
+        return structs.replace(check, flaky=ids or whole)
 
     return structs.replace(second, checks=tuple(map(marked, second.checks)))
 

@@ -8,7 +8,7 @@ from ralph_git.agents import registry
 from ralph_git.agents.advice import advice
 from ralph_git.events import GateEnded, RunEnded
 from ralph_git.git.repo import Repo
-from ralph_git.history.heartbeat import Heartbeat
+from ralph_git.history.heartbeat import Heartbeat, ran_here
 from ralph_git.model.activity import rounds_begun
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
@@ -69,11 +69,10 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     is_merged = run.done and overview.span.is_merged
     merged = f", merged into {run.latest_start.target_branch or 'HEAD'}" if is_merged else ""
     yield "branch", (run.branch or "(detached HEAD)") + merged
-    if overview.is_being_pushed:
-        yield "pull request", f"{overview.pull_request} is being pushed now".lstrip()
-    elif overview.pull_request:
-        state = f" ({overview.link.status})" if overview.link.status in ("merged", "closed") else ""
-        yield "pull request", overview.pull_request + state
+    if overview.is_finishing:
+        yield "doing", "the steps after the last round, such as --pr and --auto-apply"
+    elif state := _pull_request_state(overview):
+        yield "pull request", state
     if overview.applied_attempt:
         yield "merged here", overview.applied_attempt.title
     if heartbeat:
@@ -93,6 +92,16 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
         yield "gate", format.UNCHECKED
     if run.flaky:
         yield "flaky", join_names(sorted(run.flaky))
+
+
+def _pull_request_state(overview: Overview) -> str:
+    run, link = overview.run, overview.link
+    if link.status in ("merged", "closed"):
+        return f"{link.url} ({link.status})"
+    is_due = run.settings.pr and run.end and overview.has_changes and not overview.span.is_merged
+    if is_due and not overview.is_pushed and ran_here(overview.repo, run.name):
+        return f"{link.url or 'none'}; the latest work is not pushed (see ralph logs)"
+    return link.url
 
 
 def _queue_rows(overview: Overview) -> Iterator[tuple[str, str]]:

@@ -26,6 +26,8 @@ def for_run(overview: Overview) -> Steps:
             ("follow it", f"ralph logs -f {run_flag}"),
             ("end it", f"ralph stop {run_flag}"),
         ]
+    if overview.is_finishing:
+        return [("follow it", f"ralph logs -f {run_flag}")]
     if overview.applied_attempt or overview.link.has_merged(overview.repo, overview.span.tip):
         return [(READ, f"ralph report {run_flag}")]
     steps = to_approve(overview) if run.awaits_approval else to_resume(overview)
@@ -39,8 +41,6 @@ def for_run(overview: Overview) -> Steps:
 def _for_changes(overview: Overview) -> Steps:
     run, run_flag = overview.run, f"--run {overview.run.name}"
     steps = [("see the change", f"ralph diff {run_flag}")]
-    if overview.is_being_pushed:
-        return steps
     if overview.pull_request and not overview.is_pushed:
         return [*steps, ("push it", f"ralph pr {run_flag}")]
     if overview.pull_request:

@@ -8,8 +8,8 @@ from msgspec import structs
 from ralph_git import templates
 from ralph_git.agents.prices import with_list_price
 from ralph_git.git.repo import Repo
-from ralph_git.history.heartbeat import Heartbeat, is_running, last_heartbeat
-from ralph_git.history.link import PullRequestLink, is_being_pushed, read_link
+from ralph_git.history.heartbeat import Heartbeat, is_finishing, is_running, last_heartbeat
+from ralph_git.history.link import PullRequestLink, read_link
 from ralph_git.history.queue import load_queue
 from ralph_git.history.span import Span, span_of
 from ralph_git.model.journal import Feedback, Job
@@ -25,6 +25,7 @@ class Overview:
     repo: Repo
     run: Run
     heartbeat: Heartbeat | None = None  # set while it runs
+    is_finishing: bool = False  # its loop has ended, and a step such as --pr is under way
 
     @cached_property
     def queue(self) -> TaskQueue:
@@ -57,10 +58,6 @@ class Overview:
     @property
     def is_pushed(self) -> bool:
         return self.link.commit == self.span.tip
-
-    @property
-    def is_being_pushed(self) -> bool:
-        return is_being_pushed(self.repo, self.run.name)
 
     @property
     def new_feedback(self) -> list[Feedback]:
@@ -108,5 +105,5 @@ class Overview:
 def current_overview(repo: Repo, run: Run) -> Overview:
     """Return the overview with the heartbeat of a running run, and a cost for its current round."""
     if run.end or not is_running(repo, run.name) or not (last := last_heartbeat(repo, run.name)):
-        return Overview(repo, run)
+        return Overview(repo, run, is_finishing=is_finishing(repo, run.name))
     return Overview(repo, run, structs.replace(last, usage=with_list_price(last.usage)))

@@ -1,6 +1,7 @@
 """`ralph approve`: granting a finished run's waivers, which ends it as done."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from msgspec import structs
 
@@ -34,10 +35,12 @@ def approve_run(
     """Grant the waivers that the selectors name, or all. What follows a run follows the last."""
     heartbeat.refuse_if_running(repo, name)
     _refuse_if_tasks_were_added(repo, runs.load(repo, name))
-    with heartbeat.claim_name(repo, name):
-        run = _record_grants(repo, runs.load(repo, name), selectors, events)
-    if run.done and heartbeat.ran_here(repo, name):
-        return finish_run(open_repo(repo.home), run, events, cancel)
+    with ExitStack() as lock:
+        with heartbeat.claim_name(repo, name):
+            lock.enter_context(heartbeat.finishing(repo, name))
+            run = _record_grants(repo, runs.load(repo, name), selectors, events)
+        if run.done and heartbeat.ran_here(repo, name):
+            return finish_run(open_repo(repo.home), run, lock, events, cancel)
     if run.done and (run.settings.notify or run.settings.auto_apply or run.settings.pr):
         events.info(
             "this run was fetched, so its --auto-apply, --pr and --notify do not apply here"

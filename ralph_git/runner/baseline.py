@@ -151,7 +151,7 @@ def run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
 def _confirm_dirty(run: Run, paths: list[str], confirm: Confirm | None) -> None:
     problem = f"there are uncommitted changes: {join_names(paths)}."
     if not (confirm and confirm(f"{problem} Commit them before the agent begins?")):
-        hint = "Commit or stash them, or let the run commit them first with --allow-dirty."
+        hint = "Commit them, use `git stash -u`, or let the run commit them with --allow-dirty."
         elsewhere = "" if run.rounds else " To leave this checkout alone: --worktree"
         raise RalphError(problem, hint + elsewhere)
 

@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -22,6 +22,7 @@ from ralph_git.git.repo import Repo, open_repo
 from ralph_git.github.publish import publish
 from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import RunFiles
+from ralph_git.history.heartbeat import finishing
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End
@@ -40,12 +41,18 @@ from ralph_git.text import join_names, one_line
 _NOTIFY_TIMEOUT = 120  # seconds
 
 
-def finish_run(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> RunSummary:
+def finish_run(
+    home: Repo, run: Run, lock: ExitStack, events: EventBus, cancel: CancelToken
+) -> RunSummary:
+    """Take the steps, and release the run's `finishing` lock before --notify can call ralph."""
     events.emit(LoopEnded())
     with closing(ConsoleLog(RunFiles(home.home, run.name))) as log, events.subscribe(log):
-        for warning, step in _STEPS:
-            with _warn_if_it_fails(warning, events):
-                step(home, run, events, cancel)
+        with lock:
+            for warning, step in _STEPS:
+                with _warn_if_it_fails(warning, events):
+                    step(home, run, events, cancel)
+        with _warn_if_it_fails("--notify failed", events):
+            _notify(home, run)
     events.emit(ending(overview := Overview(home, run)))
     return summarize(overview)
 
@@ -57,7 +64,7 @@ def finish_skipped(home: Repo, skipped: Skipped, events: EventBus) -> RunSummary
     if not (run := skipped.to_publish):
         return summary
     if not Overview(home, run).is_pushed:
-        with _warn_if_it_fails("--pr failed", events):
+        with _warn_if_it_fails("--pr failed", events), finishing(home, run.name):
             publish(Overview(home, run), events)
     return msgspec.structs.replace(summary, pull_request=Overview(home, run).pull_request or None)
 
@@ -115,7 +122,7 @@ def _clean_up(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> N
         remove_work_tree(home, run, path, events.warn)
 
 
-def _notify(home: Repo, run: Run, _events: EventBus, _cancel: CancelToken) -> None:
+def _notify(home: Repo, run: Run) -> None:
     if command := run.settings.notify:
         _run_notifier(
             command, summarize(Overview(home, run)), home.top / run.latest_start.directory
@@ -128,7 +135,6 @@ _STEPS = (
     ("the clean-up failed", _clean_up),  # first, or advice could name a work tree that then goes
     ("--pr failed", _pull_request),
     ("the report failed", _write_report),
-    ("--notify failed", _notify),
 )
 
 

@@ -60,12 +60,12 @@ class Callbacks(NamedTuple):
 
 def run_task(task: Task, events: EventBus, cancel: CancelToken, callbacks: Callbacks) -> RunSummary:
     project = open_project(Path(task.directory))
-    with ExitStack() as until_finished:
+    with ExitStack() as lock:
         try:
             task = with_issue(project, task, events)
             with ExitStack() as stack:
                 run = _start_and_loop(project, task, events, cancel, callbacks, stack)
-                until_finished.enter_context(finishing(project.repo, run.name))
+                lock.enter_context(finishing(project.repo, run.name))
         except Skipped as skipped:
             return finish_skipped(open_repo(project.repo.home), skipped, events)
         except (Cancelled, BranchMoved) as cause:
@@ -73,7 +73,7 @@ def run_task(task: Task, events: EventBus, cancel: CancelToken, callbacks: Callb
         except RalphError as error:
             notify_of_refusal(project, task, error, events)
             raise
-        return finish_run(open_repo(project.repo.home), run, events, cancel)
+        return finish_run(open_repo(project.repo.home), run, lock, events, cancel)
 
 
 def _start_and_loop(

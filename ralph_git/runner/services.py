@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.git import secrets, trees
 from ralph_git.git.workspace import Workspace
+from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.sandbox.services import NO_SERVICES, Services, running
 from ralph_git.text import join_names, parent_directories
 
@@ -38,11 +38,11 @@ def open_services(
     for command in settings.service:
         events.info(f"starting the service: {command}")
     with (
-        TemporaryDirectory() as directory,
+        scratch_directory(workspace.shell.env_marker) as directory,
         running(
             settings.service,
             workspace.shell,
-            log or (lambda number: Path(directory, str(number))),
+            log or (lambda number: directory / str(number)),
             warn,
             commands.should_stop,
         ) as services,

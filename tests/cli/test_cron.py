@@ -79,6 +79,8 @@ def test_a_job_is_silent_on_success_says_why_otherwise_and_bounds_its_log(schedu
     log = scheduled.home / ".local/state/ralph-git/cron/job.log"
     assert fire(PROMISE, 0) == ""
     assert "--notify failed: exit 3" in fire(PROMISE, 0, "--notify", "exit 3")
+    add(scheduled, PROMISE)
+    assert "--notify failed: exit 3" in scheduled.ralph("cron", "list").stdout
     for _ in range(2):
         log.write_text("x" * 999_990)
         assert "hit iteration cap" in fire(WORK, 1, "-n", "1")

@@ -133,22 +133,30 @@ def test_a_rejected_push_loses_nothing(project, github):
     text = project.run([FINISH], "--pr", "--clean-slate", "--name", "night", "--quiet").stdout
     assert "protected by a rule" in text and "file1.txt" in project.tracked("ralph/night")
     project.refused("pr", says=["did not take the branch ralph/night", "The run is safe"])
+    assert "is not pushed" in project.ralph("status").stdout
     hook.unlink()
     project.ralph("pr")
+    assert "is not pushed" not in project.ralph("status").stdout
     assert github.pull["head"]["ref"] == "ralph/night"
 
 
-def test_status_logs_and_a_second_push_know_that_a_run_is_being_pushed(project, github):
+def test_status_and_logs_know_of_the_steps_after_a_run(project, github):
     project.program(project.base / "hub/hooks/pre-receive", project.hold)
-    run = project.start_held([FINISH], "--pr")
+    run = project.start_held([FINISH], "--pr", "--notify", f"ralph status > {project.seen}/status")
     text = project.ralph("status").stdout
-    assert "is being pushed" in text and "ralph pr" not in text
-    second, logs = project.start("pr"), project.start("logs", "-f")
+    assert "the steps after the last round" in text and "ralph pr" not in text
+    logs = project.start("logs", "-f")
     assert logs.stdout.readline()
     project.release()
-    assert "opened the pull request" in logs.stdout.read()
+    assert "opened the pull request" in logs.stdout.read() and run.wait() == 0
+    assert github.pull["html_url"] in project.prompt("status")
+
+
+def test_a_second_push_waits_for_the_first(project, github):
+    project.program(project.base / "hub/hooks/pre-receive", project.hold)
+    run, second = project.start_held([FINISH], "--pr"), project.start("pr")
+    project.release()
     assert (run.wait(), second.wait()) == (0, 0) and "updated the" in second.stdout.read()
-    assert github.pull["html_url"] in project.ralph("status").stdout
 
 
 @pytest.mark.parametrize("flags", [[], ["--worktree", "--auto-apply"], ["--worktree"]])

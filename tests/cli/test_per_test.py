@@ -88,6 +88,15 @@ def test_a_known_flaky_test_gets_five_tries_at_a_promise(calc, failing_runs, cod
     assert len(calc.prompt("runs")) == 8
 
 
+def test_a_known_flaky_test_gets_no_more_tries_beside_one_that_is_really_broken(calc):
+    other = {
+        "tests/test_other.py": "import os\ndef test_other():\n    assert not os.path.exists('x')\n"
+    }
+    calc.commit(flaky_test("n == 2 or n > 3") | other)
+    calc.run([FIX, f"touch x; {PROMISE}"], "--verify", COUNTED, "--ratchet", "-n", 2, code=1)
+    assert len(calc.prompt("runs")) == 5
+
+
 def test_a_flake_on_the_baseline_tests_needs_no_waiver(calc):
     calc.commit(flaky_test("n == 3"))
     calc.run([f"{FIX}; echo '# more' >> tests/test_calc.py; {PROMISE}"], "--verify", COUNTED)

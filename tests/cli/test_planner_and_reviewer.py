@@ -66,3 +66,22 @@ def test_a_veto_counts_in_any_letter_case(project):
     agent = roles(project, round=PROMISE, review=say("<VETO>It leaks</VETO>"))
     project.ralph("run", *agent, "--review", "-n", 1, code=1)
     assert project.why_not_done().endswith("veto F1: It leaks")
+
+
+def test_an_approval_covers_only_what_the_reviewer_said_then(project):
+    agent = roles(project, round=f"echo x > a.py; {PROMISE}", review=f"cat {project.seen}/said")
+    (project.seen / "said").write_text("Looks fine.")
+    project.ralph("run", *agent, "--review", "--strict", code=6)
+    project.ralph("approve")
+    for said, code in (("Looks fine.", 0), ("It deletes the database.", 6)):
+        (project.seen / "said").write_text(said)
+        project.ralph("feedback", "Look again")
+        project.ralph("run", "--resume", code=code)
+
+
+@pytest.mark.parametrize(("form", "code"), [("It has {}", 0), ("<veto>It has {}</veto>", 1)])
+def test_a_secret_that_the_reviewer_quotes_is_not_stored(project, form, code):
+    token = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
+    agent = roles(project, round=f"{WORK}; {PROMISE}", review=say(form.format(token)))
+    text = project.ralph("run", *agent, "--review", "-n", 1, code=code).stdout
+    assert "It has [github-pat]" in text and token not in project.reachable()

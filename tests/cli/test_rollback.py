@@ -1,5 +1,7 @@
 """rollback, --undo, revert and why."""
 
+import re
+
 import pytest
 from harness import PROMISE, WORK, decide
 
@@ -220,3 +222,16 @@ def test_the_diff_names_the_commits_in_it_that_a_person_made(project):
     mine = project.commit({"mine.txt": "mine"})
     project.ralph("run", "--resume", "-n", 2, code=1)
     assert f"no round made: {mine[:7]}" in project.ralph("diff").stderr
+
+
+def test_the_advice_after_an_undo_works_beside_the_work_that_it_brought_back(project):
+    project.run([WORK, f"{WORK}; {PROMISE}"])
+    project.write({"app.txt": "edited", "mine": "first"})
+    project.sh(re.search("Get it: (.*)", project.ralph("rollback", 0).text)[1])
+    project.write({"mine": "second", "a later one": "new"})
+    project.sh(re.search("Get it: (.*)", project.ralph("rollback", "--undo").text)[1])
+    assert list(map(project.read, ("app.txt", "mine", "a later one"))) == [
+        "edited",
+        "second",
+        "new",
+    ]

@@ -191,3 +191,23 @@ def test_finished_work_is_still_pending_while_it_is_resumed_for_a_review(project
     assert "is being resumed" in project.json("run", *project.agent(*rounds), *night)["reason"]
     project.release()
     assert process.wait() == 0 and len(project.json("runs")) == 1
+
+
+def test_a_notifier_can_resume_the_run(project):
+    resume = f"ralph run --resume -n 2 --notify 'touch {project.seen}/told'"
+    text = project.run([WORK, f"{WORK}; {PROMISE}"], "-n", 1, "--notify", resume, code=1).stdout
+    assert (project.seen / "told").exists() and "--notify failed" not in text
+
+
+@pytest.mark.parametrize(
+    ("setup", "says"), [("true", "done after 1"), ("false", "was skipped, refused")]
+)
+def test_logs_follow_a_run_that_is_still_setting_up(project, setup, says):
+    project.run([WORK], "-n", 1, "--name", "old", code=1)
+    flags = ["--clean-slate", "--name", "new", "--setup", f"{project.hold}; {setup}"]
+    project.start_held([f"touch new; {PROMISE}"], *flags)
+    assert project.ralph("logs", "--run", "new").stdout.startswith("new: starting")
+    logs = project.start("logs", "-f")
+    assert logs.stdout.readline().startswith("new: starting")
+    project.release()
+    assert says in logs.stdout.read()

@@ -57,12 +57,19 @@ def test_the_lessons_of_one_state_do_not_depend_on_which_was_read_before():
     first = run_with(THREE)
     lift = Round(number=2, before="a", tree="b", reply=Reply(decision="- lifted: C1"))
     second = replay.apply(first, lift)
-    undone, other = (
-        replay.apply(second, Sync(dropped=(1,))),
-        replay.with_inherited(run_with(), (lift,)),
-    )
-    expected = [(first, "C1 C2 C3"), (second, "C2 C3"), (undone, "C2"), (other, "")]
-    for order in permutations(expected):
+    expected = [
+        (first, "C1 C2 C3"),
+        (second, "C2 C3"),
+        (replay.apply(second, Sync(dropped=(1,))), "C2"),
+        (replay.with_inherited(first, run_with("- constraint: old").rounds), "C1 C2 C3 C4"),
+        (
+            replay.apply(
+                first, Start(goal="g", settings={}, lessons="- constraint: x\n- constraint: y")
+            ),
+            "C1 C2 C3 C4 C5",
+        ),
+    ]
+    for order in permutations(expected, 2):
         assert [ids(run) for run, _ in order] == [left for _, left in order]
 
 
