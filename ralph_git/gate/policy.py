@@ -58,7 +58,8 @@ def regression(before: CheckResult | None, now: CheckResult, flaky: Collection[s
     """Return what got worse in a check, leaving out the tests that are known to be flaky."""
     broken = now.tests.broken if now.tests else ()
     real = [id for id in broken if id not in flaky and id not in now.flaky]
-    has_only_flaky = now.tests and broken and not real and now.tests.failed <= len(broken)
+    old = before.tests.failed if before and before.tests else 0
+    has_only_flaky = now.tests and broken and not real and now.tests.failed <= len(broken) + old
     if not before or has_only_flaky:
         return ""
     if now.blocks and not before.blocks:

@@ -17,6 +17,7 @@ from ralph_git.parallel.merges import Merger
 from ralph_git.parallel.shared import SharedRun
 from ralph_git.parallel.slot_link import start_worker
 from ralph_git.report import format
+from ralph_git.runner.job_run import is_comparable
 from ralph_git.text import one_line
 
 _TIP = 0  # stands in the queue like a job, while the branch itself needs a check
@@ -123,7 +124,7 @@ class Lander:
             self._hold_up(job, error)
         if shared.run.tip == commit:
             self._tip.commit = commit
-            shared.events_of(job).info(f"landed as {commit[:7]} ({format.result(checked)})")
+            shared.events_of(job).info(f"landed as {commit[:7]} ({_result_of_landing(checked)})")
             shared.checkpoint(job)
 
     def _reject(self, candidate: Candidate) -> None:
@@ -151,3 +152,10 @@ class Lander:
         spec, own = self._shared.run.gate_spec, self._shared.run.verdict_of(job)
         spec = spec._replace(of_jobs=(*spec.of_jobs, own)) if own else spec
         return with_findings_of_jobs(self._repo, spec, verdict, final=False)
+
+
+def _result_of_landing(verdict: Verdict) -> str:
+    """The queue has compared test by test, so any test that fails did so before."""
+    failed = verdict.failed_checks
+    is_old = failed and all(check.kind == "verify" and is_comparable(check) for check in failed)
+    return format.result(verdict, "no new failure" if is_old else "")

@@ -9,7 +9,7 @@ from ralph_git.gate.runners.results import Outcomes, TestResults, failed, with_s
 from ralph_git.git.repo import Repo
 from ralph_git.loop.progress import metric_regression
 from ralph_git.model.run import Run
-from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.model.verdict import CheckResult, TestRun, Verdict
 from ralph_git.parallel.merge_queue import Candidate
 from ralph_git.runner.job_run import is_comparable
 from ralph_git.text import join_names
@@ -92,4 +92,10 @@ def _regression(
     if new := [id for id in failed(outcomes) if id not in known]:
         return f"it {'broke' if broken else 'adds failing tests:'} {join_names(new, 3)}"
     tests = now.tests and structs.replace(now.tests, broken=tuple(broken))
+    if old.waivers and old.tests and tests and _end_alike(old.tests, tests):
+        old = structs.replace(old, passed=False, waivable=False)  # a merge's check has no waivers
     return policy.regression(old, structs.replace(now, tests=tests), flaky)
+
+
+def _end_alike(one: TestRun, other: TestRun) -> bool:
+    return (one.exit_status, one.problem) == (other.exit_status, other.problem)

@@ -119,11 +119,11 @@ def checks_status(verdict: Verdict | None) -> Literal["pass", "wait", "fail", "n
     return "pass" if verdict and verdict.has_commands else "none"
 
 
-def result(verdict: Verdict | None) -> str:
+def result(verdict: Verdict | None, words: str = "") -> str:
     """Show a round by its checks and its tasks, as in "tests pass, 5/12 tasks"."""
     if not (verdict and (tasks := verdict.tasks)):
         return checks_status(verdict)
-    return f"{checks_in_words(verdict)}, {tasks.done}/{tasks.done + tasks.open} tasks"
+    return f"{words or checks_in_words(verdict)}, {tasks.done}/{tasks.done + tasks.open} tasks"
 
 
 def checks_in_words(verdict: Verdict) -> str:

@@ -304,3 +304,16 @@ def test_a_plan_edit_that_cannot_be_read_keeps_the_run_from_ending_done(project)
     project.write({"PRD.md": "- [x] a\n\n[ ] one more\n"})
     project.release()
     assert "your edit of the plan cannot be read" in process.stdout.read() and process.wait() == 6
+
+
+def test_a_failure_that_awaits_a_waiver_does_not_keep_a_resumed_task_from_starting(calc):
+    calc.commit({"PRD.md": plan("a", "asks"), ".gitignore": "local\n__pycache__\n"})
+    calc.write({"local": "so that the start is checked in a fresh work tree too"})
+    reason = explain("tests/test_calc.py: it failed before")
+    asks = [say("<blocked>Which one?</blocked>"), FINISH]
+    agent = by_task(a=f"{reason}; {FINISH}", asks=asks)
+    text = calc.run([agent], "-j", 2, "--verify", PYTEST, code=6).stdout
+    assert re.search(r"landed as \w+ \(no new failure, 1/2 tasks", text)
+    calc.ralph("feedback", "That one")
+    assert "awaits approval" in calc.ralph("run", "--resume", code=6).stdout
+    assert landed(calc) == ["a", "asks"]

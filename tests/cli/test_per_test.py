@@ -97,6 +97,14 @@ def test_a_known_flaky_test_gets_no_more_tries_beside_one_that_is_really_broken(
     assert len(calc.prompt("runs")) == 5
 
 
+def test_a_known_flake_beside_an_allowed_failure_discards_no_round(calc):
+    old = {"tests/test_old.py": "def test_old():\n    assert 0\n"}
+    calc.commit(flaky_test("n == 2 or n > 3") | old)
+    flags = ["--verify", COUNTED, "--ratchet", "--allow-failing", "tests/test_old.py", "-n", 2]
+    calc.run([FIX, "echo 'X = 1' >> calc.py"], *flags, code=1)
+    assert calc.flags() == [[], []]
+
+
 def test_a_flake_on_the_baseline_tests_needs_no_waiver(calc):
     calc.commit(flaky_test("n == 3"))
     calc.run([f"{FIX}; echo '# more' >> tests/test_calc.py; {PROMISE}"], "--verify", COUNTED)
