@@ -46,7 +46,7 @@ def clean(older_than: str, name: str | None, yes: bool, dry_run: bool, force: bo
     elif not dry_run and (yes or (sys.stdin.isatty() and click.confirm("Remove these?"))):
         for item in to_remove:
             item.remove()
-        echo("Removed.")
+        echo("Removed." + (" --force drops what is kept." if to_remove != found else ""))
     else:
         echo("Nothing was removed. To remove these, add --yes.")
 

@@ -60,7 +60,11 @@ def experiment_options(command: Command) -> Command:
             "--max-commits", type=_COUNT, default=50, metavar="N", help="Commits to scan. [50]"
         ),
         click.option(
-            "--tasks", "task_file", type=Path, metavar="FILE", help="Tasks in JSON or YAML."
+            "--tasks",
+            "task_file",
+            type=click.Path(path_type=Path),
+            metavar="FILE",
+            help="Tasks in JSON or YAML.",
         ),
         click.option(
             "--max-rollouts", type=_COUNT, default=100, metavar="N", help="Rollouts allowed. [100]"
@@ -145,7 +149,7 @@ def list_skills(as_json: bool) -> None:
 
 
 @skills.command(cls=ExperimentCommand)
-@click.argument("skill")
+@click.argument("skill", type=click.Path(readable=False))
 @experiment_options
 def test(skill: str, **flags: Any) -> None:
     """Measure a skill, by name or by its folder's path, on all tasks: without it and with it."""

@@ -111,6 +111,7 @@ def from_commits(
             log(f"warning: they fail on the latest one:\n{head_and_tail(latest.feedback, 600)}")
     before = evaluator.probe([task for task, _ in pairs])
     failing = [pair for pair, result in zip(pairs, before, strict=True) if not result.verified]
+    log(f"they fail before {len(failing)} of those commits")
     after = evaluator.probe([fixed for _, fixed in failing])
     if after and not any(result.verified for result in after):
         raise RalphError(

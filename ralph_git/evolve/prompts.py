@@ -47,6 +47,8 @@ def evolve(search: Search) -> Candidate:
     _record_candidates(search, adapter, result)
     if not adapter.has_reflected:
         search.log_nothing_to_learn()
+    elif not search.evaluator.budget.stopped_by:
+        search.log("the search ends within its budget, since it mostly repeats rollouts by now")
     scores = [round(score, 6) for score in result.val_aggregate_scores]
     return adapter.as_candidate(result.candidates[scores.index(max(scores))])  # ties: the oldest
 

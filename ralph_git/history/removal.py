@@ -1,5 +1,7 @@
 """Removing a run's work tree, but never with a file that no commit has and nothing can rebuild."""
 
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ from ralph_git.git.repo import Repo, open_repo
 from ralph_git.git.swap import undo_killed_swaps
 from ralph_git.git.workspace import Workspace, open_workspace
 from ralph_git.model.run import Run
-from ralph_git.text import join_names
+from ralph_git.text import is_listed, join_names
 
 
 class NewFiles(NamedTuple):
@@ -31,7 +33,7 @@ def unrecorded_work(repo: Repo, run: Run) -> list[str]:
             *workspace.unstaged_paths(),
             *workspace.uncommitted_in_submodules(),
             *(change.path for change in changes if change.new and change.new.is_repository),
-            *new_files(workspace, run).work,
+            *filterfalse(partial(_is_rebuilt_output, run), new_files(workspace, run).work),
         ]
 
 
@@ -58,3 +60,10 @@ def new_files(workspace: Workspace, run: Run) -> NewFiles:
             (found.by_checks if is_by_check else found.work).append(path)
     found.work.extend(path for path in inventory.repositories if not path.endswith("/.git"))
     return found
+
+
+def _is_rebuilt_output(run: Run, path: str) -> bool:
+    """An agent that runs the build rewrites what --setup made. Removal saves that all the same."""
+    return excludes.is_build_output(path) and is_listed(
+        path, run.first_start.baseline.local.ignored
+    )

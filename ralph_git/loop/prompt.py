@@ -78,6 +78,7 @@ def _round_text(run: Run, variables: dict[str, Any], memory: str, position: str)
             skills=run.latest_start.skills,
             baseline=run.baseline.tree[:12] if run.baseline.tree != run.verdict.tree else "",
             job=run.job,
+            attempts=run.settings.attempts,
         ),
         "goal": run.latest_start.goal,
         "memory": "" if position == "system" else memory,

@@ -27,9 +27,7 @@ def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus
     model = settings.review_model or settings.model
     name, started = f"review by {model or 'the agent'}", budget.seconds
     events.emit(CheckStarted(name))
-    diff = head_and_tail(trees.diff(repo, run.start_tree, verdict.tree), _MAX_DIFF)
-    goal, base = run.latest_start.goal, run.first_start.commit
-    prompt = templates.render("review.md.j2", goal=goal, diff=diff, base=base, verdict=verdict)
+    prompt = _prompt(repo, run, verdict)
     session = sessions.run_read_only(run, "review", run.next_number, model, prompt)
     passed, summary = _read_review(repo, run, session)
     if settings.fallback_agent and session.agents[-1:] == (settings.fallback_agent,):
@@ -43,12 +41,23 @@ def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus
     return verdict
 
 
+def _prompt(repo: Repo, run: Run, verdict: Verdict) -> str:
+    return templates.render(
+        "review.md.j2",
+        goal=run.latest_start.goal,
+        feedback=run.own_feedback(feedback.load_all(repo, run)),
+        verdict=verdict,
+        base=run.first_start.commit,
+        diff=head_and_tail(trees.diff(repo, run.start_tree, verdict.tree), _MAX_DIFF),
+    )
+
+
 def _read_review(repo: Repo, run: Run, session: SessionResult) -> tuple[bool, str]:
     """Return whether the review passed, and a summary. A veto is stored as feedback."""
     if session.failure:
         return False, f"no review: {session.failure.message}"
     if not _has_verdict(session):
-        return True, "its message has no <veto>"
+        return True, "no verdict, which is a doubt"
     if says_nothing(veto := last_tag(session.message, "veto")):
         return True, "no veto"
     text = f"A reviewer of round {run.next_number}: {shorten(veto, 6000)}"

@@ -17,6 +17,7 @@ from ralph_git.runner.job_run import as_base, is_comparable, new_job, run_of_job
 from ralph_git.text import join_names, one_line
 
 _DONE = End(outcome="done")
+_TASK_IS_CLOSED = "cancelled, since its task is no longer open"
 _ADOPTED_FIELDS = ("base", "base_verdict", "rejection", "conflicts", "doubts", "tree_before_merge")
 
 
@@ -29,7 +30,7 @@ def prepare(shared: SharedRun) -> None:
     for job in scheduler.open_jobs(shared.run).values():
         own = run_of_job(shared.run, job)
         if not shared.workspace.repo.contains(shared.run.tip, job.base):
-            _cancel(shared, job, "the commit that it builds on is no longer on the branch")
+            _cancel(shared, job, "cancelled, since its base commit is no longer on the branch")
         elif job.state == "working" and _is_finished(stop.decide(own), own):
             shared.end_job(job, _DONE)  # the run was killed just before it could record that
 
@@ -74,7 +75,9 @@ def queue_winner(shared: SharedRun) -> bool:
     goes_on = shared.slots or shared.cancel.signal or can_start
     if not (job := scheduler.winner(shared.run, all_have_ended=not goes_on)):
         return False
-    shared.events_of(shared.update(job, state="queued")).info("wins")
+    metric = (verdict := shared.run.verdict_of(job)) and verdict.metric
+    result = "" if metric is None else f", with {metric:g}"
+    shared.events_of(shared.update(job, state="queued")).info(f"wins{result}")
     for slot in shared.slots_for("rounds"):
         slot.is_cancelled = True
     return True
@@ -94,7 +97,7 @@ def cancel_unwanted(shared: SharedRun) -> None:
         elif slot := next((s for s in shared.slots_for("rounds") if s.job == job.id), None):
             slot.is_cancelled = True
         else:
-            _cancel(shared, job, "another has won" if job.attempt else "its task is no longer open")
+            _cancel(shared, job, "did not win" if job.attempt else _TASK_IS_CLOSED)
 
 
 def _adopt_unfinished(shared: SharedRun) -> None:
@@ -111,10 +114,10 @@ def _adopt_unfinished(shared: SharedRun) -> None:
         shared.update(new_job(shared.run, job.task), tip=tip, tree=repo.tree_of(tip), **kept)
 
 
-def _cancel(shared: SharedRun, job: Job, reason: str) -> None:
+def _cancel(shared: SharedRun, job: Job, why: str) -> None:
     shared.store.set_branch(job)
     kept = f"; its work stays on the branch {job.branch}" if job.has_work else ""
-    shared.events_of(shared.update(job, state="cancelled")).info(f"cancelled, since {reason}{kept}")
+    shared.events_of(shared.update(job, state="cancelled")).info(why + kept)
 
 
 def _is_finished(end: End | None, own: Run) -> bool:

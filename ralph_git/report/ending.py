@@ -73,8 +73,8 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
         yield "doing", "the steps after the last round, such as --pr and --auto-apply"
     elif state := _pull_request_state(overview):
         yield "pull request", state
-    if overview.applied_attempt:
-        yield "merged here", overview.applied_attempt.title
+    if applied := overview.applied_attempt:
+        yield "merged here", applied.title
     if heartbeat:
         yield from _live_rows(run, heartbeat)
     else:
@@ -86,7 +86,8 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     if run.dropped:
         yield "dropped rounds", ", ".join(map(str, sorted(run.dropped)))
     yield from _queue_rows(overview)
-    checks = (c for c in run.verdict.checks if c.kind != "plan" or c.report)
+    verdict = (run.verdict_of(applied) or Verdict("")) if applied else run.verdict
+    checks = (c for c in verdict.checks if c.kind != "plan" or c.report)
     yield from (("gate", format.check_line(check)) for check in checks)
     if run.is_unchecked:
         yield "gate", format.UNCHECKED

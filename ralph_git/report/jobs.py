@@ -9,7 +9,7 @@ from ralph_git.model.activity import Activity
 from ralph_git.model.journal import Job, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.report import format
-from ralph_git.text import one_line
+from ralph_git.text import join_names, one_line
 from ralph_git.units import format_duration
 
 # What needs a look comes first.
@@ -75,6 +75,8 @@ def _line(
     last = rounds[-1] if rounds else None
     verdict = last and last.verdict
     state, detail = _state(job, place, activity, any(round.dropped for round in rounds))
+    if state == "queued" and not activity and (paths := _conflicts_of_others(run, job)):
+        detail += f"; a change to {paths} waits for another task's conflict"
     number = last.number if last else 0
     if activity and activity.is_in_round(run):
         number, took = activity.round, format_duration(int(time.time() - activity.round_started))
@@ -83,6 +85,11 @@ def _line(
     if verdict and verdict.metric is not None:
         checks = f"metric {verdict.metric:g}"
     return JobLine(one_line(job.title), state, number, checks, one_line(detail, 200), job, rounds)
+
+
+def _conflicts_of_others(run: Run, job: Job) -> str:
+    others = (j for j in run.jobs.values() if j.id != job.id and j.state in ("working", "queued"))
+    return join_names(dict.fromkeys(path for other in others for path in other.conflicts), 3)
 
 
 def _state(job: Job, place: int, activity: Activity | None, is_undone: bool) -> tuple[str, str]:

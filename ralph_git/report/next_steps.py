@@ -28,7 +28,9 @@ def for_run(overview: Overview) -> Steps:
         ]
     if overview.is_finishing:
         return [("follow it", f"ralph logs -f {run_flag}")]
-    if overview.applied_attempt or overview.link.has_merged(overview.repo, overview.span.tip):
+    if applied := overview.applied_attempt:
+        return [("see the change", f"ralph diff --attempt {applied.attempt} {run_flag}")]
+    if overview.link.has_merged(overview.repo, overview.span.tip):
         return [(READ, f"ralph report {run_flag}")]
     steps = to_approve(overview) if run.awaits_approval else to_resume(overview)
     if steps and run.branch not in ("", overview.repo.branch) and not run.is_worktree_run:

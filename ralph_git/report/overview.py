@@ -44,7 +44,11 @@ class Overview:
     @cached_property
     def job_lines(self) -> list[JobLine]:
         activities = self.heartbeat.jobs if self.heartbeat else {}
-        return job_lines(self.run, self.queue.open_tasks, activities) if self.run.jobs else []
+        lines = job_lines(self.run, self.queue.open_tasks, activities) if self.run.jobs else []
+        applied = self.applied_attempt
+        return [
+            x._replace(detail="merged here") if applied and x.job is applied else x for x in lines
+        ]
 
     @cached_property
     def link(self) -> PullRequestLink:

@@ -78,6 +78,8 @@ def _attention_items(overview: Overview) -> Iterator[str]:
     end_hint = run.end.hint if run.end else ""
     hints = (end_hint, *(round.fallback_error for round in run.rounds))
     yield from filter(None, dict.fromkeys(hints))
+    if applied := overview.applied_attempt:
+        yield f"You have merged {applied.title}. The changes and checks below are without it."
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
     yield from filter(None, (*_caveats(run), overview.expected_waivers))

@@ -25,6 +25,7 @@ def test_the_first_attempt_that_is_done_wins_and_a_loser_can_be_applied(project)
     assert project.read("app.txt") == "fixed by 3\n"
     status = project.ralph("status").stdout
     assert re.search("merged here: +attempt 3", status) and "--resume" not in status
+    assert "FAIL" not in status and "You have merged attempt 3" in project.ralph("report").stdout
     assert_tidy(project)
 
 
@@ -33,8 +34,9 @@ def test_with_a_metric_all_attempts_finish_and_the_best_wins(project):
     agent = by_attempt(
         f"echo 90 > ms; {PROMISE}", ["echo 150 > ms", f"sleep 1; echo 40 > ms; {PROMISE}"], "true"
     )
-    assert "metric from 200 to 40" in project.run([agent], "--attempts", 3, *METRIC).stdout
-    assert "the best number wins" in project.prompt(1)
+    text = project.run([agent], "--attempts", 3, *METRIC).stdout
+    assert "metric from 200 to 40" in text and "[attempt 2] wins, with 40" in text
+    assert re.search(r"attempt (\d) of 3 .* best number wins.* number \1\.", project.prompt(1))
     assert project.json("status")["metric"] == 40 and states(project)[2] == "landed"
     assert "+90" in project.ralph("diff", "--attempt", 1).stdout
 

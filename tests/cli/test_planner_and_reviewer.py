@@ -41,6 +41,7 @@ def test_a_veto_becomes_feedback_and_the_run_continues(project):
     project.ralph("run", *agent, "--review-model", "big", "--verify", "true")
     assert [round["gate"] for round in project.log()] == ["fail", "pass"]
     assert "F1: A reviewer of round 1: It needs docs" in project.prompt("round")
+    assert "F1: A reviewer of round 1: It needs docs" in project.prompt("review")
     assert "+++ b/file2.txt" in project.prompt("review") and "app.txt" in project.tracked()
     assert project.ralph("log").stdout.count("review by big") == 2
     assert project.log()[1]["tokens"] * 4 > len(project.prompt("round")) + 400

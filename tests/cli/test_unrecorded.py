@@ -164,6 +164,18 @@ def test_a_clean_slate_keeps_a_work_tree_with_a_file_that_no_commit_has(project,
     assert Path(kept[1], path).exists()
 
 
+@pytest.mark.parametrize(("made", "work_trees"), [("dist", 1), ("other", 2)])
+def test_build_output_of_the_set_up_that_the_agent_wrote_again_keeps_no_work_tree(
+    project, made, work_trees
+):
+    project.commit({".gitignore": "dist\nother\n"})
+    work = f"{WORK}; mkdir -p dist; echo again > dist/app; {PROMISE}"
+    setup = f"mkdir {made}; echo first > {made}/app"
+    project.run([work], "--clean-slate", "--setup", setup, "--verify", "true")
+    assert len(project.git("worktree", "list").splitlines()) == work_trees
+    assert list(saved_files(project)) == ["again\n"] * (work_trees == 1)
+
+
 def test_a_clean_slate_removes_what_can_be_rebuilt_and_saves_what_is_unclear(project):
     project.commit({"package.json": "{}"})
     setup = "mkdir -p local; echo made > local/by-setup"
