@@ -174,7 +174,7 @@ class Trial:
         """What is on disk, on a branch, in a stash, or in a place that the output has named."""
         project = self.project
         named = re.findall(
-            r"(?:git show|stash apply|--source|saved in|in commit) ([0-9a-f]{10})", self.output
+            r"(?:git show|stash apply|saved in|in commit) ([0-9a-f]{10})", self.output
         )
         undo = ["--glob=refs/ralph/runs"] if "rollback --undo" in self.output else []
         stashes = project.git("stash", "list", "--format=%H").split()

@@ -22,7 +22,7 @@ _NEVER_COMMITTED = re.compile(
 # An agent that runs the checks itself rewrites these, which does not make them its work.
 _BUILD_OUTPUT = re.compile(
     r"(^|/)(target|build|dist|out|coverage|htmlcov|reports?|test-results)(/|$)"
-    r"|\.(xml|log|out|tmp|o)$|(^|/)(coverage|lcov)\.\w+$"
+    r"|\.(xml|log|out|tmp|o|tsbuildinfo)$|(^|/)(coverage|lcov)\.\w+$"
 )
 
 

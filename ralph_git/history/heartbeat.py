@@ -128,7 +128,8 @@ def is_running(repo: Repo, name: str) -> bool:
 
 def finishing(repo: Repo, name: str) -> AbstractContextManager[object]:
     """Hold the lock for the steps after a run's loop, so that no two commands take them at once."""
-    return lock(_finish_file(repo, name))
+    (file := _finish_file(repo, name)).parent.mkdir(exist_ok=True)
+    return lock(file)
 
 
 def is_finishing(repo: Repo, name: str) -> bool:
@@ -187,4 +188,4 @@ def _lock_file(repo: Repo, name: str) -> Path:
 
 
 def _finish_file(repo: Repo, name: str) -> Path:
-    return repo.shared_file(f"finish-{name}.lock")
+    return repo.common_dir / "ralph" / f"finish-{name}.lock"

@@ -64,6 +64,5 @@ def new_files(workspace: Workspace, run: Run) -> NewFiles:
 
 def _is_rebuilt_output(run: Run, path: str) -> bool:
     """An agent that runs the build rewrites what --setup made. Removal saves that all the same."""
-    return excludes.is_build_output(path) and is_listed(
-        path, run.first_start.baseline.local.ignored
-    )
+    set_up = run.first_start.baseline.local.ignored
+    return excludes.is_build_output(path) and is_listed(path, set_up)

@@ -1,6 +1,5 @@
 """Rollback, revert, and undoing either. Everything that they drop is saved first."""
 
-import shlex
 from functools import partial
 
 from ralph_git.errors import RalphError
@@ -23,8 +22,6 @@ from ralph_git.model import replay
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, one_line, plural
-
-_MAX_NAMED = 20  # paths in a command
 
 
 def previous_checkpoint(repo: Repo, run: Run) -> int:
@@ -126,19 +123,22 @@ def _record_and_move(
     _save_uncommitted(workspace, after)
     commit = _save_uncommitted(workspace, before)
     if commit and (paths := _overwritten_edits(repo, before, after)):
-        command = _command_to_restore(repo, commit, after, paths)
+        command = _command_to_restore(repo, commit, before, after)
         workspace.warn(f"uncommitted work in {join_names(paths)} is set aside. Get it: {command}")
     entry = Rollback(before=before, after=after, undo=undo)
     run = replay.apply(run, runs.append(repo, run.name, entry, [before.head, after.head]))
     return _move(workspace, run, entry)
 
 
-def _command_to_restore(repo: Repo, commit: str, after: CheckoutState, paths: list[str]) -> str:
+def _command_to_restore(
+    repo: Repo, commit: str, before: CheckoutState, after: CheckoutState
+) -> str:
     """`git stash apply` refuses to write over other uncommitted work, as an undo brings back."""
-    if after.files == repo.tree_of(after.head):
-        return f"git stash apply {commit[:10]}"
-    named = "FILE" if paths[_MAX_NAMED:] else shlex.join(f":/{path}" for path in paths)
-    return f"git restore --source {commit[:10]} -- {named}"
+    old, new = (
+        set(trees.changed_paths(repo, repo.tree_of(each.head), each.files))
+        for each in (before, after)
+    )
+    return f"{'git stash -u && ' if old & new else ''}git stash apply {commit[:10]}"
 
 
 def _move(workspace: Workspace, run: Run, entry: Rollback) -> Run:

@@ -1,6 +1,7 @@
 """The finished jobs that cannot land for now, such as for a person's files in their way."""
 
 import time
+from contextlib import suppress
 
 from ralph_git.errors import RalphError
 from ralph_git.git.workspace import Workspace
@@ -23,15 +24,20 @@ class HeldUp:
     def add(self, job: Job, error: RalphError) -> None:
         title, cause = one_line(job.title, 80), f"{error.first_line} {error.hint}"
         self._reasons[job.id] = reason = f"{title} is finished, but cannot land: {cause}"
-        self._checkout = checkout_state(self._workspace)
+        self._checkout = self._present_state()
         self._workspace.warn_once(reason)
 
     def retry_if_changed(self, at_once: bool) -> None:
         """Let all jobs try again once anything in the checkout has changed."""
         if self._reasons and (at_once or time.monotonic() > self._last_look + _RETRY_INTERVAL):
             self._last_look = time.monotonic()
-            if checkout_state(self._workspace) != self._checkout:
+            if self._present_state() != self._checkout:
                 self._reasons.clear()
+
+    def _present_state(self) -> CheckoutState | None:
+        with suppress(RalphError):  # it has unresolved conflicts
+            return checkout_state(self._workspace)
+        return None
 
     @property
     def end(self) -> End | None:

@@ -79,7 +79,7 @@ def _attention_items(overview: Overview) -> Iterator[str]:
     hints = (end_hint, *(round.fallback_error for round in run.rounds))
     yield from filter(None, dict.fromkeys(hints))
     if applied := overview.applied_attempt:
-        yield f"You have merged {applied.title}. The changes and checks below are without it."
+        yield f"You have merged {applied.title}. This report's changes and checks are without it."
     if run.done and not run.verified:
         yield "No check confirmed this. It rests on the agent's word."
     yield from filter(None, (*_caveats(run), overview.expected_waivers))
@@ -123,7 +123,7 @@ def _open_work(run: Run, queue: TaskQueue) -> Iterator[str]:
         yield f"Left out as optional or skipped: {join_names(queue.left_out)}."
     for item in queue.open_feedback:
         yield f"Feedback {item.id} is still open: {one_line(item.text)}"
-    for round in (r for r in run.rounds if r.kept and r.reply.blocked and r.progress):
+    for round in (r for r in run.rounds if r.kept and r.reply.blocked and r.progress and r.changed):
         if all(question.round is not round for question in queue.questions):
             asked = one_line(round.reply.blocked, 400)
             yield f"Round {round.number} did its work, but also asked: {asked}"

@@ -151,7 +151,7 @@ def summary_of_start(name: str) -> RunSummary:
 
 
 def summary_of_refusal(error: RalphError) -> RunSummary:
-    reason = error.first_line
+    reason = error.first_line.removesuffix(":")
     headline = f"refused: {reason}"
     return RunSummary(
         outcome="refused", headline=headline, reason=reason, exit_code=error.exit_code

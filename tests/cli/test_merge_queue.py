@@ -317,3 +317,15 @@ def test_a_failure_that_awaits_a_waiver_does_not_keep_a_resumed_task_from_starti
     calc.ralph("feedback", "That one")
     assert "awaits approval" in calc.ralph("run", "--resume", code=6).stdout
     assert landed(calc) == ["a", "asks"]
+
+
+def test_a_task_waits_while_a_persons_stash_has_left_conflicts(project):
+    project.commit({"PRD.md": plan("a")})
+    process = project.start_held([f"{project.hold}; {FINISH}"], "-j", 2)
+    project.sh("echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y")
+    project.sh("git stash pop", code=1)
+    project.release()
+    assert process.wait() == 6 and "unresolved conflicts in app.txt" in process.stdout.read()
+    project.git("checkout", "HEAD", "app.txt")
+    project.ralph("run", "--resume")
+    assert landed(project) == ["a"]

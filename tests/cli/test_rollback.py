@@ -235,3 +235,20 @@ def test_the_advice_after_an_undo_works_beside_the_work_that_it_brought_back(pro
         "second",
         "new",
     ]
+
+
+def test_the_advice_after_an_undo_keeps_the_runs_work_in_an_edited_file(project):
+    project.commit({"app.txt": "1\n2\n3\n4\n"})
+    project.run([f"echo agent >> app.txt; {PROMISE}"])
+    project.write({"mine": "untracked"})
+    project.ralph("rollback", 0)
+    project.write({"app.txt": "header\n1\n2\n3\n4\n"})
+    project.sh(re.search("Get it: (.*)", project.ralph("rollback", "--undo").text)[1])
+    assert project.read("app.txt") == "header\n1\n2\n3\n4\nagent\n" and project.has("mine")
+
+
+def test_a_rollback_names_the_conflicts_that_a_stash_has_left(project):
+    project.run([f"echo agent > app.txt; {PROMISE}"])
+    project.write({"app.txt": "mine\n"})
+    project.sh(re.search("Get it: (.*)", project.ralph("rollback", 0).text)[1], code=1)
+    project.refused("rollback", "--undo", says="unresolved conflicts in app.txt")

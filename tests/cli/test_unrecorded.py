@@ -168,12 +168,12 @@ def test_a_clean_slate_keeps_a_work_tree_with_a_file_that_no_commit_has(project,
 def test_build_output_of_the_set_up_that_the_agent_wrote_again_keeps_no_work_tree(
     project, made, work_trees
 ):
-    project.commit({".gitignore": "dist\nother\n"})
-    work = f"{WORK}; mkdir -p dist; echo again > dist/app; {PROMISE}"
-    setup = f"mkdir {made}; echo first > {made}/app"
+    project.commit({".gitignore": "dist\nother\n*.tsbuildinfo\n"})
+    work = f"{WORK}; mkdir -p dist; echo again | tee a.tsbuildinfo > dist/app; {PROMISE}"
+    setup = f"mkdir {made}; echo first | tee a.tsbuildinfo > {made}/app"
     project.run([work], "--clean-slate", "--setup", setup, "--verify", "true")
     assert len(project.git("worktree", "list").splitlines()) == work_trees
-    assert list(saved_files(project)) == ["again\n"] * (work_trees == 1)
+    assert ("again\n" in saved_files(project)) == (work_trees == 1)
 
 
 def test_a_clean_slate_removes_what_can_be_rebuilt_and_saves_what_is_unclear(project):
