@@ -84,7 +84,7 @@ def _without_notifier(run: Run) -> Run:
         for start in (run.first_start, run.latest_start)
     )
     settings = replace(run.settings, notify="")
-    return replace(run, settings=settings, first_start=first, latest_start=latest)
+    return replace(run, settings=settings, first_start=first, latest_start=latest, starts=())
 
 
 def _variables(slot: int) -> dict[str, str]:
