@@ -122,15 +122,25 @@ def thousand_rounds(top, learns):
     show("stored in git, round 1000 / round 10", late[0], early[0], "kB", 0.001)
     show("stored in all, round 1000 / round 10", sum(late), sum(early), "kB", 0.001)
 
-    def resume(rounds):
-        nonlocal total
-        total += rounds
-        return loop(top, total, *agent, mode="--resume")
+    other, pairs = repository(f"{top.name}-new", 100), []
+    for _ in range(3 * REPEATS):
+        loop(top, total := total + 21, *agent, mode="--resume")
+        loop(other, 21, *agent)
+        pairs.append([seconds_per_round(each, 18) for each in (top, other)])
+    assert f'"rounds": {total}' in output(RALPH, "status", "--run", "job", "--json", cwd=top)
+    show(
+        "time, a round after the 1000th / one of a new run", *map(median, zip(*pairs, strict=True))
+    )
 
-    other = repository(f"{top.name}-new", 100)
-    resumed, new = per_added_round([resume, lambda n: loop(other, n, *agent)], 60)
-    assert f'"rounds": {total}' in output(RALPH, "status", "--json", cwd=top)
-    show("time, a round after the 1000th / one of a new run", resumed[0], new[0])
+
+def seconds_per_round(top, count):
+    """Of the latest run's last rounds, by its journal. That leaves out loading the run."""
+    name = json.loads(output(RALPH, "status", "--json", cwd=top))["run"]
+    entries = (f"refs/ralph/runs/{name}~{back}" for back in (1, count + 1))
+    last, first = (
+        json.loads(output("git", "show", "-s", "--format=%b", e, cwd=top)) for e in entries
+    )
+    return (last["at"] - first["at"]) / count
 
 
 def stored(top, last):
