@@ -1,11 +1,15 @@
-"""Walking directories, to any depth and without following links."""
+"""Walking directories, to any depth and without following links, and the clock of file times."""
 
 import os
 import stat
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+
+# Linux dates files by CLOCK_REALTIME_COARSE, which is a few ms behind. Python has no name for it.
+_FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
 
 
 def walk(
@@ -33,5 +37,8 @@ def remove(file: Path) -> None:
 
 
 def now() -> float:
-    """Return a time that is no later than the mtime of any file that is written from now on."""
-    return time.time() - 0.01  # file systems read a coarser clock
+    """Return a time after that of every file written so far, and before that of any later one."""
+    moment = time.time()
+    while 0 <= moment - time.clock_gettime(_FILE_CLOCK) < 1:  # unless the clock was set back
+        time.sleep(0.001)
+    return moment

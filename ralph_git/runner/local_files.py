@@ -2,6 +2,7 @@
 
 import time
 
+from ralph_git.git import disk
 from ralph_git.git.inventory import Inventory, has_time_in
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.run import Run
@@ -23,7 +24,7 @@ def local_files_at_start(
     # A journal is JSON, which cannot hold a name that is not UTF-8.
     found = (path for path in Inventory(workspace).ignored() if sanitize(path) == path)
     users = (path for path in found if not has_time_in(periods, workspace.repo.top / path))
-    ignored, now = {*old.ignored, *users, *filter(str.isprintable, (*copied, *served))}, time.time()
+    ignored, now = {*old.ignored, *users, *filter(str.isprintable, (*copied, *served))}, disk.now()
     set_up_at = now if is_fresh else old.set_up_at
     files = (path for path in ignored.intersection(served) if not path.endswith("/"))
     written = tuple(sorted({*old.written_by_checks, *files}))

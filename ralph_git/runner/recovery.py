@@ -3,14 +3,13 @@
 What changed before the loop died is the agent's work. What changed later is a person's.
 """
 
-import time
 from contextlib import suppress
 
 from msgspec import structs
 
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
-from ralph_git.git import trees
+from ralph_git.git import disk, trees
 from ralph_git.git.repo import Head
 from ralph_git.git.swap import undo_killed_swaps
 from ralph_git.git.workspace import BranchMoved, Workspace
@@ -51,7 +50,7 @@ def recover(workspace: Workspace, name: str, events: EventBus) -> Run:
     repo, run = workspace.repo, runs.load_without_notes(workspace.repo, name)
     workspace = workspace.for_run(name, run.local_files.ignored)
     import_edits(repo, RunFiles(repo.home, name), run)
-    now = time.time()  # files that are newer were written by this recovery
+    now = disk.now()  # files that are newer were written by this recovery
     undo_killed_swaps(workspace)
     workspace.index.discard()
     run = finish_interrupted(workspace, runs.load(repo, name))
