@@ -38,7 +38,8 @@ def rollback(target: str | None, undo: bool, force: bool, name: str | None) -> N
     with _recovered_checkout(name, console) as (workspace, run):
         if undo:
             run = undo_rollback(workspace, run, force)
-            console.say(f"undone: back at {run.tip[:7]}, with the files as they were")
+            subject = one_line(workspace.repo.commit(run.tip).subject, 60)
+            console.say(f"undone: back at {run.tip[:7]} ({subject}), with the files as they were")
             return
         number = previous_checkpoint(workspace.repo, run) if number is None else number
         run = roll_back(workspace, run, existing_round(run, number), force)

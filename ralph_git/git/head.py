@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from ralph_git.git import commits, index_lock, refs, trees
+from ralph_git.git import commits, index_lock, refs, saved, trees
 from ralph_git.git.command import git, split_paths
 from ralph_git.git.refs import RefMoved
 from ralph_git.git.repo import Head, Repo
@@ -97,7 +97,6 @@ def _save_staged(workspace: Workspace, known: list[str]) -> None:
     }
     if unique:
         tree = workspace.pins.add(lambda: trees.edit(repo, committed, unique))
-        saved = workspace.save(tree, "what was staged")
-        workspace.warn(
-            f"the staged version of {join_names(unique)} is saved in commit {saved[:10]}"
-        )
+        commit = workspace.save(tree, "what was staged")
+        what = f"the staged version of {join_names(unique)} is saved in commit {commit[:10]}"
+        workspace.warn(f"{what}: {saved.command_to_show(commit, unique)}")

@@ -13,6 +13,7 @@ from pygit2.enums import Option, RepositoryOpenFlag
 
 from ralph_git.errors import RalphError, StorageError
 from ralph_git.git.command import git, git_text, split_paths
+from ralph_git.git.conflicts import Conflicts
 from ralph_git.git.gc import GcGuard
 from ralph_git.git.ref_stores import CommandRefs, LibraryRefs, RefStore
 
@@ -51,7 +52,7 @@ class Head(NamedTuple):
 
     branch: str  # empty if HEAD is detached
     commit: str | None
-    operation: str = ""  # a merge or the like that is in progress
+    operation: str = ""  # a merge or the like that is in progress, or a conflict without one
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,10 @@ class Repo:
     @cached_property
     def gc(self) -> GcGuard:
         return GcGuard(self.top, self.common_dir, self.libgit2)
+
+    @cached_property
+    def conflicts(self) -> Conflicts:
+        return Conflicts(self.top, self.git_dir / "index")
 
     @property
     def work_tree_id(self) -> str:
@@ -178,7 +183,8 @@ class Repo:
         return next((operation for name, operation in _OPERATIONS.items() if name in names), "")
 
     def read_head(self) -> Head:
-        return Head(self.branch, self.head, self.operation)
+        operation = self.operation or ("conflict" if self.conflicts.describe() else "")
+        return Head(self.branch, self.head, operation)
 
     def refuse_if_mid_operation(self) -> None:
         if operation := self.operation:
@@ -186,6 +192,7 @@ class Repo:
                 f"this repository is in the middle of a {operation}.",
                 f"Finish it (git {operation} --continue) or drop it (git {operation} --abort).",
             )
+        self.conflicts.refuse_if_any()
 
     def quit_operation(self) -> None:
         """Forget the operation in progress, and leave HEAD, the index and the files as they are."""

@@ -12,7 +12,7 @@ from ralph_git.git import saved, trees
 from ralph_git.git.disk import is_directory, walk
 from ralph_git.git.trees import FileChange
 from ralph_git.git.workspace import Workspace, is_gitignore
-from ralph_git.text import join_names, one_line, parent_directories
+from ralph_git.text import join_names, parent_directories
 
 _ATTEMPTS = 3  # git refuses to overwrite a file that was edited after it was read
 
@@ -96,10 +96,10 @@ def _save_and_check_out(
 
 def _save(workspace: Workspace, tree: str, paths: list[str], why: str) -> str:
     commit = workspace.save(tree, f"the files when {why}")
-    present = (f":{one_line(path)}" for path in paths if trees.find(workspace.repo, tree, path))
-    command = f"git show {commit[:10]}{next(present, '')}"
+    present = (path for path in paths if trees.find(workspace.repo, tree, path))
+    command = saved.command_to_show(commit, present)
     what = f"{why}: put back {join_names(paths)}"
-    workspace.warn_once(f"{what}. If an edit was yours, it is saved: {command}.")
+    workspace.warn_once(f"{what}. If an edit was yours, it is saved: {command}")
     return commit
 
 

@@ -1,15 +1,18 @@
 """Saving what is about to be overwritten or removed: as a commit, or else as files."""
 
+import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 
 from ralph_git.git import commits, refs
 from ralph_git.git.repo import Repo
 
 PREFIX = "refs/ralph/saved/"
+_MAX_SHOWN = 8
 
 
 def save_tree(repo: Repo, owner: str, tree: str, description: str) -> str:
@@ -30,6 +33,12 @@ def save_files(repo: Repo, owner: str, files: Mapping[str, Path]) -> Path:
         (saved / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(file, saved / path)
     return saved
+
+
+def command_to_show(commit: str, paths: Iterable[str]) -> str:
+    """Return the command that prints the first of these files, or else the commit."""
+    id, shown = commit[:10], islice(filter(str.isprintable, paths), _MAX_SHOWN)
+    return "git show " + (" ".join(f"{id}:{shlex.quote(path)}" for path in shown) or id)
 
 
 def directory(repo: Repo, owner: str) -> Path:

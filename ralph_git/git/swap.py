@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ralph_git.git import commits, refs, trees
+from ralph_git.git import commits, refs, saved, trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.restore import restore, restore_unedited
 from ralph_git.git.workspace import Workspace
-from ralph_git.text import join_names, one_line
+from ralph_git.text import join_names
 
 _PREFIX = "refs/ralph/swap/"
 
@@ -46,9 +46,10 @@ def _undo(workspace: Workspace, record: str) -> None:
     original, other = repo.tree_of(record), repo.tree_of(repo.commit(record).parents[0])
     if edited := restore_unedited(workspace.expecting(None), original, written=other):
         commit = workspace.save(original, "the files before a swap")
+        present = (path for path in edited if trees.find(repo, original, path))
         workspace.warn(
             f"{join_names(edited)} changed while other files were checked out, and stays as it is. "
-            f"The version from before that is saved: git show {commit[:10]}:{one_line(edited[0])}"
+            f"The version from before that is saved: {saved.command_to_show(commit, present)}"
         )
     refs.delete(repo, ref)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 
-from ralph_git.errors import BusyError, RalphError, Warn
+from ralph_git.errors import BusyError, Warn
 from ralph_git.git import excludes, index_lock, nested, saved, set_aside, trees, worktrees
 from ralph_git.git.artifacts import CheckArtifacts
 from ralph_git.git.environment import clean_environment
@@ -18,9 +18,7 @@ from ralph_git.git.repo import Head, Repo
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
-from ralph_git.text import join_names, one_line
-
-_UNMERGED = ("DD", "AU", "UD", "UA", "DU", "AA", "UU")  # in `git status`
+from ralph_git.text import one_line
 
 
 class BranchMoved(Exception):
@@ -93,11 +91,7 @@ class Workspace:
 
         def stage() -> str:
             committed, status = self._status()
-            if paths := join_names(path for path, code in status.items() if code in _UNMERGED):
-                raise RalphError(
-                    f"there are unresolved conflicts in {paths}.",
-                    "Resolve them, and `git add` those files.",
-                )
+            self.repo.conflicts.refuse_if_any()
             staged = (path for path, code in status.items() if code[0] in "AM")
             self._unstage(committed, [p for p in staged if self.left_out.holds_back(committed, p)])
             return self.index.tree()

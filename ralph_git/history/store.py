@@ -86,7 +86,8 @@ class RunStore:
         workspace, recorded = self._workspace, runs.load(self.repo, run.name)
         workspace.index.discard()
         commit = workspace.save(workspace.snapshot(), "the files when the branch was moved")
-        reason = f"the checkout was moved in mid-round; its files are also saved in {commit[:10]}"
+        cause = self.repo.conflicts.describe() or "the checkout was moved in mid-round"
+        reason = f"{cause}; the round's files are also saved in {commit[:10]}"
         unrecorded = usage if recorded.next_number == run.next_number else Usage()
         end = End(outcome="interrupted", reason=reason, signal=signal.SIGINT, saved=commit)
         return self.record_end(recorded, structs.replace(end, usage=unrecorded))

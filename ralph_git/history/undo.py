@@ -1,6 +1,8 @@
 """Rollback, revert, and undoing either. Everything that they drop is saved first."""
 
+import shlex
 from functools import partial
+from pathlib import Path
 
 from ralph_git.errors import RalphError
 from ralph_git.git import commits, merge, saved, trees
@@ -22,6 +24,8 @@ from ralph_git.model import replay
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, one_line, plural
+
+_MAX_NAMED = 20  # paths in a command
 
 
 def previous_checkpoint(repo: Repo, run: Run) -> int:
@@ -133,12 +137,14 @@ def _record_and_move(
 def _command_to_restore(
     repo: Repo, commit: str, before: CheckoutState, after: CheckoutState
 ) -> str:
-    """`git stash apply` refuses to write over other uncommitted work, as an undo brings back."""
-    old, new = (
-        set(trees.changed_paths(repo, repo.tree_of(each.head), each.files))
-        for each in (before, after)
-    )
-    return f"{'git stash -u && ' if old & new else ''}git stash apply {commit[:10]}"
+    """Return the command that merges the saved work with whatever is uncommitted afterwards."""
+    edited = set(trees.changed_paths(repo, repo.tree_of(before.head), before.files))
+    unstaged = sorted(edited.intersection(trees.changed_paths(repo, after.staged, after.files)))
+    # The run may have a work tree of its own, and the move may remove the current directory.
+    steps = [] if Path.cwd() == repo.top else [["cd", str(repo.top)]]
+    if unstaged:  # `git stash apply` merges with staged work only
+        steps.append(["git", "add", *(["-A"] if unstaged[_MAX_NAMED:] else ["--", *unstaged])])
+    return " && ".join(map(shlex.join, [*steps, ["git", "stash", "apply", commit[:10]]]))
 
 
 def _move(workspace: Workspace, run: Run, entry: Rollback) -> Run:

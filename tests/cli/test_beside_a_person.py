@@ -13,6 +13,7 @@ from harness import PROMISE, WORK, needs_bubblewrap, running_in, wait_for
 SANDBOXES = ["none", pytest.param("bwrap", marks=needs_bubblewrap)]
 PULL = """git clone -q . ../up; cd ../up; echo theirs | tee app.txt > new; git add -A
 git commit -qm theirs; cd ../repo; git pull -q --ff-only ../up main"""
+STASH = "echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y"
 MOVES = {
     "switch": "git switch -q other",
     "switch to a new branch": "git switch -qc wip; git commit -q --allow-empty -m wip",
@@ -90,6 +91,52 @@ def test_any_other_move_ends_the_run_and_nothing_is_moved_back(project, move, mo
     assert project.json("status")["tokens"] > 0
 
 
+@pytest.mark.parametrize("moment", ["session", "check"])
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_conflicts_from_a_stash_end_the_run_and_are_not_committed(project, moment, sandbox):
+    project.sh(STASH)
+    process = start_waiting(project, moment, "--sandbox", sandbox)
+    project.sh("git stash pop", code=1)
+    code, text = finish(project, process)
+    assert code == 130 and "unresolved conflicts in app.txt" in text
+    assert "UU app.txt" in project.git("status", "--porcelain")
+    project.sh("echo both > app.txt; git add app.txt; git commit -qm both")
+    project.ralph("run", "--resume", "--verify", "true")
+    assert "file1.txt" in project.tracked() and "<<<<<<<" not in project.git("log", "-p")
+
+
+def test_conflicts_from_a_stash_after_a_crash_are_left_as_they_are(project):
+    project.sh(STASH)
+    process = project.start_held([f"{WORK}; {project.hold}"])
+    process.kill()
+    process.wait()
+    wait_for(lambda: not running_in(project.dir))
+    project.sh("git stash pop", code=1)
+    for command in (["run", "--resume", "--allow-dirty"], ["rollback", 0]):
+        project.refused(*command, says="unresolved conflicts in app.txt")
+    assert "unresolved conflicts in app.txt" in project.ralph("doctor", code=2).stdout
+    assert "UU app.txt" in project.git("status", "--porcelain")
+
+
+def test_conflicts_from_the_agents_own_stash_do_not_end_the_run(project):
+    project.run([f"{STASH}; git stash pop || echo both > app.txt; {PROMISE}"])
+    assert project.git("show", "HEAD:app.txt") == "both" and not project.dirty
+
+
+def test_a_run_with_a_work_tree_of_its_own_works_beside_conflicts(project):
+    project.sh(f"{STASH}; git stash pop", code=1)
+    project.run([f"{WORK}; {PROMISE}"], "--worktree")
+    assert "UU app.txt" in project.git("status", "--porcelain")
+
+
+def test_the_command_for_edits_that_were_put_back_shows_them_all(project):
+    project.commit({"my notes": "old\n"})
+    process = start_waiting(project, "check")
+    project.write({"my notes": "first\n", "app.txt": "second\n"})
+    command = re.search("it is saved: (.*)", finish(project, process)[1])[1]
+    assert project.sh(command).split() == ["second", "first"]
+
+
 def test_an_agent_that_switches_to_anothers_branch_brings_none_of_it_to_the_runs(project):
     project.run([f"git switch -q other; {PROMISE}"], code=130)
     assert "theirs" not in project.tracked("main")
@@ -128,8 +175,8 @@ def test_what_a_person_staged_and_then_changed_is_saved(project, moment):
     process = start_waiting(project, moment)
     project.sh("echo staged > mine; git add mine; echo later > mine")
     text = finish(project, process)[1]
-    commit = re.search(r"staged version of mine is saved in commit (\w+)", text)[1]
-    assert project.git("show", f"{commit}:mine") == "staged"
+    command = re.search(r"staged version of mine is saved in commit \w+: (.*)", text)[1]
+    assert project.sh(command) == "staged\n"
 
 
 def test_an_edit_after_a_kill_in_the_baseline_tests_stays(project):

@@ -157,7 +157,7 @@ def test_a_person_who_edits_the_goal_in_mid_run_finds_their_text(project):
     project.release()
     text = process.communicate()[0]
     assert "ralph feedback" in text
-    assert project.git("show", re.search(r"git show (\S+)\.", text)[1]) == "My better goal."
+    assert project.git("show", re.search(r"git show (\S+)", text)[1]) == "My better goal."
 
 
 def test_a_protect_pattern_that_matches_nothing_is_pointed_out(project):

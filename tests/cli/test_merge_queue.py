@@ -325,7 +325,7 @@ def test_a_task_waits_while_a_persons_stash_has_left_conflicts(project):
     project.sh("echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y")
     project.sh("git stash pop", code=1)
     project.release()
-    assert process.wait() == 6 and "unresolved conflicts in app.txt" in process.stdout.read()
+    assert process.wait() == 130 and "unresolved conflicts in app.txt" in process.stdout.read()
     project.git("checkout", "HEAD", "app.txt")
     project.ralph("run", "--resume")
     assert landed(project) == ["a"]

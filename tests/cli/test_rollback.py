@@ -1,6 +1,7 @@
 """rollback, --undo, revert and why."""
 
 import re
+from pathlib import Path
 
 import pytest
 from harness import PROMISE, WORK, decide
@@ -224,17 +225,34 @@ def test_the_diff_names_the_commits_in_it_that_a_person_made(project):
     assert f"no round made: {mine[:7]}" in project.ralph("diff").stderr
 
 
-def test_the_advice_after_an_undo_works_beside_the_work_that_it_brought_back(project):
+@pytest.mark.parametrize("count", [1, 21])
+def test_the_advice_after_an_undo_merges_with_the_work_that_it_brought_back(project, count):
+    def versions(text):
+        return {f"my notes {number}": text for number in range(count)}
+
+    project.commit(versions("1\n2\n3\n4\n"))
     project.run([WORK, f"{WORK}; {PROMISE}"])
-    project.write({"app.txt": "edited", "mine": "first"})
-    project.sh(re.search("Get it: (.*)", project.ralph("rollback", 0).text)[1])
-    project.write({"mine": "second", "a later one": "new"})
+    project.write(versions("first\n2\n3\n4\n") | {"earlier": "new"})
+    project.ralph("rollback", 0)
+    project.write(versions("1\n2\n3\nsecond\n") | {"later": "new"})
     project.sh(re.search("Get it: (.*)", project.ralph("rollback", "--undo").text)[1])
-    assert list(map(project.read, ("app.txt", "mine", "a later one"))) == [
-        "edited",
-        "second",
-        "new",
-    ]
+    assert project.read("my notes 0") == "first\n2\n3\nsecond\n"
+    assert project.has("earlier") and project.has("later")
+
+
+def test_the_advice_after_a_rollback_works_in_a_directory_that_it_removed(project):
+    project.run([f"{WORK}; {PROMISE}"])
+    project.write({"scratch/mine": "new"})
+    project.sh('cd scratch; eval "$(ralph rollback 0 2>&1 | sed -n "s/.*Get it: //p")"')
+    assert project.read("scratch/mine") == "new"
+
+
+def test_the_advice_after_a_rollback_in_a_work_tree_restores_the_work_there(project):
+    project.run([f"{WORK}; {PROMISE}"], "--worktree")
+    work_tree = Path(project.git("worktree", "list").splitlines()[1].split()[0])
+    (work_tree / "mine").write_text("new")
+    project.sh(re.search("Get it: (.*)", project.ralph("rollback", 0).text)[1])
+    assert (work_tree / "mine").exists() and not project.has("mine")
 
 
 def test_the_advice_after_an_undo_keeps_the_runs_work_in_an_edited_file(project):
