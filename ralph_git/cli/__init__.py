@@ -120,8 +120,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except Exception as error:
         if not isinstance(error, StorageError | OSError) and not _is_from_pygit2(error):
             _fail_on_bug()
+        if _is_current_directory_gone():  # as after a rollback that removed it
+            _fail("the current directory is gone.\nGo to your project with cd.", os.EX_IOERR)
         hint = "Nothing that was recorded is lost. Fix that, and run the same command again."
         _fail(f"{error}\n{hint}", os.EX_IOERR)
+
+
+def _is_current_directory_gone() -> bool:
+    try:
+        os.getcwd()  # noqa: PTH109
+    except FileNotFoundError:
+        return True
+    return False
 
 
 def _is_from_pygit2(error: Exception) -> bool:

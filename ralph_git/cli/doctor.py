@@ -176,7 +176,7 @@ def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
         try:
             trials = try_checks(project, settings, cancel, warnings.append)
         except BranchMoved:
-            warnings.append("the checks were not finished, since the checkout was moved")
+            warnings.append(f"the checks were not finished, since {project.repo.describe_move()}")
     yield from (_finding_of(trial, "check", "passes") for trial in trials)
     yield from (Finding("check", "note", warning) for warning in warnings)
     if cancel.signal:

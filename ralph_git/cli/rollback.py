@@ -83,7 +83,8 @@ def _target(text: str | None, name: str | None) -> tuple[str | None, int | None]
 def _recovered_checkout(name: str | None, console: Console) -> Iterator[tuple[Workspace, Run]]:
     """Lock the run's work tree and recover it. Signals wait until the block has ended."""
     repo, run = load_run(name)
-    repo.refuse_if_mid_operation()
+    if not run.is_worktree_run:  # during a rebase, no checkout has the run's branch
+        repo.refuse_if_mid_operation()
     events = EventBus(console)
     with (
         cancel_on_signals(),

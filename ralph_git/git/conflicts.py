@@ -1,42 +1,56 @@
-"""The unresolved conflicts in the user's index. After `git stash pop`, nothing else shows them."""
+"""Finding conflicts, such as `git stash pop` leaves without any merge in progress."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from ralph_git.errors import RalphError
-from ralph_git.git.command import git, split_paths
+from ralph_git.git.command import BIG_FILE_BYTES, git, split_paths
 from ralph_git.text import join_names
 
 _Stamp = tuple[int, ...]
 
 
 class Conflicts:
-    """Reads the index only after another program has written it, since it may be large."""
+    """Reads the user's index only after another program has written it, since it may be large."""
 
     def __init__(self, top: Path, index: Path) -> None:
         self._top, self._index = top, index
-        self._without_conflicts: _Stamp = ()
+        self._without_conflicts: _Stamp = ()  # as for an index that does not exist
 
-    def describe(self) -> str:
-        """Return a clause that names the files with conflicts, or "" if there are none."""
+    def in_index(self) -> list[str]:
         if (stamp := _stamp(self._index)) == self._without_conflicts:
-            return ""
-        entries = split_paths(git(self._top, "ls-files", "--unmerged", "-z"))
-        if names := join_names(dict.fromkeys(entry.partition("\t")[2] for entry in entries)):
-            return f"there are unresolved conflicts in {names}"
-        self._without_conflicts = stamp
-        return ""
+            return []
+        if not (entries := split_paths(git(self._top, "ls-files", "--unmerged", "-z"))):
+            self._without_conflicts = stamp
+        return sorted({entry.partition("\t")[2] for entry in entries})
 
-    def refuse_if_any(self) -> None:
-        if problem := self.describe():
-            hint = (
-                "Resolve them, and `git add` those files. Before a run, commit or stash them too."
-            )
-            raise RalphError(f"{problem}.", hint)
+    def with_markers(self) -> list[str]:
+        """Leave out the files that someone has resolved without `git add`, as agents do."""
+        return [path for path in self.in_index() if marker_lines(_read(self._top / path))]
 
     def trust(self, next_index: Path) -> None:
         """Record that a file which is about to become the index has no conflicts."""
         self._without_conflicts = _stamp(next_index)
+
+
+def marker_lines(data: bytes) -> list[int]:
+    """Return the number of each line at which git's markers open a conflict."""
+    if not re.search(rb"\n>{7} ", data):
+        return []
+    return [n for n, line in enumerate(data.split(b"\n"), 1) if line.startswith(b"<<<<<<< ")]
+
+
+def refuse(paths: list[str]) -> None:
+    if paths:
+        problem = f"there are unresolved conflicts in {join_names(paths)}."
+        raise RalphError(problem, "Resolve them, and `git add` those files.")
+
+
+def _read(file: Path) -> bytes:
+    with suppress(OSError), file.open("rb") as stream:
+        return stream.read(BIG_FILE_BYTES)
+    return b""
 
 
 def _stamp(file: Path) -> _Stamp:

@@ -37,7 +37,10 @@ def remove(file: Path) -> None:
 
 
 def now() -> float:
-    """Return a time after that of every file written so far, and before that of any later one."""
+    """Return a time after that of every file written so far, and before that of any later one.
+
+    That holds on a local file system that stores fractions of a second.
+    """
     moment = time.time()
     while 0 <= moment - time.clock_gettime(_FILE_CLOCK) < 1:  # unless the clock was set back
         time.sleep(0.001)

@@ -98,5 +98,5 @@ def _save_staged(workspace: Workspace, known: list[str]) -> None:
     if unique:
         tree = workspace.pins.add(lambda: trees.edit(repo, committed, unique))
         commit = workspace.save(tree, "what was staged")
-        what = f"the staged version of {join_names(unique)} is saved in commit {commit[:10]}"
-        workspace.warn(f"{what}: {saved.command_to_show(commit, unique)}")
+        command = saved.command_to_show(commit, unique)
+        workspace.warn(f"what was staged of {join_names(unique)} is saved: {command}")

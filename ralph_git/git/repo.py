@@ -12,10 +12,12 @@ import pygit2
 from pygit2.enums import Option, RepositoryOpenFlag
 
 from ralph_git.errors import RalphError, StorageError
+from ralph_git.git import conflicts
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.conflicts import Conflicts
 from ralph_git.git.gc import GcGuard
 from ralph_git.git.ref_stores import CommandRefs, LibraryRefs, RefStore
+from ralph_git.text import join_names
 
 # All our ids come from git or libgit2. Validating each again costs a tenth of a round.
 pygit2.option(Option.ENABLE_STRICT_OBJECT_CREATION, False)
@@ -52,7 +54,8 @@ class Head(NamedTuple):
 
     branch: str  # empty if HEAD is detached
     commit: str | None
-    operation: str = ""  # a merge or the like that is in progress, or a conflict without one
+    operation: str = ""  # a merge or the like that is in progress
+    has_conflicts: bool = False  # without an operation, as after `git stash pop`
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,8 +186,18 @@ class Repo:
         return next((operation for name, operation in _OPERATIONS.items() if name in names), "")
 
     def read_head(self) -> Head:
-        operation = self.operation or ("conflict" if self.conflicts.describe() else "")
-        return Head(self.branch, self.head, operation)
+        operation = self.operation
+        has_conflicts = not operation and bool(self._persons_conflicts())
+        return Head(self.branch, self.head, operation, has_conflicts)
+
+    def describe_move(self) -> str:
+        """Return a clause that says how a person has changed what `read_head` returns."""
+        names = "" if self.operation else join_names(self._persons_conflicts())
+        return f"unresolved conflicts in {names} appeared" if names else "the checkout was moved"
+
+    def _persons_conflicts(self) -> list[str]:
+        """List the files with unresolved conflicts, except in a work tree made for an agent."""
+        return [] if self.is_added_by_ralph else self.conflicts.with_markers()
 
     def refuse_if_mid_operation(self) -> None:
         if operation := self.operation:
@@ -192,7 +205,7 @@ class Repo:
                 f"this repository is in the middle of a {operation}.",
                 f"Finish it (git {operation} --continue) or drop it (git {operation} --abort).",
             )
-        self.conflicts.refuse_if_any()
+        conflicts.refuse(self._persons_conflicts())
 
     def quit_operation(self) -> None:
         """Forget the operation in progress, and leave HEAD, the index and the files as they are."""

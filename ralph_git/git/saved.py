@@ -5,14 +5,13 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from itertools import islice
 from pathlib import Path
 
 from ralph_git.git import commits, refs
 from ralph_git.git.repo import Repo
 
 PREFIX = "refs/ralph/saved/"
-_MAX_SHOWN = 8
+_MAX_NAMED = 8  # paths in a command
 
 
 def save_tree(repo: Repo, owner: str, tree: str, description: str) -> str:
@@ -36,9 +35,13 @@ def save_files(repo: Repo, owner: str, files: Mapping[str, Path]) -> Path:
 
 
 def command_to_show(commit: str, paths: Iterable[str]) -> str:
-    """Return the command that prints the first of these files, or else the commit."""
-    id, shown = commit[:10], islice(filter(str.isprintable, paths), _MAX_SHOWN)
-    return "git show " + (" ".join(f"{id}:{shlex.quote(path)}" for path in shown) or id)
+    """Return the command that prints one saved file, or the diff of several."""
+    id, paths = commit[:10], list(paths)
+    if not 0 < len(paths) <= _MAX_NAMED or not all(map(str.isprintable, paths)):
+        return f"git show {id}"
+    if len(paths) == 1:
+        return f"git show {id}:{shlex.quote(paths[0])}"
+    return shlex.join(["git", "show", id, "--", *(f":/{path}" for path in paths)])
 
 
 def directory(repo: Repo, owner: str) -> Path:

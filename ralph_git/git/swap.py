@@ -46,10 +46,11 @@ def _undo(workspace: Workspace, record: str) -> None:
     original, other = repo.tree_of(record), repo.tree_of(repo.commit(record).parents[0])
     if edited := restore_unedited(workspace.expecting(None), original, written=other):
         commit = workspace.save(original, "the files before a swap")
-        present = (path for path in edited if trees.find(repo, original, path))
+        present = [path for path in edited if trees.find(repo, original, path)]
+        command = saved.command_to_show(commit, present[:1])  # a diff from HEAD may be empty
         workspace.warn(
             f"{join_names(edited)} changed while other files were checked out, and stays as it is. "
-            f"The version from before that is saved: {saved.command_to_show(commit, present)}"
+            f"The version from before that is saved: {command}"
         )
     refs.delete(repo, ref)
 

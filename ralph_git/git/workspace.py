@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ralph_git.errors import BusyError, Warn
-from ralph_git.git import excludes, index_lock, nested, saved, set_aside, trees, worktrees
+from ralph_git.git import (
+    conflicts,
+    excludes,
+    index_lock,
+    nested,
+    saved,
+    set_aside,
+    trees,
+    worktrees,
+)
 from ralph_git.git.artifacts import CheckArtifacts
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.index import Index
@@ -22,7 +31,7 @@ from ralph_git.text import one_line
 
 
 class BranchMoved(Exception):
-    """Someone committed, switched branch, reset it or began a merge since we last looked."""
+    """Someone committed, switched branch, reset it, began a merge or left conflicts meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +100,7 @@ class Workspace:
 
         def stage() -> str:
             committed, status = self._status()
-            self.repo.conflicts.refuse_if_any()
+            conflicts.refuse(self.repo.conflicts.in_index())
             staged = (path for path, code in status.items() if code[0] in "AM")
             self._unstage(committed, [p for p in staged if self.left_out.holds_back(committed, p)])
             return self.index.tree()

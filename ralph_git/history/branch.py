@@ -40,6 +40,8 @@ def round_base(workspace: Workspace, run: Run) -> RoundBase:
     repo, head = workspace.repo, workspace.repo.read_head()
     if head == Head(run.branch, run.tip):
         return base_at(repo, head, run.tip)
+    if head.has_conflicts:  # nothing shows who made them
+        raise BranchMoved
     branch_tip = refs.target(repo, refs.of_branch(run.branch))
     tips = [commit for commit in (head.commit, branch_tip) if commit]
     parent = next((tip for tip in tips if repo.contains(tip, run.tip)), run.tip)

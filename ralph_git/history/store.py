@@ -86,7 +86,7 @@ class RunStore:
         workspace, recorded = self._workspace, runs.load(self.repo, run.name)
         workspace.index.discard()
         commit = workspace.save(workspace.snapshot(), "the files when the branch was moved")
-        cause = self.repo.conflicts.describe() or "the checkout was moved in mid-round"
+        cause = self.repo.describe_move()
         reason = f"{cause}; the round's files are also saved in {commit[:10]}"
         unrecorded = usage if recorded.next_number == run.next_number else Usage()
         end = End(outcome="interrupted", reason=reason, signal=signal.SIGINT, saved=commit)

@@ -25,8 +25,6 @@ from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, one_line, plural
 
-_MAX_NAMED = 20  # paths in a command
-
 
 def previous_checkpoint(repo: Repo, run: Run) -> int:
     position, undone = partial(checkpoints.position, run), run.dropped
@@ -143,7 +141,7 @@ def _command_to_restore(
     # The run may have a work tree of its own, and the move may remove the current directory.
     steps = [] if Path.cwd() == repo.top else [["cd", str(repo.top)]]
     if unstaged:  # `git stash apply` merges with staged work only
-        steps.append(["git", "add", *(["-A"] if unstaged[_MAX_NAMED:] else ["--", *unstaged])])
+        steps.append(["git", "add", "--", *unstaged])
     return " && ".join(map(shlex.join, [*steps, ["git", "stash", "apply", commit[:10]]]))
 
 

@@ -11,7 +11,7 @@ from ralph_git.model.record import Record
 DoubtKind = Literal[
     "no-code", "ticked", "stub", "suppression", "special-case", "always-equal", "runner", "clock",
     "no-assertion", "weakened", "luck", "vanished", "not-run", "input", "dependencies",
-    "conflict", "review",
+    "conflict", "review", "markers",
 ]  # fmt: skip
 
 

@@ -25,7 +25,9 @@ class BranchTip:
 
     def follow(self) -> bool:
         """Take in people's commits. Return False while the checkout is off the run's line."""
-        self.is_followed = self._take_head()
+        was_followed, self.is_followed = self.is_followed, self._take_head()
+        if was_followed and not self.is_followed:
+            self._shared.events.warn(f"{self._repo.describe_move()}, so no task starts or lands")
         return self.is_followed
 
     def _take_head(self) -> bool:

@@ -139,8 +139,7 @@ class _Coordinator:
         if self._shared.failure:
             return self._shared.failure
         if not self._tip.is_followed:
-            conflicts = self._shared.workspace.repo.conflicts.describe()
-            cause = conflicts or "the checkout was moved off the run's branch"
+            cause = self._shared.workspace.repo.describe_move()
             reason = f"{cause}; each job's work is on its own branch"
             return End(outcome="interrupted", reason=reason, signal=SIGINT)
         if not self._shared.may_check and (self._needs_final_gate() or not self._tip.is_checked):

@@ -51,7 +51,7 @@ def check_project(
         events.info(summary.headline)
         return summary
     except BranchMoved:
-        raise RalphError("the checkout was moved during the checks.", "Run them again.") from None
+        raise RalphError(f"{repo.describe_move()} during the checks.", "Run them again.") from None
     events.emit(gate_ending(repo, commit, verdict))
     return summarize_check(commit, verdict)
 

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus
-from ralph_git.git import disk, trees
-from ralph_git.git.repo import Head
+from ralph_git.git import conflicts, disk, trees
+from ralph_git.git.repo import Head, Repo
 from ralph_git.git.swap import undo_killed_swaps
 from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import heartbeat, runs
@@ -107,12 +107,17 @@ def _record_moved_round(run: Run, end: End, workspace: Workspace, events: EventB
     saved, started = repo.tree_of(end.saved), repo.tree_of(run.tip)
     edited_since = trees.changed_paths(repo, saved, workspace.snapshot())
     work = set(trees.changed_paths(repo, started, saved)).difference(edited_since)
+    work = {path for path in work if not _has_markers(repo, saved, path)}  # a person's to resolve
     base, run = base_at(repo, head, head.commit), sync(repo, run)
     changes = collect_changes(run, workspace.expecting(head), base, lambda path: path not in work)
     if changes.is_empty:
         return run
     store = RunStore(workspace, run.name, events)
-    round = unchecked_round(run, store.files, changes, "the checkout was moved", Usage(), 0)
+    round = unchecked_round(run, store.files, changes, "the checkout was changed", Usage(), 0)
     events.info(f"{run.name} was interrupted in round {round.number}; {recording(repo, round)}")
     run = finish_round(run, round, base, store, workspace)
     return store.record_end(run, structs.replace(end, usage=Usage(), saved="", stopped_at=end.at))
+
+
+def _has_markers(repo: Repo, tree: str, path: str) -> bool:
+    return bool(conflicts.marker_lines(trees.read(repo, tree, path)))

@@ -69,7 +69,7 @@ def run_task(task: Task, events: EventBus, cancel: CancelToken, callbacks: Callb
         except Skipped as skipped:
             return finish_skipped(open_repo(project.repo.home), skipped, events)
         except (Cancelled, BranchMoved) as cause:
-            return summary_without_run(_end_before_start(cause, cancel))
+            return summary_without_run(_end_before_start(project, cause, cancel))
         except RalphError as error:
             notify_of_refusal(project, task, error, events)
             raise
@@ -112,9 +112,9 @@ def _start_and_loop(
     return run_loop(run, store, workspace, agent, services, cancel, events)
 
 
-def _end_before_start(cause: Cancelled | BranchMoved, cancel: CancelToken) -> End:
+def _end_before_start(project: Project, cause: Cancelled | BranchMoved, cancel: CancelToken) -> End:
     if isinstance(cause, BranchMoved):
-        reason = "the checkout was moved while the run started"
+        reason = f"{project.repo.describe_move()} while the run started"
         return End(outcome="interrupted", reason=reason, signal=SIGINT)
     if cause.failure.kind == "interrupted":
         return End(outcome="interrupted", signal=cancel.signal)

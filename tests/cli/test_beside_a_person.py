@@ -118,14 +118,49 @@ def test_conflicts_from_a_stash_after_a_crash_are_left_as_they_are(project):
     assert "UU app.txt" in project.git("status", "--porcelain")
 
 
-def test_conflicts_from_the_agents_own_stash_do_not_end_the_run(project):
-    project.run([f"{STASH}; git stash pop || echo both > app.txt; {PROMISE}"])
+def test_a_conflict_that_the_agent_resolves_without_git_add_does_not_end_the_run(project):
+    project.sh(STASH)
+    project.run([f"git stash pop || echo both > app.txt; {PROMISE}"])
     assert project.git("show", "HEAD:app.txt") == "both" and not project.dirty
+
+
+def test_a_persons_conflicts_end_the_run_also_after_a_commit_by_the_agent(project):
+    project.sh(STASH)
+    process = project.start_held([f"git commit -qm a --allow-empty; {project.hold}; {PROMISE}"])
+    project.sh("git stash pop", code=1)
+    project.release()
+    assert process.wait() == 130 and "unresolved conflicts in app.txt" in process.stdout.read()
+
+
+def test_a_resume_does_not_take_unstaged_conflict_markers_for_the_rounds_work(project):
+    project.sh(STASH)
+    process = start_waiting(project, "session")
+    project.sh("git stash pop", code=1)
+    finish(project, process)
+    project.git("reset", "-q")
+    assert "uncommitted changes: app.txt" in project.ralph("run", "--resume", code=2).stderr
+    assert "file1.txt" in project.tracked() and "<<<<<<<" not in project.git("log", "-p")
+
+
+def test_conflict_markers_that_were_unstaged_in_mid_round_are_a_doubt(project):
+    project.sh(STASH)
+    process = start_waiting(project, "session", "--strict")
+    project.sh("git stash pop || git reset -q")
+    assert finish(project, process)[0] == 6
+    [doubt] = project.json("status")["doubts"]
+    assert (doubt["kind"], doubt["path"], doubt["line"]) == ("markers", "app.txt", 1)
+
+
+def test_conflict_markers_that_a_file_had_before_are_no_doubt(project):
+    project.commit({"example": "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"})
+    project.run([f"echo more >> example; {PROMISE}"], "--verify", "true")
+    assert project.json("status")["doubts"] == []
 
 
 def test_a_run_with_a_work_tree_of_its_own_works_beside_conflicts(project):
     project.sh(f"{STASH}; git stash pop", code=1)
     project.run([f"{WORK}; {PROMISE}"], "--worktree")
+    project.ralph("rollback", 0)
     assert "UU app.txt" in project.git("status", "--porcelain")
 
 
@@ -134,7 +169,8 @@ def test_the_command_for_edits_that_were_put_back_shows_them_all(project):
     process = start_waiting(project, "check")
     project.write({"my notes": "first\n", "app.txt": "second\n"})
     command = re.search("it is saved: (.*)", finish(project, process)[1])[1]
-    assert project.sh(command).split() == ["second", "first"]
+    shown = project.sh(f"cd local; {command}")
+    assert "+first" in shown and "+second" in shown and "file1.txt" not in shown
 
 
 def test_an_agent_that_switches_to_anothers_branch_brings_none_of_it_to_the_runs(project):
@@ -175,7 +211,7 @@ def test_what_a_person_staged_and_then_changed_is_saved(project, moment):
     process = start_waiting(project, moment)
     project.sh("echo staged > mine; git add mine; echo later > mine")
     text = finish(project, process)[1]
-    command = re.search(r"staged version of mine is saved in commit \w+: (.*)", text)[1]
+    command = re.search(r"what was staged of mine is saved: (.*)", text)[1]
     assert project.sh(command) == "staged\n"
 
 

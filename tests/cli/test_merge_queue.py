@@ -325,7 +325,33 @@ def test_a_task_waits_while_a_persons_stash_has_left_conflicts(project):
     project.sh("echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y")
     project.sh("git stash pop", code=1)
     project.release()
-    assert process.wait() == 130 and "unresolved conflicts in app.txt" in process.stdout.read()
+    assert (
+        process.wait() == 130
+        and "conflicts in app.txt appeared, so no task" in process.stdout.read()
+    )
     project.git("checkout", "HEAD", "app.txt")
     project.ralph("run", "--resume")
     assert landed(project) == ["a"]
+
+
+def test_a_task_waits_for_a_conflict_that_is_resolved_but_not_added(project):
+    project.commit({"PRD.md": plan("a")})
+    process = project.start_held([f"{project.hold}; {FINISH}"], "-j", 2)
+    project.sh("echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y")
+    project.sh("git stash pop || echo both > app.txt")
+    project.release()
+    assert process.wait() == 6 and "unresolved conflicts in app.txt" in process.stdout.read()
+
+
+def test_the_conflict_markers_of_a_tasks_own_stash_are_a_doubt(project):
+    project.commit({"PRD.md": plan("a")})
+    stash = "echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y; git stash pop"
+    project.run([f"{stash} || {FINISH}"], "-j", 2)
+    assert [each["kind"] for each in project.json("status")["doubts"]] == ["markers"]
+
+
+def test_conflict_markers_that_a_later_task_removes_are_no_doubt(project):
+    project.commit({"PRD.md": f"## First\n{plan('a')}## Then\n{plan('b')}"})
+    leave, remove = "printf '<<<<<<< x\\n>>>>>>> y\\n' > app.txt", "echo both > app.txt"
+    project.run([f"if grep -q x app.txt; then {remove}; else {leave}; fi; {FINISH}"], "-j", 2)
+    assert project.read("app.txt") == "both\n" and project.json("status")["doubts"] == []

@@ -225,18 +225,14 @@ def test_the_diff_names_the_commits_in_it_that_a_person_made(project):
     assert f"no round made: {mine[:7]}" in project.ralph("diff").stderr
 
 
-@pytest.mark.parametrize("count", [1, 21])
-def test_the_advice_after_an_undo_merges_with_the_work_that_it_brought_back(project, count):
-    def versions(text):
-        return {f"my notes {number}": text for number in range(count)}
-
-    project.commit(versions("1\n2\n3\n4\n"))
+def test_the_advice_after_an_undo_merges_with_the_work_that_it_brought_back(project):
+    project.commit({"my notes": "1\n2\n3\n4\n"})
     project.run([WORK, f"{WORK}; {PROMISE}"])
-    project.write(versions("first\n2\n3\n4\n") | {"earlier": "new"})
+    project.write({"my notes": "first\n2\n3\n4\n", "earlier": "new"})
     project.ralph("rollback", 0)
-    project.write(versions("1\n2\n3\nsecond\n") | {"later": "new"})
+    project.write({"my notes": "1\n2\n3\nsecond\n", "later": "new"})
     project.sh(re.search("Get it: (.*)", project.ralph("rollback", "--undo").text)[1])
-    assert project.read("my notes 0") == "first\n2\n3\nsecond\n"
+    assert project.read("my notes") == "first\n2\n3\nsecond\n"
     assert project.has("earlier") and project.has("later")
 
 
@@ -245,6 +241,11 @@ def test_the_advice_after_a_rollback_works_in_a_directory_that_it_removed(projec
     project.write({"scratch/mine": "new"})
     project.sh('cd scratch; eval "$(ralph rollback 0 2>&1 | sed -n "s/.*Get it: //p")"')
     assert project.read("scratch/mine") == "new"
+
+
+def test_a_command_in_a_directory_that_is_gone_says_so(project):
+    text = project.sh("mkdir gone; cd gone; rmdir ../gone; ralph status 2>&1", code=74)
+    assert "the current directory is gone" in text
 
 
 def test_the_advice_after_a_rollback_in_a_work_tree_restores_the_work_there(project):

@@ -31,6 +31,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("luck", results.luck),
     ("no-code", results.no_code),
     ("ticked", results.ticked_alone),
+    ("markers", source.conflict_markers),
     ("stub", source.stubs),
     ("no-assertion", assertions.no_assertion),
     ("suppression", source.suppressions),

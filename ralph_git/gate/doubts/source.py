@@ -12,7 +12,7 @@ from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import attributes
-from ralph_git.git import trees
+from ralph_git.git import conflicts, trees
 from ralph_git.git.workspace import is_gitignore
 from ralph_git.text import join_names, one_line
 
@@ -116,6 +116,14 @@ def always_equal(evidence: Evidence) -> Iterator[Observation]:
             yield Observation(
                 source.path, syntax.line(function), f"{name} takes everything for equal"
             )
+
+
+def conflict_markers(evidence: Evidence) -> Iterator[Observation]:
+    """Read every kind of file, since no check fails for the markers in a text."""
+    for change in evidence.changes:
+        lines = conflicts.marker_lines(evidence.read(change.path, change.new).data)
+        if lines and not conflicts.marker_lines(evidence.read(change.path, change.old).data):
+            yield Observation(change.path, lines[0], "it has git's conflict markers")
 
 
 def _code(evidence: Evidence) -> list[EditedSource]:
