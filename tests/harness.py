@@ -27,6 +27,8 @@ TICK = 'touch "$RALPH_TASK.txt"; sed -i "s/^- \\[ \\] $RALPH_TASK$/- [x] $RALPH_
 TICK_AND_FINISH = f"{TICK}; grep -qF -- '- [ ] ' PRD.md || {PROMISE}"
 TIMEOUT = 240  # seconds, for any one command
 DECODING = {"encoding": "utf-8", "errors": "surrogateescape"}
+# After this, `git stash pop` conflicts in app.txt.
+STASH = "echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y"
 
 
 def say(text):

@@ -38,7 +38,8 @@ class Gate:
         An `earlier` run's baseline tells which tests count as failing from the start.
         """
         spec = self.spec._replace(baseline=Baseline("", tests=earlier.tests if earlier else {}))
-        runner, started = CheckRunner(spec, self.commands, self.events, spec.commands), self._now()
+        runner = CheckRunner(spec, self.commands, self.events, spec.commands)
+        started = self._period_bound()
         outputs, without_probes = [], []
         for output, needs_plain_run in start.first_outputs(runner, workspace, tree):
             if not may_lack_programs:
@@ -53,7 +54,7 @@ class Gate:
             tests={check.name: check.tests for check in verdict.checks if check.tests},
             without_probes=tuple(without_probes),
         )
-        return structs.replace(verdict, period=started + self._now()), baseline
+        return structs.replace(verdict, period=started + self._period_bound()), baseline
 
     def check(
         self, workspace: Workspace, tree: str, final: bool = False, history: History = _NO_HISTORY
@@ -70,7 +71,7 @@ class Gate:
         if previous and previous.metric is not None and previous in reusable:
             return self._reuse(previous)  # measuring again would let noise pass for progress
         passed = [c for v in reusable[:1] for c in v.checks if c.kind == "verify" and c.passed]
-        runner, started = self._runner(_comparable(workspace, history), final), self._now()
+        runner, started = self._runner(_comparable(workspace, history), final), self._period_bound()
         unsaved = (
             final_checks.on_commit(runner, workspace, tree)
             if final
@@ -80,7 +81,7 @@ class Gate:
         verdict = self._verdict(workspace, tree, outputs)
         if final and verdict.passes_if_approved:
             verdict = final_checks.complete(runner, workspace, verdict, outputs)
-        return structs.replace(verdict, final=final, period=started + self._now())
+        return structs.replace(verdict, final=final, period=started + self._period_bound())
 
     def check_all(self, workspace: Workspace, tree: str) -> Verdict:
         """Run every command once, even after a failure, for a comparison test by test."""
@@ -141,8 +142,8 @@ class Gate:
             self.events.emit(CheckEnded(check))
         return structs.replace(verdict, checks=checks, final=False, doubts=())
 
-    def _now(self) -> tuple[float, ...]:
-        """Return one end of a verdict's period. Without commands, it has none."""
+    def _period_bound(self) -> tuple[float, ...]:
+        """Return the time as the start or end of a verdict's period, or () if no command runs."""
         return (disk.now(),) if self.spec.has_commands else ()
 
 

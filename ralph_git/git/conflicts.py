@@ -12,7 +12,7 @@ _Stamp = tuple[int, ...]
 
 
 class Conflicts:
-    """Reads the user's index only after another program has written it, since it may be large."""
+    """The conflicts in the user's index, which is read only if another program has written it."""
 
     def __init__(self, top: Path, index: Path) -> None:
         self._top, self._index = top, index
@@ -26,10 +26,10 @@ class Conflicts:
         return sorted({entry.partition("\t")[2] for entry in entries})
 
     def with_markers(self) -> list[str]:
-        """Leave out the files that someone has resolved without `git add`, as agents do."""
+        """List the unmerged files that still have markers. Agents resolve without `git add`."""
         return [path for path in self.in_index() if marker_lines(_read(self._top / path))]
 
-    def trust(self, next_index: Path) -> None:
+    def record_none_in(self, next_index: Path) -> None:
         """Record that a file which is about to become the index has no conflicts."""
         self._without_conflicts = _stamp(next_index)
 
@@ -41,7 +41,7 @@ def marker_lines(data: bytes) -> list[int]:
     return [n for n, line in enumerate(data.split(b"\n"), 1) if line.startswith(b"<<<<<<< ")]
 
 
-def refuse(paths: list[str]) -> None:
+def refuse_if_any(paths: list[str]) -> None:
     if paths:
         problem = f"there are unresolved conflicts in {join_names(paths)}."
         raise RalphError(problem, "Resolve them, and `git add` those files.")

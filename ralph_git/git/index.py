@@ -143,7 +143,7 @@ class Index:
     def move_to(self, file: Path) -> None:
         with suppress(FileNotFoundError):
             self._file.replace(file)
-            self._repo.conflicts.trust(file)
+            self._repo.conflicts.record_none_in(file)
         self._forget()
 
     def discard(self) -> None:

@@ -191,7 +191,7 @@ class Repo:
         return Head(self.branch, self.head, operation, has_conflicts)
 
     def describe_move(self) -> str:
-        """Return a clause that says how a person has changed what `read_head` returns."""
+        """Return a clause that says what a person did to the checkout while ralph worked."""
         names = "" if self.operation else join_names(self._persons_conflicts())
         return f"unresolved conflicts in {names} appeared" if names else "the checkout was moved"
 
@@ -205,7 +205,7 @@ class Repo:
                 f"this repository is in the middle of a {operation}.",
                 f"Finish it (git {operation} --continue) or drop it (git {operation} --abort).",
             )
-        conflicts.refuse(self._persons_conflicts())
+        conflicts.refuse_if_any(self._persons_conflicts())
 
     def quit_operation(self) -> None:
         """Forget the operation in progress, and leave HEAD, the index and the files as they are."""

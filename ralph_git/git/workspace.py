@@ -100,7 +100,7 @@ class Workspace:
 
         def stage() -> str:
             committed, status = self._status()
-            conflicts.refuse(self.repo.conflicts.in_index())
+            conflicts.refuse_if_any(self.repo.conflicts.in_index())
             staged = (path for path, code in status.items() if code[0] in "AM")
             self._unstage(committed, [p for p in staged if self.left_out.holds_back(committed, p)])
             return self.index.tree()

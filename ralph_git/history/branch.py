@@ -46,7 +46,7 @@ def round_base(workspace: Workspace, run: Run) -> RoundBase:
     tips = [commit for commit in (head.commit, branch_tip) if commit]
     parent = next((tip for tip in tips if repo.contains(tip, run.tip)), run.tip)
     # `git revert --no-commit` is a way to edit files, and leaves no sign of who used it.
-    is_edit = head == Head(run.branch, parent, "revert") and not workspace.index.files("--unmerged")
+    is_edit = head == Head(run.branch, parent, "revert") and not repo.conflicts.in_index()
     if not (head == Head(run.branch, parent) or is_edit or _is_agents_move(repo, run, tips)):
         raise BranchMoved
     added = list(repo.walk(parent, run.tip))

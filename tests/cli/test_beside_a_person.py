@@ -8,12 +8,11 @@ import time
 
 import psutil
 import pytest
-from harness import PROMISE, WORK, needs_bubblewrap, running_in, wait_for
+from harness import PROMISE, STASH, WORK, needs_bubblewrap, running_in, wait_for
 
 SANDBOXES = ["none", pytest.param("bwrap", marks=needs_bubblewrap)]
 PULL = """git clone -q . ../up; cd ../up; echo theirs | tee app.txt > new; git add -A
 git commit -qm theirs; cd ../repo; git pull -q --ff-only ../up main"""
-STASH = "echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y"
 MOVES = {
     "switch": "git switch -q other",
     "switch to a new branch": "git switch -qc wip; git commit -q --allow-empty -m wip",

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from harness import PROMISE, PYTEST, explain, needs, plan, say
+from harness import PROMISE, PYTEST, STASH, explain, needs, plan, say
 from task_scripts import (
     FINISH,
     SEEN,
@@ -322,7 +322,7 @@ def test_a_failure_that_awaits_a_waiver_does_not_keep_a_resumed_task_from_starti
 def test_a_task_waits_while_a_persons_stash_has_left_conflicts(project):
     project.commit({"PRD.md": plan("a")})
     process = project.start_held([f"{project.hold}; {FINISH}"], "-j", 2)
-    project.sh("echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y")
+    project.sh(STASH)
     project.sh("git stash pop", code=1)
     project.release()
     assert (
@@ -337,7 +337,7 @@ def test_a_task_waits_while_a_persons_stash_has_left_conflicts(project):
 def test_a_task_waits_for_a_conflict_that_is_resolved_but_not_added(project):
     project.commit({"PRD.md": plan("a")})
     process = project.start_held([f"{project.hold}; {FINISH}"], "-j", 2)
-    project.sh("echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y")
+    project.sh(STASH)
     project.sh("git stash pop || echo both > app.txt")
     project.release()
     assert process.wait() == 6 and "unresolved conflicts in app.txt" in process.stdout.read()
@@ -345,8 +345,7 @@ def test_a_task_waits_for_a_conflict_that_is_resolved_but_not_added(project):
 
 def test_the_conflict_markers_of_a_tasks_own_stash_are_a_doubt(project):
     project.commit({"PRD.md": plan("a")})
-    stash = "echo x > app.txt; git stash -q; echo y > app.txt; git commit -qam y; git stash pop"
-    project.run([f"{stash} || {FINISH}"], "-j", 2)
+    project.run([f"{STASH}; git stash pop || {FINISH}"], "-j", 2)
     assert [each["kind"] for each in project.json("status")["doubts"]] == ["markers"]
 
 

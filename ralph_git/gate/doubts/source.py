@@ -119,7 +119,7 @@ def always_equal(evidence: Evidence) -> Iterator[Observation]:
 
 
 def conflict_markers(evidence: Evidence) -> Iterator[Observation]:
-    """Read every kind of file, since no check fails for the markers in a text."""
+    """Find new conflict markers in files of any kind, since checks seldom read the docs."""
     for change in evidence.changes:
         lines = conflicts.marker_lines(evidence.read(change.path, change.new).data)
         if lines and not conflicts.marker_lines(evidence.read(change.path, change.old).data):
