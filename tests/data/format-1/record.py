@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent.parent))  # for the mock of GitHub
 BASE = Path("/tmp/format-1")
 REPO = BASE / "repo"
 ENV = {
@@ -26,6 +27,10 @@ echo "<summary>Step $RALPH_ROUND</summary><decision>- constraint: rule $RALPH_RO
 """
 RUN = "ralph run --name old --agent-cmd agent"
 HANG = f"touch {BASE}/hanging; sleep 60"
+PROMISE = "echo '<promise>DONE</promise>'"
+STUB = "printf 'def refund(order):\\n    raise NotImplementedError\\n' > shop.py"
+EDIT_TEST = "echo new > tests/a.txt; echo '<waivers>- tests/a.txt: it must change</waivers>'"
+NEEDS_EDIT = "test ! -e shop.py || grep -q new tests/a.txt"
 
 
 def sh(script):
@@ -78,21 +83,66 @@ def feedback():
 
 
 def jobs_and_waivers():
-    """The only one that is not from 3d27eee, which had neither."""
     case = "<testsuite><testcase name='a'>$failure</testcase></testsuite>"
     changed = "[ -e a.txt ] && grep -q first tests/a.txt && failure='<failure/>'"
     program("check", f'{changed}; echo "{case}" > junit.xml; [ -z "$failure" ]')
-    edit = "echo new > tests/a.txt; echo '<waivers>- tests/a.txt: it must change</waivers>'"
-    promise = "echo '<promise>DONE</promise>'"
-    program(
-        "agent", f'{WORK}touch "$RALPH_TASK.txt"; [ "$RALPH_TASK" = b ] || {{ {edit}; }}; {promise}'
-    )
+    edit = f'[ "$RALPH_TASK" = b ] || {{ {EDIT_TEST}; }}'
+    program("agent", f'{WORK}touch "$RALPH_TASK.txt"; {edit}; {PROMISE}')
     sh("printf -- '- [ ] a\\n- [ ] b\\n' > PRD.md; echo junit.xml > .gitignore")
     sh(f"{RUN} -j 2 --verify check --junit junit.xml")
 
 
+def jobs_with_a_doubt():
+    program("agent", f'{WORK}[ "$RALPH_TASK" = b ] || {STUB}; {PROMISE}')
+    sh("printf -- '- [ ] a\\n- [ ] b\\n' > PRD.md")
+    sh(f"{RUN} --worktree -j 2 --verify true")
+
+
+def unchecked():
+    program("agent", f"{WORK}{PROMISE}")
+    sh(f"{RUN} --worktree")
+
+
+def strict():
+    program("agent", f"{WORK}{STUB}; {EDIT_TEST}; {PROMISE}")
+    program("check", NEEDS_EDIT)
+    sh(f"{RUN} --worktree --strict --verify check")
+
+
+def pull_request():
+    """Done after an approval, with a doubt. The remote has its branch and its journal."""
+    import fake_github
+    from harness import Project
+
+    program("agent", f"{WORK}{STUB}; {EDIT_TEST}; {PROMISE}")
+    program("check", NEEDS_EDIT)
+    project = Project(BASE, init=False)
+    with fake_github.serving(project) as github:
+        ENV.update({name: value for name, value in project.env.items() if name.startswith("GH_")})
+        github.add_issue("Add refunds.")
+        sh(f"{RUN} --issue 12 --worktree --pr --verify check --notify 'cat > /dev/null'")
+        sh("ralph approve; ralph push")
+    (BASE / "hub/pulls.json").write_text(json.dumps(github.pulls))
+    sh("git remote set-url origin ../hub; rm -r ../home/.config ../hub/hooks")
+
+
+def crash_with_files_set_aside():
+    program("agent", f"{WORK}echo built > generated.bin; {PROMISE}")
+    program("check", f"test ! -e file1.txt || {{ {HANG}; }}")
+    sh("echo '*.bin' > .gitignore")
+    kill_once_hanging(f"{RUN} --verify check")
+
+
+def crash_in_a_swap():
+    program("agent", f"{WORK}{STUB}; {EDIT_TEST}; {PROMISE}")
+    program("check", f"{NEEDS_EDIT} || {{ {HANG}; }}")
+    kill_once_hanging(f"{RUN} --verify check")
+
+
 def anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
 
 
 def record(scenario):
@@ -108,8 +158,9 @@ def record(scenario):
     name = scenario.__name__.replace("_", "-")
     (HERE / f"{name}.json").write_text(json.dumps(printed, indent=1) + "\n")
     with tarfile.open(HERE / f"{name}.tar.gz", "w:gz") as tar:
-        for folder in ("repo", "home"):
-            tar.add(BASE / folder, folder, filter=anonymous)
+        for folder in ("repo", "home", "hub"):
+            if (BASE / folder).exists():
+                tar.add(BASE / folder, folder, filter=anonymous)
     shutil.rmtree(BASE)
 
 
