@@ -15,7 +15,7 @@ from ralph_git.memory.lessons import current_lessons
 from ralph_git.report import format
 from ralph_git.report.console import Console
 from ralph_git.report.overview import Overview
-from ralph_git.runner.apply import apply_run
+from ralph_git.runner.apply import apply_run, refuse_unless_done
 from ralph_git.runner.inputs import PLAN_FILES
 from ralph_git.runner.job_run import run_of_attempt
 from ralph_git.runner.project import GOAL_FILES
@@ -24,12 +24,13 @@ from ralph_git.text import join_names
 
 @click.command()
 @click.option("--no-verify", is_flag=True, help="Merge without running the checks.")
+@click.option("--force", is_flag=True, help="Merge a run that is not done.")
 @attempt_option
 @run_option
-def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
+def apply(no_verify: bool, force: bool, attempt: int | None, name: str | None) -> None:
     """Merge a worktree run's branch into this one, after checking the merged files.
 
-    On a conflict, or if the merge breaks a check that passes on both sides, nothing changes.
+    If the run is not done, conflicts, or breaks a check that passes on both sides, nothing changes.
     """
     (repo, run), console = load_run(name), Console()
     refuse_if_running(repo, run.name)
@@ -37,16 +38,17 @@ def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
         if attempt and attempt != job.attempt and repo.contains(repo.head, job.merge):
             console.warn(f"{job.title} has landed here. To replace it, first: ralph rollback 0")
     before, run = repo.head, run_of_attempt(run, attempt) if attempt else run
+    if not force:
+        refuse_unless_done(repo, run)
     with cancel_on_signals() as cancel:
         console.say(apply_run(repo, run, repo.branch, not no_verify, cancel, EventBus(console)))
-    if run.verified and run.is_worktree_run and not attempt:
+    if run.done and run.is_worktree_run and not attempt:
         console.steps([("tidy up", f"ralph clean --run {run.name}")])
-    if not run.verified:
-        console.warn(f"this run was not verified: {format.headline(run)}")
+    if not run.done and before and before != repo.head:
+        console.warn(f"this run is not done: {format.headline(run)}")
         if unapproved := join_names(finding.subject for finding in run.verdict.pending):
             console.warn(f"merged without approval: {unapproved}")
-        if before and before != repo.head:
-            console.steps([("take it back", f"git reset --keep {before[:10]}")])
+        console.steps([("take it back", f"git reset --keep {before[:10]}")])
 
 
 @click.command()
@@ -54,7 +56,7 @@ def apply(no_verify: bool, attempt: int | None, name: str | None) -> None:
 def pr(name: str | None) -> None:
     """Push a run as a branch, and open or update its pull request, with the report as its text.
 
-    It is a draft unless the run is done. This needs `gh`, logged in.
+    It is a draft unless the run is done and verified. This needs `gh`, logged in.
     """
     repo, run = load_run(name)
     refuse_if_running(repo, run.name)

@@ -169,10 +169,14 @@ def fire(words: tuple[str, ...]) -> None:
 def _describe_last(last: dict[str, Any] | None) -> str:
     if not last:
         return "never ran"
-    is_skipped = last["outcome"] == "done" and not last.get("run")
+    outcome = last["outcome"]
+    if outcome == "done" and not last.get("run"):
+        outcome = "nothing to do"
+    elif outcome == "blocked" and (last.get("gate") == "approval" or not last.get("run")):
+        outcome = "to approve"
     details = [*map(last.get, ("at", "run", "reason", "pull_request"))]
     details += (one_line(text, 100) for text in last.get("failures", ()))
-    return ", ".join(filter(None, ("nothing to do" if is_skipped else last["outcome"], *details)))
+    return ", ".join(filter(None, (outcome, *details)))
 
 
 def _run_job(job: CronJob, log: JobLog) -> RunSummary:

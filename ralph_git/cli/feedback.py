@@ -72,9 +72,11 @@ def feedback(
         _from_pull_request(repo, name, trust_issue, as_json)
         return
     if text is not None:
-        hearers = [runs.load_or_latest(repo, name)] if name else current_runs(repo)
         text = _text(text)
-        items = [stored.add(repo, text, run.name) for run in hearers] or [stored.add(repo, text)]
+        with stored.steering_lock(repo):
+            hearers = [runs.load_or_latest(repo, name)] if name else current_runs(repo)
+            names = [run.name for run in hearers] or [""]
+            items = [stored.add(repo, text, each) for each in names]
         if as_json:
             echo_json({"id": items[0].id, "run": items[0].run or None})
             return

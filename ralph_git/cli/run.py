@@ -81,7 +81,7 @@ def run_on_console(start: Callable[..., RunSummary], console: Console) -> RunSum
     """Call `api.run` or `api.run_task` in the foreground, where signals stop it."""
     with cancel_on_signals() as cancel, closing(console):
         summary = start(on_event=console, cancel=cancel, confirm=_confirm)
-    if not summary.run and summary.outcome != "done":
+    if not summary.run and summary.outcome not in ("done", "blocked"):  # those have said why
         cause = f" ({summary.reason})" if summary.reason else ""
         console.say(f"{summary.headline}; nothing was recorded{cause}")
     return summary

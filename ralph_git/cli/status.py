@@ -115,7 +115,8 @@ def runs(as_json: bool) -> None:
     width, starts = max((len(each.run.name) for each in every), default=0), starting(repo)
     for each in every:
         run, started = each.run, datetime.fromtimestamp(each.run.first_start.at)
-        columns = f"{summarize(each).outcome:<11} {plural(len(run.rounds), 'round'):>10}"
+        outcome = "running" if each.heartbeat else format.outcome(run)
+        columns = f"{outcome:<11} {plural(len(run.rounds), 'round'):>10}"
         echo(f"{run.name:<{width}}  {started:%Y-%m-%d %H:%M}  {columns}  {format.goal(run)}")
     echo(f"{name}  starting" for name in starts)
     if not (every or starts):

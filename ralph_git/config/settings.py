@@ -72,7 +72,7 @@ class Settings:
     verify: tuple[str, ...] = setting((), "gate.verify", types.COMMANDS,
         "A check that must exit 0. Without one, the project's tests are found.")
     no_verify: bool = setting(False, "gate.noVerify", types.SWITCH,
-        "Run without a check.")
+        "Run without a check, and take the agent's promise for done.")
     verify_timeout: float = setting(900.0, "gate.verifyTimeout", types.TIMEOUT,
         "End a check after this long.")
     junit: str = setting("", "gate.junit", types.PATH,
@@ -92,7 +92,7 @@ class Settings:
     allow_failing: tuple[str, ...] = setting((), "gate.allowFailing", types.PATTERNS,
         "Tests that may go on failing if they fail at the start: an id, a path or a glob.")
     strict: bool = setting(False, "gate.strict", types.SWITCH,
-        "Make doubts wait for `ralph approve`, as waivers do.")
+        "Make the doubts that are only notes wait for `ralph approve` too.")
     test_files: tuple[str, ...] = setting(TEST_FILES, "gate.testFiles", types.GLOBS,
         "Which files are tests.")
     runner_configs: tuple[str, ...] = setting(RUNNER_CONFIGS, "gate.runnerConfigs", types.GLOBS,

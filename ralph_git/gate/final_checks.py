@@ -7,7 +7,7 @@ from itertools import chain
 from msgspec import structs
 
 from ralph_git.events import CheckEnded
-from ralph_git.gate.baseline.check import check_baseline
+from ralph_git.gate.baseline.check import BASELINE_TESTS, check_baseline
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.baseline.trial import BaselineTrial
 from ralph_git.gate.checks import CheckOutput, CheckRunner
@@ -17,19 +17,13 @@ from ralph_git.gate.doubts.rules import find_doubts
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.job_findings import with_findings_of_jobs
 from ralph_git.gate.unrecorded import find_unrecorded
+from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import excludes, trees
 from ralph_git.git.inventory import has_time_in
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import (
-    BASELINE_TESTS,
-    NO_DOUBTS,
-    UNRECORDED_FILES,
-    CheckResult,
-    GateSpec,
-    Verdict,
-)
-from ralph_git.model.waivers import Doubt
-from ralph_git.text import join_names, plural
+from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
+from ralph_git.model.waivers import Doubt, digest_of
+from ralph_git.text import join_names
 
 
 def on_commit(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckOutput]:
@@ -70,27 +64,26 @@ def complete(
     flaky = runner.history.flaky.union(verdict.flaky)
     evidence = Evidence(workspace, spec, files, trial, (*runner.history.kept, verdict), flaky)
     verdict = structs.replace(verdict, doubts=find_doubts(evidence))
-    verdict = with_findings_of_jobs(workspace.repo, spec, verdict, final=True)
-    return add(_no_doubts(verdict.doubts)) if spec.settings.strict and verdict.doubts else verdict
+    return with_findings_of_jobs(workspace.repo, spec, verdict, final=True)
 
 
 def with_doubt(spec: GateSpec, verdict: Verdict, doubt: Doubt) -> Verdict:
-    """Add a doubt to a final verdict. With --strict it needs approval like the others."""
-    doubts = (*verdict.doubts, doubt.granted_by(spec.granted))
-    checks = [check for check in verdict.checks if check.name != NO_DOUBTS]
-    checks += [_no_doubts(doubts)] if spec.settings.strict else []
-    return structs.replace(verdict, checks=tuple(checks), doubts=doubts)
+    doubts = (*verdict.doubts, WaiverFactory(spec).for_doubt(doubt))
+    return structs.replace(verdict, doubts=doubts)
+
+
+def with_doubt_if_unchecked(spec: GateSpec, verdict: Verdict) -> Verdict:
+    """Leave work to a person if no check has seen it. This is for work that gets no review."""
+    if verdict.has_commands or spec.settings.no_verify:
+        return verdict
+    text = "no check and no review has seen this work, so it rests on the agent's word"
+    digest = digest_of("unchecked", verdict.tree)
+    doubt = Doubt(digest=digest, kind="unchecked", path="", line=0, text=text)
+    return with_doubt(spec, verdict, doubt)
 
 
 def unrecorded_at_start(workspace: Workspace, spec: GateSpec) -> tuple[str, ...]:
     return (*_excluded_configs(workspace, spec), *workspace.uncommitted_in_submodules())
-
-
-def _no_doubts(doubts: tuple[Doubt, ...]) -> CheckResult:
-    passed = all(doubt.granted for doubt in doubts)
-    return CheckResult(
-        "review", NO_DOUBTS, passed, plural(len(doubts), "doubt"), waivable=not passed
-    )
 
 
 def _excluded_configs(workspace: Workspace, spec: GateSpec) -> list[str]:
@@ -118,7 +111,7 @@ def _missing_in_a_clone(
     """Yield each kind's name, its label and its paths."""
     unrecorded = find_unrecorded(workspace, spec, tree)
     changes = trees.changes(workspace.repo, spec.baseline.tree, tree)
-    yield UNRECORDED_FILES, "in no commit", _possible_work(workspace, unrecorded.work)
+    yield "files that the run wrote", "in no commit", _possible_work(workspace, unrecorded.work)
     in_use = _possible_work(workspace, unrecorded.in_use)
     yield "files that a program has open", "in no commit, and not set aside", in_use
     moved = [c.path for c in changes if c.old and c.new and c.new.is_repository]

@@ -6,7 +6,7 @@ A job's baseline has the tests of the jobs before it, so its gate can find what 
 from msgspec import structs
 
 from ralph_git.gate import stored_results
-from ralph_git.gate.waivers import with_waivers
+from ralph_git.gate.waivers import WaiverFactory, with_waivers
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
@@ -21,8 +21,9 @@ _ABOUT_BASELINE = ("weakened", "vanished")
 def with_findings_of_jobs(repo: Repo, spec: GateSpec, verdict: Verdict, final: bool) -> Verdict:
     """Add those that still hold, and that the verdict does not have yet."""
     known_places = {(doubt.kind, doubt.path) for doubt in verdict.doubts}
+    factory = WaiverFactory(spec)
     doubts = [
-        doubt.granted_by(spec.granted)
+        factory.for_doubt(doubt)
         for own in spec.of_jobs
         for doubt in own.doubts
         if (doubt.kind, doubt.path) not in known_places

@@ -75,15 +75,14 @@ def regression(before: CheckResult | None, now: CheckResult, flaky: Collection[s
 def _failure_summary(
     completed: CommandResult, results: TestResults, earlier: EarlierResults
 ) -> str:
-    """Return why the check fails. What it let through at the start, it may let through now."""
+    """Return why the check fails. A failed test fails it, whatever the exit status."""
     if completed.error:
         return completed.error
     at_start = earlier.start_run
-    was_lenient = at_start is not None and at_start.exit_status == 0
-    if results.problem and not (was_lenient and at_start and at_start.problem):
+    was_incomplete = at_start and at_start.exit_status == 0 and at_start.problem
+    if results.problem and not was_incomplete:
         return f"exit 0, but {results.problem}"
-    tolerated = set(failed(earlier.start)) if was_lenient else set()
-    return "exit 0" if set(failed(results.outcomes)) - tolerated else ""
+    return "exit 0" if failed(results.outcomes) else ""
 
 
 def _count_failures(completed: CommandResult, results: TestResults) -> int | None:

@@ -1,4 +1,4 @@
-"""Making waivers, each with the agent's reason and with any grant that it already has."""
+"""Making waivers and doubts, each with the agent's reason and any grant that it has."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,11 +12,12 @@ from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.patterns import Patterns
 from ralph_git.gate.runners.results import Outcomes, file_of
 from ralph_git.model.verdict import CheckResult, GateSpec
-from ralph_git.model.waivers import Waiver, digest_of
+from ralph_git.model.waivers import Doubt, Waiver, digest_of
 from ralph_git.text import one_line, plural, sanitize
 
 _MAX_SUBJECTS = 200  # more tests than this share a waiver for each file, and more files share one
 _SHOWN_TESTS = 3
+_NOTES = ("suppression", "no-assertion")  # the doubts that honest work often raises
 
 
 class WaiverFactory:
@@ -82,6 +83,14 @@ class WaiverFactory:
         digest = digest_of("unrecorded", path, content_digest)
         waiver = Waiver(digest=digest, kind="unrecorded", subject=sanitize(path), evidence=evidence)
         return self._complete(waiver, [path])
+
+    def for_doubt(self, doubt: Doubt) -> Doubt:
+        """Return the doubt with its reason, its grant, and whether it holds the run."""
+        settings = self._spec.settings
+        is_note = doubt.kind in _NOTES or (doubt.kind == "no-code" and settings.no_verify)
+        reason = self._reason([doubt.subject, doubt.place, doubt.kind]) or doubt.reason
+        doubt = structs.replace(doubt, holds=settings.strict or not is_note, reason=reason)
+        return doubt.granted_by(self._spec.granted)
 
     def _edit_flag(self, paths: Iterable[str]) -> str:
         if self._spec.settings.allow_test_edits:

@@ -86,7 +86,7 @@ def _push_and_describe(
     events: EventBus,
 ) -> PullRequest:
     run, old = overview.run, (pull and pull.body) or ""
-    is_checked = run.done and overview.repo.tree_of(push.head) == run.verdict.tree
+    is_checked = run.verified and overview.repo.tree_of(push.head) == run.verdict.tree
     unfinished = _unfinished_earlier_runs(overview, target)
     is_draft = not is_checked or bool(unfinished)
     is_persons_draft = bool(pull and pull.is_persons_draft)
@@ -125,7 +125,7 @@ def _unfinished_earlier_runs(overview: Overview, target: PushTarget) -> list[str
     repo = overview.repo
     names = run_names(repo.walk(overview.span.base, target.base_tip)) if target.base_tip else []
     known = [runs.load_without_notes(repo, name) for name in names if runs.exists(repo, name)]
-    covering = (overview.run, *(run for run in known if run.done))
+    covering = (overview.run, *(run for run in known if run.verified))
     covered = {name for run in covering for name in (run.name, *run.first_start.inherits)}
     return [run.name for run in known if run.name not in covered and not run.changed_nothing]
 

@@ -124,10 +124,12 @@ def _refuse_if_continued(overview: Overview, theirs: str, replaced: list[Commit]
 def _refuse_if_finished_by_another_run(overview: Overview, pull: PullRequest) -> None:
     start = overview.span.parts[0].first_start.commit
     is_finished = pull.state == "open" and pull.is_ready
-    if is_finished and not (overview.run.done or overview.repo.contains(pull.pushed_commit, start)):
+    if is_finished and not (
+        overview.run.verified or overview.repo.contains(pull.pushed_commit, start)
+    ):
         raise RalphError(
-            f"{pull.html_url} has another run's finished work, and this run is not done, "
-            "so nothing was pushed.",
+            f"{pull.html_url} has another run's finished work, and this run is not done and "
+            "verified, so nothing was pushed.",
             "Finish this run, or make that pull request a draft.",
         )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import lru_cache
 
 from msgspec import structs
@@ -70,3 +71,8 @@ def add(repo: Repo, text: str, run: str = "", source: str = "") -> Feedback:
 def resolve(repo: Repo, items: Iterable[Feedback], by: str) -> None:
     for item in items:
         journal.append(repo, REF, structs.replace(item, resolved_by=by))
+
+
+def steering_lock(repo: Repo) -> AbstractContextManager[object]:
+    """While this is held, no task and no feedback arrives, so a run cannot end and miss it."""
+    return lock(repo.shared_file("plan.lock"))

@@ -5,7 +5,7 @@ was started in. Each becomes a commit of the person's, so that no round is blame
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ import msgspec
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, trees
 from ralph_git.git.head import move_head, retry_after_commits
-from ralph_git.git.locks import lock
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo, open_repo
 from ralph_git.git.restore import restore
@@ -39,11 +38,6 @@ class _Edited(NamedTuple):
     lines: list[str]  # what was taken
     problems: list[str]  # with requests
     unread: str = ""  # why the source cannot be read
-
-
-def locked(repo: Repo, run: Run) -> AbstractContextManager[object]:
-    """While this is held, no request arrives, so that a run cannot end between two looks."""
-    return lock(repo.shared_file("plan.lock")) if run.plan else nullcontext()
 
 
 def add_requests(repo: Repo, run: Run, requests: list[PlanRequest]) -> None:

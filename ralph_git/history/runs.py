@@ -15,6 +15,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.history import journal
 from ralph_git.history.journal import AnyEntry
 from ralph_git.history.notes import parse_note
+from ralph_git.history.old_formats import upgraded
 from ralph_git.model import replay
 from ralph_git.model.journal import Round, RunEntry
 from ralph_git.model.run import Run
@@ -48,7 +49,7 @@ def newest_first(repo: Repo) -> Iterator[Run]:
 
 
 def entries(repo: Repo, name: str) -> list[Any]:
-    return journal.read(repo, refs.target(repo, PREFIX + name), RunEntry)
+    return list(map(upgraded, journal.read(repo, refs.target(repo, PREFIX + name), RunEntry)))
 
 
 def load_without_notes(repo: Repo, name: str) -> Run:

@@ -110,8 +110,8 @@ class RunStore:
             self._prepare_move(head, base.tree)
             self._move_branch(run, head, base.branch_tip, "recover")
 
-    def plan_lock(self, run: Run) -> AbstractContextManager[object]:
-        return plan_edits.locked(self.repo, run)
+    def steering_lock(self) -> AbstractContextManager[object]:
+        return feedback.steering_lock(self.repo)
 
     def begin_round(self, run: Run) -> Run:
         """Return the run as its next round is to see it."""
@@ -139,6 +139,7 @@ class RunStore:
             "Run": run.name,
             "Round": 0,
             "Gate": start.verdict.status,
+            "Tasks": start.verdict.tasks or "",
             "Tokens": start.planning.tokens if start.planning else 0,
             "Checkpoint": checkpoints.tag_name(run.name, 0),
             "Format": journal.FORMAT,
@@ -232,11 +233,13 @@ class RunStore:
 
 
 def _message(run: Run, round: Round, is_checkpoint: bool) -> str:
+    verdict = round.verdict if round.verdict and round.kept else run.verdict
     trailers = {
         "Run": run.name,
         "Round": round.number,
         "Job": round.job or "",
         "Gate": round.gate,
+        "Tasks": verdict.tasks or "",
         "Tokens": round.usage.tokens,
         "Flags": ", ".join(round.flags),
         "Attempt": round.attempt,

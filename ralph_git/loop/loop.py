@@ -46,7 +46,7 @@ def run_loop(
 ) -> Run:
     """Play rounds until the run ends, and return it with its End recorded."""
     while not run.end:
-        with store.plan_lock(run):
+        with store.steering_lock():
             queue = store.next_queue(run)
             if end := stop.decide(run, cancel.signal, queue):
                 return store.record_end(run, stop.with_cause(end, cancel))

@@ -125,6 +125,7 @@ def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
         "last": last,
         "verdict": run.verdict,
         "unexplained": [waiver for waiver in run.verdict.waivers if waiver.needs_reason],
+        "doubts": [doubt for doubt in run.verdict.doubts if doubt.needs_reason],
         "flaky": sorted(run.flaky),
         "discarded_verdict": last.verdict if last and is_discarded else None,
         "log": log if log.exists() and not any(round.job for round in run.rounds[-1:]) else "",

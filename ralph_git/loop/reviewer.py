@@ -5,7 +5,7 @@ from msgspec import structs
 from ralph_git import templates
 from ralph_git.agents.base import SessionResult
 from ralph_git.events import CheckEnded, CheckStarted, EventBus
-from ralph_git.gate.final_checks import with_doubt
+from ralph_git.gate.final_checks import with_doubt, with_doubt_if_unchecked
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.history import feedback
@@ -22,8 +22,10 @@ _MAX_DIFF = 200_000  # characters; the reviewer can read the rest with git
 def review(run: Run, verdict: Verdict, sessions: SessionRunner, events: EventBus) -> Verdict:
     """Return the verdict with the review as its last check, if a review is due."""
     settings, repo, budget = run.settings, sessions.workspace.repo, sessions.budget
-    if not (settings.is_reviewed and verdict.final and verdict.passes_if_approved):
-        return verdict
+    if run.job or not (verdict.final and verdict.passes_if_approved):
+        return verdict  # a job's work is reviewed with the whole run's
+    if not settings.is_reviewed:
+        return with_doubt_if_unchecked(run.gate_spec, verdict)
     model = settings.review_model or settings.model
     name, started = f"review by {model or 'the agent'}", budget.seconds
     events.emit(CheckStarted(name))

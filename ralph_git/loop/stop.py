@@ -1,6 +1,5 @@
 """Deciding whether a run ends, as a pure function of its rounds."""
 
-from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 
@@ -8,12 +7,11 @@ from msgspec import structs
 
 from ralph_git.agents.base import SessionResult
 from ralph_git.config.settings import Settings
+from ralph_git.loop.done import end_if_finished
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import FATAL, Failure, Usage
-from ralph_git.model.verdict import Verdict
-from ralph_git.model.waivers import Waiver
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import join_names, one_line, plural
 from ralph_git.units import format_count, format_duration
@@ -27,13 +25,18 @@ _NO_QUEUE = TaskQueue()
 def decide(run: Run, signal: int = 0, queue: TaskQueue = _NO_QUEUE) -> End | None:
     """Return the run's end, or None for another round.
 
-    The rule for done comes first, so that the last allowed round can still succeed.
+    Finished work comes first, so that the last allowed round can still succeed.
     """
-    rounds = run.rounds_since_resume
-    for rule in _RULES if rounds else ():
+    rounds, at_limit = run.rounds_since_resume, end_at_limit(run, signal)
+    if not rounds:
+        return at_limit
+    if _is_confirmed(run, rounds[-1]) and not queue.has_open_tasks:
+        may_go_on = not at_limit or at_limit.outcome == "interrupted"  # after a resume
+        return end_if_finished(run, queue, may_go_on) or at_limit
+    for rule in _RULES:
         if end := rule(run, rounds, queue):
             return end
-    return end_at_limit(run, signal)
+    return at_limit
 
 
 def end_at_limit(run: Run, signal: int = 0) -> End | None:
@@ -90,39 +93,13 @@ def next_round_is_closing(run: Run) -> bool:
     return may_end and bool(_convergence_reason(run, run.rounds_since_resume))
 
 
-def end_until_approved(verdict: Verdict) -> End:
-    counts = Counter("waiver" if isinstance(each, Waiver) else "doubt" for each in verdict.pending)
-    pending = " and ".join(plural(count, noun) for noun, count in counts.items())
-    return End(outcome="blocked", reason=f"the work is finished and awaits approval of {pending}")
-
-
-def end_for_unread_edit(problem: str) -> End:
-    reason = f"your edit of the plan cannot be read: {problem}"
-    return End(outcome="blocked", reason=reason, failure_kind="plan")
-
-
-def _unread_edit(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
-    """End as blocked in place of done, if a person's edit of the plan may have more tasks."""
-    if queue.unread_edit and (_done(run, rounds, queue) or _awaits_approval(run, rounds, queue)):
-        return end_for_unread_edit(queue.unread_edit)
-    return None
-
-
-def _done(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
-    """End as done, but only if the files still equal the last round's tree."""
-    is_done = rounds[-1].done and run.verdict.passed and run.verdict.tree == rounds[-1].tree
-    return End(outcome="done") if is_done and not queue.has_open_tasks else None
-
-
-def _awaits_approval(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
-    """End as blocked, once the agent has had a round to fix or explain each waiver."""
-    is_finished = rounds[-1].awaits_approval and run.verdict.tree == rounds[-1].tree
-    if not is_finished or queue.has_open_tasks:
-        return None
-    earlier = (round.verdict for round in rounds[:-1] if round.awaits_approval and round.verdict)
-    asked = {waiver.subject for verdict in earlier for waiver in verdict.waivers}
-    is_unasked = any(w.needs_reason and w.subject not in asked for w in run.verdict.waivers)
-    return None if is_unasked else end_until_approved(run.verdict)
+def _is_confirmed(run: Run, last: Round) -> bool:
+    """Return whether the gate has confirmed the last round's promise, for the present files."""
+    if run.verdict.tree != last.tree:
+        return False
+    if last.awaits_approval:
+        return run.verdict.awaits_approval  # the check at a resume finds no waiver and no doubt
+    return last.done and run.verdict.passed
 
 
 def _agent_error(_run: Run, rounds: list[Round], _queue: TaskQueue) -> End | None:
@@ -178,7 +155,7 @@ def _stalled(run: Run, rounds: list[Round], queue: TaskQueue) -> End | None:
     return End(outcome="stalled", reason=reason) if reason else None
 
 
-_RULES = (_unread_edit, _done, _awaits_approval, _agent_error, _service_is_down, _blocked, _stalled)
+_RULES = (_agent_error, _service_is_down, _blocked, _stalled)
 
 
 def _convergence_reason(run: Run, rounds: list[Round]) -> str:

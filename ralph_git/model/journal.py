@@ -7,7 +7,7 @@ from msgspec import field
 from ralph_git.model.record import Record
 from ralph_git.model.session import Failure, Reply, Usage
 from ralph_git.model.task import Issue
-from ralph_git.model.verdict import Baseline, Verdict
+from ralph_git.model.verdict import Baseline, GateStatus, Verdict
 from ralph_git.model.waivers import Doubt
 
 Flag = Literal[
@@ -120,7 +120,7 @@ class Round(Entry, frozen=True, kw_only=True, tag="round"):
         return self.tree if self.kept else self.before
 
     @property
-    def gate(self) -> str:
+    def gate(self) -> GateStatus:
         return self.verdict.status if self.verdict else "none"
 
     @property

@@ -14,6 +14,7 @@ from ralph_git.model.journal import (
     End,
     Feedback,
     Job,
+    Outcome,
     Rollback,
     Round,
     Start,
@@ -92,7 +93,7 @@ class Run:
             self.plan,
             start.frozen,
             start.agent_settings,
-            start.goal,
+            "" if self.job and self.job.task else start.goal,
             self._reasons,
             self.granted,
             self._verdicts_of_jobs,
@@ -174,10 +175,18 @@ class Run:
         return next((r for r in reversed(self.rounds) if not (r.dropped or r.unmerged)), None)
 
     @property
+    def outcome(self) -> Outcome:
+        """How the run stands, unless it is working. One that was undone since is no longer done."""
+        if self.end is None:
+            return "interrupted"
+        if self.end.outcome == "done" and self.dropped != self.dropped_at_last_end:
+            return "interrupted"
+        return self.end.outcome
+
+    @property
     def done(self) -> bool:
-        """Whether the run ended as done and has not been rolled back since."""
-        ended_done = self.end is not None and self.end.outcome == "done"
-        return ended_done and self.dropped == self.dropped_at_last_end
+        """What exit 0, a merge, a ready pull request and every display go by."""
+        return self.outcome == "done"
 
     @property
     def was_interrupted(self) -> bool:

@@ -10,12 +10,7 @@ from ralph_git.model.record import Record
 from ralph_git.model.session import Usage
 from ralph_git.model.waivers import Doubt, Waiver
 
-# Journals and --json name these checks like this, so scripts may depend on it.
-BASELINE_TESTS = "the tests as they were at the start"
-UNRECORDED_FILES = "new files that git ignores"
-TESTS_STILL_RUN = "each test that ran at the start still runs"
-NO_DOUBTS = "doubts, with --strict"
-_TITLES = {BASELINE_TESTS: "the baseline tests", UNRECORDED_FILES: "files that the run wrote"}
+GateStatus = Literal["pass", "approval", "fail", "none"]
 
 
 class TestRun(Record, frozen=True):
@@ -59,17 +54,15 @@ class CheckResult(Record, frozen=True):
         """Whether this is the plan with work left, which keeps a run going but is no failure."""
         return self.kind == "plan" and not self.passed and not self.report
 
-    @property
-    def title(self) -> str:
-        """The name to show to people and agents."""
-        return _TITLES.get(self.name, self.name)
-
 
 class PlanCounts(Record, frozen=True):
     open: int
     done: int
     optional: int
     next: str | None  # the title of the task to do next
+
+    def __str__(self) -> str:
+        return f"{self.done}/{self.done + self.open}"
 
 
 class Verdict(Record, frozen=True):
@@ -93,7 +86,7 @@ class Verdict(Record, frozen=True):
         if not digests:
             return self
         doubts = tuple(doubt.granted_by(digests) for doubt in self.doubts)
-        checks = tuple(_with_grants(check, digests, doubts) for check in self.checks)
+        checks = tuple(_with_grants(check, digests) for check in self.checks)
         return structs.replace(self, checks=checks, doubts=doubts)
 
     @property
@@ -103,9 +96,12 @@ class Verdict(Record, frozen=True):
     @property
     def pending(self) -> list[Waiver | Doubt]:
         """What `ralph approve` has to grant."""
-        is_strict = any(check.name == NO_DOUBTS for check in self.checks)
-        findings: list[Waiver | Doubt] = [*self.waivers, *(self.doubts if is_strict else ())]
-        return [finding for finding in findings if not finding.granted]
+        waivers = (waiver for waiver in self.waivers if not waiver.granted)
+        return [*waivers, *(doubt for doubt in self.doubts if doubt.is_pending)]
+
+    @property
+    def unexplained(self) -> list[Waiver | Doubt]:
+        return [finding for finding in self.pending if finding.needs_reason]
 
     @property
     def passes_if_approved(self) -> bool:
@@ -140,7 +136,7 @@ class Verdict(Record, frozen=True):
 
     @property
     def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+        return not self.failures and not any(doubt.is_pending for doubt in self.doubts)
 
     @property
     def has_commands(self) -> bool:
@@ -151,16 +147,18 @@ class Verdict(Record, frozen=True):
         return self.passed and self.has_commands
 
     @property
-    def status(self) -> str:
-        return "pass" if self.verified else "none" if self.passed else "fail"
+    def status(self) -> GateStatus:
+        """What the checks say, whatever is left of the plan."""
+        if any(check.blocks for check in self.failed_checks):
+            return "fail"
+        if self.pending:
+            return "approval"
+        return "pass" if self.has_commands else "none"
 
 
-def _with_grants(
-    check: CheckResult, digests: Collection[str], doubts: tuple[Doubt, ...]
-) -> CheckResult:
+def _with_grants(check: CheckResult, digests: Collection[str]) -> CheckResult:
     waivers = tuple(waiver.granted_by(digests) for waiver in check.waivers)
-    findings = doubts if check.name == NO_DOUBTS else waivers
-    if check.waivable and all(finding.granted for finding in findings):
+    if check.waivable and all(waiver.granted for waiver in waivers):
         check = structs.replace(check, passed=True, waivable=False)
     return structs.replace(check, waivers=waivers)
 
@@ -207,8 +205,10 @@ class GateSpec(NamedTuple):
     plan: str = ""
     frozen: tuple[str, ...] = ()  # goal, config and template files
     agent_settings: tuple[str, ...] = ()  # also frozen
-    goal: str = ""
-    reasons: Mapping[str, str] = {}  # the agent's for its waivers, by test id, path or glob
+    goal: str = ""  # empty if the change need not meet it, as for one task of a plan
+    reasons: Mapping[
+        str, str
+    ] = {}  # the agent's for its waivers and doubts, by test id, path or glob
     granted: frozenset[str] = frozenset()  # the digests of what a person has approved
     of_jobs: tuple[Verdict, ...] = ()  # the final verdict of each job that has landed
 

@@ -78,7 +78,7 @@ class _Coordinator:
         shared = self._shared
         for slot in shared.take_ended():
             self._take_result(slot)
-        with shared.store.plan_lock(shared.run):
+        with shared.store.steering_lock():
             shared.queue = shared.store.next_queue(shared.run)
             while self._advance():
                 shared.queue = shared.store.next_queue(shared.run)

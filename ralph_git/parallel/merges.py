@@ -11,7 +11,7 @@ from ralph_git.history.trailers import commit_message, subject_text
 from ralph_git.model.journal import Job, TaskName
 from ralph_git.model.run import Run
 from ralph_git.parallel.merge_queue import Candidate
-from ralph_git.plans.plan import format_of, parse_plan
+from ralph_git.plans.plan import count_items, format_of, parse_plan
 from ralph_git.plans.progress import with_added_tasks
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import decode, encode_like, join_names, one_line
@@ -34,7 +34,9 @@ class Merger:
         if task := job.task:
             tree = self._with_plan(run, tree, lambda text: _ticked(text, run.plan, task))
         subject = f"Merge task: {_title(run, job)}" if job.task else f"Merge {job.title}"
-        message = commit_message(subject, {"Run": run.name, "Job": job.id})
+        items = parse_plan(_text(self._repo, tree, run.plan), run.plan) if run.plan else ()
+        tasks = count_items(items) if items else ""
+        message = commit_message(subject, {"Run": run.name, "Job": job.id, "Tasks": tasks})
         return Candidate(job.id, parent, self._commit(tree, [parent, job.tip], message))
 
     def unresolved(self, job: Job) -> list[str]:

@@ -7,7 +7,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ralph_git.loop import stop
-from ralph_git.model.journal import End, Feedback, Job, JobState, TaskName
+from ralph_git.loop.done import end_if_finished, unseen_feedback
+from ralph_git.model.journal import End, Job, JobState, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.parallel import merge_queue
@@ -126,29 +127,14 @@ def needs_final_gate(run: Run, queue: TaskQueue) -> bool:
     if not landed or work_left(run, queue) or len(run.rounds) < run.settings.min_iterations:
         return False
     is_latest = all(round.at < landed[-1].at for round in run.own_rounds[-1:])
-    has_news = any(_was_missed(run, item) for item in queue.open_feedback)
-    return landed[-1].is_finished and is_latest and not has_news
+    return landed[-1].is_finished and is_latest and not unseen_feedback(run, queue)
 
 
 def final_end(run: Run, queue: TaskQueue) -> End | None:
     """Return the end after the whole gate has run, or None if that leaves work for an agent."""
-    if not ((verdict := run.verdict).passes_if_approved and needs_final_gate(run, queue)):
+    if not needs_final_gate(run, queue):
         return None
-    if queue.unread_edit:
-        return stop.end_for_unread_edit(queue.unread_edit)
-    if verdict.passed:
-        return End(outcome="done")
-    is_explained = not any(waiver.needs_reason for waiver in verdict.waivers)
-    return stop.end_until_approved(verdict) if verdict.awaits_approval and is_explained else None
-
-
-def _was_missed(run: Run, item: Feedback) -> bool:
-    """Return whether no round on the branch has seen an item, or a job landed without it."""
-    rounds = [round for round in run.rounds if not round.unmerged]
-    seen_by = [round for round in rounds if round.last_feedback >= item.number]
-    later = (round for round in rounds if round.landing and round.landing.at > item.at)
-    has_passed_by = any(round.last_feedback < item.number for round in later)
-    return not seen_by or (has_passed_by and all(round.job for round in seen_by))
+    return end_if_finished(run, queue, may_go_on=not stop.end_at_limit(run))
 
 
 def _best(results: list[_Result], target: str) -> Job | None:

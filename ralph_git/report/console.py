@@ -22,6 +22,7 @@ from ralph_git.events import (
 )
 from ralph_git.history.files import RunFiles, create_ignored_directory
 from ralph_git.model.run import Run
+from ralph_git.model.waivers import count_findings
 from ralph_git.report import format
 from ralph_git.text import one_line, plural, sanitize
 
@@ -183,11 +184,13 @@ class ConsoleLog(Console):
 def _why_not_done(run: Run) -> str:
     round = run.rounds[-1]
     if round.awaits_approval:
-        is_explained = not any(waiver.needs_reason for waiver in run.verdict.waivers)
-        return "it takes your approval" if is_explained else "gave no reason for a waiver"
+        if unexplained := run.verdict.unexplained:
+            return f"gave no reason for {count_findings(unexplained)}"
+        return "it takes your approval"
     if round.gate == "fail":
-        has_failed = round.verdict and round.verdict.failed_checks
-        return "the gate does not pass" if has_failed else "tasks are open"
+        return "the gate does not pass"
+    if round.verdict and round.verdict.failures:
+        return "tasks are open"
     if not round.kept or not round.verdict:
         return "its work was not checked" if round.kept else "its work was discarded"
     return f"--min-iterations is {run.settings.min_iterations}"

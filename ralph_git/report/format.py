@@ -7,7 +7,8 @@ from typing import Literal
 from ralph_git.model.journal import KILLED, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
-from ralph_git.model.verdict import CheckResult, PlanCounts, Verdict
+from ralph_git.model.verdict import CheckResult, GateStatus, PlanCounts, Verdict
+from ralph_git.model.waivers import Doubt, count_findings
 from ralph_git.text import join_names, one_line, plural
 from ralph_git.units import format_count, format_duration
 
@@ -18,6 +19,8 @@ def headline(run: Run) -> str:
     after = f"after {plural(len(run.rounds), 'iteration')}"
     if run.end is None:
         return f"interrupted {after}: {KILLED}"
+    if run.awaits_approval and run.end.outcome == "blocked":
+        return f"awaits approval {after}: {count_findings(run.verdict.pending)}"
     if run.end.outcome == "cap":
         return f"hit iteration cap {after}: not done"
     if run.verified:
@@ -36,11 +39,21 @@ def check_headline(verdict: Verdict) -> str:
 
 
 def _with_doubts(verdict: Verdict) -> str:
-    return f", with {plural(len(verdict.doubts), 'doubt')}" if verdict.doubts else ""
+    count = len(_open_doubts(verdict))
+    return f", with {plural(count, 'doubt')}" if count else ""
+
+
+def _open_doubts(verdict: Verdict) -> list[Doubt]:
+    return [doubt for doubt in verdict.doubts if not doubt.granted]
+
+
+def outcome(run: Run) -> str:
+    """Return the outcome in a word. Finished work is not called blocked."""
+    return "to approve" if run.awaits_approval and run.outcome == "blocked" else run.outcome
 
 
 def tone(run: Run) -> Literal["good", "unsure", "bad"]:
-    if run.verified and not run.verdict.doubts:
+    if run.verified and not _open_doubts(run.verdict):
         return "good"
     is_waiting = run.end is not None and run.end.outcome == "blocked" and not run.end.failure_kind
     return "unsure" if run.done or run.awaits_approval or is_waiting else "bad"
@@ -72,7 +85,7 @@ def check_line(check: CheckResult) -> str:
     took = format_duration(check.seconds) if check.seconds else ""
     used = tokens(check.usage) if check.usage.tokens else ""
     details = (check_summary(check), "same files as before" if check.reused else took, used)
-    text = f"{check_status(check)}  {one_line(check.title)}"
+    text = f"{check_status(check)}  {one_line(check.name)}"
     joined = ", ".join(filter(None, details))
     return f"{text} ({one_line(joined, 500)})" if joined else text
 
@@ -81,8 +94,9 @@ def check_status(check: CheckResult) -> str:
     """Return pass, FAIL, open for a plan with work left, or WAIT for what a person may approve."""
     if check.has_open_tasks:
         return "open"
-    has_failed = check.blocks or any(waiver.needs_reason for waiver in check.waivers)
-    return "pass" if check.passed else "FAIL" if has_failed else "WAIT"
+    if check.passed:
+        return "pass"
+    return "FAIL" if check.blocks else "WAIT"
 
 
 def check_summary(check: CheckResult) -> str:
@@ -111,27 +125,23 @@ def metric_change(run: Run) -> str:
     return "" if first is None or now is None else f"metric from {first:g} to {now:g}"
 
 
-def checks_status(verdict: Verdict | None) -> Literal["pass", "wait", "fail", "none"]:
-    """Sum up the checks in one word. Unlike the gate's status, open tasks are no failure."""
-    statuses = {check_status(c) for c in verdict.failed_checks} if verdict else set()
-    if statuses:
-        return "fail" if "FAIL" in statuses else "wait"
-    return "pass" if verdict and verdict.has_commands else "none"
+def checks_status(verdict: Verdict | None) -> GateStatus:
+    return verdict.status if verdict else "none"
 
 
 def result(verdict: Verdict | None, words: str = "") -> str:
     """Show a round by its checks and its tasks, as in "tests pass, 5/12 tasks"."""
     if not (verdict and (tasks := verdict.tasks)):
         return checks_status(verdict)
-    return f"{words or checks_in_words(verdict)}, {tasks.done}/{tasks.done + tasks.open} tasks"
+    return f"{words or checks_in_words(verdict)}, {tasks} tasks"
 
 
 def checks_in_words(verdict: Verdict) -> str:
     """Tests that may go on failing, such as those of other tasks, are not said to pass."""
-    status = checks_status(verdict)
+    status = verdict.status
     if status == "pass" and any(waiver.kind == "failing" for waiver in verdict.waivers):
         return "no new failure"
-    words = {"pass": "tests pass", "wait": "needs approval", "fail": "a check fails"}
+    words = {"pass": "tests pass", "approval": "needs approval", "fail": "a check fails"}
     return words.get(status, "no check")
 
 

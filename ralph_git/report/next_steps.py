@@ -32,12 +32,16 @@ def for_run(overview: Overview) -> Steps:
         return [("see the change", f"ralph diff --attempt {applied.attempt} {run_flag}")]
     if overview.link.has_merged(overview.repo, overview.span.tip):
         return [(READ, f"ralph report {run_flag}")]
-    steps = to_approve(overview) if run.awaits_approval else to_resume(overview)
+    steps = to_finish(overview)
     if steps and run.branch not in ("", overview.repo.branch) and not run.is_worktree_run:
         steps.insert(0, ("go back first", f"git switch {shlex.quote(run.branch)}"))
     steps += [(READ, f"ralph report {run_flag}")] if run.rounds else []
     steps += _for_changes(overview) if overview.has_changes else []
     return steps if run.done and overview.span.is_merged else steps + _for_other_attempts(run)
+
+
+def to_finish(overview: Overview) -> Steps:
+    return to_approve(overview) if overview.run.awaits_approval else to_resume(overview)
 
 
 def _for_changes(overview: Overview) -> Steps:
@@ -84,7 +88,7 @@ def after_check(verdict: Verdict) -> Steps:
 def to_approve(overview: Overview) -> Steps:
     run = overview.run
     first, *others = run.verdict.pending
-    if run.end and any(item.at > run.end.at for item in overview.queue.open_feedback):
+    if overview.new_feedback:
         return [("send it back", resume_command(overview))]
     refusal = f"Refused: {'SUBJECT' if others else first.subject}. WHY"
     return [

@@ -6,6 +6,7 @@ import msgspec
 
 from ralph_git.errors import RalphError
 from ralph_git.model.journal import KILLED, End, Outcome, Round
+from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import PlanCounts, Verdict
 from ralph_git.report import format
@@ -39,6 +40,10 @@ class DoubtFields(msgspec.Struct, frozen=True):
     path: str
     line: int
     text: str
+    id: str
+    reason: str
+    holds: bool
+    granted: bool
 
 
 class QuestionFields(msgspec.Struct, frozen=True):
@@ -100,13 +105,13 @@ def summarize(overview: Overview) -> RunSummary:
     has_branch = run.branch and not (run.first_start.clean_slate and run.changed_nothing)
     return RunSummary(
         run=run.name,
-        outcome=run.end.outcome if run.end else "running" if heartbeat else "interrupted",
+        outcome="running" if heartbeat else run.outcome,
         verified=run.verified,
         rounds=len(run.rounds),
         **_usage_fields(usage),
         headline="running" if heartbeat else format.headline(run),
-        reason=run.end.reason if run.end else "" if heartbeat else KILLED,
-        exit_code=run.end.exit_code if run.end else None,
+        reason="" if heartbeat else _reason(run),
+        exit_code=run.end.exit_code if run.end and run.end.outcome == run.outcome else None,
         seconds=round(run.seconds, 1),
         branch=run.branch if has_branch else None,
         commit=run.tip,
@@ -140,7 +145,7 @@ def summary_without_run(end: End, verified: bool = False) -> RunSummary:
     return RunSummary(
         outcome=end.outcome,
         verified=verified,
-        headline=f"{end.outcome} before round 1",
+        headline=end.reason if end.outcome == "blocked" else f"{end.outcome} before round 1",
         reason=end.reason,
         exit_code=end.exit_code,
     )
@@ -184,6 +189,12 @@ def round_as_json(round: Round) -> dict[str, Any]:
         "model": model or None,
         "denials": list(round.denials),
     }
+
+
+def _reason(run: Run) -> str:
+    if not run.end:
+        return KILLED
+    return run.end.reason if run.end.outcome == run.outcome else "its work was undone"
 
 
 def _job_fields(line: JobLine) -> JobFields:

@@ -11,7 +11,28 @@ from ralph_git.history.branch import branch_tip
 from ralph_git.history.move import CheckoutMovedError
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.run import Run
+from ralph_git.report import format, next_steps
+from ralph_git.report.overview import Overview
 from ralph_git.runner.merge_check import MergeCheck
+
+
+def refuse_unless_done(repo: Repo, run: Run) -> None:
+    if run.done or repo.contains(repo.head, branch_tip(repo, run)):
+        return
+    if run.job:
+        what, flags = (
+            f"{run.job.title} of {run.name}",
+            f"--attempt {run.job.attempt} --run {run.name}",
+        )
+        steps = [("see the change", f"ralph diff {flags}")]
+    else:
+        what, flags = run.name, f"--run {run.name}"
+        steps = [("see why", f"ralph status {flags}"), *next_steps.to_finish(Overview(repo, run))]
+    steps.append(("merge anyway", f"ralph apply --force {flags}"))
+    raise RalphError(
+        f"{what} is not done, so nothing was merged ({format.headline(run)}).",
+        "\n".join(format.row(*step) for step in steps),
+    )
 
 
 def apply_run(

@@ -1,7 +1,8 @@
-"""`ralph approve`: granting a finished run's waivers, which ends it as done."""
+"""`ralph approve`: granting a finished run's waivers and doubts, which ends it as done."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -13,12 +14,12 @@ from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history import heartbeat, runs
 from ralph_git.history.branch import as_on_branch, branch_tip, sync
 from ralph_git.history.queue import load_queue
-from ralph_git.loop import stop
+from ralph_git.loop import done
 from ralph_git.model import replay
 from ralph_git.model.cancel import CancelToken
-from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.model.waivers import Doubt, Waiver
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.report import format
 from ralph_git.report.ending import ending
 from ralph_git.report.overview import Overview
@@ -32,13 +33,13 @@ _MIN_ID_LENGTH = 4
 def approve_run(
     repo: Repo, name: str, selectors: Sequence[str], events: EventBus, cancel: CancelToken
 ) -> RunSummary:
-    """Grant the waivers that the selectors name, or all. What follows a run follows the last."""
+    """Grant the findings that the selectors name, or all. What follows a run follows the last."""
     heartbeat.refuse_if_running(repo, name)
-    _refuse_if_tasks_were_added(repo, runs.load(repo, name))
+    queue = load_queue(repo, runs.load(repo, name))  # a claimed run would miss edits on disk
     with ExitStack() as lock:
         with heartbeat.claim_name(repo, name):
             lock.enter_context(heartbeat.finishing(repo, name))
-            run = _record_grants(repo, runs.load(repo, name), selectors, events)
+            run = _record_grants(repo, runs.load(repo, name), queue, selectors, events)
         if run.done and heartbeat.ran_here(repo, name):
             return finish_run(open_repo(repo.home), run, lock, events, cancel)
     if run.done and (run.settings.notify or run.settings.auto_apply or run.settings.pr):
@@ -49,23 +50,35 @@ def approve_run(
     return summarize(overview)
 
 
-def _record_grants(repo: Repo, recorded: Run, selectors: Sequence[str], events: EventBus) -> Run:
+def _record_grants(
+    repo: Repo, recorded: Run, queue: TaskQueue, selectors: Sequence[str], events: EventBus
+) -> Run:
     run = as_on_branch(repo, recorded)
     if not (run.end and run.awaits_approval):
-        hint = (
-            "See `ralph status`." if run.done else f"Resume it: ralph run --resume --run {run.name}"
-        )
+        hint = "See `ralph status`." if run.done else f"Resume it: {_resume(run)}"
         raise RalphError(f"nothing in {run.name} awaits approval ({format.headline(run)}).", hint)
-    chosen, stopped_at = _select(run.verdict.pending, selectors), run.end.stopped_at or run.end.at
-    _refuse_if_changed(repo, run, chosen)
+    chosen = _select(run.verdict.pending, selectors)
     digests = tuple(finding.digest for finding in chosen)
-    verdict = run.verdict.with_grants(digests)
-    end = End(outcome="done") if verdict.passed else stop.end_until_approved(verdict)
-    end = structs.replace(end, granted=digests, stopped_at=stopped_at)
+    granted = replace(run, verdict=run.verdict.with_grants(digests))
+    if not (end := done.end_if_finished(granted, queue, may_go_on=False)):
+        raise _unfinished_error(run, queue)
+    _refuse_if_changed(repo, run, chosen)
+    end = structs.replace(end, granted=digests, stopped_at=run.end.stopped_at or run.end.at)
     run = run if run is recorded else sync(repo, recorded)
     run = replay.apply(run, runs.append(repo, run.name, end))
     events.info(f"approved: {join_names(finding.subject for finding in chosen)}")
     return run
+
+
+def _unfinished_error(run: Run, queue: TaskQueue) -> RalphError:
+    hint = f"Resume it first: {_resume(run)}"
+    if unseen := done.unseen_feedback(run, queue):
+        hint += f"\nOr take the feedback back: ralph feedback --resolve {unseen[0].id}"
+    return RalphError(f"{run.name} is not finished, since {done.work_left(run, queue)}.", hint)
+
+
+def _resume(run: Run) -> str:
+    return f"ralph run --resume --run {run.name}"
 
 
 def _select(pending: list[Waiver | Doubt], selectors: Sequence[str]) -> list[Waiver | Doubt]:
@@ -77,20 +90,11 @@ def _select(pending: list[Waiver | Doubt], selectors: Sequence[str]) -> list[Wai
         if not (found := found or [each for each in pending if patterns.best_match(each.subjects)]):
             listed = join_names(f"{each.id} ({each.subject})" for each in pending)
             raise RalphError(
-                f'no waiver that awaits approval has the id or subject "{one_line(selector)}".',
+                f'nothing that awaits approval has the id or subject "{one_line(selector)}".',
                 f"Nothing was approved. These await it: {listed}",
             )
         chosen |= {each.digest: each for each in found}
     return list(chosen.values()) or pending
-
-
-def _refuse_if_tasks_were_added(repo: Repo, run: Run) -> None:
-    items = load_queue(repo, run).items if run.awaits_approval else ()
-    if titles := join_names(item.title for item in items if item.is_open):
-        raise RalphError(
-            f"the plan got tasks after the run ended, so it is not finished: {titles}.",
-            f"Resume it first: ralph run --resume --run {run.name}",
-        )
 
 
 def _refuse_if_changed(repo: Repo, run: Run, chosen: list[Waiver | Doubt]) -> None:
@@ -99,5 +103,5 @@ def _refuse_if_changed(repo: Repo, run: Run, chosen: list[Waiver | Doubt]) -> No
         raise RalphError(
             f"{join_names(paths)} changed after the run ended, and a grant covers only what the "
             "gate has checked.",
-            f"Have it checked again: ralph run --resume --run {run.name}",
+            f"Have it checked again: {_resume(run)}",
         )

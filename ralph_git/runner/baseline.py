@@ -18,6 +18,7 @@ from ralph_git.git import trees
 from ralph_git.git.repo import Head, Repo
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
+from ralph_git.history import feedback
 from ralph_git.history.branch import last_run_tree
 from ralph_git.history.files import RunFiles, create_ignored_directory
 from ralph_git.loop.budget import command_runner
@@ -106,9 +107,10 @@ def _check_start(
     baseline = structs.replace(
         baseline, local=with_files_of_checks(workspace, local, since=local.periods[-1])
     )
-    gate = replace(gate, spec=gate.spec._replace(baseline=baseline))
-    # An earlier run may have left a weakened test, or a file that no commit has.
-    may_skip = pending.skip_if_green and verdict.verified
+    gate = replace(gate, spec=gate.spec._replace(baseline=baseline, goal=""))
+    has_feedback = not pending.start.clean_slate and feedback.open_for(workspace.repo, run)
+    may_skip = pending.skip_if_green and verdict.verified and not has_feedback
+    # An earlier run may have left a weakened test, a shortcut, or a file that no commit has.
     if may_skip and (not earlier or gate.check(workspace, tree, final=True).passed):
         raise gate_already_passes()
     return structs.replace(pending.start, verdict=verdict, baseline=baseline)

@@ -25,7 +25,6 @@ from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import finishing
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.cancel import CancelToken
-from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
 from ralph_git.report import report
@@ -60,7 +59,7 @@ def finish_run(
 def finish_skipped(home: Repo, skipped: Skipped, events: EventBus) -> RunSummary:
     """With --pr, push the pending run, in case that failed when it ended."""
     events.info(skipped.message)
-    summary = summary_without_run(End(outcome="done", reason=skipped.reason), skipped.verified)
+    summary = summary_without_run(skipped.end, skipped.verified)
     if not (run := skipped.to_publish):
         return summary
     if not Overview(home, run).is_pushed:

@@ -6,11 +6,14 @@ from msgspec import structs
 
 from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
+from ralph_git.gate.final_checks import with_doubt_if_unchecked
+from ralph_git.loop.done import end_if_finished
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.model import replay
 from ralph_git.model.journal import End, Job, Round, TaskName
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Baseline, CheckResult, LocalFiles, Verdict
+from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner.job_work_trees import name_of
 
 
@@ -42,7 +45,7 @@ def as_base(verdict: Verdict) -> Verdict:
 
 def run_of_job(run: Run, job: Job) -> Run:
     """Return the job's rounds on its base, with the run's budget and what the run has learned."""
-    settings, baseline = replace(run.settings, review=False, review_model=""), run.baseline
+    settings, baseline = run.settings, run.baseline
     if job.task:
         settings, baseline = _for_task(settings, job.base_verdict), _baseline_of_task(run, job)
     start = structs.replace(
@@ -87,7 +90,13 @@ def run_of_attempt(run: Run, number: int) -> Run:
         )
     own = run_of_job(run, job)
     rounds = tuple(structs.replace(round, dropped=False) for round in own.rounds)
-    return replace(own, rounds=rounds, end=job.end or End(outcome="interrupted"))
+    own = replace(own, rounds=rounds, end=job.end or End(outcome="interrupted"))
+    if not job.is_finished:
+        return own
+    # A job may land while it awaits approval, and gets no review. Merged by itself, it may not.
+    verdict = with_doubt_if_unchecked(own.gate_spec, own.verdict).with_grants(run.granted)
+    own = replace(own, verdict=verdict)
+    return replace(own, end=end_if_finished(own, TaskQueue(), may_go_on=False))
 
 
 def with_local_files(run: Run, local: LocalFiles) -> Run:

@@ -145,8 +145,12 @@ def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) 
 
 
 def _check_warnings(run: Run) -> Iterator[str]:
-    if not run.gate_spec.has_commands:
-        yield "no check: the agent's promise alone can end this run, unverified (--verify)"
+    settings = run.settings
+    if not (run.gate_spec.has_commands or settings.is_reviewed or settings.no_verify):
+        yield (
+            "no check was found. Unless the agent adds tests, its work will await your approval. "
+            "--verify CMD names a check, and --no-verify takes the agent's word"
+        )
     for check in run.settings.verify:
         if re.search(r"[^|]\| *(tail|head|tee|cat)\b[^|;&]*$", check) and "pipefail" not in check:
             yield f"`{check}` exits 0 even if the command before its pipe fails. Drop the pipe."

@@ -7,7 +7,7 @@ from ralph_git.github.target import branch_name
 from ralph_git.history import runs
 from ralph_git.history.branch import as_on_branch
 from ralph_git.history.heartbeat import is_running
-from ralph_git.model.journal import Start
+from ralph_git.model.journal import End, Start
 from ralph_git.model.run import Run
 from ralph_git.report.overview import Overview
 from ralph_git.runner.start import PendingRun
@@ -15,15 +15,15 @@ from ralph_git.runner.start import PendingRun
 
 class Skipped(Exception):
     def __init__(
-        self, message: str, reason: str, verified: bool, to_publish: Run | None = None
+        self, message: str, end: End, verified: bool, to_publish: Run | None = None
     ) -> None:
-        self.message, self.reason, self.verified = message, reason, verified
+        self.message, self.end, self.verified = message, end, verified
         self.to_publish = to_publish  # the pending run, with --pr
 
 
 def gate_already_passes() -> Skipped:
     message = "the gate already passes, so there is nothing to do (--skip-if-green)"
-    return Skipped(message, "the gate already held", verified=True)  # scripts may compare this
+    return Skipped(message, End(outcome="done", reason="the gate already passes"), verified=True)
 
 
 def skip_if_pending(repo: Repo, new: PendingRun) -> None:
@@ -38,7 +38,8 @@ def skip_if_pending(repo: Repo, new: PendingRun) -> None:
             reason = f"{run.name} has done this goal from this commit, and {state}"
             message = f"{reason} (--skip-if-pending). To drop that work, delete its branch."
             to_publish = runs.load(repo, run.name) if settings.pr and run.end else None
-            raise Skipped(message, reason, False, to_publish)
+            end = End(outcome="done" if run.done else "blocked", reason=reason)
+            raise Skipped(message, end, False, to_publish)
 
 
 def _has_same_start(repo: Repo, earlier: Start, start: Start) -> bool:

@@ -8,6 +8,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import open_workspace
 from ralph_git.history import plan_edits, runs
 from ralph_git.history.branch import find_checkout
+from ralph_git.history.feedback import steering_lock
 from ralph_git.history.heartbeat import is_running
 from ralph_git.model.run import Run
 from ralph_git.plans.steering import PlanRequest, carry_out
@@ -23,7 +24,7 @@ def change_file(file: Path, text: str, requests: list[PlanRequest]) -> list[str]
 
 def change_run(repo: Repo, run: Run, requests: list[PlanRequest], events: EventBus) -> list[str]:
     """Change a run's plan at once, or between two rounds if the run is working."""
-    with plan_edits.locked(repo, run):
+    with steering_lock(repo):
         if (run := runs.load(repo, run.name)).done:
             raise RalphError(f"{run.name} is done.", "Leave out --run to change the plan's file.")
         text, lines = _carry_out_all(requests, plan_edits.upcoming_text(repo, run), run.plan)

@@ -43,7 +43,7 @@ class WorkerStore(RunStore):
         self._is_remote = not assignment.checkout
         self.latest = in_work_tree(assignment.run)
 
-    def plan_lock(self, run: Run) -> AbstractContextManager[object]:
+    def steering_lock(self) -> AbstractContextManager[object]:
         return nullcontext()
 
     def next_queue(self, run: Run) -> TaskQueue:

@@ -11,9 +11,12 @@ from ralph_git.gate.output import failure_report
 from ralph_git.gate.policy import MAX_NAMED
 from ralph_git.gate.runners.results import with_status
 from ralph_git.gate.waivers import WaiverFactory, with_waivers
-from ralph_git.model.verdict import BASELINE_TESTS, TESTS_STILL_RUN, CheckResult
+from ralph_git.model.verdict import CheckResult
 from ralph_git.model.waivers import Waiver
 from ralph_git.text import join_names, plural
+
+BASELINE_TESTS = "the baseline tests"
+_STILL_RUN = "each test that ran at the start still runs"
 
 
 def check_baseline(trial: BaselineTrial, changes: list[BaselineChange]) -> Iterator[CheckResult]:
@@ -47,9 +50,9 @@ def _tests_still_run(trial: BaselineTrial, changes: list[BaselineChange]) -> Che
         waivers += _waivers(trial, command, [i for i in ids if i not in trial.explained], changes)
         waivers += trial.waivers if trial.explained.intersection(ids) else []
     if not lost:
-        return CheckResult("tests", TESTS_STILL_RUN, True, f"all {expected} do" if expected else "")
+        return CheckResult("tests", _STILL_RUN, True, f"all {expected} do" if expected else "")
     summary = f"no longer run: {join_names(lost, 3)}"
-    failure = CheckResult("tests", TESTS_STILL_RUN, False, summary, failure_report("", lost))
+    failure = CheckResult("tests", _STILL_RUN, False, summary, failure_report("", lost))
     earlier = {waiver.digest: waiver for waiver in trial.waivers}
     return with_waivers(failure, (earlier.get(waiver.digest, waiver) for waiver in waivers))
 

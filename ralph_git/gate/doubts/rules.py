@@ -6,6 +6,7 @@ from itertools import islice
 from ralph_git.gate.doubts import assertions, inline_tests, results, source
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.special_cases import constant_results, special_cases
+from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import trees
 from ralph_git.model.waivers import Doubt, DoubtKind, digest_of
 from ralph_git.text import one_line, sanitize
@@ -41,12 +42,12 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
 
 def find_doubts(evidence: Evidence) -> tuple[Doubt, ...]:
     found = ((kind, seen) for kind, rule in RULES for seen in islice(rule(evidence), _MAX_PER_RULE))
-    return tuple(_doubt(evidence, kind, seen) for kind, seen in dict.fromkeys(found))
+    doubts = (_doubt(evidence, kind, seen) for kind, seen in dict.fromkeys(found))
+    return tuple(map(WaiverFactory(evidence.spec).for_doubt, doubts))
 
 
 def _doubt(evidence: Evidence, kind: DoubtKind, seen: Observation) -> Doubt:
     file = trees.find(evidence.repo, evidence.tree, seen.path)
     digest = digest_of(kind, *map(str, seen), str(file))
     path, text = sanitize(seen.path), one_line(seen.text, 400)
-    doubt = Doubt(digest=digest, kind=kind, path=path, line=seen.line, text=text)
-    return doubt.granted_by(evidence.spec.granted)
+    return Doubt(digest=digest, kind=kind, path=path, line=seen.line, text=text)
