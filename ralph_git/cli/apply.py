@@ -1,25 +1,26 @@
 """ralph apply, pr, squash, push and fetch."""
 
+from functools import cache
+
 import click
 
 from ralph_git import templates
 from ralph_git.cli.common import attempt_option, current_repo, load_run, run_option
 from ralph_git.events import EventBus
-from ralph_git.github.publish import publish
 from ralph_git.history import sharing
 from ralph_git.history.apply import squash_run, work_alone
 from ralph_git.history.heartbeat import finishing, refuse_if_running
-from ralph_git.history.span import span_of
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.report import format
 from ralph_git.report.console import Console
-from ralph_git.report.overview import Overview
+from ralph_git.report.overview import Overview, cleaned
 from ralph_git.runner.apply import apply_run, refuse_unless_done
 from ralph_git.runner.inputs import PLAN_FILES
 from ralph_git.runner.job_run import run_of_attempt
 from ralph_git.runner.project import GOAL_FILES
-from ralph_git.text import join_names
+from ralph_git.runner.pull_request import open_pull_request
+from ralph_git.text import join_names, without_closing_keywords
 
 
 @click.command()
@@ -52,8 +53,11 @@ def apply(no_verify: bool, force: bool, attempt: int | None, name: str | None) -
 
 
 @click.command()
+@click.option(
+    "--with-my-commits", is_flag=True, help="Also publish your commits that no remote has yet."
+)
 @run_option
-def pr(name: str | None) -> None:
+def pr(with_my_commits: bool, name: str | None) -> None:
     """Push a run as a branch, and open or update its pull request, with the report as its text.
 
     It is a draft unless the run is done and verified. This needs `gh`, logged in.
@@ -61,7 +65,7 @@ def pr(name: str | None) -> None:
     repo, run = load_run(name)
     refuse_if_running(repo, run.name)
     with finishing(repo, run.name):
-        publish(Overview(repo, run), EventBus(Console()))
+        open_pull_request(repo, run, EventBus(Console()), with_my_commits)
 
 
 @click.command()
@@ -74,27 +78,36 @@ def squash(branch: str | None, subject: str | None, name: str | None) -> None:
     No file and no other branch changes, and the rounds stay in the run's journal.
     """
     (repo, run), console = load_run(name), Console()
-    span, lessons = span_of(repo, run), current_lessons(run)
+    overview = cleaned(Overview(repo, run))
+    run, span, lessons = overview.run, overview.span, current_lessons(overview.run)
     body = templates.render(
         "squash.txt.j2", run=run, parts=span.parts, format=format, lessons=lessons
     )
     tree = work_alone(repo, span, (*GOAL_FILES, *PLAN_FILES))
     branch = branch or f"ralph-squash/{run.name}"
-    commit = squash_run(repo, span, tree, branch, subject or format.goal(run), body, console.warn)
+    subject = subject or without_closing_keywords(format.goal(run))
+    commit = squash_run(repo, span, tree, branch, subject, body, console.warn)
     console.say(f"{commit[:7]} on {branch}. For a pull request: git push -u origin {branch}")
 
 
 @click.command()
 @click.argument("remote", default="origin")
-def push(remote: str) -> None:
-    """Send notes, checkpoint tags and journals to REMOTE, after merging what it has.
+@click.option(
+    "--run",
+    "names",
+    metavar="RUN",
+    multiple=True,
+    help="Send this run, with any commits that REMOTE lacks.",
+)
+def push(remote: str, names: tuple[str, ...]) -> None:
+    """Send notes, checkpoint tags and journals to REMOTE, without secrets and local paths.
 
-    Your branches go with `git push`, as usual. Prompts, transcripts, feedback and the uncommitted
-    work that a rollback saved stay here.
+    This sends the runs whose commits REMOTE has, so `git push` comes first. Prompts, transcripts,
+    feedback and the uncommitted work that a rollback saved stay here.
     """
     console = Console()
-    sharing.push(current_repo(), remote, console.warn)
-    console.say(f"pushed to {remote}. Others get it with: ralph fetch")
+    sent = sharing.push(current_repo(), remote, names, cache(console.warn))
+    console.say(f"pushed {join_names(sent)} to {remote}. Others get that with: ralph fetch")
 
 
 @click.command()

@@ -13,7 +13,7 @@ from ralph_git.gate.runners.collect import collecting
 from ralph_git.gate.runners.report_files import remove_old_reports
 from ralph_git.gate.runners.results import TestResults
 from ralph_git.gate.waivers import WaiverFactory
-from ralph_git.git import secrets, trees
+from ralph_git.git import trees
 from ralph_git.git.head import has_advanced
 from ralph_git.git.repo import Repo
 from ralph_git.git.restore import restore
@@ -123,7 +123,7 @@ def verify(runner: CheckRunner, workspace: Workspace, tree: str, command: str) -
     use_probes = command not in spec.baseline.without_probes
     with collecting(workspace, spec.settings.junit, use_probes) as collector:
         completed = runner.commands.run(workspace, command, collector=collector)
-        tests = _redacted(collector.results(succeeded=not completed.error))
+        tests = _redacted(workspace, collector.results(succeeded=not completed.error))
         noticed = bool(completed.error) and collector.may_have_interfered(completed.output)
     earlier = _earlier_results(runner, workspace.repo, command)
     if not (spec.baseline.tree or earlier.start_run):  # this run is the start
@@ -165,9 +165,9 @@ def _earlier_results(runner: CheckRunner, repo: Repo, command: str) -> policy.Ea
     )
 
 
-def _redacted(tests: TestResults) -> TestResults:
-    first = list(tests.messages.items())[:_MAX_MESSAGES]
-    return tests._replace(messages={id: one_line(secrets.redact(text), 300) for id, text in first})
+def _redacted(workspace: Workspace, tests: TestResults) -> TestResults:
+    first, redact = list(tests.messages.items())[:_MAX_MESSAGES], workspace.secrets.redact
+    return tests._replace(messages={id: one_line(redact(text), 300) for id, text in first})
 
 
 def _missing_program(command: str, completed: CommandResult) -> str:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ralph_git.config.settings import Settings
 from ralph_git.gate.runners.collect import Collector
-from ralph_git.git import secrets
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.session import Failure
@@ -68,7 +67,7 @@ class CommandRunner(NamedTuple):
             raise Cancelled(stopped_by)
         error = timed_out.message if stopped_by else f"exit {status}" if status else ""
         seconds = round(clock() - started, 3)
-        output = secrets.redact(capture.text()) if error else capture.text()
+        output = workspace.secrets.redact(capture.text()) if error else capture.text()
         if error:
             workspace.shell.explain(f"{command}\n{output}", policy)
         return CommandResult(error, status, output, sanitize(str(capture.stdout)), seconds)

@@ -23,7 +23,9 @@ from ralph_git.git.inventory import has_time_in
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
 from ralph_git.model.waivers import Doubt, digest_of
-from ralph_git.text import join_names
+from ralph_git.text import head_and_tail, is_listed, join_names, one_line
+
+_RECORDED = "all work is recorded"
 
 
 def on_commit(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckOutput]:
@@ -58,7 +60,7 @@ def complete(
     current = {o.result.name: o for o in outputs if o.result.kind in ("verify", "metric")}
     trial = BaselineTrial(runner, workspace, tree, current)
     on_baseline = check_baseline(trial, files.changes(tree) if current else [])
-    for result in chain(_check_work_is_recorded(workspace, spec, tree), on_baseline):
+    for result in chain(_check_work_is_recorded(workspace, spec, verdict), on_baseline):
         if not (verdict := add(result)).passes_if_approved:
             return verdict
     flaky = runner.history.flaky.union(verdict.flaky)
@@ -92,17 +94,32 @@ def _excluded_configs(workspace: Workspace, spec: GateSpec) -> list[str]:
 
 
 def _check_work_is_recorded(
-    workspace: Workspace, spec: GateSpec, tree: str
+    workspace: Workspace, spec: GateSpec, verdict: Verdict
 ) -> Iterator[CheckResult]:
-    """Fail for edits inside a submodule. What else a clone would lack is only listed."""
+    """Fail for work that is held back or inside a submodule. What else a clone lacks is listed."""
+    if held := _work_held_back(workspace, spec, verdict):
+        report = "\n".join(f"{one_line(path)} {reason}." for path, reason in held.items())
+        summary = f"no commit has the changes to {join_names(held)}"
+        yield CheckResult("files", _RECORDED, False, summary, head_and_tail(report, 4000))
     known = spec.baseline.unrecorded
     if paths := [path for path in workspace.uncommitted_in_submodules() if path not in known]:
         summary = f"{join_names(paths)} changed inside another repository, so no commit has it"
         hint = "Undo that or commit it there. If you can do neither, say so in <blocked>."
-        yield CheckResult("files", "all work is recorded", False, summary, hint)
-    for name, label, paths in _missing_in_a_clone(workspace, spec, tree):
+        yield CheckResult("files", _RECORDED, False, summary, hint)
+    for name, label, paths in _missing_in_a_clone(workspace, spec, verdict.tree):
         if paths:
             yield CheckResult("files", name, True, f"{label}: {join_names(paths)}")
+
+
+def _work_held_back(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> dict[str, str]:
+    """Leave out the person's own files, and those that a waiver already puts before them."""
+    others = {*spec.input_files, *(waiver.subject for waiver in verdict.waivers)}
+    periods, top = spec.baseline.local.periods, workspace.repo.top
+    return {
+        path: reason
+        for path, reason in workspace.held_back().items()
+        if not is_listed(path, others) and has_time_in(periods, top / path)
+    }
 
 
 def _missing_in_a_clone(

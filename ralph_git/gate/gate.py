@@ -9,9 +9,9 @@ from ralph_git.gate import final_checks, policy, start, stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.detect import detect_test_command
-from ralph_git.gate.plan_check import with_plan_check
+from ralph_git.gate.plan_check import read_plan, with_plan_check
 from ralph_git.gate.unrecorded import changed_dependencies_in
-from ralph_git.git import disk, trees
+from ralph_git.git import disk
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import Baseline, GateSpec, History, Verdict
 
@@ -104,9 +104,8 @@ class Gate:
     def _verdict(self, workspace: Workspace, tree: str, outputs: list[CheckOutput]) -> Verdict:
         metric = next((o.metric for o in outputs if o.result.kind == "metric"), None)
         verdict = Verdict(tree, tuple(output.result for output in outputs), metric=metric)
-        plan = self.spec.plan
-        data = trees.read(workspace.repo, tree, plan) if plan else b""
-        return with_plan_check(verdict, plan, data, self.events)
+        data = read_plan(workspace.repo, self.spec, tree)
+        return with_plan_check(verdict, self.spec.plan, data, self.events)
 
     def _runner(self, history: History, final: bool) -> CheckRunner:
         """Retry a regression wherever it has a cost. --ratchet needs all that it compares."""

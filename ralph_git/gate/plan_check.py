@@ -4,9 +4,18 @@ from msgspec import structs
 
 from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
-from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo
+from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
 from ralph_git.plans.plan import count_items, parse_plan
 from ralph_git.text import decode, plural
+
+
+def read_plan(repo: Repo, spec: GateSpec, tree: str) -> bytes:
+    """Return the plan as a tree has it, or as it is on disk if no commit may have it."""
+    if spec.plan in spec.private and (repo.top / spec.plan).is_file():
+        return (repo.top / spec.plan).read_bytes()
+    return trees.read(repo, tree, spec.plan) if spec.plan else b""
 
 
 def with_plan_check(verdict: Verdict, plan: str, data: bytes, events: EventBus) -> Verdict:

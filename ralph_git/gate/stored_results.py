@@ -10,7 +10,7 @@ from ralph_git.gate.runners.results import MAX_REPORT_BYTES, Outcomes
 from ralph_git.git import commits, trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import TestRun, Verdict
+from ralph_git.model.verdict import RESULTS_SUBJECT, TestRun, Verdict
 
 _FILES = 64  # for a large suite, so that a test with a new outcome rewrites only a small file
 _LARGE_SUITE = 1000  # tests
@@ -43,7 +43,7 @@ def _write(repo: Repo, outcomes: Outcomes) -> str:
         parts[zlib.crc32(id.encode()) % count][id] = outcomes[id]
     files = {f"{n}.json": trees.new_file(repo, msgspec.json.encode(parts[n])) for n in parts}
     tree = trees.edit(repo, repo.empty_tree, files)
-    return commits.write(repo, tree, [], "ralph: test results\n")
+    return commits.write(repo, tree, [], f"{RESULTS_SUBJECT}\n")
 
 
 @lru_cache(maxsize=8)

@@ -37,7 +37,7 @@ class Unrecorded(NamedTuple):
 def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecorded:
     periods, inventory = spec.baseline.local.periods, Inventory(workspace)
     report = posixpath.normpath(posixpath.join(spec.directory, spec.settings.junit or ".git"))
-    spared = {*spec.baseline.local.written_by_checks, f"{report}/"}
+    spared = {*spec.baseline.local.written_by_checks, *spec.private, f"{report}/"}
     written, in_use = inventory.written_in(periods, spared), []
     dependencies = inventory.written_dependencies(periods)
     if _without_caches(workspace, written) and (busy := _paths_in_use(workspace, inventory)):

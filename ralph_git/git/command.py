@@ -55,13 +55,14 @@ def git_text(directory: Path, *arguments: str) -> str:
     return os.fsdecode(git(directory, *arguments)).removesuffix("\n")
 
 
-def git_interactively(directory: Path, *arguments: str) -> None:
+def git_interactively(directory: Path, *arguments: str) -> str:
     """Run git with the user's hooks and terminal: a push may need LFS's hook or a password."""
     process = subprocess.run(
         ("git", *arguments), cwd=directory, env=clean_environment(), capture_output=True
     )
     if process.returncode:
         raise _error(arguments, process.stderr)
+    return os.fsdecode(process.stdout)
 
 
 def _error(arguments: tuple[str, ...], stderr: bytes) -> StorageError:

@@ -6,7 +6,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from ralph_git.errors import StorageError
 from ralph_git.git import secrets
+from ralph_git.git.command import git
 from ralph_git.text import parent_directories
 
 MAX_NEW_FILE_BYTES = 50_000_000
@@ -57,12 +59,19 @@ def new_file_reason(top: Path, path: str) -> str:
     return "" if os.access(file, os.R_OK) else "cannot be read"
 
 
-def secrets_in(top: Path, path: str) -> dict[str, str]:
-    """Return each secret in a file, with the id of the rule that found it."""
+def scanned_part(top: Path, path: str) -> bytes:
+    """Return as much of a file as is searched for secrets."""
     if _size_if_regular(file := top / path):
         with suppress(OSError), file.open("rb") as stream:
-            return secrets.find_secrets(path, stream.read(secrets.SCANNED_BYTES))
-    return {}
+            return stream.read(secrets.SCANNED_BYTES)
+    return b""
+
+
+def is_ignored(top: Path, path: str) -> bool:
+    """Return whether git ignores an untracked path of a checkout, which need not exist."""
+    with suppress(StorageError):  # it fails if it finds nothing
+        return bool(git(top, "--no-literal-pathspecs", "check-ignore", "--", f"./{path}"))
+    return False
 
 
 def _size_if_regular(file: Path) -> int | None:

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ralph_git.errors import Warn
-from ralph_git.git import excludes, trees
+from ralph_git.git import excludes, leaks, trees
 from ralph_git.git.artifacts import CheckArtifacts
 from ralph_git.git.repo import Repo
+from ralph_git.git.secrets import Secrets
 from ralph_git.text import is_listed, join_names, one_line, parent_directories
 
 
@@ -14,10 +15,11 @@ from ralph_git.text import is_listed, join_names, one_line, parent_directories
 class LeftOut:
     repo: Repo
     artifacts: CheckArtifacts
+    secrets: Secrets
     warn: Warn
     run: str = ""
     ignored_at_start: frozenset[str] = frozenset()
-    _held_back: set[str] = field(default_factory=set)
+    held_back: dict[str, str] = field(default_factory=dict)  # why, as last seen
 
     def has_untracked(self, path: str) -> bool:
         """Return whether an untracked file stays out, whatever it holds."""
@@ -32,31 +34,38 @@ class LeftOut:
 
     def holds_back(self, committed: str, path: str) -> bool:
         """Return whether a file is too large to commit, or has a secret that `committed` lacks."""
-        repo, is_tracked = self.repo, trees.find(self.repo, committed, path) is not None
-        if reason := "" if is_tracked else excludes.new_file_reason(repo.top, path):
-            fix = "Add it to .gitignore"
-        elif reason := self._new_secret_reason(committed, path):
-            fix = "Remove that, or mark a harmless line with gitleaks:allow"
-        else:
+        if not (reason := self._reason_to_hold_back(committed, path)):
+            self.held_back.pop(path, None)
             return False
-        self._held_back.add(path)
-        self.warn(f"not committed: {one_line(path)} {reason}. {fix}.")
+        self.held_back[path] = reason
+        self.warn(f"not committed: {one_line(path)} {reason}.")
         return True
+
+    def new_secrets(self, committed: str, path: str, data: bytes) -> dict[str, str]:
+        return leaks.new_secrets(self.repo, self.secrets, committed, path, data)
 
     def is_artifact(self, path: str) -> bool:
         return self.artifacts.has(path, self.run)
 
     def add_artifacts(self, paths: Iterable[str]) -> None:
         """Keep these untracked files out until someone edits them."""
-        others = (path for path in paths if path not in self._held_back)
+        others = (path for path in paths if path not in self.held_back)
         new = [path for path in others if not is_listed(path, self.ignored_at_start)]
         if added := self.artifacts.add(new, self.run):
             self.warn(f"left on disk, but kept out of commits: {join_names(added)}")
 
-    def _new_secret_reason(self, committed: str, path: str) -> str:
-        for secret, rule in excludes.secrets_in(self.repo.top, path).items():
-            if not trees.has_text(self.repo, committed, secret):  # as it has after a rename
-                return (
-                    "holds a private key" if rule == "private-key" else f"holds a secret ({rule})"
-                )
-        return ""
+    def _reason_to_hold_back(self, committed: str, path: str) -> str:
+        """Return the cause and the fix, or an empty string."""
+        if not trees.find(self.repo, committed, path):
+            if is_listed(path, self.ignored_at_start):  # as after `git add --force`
+                return "was ignored when the run started"
+            if reason := excludes.new_file_reason(self.repo.top, path):
+                return f"{reason}. Add it to .gitignore"
+        found = self.new_secrets(committed, path, excludes.scanned_part(self.repo.top, path))
+        if not found:
+            return ""
+        if next(iter(found)) in self.secrets.values:
+            fix = "Have the code read that variable, or add the file to .gitignore"
+        else:
+            fix = "Remove that, or mark a harmless line with gitleaks:allow"
+        return f"{leaks.describe(self.secrets, found)}. {fix}"

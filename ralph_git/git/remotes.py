@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 
 from ralph_git.errors import RalphError, StorageError
+from ralph_git.git import refs
 from ralph_git.git.command import git, git_interactively, git_text
 from ralph_git.git.repo import Repo
 
@@ -19,9 +20,30 @@ def urls(repo: Repo, remote: str) -> list[str]:
     return [repo.config(f"remote.{remote}.url"), git_text(repo.top, "remote", "get-url", remote)]
 
 
+def push_url(repo: Repo, remote: str) -> str:
+    return git_text(repo.top, "remote", "get-url", "--push", remote)
+
+
+def known_commits(repo: Repo, remote: str) -> set[str]:
+    """Return commits that the remote has. For a branch that is ahead of us, the last one seen."""
+    listing = _transfer(repo, "ls-remote", "--heads", "--", push_url(repo, remote))
+    last_seen, known = refs.under(repo, f"refs/remotes/{remote}/"), set()
+    for commit, ref in map(str.split, listing.splitlines()):
+        if repo.has_object(commit):
+            known.add(commit)
+        elif seen := last_seen.get(ref.removeprefix("refs/heads/")):
+            known.add(seen)
+    return known
+
+
+def pushed_commits(repo: Repo) -> set[str]:
+    """Return the tips of all remotes' branches, as this clone last saw them."""
+    return set(git_text(repo.top, "rev-parse", "--remotes").split())
+
+
 def fetch_tips(repo: Repo, remote: str, branches: Collection[str]) -> dict[str, str]:
     """Download these branches from where a push goes, and return their tips. No ref moves."""
-    url = git_text(repo.top, "remote", "get-url", "--push", remote)
+    url = push_url(repo, remote)
     wanted = {f"refs/heads/{branch}": branch for branch in branches}
     listing = git(repo.top, "ls-remote", "--", url, *wanted, timeout=_TIMEOUT)
     pairs = map(str.split, os.fsdecode(listing).splitlines())
@@ -65,8 +87,8 @@ def push(repo: Repo, remote: str, refspecs: Iterable[str]) -> None:
     _transfer(repo, "push", "--quiet", "--no-follow-tags", remote, *refspecs)
 
 
-def _transfer(repo: Repo, *arguments: str) -> None:
+def _transfer(repo: Repo, *arguments: str) -> str:
     try:
-        git_interactively(repo.top, *arguments)
+        return git_interactively(repo.top, *arguments)
     except StorageError as error:
         raise RalphError(str(error), "Check that plain git can reach the remote.") from None

@@ -1,13 +1,14 @@
 """Recognising secrets: tokens and keys by Gitleaks' rules, and credential stores by their names."""
 
 import math
+import os
 import re
 import tomllib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -63,6 +64,26 @@ class SecretRule(msgspec.Struct, frozen=True, rename="camel"):
     allowlists: tuple[Allowlist, ...] = ()
 
 
+class Secrets(NamedTuple):
+    """What counts as a secret in one project: all that the rules find, and its private values."""
+
+    values: Mapping[str, str] = {}  # each with the name of its variable
+
+    def find(self, path: str, data: bytes) -> dict[str, str]:
+        """Return each secret in a file's content, with its rule's id or its variable's name."""
+        known = {value: name for value, name in self.values.items() if os.fsencode(value) in data}
+        return find_secrets(path, data) | known
+
+    def redact(self, text: str) -> str:
+        return replace_secrets(text, self.find("", text.encode(errors="replace")))
+
+
+def replace_secrets(text: str, found: Mapping[str, str]) -> str:
+    for secret in sorted(found, key=len, reverse=True):  # one may be a part of another
+        text = text.replace(secret, f"[{found[secret]}]")
+    return text
+
+
 def is_credential_store(path: str) -> bool:
     return bool(_STORE.search(path)) and not _SAMPLE.search(path)
 
@@ -77,13 +98,6 @@ def find_secrets(path: str, data: bytes) -> dict[str, str]:
     return {
         secret: rule.id for rule in dict.fromkeys(relevant) for secret in _matches(rule, name, text)
     }
-
-
-def redact(text: str) -> str:
-    """Replace the secrets in a text that may end up in a commit message, a note or a journal."""
-    for secret, rule in find_secrets("", text.encode(errors="replace")).items():
-        text = text.replace(secret, f"[{rule}]")
-    return text
 
 
 @cache

@@ -23,7 +23,9 @@ from ralph_git.git.index import Index
 from ralph_git.git.left_out import LeftOut
 from ralph_git.git.locks import is_locked, try_lock
 from ralph_git.git.pins import Pins
+from ralph_git.git.private_values import read_secrets
 from ralph_git.git.repo import Head, Repo
+from ralph_git.git.secrets import Secrets
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
@@ -63,12 +65,20 @@ class Workspace:
         if self.expected and self.repo.read_head() != self.expected:
             raise BranchMoved
 
-    def snapshot(self, include: Collection[str] = ()) -> str:
-        """Return the tree that `git add -A` would give, without the excluded files.
+    @property
+    def secrets(self) -> Secrets:
+        return self.left_out.secrets
 
-        The files in `include` are added even if git ignores them.
-        """
-        return self.index.pinned(lambda: self._stage_all(include))
+    def snapshot(self) -> str:
+        """Return the tree that `git add -A` would give, without the excluded files."""
+        return self.index.pinned(self._stage_all)
+
+    def held_back(self) -> dict[str, str]:
+        """Return the files that the last snapshot held back, each with the cause and the fix."""
+        reasons = self.left_out.held_back
+        status = self.index.status() if reasons else {}
+        unstaged = {path for path, code in status.items() if code[1] in "M?"}
+        return {path: reason for path, reason in reasons.items() if path in unstaged}
 
     def tracked_tree(self, new_are_artifacts: bool = False) -> str:
         """Return the tree of the tracked files, and optionally keep the others out of commits."""
@@ -140,34 +150,27 @@ class Workspace:
             if head == self.repo.head:
                 return self.repo.tree_of(head), status
 
-    def _stage_all(self, include: Collection[str]) -> str:
+    def _stage_all(self) -> str:
         committed, status = self._status()
         if self._enter_nested_repositories(status):
             committed, status = self._status()
         new = (path for path, code in status.items() if code == "??")
         self.left_out.artifacts.keep_only(left_out := set(filter(self.left_out.has_untracked, new)))
         changed = {p: code for p, code in status.items() if p not in left_out and code != "D "}
-        forced = {path for path in include if self._needs_adding(committed, status, path)}
-        self._stage(committed, {p: code for p, code in changed.items() if p not in forced}, forced)
-        return self.index.tree_from(committed, {*status, *forced})
+        self._stage(committed, changed)
+        return self.index.tree_from(committed, status.keys())
 
-    def _stage(self, committed: str, status: dict[str, str], forced: Collection[str] = ()) -> None:
+    def _stage(self, committed: str, status: dict[str, str]) -> None:
         removed = {path for path, code in status.items() if code[1] == "D"}
         held = {p for p in status.keys() - removed if self.left_out.holds_back(committed, p)}
         edited = {path for path, code in status.items() if code[1] not in " D"} - held
-        self.index.update({*edited, *forced}, removed)
+        self.index.update(edited, removed)
         self._unstage(committed, [path for path in held if status[path] not in ("??", " M")])
 
     def _unstage(self, committed: str, paths: list[str]) -> None:
         files = {path: trees.find(self.repo, committed, path) for path in paths}
         self.index.update(remove=[path for path, file in files.items() if not file])
         self.index.set_entries({path: file for path, file in files.items() if file})
-
-    def _needs_adding(self, committed: str, status: dict[str, str], path: str) -> bool:
-        repo = self.repo
-        if not (repo.top / path).is_file() or trees.enclosing_submodule(repo, committed, path):
-            return False
-        return path in status or not trees.find(repo, committed, path)
 
     def _enter_nested_repositories(self, status: dict[str, str]) -> bool:
         """Have git add the files of nested repositories with no commit. Return if there are any.
@@ -200,7 +203,8 @@ def open_workspace(repo: Repo, warn: Warn, owner: str = "workspace") -> Iterator
         worktrees.remove_scratch(repo)
         shell = Shell(repo.top, Sandbox(), reaper.new_marker(), clean_environment())
         warn_once = cache(warn)
-        left_out = LeftOut(repo, CheckArtifacts(repo), warn_once, owner)
+        secrets = read_secrets(repo.home)  # now, before an agent can change or delete a .env
+        left_out = LeftOut(repo, CheckArtifacts(repo), secrets, warn_once, owner)
         try:
             yield Workspace(repo, index, pins, left_out, shell, warn, warn_once, owner)
         finally:

@@ -5,10 +5,9 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ralph_git import templates
-from ralph_git.model.run import Run
 from ralph_git.model.task import Issue
 from ralph_git.report import format, report
-from ralph_git.report.overview import Overview
+from ralph_git.report.overview import Overview, cleaned
 from ralph_git.text import without_closing_keywords, without_mentions
 
 MAX_BYTES = 65_000  # GitHub takes 65,536 characters
@@ -36,8 +35,8 @@ def marked_as_draft(description: str) -> str:
     return _START.sub(lambda found: str(Marker(found[1], is_draft=True)), description, count=1)
 
 
-def title(run: Run) -> str:
-    return _inert(format.goal(run)).removesuffix(":")
+def title(overview: Overview) -> str:
+    return _inert(format.goal(cleaned(overview).run)).removesuffix(":")
 
 
 def with_state(title: str, is_draft: bool) -> str:

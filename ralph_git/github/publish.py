@@ -1,19 +1,29 @@
 """From a run to its one pull request."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
+from ralph_git.git.remotes import pushed_commits
 from ralph_git.git.repo import Repo
 from ralph_git.github import body, pull_requests
 from ralph_git.github.client import GitHub, Unavailable, connect
 from ralph_git.github.pull_requests import PullRequest
-from ralph_git.github.push import Push, plan_push, push_run, refuse_further_rounds
+from ralph_git.github.push import (
+    Push,
+    PushOptions,
+    plan_push,
+    push_run,
+    refuse_further_rounds,
+    refuse_private_commits,
+)
 from ralph_git.github.repository import push_remote
 from ralph_git.github.target import PushTarget, branch_name, default_branch, find_target
 from ralph_git.history import runs
 from ralph_git.history.link import PullRequestLink, write_link
 from ralph_git.history.trailers import run_names
+from ralph_git.history.unpublished import describe
 from ralph_git.model.run import Run
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural, without_closing_keywords
@@ -31,6 +41,11 @@ def check_before_run(repo: Repo, resumed: Run | None, events: EventBus) -> None:
     else:
         if resumed:
             _warn_if_it_cannot_be_pushed(github, Overview(repo, resumed), events)
+        elif unpushed := describe(islice(repo.walk(repo.head, *pushed_commits(repo)), 100)):
+            events.warn(
+                f"--pr is going to wait for you, since no remote has these commits: {unpushed}. "
+                "Push them, or work from a remote's branch: --worktree --base origin/main"
+            )
 
 
 def _warn_if_it_cannot_be_pushed(github: GitHub, overview: Overview, events: EventBus) -> None:
@@ -44,7 +59,7 @@ def _warn_if_it_cannot_be_pushed(github: GitHub, overview: Overview, events: Eve
         events.warn(f"--pr is going to fail: {error.message} The run's end says how to fix that.")
 
 
-def publish(overview: Overview, events: EventBus) -> None:
+def publish(overview: Overview, options: PushOptions, events: EventBus) -> None:
     """Push the run, and open or update its pull request, unless there is nothing to merge."""
     repo, run, tip = overview.repo, overview.run, overview.span.tip
     if not (overview.has_changes or run.first_start.inherits):
@@ -65,7 +80,9 @@ def publish(overview: Overview, events: EventBus) -> None:
         events.info(f"{target.base} has all changes of {run.name}, so there is no pull request")
         return
     push = plan_push(overview, target, pulls)
-    save_link(overview, _push_and_describe(github, overview, target, push, pull, events))
+    refuse_private_commits(overview, target, options)
+    pull = _push_and_describe(github, overview, target, push, options, pull, events)
+    save_link(overview, pull)
 
 
 def save_link(overview: Overview, pull: PullRequest) -> None:
@@ -82,6 +99,7 @@ def _push_and_describe(
     overview: Overview,
     target: PushTarget,
     push: Push,
+    options: PushOptions,
     pull: PullRequest | None,
     events: EventBus,
 ) -> PullRequest:
@@ -92,7 +110,7 @@ def _push_and_describe(
     is_persons_draft = bool(pull and pull.is_persons_draft)
     if pull and pull.is_ready and is_draft:  # first, in case GitHub fails after the push
         pull_requests.update(github, pull, body.marked_as_draft(old), is_draft=True)
-    push_run(overview, target, push, events)
+    push_run(overview, target, push, options, events)
     for note in (notes := list(_notes(overview, target, push.head, unfinished))):
         events.warn(note)
     marker = body.Marker(overview.span.tip, is_draft and not is_persons_draft)
@@ -112,7 +130,7 @@ def _create(
 ) -> PullRequest:
     owner = pull_requests.head_owner(github, overview.repo)
     fields: dict[str, object] = {
-        "title": body.with_state(body.title(overview.run), is_draft),
+        "title": body.with_state(body.title(overview), is_draft),
         "body": text,
         "head": target.branch if owner == github.repository.owner else f"{owner}:{target.branch}",
         "base": target.base,

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+from collections.abc import Callable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from ralph_git.errors import RalphError, StorageError
@@ -11,8 +13,10 @@ from ralph_git.git.repo import Commit, Repo
 from ralph_git.github.pull_requests import PullRequest
 from ralph_git.github.target import PushTarget
 from ralph_git.history import runs
-from ralph_git.history.branch import branch_tip
+from ralph_git.history.branch import branch_tip, is_steering
+from ralph_git.history.recorded import commits_by_people, runs_of
 from ralph_git.history.trailers import parse_trailers, run_names
+from ralph_git.history.unpublished import describe, refuse_leaks
 from ralph_git.report.next_steps import resume_command
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, plural
@@ -21,6 +25,11 @@ from ralph_git.text import join_names, plural
 class Push(NamedTuple):
     head: str  # the tip of the remote's branch afterwards
     replaced: int = 0  # how many commits that branch loses
+
+
+class PushOptions(NamedTuple):
+    run_hook: Callable[[list[str], str], None]  # gets the command and its input; raises to refuse
+    with_my_commits: bool = False
 
 
 def plan_push(overview: Overview, target: PushTarget, pulls: list[PullRequest]) -> Push:
@@ -48,13 +57,35 @@ def refuse_further_rounds(overview: Overview, target: PushTarget, pulls: list[Pu
         raise _diverged_error(overview, target, list(overview.repo.walk(head, tip)), pulls)
 
 
-def push_run(overview: Overview, target: PushTarget, push: Push, events: EventBus) -> None:
+def refuse_private_commits(overview: Overview, target: PushTarget, options: PushOptions) -> None:
+    """Raise RalphError if the push would publish a secret, or a person's commits unasked."""
+    repo, run, span = overview.repo, overview.run, overview.span
+    known = [*remotes.pushed_commits(repo), *filter(None, (target.tip, target.base_tip))]
+    if not options.with_my_commits and (found := _persons_commits(overview, known)):
+        raise RalphError(
+            f"the pull request would publish commits that no remote has: {describe(found)}.",
+            f"Push them yourself first, or send them along: "
+            f"ralph pr --with-my-commits --run {run.name}",
+        )
+    new = list(repo.walk(span.tip, *known))
+    for each in runs_of(repo, new):
+        refuse_leaks(repo, each, new)
+
+
+def push_run(
+    overview: Overview, target: PushTarget, push: Push, options: PushOptions, events: EventBus
+) -> None:
     repo, run, (remote, branch, theirs, *_) = overview.repo, overview.run, target
     if push.head == theirs:
         return
+    # A hook such as `npm test` must not run the agent's code with the token and no sandbox.
+    has_agents_files = repo.contains(repo.head, overview.span.parts[0].first_start.commit)
+    if has_agents_files and os.access(hook := repo.hooks_dir / "pre-push", os.X_OK):
+        line = f"{push.head} {push.head} refs/heads/{branch} {theirs or '0' * 40}\n"
+        options.run_hook([str(hook), remote, remotes.push_url(repo, remote)], line)
     if theirs and push.replaced:
         saved.save_commit(repo, run.name, theirs)
-    with_hooks = _may_run_hooks(overview, events)
+    with_hooks = not has_agents_files
     try:
         remotes.push_branch(repo, remote, push.head, branch, theirs, with_hooks=with_hooks)
     except StorageError as error:
@@ -134,13 +165,17 @@ def _refuse_if_finished_by_another_run(overview: Overview, pull: PullRequest) ->
         )
 
 
-def _may_run_hooks(overview: Overview, events: EventBus) -> bool:
-    """A hook such as `npm test` must not run the agent's code with the token and no sandbox."""
-    repo = overview.repo
-    has_agents_files = repo.contains(repo.head, overview.span.parts[0].first_start.commit)
-    if has_agents_files and os.access(repo.hooks_dir / "pre-push", os.X_OK):
-        events.info("your pre-push hook is skipped, since this checkout has the agent's files")
-    return not has_agents_files
+def _persons_commits(overview: Overview, known: list[str]) -> list[Commit]:
+    """Return the unpushed commits that the run builds on, or that a person made beside it."""
+    repo, span = overview.repo, overview.span
+    start = repo.commit(span.parts[0].first_start.commit)
+
+    def is_for_the_run(commit: Commit) -> bool:
+        is_on_its_branch = overview.run.is_worktree_run and repo.contains(commit.id, start.id)
+        return is_on_its_branch or len(commit.parents) > 1 or is_steering(commit)
+
+    beside = commits_by_people(repo, span.tip, start.id, *known)
+    return [*filterfalse(is_for_the_run, beside), *repo.walk(start.first_parent, *known)]
 
 
 def _is_own(repo: Repo, commit: Commit) -> bool:

@@ -7,7 +7,7 @@ from itertools import chain
 from msgspec import Struct
 
 from ralph_git.errors import RalphError, Warn
-from ralph_git.git import secrets
+from ralph_git.git.secrets import Secrets
 from ralph_git.github.client import GitHub, Refused, connect
 from ralph_git.github.posts import Post, Trust, comments_of, left_out_warning
 from ralph_git.github.publish import save_link
@@ -110,7 +110,7 @@ def _new_texts(
     texts = {source: _comment_text(post) for source, post in new.items() if trust.allows(post)}
     for name, output, job in _failed_checks(github, pull.head.sha):
         if (source := f"{prefix} check {name} at {pull.head.sha}") not in known:
-            output = secrets.redact(sanitize(f"{output}\n{_job_log(github, job)}").strip())
+            output = Secrets().redact(sanitize(f"{output}\n{_job_log(github, job)}").strip())
             details = f"\n{fenced(head_and_tail(output, _MAX_OUTPUT))}" if output else ""
             texts[source] = f'The check "{sanitize(name)}" failed on the pull request.{details}'
     return texts

@@ -71,6 +71,7 @@ def states_around(
 
 def move_to_merge(workspace: Workspace, run: Run, branch: str, commit: str) -> None:
     move_checkout(workspace, branch, *states_around(workspace, run, commit))
+    plan_edits.carry_ticks_home(workspace.repo, run)
 
 
 def work_alone(repo: Repo, span: Span, default_names: Collection[str]) -> str:

@@ -9,7 +9,7 @@ from ralph_git.git import commits, notes, refs, trees, worktrees
 from ralph_git.git.head import is_moved_by_agent_alone
 from ralph_git.git.repo import Commit, Head, Repo, open_repo
 from ralph_git.git.workspace import BranchMoved, Workspace
-from ralph_git.history import runs
+from ralph_git.history import private_inputs, runs
 from ralph_git.history.heartbeat import ran_here
 from ralph_git.history.trailers import Trailers, parse_trailers
 from ralph_git.model import replay
@@ -63,9 +63,11 @@ def base_at(repo: Repo, head: Head, parent: str) -> RoundBase:
 
 def sync(repo: Repo, run: Run) -> Run:
     """Record which rounds the branch no longer has, and which a rebase gave new commits."""
-    if not (entry := _sync_entry(repo, run)):
-        return run
-    return replay.apply(run, runs.append(repo, run.name, entry, entry.rewritten.values()))
+    if entry := _sync_entry(repo, run):
+        run = replay.apply(run, runs.append(repo, run.name, entry, entry.rewritten.values()))
+    if repo.branch == run.branch:
+        private_inputs.follow_rollbacks(repo, run)
+    return run
 
 
 def as_on_branch(repo: Repo, run: Run) -> Run:
@@ -110,7 +112,9 @@ def find_checkout(repo: Repo, run: Run) -> Repo:
         return open_repo(path)
     if run.is_worktree_run:
         refs.ensure(repo, refs.of_branch(branch), lambda: run.tip)
-        return worktrees.add(repo, run.name, branch)
+        added = worktrees.add(repo, run.name, branch)
+        private_inputs.copy_missing(added, run)
+        return added
     raise RalphError(
         f"{run.name} ran on {f'the branch {branch}' if branch else 'a detached HEAD'}, "
         "which is not checked out.",
@@ -127,6 +131,17 @@ def _is_agents_move(repo: Repo, run: Run, tips: list[str]) -> bool:
 
 def plan_edits_subject(run: Run) -> str:
     return f"Changes to the plan before round {run.next_number} of {run.name}"
+
+
+def hand_edits_subject(run: Run) -> str:
+    return f"Changes by hand before round {run.next_number} of {run.name}"
+
+
+def is_steering(commit: Commit) -> bool:
+    """Return whether ralph has committed this for a person, with one of those two subjects."""
+    return bool(
+        re.fullmatch(r"Changes (to the plan|by hand) before round \d+ of \S+", commit.subject)
+    )
 
 
 def _is_agents(repo: Repo, run: Run, commit: Commit) -> bool:

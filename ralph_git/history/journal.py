@@ -13,7 +13,7 @@ import msgspec
 
 from ralph_git.errors import RalphError
 from ralph_git.git import commits, refs
-from ralph_git.git.repo import Repo
+from ralph_git.git.repo import Commit, Repo
 from ralph_git.model.journal import Entry
 
 FORMAT = 1
@@ -24,21 +24,36 @@ AnyEntry = TypeVar("AnyEntry", bound=Entry)
 def append(repo: Repo, ref: str, entry: AnyEntry, keep: Iterable[str | None] = ()) -> AnyEntry:
     entry = msgspec.structs.replace(entry, at=time.time())
     kind = type(entry).__name__.lower()
-    message = f"ralph journal: {kind}\n\n{msgspec.json.encode(entry).decode()}\n"
-
-    def on_top_of(tip: str | None) -> str:
-        root = f"ralph journal: {ref}\n\nRalph-Format: {FORMAT}\n"
-        tip = tip or commits.write(repo, repo.empty_tree, [], root)
-        return commits.write(repo, repo.empty_tree, [tip, *keep], message)
-
-    refs.update(repo, ref, on_top_of, kind)
+    refs.update(repo, ref, lambda tip: write(repo, ref, tip, message_of(entry), keep), kind)
     return entry
+
+
+def message_of(entry: Entry) -> str:
+    kind = type(entry).__name__.lower()
+    return f"ralph journal: {kind}\n\n{msgspec.json.encode(entry).decode()}\n"
+
+
+def write(repo: Repo, ref: str, tip: str | None, message: str, keep: Iterable[str | None]) -> str:
+    """Write an entry's commit on top of a tip, or as a journal's first. No ref moves."""
+    root = f"ralph journal: {ref}\n\nRalph-Format: {FORMAT}\n"
+    tip = tip or commits.write(repo, repo.empty_tree, [], root)
+    return commits.write(repo, repo.empty_tree, [tip, *keep], message)
+
+
+def entry_commits(repo: Repo, tip: str | None) -> list[Commit]:
+    """Return the commit of each entry, oldest first."""
+    return list(_chain(repo, tip))[-2::-1] if tip else []
+
+
+def written_at(commit: Commit) -> float:
+    """Return an entry's time, which tells it from all others even in a cleaned copy."""
+    return msgspec.json.decode(_body(commit), type=_Timestamp).at
 
 
 def read(repo: Repo, tip: str | None, of_type: Any) -> list[Any]:
     if tip is None:
         return []
-    *bodies, root = _bodies(repo, tip)
+    *bodies, root = map(_body, _chain(repo, tip))
     version = re.fullmatch(r"Ralph-Format: (\d+)\n", root)
     if version and int(version[1]) > FORMAT:
         raise RalphError(
@@ -54,18 +69,17 @@ def read(repo: Repo, tip: str | None, of_type: Any) -> list[Any]:
         ) from None
 
 
-def last_written(repo: Repo, tip: str) -> float:
-    return msgspec.json.decode(next(_bodies(repo, tip)), type=_Timestamp).at
-
-
 class _Timestamp(msgspec.Struct):
     at: float
 
 
-def _bodies(repo: Repo, tip: str) -> Iterator[str]:
+def _chain(repo: Repo, tip: str) -> Iterator[Commit]:
     commit = repo.commit(tip)
-    while True:
-        yield commit.message.partition("\n\n")[2]
-        if not commit.parents:
-            return
+    yield commit
+    while commit.parents:
         commit = repo.commit(commit.parents[0])
+        yield commit
+
+
+def _body(commit: Commit) -> str:
+    return commit.message.partition("\n\n")[2]

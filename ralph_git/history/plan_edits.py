@@ -4,6 +4,7 @@ They come from the plan file, from `ralph tasks`, and for a worktree run from th
 was started in. Each becomes a commit of the person's, so that no round is blamed for it.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,9 @@ from ralph_git.git.head import move_head, retry_after_commits
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo, open_repo
 from ralph_git.git.restore import restore
+from ralph_git.git.secrets import replace_secrets
 from ralph_git.git.workspace import BranchMoved, Workspace, is_in_use
+from ralph_git.history import private_inputs
 from ralph_git.history.branch import branch_tip, plan_edits_subject
 from ralph_git.history.heartbeat import is_running, plan_edits_file, ran_here
 from ralph_git.model.run import Run
@@ -54,7 +57,7 @@ def follow_source(repo: Repo, run: Run) -> None:
     issue = run.first_start.issue
     is_written = run.first_start.planning or (issue and run.plan.endswith(issue.plan_file))
     if run.plan and (repo.home / run.plan).is_file() and not is_written:
-        _save(repo, run, _Pending(source=_text_in(repo, run.start_tree, run.plan)))
+        _save(repo, run, _Pending(source=committed_text(repo, run)))
 
 
 def source_tree(repo: Repo, run: Run, start: str) -> str:
@@ -70,6 +73,8 @@ def committed_text(repo: Repo, run: Run) -> str:
     """Return the plan as the run's branch has it. A run that is done no longer follows that."""
     if not run.plan:
         return ""
+    if run.has_private_plan:
+        return decode(private_inputs.read(repo, run, run.plan), run.plan)
     tip = branch_tip(repo, run)
     is_later = tip != run.tip and not run.done and repo.contains(tip, run.tip)
     return _text_in(repo, repo.tree_of(tip if is_later else run.tip), run.plan)
@@ -95,6 +100,26 @@ def take_edits(workspace: Workspace, run: Run, say: Warn) -> str:
     if problem:
         workspace.warn_once(f"your edit of the plan is not taken: {problem}")
     return problem
+
+
+def remove_secrets(workspace: Workspace, run: Run) -> None:
+    """Take new secrets out of a committed plan's file. Held back whole, it would lose its ticks."""
+    repo = workspace.repo
+    if not (run.plan and trees.find(repo, repo.tree_of(repo.head), run.plan)):
+        return
+    with suppress(OSError):
+        data = (repo.top / run.plan).read_bytes()
+        if (cleaned := _without_secrets(workspace, run.plan, data)) != data:
+            private_inputs.overwrite(workspace, run.plan, cleaned, "a secret was in the plan")
+
+
+def carry_ticks_home(home: Repo, run: Run) -> None:
+    """Bring the person's own private plan up to date, as no merge does."""
+    file, stored = home.top / run.plan, _load(home, run)
+    if run.has_private_plan and stored.source is not None and file.is_file():
+        runs = committed_text(home, run)
+        text = merged_text(home, run.plan, stored.source, read_text(file), runs)
+        write_atomically(file, encode_like(file.read_bytes(), text))
 
 
 def refuse_unreadable_source(repo: Repo, run: Run) -> None:
@@ -132,7 +157,10 @@ def _take(workspace: Workspace, run: Run, say: Warn) -> str:
     edited = _with_edits(repo, run, on_disk if is_edited else committed)
     if edited.text != committed:
         parse_plan(edited.text, run.plan)
-        _commit(workspace.expecting(head), run, on_disk, edited.text)
+        if run.has_private_plan:
+            private_inputs.write_plan(repo, run, edited.text)
+        else:
+            _commit(workspace.expecting(head), run, on_disk, edited.text)
     _save(repo, run, _Pending(source=edited.source))
     if is_edited:
         say(f"using your edit of {run.plan}")
@@ -145,9 +173,9 @@ def _take(workspace: Workspace, run: Run, say: Warn) -> str:
 
 def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
     repo, parent = workspace.repo, workspace.repo.head
-    files = workspace.snapshot(include=[run.plan])
+    files = workspace.snapshot()
     data = trees.read(repo, files, run.plan)
-    file = trees.new_file(repo, encode_like(data, text))
+    file = trees.new_file(repo, _without_secrets(workspace, run.plan, encode_like(data, text)))
     tree = workspace.pins.add(lambda: trees.edit(repo, repo.tree_of(parent), {run.plan: file}))
     known = [files] if decode(data, run.plan) == on_disk else []
     restore(workspace, tree, [run.plan], "the plan was edited twice at once", known)
@@ -157,6 +185,12 @@ def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
     workspace.index.read(tree)
     move_head(workspace, run.branch, parent, commit, "plan")
     workspace.index.discard()
+
+
+def _without_secrets(workspace: Workspace, path: str, data: bytes) -> bytes:
+    committed = workspace.repo.tree_of(workspace.repo.head)
+    found = workspace.left_out.new_secrets(committed, path, data)
+    return os.fsencode(replace_secrets(os.fsdecode(data), found)) if found else data
 
 
 def _with_edits(repo: Repo, run: Run, text: str) -> _Edited:

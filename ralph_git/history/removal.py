@@ -55,6 +55,7 @@ def new_files(workspace: Workspace, run: Run) -> NewFiles:
     checks = [verdict.period for verdict in verdicts if verdict and verdict.period]
     for path, status, is_new in inventory.scan([run.local_files.set_up_at or run.first_start.at]):
         is_new_file = is_new and not disk.is_directory(status)
+        is_new_file = is_new_file and path not in run.latest_start.private  # the run has a copy
         if is_new_file and not excludes.is_in_cache(workspace.repo.top, path):
             is_by_check = any(start <= status.st_mtime <= end for start, end in checks)
             (found.by_checks if is_by_check else found.work).append(path)

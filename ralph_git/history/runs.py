@@ -11,7 +11,7 @@ from msgspec import structs
 
 from ralph_git.errors import RalphError
 from ralph_git.git import notes, refs
-from ralph_git.git.repo import Repo
+from ralph_git.git.repo import Commit, Repo
 from ralph_git.history import journal
 from ralph_git.history.journal import AnyEntry
 from ralph_git.history.notes import parse_note
@@ -27,7 +27,7 @@ PREFIX = "refs/ralph/runs/"
 def names(repo: Repo) -> list[str]:
     """List the runs, starting with the one that was written to last."""
     tips = refs.under(repo, PREFIX)
-    return sorted(tips, key=lambda name: journal.last_written(repo, tips[name]), reverse=True)
+    return sorted(tips, key=lambda name: journal.written_at(repo.commit(tips[name])), reverse=True)
 
 
 def exists(repo: Repo, name: str) -> bool:
@@ -50,6 +50,10 @@ def newest_first(repo: Repo) -> Iterator[Run]:
 
 def entries(repo: Repo, name: str) -> list[Any]:
     return list(map(upgraded, journal.read(repo, refs.target(repo, PREFIX + name), RunEntry)))
+
+
+def entry_commits(repo: Repo, name: str) -> list[Commit]:
+    return journal.entry_commits(repo, refs.target(repo, PREFIX + name))
 
 
 def load_without_notes(repo: Repo, name: str) -> Run:

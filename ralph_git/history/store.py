@@ -18,10 +18,19 @@ from ralph_git.git.head import move_head
 from ralph_git.git.repo import Head
 from ralph_git.git.restore import check_out_missed
 from ralph_git.git.workspace import Workspace
-from ralph_git.history import archives, checkpoints, feedback, journal, plan_edits, runs
-from ralph_git.history.branch import RoundBase, base_at, round_base
+from ralph_git.history import (
+    archives,
+    checkpoints,
+    feedback,
+    journal,
+    plan_edits,
+    private_inputs,
+    runs,
+)
+from ralph_git.history.branch import RoundBase, base_at, hand_edits_subject, round_base
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
+from ralph_git.history.outgoing import Cleaner
 from ralph_git.history.queue import load_queue
 from ralph_git.history.trailers import commit_message, subject_text
 from ralph_git.model import replay
@@ -42,6 +51,7 @@ class RunStore:
         self._signer = commits.Signer(self.repo, events.warn)
         self._archive_bytes_left = 0.0  # until the archives are measured again
         self._loaded_notes: str | None = ""  # the notes commit that `load_edits` last read
+        self._cleaner: Cleaner | None = None
 
     def record_start(self, run: Run, start: Start, head: Head) -> Run:
         """Record round 0, or for a resumed run, what a person has changed since it ended.
@@ -59,6 +69,7 @@ class RunStore:
             if is_new
             else replay.apply(run, start)
         )
+        private_inputs.keep(repo, run)
         self._complete_start(run)
         self._move_branch(run, head, head.commit, "start")
         if is_new and run.is_worktree_run and not (start.inherits or start.clean_slate):
@@ -70,6 +81,7 @@ class RunStore:
         is_checkpoint = is_last or round.number % run.settings.checkpoint_interval == 0
         self._prepare_move(base.head, round.committed_tree)
         run = self.repo.gc.retry(partial(self._write_round, run, round, base, is_checkpoint))
+        private_inputs.record_plan(self.repo, run, round)
         self._move_branch(run, base.head, base.branch_tip, f"round {round.number}")
         write_note_files(self.files, round.number, round.reply.reflection, round.reply.decision)
         run = self._checkpoint(run, round.number, round.number) if is_checkpoint else run
@@ -144,17 +156,16 @@ class RunStore:
             "Checkpoint": checkpoints.tag_name(run.name, 0),
             "Format": journal.FORMAT,
         }
-        message = commit_message(_subject(run, 0, f"start {run.name}"), trailers)
+        message = commit_message(self._subject(run, 0, f"start {run.name}"), trailers)
         commit = self._commit(start.verdict.tree, parent, message)
-        goal = re.sub(r"(?m)^#+ |<!--(?s:.*?)-->", "", start.goal[:20_000])
+        goal = re.sub(r"(?m)^#+ |<!--(?s:.*?)-->", "", self._clean(run)(start.goal[:20_000]))
         notes.write(self.repo, {commit: f"## Goal\n{one_line(goal, 400)}\n"}, f"start {run.name}")
         return commit
 
     def _commit_edits(self, run: Run, start: Start, parent: str | None) -> str:
         if parent and start.verdict.tree == self.repo.tree_of(parent):
             return parent
-        subject = f"Changes by hand before round {run.next_number} of {run.name}"
-        return self._commit(start.verdict.tree, parent, f"{subject}\n")
+        return self._commit(start.verdict.tree, parent, f"{hand_edits_subject(run)}\n")
 
     def _complete_start(self, run: Run) -> None:
         notes.show_in_git_log(self.repo)
@@ -169,7 +180,8 @@ class RunStore:
 
     def _write_round(self, run: Run, round: Round, base: RoundBase, is_checkpoint: bool) -> Run:
         """Write commit, note and journal entry. Until the last, gc may prune the commit."""
-        message = _message(run, round, is_checkpoint)
+        subject = self._subject(run, round.number, round.reply.summary)
+        message = commit_message(subject, _trailers(run, round, is_checkpoint))
         commit = self._signer.write(round.committed_tree, [base.parent], message)
         round = structs.replace(round, commit=commit)
         self._write_note(run, round)
@@ -182,6 +194,14 @@ class RunStore:
         ]
         entry = runs.append(self.repo, run.name, structs.replace(round, reply=reply), keep)
         return replay.apply(run, structs.replace(round, at=entry.at))
+
+    def _subject(self, run: Run, number: int, summary: str) -> str:
+        text = subject_text(run, self._clean(run), summary)
+        return run.settings.commit_subject.format(run=run.name, round=number, summary=text)
+
+    def _clean(self, run: Run) -> Cleaner:
+        self._cleaner = self._cleaner or Cleaner(self.repo, run, self._workspace.secrets)
+        return self._cleaner
 
     def _commits_of(self, baseline: Baseline | None, verdict: Verdict | None) -> list[str]:
         """Return the commits that keep a baseline's files and each test's outcome from gc."""
@@ -232,9 +252,9 @@ class RunStore:
             feedback.resolve(self.repo, items, by=feedback.by_round(run, round.number))
 
 
-def _message(run: Run, round: Round, is_checkpoint: bool) -> str:
+def _trailers(run: Run, round: Round, is_checkpoint: bool) -> dict[str, object]:
     verdict = round.verdict if round.verdict and round.kept else run.verdict
-    trailers = {
+    return {
         "Run": run.name,
         "Round": round.number,
         "Job": round.job or "",
@@ -245,10 +265,3 @@ def _message(run: Run, round: Round, is_checkpoint: bool) -> str:
         "Attempt": round.attempt,
         "Checkpoint": checkpoints.tag_name(run.name, round.number) if is_checkpoint else "",
     }
-    return commit_message(_subject(run, round.number, round.reply.summary), trailers)
-
-
-def _subject(run: Run, number: int, summary: str) -> str:
-    return run.settings.commit_subject.format(
-        run=run.name, round=number, summary=subject_text(run, summary)
-    )

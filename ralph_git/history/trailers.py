@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ralph_git.git.repo import Commit
+from ralph_git.history.outgoing import Cleaner
 from ralph_git.model.run import Run
-from ralph_git.text import without_closing_keywords, without_mentions
+from ralph_git.text import one_line, without_closing_keywords, without_mentions
 
 
 class Trailers(NamedTuple):
@@ -22,9 +23,9 @@ def run_names(commits: Iterable[Commit]) -> list[str]:
     return list(dict.fromkeys(trailers.run for trailers in parsed if trailers))
 
 
-def subject_text(run: Run, text: str) -> str:
-    """Return text that closes no issue and, with --issue or --pr, mentions nobody."""
-    is_for_github = run.settings.pr or run.first_start.issue
+def subject_text(run: Run, clean: Cleaner, text: str) -> str:
+    """Return clean text that closes no issue and, with --issue or --pr, mentions nobody."""
+    text, is_for_github = one_line(clean(text)), run.settings.pr or run.first_start.issue
     return without_closing_keywords(without_mentions(text) if is_for_github else text)
 
 

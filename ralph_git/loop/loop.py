@@ -10,6 +10,7 @@ from ralph_git.events import EventBus
 from ralph_git.gate.gate import Gate
 from ralph_git.git.head import retry_after_commits
 from ralph_git.git.workspace import BranchMoved, Workspace
+from ralph_git.history.agent_commits import take_back_if_unfit
 from ralph_git.history.branch import RoundBase, round_base
 from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
@@ -84,6 +85,7 @@ def _check_round(
     run: Run, session: SessionResult, reply: Reply, sessions: SessionRunner, events: EventBus
 ) -> tuple[RoundBase, Round | End]:
     """Collect and check what a session changed. Raises BranchMoved if HEAD moves meanwhile."""
+    take_back_if_unfit(sessions.workspace, run)
     base, budget = round_base(sessions.workspace, run), sessions.budget
     workspace = sessions.workspace.expecting(base.head)
     changes = collect_changes(run, workspace, base)  # frozen files are restored here

@@ -12,10 +12,12 @@ from ralph_git.gate.baseline import user_edits
 from ralph_git.gate.baseline.files import metric_scripts
 from ralph_git.gate.frozen import Tampering, find_tampering
 from ralph_git.gate.gate import Gate
-from ralph_git.git import excludes, secrets, trees
+from ralph_git.git import excludes, trees
 from ralph_git.git.restore import check_out_missed, restore
+from ralph_git.git.secrets import Secrets
 from ralph_git.git.swap import swapped
 from ralph_git.git.workspace import Workspace, is_gitignore
+from ralph_git.history import plan_edits, private_inputs
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
@@ -60,7 +62,9 @@ def collect_changes(
     repo, spec, before = workspace.repo, run.gate_spec, base.tree
     # A person's commit can reach the branch without its files. The round would revert it.
     check_out_missed(workspace, base.start, before)
-    on_disk = workspace.snapshot(include=spec.input_files)
+    plan_edits.remove_secrets(workspace, run)
+    private_tampering = private_inputs.undo_tampering(workspace, run, is_user_edit)
+    on_disk = workspace.snapshot()
     changed = trees.changed_paths(repo, before, on_disk)
     if any(map(is_gitignore, changed)) and (ignored := _newly_ignored(workspace)):
         workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
@@ -79,7 +83,7 @@ def collect_changes(
         tree=tree,
         lines=lines,
         agent_commits=base.agent_commits,
-        tampering=tampering.reason,
+        tampering="; ".join(filter(None, (tampering.reason, private_tampering))),
         attempt=attempt,
         edited_metric_scripts=edited_scripts,
         baseline=baseline,
@@ -90,7 +94,7 @@ def collect_changes(
 def read_reply(run: Run, session: SessionResult, prompt: Prompt | None) -> Reply:
     """Parse the final message. A failed session's promise does not count."""
     given = [run.latest_start.goal, prompt.text if prompt else ""]
-    message, settings = secrets.redact(session.message), run.settings
+    message, settings = session.message, run.settings
     reply = parse_reply(message, settings.completion_promise, given, settings.max_context_chunk)
     resolved = tuple(id for id in reply.resolved if prompt and id in prompt.feedback_ids)
     failure = session.failure
@@ -137,7 +141,7 @@ def with_services(
         run, verdict = check()
         if not (verdict.failed_checks and services.death):
             return run, verdict
-    raise Cancelled(Failure("service", secrets.redact(services.death)))
+    raise Cancelled(Failure("service", Secrets().redact(services.death)))
 
 
 def assess(

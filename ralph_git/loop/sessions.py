@@ -1,12 +1,15 @@
 """Starting an agent session: for a round, or a read-only one for the planner or the reviewer."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from msgspec import structs
+
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult
-from ralph_git.git import commits, secrets, trees
+from ralph_git.git import commits, trees
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import MESSAGE, OUTPUT, PROMPT, SYSTEM, RunFiles
@@ -52,7 +55,8 @@ class SessionRunner:
             restore(workspace, before, paths, f"files changed during the {role} session")
         if session.failure and session.failure.kind in ("interrupted", "budget"):
             raise Cancelled(session.failure)
-        return session._replace(message=secrets.redact(session.message.replace(prompt, "")))
+        echo = workspace.secrets.redact(prompt)
+        return session._replace(message=session.message.replace(echo, ""))
 
     def _request(self, run: Run, role: str, number: int, prompt: Path) -> SessionRequest:
         variables = {
@@ -72,4 +76,12 @@ class SessionRunner:
         self.budget.add(usage := session.usage)
         if request.dollars_left and usage.cost_usd is None and not usage.estimated:
             self.workspace.warn_once("a session's price is unknown, so --max-cost leaves it out")
-        return session
+        return _redacted(session, self.workspace.secrets.redact)
+
+
+def _redacted(session: SessionResult, redact: Callable[[str], str]) -> SessionResult:
+    failure = session.failure
+    if failure:
+        failure = structs.replace(failure, message=redact(failure.message))
+    dangerous = tuple(map(redact, session.dangerous))
+    return session._replace(message=redact(session.message), failure=failure, dangerous=dangerous)

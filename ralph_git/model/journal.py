@@ -37,6 +37,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     directory: str = ""  # where the agent and the checks run
     plan: str = ""
     frozen: tuple[str, ...] = ()  # goal, config and template files
+    private: tuple[str, ...] = ()  # those of them, and the plan, that no commit may have
     agent_settings: tuple[str, ...] = ()  # also frozen, but never added to a commit by the loop
     template: str = ""  # the text of --template
     instructions: dict[str, str] = {}  # the text of .agents/ralph/PART.md, by PART
@@ -55,6 +56,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     planning: Usage | None = None
     seconds: float = 0.0
     granted: tuple[str, ...] = ()  # what a person approved in the runs that it inherits from
+    withheld: tuple[str, ...] = ()  # the keys of the settings that `ralph push` did not pass on
 
 
 class LineCounts(Record, frozen=True):

@@ -74,6 +74,10 @@ class Run:
         return next(moves, self.latest_start.plan)
 
     @property
+    def has_private_plan(self) -> bool:
+        return self.plan in self.latest_start.private
+
+    @property
     def is_worktree_run(self) -> bool:
         return self.latest_start.target_branch is not None
 
@@ -97,6 +101,7 @@ class Run:
             self._reasons,
             self.granted,
             self._verdicts_of_jobs,
+            start.private,
         )
 
     def gate_spec_for(self, reply: Reply, user_edits: Baseline | None, moved_plan: str) -> GateSpec:

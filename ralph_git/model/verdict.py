@@ -11,6 +11,7 @@ from ralph_git.model.session import Usage
 from ralph_git.model.waivers import Doubt, Waiver
 
 GateStatus = Literal["pass", "approval", "fail", "none"]
+RESULTS_SUBJECT = "ralph: test results"  # of the commit that has each test's outcome
 
 
 class TestRun(Record, frozen=True):
@@ -211,10 +212,11 @@ class GateSpec(NamedTuple):
     ] = {}  # the agent's for its waivers and doubts, by test id, path or glob
     granted: frozenset[str] = frozenset()  # the digests of what a person has approved
     of_jobs: tuple[Verdict, ...] = ()  # the final verdict of each job that has landed
+    private: tuple[str, ...] = ()  # the input files that are on disk and in no commit
 
     @property
     def input_files(self) -> list[str]:
-        """The files that the user wrote for the run. They are committed even if ignored."""
+        """The files that the user wrote for the run."""
         return [path for path in (*self.frozen, self.plan) if path]
 
     @property

@@ -54,7 +54,8 @@ def _run_jobs(
 
 class _Coordinator:
     def __init__(self, shared: SharedRun) -> None:
-        self._shared, self._merger, self._tip = shared, Merger(shared.workspace), BranchTip(shared)
+        self._shared, self._tip = shared, BranchTip(shared)
+        self._merger = Merger(shared.workspace, shared.run)
         self._lander = Lander(shared, self._merger, self._tip)
         self._final_commit = ""  # on which the whole gate has run
 

@@ -7,6 +7,7 @@ from ralph_git.git import commits, merge, trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace
 from ralph_git.history import plan_edits
+from ralph_git.history.outgoing import Cleaner
 from ralph_git.history.trailers import commit_message, subject_text
 from ralph_git.model.journal import Job, TaskName
 from ralph_git.model.run import Run
@@ -14,11 +15,12 @@ from ralph_git.parallel.merge_queue import Candidate
 from ralph_git.plans.plan import count_items, format_of, parse_plan
 from ralph_git.plans.progress import with_added_tasks
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.text import decode, encode_like, join_names, one_line
+from ralph_git.text import decode, encode_like, join_names
 
 
 class Merger:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, run: Run) -> None:
+        self._clean = Cleaner(workspace.repo, run, workspace.secrets)
         self._repo, self._pin = workspace.repo, workspace.pins.add
         self._signer = commits.Signer(workspace.repo, workspace.warn)
 
@@ -33,7 +35,8 @@ class Merger:
             return Candidate(job.id, parent, problem=problem, conflicts=paths)
         if task := job.task:
             tree = self._with_plan(run, tree, lambda text: _ticked(text, run.plan, task))
-        subject = f"Merge task: {_title(run, job)}" if job.task else f"Merge {job.title}"
+        title = subject_text(run, self._clean, job.title)
+        subject = f"Merge task: {title}" if job.task else f"Merge {title}"
         items = parse_plan(_text(self._repo, tree, run.plan), run.plan) if run.plan else ()
         tasks = count_items(items) if items else ""
         message = commit_message(subject, {"Run": run.name, "Job": job.id, "Tasks": tasks})
@@ -54,7 +57,7 @@ class Merger:
     def with_new_base(self, run: Run, job: Job) -> tuple[str, tuple[str, ...]]:
         """Merge the run's tip into a job. Return the commit, and the files left to resolve."""
         tree, conflicts = self._merged_tree(run, job, run.tip)
-        subject = f"Merge {run.tip[:7]} into: {_title(run, job)}"
+        subject = f"Merge {run.tip[:7]} into: {subject_text(run, self._clean, job.title)}"
         body = f"Conflicts, for its next round: {join_names(conflicts, 50)}" if conflicts else ""
         message = commit_message(subject, {"Run": run.name, "Job": job.id}, body)
         return self._commit(tree, [job.tip, run.tip], message), conflicts
@@ -89,10 +92,6 @@ class Merger:
 
     def _commit(self, tree: str, parents: list[str], message: str) -> str:
         return self._pin(lambda: self._signer.write(tree, parents, message))
-
-
-def _title(run: Run, job: Job) -> str:
-    return subject_text(run, one_line(job.title))
 
 
 def _ticked(text: str, name: str, task: TaskName) -> str:

@@ -29,6 +29,7 @@ class ShownWaiver:
     repo: Repo
     old: trees.File | None
     new: trees.File | None
+    clean: Callable[[str], str]
 
     @property
     def action(self) -> str:
@@ -67,6 +68,7 @@ class ShownWaiver:
 
         hunks = sorted(trees.hunks(self.repo, self.old, self.new), key=order)
         lines = [line for hunk in hunks for line in hunk if not line.startswith("\\")]
+        lines = self.clean("\n".join(lines)).split("\n") if lines else []
         shown = [sanitize(shorten(line, 160)).replace("\n", " ") for line in lines[:limit]]
         return DiffExcerpt(shown, len(lines) - len(shown))
 
@@ -95,11 +97,14 @@ def as_text(repo: Repo, baseline: str, verdict: Verdict, has_agent: bool = True)
     return templates.render("findings.txt.j2", has_agent=has_agent, **values)
 
 
-def template_values(repo: Repo, baseline: str, verdict: Verdict) -> dict[str, Any]:
+def template_values(
+    repo: Repo, baseline: str, verdict: Verdict, clean: Callable[[str], str] = str
+) -> dict[str, Any]:
     def shown(waiver: Waiver) -> ShownWaiver:
         path = waiver.subject if waiver.is_file else ""
         new = trees.find(repo, verdict.tree, waiver.moved_to or path)
-        return ShownWaiver(waiver, repo, trees.find(repo, waiver.against or baseline, path), new)
+        old = trees.find(repo, waiver.against or baseline, path)
+        return ShownWaiver(waiver, repo, old, new, clean)
 
     return {"verdict": verdict, "waiver_groups": _grouped(list(map(shown, verdict.waivers)))}
 

@@ -10,11 +10,12 @@ from ralph_git.agents.prices import with_list_price
 from ralph_git.git.repo import Repo
 from ralph_git.history.heartbeat import Heartbeat, is_finishing, is_running, last_heartbeat
 from ralph_git.history.link import PullRequestLink, read_link
+from ralph_git.history.outgoing import Cleaner
 from ralph_git.history.queue import load_queue
 from ralph_git.history.span import Span, span_of
 from ralph_git.model.journal import Feedback, Job
 from ralph_git.model.run import Run
-from ralph_git.plans.queue import Question, TaskQueue
+from ralph_git.plans.queue import Question, TaskQueue, build_queue
 from ralph_git.report import findings
 from ralph_git.report.jobs import JobLine, job_lines
 from ralph_git.text import join_names
@@ -104,6 +105,31 @@ class Overview:
         verdicts = (r.verdict for r in earlier if r.awaits_approval and r.verdict)
         shown = {finding.digest for verdict in verdicts for finding in verdict.pending}
         return [finding.subject for finding in self.run.verdict.pending if finding.digest in shown]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanOverview(Overview):
+    """An overview that may leave the machine. Pass what it does not hold through `clean`."""
+
+    original: Overview
+    clean: Cleaner
+
+    @cached_property
+    def queue(self) -> TaskQueue:
+        queue = self.original.queue
+        return build_queue(self.run, self.clean(queue.items), self.clean(queue.feedback))
+
+    @cached_property
+    def span(self) -> Span:
+        return self.clean(self.original.span)
+
+
+def cleaned(overview: Overview) -> CleanOverview:
+    clean = Cleaner(overview.repo, overview.run)
+    run, heartbeat = clean(overview.run), clean(overview.heartbeat)
+    return CleanOverview(
+        overview.repo, run, heartbeat, overview.is_finishing, original=overview, clean=clean
+    )
 
 
 def current_overview(repo: Repo, run: Run) -> Overview:

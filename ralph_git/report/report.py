@@ -1,4 +1,4 @@
-"""The report of a run, as Markdown or HTML. Both are rendered from the same values."""
+"""The report of a run, as Markdown or HTML. Both are rendered from the same, cleaned values."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,13 +9,14 @@ from typing import Any
 from ralph_git import templates
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
+from ralph_git.history.outgoing import Cleaner
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.model.journal import End, LineCounts, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.report import charts, findings, format, next_steps
-from ralph_git.report.overview import Overview
+from ralph_git.report.overview import CleanOverview, Overview, cleaned
 from ralph_git.report.timeline import timeline
 from ralph_git.text import join_names, one_line, plural, sanitize, shorten
 
@@ -29,18 +30,19 @@ _FLAG_WARNINGS = {
 
 def markdown(overview: Overview, for_terminal: bool = False, with_next_steps: bool = True) -> str:
     """Return the report. For a terminal, no text is escaped, since nothing renders it."""
-    values = _template_values(overview)
+    values = _template_values(cleaned(overview))
     if not with_next_steps:
         values["steps"] = []
     return templates.render("report.md.j2", **values, for_terminal=for_terminal) + "\n"
 
 
 def html(overview: Overview) -> str:
-    values, drawn = _template_values(overview), charts.charts_for(overview.run)
+    values = _template_values(cleaned(overview))
+    drawn = charts.charts_for(values["run"])
     return templates.render("report.html.j2", **values, charts=drawn) + "\n"
 
 
-def _template_values(overview: Overview) -> dict[str, Any]:
+def _template_values(overview: CleanOverview) -> dict[str, Any]:
     repo, run, span, is_running = overview.repo, overview.run, overview.span, overview.heartbeat
     headline, _, reason = ("running" if is_running else format.headline(run)).partition(": ")
     start, tip = repo.tree_of(span.start), repo.tree_of(span.tip)
@@ -66,8 +68,8 @@ def _template_values(overview: Overview) -> dict[str, Any]:
         "steps": [step for step in steps if step[0] != next_steps.READ],
         "steps_to_answer": next_steps.to_resume(overview) if overview.questions and steps else [],
         "steps_to_approve": next_steps.to_approve(overview) if may_approve else [],
-        "diff": partial(_round_diff, repo),
-        **findings.template_values(repo, run.baseline.tree, run.verdict),
+        "diff": partial(_round_diff, repo, overview.clean),
+        **findings.template_values(repo, run.baseline.tree, run.verdict, overview.clean),
     }
 
 
@@ -138,14 +140,15 @@ def _caveats(run: Run) -> Iterator[str]:
     if run.is_unchecked:
         yield f"{format.UNCHECKED.capitalize()}."
     for round in [round for round in run.rounds if "tamper" in round.flags][-3:]:
-        saved = f"If an edit was yours: git show {round.attempt[:10]}"
-        yield f"Undone in round {round.number}, since {round.flags['tamper']}. {saved}"
+        where = f"git show {round.attempt[:10]}" if round.attempt else "see `ralph logs`"
+        undone = f"Undone in round {round.number}, since {round.flags['tamper']}"
+        yield f"{undone}. If an edit was yours: {where}"
     if run.flaky:
         yield f"Flaky, with two outcomes on the same files: {join_names(sorted(run.flaky))}."
 
 
-def _round_diff(repo: Repo, round: Round) -> findings.DiffExcerpt:
-    text = trees.diff(repo, round.before, round.tree) if round.changed else ""
+def _round_diff(repo: Repo, clean: Cleaner, round: Round) -> findings.DiffExcerpt:
+    text = clean(trees.diff(repo, round.before, round.tree)) if round.changed else ""
     lines = [line for line in text.splitlines() if not line.startswith(_DIFF_HEADERS)]
     shown = [sanitize(shorten(line, 400)) for line in lines[:_DIFF_LINES]]
     return findings.DiffExcerpt(shown, len(lines) - len(shown))

@@ -1,5 +1,6 @@
 """Applying a run: the branch moves to the merge only after the checks have run on its files."""
 
+from ralph_git.config.load import load_settings
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.head import retry_after_commits
@@ -14,6 +15,7 @@ from ralph_git.model.run import Run
 from ralph_git.report import format, next_steps
 from ralph_git.report.overview import Overview
 from ralph_git.runner.merge_check import MergeCheck
+from ralph_git.runner.withheld import with_configured_checks
 
 
 def refuse_unless_done(repo: Repo, run: Run) -> None:
@@ -51,7 +53,9 @@ def apply_run(
         is_confirmed = any(v.final and v.passed for v in run.verdicts_on(repo.tree_of(commit)))
         if verify and run.gate_spec.has_commands and not is_confirmed:
             states_around(workspace, run, commit)  # refuse before the checks take their time
-            MergeCheck(workspace, run, cancel, events).require_no_regression(head, commit)
+            configured = load_settings(repo.top / run.latest_start.directory)
+            checked = with_configured_checks(run, configured)
+            MergeCheck(workspace, checked, cancel, events).require_no_regression(head, commit)
         move_to_merge(workspace, run, branch, commit)
         what = f"{run.job.title} of {run.name}" if run.job else run.name
         return f"applied {what} to {branch or 'HEAD'}, which was at {head[:7]}"

@@ -18,9 +18,10 @@ from ralph_git.git import trees
 from ralph_git.git.repo import Head, Repo
 from ralph_git.git.restore import restore
 from ralph_git.git.workspace import Workspace
-from ralph_git.history import feedback
+from ralph_git.history import feedback, plan_edits, private_inputs
 from ralph_git.history.branch import last_run_tree
 from ralph_git.history.files import RunFiles, create_ignored_directory
+from ralph_git.history.outgoing import Cleaner
 from ralph_git.loop.budget import command_runner
 from ralph_git.loop.planner import ask_for_plan
 from ralph_git.loop.sessions import SessionRunner
@@ -32,6 +33,7 @@ from ralph_git.runner import inputs
 from ralph_git.runner.resume import Resume
 from ralph_git.runner.skip import gate_already_passes
 from ralph_git.runner.start import PendingRun
+from ralph_git.runner.withheld import with_commands_of
 from ralph_git.text import join_names
 
 Confirm = Callable[[str], bool]  # asks the user a yes-or-no question
@@ -52,6 +54,10 @@ def round_zero(
     files, budget = sessions.files, sessions.budget
     workspace = sessions.workspace.expecting(head)
     tree = _starting_tree(run, workspace, pending.allow_dirty, confirm)
+    private = private_inputs.find(workspace.repo, tree, run.gate_spec.input_files)
+    pending = pending._replace(start=structs.replace(pending.start, private=private))
+    run = pending.as_run(run.name)
+    _refuse_private_plan_for_jobs(run, pending.start)
     gate = Gate(run.gate_spec, command_runner(run, run.last_number, files, budget), events)
     is_resumed = isinstance(pending.mode, Resume)
     start = _check_start(run, pending, tree, workspace, gate)
@@ -63,6 +69,7 @@ def round_zero(
         start = structs.replace(start, plan=path, planning=budget.usage)
     if plan:
         start = _write_plan_file(start, plan, workspace, events)
+        _refuse_private_plan_for_jobs(run, start)
     workspace.raise_if_moved()
     return head, structs.replace(start, seconds=budget.seconds)
 
@@ -72,10 +79,11 @@ def _starting_tree(
 ) -> str:
     """Snapshot the files. Uncommitted changes, other than to the run's inputs, need consent."""
     repo, spec = workspace.repo, run.gate_spec
+    plan_edits.remove_secrets(workspace, run)
     workspace.index.discard()
     workspace.index.refresh()
     committed, staged = repo.tree_of(repo.head), workspace.staged_tree()
-    tree = workspace.snapshot(include=spec.input_files)
+    tree = workspace.snapshot()
     default_names = (".gitignore", "PROMPT.md", *inputs.PLAN_FILES)
     allowed = {
         *spec.input_files,
@@ -101,6 +109,8 @@ def _check_start(
 ) -> Start:
     """Run the gate on the starting tree, and return the Start with its verdict and baseline."""
     earlier, local = pending.mode.run, pending.start.baseline.local
+    if earlier and earlier.latest_start.withheld:
+        earlier = with_commands_of(run, earlier, Cleaner(workspace.repo, run, workspace.secrets))
     verdict, fresh = gate.baseline(workspace, tree, earlier.baseline if earlier else None)
     _refuse_empty_gate(run, pending, verdict)
     baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
@@ -125,17 +135,29 @@ def _new_plan_path(repo: Repo, start: Start) -> str:
 
 def _write_plan_file(start: Start, text: str, workspace: Workspace, events: EventBus) -> Start:
     """Write the plan to its file, and return the Start with the new tree and verdict."""
-    repo, before = workspace.repo, start.verdict.tree
-    tree = workspace.pins.add(
-        lambda: trees.edit(repo, before, {start.plan: trees.new_file(repo, text.encode())})
-    )
-    # An issue's plan may replace a person's notes. Any other replaces only a placeholder.
-    known = repo.tree_of(repo.head) if start.issue else before
-    restore(workspace, tree, [start.plan], "the plan was written", known=[known])
-    verdict = with_plan_check(
-        structs.replace(start.verdict, tree=tree), start.plan, text.encode(), events
-    )
+    repo, tree = workspace.repo, start.verdict.tree
+    data = workspace.secrets.redact(text).encode()
+    if private_inputs.ignored_at_home(repo, [start.plan]):
+        private_inputs.overwrite(workspace, start.plan, data, "the plan was written")
+        start = structs.replace(start, private=tuple(sorted({*start.private, start.plan})))
+    else:
+        # An issue's plan may replace a person's notes. Any other replaces only a placeholder.
+        before, known = tree, repo.tree_of(repo.head) if start.issue else tree
+        tree = workspace.pins.add(
+            lambda: trees.edit(repo, before, {start.plan: trees.new_file(repo, data)})
+        )
+        restore(workspace, tree, [start.plan], "the plan was written", known=[known])
+    verdict = with_plan_check(structs.replace(start.verdict, tree=tree), start.plan, data, events)
     return structs.replace(start, verdict=verdict)
+
+
+def _refuse_private_plan_for_jobs(run: Run, start: Start) -> None:
+    if run.uses_jobs and start.plan in start.private:
+        raise RalphError(
+            f"jobs share their plan through commits, and no commit may have {start.plan}, since "
+            "git ignores it or it holds a secret.",
+            f"If it may be committed: git add --force {start.plan}. Or work on it alone: -j 1",
+        )
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from ralph_git.git.restore import files_in_the_way
 from ralph_git.git.set_aside import without_files
 from ralph_git.git.swap import swapped, undo_killed_swaps
 from ralph_git.git.workspace import BranchMoved, Workspace, open_workspace
+from ralph_git.history import private_inputs
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Verdict
 from ralph_git.report.ending import gate_ending
@@ -96,7 +97,8 @@ def _baseline_commit(repo: Repo, base: str | None) -> str:
 def _check(
     workspace: Workspace, spec: GateSpec, commands: CommandRunner, events: EventBus
 ) -> Verdict:
-    tree, base = workspace.snapshot(include=spec.input_files), spec.baseline.tree
+    tree, base = workspace.snapshot(), spec.baseline.tree
+    spec = spec._replace(private=private_inputs.find(workspace.repo, tree, spec.input_files))
     directory, top = workspace.shell.directory, workspace.repo.top
     start, baseline = Verdict(base), spec.baseline
     prefix = posixpath.join(spec.directory, "")

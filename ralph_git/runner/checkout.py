@@ -16,7 +16,7 @@ from ralph_git.errors import RalphError, StorageError
 from ralph_git.events import EventBus
 from ralph_git.git import refs, remotes, worktrees
 from ralph_git.git.repo import Repo
-from ralph_git.history import plan_edits, runs
+from ralph_git.history import plan_edits, private_inputs, runs
 from ralph_git.history.branch import find_checkout
 from ralph_git.history.heartbeat import HeartbeatWriter, claim_new_name
 from ralph_git.model.run import Run
@@ -114,6 +114,8 @@ def _new_checkout(
         try:
             run_project = Project(repo, repo.top / project.prefix)
             _copy_inputs(project, run_project, task, with_plan=earlier is None)
+            if earlier:
+                private_inputs.copy_missing(repo, earlier)
             overrides = task.overrides | _lessons_override(project, task)
             new = task.new or task.clean_slate
             task = structs.replace(task, overrides=overrides, name=name, new=new)

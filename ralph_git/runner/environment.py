@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from ralph_git.events import EventBus
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import RunFiles
+from ralph_git.history.private_inputs import ignored_at_home
 from ralph_git.loop.budget import Budget, command_runner
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
@@ -37,5 +38,8 @@ def open_environment(
         refuse_imports_from_home(workspace, commands)
     commands = commands._replace(should_stop=cancel.reason)  # services outlast round 0's budget
     with open_services(workspace, commands, events, files.service_log) as (services, served):
-        local = local_files_at_start(workspace, earlier, checkout.is_fresh, prepared.copied, served)
+        copied = prepared.copied
+        if checkout.is_fresh:
+            copied = [*copied, *ignored_at_home(workspace.repo, run.gate_spec.input_files)]
+        local = local_files_at_start(workspace, earlier, checkout.is_fresh, copied, served)
         yield pending.with_local_files(local), services

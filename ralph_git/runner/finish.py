@@ -19,10 +19,10 @@ from ralph_git.events import EventBus, LoopEnded, StepFailed
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.github.publish import publish
 from ralph_git.history.branch import branch_tip
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import finishing
+from ralph_git.history.outgoing import Cleaner
 from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
@@ -30,10 +30,11 @@ from ralph_git.model.task import Task
 from ralph_git.report import report
 from ralph_git.report.console import ConsoleLog
 from ralph_git.report.ending import ending
-from ralph_git.report.overview import Overview
+from ralph_git.report.overview import Overview, cleaned
 from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal, summary_without_run
 from ralph_git.runner.apply import apply_run
 from ralph_git.runner.project import Project
+from ralph_git.runner.pull_request import open_pull_request
 from ralph_git.runner.skip import Skipped
 from ralph_git.text import join_names, one_line
 
@@ -64,7 +65,7 @@ def finish_skipped(home: Repo, skipped: Skipped, events: EventBus) -> RunSummary
         return summary
     if not Overview(home, run).is_pushed:
         with _warn_if_it_fails("--pr failed", events), finishing(home, run.name):
-            publish(Overview(home, run), events)
+            open_pull_request(home, run, events)
     return msgspec.structs.replace(summary, pull_request=Overview(home, run).pull_request or None)
 
 
@@ -73,7 +74,8 @@ def notify_of_refusal(project: Project, task: Task, error: RalphError, events: E
     with _warn_if_it_fails("--notify failed", events):
         if task.clean_slate:
             command = load_settings(project.directory, task.overrides).notify
-            _run_notifier(command, summary_of_refusal(error), project.directory)
+            summary = Cleaner(project.repo)(summary_of_refusal(error))
+            _run_notifier(command, summary, project.directory)
 
 
 @contextmanager
@@ -94,7 +96,7 @@ def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> 
 
 def _pull_request(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
     if run.settings.pr and not cancel.immediate:
-        publish(Overview(home, run), events)
+        open_pull_request(home, run, events)
 
 
 def _write_report(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> None:
@@ -123,9 +125,8 @@ def _clean_up(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> N
 
 def _notify(home: Repo, run: Run) -> None:
     if command := run.settings.notify:
-        _run_notifier(
-            command, summarize(Overview(home, run)), home.top / run.latest_start.directory
-        )
+        summary = summarize(cleaned(Overview(home, run)))
+        _run_notifier(command, summary, home.top / run.latest_start.directory)
 
 
 # Each step, after the start of the warning for when it fails.

@@ -56,6 +56,7 @@ def run_of_job(run: Run, job: Job) -> Run:
         plan=run.plan,
         lessons="".join(f"- {x.item.label}: {x.item.text}\n" for x in current_lessons(run)),
         inherits=(),
+        private=(),
         commit=job.base,
         baseline=baseline,
         verdict=job.base_verdict,

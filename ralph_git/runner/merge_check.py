@@ -20,12 +20,11 @@ from ralph_git.git.inventory import Inventory
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.git.swap import swapped, undo_killed_swaps
 from ralph_git.git.workspace import Workspace, is_in_use, open_workspace
-from ralph_git.history import heartbeat
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, LocalFiles
 from ralph_git.runner.project import Project
-from ralph_git.runner.sandboxing import open_shell, sandbox_for_checks
+from ralph_git.runner.sandboxing import open_shell, sandbox_for_checks, trusted_settings
 from ralph_git.runner.services import open_services, refuse_if_dead
 from ralph_git.runner.setup import refuse_imports_from_home
 from ralph_git.text import join_names
@@ -128,8 +127,7 @@ class MergeCheck:
     def _sandboxed(self, workspace: Workspace) -> Iterator[Workspace]:
         repo, run = workspace.repo, self.run
         project = Project(repo, repo.top / run.latest_start.directory)
-        # A fetched run's journal must not choose how its own commands are confined here.
-        settings = run.settings if heartbeat.ran_here(repo, run.name) else self._configured
+        settings = trusted_settings(self.home.repo, run)
         with open_shell(
             project, sandbox_for_checks(project, settings), workspace.warn, run
         ) as shell:

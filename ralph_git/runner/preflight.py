@@ -151,9 +151,6 @@ def _check_warnings(run: Run) -> Iterator[str]:
             "no check was found. Unless the agent adds tests, its work will await your approval. "
             "--verify CMD names a check, and --no-verify takes the agent's word"
         )
-    for check in run.settings.verify:
-        if re.search(r"[^|]\| *(tail|head|tee|cat)\b[^|;&]*$", check) and "pipefail" not in check:
-            yield f"`{check}` exits 0 even if the command before its pipe fails. Drop the pipe."
 
 
 def _why_no_plan(run: Run) -> str:

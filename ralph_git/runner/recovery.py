@@ -14,6 +14,7 @@ from ralph_git.git.repo import Head, Repo
 from ralph_git.git.swap import undo_killed_swaps
 from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import heartbeat, runs
+from ralph_git.history.agent_commits import take_back_if_unfit
 from ralph_git.history.branch import base_at, round_base, sync
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import Heartbeat
@@ -84,6 +85,7 @@ def _record_killed_round(
     run: Run, store: RunStore, workspace: Workspace, last: Heartbeat, now: float, events: EventBus
 ) -> None:
     """Record the round that was under way, if it had changed a file or used any tokens."""
+    take_back_if_unfit(workspace, run)
     repo, base = workspace.repo, round_base(workspace, run)
     crashed_at = heartbeat.crash_time(repo, run.name)
 

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ralph_git.agents import registry
-from ralph_git.config.load import CONFIG_FILE
+from ralph_git.config.load import CONFIG_FILE, load_settings
 from ralph_git.config.settings import Settings
 from ralph_git.errors import Warn
 from ralph_git.git import worktrees
 from ralph_git.git.environment import clean_environment, with_config
+from ralph_git.git.repo import Repo
+from ralph_git.history.heartbeat import ran_here
 from ralph_git.model.run import Run
 from ralph_git.runner.project import Project
 from ralph_git.sandbox import reaper
@@ -37,6 +39,13 @@ def project_sandbox(project: Project, settings: Settings) -> Sandbox:
 def sandbox_for_checks(project: Project, settings: Settings) -> Sandbox:
     """Return a sandbox for where no agent runs, so no model needs to be reachable."""
     return project_sandbox(project, replace(settings, agent="", agent_cmd=""))
+
+
+def trusted_settings(repo: Repo, run: Run) -> Settings:
+    """A fetched run's journal must not choose how commands are confined here."""
+    if ran_here(repo, run.name):
+        return run.settings
+    return load_settings(repo.top / run.latest_start.directory)
 
 
 def _model_hosts(project: Project, settings: Settings) -> Iterator[str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.commands import CommandRunner
-from ralph_git.git import secrets, trees
+from ralph_git.git import trees
+from ralph_git.git.secrets import Secrets
 from ralph_git.git.workspace import Workspace
 from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.sandbox.services import NO_SERVICES, Services, running
@@ -32,7 +33,7 @@ def open_services(
         raise RalphError("with --no-network, no check can reach a --service.", "Drop one of them.")
 
     def warn(text: str) -> None:
-        events.warn(secrets.redact(text))
+        events.warn(workspace.secrets.redact(text))
 
     before = set(workspace.ignored_or_untracked())
     for command in settings.service:
@@ -56,7 +57,7 @@ def open_services(
 def refuse_if_dead(services: Services) -> None:
     if death := services.death:
         raise RalphError(
-            f"{secrets.redact(death)}.",
+            f"{Secrets().redact(death)}.",
             "It must stay in the foreground, on a port that is free and not given to --allow-host. "
             "In the sandbox, it needs --writable for a directory outside the project.",
         )

@@ -111,7 +111,7 @@ def _copy_again(run: Run, workspace: Workspace, events: EventBus) -> list[str]:
 
 def run_setup(run: Run, workspace: Workspace, commands: CommandRunner) -> CommandResult | None:
     """Run the command, and keep what it writes out of the run's commits. Return any failure."""
-    tree = workspace.snapshot(include=run.gate_spec.input_files)
+    tree = workspace.snapshot()
     result = commands.run(workspace, run.settings.setup, network=True)
     on_disk = workspace.tracked_tree(new_are_artifacts=True)
     if paths := trees.changed_paths(workspace.repo, tree, on_disk):

@@ -40,6 +40,7 @@ from ralph_git.runner.issue import issue_plan
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, New, Resume, StartMode, choose_mode
 from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_mount_points
+from ralph_git.runner.withheld import refuse_if_not_given_again
 from ralph_git.sandbox.policy import Sandbox
 
 
@@ -76,6 +77,8 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
     stored = mode.run.latest_start.overrides if isinstance(mode, Resume) else {}
     overrides = merge_layers(stored, task.overrides)
     configured = load_settings(project.directory, overrides)
+    if isinstance(mode, Resume):
+        refuse_if_not_given_again(mode.run, configured)
     run_inputs, frozen = _read_inputs(project, configured, task, mode.run)
     settings = _with_agent(configured, project, task.client)
     settings = _with_default_setup(settings, checkout, mode) if detect_setup else settings
@@ -194,7 +197,8 @@ def _with_default_setup(settings: Settings, checkout: Checkout, mode: StartMode)
 
 def _with_default_check(settings: Settings, project: Project, earlier: Run | None) -> Settings:
     """Prefer an earlier run's checks, in case its agent deleted the tests that detection needs."""
-    if earlier and not (settings.verify or settings.no_verify):
+    is_known = earlier and "gate.verify" not in earlier.latest_start.withheld
+    if earlier and is_known and not (settings.verify or settings.no_verify):
         junit = settings.junit or earlier.settings.junit
         settings = replace(settings, verify=earlier.settings.verify, junit=junit)
     return with_detected_check(settings, project.directory, project.repo.top, project.repo.home)

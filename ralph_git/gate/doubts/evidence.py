@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.baseline.trial import BaselineTrial
+from ralph_git.gate.plan_check import read_plan
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import test_lines
 from ralph_git.git import trees
@@ -84,7 +85,7 @@ class Evidence:
 
     @cached_property
     def plan_text(self) -> str:
-        return trees.read_text(self.repo, self.tree, self.spec.plan)
+        return read_plan(self.repo, self.spec, self.tree).decode(errors="replace")
 
     @property
     def steps(self) -> Iterator[tuple[Verdict, Verdict]]:

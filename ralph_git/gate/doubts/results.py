@@ -13,6 +13,7 @@ from ralph_git.gate.runners.results import file_of, with_status
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
 from ralph_git.git.inventory import is_manifest
+from ralph_git.model.verdict import Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.text import decode, join_names
 
@@ -47,7 +48,7 @@ def ticked_alone(evidence: Evidence) -> Iterator[Observation]:
             continue
         if evidence.changes_between(before.tree, after.tree):
             continue
-        if _done_leaves(evidence, after.tree) != _done_leaves(evidence, before.tree):
+        if _has_ticked_a_leaf(evidence, before, after):
             is_next = before.tasks.next and before.tasks.next != after.tasks.next
             task = f'"{before.tasks.next}"' if is_next else "a task"
             text = f"{task} was ticked in a round that changed nothing else"
@@ -142,6 +143,15 @@ def _is_project_file(evidence: Evidence, path: str) -> bool:
     name = posixpath.basename(path)
     is_settings = is_manifest(path) or name in sections.FORMATS or evidence.files.is_setting(path)
     return is_settings or name.endswith((".md", ".rst"))
+
+
+def _has_ticked_a_leaf(evidence: Evidence, before: Verdict, after: Verdict) -> bool:
+    name = evidence.spec.plan
+    if name not in evidence.spec.private:
+        return _done_leaves(evidence, after.tree) != _done_leaves(evidence, before.tree)
+    items = parse_plan(decode(evidence.plan_text.encode(), name), name)  # no tree has its versions
+    parents = {items[item.parent].title for item in items if item.parent is not None}
+    return before.tasks is not None and before.tasks.next not in parents
 
 
 def _done_leaves(evidence: Evidence, tree: str) -> int | None:

@@ -6,10 +6,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar, Protocol
 
+from ralph_git.gate.pipes import keeping_status
 from ralph_git.gate.runners import junit, probes, report_files
 from ralph_git.gate.runners.cargo import CargoReader
 from ralph_git.gate.runners.go import GoReader
 from ralph_git.gate.runners.results import Report, TestResults, combine
+from ralph_git.git.secrets import replace_secrets
 from ralph_git.git.workspace import Workspace
 from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.text import sanitize
@@ -33,6 +35,7 @@ class Collector:
     def __init__(self, workspace: Workspace, junit: str, scratch: Path, use_probes: bool) -> None:
         shell, self.scratch, self._junit = workspace.shell, scratch, junit
         self._top, self._directory = workspace.repo.top, shell.directory
+        self._secrets = workspace.secrets
         self._readers: dict[type[OutputReader], OutputReader] = {}
         self._pytest_reports: list[Path] = []
         self._old = self._named_reports() | report_files.build_reports(self._directory)
@@ -41,6 +44,7 @@ class Collector:
         )
 
     def adapt(self, command: str) -> str:
+        command = keeping_status(command)
         return probes.keeping_probes(command) if self.variables else command
 
     def read_output(self, lines: bytes) -> None:
@@ -55,13 +59,21 @@ class Collector:
     def results(self, succeeded: bool) -> TestResults:
         """Return the results. The report that --junit names stands for all others."""
         named = self._read_new(self._named_reports())
-        return combine(named or self._other_reports(), succeeded)
+        return combine(map(self._with_safe_ids, named or self._other_reports()), succeeded)
 
     def may_have_interfered(self, output: str) -> bool:
         """Return whether a runner may have noticed the probes' variables."""
         is_named = str(probes.PROBES) in output or str(self.scratch) in output
         is_go = GoReader in self._readers or (self._directory / "go.mod").exists()
         return is_named or is_go or any(self.scratch.iterdir())
+
+    def _with_safe_ids(self, report: Report) -> Report:
+        """A parametrized test has its values in its id. All ids are searched at once, for speed."""
+        ids = "\n".join(test.id for test in report.tests)
+        if not (found := self._secrets.find("", ids.encode(errors="replace"))):
+            return report
+        tests = [test._replace(id=replace_secrets(test.id, found)) for test in report.tests]
+        return report._replace(tests=tests)
 
     def _other_reports(self) -> Iterator[Report]:
         self._keep_pytest_report()

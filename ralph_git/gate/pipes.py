@@ -1,0 +1,70 @@
+"""Keeping the exit status of a command whose output a check pipes through `tail` or the like."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_FILTER = re.compile(rb"\|\s*(tail|head|tee|cat)\b")
+_SEPARATORS = {"&&", "||", ";", "&", "(", ")", "{", "}", "comment"}
+# sh may lack pipefail, so the status travels through a descriptor of its own.
+_BEFORE = b"{ { { { ( "
+_PIPE = b") 3>&- 4>&-; echo $? >&3; } | { "
+# `cat` reads what `head` leaves, or the command would die of SIGPIPE.
+_AFTER = b'; cat >/dev/null; } >&4; } 3>&1 | { read -r s; exit "${s:-1}"; }; } 4>&1; }'
+
+
+def keeping_status(command: str) -> str:
+    """Return a command in which `A | tail` fails if A does. A pipe inside $(…) is left alone."""
+    source = os.fsencode(command)
+    if not _FILTER.search(source) or b"<<" in source:  # a here-document outlasts its pipeline
+        return command
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    root = Parser(Language(tree_sitter_bash.language())).parse(source).root_node
+    edits: list[tuple[int, int, bytes]] = []
+    for parts in _pipelines(root):
+        if pipe := _first_of_last_filters(parts, source):
+            start, end = parts[0].start_byte, parts[-1].end_byte
+            edits += [(start, start, _BEFORE), (*pipe.byte_range, _PIPE), (end, end, _AFTER)]
+    for start, end, text in sorted(edits, reverse=True):
+        source = source[:start] + text + source[end:]
+    return command if root.has_error else os.fsdecode(source)
+
+
+def _pipelines(block: "Node") -> Iterator[list["Node"]]:
+    """Yield each pipeline's commands, redirections and pipes.
+
+    They are grouped anew, since tree-sitter takes `a && b 2>&1 | c` for `(a && b) | c`.
+    """
+    for statement in block.children:
+        for is_separator, group in groupby(_parts(statement), lambda n: n.type in _SEPARATORS):
+            parts = list(group)
+            if not is_separator:
+                yield parts
+            for part in parts:
+                if part.type in ("subshell", "compound_statement"):
+                    yield from _pipelines(part)
+
+
+def _parts(node: "Node") -> Iterator["Node"]:
+    if node.type in ("list", "pipeline", "redirected_statement"):
+        for child in node.children:
+            yield from _parts(child)
+    else:
+        yield node
+
+
+def _first_of_last_filters(parts: list["Node"], source: bytes) -> "Node | None":
+    """Return the pipe after which only filters follow."""
+    found = None
+    for pipe in reversed([part for part in parts if part.type == "|"]):
+        if not _FILTER.match(source, pipe.start_byte):
+            break
+        found = pipe
+    return found
