@@ -8,7 +8,7 @@ Fields = dict[str, Any]  # an object, by normalized key
 
 TITLES = ("title", "name", "description", "task", "summary", "subject", "text", "content", "story")
 STATUSES = ("status", "state")
-SURE_FLAGS = ("passes", "completed")  # beside one of these, no flag but "done" counts
+SURE_FLAGS = ("passes", "completed")  # beside one of these, no flag but "done" ticks a task
 FLAGS = (
     *(*SURE_FLAGS, "done", "passed", "passing", "complete", "finished", "checked"),
     *("implemented", "isdone", "iscomplete", "iscompleted"),
@@ -42,7 +42,12 @@ _SET_ASIDE = {
     *("wontfix", "wontdo", "obsolete", "abandoned", "tombstone"),
 }
 _SEPARATORS = str.maketrans("", "", "-_ '’")
-_OPEN = {"false", "no", "open", "pending", "todo", "notstarted", "inprogress", "blocked", "failing"}
+_OPEN = {
+    *("false", "no", "0", "open", "pending", "todo", "backlog", "planned", "notstarted"),
+    *("draft", "drafted", "ready", "readyfordev", "started", "inprogress", "doing", "wip"),
+    *("review", "inreview", "readyforreview", "blocked", "onhold", "failing", "failed"),
+    *("notdone", "incomplete", "reopened", "待办", "未开始", "进行中", "未完成"),
+}
 
 
 def normalize(word: object) -> str:
@@ -72,6 +77,9 @@ def is_state(value: object) -> bool:
 
 
 def is_done(fields: Fields) -> bool:
+    """Return whether a field says that the task is done, and no other field denies it."""
+    if any(normalize(fields.get(key)) in _OPEN for key in (*STATUSES, *FLAGS)):
+        return False
     flags = (*SURE_FLAGS, "done") if fields.keys() & SURE_FLAGS else FLAGS
     return any(normalize(fields[key]) in _DONE for key in fields.keys() & {*STATUSES, *flags})
 

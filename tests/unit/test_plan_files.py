@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ralph_git.errors import RalphError
-from ralph_git.plans.plan import count_items, parse_plan
+from ralph_git.plans.plan import count_items, format_of, parse_plan
 from ralph_git.plans.progress import fair_part, unfair_edit_reason, with_progress
 from ralph_git.plans.steering import PlanRequest, carry_out
 from ralph_git.text import decode, read_text
@@ -190,6 +190,45 @@ def test_the_next_task_follows_priorities_and_dependencies(name, text, next):
 )
 def test_an_unusable_plan_is_refused(name, text, says):
     assert says in refusal(text, name)
+
+
+def with_tick(text, name, title):
+    """The plan after the loop has ticked a task."""
+    [item] = (item for item in parse_plan(text, name) if item.title == title)
+    return format_of(name).with_states(text, name, {item: format_of(name).ticked(item)})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '[{"title": "a", "status": "done", "passes": false}]'),
+        ("a.json", '[{"title": "a", "State": "Closed", "Completed": "FALSE"}]'),
+        ("a.json", '[{"title": "a", "passes": true, "done": 0}]'),
+        ("a.json", '[{"title": "a", "passes": true, "implemented": false}]'),
+        ("a.json", '[{"title": "a", "passes": true, "status": "In Progress"}]'),
+        ("a.jsonl", '{"title": "a", "status": "done", "state": "open"}'),
+        ("a.yaml", "- title: a\n  status: completed\n  is_done: No\n"),
+        ("a.yaml", "tasks:\n  a: {status: done, passes: 'false'}\n"),
+    ],
+)
+def test_a_task_whose_fields_contradict_each_other_is_open_until_it_is_ticked(name, text):
+    ticked = with_tick(text, name, "a")
+    assert states(text, name) == "- a"
+    assert states(ticked, name) == "x a"
+    assert not unfair_edit_reason(text, ticked, name)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"status": "deferred", "passes": False}, "? a"),
+        ({"status": "done", "passes": None}, "x a"),
+        ({"status": "done", "completed": "2026-03-01"}, "x a"),
+        ({"state": "Ohio", "passes": True}, "x a"),
+    ],
+)
+def test_fields_that_agree_or_say_nothing_are_no_contradiction(fields, expected):
+    assert states(json.dumps([{"title": "a"} | fields]), "a.json") == expected
 
 
 PLAN = "# Plan\n- [ ] Save a todo.\n- [ ] Test\n- [ ] Export as CSV\n- [ ] Test\n"
