@@ -65,8 +65,8 @@ def add_field(text: str, name: str, place: Place, key: str, value: object) -> Ed
     return Edit(offset + start, offset + start, field + _separator(part, node, start))
 
 
-def append(text: str, name: str, place: Place, key: str, fields: dict[str, Any]) -> Edit:
-    """Add an object at the end of a list, or under `key` at the end of an object."""
+def append(text: str, name: str, place: Place, key: str, fields: dict[str, Any] | str) -> Edit:
+    """Add an object at the end of a list, or an object or a word under `key` in an object."""
     if _ending(name) in JSON_LINES and not place:
         return Edit(len(text.rstrip()), len(text), f"\n{_literal(fields, name)}\n")
     part, offset, node = _locate(text, name, place)
@@ -75,7 +75,7 @@ def append(text: str, name: str, place: Place, key: str, fields: dict[str, Any])
 
 
 def _appended(
-    text: str, name: str, node: Node, key: str, fields: dict[str, Any]
+    text: str, name: str, node: Node, key: str, fields: dict[str, Any] | str
 ) -> tuple[int, str]:
     is_list = node.id == "sequence"
     member = _literal(fields, name) if is_list else _field(key, fields, name)
@@ -85,9 +85,12 @@ def _appended(
         start = (node.value[-1] if is_list else node.value[-1][0]).start_mark.index
         return _last_end(text, node), _separator(text, node, start) + member
     indent = "\n" + " " * node.start_mark.column
+    end_of_line = f"{text}\n".index("\n", _end(text, node))
+    if isinstance(fields, str):
+        return end_of_line, indent + member
     lines = f"{indent}  ".join(_field(*each, name) for each in fields.items())
     head = "- " if is_list else f"{_literal(key, name)}:{indent}  "
-    return f"{text}\n".index("\n", _end(text, node)), indent + head + lines
+    return end_of_line, indent + head + lines
 
 
 def _ending(name: str) -> str:

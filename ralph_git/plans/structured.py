@@ -21,9 +21,8 @@ def items(text: str, name: str) -> Items:
         raise RalphError(
             f"{name} has no list of tasks.", 'Example: {"tasks": [{"title": "…", "passes": false}]}'
         )
-    # In {"pending": ["T2"]} beside the tasks themselves, an id only refers to one.
     ids = {scalar(task.fields.get("id")) for task in found if isinstance(task.value, dict)} - {""}
-    return tuple(_flatten([task for task in found if scalar(task.value) not in ids]))
+    return tuple(_flatten([task for task in found if not _refers_to(task, ids)]))
 
 
 def refuse_unread(text: str, name: str) -> None:
@@ -39,6 +38,13 @@ def refuse_unread(text: str, name: str) -> None:
 def first_empty_list(text: str, name: str) -> Place:
     (search := TaskSearch(name)).tasks_in(documents.load(text, name), ())
     return next(iter(search.empty_lists), ())
+
+
+def _refers_to(task: FoundTask, ids: set[str]) -> bool:
+    """Beside the tasks themselves, {"pending": ["T2"]} and {"T2": "pending"} only refer to one."""
+    if isinstance(task.value, dict):
+        return False
+    return scalar(task.value) in ids or task.place[-1] in ids
 
 
 def _flatten(tasks: list[FoundTask]) -> Iterator[PlanItem]:

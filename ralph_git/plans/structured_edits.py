@@ -11,11 +11,14 @@ from ralph_git.plans.item import Items, PlanItem
 from ralph_git.plans.vocabulary import fields_of, normalize
 
 _STATE_KEYS = (*vocabulary.STATUSES, *vocabulary.FLAGS)
+_SPRINT_KEY = "development_status"  # where BMAD keeps the stories
 
 
 def new_item(title: str, items: Items) -> PlanItem:
     """Return an open task with the keys that the plan's last one uses."""
     last = _last_outermost(items)
+    if last and _is_map_entry(last):
+        return PlanItem(title, source=json.dumps({"id": title, "status": _first_status(last)}))
     example: dict[str, Any] = json.loads(last.source) if last else {"passes": False}
     spelled = {normalize(key): key for key in example}
     title_key = next((spelled[key] for key in vocabulary.TITLES if key in spelled), "title")
@@ -57,8 +60,20 @@ def with_tasks(text: str, name: str, added: Sequence[PlanItem]) -> str:
         fields = json.loads(item.source)
         fields |= {} if vocabulary.has_state(fields_of(fields)) else {"status": "pending"}
         key = vocabulary.scalar(fields_of(fields).get("id")) or item.title
+        if last and _is_map_entry(last) and fields.keys() == {"id", "status"}:
+            fields = str(fields["status"])
         text = documents.with_edits(text, [documents.append(text, name, place, key, fields)])
     return text
+
+
+def _is_map_entry(item: PlanItem) -> bool:
+    """Return whether a task is no more than `TITLE: STATUS`."""
+    return item.place[-1] == item.id and json.loads(item.source).keys() == {"id", "status"}
+
+
+def _first_status(entry: PlanItem) -> str:
+    """BMAD's own tools know no "pending"."""
+    return "backlog" if _SPRINT_KEY in entry.place else "pending"
 
 
 def _done_value(key: str, now: object) -> bool | str:
@@ -88,7 +103,9 @@ def _state_edits(text: str, name: str, item: PlanItem, new: PlanItem) -> Iterato
 def _last_outermost(items: Items) -> PlanItem | None:
     outermost = [item for item in items if item.parent is None]
     required = [item for item in outermost if not item.optional]
-    return next(reversed(required or outermost), None)
+    # A sprint file has a list of action items after its stories.
+    stories = [item for item in outermost if _SPRINT_KEY in item.place]
+    return next(reversed(stories or required or outermost), None)
 
 
 def _next_id(example: object, items: Items) -> int | str:

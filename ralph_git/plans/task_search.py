@@ -1,13 +1,14 @@
 """Finding the tasks in the data of a JSON or YAML plan, however it is nested.
 
 A list holds tasks if its name says so, or if its objects have a state. An object holds tasks as its
-values by the same two signs. Any other list or object is searched for such.
+values by the same two signs, or if it maps them to status words. Any other list or object is
+searched for such.
 """
 
 from typing import Any, NamedTuple
 
 from ralph_git.errors import RalphError
-from ralph_git.plans import vocabulary
+from ralph_git.plans import status_maps, vocabulary
 from ralph_git.plans.item import Place
 from ralph_git.plans.vocabulary import Fields, fields_of, has_state, normalize, scalar, title_key
 
@@ -45,6 +46,8 @@ class TaskSearch:
             key: (self._task_or_group if key in tasks else self.tasks_in)(member, (*place, key))
             for key, member in members.items()
         }
+        if isinstance(value, dict):
+            found = _grouped_by_epic(found, members)
         real = [each for key, each in found.items() if each and not _are_labels(key, each, place)]
         return [task for each in real or found.values() for task in each]
 
@@ -88,6 +91,8 @@ def _keys_of_tasks(members: Members, place: Place) -> set[Any]:
         is_map = not objects and (states or _key_of(place) == "tasks")
         bare = (key for key in words if members[key] in ("", None) and _key_of(place) == "tasks")
         return {*objects, *bare, *(words if is_map else states)}
+    if status_maps.is_status_map(members, place):
+        return words | {key for key, own in objects.items() if has_state(own) or title_key(own)}
     if not place and states and len(states) == len(members):
         return states
     own = {k: fields for k, fields in objects.items() if normalize(k) not in vocabulary.ABOUT_PLAN}
@@ -97,6 +102,20 @@ def _keys_of_tasks(members: Members, place: Place) -> set[Any]:
     return {
         k for k, fields in objects.items() if has_state(fields) or (k in own and title_key(fields))
     }
+
+
+def _grouped_by_epic(
+    found: dict[Any, list[FoundTask]], members: Members
+) -> dict[Any, list[FoundTask]]:
+    """Make a phase of each epic that stands beside its stories. One with none stays a task."""
+    words = (key for key, tasks in found.items() if tasks and isinstance(members[key], str))
+    grouped = dict(found)
+    for story, epic in status_maps.epics_of_stories(words).items():
+        tasks = [task._replace(group=epic) for task in found[story]]
+        is_optional = vocabulary.is_optional({"status": members[epic]})
+        grouped[story] = _set_aside(tasks) if is_optional else tasks
+        grouped[epic] = []
+    return grouped
 
 
 def _only_groups(fields: Fields, place: Place, has_tasks: bool) -> bool:

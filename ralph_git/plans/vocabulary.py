@@ -6,7 +6,10 @@ from typing import Any
 
 Fields = dict[str, Any]  # an object, by normalized key
 
-TITLES = ("title", "name", "description", "task", "summary", "subject", "text", "content", "story")
+TITLES = (
+    *("title", "name", "description", "task", "summary", "subject", "text", "content", "story"),
+    "action",
+)
 STATUSES = ("status", "state")
 SURE_FLAGS = ("passes", "completed")  # beside one of these, no flag but "done" ticks a task
 FLAGS = (
@@ -24,7 +27,7 @@ TEXT_LISTS = {
     *("todo", "backlog", "open", "pending", "remaining", "doing", "inprogress", "blocked"),
     *("done", "completed"),
 }
-TASK_LISTS = {"features", "items", *TEXT_LISTS, *SUBTASKS}
+TASK_LISTS = {"features", "items", "actionitems", *TEXT_LISTS, *SUBTASKS}
 # Outside a task list, these have no tasks, even if they have a status.
 RECORDS = {
     *("history", "comments", "notes", "changelog", "log", "risks", "decisions", "assumptions"),

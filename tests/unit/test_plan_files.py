@@ -8,27 +8,16 @@ import pytest
 from harness import DATA
 from hypothesis import given
 from hypothesis import strategies as st
+from plan_texts import changed, refusal, states, with_tick
 
 from ralph_git.errors import RalphError
-from ralph_git.plans.plan import count_items, format_of, parse_plan
+from ralph_git.plans.plan import count_items, parse_plan
 from ralph_git.plans.progress import fair_part, unfair_edit_reason, with_progress
 from ralph_git.plans.steering import PlanRequest, carry_out
 from ralph_git.text import decode, read_text
 
 EXPECTED = json.loads((DATA / "plans/expected.json").read_text())
 SAMPLES = [name for name in EXPECTED if "error" not in EXPECTED[name]]
-
-
-def states(text, name="a.md"):
-    """The plan as "x done, - open, ? optional"."""
-    marks = (("x" if i.done else "?" if i.optional else "-", i) for i in parse_plan(text, name))
-    return ", ".join(f"{mark} {item.title}" for mark, item in marks)
-
-
-def refusal(text, name):
-    with pytest.raises(RalphError) as error:
-        parse_plan(text, name)
-    return str(error.value)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -192,12 +181,6 @@ def test_an_unusable_plan_is_refused(name, text, says):
     assert says in refusal(text, name)
 
 
-def with_tick(text, name, title):
-    """The plan after the loop has ticked a task."""
-    [item] = (item for item in parse_plan(text, name) if item.title == title)
-    return format_of(name).with_states(text, name, {item: format_of(name).ticked(item)})
-
-
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -328,10 +311,6 @@ def test_progress_is_carried_to_the_right_one_of_several_tasks_with_one_title(
     persons, runs, merged
 ):
     assert states(with_progress(persons, SECTIONS, runs, "a.md")) == merged
-
-
-def changed(text, name, kind, argument):
-    return carry_out(PlanRequest(kind, argument), text, name)[0]
 
 
 @pytest.mark.parametrize("name", SAMPLES)
