@@ -28,7 +28,7 @@ class Edit(NamedTuple):
 def load(text: str, name: str) -> object:
     if _ending(name) in JSON_LINES:
         return [parse_json(line, name, number) for number, _, line in _records(text)]
-    return (parse_yaml if _ending(name) in YAML else parse_json)(text, name)
+    return (parse_yaml if _is_yaml(name) else parse_json)(text, name)
 
 
 def value_at(text: str, name: str, place: Place) -> Any:
@@ -54,7 +54,7 @@ def with_edits(text: str, edits: Iterable[Edit]) -> str:
 def set_value(text: str, name: str, place: Place, value: object) -> Edit:
     part, offset, node = _locate(text, name, place)
     start = node.start_mark.index
-    space = " " if part[start - 1 : start] == ":" and _ending(name) in YAML else ""
+    space = " " if part[start - 1 : start] == ":" and _is_yaml(name) else ""
     return Edit(offset + start, offset + _end(part, node), space + _literal(value, name))
 
 
@@ -93,6 +93,15 @@ def _appended(
     return end_of_line, indent + head + lines
 
 
+def is_front_matter(name: str) -> bool:
+    """Return whether a file's data can only be the YAML at its top."""
+    return _ending(name) not in ENDINGS
+
+
+def _is_yaml(name: str) -> bool:
+    return _ending(name) in YAML or is_front_matter(name)
+
+
 def _ending(name: str) -> str:
     return PurePath(name).suffix.lower()
 
@@ -116,7 +125,7 @@ def _locate(text: str, name: str, place: Place) -> tuple[str, int, Node]:
     for key in place:
         if node.id == "sequence":
             node = node.value[key]
-        elif _ending(name) in YAML:
+        elif _is_yaml(name):
             node = {own.value: each for own, each in node.value}[key]
         else:
             node = node.value[list(value).index(key)][1]
@@ -128,7 +137,7 @@ def _locate(text: str, name: str, place: Place) -> tuple[str, int, Node]:
 def _compose(text: str, name: str) -> Node:
     import yaml
 
-    if _ending(name) in YAML:
+    if _is_yaml(name):
         return yaml.compose(text, yaml.BaseLoader)
     # JSON is YAML too, once its strings are plain and it has no tabs. Every position stays.
     plain = re.sub(r'"(?:[^"\\]|\\.)*+"', lambda string: f'"{"x" * (len(string[0]) - 2)}"', text)
@@ -164,6 +173,4 @@ def _field(key: str, value: object, name: str) -> str:
 
 def _literal(value: object, name: str) -> str:
     is_plain = isinstance(value, str) and re.fullmatch(r"\w([\w .-]*\w)?", value)
-    return (
-        str(value) if is_plain and _ending(name) in YAML else json.dumps(value, ensure_ascii=False)
-    )
+    return str(value) if is_plain and _is_yaml(name) else json.dumps(value, ensure_ascii=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from ralph_git.plans import front_matter
 from ralph_git.plans.deferrals import is_optional_heading
 
 if TYPE_CHECKING:
@@ -96,6 +97,9 @@ class Outline:
 def read_outline(text: str) -> Outline:
     from markdown_it import MarkdownIt  # many runs have no plan
 
+    front = front_matter.with_tasks_in(text)
+    if front:  # its last line goes too
+        text = "\n" * front.count("\n") + text[len(front) + len("---") :]
     text = _BLOCK_TAG.sub("", text.replace("\u00a0", " "))
     text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
     # People indent lists as they like, so indentation never makes code.

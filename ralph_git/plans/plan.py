@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ralph_git.errors import RalphError
 from ralph_git.model.verdict import PlanCounts
-from ralph_git.plans import documents, markdown, structured, structured_edits
+from ralph_git.plans import documents, prose, structured, structured_edits
 from ralph_git.plans.item import Items, PlanItem
 from ralph_git.text import join_names, one_line
 
@@ -25,14 +25,14 @@ class PlanFormat(NamedTuple):
     ticked: Callable[[PlanItem], PlanItem]
 
 
-_MARKDOWN = PlanFormat(
-    items=markdown.items,
-    refuse_unread=markdown.refuse_unread,
-    with_states=markdown.with_states,
-    with_tasks=markdown.with_tasks,
-    new_item=markdown.new_item,
-    skipped=markdown.skipped,
-    ticked=markdown.ticked,
+_PROSE = PlanFormat(
+    items=prose.items,
+    refuse_unread=prose.refuse_unread,
+    with_states=prose.with_states,
+    with_tasks=prose.with_tasks,
+    new_item=prose.new_item,
+    skipped=prose.skipped,
+    ticked=prose.ticked,
 )
 _STRUCTURED = PlanFormat(
     items=structured.items,
@@ -46,7 +46,7 @@ _STRUCTURED = PlanFormat(
 
 
 def format_of(name: str) -> PlanFormat:
-    return _STRUCTURED if PurePath(name).suffix.lower() in documents.ENDINGS else _MARKDOWN
+    return _STRUCTURED if PurePath(name).suffix.lower() in documents.ENDINGS else _PROSE
 
 
 @lru_cache(maxsize=4)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ralph_git.errors import RalphError
-from ralph_git.plans import documents, vocabulary
+from ralph_git.plans import documents, front_matter, vocabulary
 from ralph_git.plans.item import MAX_TITLE, Items, Place, PlanItem
 from ralph_git.plans.task_search import FoundTask, TaskSearch
 from ralph_git.plans.vocabulary import fields_of, scalar, title_key
@@ -15,12 +15,7 @@ from ralph_git.text import one_line
 
 @lru_cache(maxsize=4)
 def items(text: str, name: str) -> Items:
-    plan, search = documents.load(text, name), TaskSearch(name)
-    found = search.tasks_in(plan, ()) or TaskSearch(name, titles_suffice=True).tasks_in(plan, ())
-    if plan and not (found or search.empty_lists):
-        raise RalphError(
-            f"{name} has no list of tasks.", 'Example: {"tasks": [{"title": "…", "passes": false}]}'
-        )
+    found = _tasks_in(documents.load(text, name), name)
     ids = {scalar(task.fields.get("id")) for task in found if isinstance(task.value, dict)} - {""}
     return tuple(_flatten([task for task in found if not _refers_to(task, ids)]))
 
@@ -38,6 +33,19 @@ def refuse_unread(text: str, name: str) -> None:
 def first_empty_list(text: str, name: str) -> Place:
     (search := TaskSearch(name)).tasks_in(documents.load(text, name), ())
     return next(iter(search.empty_lists), ())
+
+
+def _tasks_in(plan: object, name: str) -> list[FoundTask]:
+    search = TaskSearch(name)
+    found = search.tasks_in(plan, ())
+    if documents.is_front_matter(name):
+        return [task for task in found if front_matter.is_task(task.value, task.place)]
+    found = found or TaskSearch(name, titles_suffice=True).tasks_in(plan, ())
+    if plan and not (found or search.empty_lists):
+        raise RalphError(
+            f"{name} has no list of tasks.", 'Example: {"tasks": [{"title": "…", "passes": false}]}'
+        )
+    return found
 
 
 def _refers_to(task: FoundTask, ids: set[str]) -> bool:

@@ -22,7 +22,7 @@ def new_item(title: str, items: Items) -> PlanItem:
     example: dict[str, Any] = json.loads(last.source) if last else {"passes": False}
     spelled = {normalize(key): key for key in example}
     title_key = next((spelled[key] for key in vocabulary.TITLES if key in spelled), "title")
-    id = {spelled["id"]: _next_id(example[spelled["id"]], items)} if "id" in spelled else {}
+    id = {spelled["id"]: _next_id(example[spelled["id"]], title, items)} if "id" in spelled else {}
     status = "open" if normalize(example.get("status")) in ("open", "closed") else "pending"
     state = {
         spelled[key]: status if key in vocabulary.STATUSES else False
@@ -32,16 +32,17 @@ def new_item(title: str, items: Items) -> PlanItem:
     return PlanItem(title, source=json.dumps(id | {title_key: title} | state))
 
 
-def skipped(item: PlanItem) -> PlanItem:
+def skipped(item: PlanItem, status: str = "deferred") -> PlanItem:
     fields = json.loads(item.source)
     key = next((key for key in fields if normalize(key) in vocabulary.STATUSES), "status")
-    return item._replace(optional=True, source=json.dumps(fields | {key: "deferred"}))
+    return item._replace(optional=True, source=json.dumps(fields | {key: status}))
 
 
-def ticked(item: PlanItem) -> PlanItem:
+def ticked(item: PlanItem, status: str = "done") -> PlanItem:
     fields = json.loads(item.source)
-    states = {key: _done_value(key, fields[key]) for key in fields if normalize(key) in _STATE_KEYS}
-    return item._replace(done=True, source=json.dumps(fields | (states or {"status": "done"})))
+    keys = (key for key in fields if normalize(key) in _STATE_KEYS)
+    states = {key: _done_value(key, fields[key], status) for key in keys}
+    return item._replace(done=True, source=json.dumps(fields | (states or {"status": status})))
 
 
 def with_states(text: str, name: str, states: Mapping[PlanItem, PlanItem]) -> str:
@@ -76,10 +77,10 @@ def _first_status(entry: PlanItem) -> str:
     return "backlog" if _SPRINT_KEY in entry.place else "pending"
 
 
-def _done_value(key: str, now: object) -> bool | str:
+def _done_value(key: str, now: object, status: str) -> bool | str:
     if normalize(key) not in vocabulary.STATUSES:
         return True
-    return {"open": "closed", "failing": "passing"}.get(normalize(now), "done")
+    return {"open": "closed", "failing": "passing"}.get(normalize(now), status)
 
 
 def _state_edits(text: str, name: str, item: PlanItem, new: PlanItem) -> Iterator[Edit]:
@@ -108,11 +109,19 @@ def _last_outermost(items: Items) -> PlanItem | None:
     return next(reversed(stories or required or outermost), None)
 
 
-def _next_id(example: object, items: Items) -> int | str:
-    """Count on from an id such as 7 or US-007, to one that no task has."""
+def _next_id(example: object, title: str, items: Items) -> int | str:
+    """Count on from an id such as 7 or US-007, to one that no task has.
+
+    After one such as export-csv, the id is made of the title.
+    """
     match = re.fullmatch(r"(.*?)(\d{0,9})", str(example), re.DOTALL)
     prefix, digits = match.groups() if match else ("", "")
     taken, number = {item.id for item in items}, int(digits or 1)
+    if not digits:
+        slug = "-".join(re.findall(r"\w+", title.lower())[:4]) or "task"
+        if slug not in taken:
+            return slug
+        prefix = f"{slug}-"
     while (id := f"{prefix}{number:0{len(digits)}}") in taken:
         number += 1
     return number if isinstance(example, int) else id

@@ -107,3 +107,37 @@ def test_the_same_command_keeps_the_plan_that_the_planner_wrote(project, where):
     project.ralph("run", *flags, code=1)
     assert project.json("run", *flags)["tasks"]["done"] == 2
     assert (project.seen / "plans").read_text() == "\n"
+
+
+TODOS = (
+    "---\ntodos:\n  - content: a\n    status: pending\n  - content: b\n    status: pending\n---\n"
+)
+SPRINT = "development_status:\n  epic-1: backlog\n  1-1-a: pending\n  1-2-b: pending\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("a.plan.md", TODOS + "- [ ] c\n", TODOS.replace("pending", "completed") + "- [x] c\n"),
+        ("sprint-status.yaml", SPRINT, SPRINT.replace("pending", "done")),
+        (
+            "prd.json",
+            '[{"title": "a", "status": "done", "passes": false}]',
+            '[{"title": "a", "status": "done", "passes": true}]',
+        ),
+    ],
+)
+def test_the_loop_ticks_each_form_of_task_in_a_file_from_windows(project, name, before, after):
+    project.commit({name: "\ufeff" + before.replace("\n", "\r\n")})
+    project.run([f'touch "$RALPH_TASK.txt"; {PROMISE}'], "--prd", name, "-j", 2, "--verify", "true")
+    assert (project.dir / name).read_bytes() == after.replace("\n", "\r\n").encode("utf-8-sig")
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.plan.md", TODOS), ("sprint-status.yaml", SPRINT)])
+def test_the_agent_may_tick_a_todo_or_a_story_but_not_cancel_one(project, name, text):
+    project.commit({name: text})
+    cancel = f"sed -i 's/pending/cancelled/' {name}; {PROMISE}"
+    tick = f"touch $RALPH_ROUND.txt; sed -i '0,/pending/s//completed/' {name}; {PROMISE}"
+    project.run([cancel, tick], "--prd", name, "--verify", "true")
+    assert project.flags() == [["tamper"], [], []]
+    assert project.read(name) == text.replace("pending", "completed")
