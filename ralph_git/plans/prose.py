@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ralph_git.errors import RalphError
 from ralph_git.plans import documents, front_matter, markdown, structured, structured_edits
+from ralph_git.plans.foreign_tasks import refuse_foreign_tasks
 from ralph_git.plans.item import Items, PlanItem
 from ralph_git.text import one_line
 
@@ -22,6 +23,7 @@ def refuse_unread(text: str, name: str) -> None:
         structured.refuse_unread(front, name)
         _refuse_todos_as_text(front, name)
     markdown.refuse_unread(text, name)
+    refuse_foreign_tasks(text, name, tuple(items(text, name)))
 
 
 def new_item(title: str, items: Items) -> PlanItem:

@@ -141,3 +141,9 @@ def test_the_agent_may_tick_a_todo_or_a_story_but_not_cancel_one(project, name, 
     project.run([cancel, tick], "--prd", name, "--verify", "true")
     assert project.flags() == [["tamper"], [], []]
     assert project.read(name) == text.replace("pending", "completed")
+
+
+def test_a_plan_in_a_form_that_cannot_be_read_is_refused_before_round_1(project):
+    project.commit({"plan.org": "* TODO Export\n"})
+    says = ['line 1: "* TODO Export" looks like a task', "- [ ] TITLE"]
+    project.refused("run", "--prd", "plan.org", "--agent-cmd", PROMISE, says=says)

@@ -43,6 +43,8 @@ def test_the_boxes_follow_the_todos():
         ("---\ntodos:\n  - content: a: b\n---\n", "line 3: not valid YAML"),
         ("---\ntodos:\n  - status: pending\n---\n", "line 3: a task has no title"),
         ("---\ntodos: |\n  Save a todo\n---\n", 'line 2: "todos" is a text'),
+        ("---\ntodos:\n  - content: a\n\n# Plan\n", "between two lines of `---`"),
+        ("# Plan\n\n---\nname: x\ntodos:\n  - content: a\n---\n", 'line 5: "todos:"'),
         ("---\ntodos: [a]\n---\n\n-[ ] b\n", 'line 5: "-[ ] b" looks like a task'),
     ],
 )
