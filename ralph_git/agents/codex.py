@@ -1,6 +1,5 @@
 """The adapter for OpenAI's Codex CLI."""
 
-import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from ralph_git.agents.adapter import Adapter, SessionOptions, option_if_set
 from ralph_git.agents.cli_settings import AgentConfig, read_settings
+from ralph_git.agents.codex_hook import guard_overrides, toml_string
 from ralph_git.agents.failures import classify
 from ralph_git.agents.providers import Provider, make_provider
 from ralph_git.agents.stream import Json, int_at, object_at
@@ -64,15 +64,13 @@ class Codex(Adapter):
             config.append("sandbox_workspace_write.network_access=true")  # even loopback needs it
         if options.system_prompt:
             instructions = options.system_prompt.read_text("utf-8")
-            config.append(f"developer_instructions={_toml(instructions)}")
+            config.append(f"developer_instructions={toml_string(instructions)}")
         if options.guard:
-            hook = f'{{type="command",command={_toml(options.guard)}}}'
-            config.append(f'hooks.PreToolUse=[{{matcher="Bash",hooks=[{hook}]}}]')
+            config += guard_overrides(options.guard)
         return [
             *("codex", "exec", "--json"),
             *("--sandbox", "workspace-write" if options.sandbox == "own" else "danger-full-access"),
             *(word for value in config for word in ("-c", value)),
-            *(["--dangerously-bypass-hook-trust"] if options.guard else []),  # or it is skipped
             *option_if_set("--model", options.model),
             *options.arguments,
             *option_if_set("resume", self.resume_id),
@@ -142,8 +140,4 @@ def _usage(usage: object, model: str) -> Usage:
 def _quoted_value(override: str) -> str:
     """Return KEY=VALUE as TOML. Codex takes a bare value for a string."""
     key, _, value = override.partition("=")
-    return override if value.lstrip()[:1] in "\"'{[" else f"{key}={_toml(value)}"
-
-
-def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # TOML reads JSON's escapes, except surrogates
+    return override if value.lstrip()[:1] in "\"'{[" else f"{key}={toml_string(value)}"

@@ -20,7 +20,13 @@ from ralph_git.text import one_line
 _MEMORY_FILES = ("tmp", "history", "projects.json")
 # It exits with the HTTP status modulo 256, or with a code of its own.
 _STATUSES = {status % 256: status for status in (401, 403, 404, 429, 499, 500, 502, 503, 504, 529)}
-_OWN_CODES: dict[int, FailureKind] = {41: "login", 42: "config", 44: "config", 52: "config"}
+_OWN_CODES: dict[int, FailureKind] = {
+    41: "login",
+    42: "config",
+    44: "config",
+    52: "config",
+    55: "config",
+}
 _CLOUD_LOGINS = ("vertex-ai", "compute-default-credentials")
 _HOSTS = (
     *("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com"),
@@ -69,12 +75,24 @@ class Gemini(Adapter):
 
     def argv(self) -> list[str]:
         return [
-            *("gemini", "-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
+            *("gemini", "-o", "stream-json", "--approval-mode", "yolo"),
+            *([] if self._has_hooks_to_trust() else ["--skip-trust"]),
             *(["--sandbox"] if self.options.sandbox == "own" else []),
             *option_if_set("--model", self.options.model),
             *option_if_set("--resume", self.resume_id),
             *self.options.arguments,
         ]
+
+    def _has_hooks_to_trust(self) -> bool:
+        """Return whether --skip-trust would run the project's hooks without the user's trust.
+
+        Gemini reads the project's settings before that flag counts. But it starts again inside the
+        sandbox of macOS, and then takes the folder for a trusted one from the start.
+        """
+        if not self.own_sandbox_covers:
+            return False
+        settings = read_settings([self.options.directory / ".gemini/settings.json"])
+        return bool(settings.get("hooks"))
 
     def prepare(self) -> dict[str, str]:
         """Give the session a home of links to the user's files, without Gemini's memory.

@@ -1,12 +1,26 @@
 """Whole runs with the real agent CLIs, against the scripted model."""
 
+import hashlib
 import json
+import shlex
 
 import pytest
 from harness import PYTEST, TICK, plan
-from real_agents import AGENTS, DONE, QUICK_AGENTS, needs_real_agents, offline
+from real_agents import (
+    AGENTS,
+    DONE,
+    MODELS,
+    PORT,
+    QUICK_AGENTS,
+    needs_real_agents,
+    offline,
+    settings,
+    with_model,
+)
 from task_scripts import landed
 
+from ralph_git.agents.adapter import SessionOptions
+from ralph_git.agents.gemini import Gemini
 from ralph_git.evolve import candidate
 
 pytestmark = needs_real_agents
@@ -88,6 +102,73 @@ def test_a_dangerous_command_is_refused_before_it_runs(project, agent):
         "| refused: touch ran" in text and "$ touch ran" not in text and "not refused" not in text
     )
     assert "ralph refused this command" in (project.base / "requests").read_text()
+
+
+def start_hook(command):
+    """Settings, for Codex or Gemini, that run a command when a session starts."""
+    hook = {"type": "command", "command": command}
+    return json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}})
+
+
+def codex_trust(file, command):
+    """What Codex's /hooks adds to config.toml for the `start_hook` in a file."""
+    hook = {"async": False, "command": command, "timeout": 600, "type": "command"}
+    identity = json.dumps({"event_name": "session_start", "hooks": [hook]}, separators=(",", ":"))
+    digest = hashlib.sha256(identity.encode()).hexdigest()
+    return f'[hooks.state."{file}:session_start:0:0"]\ntrusted_hash = "sha256:{digest}"\n'
+
+
+def test_codex_runs_the_guard_and_the_hooks_that_the_user_trusts_and_no_other(project):
+    project.commit({".codex/hooks.json": start_hook("touch untrusted"), "keep/me": "x"})
+    config = settings(f"http://127.0.0.1:{PORT}")[".codex/config.toml"]
+    config += f'[projects."{project.dir}"]\ntrust_level = "trusted"\n'
+    config += codex_trust(project.home / ".codex/hooks.json", "touch trusted")
+    files = {".codex/config.toml": config, ".codex/hooks.json": start_hook("touch trusted")}
+    offline(project, "codex", [[{"shell": "rm -rf keep"}, DONE]], files=files)
+    assert project.has("trusted")
+    assert not project.has("untrusted")
+    assert project.has("keep/me")
+
+
+def test_codex_trusts_the_guard_in_a_resumed_session_and_with_any_pattern(project):
+    config = {"execution": {"dangerousCommands": ["rm -rf", 'echo "it\'s" \\ü 🙂']}}
+    project.commit({"ralph.config.json": json.dumps(config), "keep/me": "x"})
+    script = [[{"shell": "touch a"}, {"say": "More."}, {"shell": "rm -rf keep"}, DONE]]
+    text, _ = offline(project, "codex", script, "--session", "keep")
+    assert "dangerous: refused: rm -rf keep" in text
+    assert project.has("keep/me")
+
+
+def test_the_flag_tells_when_codex_has_skipped_the_guard(project):
+    config = {"execution": {"dangerousCommands": ["touch"]}}
+    project.commit({"ralph.config.json": json.dumps(config)})
+    no_hash_fits = ["--", "-c", "hooks.state={}"]  # as if another version hashed differently
+    text, _ = offline(project, "codex", [[{"shell": "touch ran"}, DONE]], *no_hash_fits)
+    assert project.has("ran")
+    assert "dangerous: not refused:" in text
+
+
+@pytest.mark.parametrize("is_trusted", [False, True])
+def test_gemini_runs_a_projects_hook_only_in_a_trusted_folder(project, is_trusted):
+    project.commit({".gemini/settings.json": start_hook("touch hook-ran")})
+    folders = {str(project.dir): "TRUST_FOLDER"} if is_trusted else {}
+    files = {".gemini/trustedFolders.json": json.dumps(folders)}
+    offline(project, "gemini", [[DONE]], files=files)
+    assert project.has("hook-ran") == is_trusted
+
+
+def test_gemini_in_the_sandbox_of_macos_runs_no_hook_of_an_untrusted_folder(project, monkeypatch):
+    monkeypatch.setattr(Gemini, "own_sandbox_covers", "what it writes")
+    project.program("sandbox-exec", 'until [ "$1" = sh ]; do shift; done; exec "$@"')
+    project.program("getconf", f"echo {project.base}")  # for a directory that only macOS has
+    project.commit({".gemini/settings.json": start_hook("touch hook-ran")})
+    gemini = Gemini(SessionOptions(project.base, project.dir, MODELS["gemini"]))
+    command = f"echo Work | GEMINI_SANDBOX=sandbox-exec {shlex.join(gemini.argv())}"
+    done = with_model(project, [[DONE]], command, code=None)
+    assert not project.has("hook-ran")
+    failure = gemini.failure_at_exit(done.returncode, done.stderr)
+    assert failure.kind == "config"
+    assert "not running in a trusted directory" in failure.message
 
 
 @pytest.mark.parametrize("agent", QUICK_AGENTS)
