@@ -27,6 +27,7 @@ class FakeGitHub:
             "": {"default_branch": "main"},
             "/collaborators/writer/permission": {"permission": "write"},
             "/collaborators/reader/permission": {"permission": "read"},
+            "/collaborators/stranger/permission": {"permission": "read"},
         }
         self.failures = []  # (pattern, status, message, headers), each for one request
 

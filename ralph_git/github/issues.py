@@ -3,7 +3,7 @@
 from ralph_git import templates
 from ralph_git.errors import RalphError
 from ralph_git.github.client import GitHub
-from ralph_git.github.posts import Post, Trust, comments_of, left_out_warning
+from ralph_git.github.posts import TOKEN_HINT, Post, Trust, comments_of
 from ralph_git.model.task import Issue
 from ralph_git.text import one_line
 
@@ -29,11 +29,9 @@ def read_issue(github: GitHub, number: int, trusts_all: bool) -> tuple[Issue, st
     comments = [comment for comment in comments_of(github, number) if comment.text]
     trusted = list(filter(trust.allows, comments))
     title, body = (one_line(post.title, 256), post.text) if trust.allows(post) else ("", "")
+    trust.warn_of_left_out(comments)  # before a refusal, whose hint may be to write one
     _refuse_if_empty(number, post, trust, bool(body or trusted))
-    if not trust.allows(post):
-        github.warn(left_out_warning([post], "the title and description"))
-    if untrusted := [comment for comment in comments if not trust.allows(comment)]:
-        github.warn(left_out_warning(untrusted))
+    trust.warn_of_left_out([post], "the title and description")
     issue = Issue(str(github.repository), number, title or f"Issue {number}")
     goal = templates.render("issue.md.j2", issue=issue, body=body, comments=trusted)
     if len(goal) > _MAX_GOAL:
@@ -48,11 +46,18 @@ def _refuse_if_empty(number: int, post: _IssuePost, trust: Trust, has_text: bool
     if has_text:
         return
     if not trust.allows(post):
-        raise RalphError(
-            f"issue {number} is by {one_line(post.author)}, who has no write access, so its text "
-            "is left out and no goal remains.",
-            "Read it, and add --trust-issue. Or say in a comment what is to be done.",
-        )
+        raise _untrusted_issue_error(number, post, trust)
     if not post.title.strip():
         raise RalphError(f"issue {number} is empty.", "Write there what is to be done.")
     trust.github.warn(f"issue {number} has no description, so its title is the whole goal")
+
+
+def _untrusted_issue_error(number: int, post: Post, trust: Trust) -> RalphError:
+    who, other_fix = "who has no write access", "Or say in a comment what is to be done."
+    if trust.access(post) == "unknown":  # as it would be for the author of that comment
+        who, other_fix = "whose write access is unknown", TOKEN_HINT
+    return RalphError(
+        f"issue {number} is by {one_line(post.author)}, {who}, so its text is left out and no "
+        "goal remains.",
+        f"Read it, and add --trust-issue. {other_fix}",
+    )

@@ -1,8 +1,10 @@
 """What people wrote on GitHub, and whether they may instruct the agent."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Literal
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -10,6 +12,16 @@ from msgspec import Struct
 from ralph_git.github.client import GitHub, Refused
 from ralph_git.text import join_names, plural, sanitize
 
+Access = Literal["write", "no write", "unknown"]
+
+TOKEN_HINT = "If your token may not push to the repository, use one that may."
+_LEFT_OUT: dict[Access, tuple[str, str]] = {  # who they are, and the fix
+    "no write": ("without write access", "Once you have read that: --trust-issue"),
+    "unknown": (
+        "whose write access is unknown",
+        f"{TOKEN_HINT} Or, once you have read that: --trust-issue",
+    ),
+}
 # GitHub shows a comment inside code, and one that starts in a line and is never closed.
 _CODE_OR_COMMENT = re.compile(
     r"(?ms)(^ *(`{3,}+|~{3,}+).*?(?:^ *\2|\Z)|`[^`\n]+`)"
@@ -49,32 +61,39 @@ class _Permission(Struct):
 class Trust:
     github: GitHub
     trusts_all: bool
-    _by_author: dict[str, bool] = field(default_factory=dict)
+    _by_author: dict[str, Access] = field(default_factory=dict)
 
     def allows(self, post: Post) -> bool:
+        return self.trusts_all or self.access(post) == "write"
+
+    def access(self, post: Post) -> Access:
         if post.author not in self._by_author:
-            self._by_author[post.author] = self.trusts_all or self._has_write_access(post)
+            self._by_author[post.author] = self._ask(post)
         return self._by_author[post.author]
 
-    def _has_write_access(self, post: Post) -> bool:
+    def warn_of_left_out(self, posts: Collection[Post], what: str = "") -> None:
+        """Name the authors of those posts that are not allowed, with the reason and the fix."""
+        left_out = [post for post in posts if not self.allows(post)]
+        for access, (who, fix) in _LEFT_OUT.items():
+            group = [post for post in left_out if self.access(post) == access]
+            if group:
+                texts = what or plural(len(group), "comment")
+                authors = join_names(dict.fromkeys(post.author for post in group))
+                self.github.warn(f"left out {texts} by people {who} ({authors}). {fix}")
+
+    def _ask(self, post: Post) -> Access:
         """Ask, since a member may only read, and a private member shows as an outsider."""
-        if not post.user or post.author_association == "OWNER":
-            return bool(post.user)
+        if not post.user:
+            return "no write"
+        if post.author_association == "OWNER":
+            return "write"
         try:
             answer = self.github.get(f"/collaborators/{quote(post.author)}/permission", _Permission)
         except Refused:  # GitHub tells only those who may push
-            return post.author_association in ("MEMBER", "COLLABORATOR")
-        return answer.permission in ("admin", "owner", "write")
+            return "unknown"
+        return "write" if answer.permission in ("admin", "owner", "write") else "no write"
 
 
 def comments_of(github: GitHub, number: int) -> list[Post]:
     """Return the comments below an issue or a pull request."""
     return list(chain.from_iterable(github.pages(f"/issues/{number}/comments", list[Post])))
-
-
-def left_out_warning(posts: list[Post], what: str = "") -> str:
-    authors = join_names(dict.fromkeys(post.author for post in posts))
-    return (
-        f"left out {what or plural(len(posts), 'comment')} by people without write access "
-        f"({authors}). Once you have read that: --trust-issue"
-    )

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git.secrets import Secrets
 from ralph_git.github.client import GitHub, Refused, connect
-from ralph_git.github.posts import Post, Trust, comments_of, left_out_warning
+from ralph_git.github.posts import Post, Trust, comments_of
 from ralph_git.github.publish import save_link
 from ralph_git.github.pull_requests import PullRequest, find_all
 from ralph_git.github.push import merge_command
@@ -105,8 +105,7 @@ def _new_texts(
     prefix, trust = f"{github.repository}#{pull.number}", Trust(github, trusts_all)
     posts = {f"{prefix} {kind} {post.id}": post for kind, post in _posts(github, pull) if post.text}
     new = {source: post for source, post in posts.items() if source not in known}
-    if untrusted := [post for post in new.values() if not trust.allows(post)]:
-        github.warn(left_out_warning(untrusted))
+    trust.warn_of_left_out(new.values())
     texts = {source: _comment_text(post) for source, post in new.items() if trust.allows(post)}
     for name, output, job in _failed_checks(github, pull.head.sha):
         if (source := f"{prefix} check {name} at {pull.head.sha}") not in known:

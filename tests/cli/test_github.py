@@ -82,6 +82,41 @@ def test_text_by_people_without_write_access_is_left_out_unless_trusted(project,
     assert all(words in done.stdout for words in ("evil title", "evil body", "says stranger"))
 
 
+def hide_access(github):
+    """Answers the next question about someone's access as for a token that may not push."""
+    github.fail("/permission", 403, "Must have push access to view collaborator permission.")
+
+
+@pytest.mark.parametrize("association", ["MEMBER", "COLLABORATOR"])
+def test_a_comment_by_someone_whose_access_is_unknown_is_left_out(project, github, association):
+    comments = [post("evil", "writer", author_association=association), post("evil", "reader")]
+    github.add_issue("Do it", comments=comments)
+    hide_access(github)
+    done = project.ralph("run", *project.agent(PROMISE), *ISSUE, "--dry-run")
+    assert "Do it" in done.stdout
+    assert "evil" not in done.stdout
+    assert "1 comment by people without write access (reader)" in done.stderr
+    assert "1 comment by people whose write access is unknown (writer)" in done.stderr
+    assert "use one that may. Or, once you have read that: --trust-issue" in done.stderr
+
+
+def test_an_issue_by_someone_whose_access_is_unknown_is_refused(project, github):
+    github.add_issue("Do it", by="reader")
+    hide_access(github)
+    says = ["by reader, whose write access is unknown", "--trust-issue", "use one that may"]
+    project.refused("run", *project.agent(PROMISE), *ISSUE, says=says)
+
+
+def test_a_review_by_someone_whose_access_is_unknown_is_left_out(project, github):
+    github.add_issue("Do it")
+    project.run([FINISH], *ISSUE, "--pr")
+    github.documents["/pulls/40/reviews"] = [post("evil", "reader", id=1, state="COMMENTED")]
+    hide_access(github)
+    done = project.ralph("feedback", "--from-pr")
+    assert "whose write access is unknown (reader)" in done.stderr
+    assert "nothing new" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("issue", "flags", "says"),
     [
