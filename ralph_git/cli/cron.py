@@ -26,7 +26,7 @@ from ralph_git.events import EventBus
 from ralph_git.git import trees
 from ralph_git.integrations import cron_job, cron_line, crontab
 from ralph_git.integrations.cron_job import JobLog
-from ralph_git.integrations.cron_line import CronJob
+from ralph_git.integrations.cron_line import CronJob, CronLine
 from ralph_git.model.task import Task
 from ralph_git.report.summary import RunSummary
 from ralph_git.runner import inputs
@@ -87,30 +87,23 @@ def add(
         click.echo(new.text)
         return
     crontab.add(new)
-    echo(f"added {name}: {new.describe_schedule()}")
+    echo(f"added {name}: {new.schedule}")
+    times = _next_times(new)
+    if times:
+        echo(f"Its next times: {', '.join(times)}")
     echo(f"Try it now, in cron's bare environment: ralph cron run {name}")
 
 
 @cron.command(name="list")
 @json_option
 def list_jobs(as_json: bool) -> None:
-    """List the jobs, with their next time and last outcome."""
-    rows: list[dict[str, Any]] = [
-        {
-            "name": each.job.name,
-            "schedule": each.describe_schedule(),
-            "next": f"{moment:%Y-%m-%d %H:%M}" if (moment := each.next_time()) else None,
-            "directory": each.job.directory,
-            "command": shlex.join(["ralph", "run", *each.job.arguments]),
-            "log": str(cron_job.state_file(each.job.name, "log")),
-            "last": cron_job.last_outcome(each.job.name),
-        }
-        for each in crontab.jobs()
-    ]
+    """List the jobs, with their next times and last outcome."""
+    rows = [_row(line) for line in crontab.jobs()]
     if as_json:
         echo_json(rows)
         return
     for row in rows:
+        row["then"] = ", ".join(row["then"])
         row["last"] = _describe_last(row["last"])
         echo(row.pop("name"))
         echo(f"  {key + ':':<11}{value or 'none'}" for key, value in row.items())
@@ -164,6 +157,24 @@ def fire(words: tuple[str, ...]) -> None:
         headline = f"ralph cron job {job.name}: {summary.headline}"
         echo([headline, *log.failures, f"Its log: {log.path}"])
     sys.exit(summary.exit_code)
+
+
+def _row(line: CronLine) -> dict[str, Any]:
+    job, times = line.job, _next_times(line)
+    return {
+        "name": job.name,
+        "schedule": line.schedule,
+        "next": times[0] if times else None,
+        "then": times[1:],
+        "directory": job.directory,
+        "command": shlex.join(["ralph", "run", *job.arguments]),
+        "log": str(cron_job.state_file(job.name, "log")),
+        "last": cron_job.last_outcome(job.name),
+    }
+
+
+def _next_times(line: CronLine) -> list[str]:
+    return [f"{moment:%Y-%m-%d %H:%M}" for moment in line.next_times()]
 
 
 def _describe_last(last: dict[str, Any] | None) -> str:

@@ -15,12 +15,12 @@ from typing import NamedTuple, cast
 from crontab import CronItem, CronSlices, CronTab
 
 from ralph_git.errors import RalphError
-from ralph_git.integrations.cron_schedule import describe
 
 logging.getLogger("crontab").disabled = True  # it would print each refusal a second time
 
 _MARKER = "ralph-git:"
 _MAX_COMMAND_BYTES = 990  # Debian's cron takes 1,000
+_TIMES_SHOWN = 3
 
 
 class CronJob(NamedTuple):
@@ -51,15 +51,17 @@ class CronLine(NamedTuple):
         """The command as cron passes it to the shell."""
         return str(self.item.command).replace("\\%", "%")
 
-    def describe_schedule(self) -> str:
-        if str(self.item.slices) == "@reboot":
-            return "At start-up"
-        return describe(str(self.item.slices.clean_render()))
+    @property
+    def schedule(self) -> str:
+        """The schedule as it is written, also in a line that is commented out."""
+        words = self.text.lstrip("# \t").split()
+        return " ".join(words[: _field_count(words[0])])
 
-    def next_time(self) -> datetime | None:
+    def next_times(self) -> list[datetime]:
         if not self.item.is_enabled() or str(self.item.slices) == "@reboot":
-            return None
-        return cast(datetime, self.item.schedule().get_next())
+            return []
+        times = self.item.schedule()
+        return [cast(datetime, times.get_next()) for _ in range(_TIMES_SHOWN)]
 
 
 def build_line(schedule: str, job: CronJob) -> CronLine:
@@ -92,8 +94,12 @@ def parse(text: str) -> CronLine | None:
         return None
 
 
+def _field_count(schedule: str) -> int:
+    return 1 if schedule.startswith("@") else 5
+
+
 def _is_valid(schedule: str) -> bool:
-    has_all_fields = len(schedule.split()) == (1 if schedule.startswith("@") else 5)
+    has_all_fields = len(schedule.split()) == _field_count(schedule)
     try:
         return has_all_fields and bool(CronSlices.is_valid(schedule))
     except TypeError:
@@ -104,7 +110,7 @@ def _is_valid(schedule: str) -> bool:
 
 def _ever_fires(line: CronLine) -> bool:
     try:
-        line.next_time()
+        line.next_times()
     except ValueError:
         return False
     return True

@@ -1,5 +1,7 @@
 """ralph cron, with a stand-in for the crontab command."""
 
+from datetime import datetime
+
 import pytest
 from harness import PROMISE, WORK, Project
 
@@ -30,10 +32,29 @@ def test_add_list_and_remove_keep_the_rest_of_the_crontab(scheduled):
     assert table.read_text() == THEIRS + line
     assert "already" in add(scheduled, PROMISE, code=2).stderr
     [job] = scheduled.json("cron", "list")
-    assert (job["schedule"], job["next"][-5:], job["last"]) == ("At 02:00", "02:00", None)
+    assert (job["schedule"], job["next"][-5:], job["last"]) == ("0 2 * * *", "02:00", None)
     scheduled.ralph("cron", "remove", "job")
     assert table.read_text() == THEIRS
     scheduled.refused("cron", "remove", "job", says="no job")
+
+
+def test_a_schedule_is_shown_as_written_with_its_next_times(scheduled):
+    added = scheduled.ralph("cron", "add", "30  2 * * mon", "--", *scheduled.agent(PROMISE))
+    [job] = scheduled.json("cron", "list")
+    assert job["schedule"] == "30 2 * * mon"
+    times = [job["next"], *job["then"]]
+    assert [f"{datetime.fromisoformat(time):%a %H:%M}" for time in times] == ["Mon 02:30"] * 3
+    assert times == sorted(set(times))
+    assert f": 30 2 * * mon\nIts next times: {', '.join(times)}\n" in added.stdout
+    assert f"then:      {times[1]}, {times[2]}\n" in scheduled.ralph("cron", "list").stdout
+
+
+@pytest.mark.parametrize(("schedule", "prefix"), [("@reboot", ""), ("0 0 * * *", "# ")])
+def test_a_job_at_start_up_or_commented_out_has_no_next_time(scheduled, schedule, prefix):
+    line = scheduled.ralph("cron", "add", schedule, "--print").stdout
+    (scheduled.base / "crontab").write_text(prefix + line)
+    [job] = scheduled.json("cron", "list")
+    assert (job["schedule"], job["next"], job["then"]) == (schedule, None, [])
 
 
 def test_a_job_runs_as_typed_in_a_bare_environment_and_stores_no_secret(scheduled):

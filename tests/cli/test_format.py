@@ -131,7 +131,7 @@ def test_a_crontab_line_of_format_1_still_fires(project):
     project.program("crontab", f"cat <<'END'\n{line}END")
     project.sh(line.split(maxsplit=5)[5], cwd=project.home)
     [job] = project.json("cron", "list")
-    assert (job["name"], job["schedule"], job["last"]["outcome"]) == ("old", "At 02:00", "done")
+    assert (job["name"], job["schedule"], job["last"]["outcome"]) == ("old", "0 2 * * *", "done")
     assert project.prompt(1).endswith("Reach 100% # now\n")
 
 
