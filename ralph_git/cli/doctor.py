@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec import Struct, field
+from msgspec import Struct
 
 from ralph_git.agents import registry
 from ralph_git.cli import options
@@ -40,7 +40,7 @@ class Finding(Struct):
     subject: str
     state: str  # ok, note or fault
     text: str
-    hint: str = field(default="", name="cure")
+    hint: str = ""
 
 
 _RUN_IS_WORKING = Finding(

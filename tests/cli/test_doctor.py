@@ -11,7 +11,7 @@ ON = ["--sandbox", "bwrap"]
 
 def faults(project, *flags, code=2, **options):
     found = project.json("doctor", *flags, code=code, **options)
-    return [f"{each['text']} {each['cure']}" for each in found if each["state"] == "fault"]
+    return [f"{each['text']} {each['hint']}" for each in found if each["state"] == "fault"]
 
 
 def test_doctor_gives_the_fix_for_each_problem(project):
@@ -22,7 +22,7 @@ def test_doctor_gives_the_fix_for_each_problem(project):
     project.write({"ralph.config.json": '{"loop": {"maxRound": 1}}', "PROMPT.md": ""})
     found = project.json("doctor", code=2)
     assert [f["subject"] for f in found if f["state"] == "fault"] == ["config", "goal", "codex"]
-    assert all(f["cure"] for f in found if f["state"] != "ok")
+    assert all(f["hint"] for f in found if f["state"] != "ok")
     assert "no namespaces" in found[-1]["text"]
     assert "git init" in project.ralph("doctor", code=2, cwd=project.home).stdout
 
