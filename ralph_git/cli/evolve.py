@@ -1,5 +1,6 @@
 """ralph evolve and ralph skills."""
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from ralph_git import templates
 from ralph_git.cli import options
 from ralph_git.cli.common import echo, echo_json, json_option
 from ralph_git.config.settings import SANDBOX_SETTINGS
+from ralph_git.errors import RalphError
 from ralph_git.evolve.budget import SearchBudget
 from ralph_git.evolve.candidate import Candidate
 from ralph_git.evolve.compare import Comparison
@@ -41,6 +43,7 @@ _SETTINGS = (
     *("max_tokens", "max_cost", "max_wait", "round_timeout", "verify_timeout"),
     *SANDBOX_SETTINGS,
 )
+_ARGUMENTS = "ralph.arguments"  # the key in click's `meta` for a command's words, as typed
 _COUNT = click.IntRange(min=1)
 
 
@@ -48,6 +51,10 @@ class ExperimentCommand(options.SettingsCommand):
     settings_offered = _SETTINGS
     listed_first = ()
     defaults = MappingProxyType({"max_iterations": DEFAULT_ROUNDS})
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
 
 
 def experiment_options(command: Command) -> Command:
@@ -91,8 +98,9 @@ def search_options(command: Command) -> Command:
             "--seed", type=int, default=0, metavar="N", help="For splits and batches. [0]"
         ),
         click.option(
-            "--apply", is_flag=True, help="Adopt the result, if it wins on the test tasks."
+            "--apply", is_flag=True, help="Adopt the result, if its win is unlikely to be luck."
         ),
+        click.option("--force", is_flag=True, help="With --apply, also adopt an undecided one."),
     ]
     for option in reversed(own):
         command = option(command)
@@ -159,8 +167,10 @@ def test(skill: str, **flags: Any) -> None:
 
 
 def _search(flags: dict[str, Any], find_best: Callable[[Search], Candidate]) -> None:
+    if flags["force"] and not flags["apply"]:
+        raise RalphError("--force does nothing without --apply.", "Give both, or neither.")
     with _experiment(flags) as experiment:
-        result = run_search(experiment, find_best, flags["seed"], flags["apply"])
+        result = run_search(experiment, find_best, flags["seed"], flags["apply"], flags["force"])
     _show(result, experiment, flags)
 
 
@@ -200,8 +210,21 @@ def _experiment(flags: dict[str, Any]) -> Iterator[Experiment]:
 def _show(result: Comparison, experiment: Experiment, flags: dict[str, Any]) -> None:
     if flags["as_json"]:
         echo_json(result)
-    else:
-        usage = experiment.evaluator.budget.usage
-        echo(
-            templates.render("evolve/comparison.txt.j2", result=result, usage=usage, format=format)
-        )
+        return
+    text = templates.render(
+        "evolve/comparison.txt.j2",
+        result=result,
+        usage=experiment.evaluator.budget.usage,
+        format=format,
+        adopt_command=_adopt_command(result, flags),
+    )
+    echo(text)
+
+
+def _adopt_command(result: Comparison, flags: dict[str, Any]) -> str:
+    """Return this command with the flags that it lacks. They go first, as it may have a --."""
+    context = click.get_current_context()
+    missing = [] if flags.get("apply") else ["--apply"]
+    if result.undecided:
+        missing.append("--force")
+    return f"{context.command_path} {shlex.join([*missing, *context.meta[_ARGUMENTS]])}"

@@ -12,6 +12,7 @@ from ralph_git.config.load import layer_from_flags, merge_layers
 from ralph_git.config.settings import Layer, Settings, as_layer
 from ralph_git.errors import RalphError, Warn
 from ralph_git.evolve.candidate import fingerprint
+from ralph_git.evolve.compare import MIN_TEST_TASKS
 from ralph_git.evolve.evaluator import Evaluator
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.detect import with_detected_check
@@ -33,6 +34,8 @@ from ralph_git.text import (
 )
 
 MIN_TASKS = 6  # two for each split
+MIN_TASKS_TO_DECIDE = 3 * MIN_TEST_TASKS
+MORE_TASKS_HINT = "Add --from-commits, --from-runs or --tasks FILE."
 
 
 class Splits(NamedTuple):
@@ -158,7 +161,8 @@ def split(tasks: list[Task], seed: int) -> Splits:
     if len(tasks) < MIN_TASKS:
         raise RalphError(
             f"{plural(len(tasks), 'task')} cannot be split into training, validation and test.",
-            f"At least {MIN_TASKS} are needed. Add --from-commits, --from-runs or --tasks FILE.",
+            f"At least {MIN_TASKS} are needed, and {MIN_TASKS_TO_DECIDE} to tell a win from luck. "
+            f"{MORE_TASKS_HINT}",
         )
     # By hash, so that one more task moves at most two others, and none from training to the test.
     shuffled = sorted(tasks, key=lambda task: fingerprint([seed, task.goal, task.base]))

@@ -15,7 +15,7 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.evolve import dataset
 from ralph_git.evolve.budget import SearchBudget
 from ralph_git.evolve.candidate import Candidate, adopt, read_candidate, read_folder, with_skill
-from ralph_git.evolve.compare import Comparison, Forecast, compare
+from ralph_git.evolve.compare import MIN_TEST_TASKS, Comparison, Forecast, compare
 from ralph_git.evolve.evaluator import Evaluator
 from ralph_git.evolve.search import MINIBATCH, Search
 from ralph_git.git import worktrees
@@ -25,7 +25,7 @@ from ralph_git.model.task import Task
 from ralph_git.runner.agent_preflight import price_warning
 from ralph_git.runner.project import Project
 from ralph_git.sandbox import bubblewrap
-from ralph_git.text import read_text
+from ralph_git.text import plural, read_text
 from ralph_git.workers.executors import open_executor
 
 DEFAULT_ROUNDS = 5  # for each rollout, unless -n is given
@@ -81,9 +81,14 @@ def open_experiment(
 
 
 def run_search(
-    experiment: Experiment, find_best: Callable[[Search], Candidate], seed: int, apply: bool
+    experiment: Experiment,
+    find_best: Callable[[Search], Candidate],
+    seed: int,
+    apply: bool,
+    force: bool,
 ) -> Comparison:
     splits, budget = dataset.split(experiment.tasks, seed), experiment.evaluator.budget
+    _warn_of_too_few_tasks(experiment, dataset.MIN_TASKS_TO_DECIDE)
     budget.reserved = 2 * len(splits.test)
     _refuse_small_budget(experiment, budget.reserved + 2 * len(splits.validation) + 2 * MINIBATCH)
     names = {name: [task.name for task in split] for name, split in splits._asdict().items()}
@@ -92,8 +97,10 @@ def run_search(
         return _with_usage(experiment, Comparison(splits=names, at_most=forecast))
     directory = experiment.project.directory
     search = Search(experiment.evaluator, splits, read_candidate(directory), seed, experiment.log)
-    result = search.final_test(best := find_best(search))
-    applied = adopt(directory, search.start, best) if apply and result.improved else []
+    best = find_best(search)
+    result = search.final_test(best)
+    may_adopt = result.improved or (force and result.undecided)
+    applied = adopt(directory, search.start, best) if apply and may_adopt else []
     return _with_usage(experiment, structs.replace(result, splits=names, applied=applied))
 
 
@@ -108,6 +115,7 @@ def measure_skill(experiment: Experiment, skill: str) -> Comparison:
     parse_skill(read_text(folder / "SKILL.md"), folder.name)
     if not tasks:
         raise RalphError("there are no tasks.", "Add --from-commits or --tasks FILE.")
+    _warn_of_too_few_tasks(experiment, MIN_TEST_TASKS)
     _refuse_small_budget(experiment, 2 * len(tasks))
     if experiment.dry_run:
         return _with_usage(experiment, Comparison(at_most=_forecast(experiment, 2 * len(tasks))))
@@ -157,6 +165,14 @@ def _gather_tasks(
     if options.from_runs or not (options.task_file or options.from_commits):
         found += dataset.from_runs(project, settings)
     return dataset.distinct(found)
+
+
+def _warn_of_too_few_tasks(experiment: Experiment, needed: int) -> None:
+    if len(experiment.tasks) < needed:
+        experiment.log(
+            f"warning: with {plural(len(experiment.tasks), 'task')}, any win could be luck, so the "
+            f"result is undecided at best. Deciding takes {needed} tasks. {dataset.MORE_TASKS_HINT}"
+        )
 
 
 def _refuse_small_budget(experiment: Experiment, needed: int) -> None:

@@ -33,12 +33,19 @@ class RolloutResult(Record, frozen=True):
     error: str = ""  # such as a failed login; never scored
 
 
+def work_score(result: RolloutResult) -> float:
+    """Score by the gate, then by the rounds."""
+    if not result.verified:
+        return FAILED_SCORE
+    return 0.8 + 0.15 / result.rounds
+
+
 def score(result: RolloutResult) -> float:
-    """Score by the gate, then by the rounds, then by log2 of the tokens."""
+    """Return the work's score, with log2 of the tokens to break ties."""
     if not result.verified:
         return FAILED_SCORE
     doublings = int(math.log2(max(result.usage.tokens / 1000, 1)))
-    return round(0.8 + 0.15 / result.rounds + 0.005 * max(1 - doublings / 16, 0), 6)
+    return round(work_score(result) + 0.005 * max(1 - doublings / 16, 0), 6)
 
 
 def mean_score(results: Sequence[RolloutResult]) -> float:

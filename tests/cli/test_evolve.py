@@ -1,10 +1,15 @@
 """ralph evolve and ralph skills, with the scripted agent and reflector of learner.py."""
 
+import json
+import re
+import shlex
+
 import pytest
 from evolve_tasks import LEARNER, SEARCH, add_tasks
 from harness import PROMISE, PYTEST, Project, needs_bubblewrap, running_in, wait_for
 
 MERGING_SEED = 7  # with it, each split has a task of each kind, and two lineages arise
+SEARCHES = [["evolve"], ["skills", "distill", "--iterations", 1]]
 
 
 def lineage(project):
@@ -17,21 +22,91 @@ def test_evolve_raises_the_test_score_merges_and_is_adopted_only_on_request(proj
     flags = [*SEARCH, "--seed", MERGING_SEED, "--max-rollouts", 45]
     result = project.json("evolve", *flags)
     assert (result["before"]["passed"], result["after"]["passed"], result["tasks"]) == (1, 3, 3)
-    assert result["improved"] and result["rollouts"] <= 45 and not project.dirty
+    assert result["rollouts"] <= 45
+    assert not project.dirty
     assert "Write alpha." in result["diff"] and "Write beta." in result["diff"]
     assert any(line.startswith("Merge two lineages") for line in lineage(project))
     assert "-> 0.9" in project.git("log", "-1", "--notes=ralph", result["candidate"])
-    text = project.ralph("evolve", *flags, "--apply").stdout
-    assert f"({result['rollouts']} from the cache)" in text and "may well be noise" in text
+    text = project.ralph("evolve", *flags, "--apply", "--force").stdout
+    assert f"({result['rollouts']} from the cache)" in text
     project.run([f"echo x > .agents/ralph/work.md; {PROMISE}"])
     assert "Write alpha." in project.prompt(1) and project.flags() == [["tamper"]]
+
+
+def adopt_as_printed(project, text):
+    [command] = re.findall(r"(?m)^  ralph (.*)", text)
+    return project.ralph(*shlex.split(command)).stdout
+
+
+@pytest.mark.parametrize("command", SEARCHES)
+def test_a_win_that_may_be_luck_is_shown_and_adopted_only_by_force(project, command):
+    add_tasks(project, ["alpha"] * 6)
+    done = project.ralph(*command, *SEARCH, "--max-rollouts", 14, "--apply")
+    assert "Write alpha." in done.stdout
+    assert "Undecided: it is ahead, but luck alone" in done.stdout
+    assert not project.dirty
+    text = adopt_as_printed(project, done.stdout)
+    assert re.search(r"Spent: (\d+) rollouts \(\1 from the cache\)", text)
+    assert project.sh("grep -rl 'Write alpha' .agents").strip() in text.partition("Adopted.")[2]
+
+
+def test_five_wins_out_of_five_are_adopted(project):
+    add_tasks(project, ["alpha"] * 15)
+    done = project.ralph("skills", "distill", "--iterations", 1, *SEARCH)
+    assert "could be luck" not in done.stderr
+    assert "It is an improvement" in done.stdout
+    assert "--force" not in done.stdout
+    assert not project.dirty
+    adopt_as_printed(project, done.stdout)
+    assert project.has(".agents/skills/alpha/SKILL.md")
+
+
+def add_skill(project, text):
+    project.write({"../skill/SKILL.md": f"---\nname: skill\ndescription: Any\n---\n{text}\n"})
+
+
+def test_a_skill_that_wins_four_tasks_out_of_four_is_undecided(project):
+    add_tasks(project, ["alpha"] * 4)
+    add_skill(project, "Write alpha.")
+    result = project.json("skills", "test", "../skill", *SEARCH)
+    assert (result["wins"], result["chance"]) == (4, 1 / 16)
+    assert (result["improved"], result["undecided"]) == (False, True)
+
+
+def test_fewer_tokens_alone_win_no_task(project):
+    add_tasks(project, ["plain"] * 5)
+    add_skill(project, "BRIEF")
+    agent = f'grep -q BRIEF "$RALPH_ROUND_PROMPT" || seq 9999; echo plain > out; {PROMISE}'
+    result = project.json("skills", "test", "../skill", *SEARCH, "--agent-cmd", agent)
+    assert result["after"]["score"] > result["before"]["score"]
+    assert (result["wins"], result["improved"], result["undecided"]) == (0, False, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "needed"), [*((each, 15) for each in SEARCHES), (["skills", "test", "../skill"], 5)]
+)
+def test_too_few_tasks_to_decide_are_named_before_anything_is_spent(project, command, needed):
+    add_tasks(project, ["alpha"] * (needed - 1))
+    add_skill(project, "Write alpha.")
+    warning = f"undecided at best. Deciding takes {needed} tasks."
+    done = project.ralph(*command, *SEARCH, "--dry-run", "--json")
+    assert warning in done.stderr
+    assert json.loads(done.stdout)["rollouts"] == 0
+    failing = ["--agent-cmd", "echo Not logged in; false"]  # so the first rollout is the last
+    assert warning in project.ralph(*command, *SEARCH, *failing, code=5).stderr
+
+
+def test_force_without_apply_is_refused(project):
+    project.refused("evolve", *LEARNER, "--force", says="--force does nothing without --apply")
 
 
 @pytest.mark.parametrize("command", [["evolve"], ["skills", "distill", "--iterations", 2]])
 def test_an_overfitted_candidate_is_rejected(project, command):
     add_tasks(project, ["alpha"] * 6)
     flags = [*SEARCH, "--reflect-model", "memorises", "--max-rollouts", 14, "--apply"]
-    assert "No improvement" in project.ralph(*command, *flags).stdout and not project.dirty
+    assert (
+        "No improvement" in project.ralph(*command, *flags, "--force").stdout and not project.dirty
+    )
     [_, *tried] = [line for line in lineage(project)[::-1] if "validation" in line]
     assert tried and all(line.endswith("0.100") for line in tried)
 
@@ -46,13 +121,14 @@ def test_distill_keeps_a_skill_that_wins_and_remembers_ideas_that_lost(project):
     project.sh("rm .git/ralph/evolve/idea-* .git/ralph/evolve/known-*")
     result = project.json(*distill)
     assert (result["before"]["passed"], result["after"]["passed"]) == (0, 2) and not project.dirty
-    assert project.json(*distill, "--apply")["new_rollouts"] == 0
+    assert project.json(*distill, "--apply", "--force")["new_rollouts"] == 0
     assert project.json("skills", "list") == [
         {"name": "alpha", "valid": True, "description": "On alpha"}
     ]
     assert project.sh(".claude/skills/alpha/scripts/help.sh") == "help\n"
     measured = project.json("skills", "test", "alpha", *SEARCH)
     assert (measured["wins"], measured["losses"], measured["chance"]) == (6, 0, 1 / 64)
+    assert measured["improved"]
     project.ralph("run", *LEARNER, "--verify", "sh check.sh", "--allow-dirty")
 
 
@@ -71,7 +147,7 @@ def test_a_killed_search_leaves_no_process_and_resumes_from_its_cache(project):
     process.kill()
     wait_for(lambda: not running_in(project.seen) and not list(project.seen.iterdir()))
     result = project.json("evolve", *flags)
-    assert result["improved"] and result["new_rollouts"] <= result["rollouts"] - 3
+    assert result["undecided"] and result["new_rollouts"] <= result["rollouts"] - 3
 
 
 @pytest.mark.parametrize("words", ["Not logged in", "You have hit your usage limit"])
@@ -119,7 +195,7 @@ def test_no_idea_is_remembered_from_a_task_that_is_now_a_test_task(project):
     distill = ["skills", "distill", *SEARCH, "--iterations", 1]
     first = project.json(*distill, "--reflect-model", "sloppy")["splits"]["test"]
     other = project.json(*distill, "--seed", 1)  # its proposer repeats no idea that it is shown
-    assert set(other["splits"]["test"]) != set(first) and other["improved"]
+    assert set(other["splits"]["test"]) != set(first) and other["undecided"]
 
 
 def test_a_proposer_may_find_that_no_skill_would_help(project):

@@ -128,4 +128,4 @@ def test_evolve_gives_the_threads_result_also_when_a_worker_is_killed(project, c
     wait_for(lambda: worker.children(recursive=True)[1:])  # in mid-rollout
     worker.kill()
     output = search.stdout.read()
-    assert json.loads(output[output.index("{\n") :]) == threads and threads["improved"]
+    assert json.loads(output[output.index("{\n") :]) == threads and threads["undecided"]
