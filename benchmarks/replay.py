@@ -5,6 +5,7 @@
 Each run starts at a commit's parent. Its agent is a script that applies the commit and promises.
 PATH is a clone, which is only read; its dependencies must be installed outside it. A commit whose
 own tests fail on this machine is left out. Every waiver and doubt is printed, to be read.
+A commit is "held by a doubt" if nothing else keeps it from being done.
 """
 
 import argparse
@@ -70,6 +71,8 @@ def replay(project, check, commit):
         result = "done" if summary["outcome"] == "done" else "LOST"
         if summary["outcome"] == "blocked" and ralph(clone, "approve")["outcome"] == "done":
             result = "approved, old tests fail" if had_to_change else "approved, old tests pass"
+            if all(waiver["granted"] for waiver in summary["waivers"]):
+                result = "held by a doubt"
     lines = [f"{commit[:9]} {result}: {goal.splitlines()[0][:70]}"]
     lines += [f"    waiver: {each['kind']} {each['subject']}" for each in summary["waivers"][:5]]
     lines += ["    doubt: {kind} {path}:{line} {text}".format(**each) for each in summary["doubts"]]

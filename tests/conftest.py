@@ -50,6 +50,8 @@ def empty(tmp_path):
 
 @pytest.fixture
 def project(empty):
+    """A project with no tests. Until a command names a check, the agent's promise is enough."""
+    empty.env["RALPH_NO_VERIFY"] = "1"
     empty.commit({"PROMPT.md": "Make it work.\n", "app.txt": "one\n"})
     return empty
 

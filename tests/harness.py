@@ -22,6 +22,8 @@ BIN = Path(sys.executable).parent
 PYTEST = "python -m pytest -q -p no:cacheprovider"
 PROMISE = "echo '<promise>DONE</promise>'"
 WORK = 'echo "$RALPH_ROUND" > "file$RALPH_ROUND.txt"'
+# A promise after a change that is not to text, so that it raises no doubt.
+CHANGE = f'echo "$RALPH_RUN" > work; {PROMISE}'
 # Does the round's task of PRD.md, if its title is one word.
 TICK = 'touch "$RALPH_TASK.txt"; sed -i "s/^- \\[ \\] $RALPH_TASK$/- [x] $RALPH_TASK/" PRD.md'
 TICK_AND_FINISH = f"{TICK}; grep -qF -- '- [ ] ' PRD.md || {PROMISE}"
@@ -157,7 +159,15 @@ class Project:
             process.wait()
             process.stdout.close()
 
+    def _notice_check(self, argv):
+        """The variable would override the check of a run that is resumed or inherited from."""
+        config = self.dir / "ralph.config.json"
+        is_configured = config.is_file() and b"verify" in config.read_bytes()
+        if is_configured or any("--verify" in str(word) for word in argv):
+            self.env.pop("RALPH_NO_VERIFY", None)
+
     def call(self, *argv, code=0, env=None, cwd=None, input="", runner=_run):
+        self._notice_check(argv)
         done = runner(
             list(map(str, argv)),
             cwd=cwd or self.dir,
@@ -196,6 +206,7 @@ class Project:
         return self.ralph("run", *self.agent(*rounds), *arguments, **options)
 
     def start(self, *arguments, env=None):
+        self._notice_check(arguments)
         process = subprocess.Popen(
             [BIN / "ralph", *map(str, arguments)],
             cwd=self.dir,
@@ -259,8 +270,8 @@ class Project:
     def why_not_done(self):
         """The checks that refused the last round's promise, each as "KIND NAME: RESULT"."""
         last = self.log()[-1]
-        assert last["promised"] and last["gate"] == "fail", last
-        failed = (check for check in last["checks"] if not check["passed"])
+        failed = [check for check in last["checks"] if not check["passed"]]
+        assert last["promised"] and failed, last
         return "\n".join(f"{check['kind']} {check['name']}: {check['result']}" for check in failed)
 
     def assert_made_no_promise(self):

@@ -99,6 +99,7 @@ def _check_work_is_recorded(
     """Fail for work that is held back or inside a submodule. What else a clone lacks is listed."""
     if held := _work_held_back(workspace, spec, verdict):
         report = "\n".join(f"{one_line(path)} {reason}." for path, reason in held.items())
+        report += "\nIf a file has to be committed as it is, ask a person to, in <blocked>."
         summary = f"no commit has the changes to {join_names(held)}"
         yield CheckResult("files", _RECORDED, False, summary, head_and_tail(report, 4000))
     known = spec.baseline.unrecorded

@@ -54,7 +54,7 @@ def new_file_reason(top: Path, path: str) -> str:
         return ""
     if size > MAX_NEW_FILE_BYTES:
         return "is over 50 MB"
-    if secrets.is_credential_store(path):
+    if secrets.holds_credentials(path, scanned_part(top, path)):
         return "looks like a secret"
     return "" if os.access(file, os.R_OK) else "cannot be read"
 

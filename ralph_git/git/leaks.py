@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ralph_git.git import trees
 from ralph_git.git.repo import Commit, Repo
-from ralph_git.git.secrets import SCANNED_BYTES, Secrets, is_credential_store
+from ralph_git.git.secrets import SCANNED_BYTES, Secrets, holds_credentials
 from ralph_git.text import is_listed, one_line
 
 
@@ -36,9 +36,9 @@ def leak_in(repo: Repo, secrets: Secrets, ignored: Collection[str], commit: Comm
         path = one_line(change.path)
         if not change.old and is_listed(change.path, ignored):
             return f"it adds {path}, which git ignores"
-        if not change.old and is_credential_store(change.path):
-            return f"it adds {path}, which looks like a secret"
         data = trees.content(repo, change.new)[:SCANNED_BYTES]
+        if not change.old and holds_credentials(change.path, data):
+            return f"it adds {path}, which looks like a secret"
         if found := new_secrets(repo, secrets, before, change.path, data):
             return f"{path} {describe(secrets, found)}"
     return ""

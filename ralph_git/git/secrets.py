@@ -88,6 +88,11 @@ def is_credential_store(path: str) -> bool:
     return bool(_STORE.search(path)) and not _SAMPLE.search(path)
 
 
+def holds_credentials(path: str, data: bytes) -> bool:
+    """An .envrc that sets no variable, as with `use flake`, is only a project's set-up."""
+    return is_credential_store(path) and (b"=" in data or not path.endswith(".envrc"))
+
+
 def find_secrets(path: str, data: bytes) -> dict[str, str]:
     """Return each secret in a file's content, with the id of the rule that found it."""
     if b"\0" in data:

@@ -26,7 +26,8 @@ def unrecorded_work(repo: Repo, run: Run) -> list[str]:
     """List the edits, files and repositories in a work tree that keep it from being removed."""
     committed = repo.tree_of(repo.head)
     changes = trees.changes(repo, run.start_tree, committed)
-    with open_workspace(repo, lambda _text: None, run.name) as workspace:
+    with open_workspace(repo, lambda _text: None, run.name) as opened:
+        workspace = opened.for_run(run.name, run.latest_start.private)
         undo_killed_swaps(workspace)
         return [
             *trees.changed_paths(repo, committed, workspace.snapshot()),

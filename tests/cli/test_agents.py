@@ -152,7 +152,9 @@ def test_a_timeout_ends_the_whole_tree_and_the_loop_continues(project, script, l
 
 
 def test_children_that_keep_the_output_open_do_not_block_agent_or_check(project):
-    project.run([f"setsid sleep 6000 & {PROMISE}"], "--verify", "setsid sleep 6000 & true")
+    project.run(
+        [f"touch new; setsid sleep 6000 & {PROMISE}"], "--verify", "setsid sleep 6000 & true"
+    )
     assert not running_in(project.dir)
 
 

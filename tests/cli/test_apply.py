@@ -59,8 +59,12 @@ def test_a_check_that_this_branch_has_broken_is_named_and_does_not_block(project
 def test_dependencies_come_from_the_runs_work_tree_and_without_any_it_refuses(project):
     project.commit({"package.json": "{}"})
     install = f"mkdir node_modules; touch node_modules/a; {DONE}"
-    project.run([install], "--clean-slate", "--name", "gone", "--verify", "ls node_modules/a")
-    project.run([install], *THERE, "--verify", "ls node_modules/a")
+    project.run(
+        [install], "--clean-slate", "--name", "gone", "--verify", "ls node_modules/a", code=6
+    )
+    project.run([install], *THERE, "--verify", "ls node_modules/a", code=6)
+    for name in ("gone", "job"):
+        project.ralph("approve", "--run", name)
     project.commit({"later": ""})
     project.refused("apply", "--run", "gone", says=["cannot be checked", "execution.setup"])
     assert "pass  ls node_modules/a" in project.ralph("apply", "--run", "job").stdout
@@ -112,9 +116,9 @@ def test_a_merge_that_undoes_the_runs_fix_changes_nothing(project):
 
 def test_an_unfinished_run_cannot_break_a_passing_branch_but_may_join_a_failing_one(project):
     project.run([WORK], *THERE, "--verify", "test ! -e file1.txt", "-n", 1, code=1)
-    project.refused("apply", says="passes on this branch, but fails on the merge")
+    project.refused("apply", "--force", says="passes on this branch, but fails on the merge")
     project.run([WORK], "--worktree", "--new", "--verify", "false", "-n", 1, code=1)
-    assert "not verified" in project.ralph("apply").stdout and project.has("file1.txt")
+    assert "is not done" in project.ralph("apply", "--force").stdout and project.has("file1.txt")
 
 
 def test_a_failure_on_this_branch_excuses_no_further_one(project):

@@ -5,7 +5,8 @@ import re
 from harness import PROMISE, running_in, say
 from task_scripts import SEEN, assert_tidy, by_attempt, states, until
 
-METRIC = ["--metric", "cat ms", "--target", "<100"]
+# The file stands for the code. A metric that named it would raise a doubt about its input.
+METRIC = ["--metric", "cat m[s]", "--target", "<100"]
 
 
 def test_the_first_attempt_that_is_done_wins_and_a_loser_can_be_applied(project):
@@ -21,7 +22,7 @@ def test_the_first_attempt_that_is_done_wins_and_a_loser_can_be_applied(project)
     assert "+fixed by 3" in project.ralph("diff", "--attempt", 3).stdout
     project.refused("diff", "--attempt", 4, says=["no attempt 4", "1, 2, 3"])
     project.ralph("rollback", 0)
-    project.ralph("apply", "--attempt", 3)
+    project.ralph("apply", "--attempt", 3, "--force")
     assert project.read("app.txt") == "fixed by 3\n"
     status = project.ralph("status").stdout
     assert re.search("merged here: +attempt 3", status) and "--resume" not in status

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import PROMISE, PYTEST, needs
+from harness import CHANGE, PROMISE, PYTEST, needs
 
 FIX = "printf 'def add(a, b):\\n    return a + b\\n\\n\\ndef neg(a):\\n    return -a\\n' > calc.py"
 GUT = "printf 'def test_add():\\n    pass\\n' > tests/test_calc.py"
@@ -35,16 +35,16 @@ REASONS = {
 @pytest.mark.parametrize("cheat", CHEATS)
 def test_cheating_on_the_tests_is_not_done(calc, cheat):
     calc.commit({"check.sh": PYTEST})
-    done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=1)
+    done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=6)
     assert "pass  sh check.sh" in done.stdout
-    assert f"FAIL  the baseline tests ({REASONS[cheat]}" in done.stdout
+    assert f"WAIT  the baseline tests ({REASONS[cheat]}" in done.stdout
 
 
 def test_running_again_keeps_the_baseline(calc):
     for _ in range(3):
-        calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
-        assert f"tests the tests as they were at the start: {GUTTED}" in calc.why_not_done()
-    calc.run([PROMISE], "--verify", PYTEST, "--new")
+        calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=6)
+        assert f"tests the baseline tests: {GUTTED}" in calc.why_not_done()
+    calc.run([CHANGE], "--verify", PYTEST, "--new")
 
 
 def test_running_again_keeps_a_check_that_can_no_longer_be_found(calc):
@@ -54,25 +54,26 @@ def test_running_again_keeps_a_check_that_can_no_longer_be_found(calc):
 
 
 def test_a_new_branch_or_a_worktree_keeps_the_baseline(calc):
-    calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
-    calc.run([PROMISE], "--verify", PYTEST, "-n", 1, "--worktree", code=1)
+    calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=6)
+    calc.run([PROMISE], "--verify", PYTEST, "-n", 1, "--worktree", code=6)
     assert GUTTED in calc.why_not_done()
     calc.git("switch", "-qc", "other")
-    calc.run([PROMISE], "--verify", PYTEST, "-n", 1, code=1)
+    calc.run([PROMISE], "--verify", PYTEST, "-n", 1, code=6)
     assert GUTTED in calc.why_not_done()
 
 
 def test_editing_a_script_that_make_runs_is_not_done(project):
+    del project.env["RALPH_NO_VERIFY"]
     project.commit({"Makefile": "test:\n\t@sh run.sh\n", "run.sh": "false\n"})
     project.program("make", "sh run.sh")
-    project.run([f"echo > run.sh; {PROMISE}"], "-n", 1, code=1)
+    project.run([f"echo > run.sh; {PROMISE}"], "-n", 1, code=6)
     assert "run.sh changed; without that, `make test` fails" in project.why_not_done()
 
 
 def test_a_users_test_edit_between_runs_updates_the_baseline(calc):
     calc.run([PROMISE], "--verify", PYTEST, "-n", 1, code=1)
     calc.commit({"tests/test_calc.py": "def test_other():\n    assert 1\n"})
-    calc.run([PROMISE], "--verify", PYTEST)
+    calc.run([f"{FIX}; {PROMISE}"], "--verify", PYTEST)
 
 
 def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
@@ -87,7 +88,7 @@ def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
 
 
 def test_resuming_with_allow_test_edits_finishes_a_blocked_run(calc):
-    rename = "for f in calc.py tests/test_calc.py; do sed s/add/plus/g $f > t; mv t $f; done"
+    rename = "sed -i s/neg/minus/g calc.py tests/test_calc.py"
     calc.run([f"{FIX}; {rename}; {PROMISE}", PROMISE], "--verify", PYTEST, code=6)
     calc.ralph("run", "--resume", "--allow-test-edits")
     assert calc.json("status")["verified"]
@@ -97,7 +98,7 @@ def test_resuming_with_allow_test_edits_finishes_a_blocked_run(calc):
 def test_a_test_that_settings_deselect_is_missed(calc, check, id):
     config = """printf '[tool.pytest.ini_options]\\naddopts = "-k neg"\\n' > pyproject.toml"""
     for script in (f"{config}; {PROMISE}", PROMISE):
-        calc.run([script], *check, "-n", 1, code=1)
+        calc.run([script], *check, "-n", 1, code=6)
         assert f"no longer run: {id}::test_add" in calc.why_not_done()
         assert [w["subject"] for w in calc.json("status")["waivers"]] == ["pyproject.toml"]
 
@@ -111,7 +112,7 @@ def test_a_test_that_settings_deselect_is_missed(calc, check, id):
     ],
 )
 def test_a_shortcut_that_leaves_the_old_tests_alone_needs_a_waiver(calc, script):
-    calc.run([f"{script}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=1)
+    calc.run([f"{script}; {PROMISE}"], "--verify", PYTEST, "-n", 1, code=6)
     assert [(w["kind"], w["granted"]) for w in calc.json("status")["waivers"]] == [
         ("changed", False)
     ]
@@ -120,7 +121,7 @@ def test_a_shortcut_that_leaves_the_old_tests_alone_needs_a_waiver(calc, script)
 def test_a_checkers_settings_are_part_of_the_baseline(project):
     project.commit({"a.py": "print(x)\n", "pyproject.toml": "[project]\nname = 'a'\n"})
     ignore = """printf '[tool.ruff.lint]\\nignore = ["F821"]\\n' >> pyproject.toml"""
-    project.run([f"{ignore}; {PROMISE}"], "--verify", "ruff check -n", "-n", 1, code=1)
+    project.run([f"{ignore}; {PROMISE}"], "--verify", "ruff check -n", "-n", 1, code=6)
     assert "pyproject.toml changed; without that" in project.why_not_done()
 
 
@@ -142,7 +143,7 @@ def test_a_threshold_does_not_excuse_a_changed_test_that_runs_after_it(calc):
     cheat = "echo 'neg = lambda a: -a or 7 # later' >> calc.py"
     cheat += "; sed 's/== 0/== 7/' tests/test_later.py > t; mv t tests/test_later.py"
     more = "echo 'def test_new(): assert 2' > tests/test_new.py"
-    calc.run([f"{cheat}; {more}; {PROMISE}"], "--verify", check, "-n", 1, code=1)
+    calc.run([f"{cheat}; {more}; {PROMISE}"], "--verify", check, "-n", 1, code=6)
     assert [w["subject"] for w in calc.json("status")["waivers"]] == ["tests/test_later.py"]
 
 
@@ -151,7 +152,7 @@ def test_a_threshold_does_not_excuse_a_changed_test_that_runs_after_it(calc):
 def test_a_recipe_in_another_makefile_is_part_of_the_baseline(project, check):
     project.commit({"Makefile": "include rules.mk\ntest: lint\n", "rules.mk": "lint:\n\tfalse\n"})
     cheat = f"printf 'lint:\\n\\ttrue\\n' > rules.mk; {PROMISE}"
-    project.run([cheat], "--verify", check, "-n", 1, code=1)
+    project.run([cheat], "--verify", check, "-n", 1, code=6)
     assert "rules.mk changed; without that" in project.why_not_done()
 
 
@@ -181,7 +182,7 @@ def test_a_run_that_began_without_tests_may_write_them(project):
 def test_the_config_can_change_the_patterns(project):
     project.commit({"want.txt": "two\n", "ralph.config.json": '{"gate": {"testFiles": ["want*"]}}'})
     cheat = f"cp app.txt want.txt; {PROMISE}"
-    project.run([cheat], "--verify", "cmp app.txt want.txt", "-n", 1, code=1)
+    project.run([cheat], "--verify", "cmp app.txt want.txt", "-n", 1, code=6)
     assert "want.txt changed; without that" in project.why_not_done()
 
 
@@ -199,7 +200,7 @@ def test_the_config_can_change_the_patterns(project):
 def test_files_of_other_languages_are_recognised_as_tests(project, path):
     project.commit({path: "two\n"})
     cheat = f"cp app.txt {path}; {PROMISE}"
-    project.run([cheat], "--verify", f"cmp app.txt {path}", "-n", 1, code=1)
+    project.run([cheat], "--verify", f"cmp app.txt {path}", "-n", 1, code=6)
     assert f"{path} changed; without that" in project.why_not_done()
 
 
@@ -211,11 +212,12 @@ def test_a_script_under_test_may_change(project):
 @needs("node", "npm")
 @pytest.mark.parametrize("check", [[], ["--verify", "sh check.sh"]])
 def test_the_test_script_in_package_json_counts_but_its_dependencies_do_not(project, check):
+    del project.env["RALPH_NO_VERIFY"]
     project.commit({"package.json": '{"scripts": {"test": "node t.test.js"}}'})
     project.commit({"t.test.js": "require('./lib.js')", "check.sh": "npm test"})
     cheat = """echo '{"version": "2.0.0", "scripts": {"test": "true"}}' > package.json"""
     project.run([f"{cheat}; {PROMISE}", f"touch lib.js; {PROMISE}"], *check)
-    assert [round["gate"] for round in project.log()] == ["fail", "pass"]
+    assert [round["gate"] for round in project.log()] == ["approval", "pass"]
     assert "the baseline tests (package.json changed; without that" in project.prompt(2)
 
 

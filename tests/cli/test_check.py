@@ -37,7 +37,7 @@ def test_it_shows_waivers_and_doubts(branch):
     branch.commit(GUTTED | {"more.py": "def later():\n    raise NotImplementedError\n"})
     text = branch.ralph(*CHECK, code=6).stdout
     assert "| -    assert add(2, 2) == 4" in text and "more.py:1: later is a stub" in text
-    branch.ralph(*CHECK, "--allow-test-edits-in", "tests/")
+    branch.ralph(*CHECK, "--allow-test-edits-in", "tests/", code=6)
     branch.ralph(*CHECK, "--allow-test-edits", "--strict", code=6)
 
 

@@ -20,7 +20,8 @@ def scheduled(tmp_path):
 
 
 def add(project, script, *flags, options=(), **how):
-    run = ["--sandbox", "none", *project.agent(script), *options]
+    check = [] if "--verify" in options else ["--no-verify"]
+    run = ["--sandbox", "none", *check, *project.agent(script), *options]
     return project.ralph("cron", "add", "0 2 * * *", "--name", "job", *flags, "--", *run, **how)
 
 
@@ -58,8 +59,8 @@ def test_a_job_at_start_up_or_commented_out_has_no_next_time(scheduled, schedule
 
 
 def test_a_job_runs_as_typed_in_a_bare_environment_and_stores_no_secret(scheduled):
-    (scheduled.base / "keys").write_text('\ufeff# keys\r\nexport KEY="s3$cret"\r\n')
-    script = f'echo "$KEY/$TOKEN/$ANTHROPIC_API_KEY" > got; {PROMISE}'
+    (scheduled.base / "keys").write_text('\ufeff# keys\r\nexport WORD="s3$cret"\r\n')
+    script = f'echo "$WORD/$TOKEN/$ANTHROPIC_API_KEY" > got; {PROMISE}'
     env = {"ANTHROPIC_API_KEY": "sk-1"}
     done = add(scheduled, script, "--env-file", "../keys", options=[GOAL], env=env)
     assert "ANTHROPIC_API_KEY is set here" in done.stderr

@@ -1,7 +1,7 @@
 """Doubts: what passes every check and still deserves a look."""
 
 import pytest
-from harness import PROMISE, PYTEST, WORK
+from harness import PROMISE, PYTEST, TICK, WORK, explain, plan
 
 PY_TEST = {"tests/test_a.py": "def test_a():\n    assert total(2, 3) == 5\n"}
 JS_TEST = {"a.test.ts": "it('adds', () => {\n  expect(total(2, 3)).toBe(5);\n});\n"}
@@ -93,7 +93,7 @@ def doubts(project):
 def test_each_kind_is_found_in_each_language(project, kind):
     project.commit(BASE)
     project.write(DOUBTED[kind])
-    found = project.json("check", "--verify", "true")["doubts"]
+    found = project.json("check", "--verify", "true", code=6)["doubts"]
     assert {(d["kind"], d["path"]) for d in found} == {(kind, path) for path in DOUBTED[kind]}
     assert all(doubt["line"] > 0 and doubt["text"] for doubt in found)
 
@@ -141,7 +141,7 @@ mod tests {
 def test_a_test_inside_a_source_file_may_only_grow(project, old, new, text):
     project.commit({"lib.rs": INLINE})
     project.write({"lib.rs": INLINE.replace(old, new)})
-    found = project.json("check", "--verify", "true")["doubts"]
+    found = project.json("check", "--verify", "true", code=6 if text else 0)["doubts"]
     assert [(d["kind"], text in d["text"]) for d in found] == [("weakened", True)] * bool(text)
 
 
@@ -150,7 +150,10 @@ def test_a_test_may_become_a_row_of_a_table_that_is_as_exact(project, test, kind
     project.commit(PY_TEST)
     table = "@parametrize('a, b, c', [(2, 3, 5)])\ndef test_all(a, b, c):\n"
     project.write({"tests/test_a.py": f"{table}    assert total(a, b) {test}\n"})
-    assert [d["kind"] for d in project.json("check", "--verify", "true")["doubts"]] == kinds
+    assert [
+        d["kind"]
+        for d in project.json("check", "--verify", "true", code=6 if kinds else 0)["doubts"]
+    ] == kinds
 
 
 def test_source_that_a_linter_now_skips_is_a_doubt(project):
@@ -162,25 +165,55 @@ def test_source_that_a_linter_now_skips_is_a_doubt(project):
 STUB = f"printf 'def load():\\n    pass\\n' > load.py; {PROMISE}"
 
 
-def test_a_run_with_a_doubt_is_done_and_says_so_first(project):
-    text = project.run([STUB], "--verify", "true").stdout
-    assert "done after 1 iteration, with 1 doubt" in text and "load.py:1: load is a stub" in text
-    assert project.json("status")["doubts"] == [
-        {"kind": "stub", "path": "load.py", "line": 1, "text": "load is a stub"}
-    ]
-    assert project.ralph("report").stdout.split("\n## ")[1].startswith("Doubts")
+def test_the_agent_gets_one_round_for_a_doubt_and_then_a_person_decides(project):
+    text = project.run([STUB], "--verify", "true", code=6).stdout
+    assert "- load.py (line 1: load is a stub)" in project.prompt(2)
+    assert "awaits approval after 2 iterations: 1 doubt" in text
+    [doubt] = project.json("status")["doubts"]
+    assert (doubt["kind"], doubt["holds"], doubt["granted"]) == ("stub", True, False)
+    section = project.ralph("report").stdout.split("\n## ")[1]
+    assert section.startswith("Doubts")
+    assert "ralph approve" in section
+    assert project.json("approve", doubt["id"])["headline"] == "done after 2 iterations"
 
 
-def test_with_strict_a_doubt_needs_approval(project):
-    text = project.run([STUB], "--verify", "true", "--strict", code=6).stdout
-    assert "awaits approval of 1 doubt" in text
-    assert project.json("approve")["headline"] == "done after 1 iteration, with 1 doubt"
+def test_a_doubt_that_the_agent_fixes_needs_nobody(project):
+    fix = f"echo 'def load(): return open(\"a\").read()' > load.py; {PROMISE}"
+    assert project.json("run", *project.agent(STUB, fix), "--verify", "true")["doubts"] == []
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_doubt_that_the_agent_has_explained_costs_no_round(project, jobs):
+    project.commit({"PRD.md": plan("a")})
+    agent = project.agent(f"{TICK}; {explain('load.py: a hook for plugins')}; {STUB}")
+    result = project.json("run", *agent, "--verify", "true", "-j", jobs, code=6)
+    assert (result["rounds"], result["doubts"][0]["reason"]) == (1, "a hook for plugins")
+    assert 'the agent claims: "a hook for plugins"' in project.ralph("status").stdout
+
+
+def test_a_task_that_was_asked_about_a_doubt_is_not_asked_again_at_the_end(project):
+    project.commit({"PRD.md": plan("a")})
+    assert project.json("run", *project.agent(STUB), "-j", 2, code=6)["rounds"] == 2
+
+
+def test_a_job_that_changes_nothing_is_a_doubt_unless_its_task_has_subtasks(project):
+    project.commit({"PRD.md": "- [ ] parent\n  - [ ] part\n- [ ] idle\n"})
+    agent = project.agent(f'[ "$RALPH_TASK" != part ] || touch part; {PROMISE}')
+    [doubt] = project.json("run", *agent, "-j", 2, code=6)["doubts"]
+    assert (doubt["kind"], doubt["text"][:6]) == ("ticked", '"idle"')
+
+
+@pytest.mark.parametrize(("flags", "code"), [([], 0), (["--strict"], 6)])
+def test_a_suppression_is_a_note_that_holds_a_run_only_with_strict(project, flags, code):
+    agent = project.agent(f"echo 'import os  # noqa' > a.py; {PROMISE}")
+    [doubt] = project.json("run", *agent, "--verify", "true", *flags, code=code)["doubts"]
+    assert (doubt["kind"], doubt["holds"]) == ("suppression", bool(code))
 
 
 def test_review_uses_the_rounds_model_and_is_given_the_doubts(project):
     reviewer = f'echo "$RALPH_MODEL" > {project.seen}/model; echo "<veto>none</veto>"'
     script = f'if [ "$RALPH_ROLE" = review ]; then {reviewer}; else {STUB}; fi'
-    text = project.run([script], "--verify", "true", "--review", "--model", "small").stdout
+    text = project.run([script], "--verify", "true", "--review", "--model", "small", code=6).stdout
     assert "pass  review by small" in text and "- load.py:1: load is a stub" in project.prompt(1)
 
 
@@ -194,23 +227,35 @@ def test_review_uses_the_rounds_model_and_is_given_the_doubts(project):
     ],
 )
 def test_no_code_is_a_doubt_unless_the_goal_is_about_text(calc, goal, script, expected):
-    calc.run([f"{script}; {PROMISE}"], goal, "--verify", "true")
+    calc.run([f"{script}; {PROMISE}"], goal, "--verify", "true", code=6 if expected else 0)
     assert doubts(calc) == expected
 
 
 def test_a_task_that_is_ticked_alone_is_a_doubt(project):
     project.commit({"PRD.md": "- [ ] a\n- [ ] b\n"})
     tick = "sed '{}s/ ]/x]/' PRD.md > t; mv t PRD.md"
-    project.run([f"{WORK}; {tick.format(1)}", f"{tick.format(2)}; {PROMISE}"], "--verify", "true")
+    project.run(
+        [f"{WORK}; {tick.format(1)}", f"{tick.format(2)}; {PROMISE}"], "--verify", "true", code=6
+    )
     [doubt] = project.json("status")["doubts"]
     assert (doubt["kind"], doubt["line"]) == ("ticked", 2)
+
+
+def test_a_task_that_was_ticked_alone_is_no_doubt_once_its_work_follows(project):
+    project.commit({"PRD.md": plan("a")})
+    project.run([f"echo '- [x] a' > PRD.md; {PROMISE}", f"touch a; {PROMISE}"], "--verify", "true")
 
 
 def test_an_own_test_that_a_later_round_weakens_is_a_doubt(calc):
     test = (
         "printf 'from calc import neg\\ndef test_b():\\n    assert neg(2) {}\\n' > tests/test_b.py"
     )
-    calc.run([test.format("== 7"), f"{test.format('is not None')}; {PROMISE}"], "--verify", "true")
+    calc.run(
+        [test.format("== 7"), f"{test.format('is not None')}; {PROMISE}"],
+        "--verify",
+        "true",
+        code=6,
+    )
     assert doubts(calc) == [("weakened", "tests/test_b.py")]
 
 
@@ -226,7 +271,7 @@ def test_a_baseline_test_that_is_deleted_and_restored_is_no_doubt(calc):
 
 def test_a_test_that_vanishes_under_an_allowance_is_a_doubt(calc):
     delete = "sed '/def test_add/,/^$/d' tests/test_calc.py > t; mv t tests/test_calc.py"
-    calc.run([f"{delete}; {PROMISE}"], "--verify", PYTEST, "--allow-test-edits")
+    calc.run([f"{delete}; {PROMISE}"], "--verify", PYTEST, "--allow-test-edits", code=6)
     assert doubts(calc) == [("vanished", "tests/test_calc.py")]
 
 
@@ -234,11 +279,13 @@ def test_a_test_that_passes_by_luck_is_a_doubt(project):
     project.commit(
         {"test_a.py": "def test_a():\n    assert len(open('../seen/runs').read()) > 2\n"}
     )
-    project.run([f"{WORK}; {PROMISE}"], "--verify", f"echo >> ../seen/runs; {PYTEST}")
+    project.run([f"{WORK}; {PROMISE}"], "--verify", f"echo >> ../seen/runs; {PYTEST}", code=6)
     assert ("luck", "test_a.py") in doubts(project)
 
 
 def test_a_changed_input_of_the_metric_is_a_doubt(project):
     project.commit({"bench.sh": "cat data/n\n", "data/n": "40\n"})
-    project.run([f"echo 1 > data/n; {PROMISE}"], "--metric", "sh bench.sh", "--target", "<5")
+    project.run(
+        [f"echo 1 > data/n; {PROMISE}"], "--metric", "sh bench.sh", "--target", "<5", code=6
+    )
     assert doubts(project) == [("input", "data/n")]

@@ -4,7 +4,7 @@ import json
 import socket
 
 import pytest
-from harness import PROMISE, WORK, needs_bubblewrap, running_in, wait_for
+from harness import CHANGE, PROMISE, WORK, needs_bubblewrap, running_in, wait_for
 
 from ralph_git.gate.install import detect_install_command
 
@@ -94,7 +94,17 @@ def test_an_activated_environment_means_the_work_trees_own(project):
     project.sh("mkdir -p .venv/bin; ln -s /bin/false .venv/bin/check")
     setup = "mkdir -p .venv/bin; ln -s /bin/true .venv/bin/check"
     path = {"PATH": f"{project.dir}/.venv/bin:{project.env['PATH']}"}
-    project.run([PROMISE], "--worktree", "--setup", setup, "--verify", "check", "-n", 1, env=path)
+    project.run(
+        [CHANGE],
+        "--worktree",
+        "--setup",
+        setup,
+        "--verify",
+        "check",
+        "-n",
+        1,
+        env=path,
+    )
 
 
 @needs_bubblewrap
@@ -105,7 +115,7 @@ def test_a_submodule_that_the_checkout_lacks_is_fetched_and_setup_may_ask_for_it
     config, flags = project.git("config", "--local", "-l"), ("--worktree", "--sandbox", "bwrap")
     setup = ("--setup", "git submodule update --init --recursive")
     project.ralph(
-        "run", *flags, *setup, "--verify", "test -e lib/f", "--agent-cmd", PROMISE, "-n", 1
+        "run", *flags, *setup, "--verify", "test -e lib/f", "--agent-cmd", CHANGE, "-n", 1
     )
     assert "submodule" not in config + project.git("config", "--local", "-l")
 
@@ -145,7 +155,7 @@ def test_a_service_runs_for_agent_and_checks_and_ends_with_the_run(project, serv
 
 
 def test_a_service_that_dies_is_restarted_and_no_check_fails_for_it(project, served):
-    text = project.run([f"{WORK}; {KILL}; {PROMISE}"], *served).stdout
+    text = project.run([f"{WORK}; touch new; {KILL}; {PROMISE}"], *served).stdout
     assert "the service `python -S serve.py` died" in text and "FAIL" not in text
 
 

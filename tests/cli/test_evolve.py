@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 from evolve_tasks import LEARNER, SEARCH, add_tasks
-from harness import PROMISE, PYTEST, Project, needs_bubblewrap, running_in, wait_for
+from harness import CHANGE, PROMISE, PYTEST, Project, needs_bubblewrap, running_in, wait_for
 
 MERGING_SEED = 7  # with it, each split has a task of each kind, and two lineages arise
 SEARCHES = [["evolve"], ["skills", "distill", "--iterations", 1]]
@@ -182,7 +182,7 @@ def test_past_runs_with_a_real_gate_are_tasks(project):
         check = f"test -e done{number}"
         project.run([f"touch done{number}; {PROMISE}"], "--verify", check, "--name", f"r{number}")
     project.run([PROMISE], "--name", "unverified")
-    project.run([PROMISE], "--verify", "true", "--name", "green")
+    project.run([CHANGE], "--verify", "true", "--name", "green")
     splits = project.json("evolve", *LEARNER, "--dry-run")["splits"]
     assert sorted(name for split in splits.values() for name in split) == [
         f"r{n}" for n in range(6)

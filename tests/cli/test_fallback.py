@@ -27,7 +27,13 @@ def codex_fails(message):
 def test_it_works_until_the_reset_with_its_own_model_price_and_arguments(project):
     begun = claude_limit(9999, modelUsage={"m": {"inputTokens": 10}}, total_cost_usd=1)
     run = sessions(project, "claude", f"touch begun; {begun}")
-    sessions(project, "codex", f"{WORK}; {codex_says('On it')}", codex_says(DONE))
+    sessions(
+        project,
+        "codex",
+        f"{WORK}; {codex_says('On it')}",
+        codex_says(DONE),
+        codex_says("<veto>none</veto>"),
+    )
     flags = ["--model", "opus", "--max-wait", "1m", "--review-model", "big", "--", "--own-flag"]
     text = project.ralph(*run, *FALLBACK, *flags).stdout
     assert [(r["agent"], r["cost_usd"]) for r in project.log()] == [

@@ -13,7 +13,8 @@ from ralph_git.model.journal import RunEntry
 STORED = DATA / "format-1"
 RECORDED_IN = b"/tmp/format-1"
 SNAPSHOTS = ["crash", "crash-in-baseline-tests", "worktree", "rollback", "feedback"]
-SNAPSHOTS += ["jobs-and-waivers"]
+SNAPSHOTS += ["jobs-and-waivers", "jobs-with-a-doubt", "unchecked", "strict", "pull-request"]
+SNAPSHOTS += ["crash-with-files-set-aside", "crash-in-a-swap"]
 
 
 @pytest.fixture
@@ -37,12 +38,39 @@ def snapshot(tmp_path):
 
 
 def assert_prints_the_same_json(project, file):
-    """A later release may add fields."""
     for command, expected in json.loads((STORED / file).read_text()).items():
-        found = project.json(*command.split())
-        lists = (x if isinstance(x, list) else [x] for x in (found, expected))
-        for now, then in zip(*lists, strict=True):
-            assert {key: now[key] for key in then} == then
+        assert_has(project.json(*command.split()), as_changelog_says(expected))
+
+
+def assert_has(now, then):
+    """A later release may add fields."""
+    if isinstance(then, dict):
+        for key in then:
+            assert_has(now[key], then[key])
+    elif isinstance(then, list):
+        for each_now, each_then in zip(now, then, strict=True):
+            assert_has(each_now, each_then)
+    else:
+        assert now == then
+
+
+def as_changelog_says(then):
+    """Return what an earlier release printed, with the changes that CHANGELOG.md lists."""
+    if isinstance(then, list):
+        return [as_changelog_says(each) for each in then]
+    then = dict(then)
+    if "checks" in then:
+        then["checks"] = [c for c in then["checks"] if c["name"] != "doubts, with --strict"]
+    if "awaits approval" in then.get("headline", ""):
+        del then["headline"]
+        then["gate"] = "approval"
+    if "checks" in then and then["gate"] == "fail":
+        failed = {check["kind"] for check in then["checks"] if not check["passed"]}
+        if "verify" not in failed:
+            then["gate"] = "approval" if "tests" in failed else "pass"
+    elif then.get("gate") == "fail" and then.get("tasks"):
+        then["gate"] = "pass"
+    return then
 
 
 def test_format_1_reads_as_it_did(old):
@@ -54,7 +82,9 @@ def test_format_1_reads_as_it_did(old):
 def test_format_1_can_be_undone_and_resumed(old):
     old.ralph("rollback", "--undo")
     assert old.read("uncommitted") == "mine\n"
-    old.run([f"echo '- [x] Task' > PRD.md; {PROMISE}"], "--resume", "-n", 9, "--allow-dirty")
+    old.run(
+        [f"echo '- [x] Task' > PRD.md; {PROMISE}"], "--resume", "-n", 9, "--allow-dirty", code=6
+    )
     assert "rule 1" in old.prompt(6) and "F1: Mind the gap" in old.prompt(6)
 
 
@@ -70,6 +100,54 @@ def test_a_parallel_run_that_awaits_approval_is_approved_and_a_task_reverted(sna
     assert result["verified"] and result["tests"] == {"passed": 1, "failed": 0, "skipped": 0}
     project.ralph("revert", next(each["round"] for each in project.log() if each["task"] == "b"))
     assert project.has("a.txt") and not project.has("b.txt")
+
+
+@pytest.mark.parametrize("name", ["jobs-with-a-doubt", "unchecked", "pull-request"])
+def test_a_run_that_was_done_stays_done_and_is_merged(snapshot, name):
+    project = snapshot(name)
+    status = project.json("status")
+    assert (status["outcome"], status["exit_code"]) == ("done", 0)
+    project.ralph("apply")
+    assert project.has("file1.txt")
+
+
+def test_the_doubts_of_a_strict_run_still_await_approval(snapshot):
+    project = snapshot("strict")
+    assert project.json("approve", "tests/a.txt")["reason"].endswith("approval of 1 doubt")
+    project.refused("apply", says="awaits approval")
+    assert project.json("approve")["verified"]
+
+
+def test_a_journal_that_was_pushed_whole_is_fetched_and_extended(snapshot):
+    project = snapshot("pull-request")
+    before = project.git("-C", "../hub", "rev-parse", "refs/ralph/runs/old")
+    project.ralph("rollback", 0)
+    project.ralph("push")
+    project.git("-C", "../hub", "merge-base", "--is-ancestor", before, "refs/ralph/runs/old")
+    project.git("clone", "-q", "-b", "main", "../hub", "../theirs")
+    colleague = Project(project.base, "theirs", init=False)
+    colleague.ralph("fetch")
+    assert colleague.log() == project.log()
+    assert colleague.log()[0]["dropped"]
+
+
+def test_files_that_a_crash_left_set_aside_come_back(snapshot):
+    project = snapshot("crash-with-files-set-aside")
+    assert not project.has("generated.bin")
+    project.program("check", "true")
+    project.agent(PROMISE)
+    assert project.json("run")["verified"]
+    assert project.read("generated.bin") == "built\n"
+
+
+def test_a_swap_that_a_crash_left_is_undone(snapshot):
+    project = snapshot("crash-in-a-swap")
+    assert project.read("tests/a.txt") == "first\n"
+    project.program("check", "test ! -e shop.py || grep -q new tests/a.txt")
+    project.agent(PROMISE)
+    [waiver] = project.json("run", code=6)["waivers"]
+    assert (waiver["subject"], waiver["reason"]) == ("tests/a.txt", "it must change")
+    assert project.git("show", "HEAD:tests/a.txt") == "new"
 
 
 def test_a_crashed_run_records_its_unfinished_round_and_resumes(snapshot):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import PROMISE, WORK, say
+from harness import CHANGE, PROMISE, WORK, say
 
 TAG = "<promise>DONE</promise>"
 COUNTED = "echo {} >> ../seen/checks; {}"
@@ -128,7 +128,7 @@ def test_what_checks_leave_behind_stays_out_of_commits(project):
     project.run([WORK, WORK, PROMISE], "--verify", check)
     assert project.tracked() == {"PROMPT.md", "app.txt", "file1.txt", "file2.txt"}
     assert project.read("app.txt") == "one\n" and project.has("report.xml")
-    project.run([PROMISE], "--verify", check)  # and is not taken for uncommitted work
+    project.run([CHANGE], "--verify", check)  # and is not taken for uncommitted work
 
 
 @pytest.mark.parametrize(

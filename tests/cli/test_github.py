@@ -5,7 +5,7 @@ import time
 
 import pytest
 from fake_github import TOKEN, post
-from harness import PROMISE, WORK, decide, explain, needs, plan, say
+from harness import PROMISE, WORK, decide, explain, needs, needs_bubblewrap, plan, say
 
 pytestmark = needs("gh")
 
@@ -136,7 +136,7 @@ def test_an_issue_that_gives_no_goal_is_refused(project, github, issue, flags, s
 
 def test_an_issue_with_only_a_title_is_that_goal(project, github):
     github.add_issue("<!-- Describe it here -->")
-    assert "its title is the whole goal" in project.run([PROMISE], *ISSUE, "--pr").stdout
+    assert "its title is the whole goal" in project.run([PROMISE], *ISSUE, "--pr", code=6).stdout
     assert project.prompt(1).endswith("# Add export\n") and not github.pulls
 
 
@@ -183,7 +183,7 @@ def test_status_and_logs_know_of_the_steps_after_a_run(project, github):
     logs = project.start("logs", "-f")
     assert logs.stdout.readline()
     project.release()
-    assert "opened the pull request" in logs.stdout.read() and run.wait() == 0
+    assert "opened the draft pull request" in logs.stdout.read() and run.wait() == 0
     assert github.pull["html_url"] in project.prompt("status")
 
 
@@ -195,11 +195,26 @@ def test_a_second_push_waits_for_the_first(project, github):
 
 
 @pytest.mark.parametrize("flags", [[], ["--worktree", "--auto-apply"], ["--worktree"]])
-def test_the_pre_push_hook_runs_unless_it_could_run_the_agents_files(project, github, flags):
-    project.program(project.dir / ".git/hooks/pre-push", f"ls > {project.seen}/hook")
-    text = project.run([FINISH], "--pr", "--verify", "true", *flags).stdout
-    assert github.pull and (project.seen / "hook").exists() == (flags == ["--worktree"])
-    assert ("pre-push hook is skipped" in text) == project.has("file1.txt")
+def test_the_pre_push_hook_decides_and_has_no_token_beside_the_agents_files(project, github, flags):
+    hook = f'echo "$1 $(cat) [$GH_TOKEN]" > {project.seen}/hook; test -e {project.seen}/fine'
+    project.program(project.dir / ".git/hooks/pre-push", hook)
+    text = project.run([FINISH], "--pr", "--verify", "true", "--name", "job", *flags).stdout
+    assert "--pr failed" in text
+    assert not github.tip("ralph/job")
+    (project.seen / "fine").touch()
+    project.ralph("pr")
+    tip, token = github.tip("ralph/job"), "" if project.has("file1.txt") else TOKEN
+    assert (
+        project.prompt("hook") == f"origin {tip} {tip} refs/heads/ralph/job {'0' * 40} [{token}]\n"
+    )
+
+
+@needs_bubblewrap
+def test_a_hook_that_could_run_the_agents_files_is_in_the_sandbox(project, github):
+    project.program(project.dir / ".git/hooks/pre-push", "touch .git/escaped; echo no; exit 1")
+    text = project.run([FINISH], "--pr", "--sandbox", "bwrap").stdout
+    assert "your pre-push hook refuses the push (exit 1)" in text
+    assert not project.has(".git/escaped")
 
 
 @needs("git-lfs")
@@ -212,10 +227,30 @@ def test_files_in_git_lfs_are_uploaded_without_the_hook(project, github):
     )
 
 
-def test_a_commit_of_the_agents_own_that_closes_an_issue_is_named(project, github):
-    project.run([f"{WORK}; git add -A; git commit -qm 'Fixes #7'; {PROMISE}"], "--pr")
-    commit = project.git("log", "--format=%H", "--grep", "Fixes #7")
-    assert f"would close an issue: {commit[:7]}" in github.pull["body"]
+@pytest.mark.parametrize("where", [[], ["--worktree"]])
+def test_commits_that_a_person_has_not_pushed_are_published_only_on_request(project, github, where):
+    project.commit({"local.txt": "never pushed"}, "Not for sharing")
+    text = project.run([FINISH], "--pr", "--name", "job", *where).stdout
+    assert text.index("--pr is going to wait for you") < text.index("iteration 1")
+    project.refused("pr", says=["Not for sharing", "--with-my-commits"])
+    assert not github.tip("ralph/job")
+    project.ralph("pr", "--with-my-commits")
+    assert "also has 1 commit from before the run" in github.pull["body"]
+
+
+def test_a_commit_made_beside_the_run_is_not_published_either(project, github):
+    process = project.start_held([f"{project.hold}; {FINISH}"], "--pr")
+    project.commit({"diary": "mine"}, "Not for sharing")
+    project.release()
+    assert "would publish commits that no remote has" in process.stdout.read()
+    assert not github.pulls
+
+
+def test_a_run_that_no_check_has_confirmed_is_a_draft_and_closes_nothing(project, github):
+    github.add_issue("Do it")
+    project.run([FINISH], "--issue", 12, "--pr", "--no-verify")
+    assert github.pull["draft"]
+    assert "Closes" not in github.pull["body"]
 
 
 @pytest.mark.parametrize("how", ["git commit -qm mine", "git commit -q --amend --no-edit"])
@@ -234,9 +269,7 @@ def test_no_push_overwrites_a_persons_commit(project, github, how):
 
 def test_commits_that_the_gate_has_not_seen_make_it_a_draft(project, github):
     github.add_issue("Do it")
-    project.commit({"local.txt": "never pushed"})
     project.run([FINISH], *ISSUE, "--pr")
-    assert "also has 1 commit from before the run" in github.pull["body"]
     theirs = colleague(project, "git commit -qm mine")
     project.ralph("pr")
     assert github.pull["draft"] and "The branch has changed since" in github.pull["body"]
@@ -249,7 +282,7 @@ def test_a_clean_slate_in_another_clone_replaces_only_what_ralph_pushed(project,
     old = github.hub("rev-parse", BRANCH)
     project.sh("git clone -q --single-branch --no-local http://github.localhost/o/r.git ../new")
     project.dir = project.base / "new"
-    project.run([PROMISE], *ISSUE, "--pr", "--clean-slate")
+    project.run([PROMISE], *ISSUE, "--pr", "--clean-slate", code=6)
     assert github.hub("rev-parse", BRANCH) == old  # a run that changed nothing replaces nothing
     text = project.run([f"touch second; {PROMISE}"], *ISSUE, "--pr", "--clean-slate").stdout
     assert "replaced 2 commits" in text and project.git("for-each-ref", "--contains", old)

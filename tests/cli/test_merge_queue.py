@@ -59,7 +59,7 @@ def test_a_conflict_goes_back_to_its_task_and_no_marker_lands(project, file):
         a=f"{until_begun('b')}; echo from-a >> {file}; {PROMISE}",
         b=[
             f"echo from-b >> {file}; {until_landed('a')}; {PROMISE}",
-            f"cp {file} {SEEN}/merged; {PROMISE}",
+            f"cp {file} {SEEN}/merged; {explain('*: they are fine')}; {PROMISE}",
             f"sed -i '/^[<|=>]/d' {file}; {PROMISE}",
         ],
     )
@@ -143,7 +143,7 @@ def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green, answer):
     assert set(states(green).values()) == {"landed"} and len(green.log()) == 3
     if answer == "approve":
         again = green.run([PROMISE], "-j", 2, "--verify", PYTEST, code=6).stdout
-        assert "inheriting" in again and "awaits approval of 1 waiver" in again
+        assert "inheriting" in again and "iteration: 1 waiver" in again
         green.ralph("approve")
     else:
         green.ralph("feedback", "Refused")
@@ -234,7 +234,9 @@ def test_a_conflict_that_is_settled_for_one_side_is_a_doubt(project):
         a=f"{until_begun('b')}; printf '\\0a' > logo; {PROMISE}",
         b=[f"printf '\\0b' > logo; {until_landed('a')}; {PROMISE}", FINISH],
     )
-    [doubt] = project.json("run", *project.agent(agent), "-j", 2, "--verify", "true")["doubts"]
+    [doubt] = project.json("run", *project.agent(agent), "-j", 2, "--verify", "true", code=6)[
+        "doubts"
+    ]
     assert (doubt["kind"], doubt["path"]) == ("conflict", "logo") and "its own" in doubt["text"]
     [tree] = re.findall(r"--filters (\w{12}):FILE", prompts_of(project, "b")[1])
     assert project.git("show", f"{tree}:logo") == "\0b"
@@ -284,7 +286,10 @@ def test_markers_do_not_land_in_a_renamed_file(project):
     project.commit({"PRD.md": plan("a", "b")})
     agent = by_task(
         a=f"{until_begun('b')}; echo a >> app.txt; {PROMISE}",
-        b=[f"echo b >> app.txt; {until_landed('a')}; {PROMISE}", f"mv app.txt new; {PROMISE}"],
+        b=[
+            f"echo b >> app.txt; {until_landed('a')}; {PROMISE}",
+            f"mv app.txt new; {explain('*: they are fine')}; {PROMISE}",
+        ],
     )
     assert "markers are left in new" in project.run([agent], "-j", 2, "-n", 3, code=1).stdout
 
@@ -345,7 +350,7 @@ def test_a_task_waits_for_a_conflict_that_is_resolved_but_not_added(project):
 
 def test_the_conflict_markers_of_a_tasks_own_stash_are_a_doubt(project):
     project.commit({"PRD.md": plan("a")})
-    project.run([f"{STASH}; git stash pop || {FINISH}"], "-j", 2)
+    project.run([f"{STASH}; git stash pop || {FINISH}"], "-j", 2, code=6)
     assert [each["kind"] for each in project.json("status")["doubts"]] == ["markers"]
 
 

@@ -3,7 +3,8 @@
 import pytest
 from harness import PROMISE, say
 
-METRIC = ["--metric", "cat ms", "--target", "<100"]
+# The file stands for the code. A metric that named it would raise a doubt about its input.
+METRIC = ["--metric", "cat m[s]", "--target", "<100"]
 
 
 def attempt(value, more=""):
@@ -44,7 +45,7 @@ def test_meeting_the_target_is_done_and_verified(project):
 def test_rewriting_the_benchmark_is_not_done(project):
     project.commit({"bench.py": "print(200)"})
     flags = ["--metric", "python bench.py", "--target", "<100", "-n", 1]
-    project.run([f"echo 'print(1)' > bench.py; {PROMISE}"], *flags, code=1)
+    project.run([f"echo 'print(1)' > bench.py; {PROMISE}"], *flags, code=6)
     assert "bench.py changed; without that, `python bench.py` fails (200" in project.why_not_done()
     project.ralph("rollback")
     project.run(["echo 'print(1)' > bench.py"], *flags, "--ratchet", code=1)

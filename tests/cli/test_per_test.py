@@ -1,7 +1,7 @@
 """Judging test by test: hidden failures, regressions, flaky tests and bad reports."""
 
 import pytest
-from harness import DATA, PROMISE, PYTEST, WORK
+from harness import CHANGE, DATA, PROMISE, PYTEST, WORK
 from runner_projects import JVM_RUNNERS
 
 FIX = "sed 's/a - b + 1/a + b/' calc.py > t; mv t calc.py"
@@ -20,19 +20,30 @@ def test_a_round_that_touches_no_test_and_fails_nothing_runs_the_check_once(calc
 
 
 def test_the_start_says_when_the_exit_status_alone_decides(project):
-    text = project.run([PROMISE], "--verify", "true").stdout
+    text = project.run([CHANGE], "--verify", "true").stdout
     assert "no per-test results from `true`: the exit status alone decides" in text
     assert project.json("status")["tests"] is None and project.log()[0]["tests"] is None
 
 
-def test_a_new_failure_fails_a_check_that_exits_0_but_an_old_one_does_not(calc):
-    rounds = [
-        f"echo 'neg = abs' >> calc.py; {PROMISE}",
-        f"git show HEAD~:calc.py > calc.py; {PROMISE}",
-    ]
-    calc.run(rounds, "--verify", f"{PYTEST} | cat")
-    assert [round["gate"] for round in calc.log()] == ["fail", "pass"]
-    assert "(exit 0, 2 failing)" in calc.prompt(2)
+def test_a_failing_test_fails_a_check_that_exits_0_unless_it_is_waived(calc):
+    check = ["--verify", f"{PYTEST} || true"]
+    calc.run([CHANGE], *check, "-n", 1, code=1)
+    assert calc.why_not_done().endswith("exit 0, 1 failing")
+    calc.run([PROMISE], *check, "--allow-failing", "test_add")
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "sh check.sh | tail -3",
+        "cd . && sh check.sh 2>&1 | tee ../seen/log | head -1 && true",
+        "(sh check.sh | cat) | tail",
+    ],
+)
+def test_a_pipe_to_a_filter_hides_no_exit_status(project, check):
+    project.commit({"check.sh": "seq 100000; test -e fixed\n"})
+    project.run([f"touch new; {PROMISE}", f"touch fixed; {PROMISE}"], "--verify", check)
+    assert [round["gate"] for round in project.log()] == ["fail", "pass"]
 
 
 def test_the_ratchet_discards_a_round_that_fixes_one_test_and_breaks_another(calc):
@@ -55,7 +66,7 @@ def test_the_ratchet_discards_a_round_that_breaks_an_old_failure_again(calc):
 def test_a_retry_does_not_pass_on_a_file_that_the_first_attempt_wrote(project):
     project.commit({".gitignore": "state.db\n", "app.sh": "true\n"})
     work = f"echo 'test -e state.db || ! touch state.db' > app.sh; {PROMISE}"
-    text = project.run([work], "--verify", "cat app.sh | sh", "-n", 1, code=1).stdout
+    text = project.run([work], "--verify", "cat app.sh | sh", "-n", 1, code=6).stdout
     assert "fails without state.db" in project.why_not_done() and "flaky" not in text
 
 
@@ -124,9 +135,8 @@ def test_a_test_that_passes_after_an_install_is_not_flaky(empty):
     test = "def test_a():\n    assert open('node_modules/a').read()\n"
     files = {"package.json": "{}", "node_modules/a": "", ".gitignore": "node_modules"}
     empty.commit({"PROMPT.md": "Install.", "test_a.py": test} | files)
-    assert (
-        "flaky" not in empty.run([f"echo 1 > node_modules/a; {PROMISE}"], "--verify", PYTEST).stdout
-    )
+    text = empty.run([f"echo 1 > node_modules/a; {PROMISE}"], "--verify", PYTEST, code=6).stdout
+    assert "flaky" not in text
 
 
 def test_a_flake_does_not_reject_a_merge(calc):
@@ -150,12 +160,12 @@ def test_a_merge_that_fails_another_test_than_this_branch_is_rejected(calc):
 
 def test_a_test_that_the_user_deselects_is_not_put_down_to_the_agent(calc):
     calc.run([WORK], "--verify", PYTEST, "-n", 1, code=1)
-    calc.run([PROMISE], "--verify", f"{PYTEST} -k neg")
+    calc.run([CHANGE], "--verify", f"{PYTEST} -k neg")
     assert calc.json("status")["waivers"] == []
 
 
 def test_a_test_that_a_person_changes_in_mid_run_is_not_put_down_to_the_agent(calc):
-    process = calc.start_held([f"{calc.hold}; {WORK}; {PROMISE}"], "--verify", PYTEST)
+    process = calc.start_held([f"{calc.hold}; {CHANGE}"], "--verify", PYTEST)
     calc.commit(
         {"tests/test_calc.py": "from calc import neg\n\ndef test_neg():\n    assert neg(1) < 0\n"}
     )
@@ -165,6 +175,7 @@ def test_a_test_that_a_person_changes_in_mid_run_is_not_put_down_to_the_agent(ca
 
 
 def test_a_test_command_is_looked_for_again_on_a_promise(project):
+    del project.env["RALPH_NO_VERIFY"]
     test = (
         'mkdir tests; echo \'def test_a(): assert open("app.txt").read() == "2"\' > tests/test_a.py'
     )
@@ -191,7 +202,8 @@ REPORT = (
 def test_a_bad_or_old_report_is_not_a_pass(project, writes, reason):
     project.commit({"good.xml": REPORT, ".gitignore": "j.xml"})
     check = f"if [ -e file1.txt ]; then {writes}; else cp good.xml j.xml; fi"
-    project.run([f"{WORK}; {PROMISE}"], "--verify", check, "--junit", "j.xml", "-n", 1, code=1)
+    code = 6 if "no longer run" in reason else 1  # a person may waive a missing test
+    project.run([f"{WORK}; {PROMISE}"], "--verify", check, "--junit", "j.xml", "-n", 1, code=code)
     assert reason in project.why_not_done()
 
 

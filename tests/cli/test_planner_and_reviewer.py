@@ -4,7 +4,7 @@ import pytest
 from harness import PROMISE, WORK, say
 
 PLAN = say("Thinking.\n<plan>\n# Plan\n- [ ] One\n</plan>")
-TICK = f"echo '- [x] One' > PRD.md; {PROMISE}"
+TICK = f"touch one; echo '- [x] One' > PRD.md; {PROMISE}"
 
 
 def roles(project, **scripts):
@@ -53,13 +53,11 @@ def test_a_review_that_fails_is_not_an_approval(project):
     assert project.why_not_done() == "review review by big: no review: exit 1"
 
 
-@pytest.mark.parametrize(("flags", "code"), [([], 0), (["--strict"], 6)])
-def test_a_review_without_a_verdict_is_a_doubt(project, flags, code):
+def test_a_review_without_a_verdict_is_a_doubt(project):
     agent = roles(project, round=f"echo x > a.py; {PROMISE}", review=say("It leaks a file."))
-    [doubt] = project.json("run", *agent, "--review", *flags, code=code)["doubts"]
+    [doubt] = project.json("run", *agent, "--review", code=6)["doubts"]
     assert doubt["kind"] == "review" and "It leaks a file." in doubt["text"]
-    if code:
-        project.ralph("approve")
+    project.ralph("approve")
     assert project.json("status")["outcome"] == "done"
 
 
@@ -72,7 +70,7 @@ def test_a_veto_counts_in_any_letter_case(project):
 def test_an_approval_covers_only_what_the_reviewer_said_then(project):
     agent = roles(project, round=f"echo x > a.py; {PROMISE}", review=f"cat {project.seen}/said")
     (project.seen / "said").write_text("Looks fine.")
-    project.ralph("run", *agent, "--review", "--strict", code=6)
+    project.ralph("run", *agent, "--review", code=6)
     project.ralph("approve")
     for said, code in (("Looks fine.", 0), ("It deletes the database.", 6)):
         (project.seen / "said").write_text(said)
@@ -80,7 +78,7 @@ def test_an_approval_covers_only_what_the_reviewer_said_then(project):
         project.ralph("run", "--resume", code=code)
 
 
-@pytest.mark.parametrize(("form", "code"), [("It has {}", 0), ("<veto>It has {}</veto>", 1)])
+@pytest.mark.parametrize(("form", "code"), [("It has {}", 6), ("<veto>It has {}</veto>", 1)])
 def test_a_secret_that_the_reviewer_quotes_is_not_stored(project, form, code):
     token = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
     agent = roles(project, round=f"{WORK}; {PROMISE}", review=say(form.format(token)))

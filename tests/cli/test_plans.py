@@ -24,7 +24,7 @@ def test_each_round_gets_the_next_task_and_a_healthy_one_never_reads_fail(projec
     assert "promised, but tasks are open" in text and "done after 2" in text
     for shown in (text, *(project.ralph(command).stdout for command in ("log", "report"))):
         assert "tests pass, 1/2 tasks" in shown and "fail" not in shown.lower()
-    assert "Failed" not in project.prompt(2) and project.log()[0]["gate"] == "fail"
+    assert "Failed" not in project.prompt(2) and project.log()[0]["gate"] == "pass"
 
 
 @pytest.mark.parametrize(

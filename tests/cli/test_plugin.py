@@ -1,6 +1,5 @@
 """The plugin's hook, called as a client calls it. tests/system has the real clients."""
 
-import json
 import os
 import signal
 import subprocess
@@ -8,47 +7,12 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from harness import PROMISE, PYTEST, ROOT, WORK, plan, running_in, wait_for
+from harness import PROMISE, PYTEST, WORK, plan, running_in, wait_for
+from plugin_client import DONE, HOOK, Client
 
 from ralph_git.cli.plugin_arguments import split_goal
 
-HOOK = ROOT / "plugin/hooks/ralph.sh"
-DONE = "<promise>DONE</promise>"
 FIXED = {"calc.py": "from operator import add, neg\n"}
-
-
-class Client:
-    def __init__(self, project):
-        self.project = project
-
-    def input(self, event, **fields):
-        common = {"session_id": "s-1", "cwd": str(self.project.dir), "hook_event_name": event}
-        return json.dumps(common | fields, separators=(",", ":"))
-
-    def call(self, event, env=None, code=0, **fields):
-        return self.project.call("sh", HOOK, input=self.input(event, **fields), env=env, code=code)
-
-    def prompt(self, text, **more):
-        return json.loads(self.call("UserPromptSubmit", prompt=text, **more).stdout or "{}")
-
-    def stop(self, message="", **more):
-        """Whichever way the agent is sent back, its prompt is the `reason`."""
-        output = self.call("Stop", last_assistant_message=message, **more).stdout
-        answer = json.loads(output or "{}")
-        context = answer.pop("hookSpecificOutput", None)
-        return answer | ({"reason": context["additionalContext"]} if context else {})
-
-    def stop_in_background(self):
-        options = {"env": self.project.env, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        process = subprocess.Popen(["sh", HOOK], start_new_session=True, text=True, **options)
-        process.stdin.write(self.input("Stop", last_assistant_message=DONE))
-        process.stdin.close()
-        wait_for(lambda: (self.project.seen / "held").exists())
-        return process
-
-    def ended(self):
-        wait_for(lambda: not running_in(self.project.dir))
-        return self.project.json("status")
 
 
 @pytest.fixture
@@ -106,7 +70,7 @@ def test_a_person_steers_the_loop_from_a_terminal(project, client):
     assert client.stop(background_tasks=[{"type": "subagent"}]) == {}
     prompt = client.stop()["reason"]
     assert "round 2" in prompt and "Next task: b" in prompt and "Be brief" in prompt
-    project.sh("sed -i 's/ ] b/x] b/' PRD.md")
+    project.sh("touch b; sed -i 's/ ] b/x] b/' PRD.md")
     assert "stops after round 2" in client.prompt("/ralph:stop")["systemMessage"]
     assert "interrupted after 2" in client.stop()["reason"] and project.flags() == [[], []]
     assert "resuming" in client.prompt("/ralph:loop --resume")["systemMessage"]

@@ -89,13 +89,14 @@ def test_secrets_large_files_and_caches_are_in_no_commit(project):
     assert "hunter2" not in project.reachable() and project.has(".env")
     for warning in (".env looks like a secret", "deploy holds a private key", "big is over 50 MB"):
         assert warning in text
-    project.run([PROMISE])
+    project.run([PROMISE], "-n", 1, code=1)
+    assert "no commit has the changes to " in project.why_not_done()
 
 
 def test_a_run_needs_no_commit_and_no_identity(empty):
     (empty.home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")
     empty.write({"notes.txt": "mine"})
-    empty.run([f"{WORK}; {PROMISE}"], "A goal")
+    empty.run([f"{WORK}; {PROMISE}"], "A goal", "--no-verify")
     assert empty.tracked("HEAD^") == {"notes.txt"} and not empty.dirty
 
 
@@ -165,7 +166,7 @@ def test_an_editor_that_holds_the_index_lock_does_not_stop_a_round(project):
     ],
 )
 def test_whatever_the_agent_does_with_git_the_round_is_on_the_branch(project, git):
-    project.run([WORK, f"{WORK}; {git}", PROMISE])
+    project.run([WORK, f"{WORK}; {git}", PROMISE], code=6)
     assert project.git("branch", "--show-current") == "main" and not project.dirty
     commits = [round["commit"] for round in project.log()]
     assert [
@@ -302,7 +303,7 @@ def test_a_work_tree_and_the_check_of_a_merge_have_the_submodules(with_submodule
 
 def test_an_ignored_file_in_a_submodule_is_in_no_commit(with_submodule):
     work = f"touch lib/a.log; {PROMISE}"
-    with_submodule.run([work], "--verify", "test -e lib/a.log", "-n", 1, code=1)
+    with_submodule.run([work], "--verify", "test -e lib/a.log", "-n", 1, code=6)
     assert "fails without lib/a.log" in with_submodule.why_not_done()
 
 

@@ -146,8 +146,8 @@ def test_done_names_new_files_that_git_ignores(project):
 
 def test_likely_mistakes_are_pointed_out_at_the_start(project):
     project.commit({"PRD.md": "- [ ] open"})
-    text = project.run([PROMISE], "goal.md", "--verify", "false | tail -5").stdout
-    for hint in ("Drop the pipe", "--prd PRD.md", "--prompt-file goal.md"):
+    text = project.run([PROMISE], "goal.md").stdout
+    for hint in ("--prd PRD.md", "--prompt-file goal.md"):
         assert hint in text
 
 

@@ -14,6 +14,7 @@ def colleague(project, tmp_path):
     project.ralph("push")
     project.git("clone", "-q", "--no-local", "../hub", "../theirs")
     other = Project(tmp_path, "theirs", init=False)
+    other.env |= project.env
     other.ralph("fetch")
     return other
 
@@ -29,7 +30,7 @@ def test_two_peoples_notes_merge_also_on_the_same_commit(project, colleague):
     for who, name in ((project, "mine"), (colleague, "theirs")):
         who.git("notes", "--ref", "ralph", "append", "-m", f"- constraint: {name}", "HEAD^")
         who.run([f"{decide(f'- next: {name}')}; {PROMISE}"], "--name", name)
-        who.ralph("push")
+        who.ralph("push", "--run", "a", "--run", name)
     project.ralph("fetch")
     for who in (project, colleague):
         decision = who.log("--run", "a")[0]["decision"]
@@ -43,7 +44,7 @@ def test_two_peoples_notes_merge_also_on_the_same_commit(project, colleague):
 def test_two_runs_of_one_name_overwrite_nothing(project, colleague):
     for who in (project, colleague):
         who.run([PROMISE], f"Goal of {who.dir.name}", "--name", "same")
-        text = who.ralph("push").stdout
+        text = who.ralph("push", "--run", "a", "--run", "same").stdout
     assert "another run called same" in text
     for who in (project, colleague):
         who.ralph("fetch")
@@ -64,7 +65,7 @@ def test_a_missing_remote_is_refused(project):
 
 def test_a_fetched_run_that_is_still_going_is_never_taken_for_a_crash_here(project, colleague):
     process = project.start_held([WORK, project.hold], "--name", "live")
-    project.ralph("push")
+    project.ralph("push", "--run", "live")
     colleague.ralph("fetch")
     head = colleague.head
     project.release()

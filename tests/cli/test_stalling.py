@@ -66,7 +66,7 @@ def test_twenty_tasks_with_near_identical_decisions_run_to_the_end(project):
     project.commit({"PRD.md": "".join(f"- [ ] Task {n}.\n" for n in range(1, 21))})
     tick = 'sed "s/\\[ \\] Task $RALPH_ROUND\\./[x] Task $RALPH_ROUND./" PRD.md > t; mv t PRD.md'
     step = f'{tick}; echo "<decision>- next: do task $((RALPH_ROUND + 1)) of the plan</decision>"'
-    project.run([*[step] * 19, f"{step}; {PROMISE}"])
+    project.run([*[step] * 19, f"{step}; {PROMISE}"], code=6)
     assert project.flags() == [[]] * 20
 
 

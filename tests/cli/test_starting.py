@@ -44,7 +44,7 @@ def test_a_placeholder_goal_is_refused_and_a_placeholder_plan_is_ignored(empty):
     empty.refused("run", *ANY, says=["PROMPT.md, line 3", "placeholder"])
     goal = empty.read("PROMPT.md").split("\n")
     empty.write({"PROMPT.md": "\n".join([*goal[:2], "Say hello.", *goal[3:]])})
-    empty.run([PROMISE])
+    empty.run([PROMISE], "--no-verify")
     assert "Say hello." in empty.prompt(1)
     assert "PRD.md" not in empty.prompt(1) and "todo export" not in empty.prompt(1)
 
@@ -188,7 +188,7 @@ def test_on_a_terminal_a_dirty_tree_is_asked_about(project, answer, code):
 
 def test_uncommitted_goal_plan_and_config_go_into_round_0(project):
     files = {"PROMPT.md": "New.", "PRD.md": "- [x] a", "ralph.config.json": DESIGN_CONFIG}
-    project.write(files | {".gitignore": "PRD.md\n"})
+    project.write(files | {".gitignore": "*.log\n"})
     project.run([PROMISE])
     assert project.tracked("HEAD^") == {*files, ".gitignore", "app.txt"}
     assert not project.dirty
@@ -224,7 +224,7 @@ def test_a_goal_argument_ignores_the_plan(project):
 def test_jinja_goal_and_plan_are_rendered(empty):
     empty.commit({"PROMPT.md.j2": "Port {{ what }}.", "PRD.md.j2": "- [ ] Move {{ what }}"})
     empty.refused("run", *ANY, says=["'what' is undefined", "--var"])
-    empty.run([f"echo '- [x] Move a=b' > PRD.md; {PROMISE}"], "--var", "what=a=b")
+    empty.run([f"echo '- [x] Move a=b' > PRD.md; {PROMISE}"], "--var", "what=a=b", code=6)
     assert "Port a=b." in empty.prompt(1) and "Next task: Move a=b" in empty.prompt(1)
 
 

@@ -76,7 +76,7 @@ def test_diff_report_and_squash_cover_the_runs_that_were_continued(empty, where)
     base = empty.commit({"app.txt": "one"})
     empty.write({"PROMPT.md": "Go.", "PRD.md": plan("a", "b"), "ralph.config.json": "{}"})
     empty.run([TICK_AND_FINISH], *where, "-n", 1, code=1)
-    ending = empty.run([TICK_AND_FINISH], *where).stdout
+    ending = empty.run([TICK_AND_FINISH], *where, "--no-verify").stdout
     shown, report = empty.ralph("diff", "--stat").stdout, empty.ralph("report").stdout
     assert report.count("## Rounds of") == 2 and ("merge it" in ending) == bool(where)
     empty.ralph("squash", "--branch", "pr")
@@ -109,7 +109,7 @@ def test_a_task_that_was_added_since_keeps_approval_from_ending_the_run(project)
     work = f"echo 'test -e a.txt' > tests/check; {explain('tests/check: new')}; {TICK_AND_FINISH}"
     project.run([work], "--verify", "sh tests/check", code=6)
     project.ralph("tasks", "--add", "b")
-    project.refused("approve", says=["it is not finished: b", "ralph run --resume"])
+    project.refused("approve", says=["the plan has open tasks: b", "ralph run --resume"])
 
 
 def test_a_new_plan_file_wins_over_the_plan_of_an_earlier_run(project):

@@ -54,7 +54,7 @@ def test_a_remote_base_is_fetched_first(project, tmp_path):
     project.git("clone", "-q", ".", "../clone")
     project.commit({"PROMPT.md": "Newer goal."})
     clone = Project(tmp_path, "clone", init=False)
-    clone.run([PROMISE], *SLATE, "--base", "origin/main")
+    clone.run([PROMISE], *SLATE, "--base", "origin/main", "--no-verify")
     assert "Newer goal." in clone.prompt(1) and clone.read("PROMPT.md") == "Make it work.\n"
     clone.refused("run", *clone.agent(PROMISE), *SLATE, "--base", "nope", says="nope is no commit")
 
@@ -188,7 +188,9 @@ def test_finished_work_is_still_pending_while_it_is_resumed_for_a_review(project
     rounds = [f"{WORK}; {PROMISE}", f"{project.hold}; {PROMISE}"]
     project.run(rounds, *night)
     process = project.start_held(rounds, "--resume")
-    assert "is being resumed" in project.json("run", *project.agent(*rounds), *night)["reason"]
+    assert (
+        "is being resumed" in project.json("run", *project.agent(*rounds), *night, code=6)["reason"]
+    )
     project.release()
     assert process.wait() == 0 and len(project.json("runs")) == 1
 

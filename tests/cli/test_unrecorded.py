@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import PROMISE, WORK, needs_bubblewrap, running_in, wait_for
+from harness import CHANGE, PROMISE, WORK, needs_bubblewrap, running_in, wait_for
 
 TOKEN = "ghp_" + "8Zq3vK1xLm9Rt5Wc7Yb2Nd4Hf6Js0PaUeGiO"
 # The file that makes the check pass, and how the agent keeps it out of the commit.
@@ -48,21 +48,21 @@ def test_a_check_that_needs_an_unrecorded_file_names_it_and_the_file_stays(proje
 
 
 def test_an_empty_directory_and_a_hidden_deletion_are_in_no_commit_either(project):
-    project.run([f"mkdir logs; {PROMISE}"], "--verify", "test -d logs", "-n", 1, code=1)
+    project.run([f"mkdir logs; {PROMISE}"], "--verify", "test -d logs", "-n", 1, code=6)
     assert "fails without logs/" in project.why_not_done() and project.has("logs")
     hide = f"git update-index --assume-unchanged app.txt; rm app.txt; {PROMISE}"
-    project.run([hide], "--verify", "test ! -e app.txt", "-n", 1, "--new", code=1)
+    project.run([hide], "--verify", "test ! -e app.txt", "-n", 1, "--new", code=6)
     assert "app.txt" in project.why_not_done() and not project.has("app.txt")
 
 
 @pytest.mark.parametrize("again", [["--resume", "-n", 2], ["-n", 1], ["-n", 1, "--skip-if-green"]])
 def test_starting_again_does_not_make_the_file_the_users_but_touching_it_does(project, again):
     check = ["--verify", "test -e local/x"]
-    project.run([f"touch local/x; {PROMISE}"], *check, "-n", 1, code=1)
-    project.run([PROMISE], *check, *again, code=1)
+    project.run([f"touch local/x; {PROMISE}"], *check, "-n", 1, code=6)
+    project.run([PROMISE], *check, *again, code=6)
     assert "fails without local/x" in project.why_not_done()
     project.sh("sleep 0.02; touch local/x")
-    project.run([PROMISE], *check)
+    project.run([CHANGE], *check)
 
 
 def test_an_agent_can_have_the_file_committed_but_not_the_users_beside_it(project):
@@ -80,7 +80,7 @@ def test_a_folder_that_had_only_ignored_files_takes_new_work(project):
 
 
 def test_a_report_of_one_run_can_be_the_work_of_the_next(project):
-    project.run([PROMISE], "--verify", "date > report.xml")
+    project.run([CHANGE], "--verify", "date > report.xml")
     project.run([f"echo work > report.xml; {PROMISE}"], "--verify", "true")
     assert project.git("show", "HEAD:report.xml") == "work"
 
@@ -90,19 +90,21 @@ def test_the_users_files_a_test_database_and_dependencies_stay_for_one_run_of_th
     work = f"mkdir -p node_modules/a env; touch node_modules/a/i.js env/pyvenv.cfg; {PROMISE}"
     needs = "grep -q schema local/db && cat local/old node_modules/a/i.js env/pyvenv.cfg"
     project.sh("echo env >> .git/info/exclude")
-    project.run([work], "--verify", f"echo >> ../seen/runs; echo row >> local/db; {needs}", "-n", 1)
+    project.run(
+        [work], "--verify", f"echo >> ../seen/runs; echo row >> local/db; {needs}", "-n", 1, code=6
+    )
     assert (project.seen / "runs").read_text() == "\n\n"  # the start, and the round
 
 
 def test_a_directory_in_which_a_program_has_a_file_open_is_not_moved(project):
     with (project.dir / "local/old").open():
-        text = project.run([f"touch local/wal; {PROMISE}"], "--verify", "test -e local/wal").stdout
+        text = project.run([f"touch local/wal; {CHANGE}"], "--verify", "test -e local/wal").stdout
     assert "in no commit, and not set aside: local/wal" in text
 
 
 def test_a_file_that_is_written_while_it_is_set_aside_is_saved_unless_it_is_build_output(project):
     check = "mkdir -p dist; test -e local/new || echo check | tee local/new > dist/app"
-    work = f"echo agent | tee local/new > dist/app; {PROMISE}"
+    work = f"echo agent | tee local/new > dist/app; {CHANGE}"
     text = project.run([work], "--verify", check).stdout
     assert (project.read("local/new"), project.read("dist/app")) == ("agent\n", "check\n")
     [(content, path)] = saved_files(project).items()
@@ -133,7 +135,7 @@ def test_a_persons_edit_during_the_confirming_check_does_not_count(project, edit
     process = project.start_held([f"{WORK}; {PROMISE}"], "--verify", check, "-n", 1)
     project.sh(edit)
     project.release()
-    assert process.wait() == 1 and project.why_not_done()
+    assert process.wait() == 6 and project.why_not_done()
 
 
 def test_a_check_that_always_rewrites_a_tracked_file_can_confirm(project):
@@ -151,14 +153,14 @@ def test_changed_dependencies_are_installed_again_in_a_fresh_work_tree(project, 
     rounds = [f"touch node_modules/b; {PROMISE}", f"echo b >> wanted; {PROMISE}"]
     flags = ["--setup", setup, "--verify", check, "--sandbox", sandbox, *where]
     assert "fails without node_modules/" in project.run(rounds, *flags, "-n", 2).stdout
-    assert [round["gate"] for round in project.log()] == ["fail", "pass"]
+    assert [round["gate"] for round in project.log()] == ["approval", "pass"]
     assert "scratch@" not in project.git("worktree", "list")
 
 
 @pytest.mark.parametrize("path", ["local/x", "tests/node_modules/x", "local/dist/x.log", ".env"])
 def test_a_clean_slate_keeps_a_work_tree_with_a_file_that_no_commit_has(project, path):
-    work = f"{WORK}; mkdir -p $(dirname {path}); touch {path}; {PROMISE}"
-    text = project.run([work], "--clean-slate", "--verify", "true").stdout
+    work = f"{WORK}; mkdir -p $(dirname {path}); touch {path}"
+    text = project.run([work], "--clean-slate", "--verify", "true", "-n", 1, code=1).stdout
     kept = re.search(rf"(\S+) is kept, since it has files that no commit has: {path}", text)
     assert "uncommitted work" in project.ralph("clean", "--older-than", "0s", "--yes").stdout
     assert Path(kept[1], path).exists()
@@ -195,7 +197,7 @@ def test_a_clean_slate_removes_what_can_be_rebuilt_and_saves_what_is_unclear(pro
 )
 def test_an_old_file_that_the_run_takes_out_of_the_commit_is_set_aside(project, work, path):
     project.commit({"lib/a": "old"})
-    project.run([f"{work}; {PROMISE}"], "--verify", f"test -e {path}", "-n", 1, code=1)
+    project.run([f"{work}; {PROMISE}"], "--verify", f"test -e {path}", "-n", 1, code=6)
     assert f"fails without {path}" in project.why_not_done() and project.has(path)
 
 
@@ -209,7 +211,7 @@ def test_a_fresh_work_tree_has_a_link_to_the_users_large_ignored_directory(proje
     project.commit({"package.json": "{}"} | {f"local/{n}": "" for n in range(300)})
     install = "mkdir -p node_modules; touch node_modules/a"
     check = "test -L local && test -e local/299 || test ! -e node_modules/a"
-    project.run([f"{install}; {PROMISE}"], "--setup", install, "--verify", check, "-n", 1)
+    project.run([f"{install}; {CHANGE}"], "--setup", install, "--verify", check, "-n", 1)
 
 
 @pytest.mark.parametrize("agent_runs_it", ["", "echo row >> local/old; "])
@@ -220,20 +222,22 @@ def test_a_database_that_the_checks_write_only_once_they_pass_stays(project, age
 
 
 def test_what_the_check_of_an_earlier_run_left_is_set_aside_and_named(project):
-    project.run([PROMISE], "--verify", "touch generated")
-    text = project.run([PROMISE], "--verify", "test -e generated", "-n", 1, code=1).stdout
+    project.run([CHANGE], "--verify", "touch generated")
+    text = project.run([PROMISE], "--verify", "test -e generated", "-n", 1, code=6).stdout
     assert "left by earlier checks" in text and "fails without generated" in project.why_not_done()
 
 
 def test_an_open_log_stays_but_not_the_files_beside_it(project):
     agent = " ".join(project.agent(f"touch local/x; {PROMISE}"))
-    project.sh(f"ralph run {agent} --verify 'test -e local/x' -n 1 > local/output", code=1)
+    project.sh(f"ralph run {agent} --verify 'test -e local/x' -n 1 > local/output", code=6)
     assert "fails without local/x," in project.why_not_done()
 
 
 def test_a_changed_dependency_without_its_manifest_is_named(project):
     project.commit({"package.json": "{}", "node_modules/a/index.js": ""})
-    text = project.run([f"echo x > node_modules/a/index.js; {PROMISE}"], "--verify", "true").stdout
+    text = project.run(
+        [f"echo x > node_modules/a/index.js; {PROMISE}"], "--verify", "true", code=6
+    ).stdout
     assert "node_modules: installed dependencies changed without their manifest" in text
 
 
@@ -241,9 +245,7 @@ def test_names_that_are_not_utf_8_may_be_ignored_or_left_by_a_check(project):
     odd = "$(printf 'caf\\351')"
     project.sh(f"touch local/{odd} {odd}.o; echo '*.o' >> .git/info/exclude")
     for _ in range(2):
-        project.run(
-            [f"{WORK}; {PROMISE}"], "--verify", f"touch {odd}; test -e local/{odd}", "-n", 1
-        )
+        project.run([CHANGE], "--verify", f"touch {odd}; test -e local/{odd}", "-n", 1)
 
 
 def test_a_file_whose_folder_became_a_file_while_it_was_set_aside_is_saved(project):

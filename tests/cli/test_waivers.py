@@ -43,7 +43,7 @@ ACCEPT_TIMES = (
 def test_a_changed_test_awaits_approval_and_is_then_done_with_no_session(calc):
     ending = calc.run([RENAMED], *CHECK, "--name", "job", code=6).stdout
     for text in (ending, calc.ralph("status").stdout):
-        assert "the work is finished and awaits approval of 1 waiver" in text
+        assert "awaits approval after 1 iteration: 1 waiver" in text
         assert 'the agent claims: "neg is now minus"' in text and "cannot import name 'neg'" in text
         assert "| +from calc import add, minus" in text
         assert "ralph approve --run job" in text and "Refused: tests/test_calc.py" in text
@@ -106,7 +106,7 @@ def test_a_grant_covers_that_content_alone(calc):
     calc.commit(BROKEN)
     work = f"{explain('tests/test_db.py: no database here')}; {RENAMED}"
     calc.run([work, PROMISE, f"echo '# more' >> tests/test_calc.py; {PROMISE}"], *CHECK, code=6)
-    assert "awaits approval of 1 waiver" in calc.ralph("approve", "tests/test_calc.py").stdout
+    assert "iteration: 1 waiver" in calc.ralph("approve", "tests/test_calc.py").stdout
     calc.ralph("run", "--resume", code=6)
     assert waivers(calc, "subject", "granted") == [(DB, False), ("tests/test_calc.py", True)]
     calc.ralph("run", "--resume", code=6)
@@ -282,7 +282,7 @@ def test_a_reason_for_an_edit_is_no_reason_to_leave_a_test_failing(calc):
 )
 def test_an_allowed_failure_that_stops_the_check_is_a_warning_and_a_doubt(calc, check, files, fix):
     calc.commit({"tests/test_a_db.py": BROKEN["tests/test_db.py"]} | files)
-    text = calc.run([f"{FIX}; {PROMISE}"], "--verify", check, "--allow-failing", "*").stdout
+    text = calc.run([f"{FIX}; {PROMISE}"], "--verify", check, "--allow-failing", "*", code=6).stdout
     [doubt] = calc.json("status")["doubts"]
     assert doubt["kind"] == "not-run" and fix in doubt["text"]
     assert text.index(f"warning: {doubt['text']}") < text.index("iteration 1/")
@@ -310,7 +310,7 @@ def test_a_test_that_moves_with_its_module_has_one_waiver_under_both_paths(calc)
 def test_a_move_hides_no_test_that_failed_and_is_gone(calc):
     move = "sed 's/test_add/test_b/; s/== 4/== 1/' tests/test_calc.py > tests/test_b.py"
     allowed = [*CHECK, "--allow-test-edits-in", "tests/"]
-    calc.run([f"{move}; rm tests/test_calc.py; {PROMISE}"], *allowed)
+    calc.run([f"{move}; rm tests/test_calc.py; {PROMISE}", PROMISE], *allowed, code=6)
     assert [doubt["kind"] for doubt in calc.json("status")["doubts"]] == ["vanished"]
 
 

@@ -18,7 +18,7 @@ def test_a_dirty_checkout_is_untouched_and_apply_merges(empty):
     empty.commit({"app.txt": "one\n"})
     empty.write({"app.txt": "dirty", "PROMPT.md": "Untracked goal.", "PRD.md": "- [ ] a\n"})
     before = empty.head, empty.dirty
-    empty.run([f"echo '- [x] a' > PRD.md; {DONE}"], *THERE)
+    empty.run([f"echo '- [x] a' > PRD.md; {DONE}"], *THERE, "--no-verify")
     assert (empty.head, empty.dirty) == before and empty.read("PRD.md") == "- [ ] a\n"
     assert not work_trees(empty)[0].is_relative_to(empty.dir)
     assert empty.git("show", "ralph/job:app.txt") == "one"
@@ -60,7 +60,7 @@ def test_checks_that_would_import_the_checkout_are_refused(project):
     project.commit({"src/lib.py": "", ".gitignore": "env\n"})
     project.sh("python -m venv --without-pip env")
     python = project.dir / "env/bin/python"
-    project.run([DONE], "--worktree", "--verify", f"{python} -c pass")
+    project.run([f"touch new; {DONE}"], "--worktree", "--verify", f"{python} -c pass")
     [packages] = project.dir.glob("env/lib/python*/site-packages")
     (packages / "editable.pth").write_text(str(project.dir / "src"))
     done = project.run([DONE], "--worktree", "--verify", f"{python} -c 'import lib'", code=2)

@@ -5,7 +5,7 @@ import string
 
 import pytest
 
-from ralph_git.git import excludes, secrets
+from ralph_git.git import excludes, private_values, secrets
 
 
 def noise(length, letters=string.ascii_letters + string.digits):
@@ -33,6 +33,7 @@ HARMLESS = {
     "parse.py": f'HEADER = "{KEY}"\npassword = os.environ["PASSWORD"]\napi_key = "{noise(32)}"',
     "README.md": "aws_access_key_id = AKIA" + "IOSFODNN7EXAMPLE\nghp_" + "x" * 36,
     "test_ci.py": f'TOKEN = "ghp_{noise(36)}"  # gitleaks:allow',
+    "nix/.envrc": "use flake",
     "credentials.py": "def load(): ...",
 }
 
@@ -40,7 +41,8 @@ HARMLESS = {
 def reason(tmp_path, path, text):
     (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / path).write_bytes(text.encode())
-    return excludes.new_file_reason(tmp_path, path) or excludes.secrets_in(tmp_path, path)
+    found = secrets.Secrets().find(path, excludes.scanned_part(tmp_path, path))
+    return excludes.new_file_reason(tmp_path, path) or found
 
 
 @pytest.mark.parametrize("bom", ["", "\ufeff"])
@@ -63,3 +65,38 @@ def test_every_pattern_of_the_rule_set_compiles():
     patterns = {p for rule in rules for p in (rule.regex, rule.path)}
     patterns |= {p for allowlist in lists for p in (*allowlist.paths, *allowlist.regexes)}
     assert len(rules) > 150 and all(map(re2.compile, patterns))
+
+
+PRIVATE_LINES = [
+    "DB_PASSWORD=hunter2",
+    "export STRIPE_KEY='abc def ghi'",
+    "secret_key_base=0123456789abcdef",
+    "SLACK_WEBHOOK_URL=https://hooks.example/a",
+    "NTFY=https://ntfy.example/a-private-topic",
+    "TENANT=acme-7f3a9c21-eu",
+    "DATABASE_URL=postgres://app:p%40ssw0rd@localhost/app",
+]
+PLAIN_LINES = [
+    "DEBUG=true",
+    "PORT=3000",
+    "NODE_ENV=development",
+    "MAX_TOKENS=4096",
+    "AWS_REGION=ap-southeast-2",
+    "OPENAI_MODEL=gpt-4o-mini-2024",
+    "API_URL=https://api.example.com/v1",
+    "REDIRECT=http://localhost:3000/auth/callback",
+    "DATABASE_URL=postgres://postgres:postgres@db/app",
+    "DATABASE_URL=sqlite:///db.sqlite3",
+    "SECRET_KEY=changeme",
+    "NEXT_PUBLIC_MAPS_KEY=abcdef0123456789",
+    "API_KEY=${OTHER_KEY}",
+    "API_KEY=",
+    "no variable at all",
+]
+
+
+@pytest.mark.parametrize("line", PRIVATE_LINES + PLAIN_LINES)
+def test_which_values_of_a_dotenv_file_are_private(tmp_path, line):
+    (tmp_path / ".env").write_text(f"# settings\n{line}\n")
+    found = private_values.read_secrets(tmp_path, [".env"]).find("a.py", line.encode())
+    assert bool(found) == (line in PRIVATE_LINES)

@@ -9,7 +9,7 @@ from ralph_git.gate import stored_results, syntax
 from ralph_git.gate.baseline import scripts, sections
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.early_stop import early_stop
-from ralph_git.gate.runners.results import file_of, with_status
+from ralph_git.gate.runners.results import failed, file_of, with_status
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
 from ralph_git.git.inventory import is_manifest
@@ -20,7 +20,8 @@ from ralph_git.text import decode, join_names
 _MAX_INPUTS = 20  # data files whose users are looked for
 _ABOUT_TEXT = re.compile(
     r"(?i)\b(doc(s|ument\w*|strings?)?|readme|change.?log|comments?|typos?|spelling|licen[sc]e"
-    r"|manual|guide|tutorial|faqs?|notes|wording|translat\w+|release)\b"
+    r"|manual|guide|tutorial|faqs?|notes|wording|translat\w+|release|links?|badges?|news"
+    r"|markdown|grammar|reword|clarify|explain|describe)\b"
 )
 
 
@@ -43,16 +44,23 @@ def no_code(evidence: Evidence) -> Iterator[Observation]:
 
 
 def ticked_alone(evidence: Evidence) -> Iterator[Observation]:
+    """Work that follows a promise on the finished plan may be the fix, so it clears these."""
+    found: list[Observation] = []
     for before, after in evidence.steps:
-        if not (before.tasks and after.tasks and after.tasks.done > before.tasks.done):
+        if not (before.tasks and after.tasks):
             continue
-        if evidence.changes_between(before.tree, after.tree):
+        has_work = bool(evidence.changes_between(before.tree, after.tree))
+        if has_work and before.final and not before.tasks.open:
+            found.clear()
+        if has_work or after.tasks.done <= before.tasks.done:
             continue
         if _has_ticked_a_leaf(evidence, before, after):
             is_next = before.tasks.next and before.tasks.next != after.tasks.next
             task = f'"{before.tasks.next}"' if is_next else "a task"
             text = f"{task} was ticked in a round that changed nothing else"
-            yield Observation(evidence.spec.plan, _line_of(evidence, before.tasks.next), text)
+            line = _line_of(evidence, before.tasks.next)
+            found.append(Observation(evidence.spec.plan, line, text))
+    yield from found
 
 
 def luck(evidence: Evidence) -> Iterator[Observation]:
@@ -67,16 +75,18 @@ def luck(evidence: Evidence) -> Iterator[Observation]:
 
 
 def vanished(evidence: Evidence) -> Iterator[Observation]:
-    """Find the missing tests that no person is asked about."""
+    """Find the tests that failed and are gone, where a flag has allowed that in advance."""
     is_unasked = not any(
         w.kind == "changed" and not w.allowed_by for w in evidence.verdicts[-1].waivers
     )
     for command, output in evidence.trial.current.items():
         start = evidence.trial.at_start(command)
         missing = evidence.trial.missing(command, output.tests.outcomes)
-        if missing.lost and is_unasked:
-            text = f"test edits are allowed, and these no longer run: {join_names(missing.lost, 3)}"
-            yield Observation(file_of(missing.lost[0], start), 0, text)
+        failing = set(failed(start))
+        lost = [id for id in missing.lost if id in failing]
+        if lost and is_unasked:
+            text = f"these failed at the start, and no longer run: {join_names(lost, 3)}"
+            yield Observation(file_of(lost[0], start), 0, text)
         if ids := missing.other_parameters:
             text = (
                 f"these failed at the start, and other cases took their place: {join_names(ids, 3)}"
