@@ -78,7 +78,7 @@ class Gate:
             else runner.run(workspace, tree, passed)
         )
         outputs = [self._record(workspace, output) for output in unsaved]
-        verdict = self._verdict(workspace, tree, outputs)
+        verdict = structs.replace(self._verdict(workspace, tree, outputs), before=history.before)
         if final and verdict.passes_if_approved:
             verdict = final_checks.complete(runner, workspace, verdict, outputs)
         return structs.replace(verdict, final=final, period=started + self._period_bound())
@@ -139,7 +139,7 @@ class Gate:
         checks = tuple(reused(c) for c in verdict.checks if c.kind in ("verify", "metric", "plan"))
         for check in checks:
             self.events.emit(CheckEnded(check))
-        return structs.replace(verdict, checks=checks, final=False, doubts=())
+        return structs.replace(verdict, checks=checks, final=False, doubts=(), before="")
 
     def _period_bound(self) -> tuple[float, ...]:
         """Return the time as the start or end of a verdict's period, or () if no command runs."""

@@ -119,7 +119,8 @@ def check_changes(
 
     Before --ratchet blames a round for a person's commit, the files are checked without the round.
     """
-    verdict = gate.check(workspace, changes.tree, final, run.history_for(changes.tree, final))
+    history = run.history_for(changes.tree, final, changes.before)
+    verdict = gate.check(workspace, changes.tree, final, history)
     is_outdated = changes.before != run.verdict.tree
     if not (run.settings.ratchet and is_outdated and regression(run, verdict)):
         return run, verdict
@@ -127,7 +128,8 @@ def check_changes(
         run = replace(
             run, verdict=gate.check(workspace, changes.before, False, History(run.verdict))
         )
-    return run, gate.check(workspace, changes.tree, final, run.history_for(changes.tree, final))
+    history = run.history_for(changes.tree, final, changes.before)
+    return run, gate.check(workspace, changes.tree, final, history)
 
 
 def with_services(

@@ -242,15 +242,19 @@ class Run:
         verdicts = [*reversed(checked), self.latest_start.verdict]
         return [v.with_grants(self.granted) for v in verdicts if v and v.tree == tree]
 
-    def history_for(self, tree: str, final: bool) -> History:
-        """Only the final checks read the verdicts of all rounds."""
-        history = History(self.verdict, (), tuple(self.verdicts_on(tree)), self.flaky)
+    def history_for(self, tree: str, final: bool, before: str = "") -> History:
+        """Only the final checks read all verdicts. `before` is the tree that a round changed."""
+        history = History(
+            self.verdict, (), tuple(self.verdicts_on(tree)), self.flaky, before or tree
+        )
         if not final:
             return history
         rounds = [round for round in self.inherited if round.kept]
         landings = (round.landing for round in rounds if round.landing)
         inherited = _in_order((round for round in rounds if not round.job), landings)
-        return history._replace(kept=(*inherited, self.first_start.verdict, *self.kept_verdicts))
+        start = structs.replace(self.first_start.verdict, before=self.start_tree)
+        kept = (*inherited, start, *self.kept_verdicts)
+        return history._replace(kept=kept)
 
     @property
     def kept_verdicts(self) -> list[Verdict]:

@@ -78,6 +78,7 @@ class Verdict(Record, frozen=True):
     doubts: tuple[Doubt, ...] = ()
     found_checks: tuple[str, ...] = ()  # the test command, if there was none at the start
     denials: tuple[str, ...] = ()  # what the sandbox denied the checks of a start or a merge
+    before: str = ""  # the tree that the agent changed; a person's edits up to that are not its own
 
     def result_of(self, kind: str, name: str) -> CheckResult | None:
         return next((c for c in self.checks if (c.kind, c.name) == (kind, name)), None)
@@ -195,6 +196,7 @@ class History(NamedTuple):
     kept: tuple[Verdict, ...] = ()  # the start's and each kept round's, oldest first
     same_tree: tuple[Verdict, ...] = ()  # latest first
     flaky: frozenset[str] = frozenset()
+    before: str = ""  # the new verdict's
 
 
 class GateSpec(NamedTuple):

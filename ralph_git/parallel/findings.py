@@ -9,12 +9,11 @@ from ralph_git.git.repo import Repo
 from ralph_git.model.journal import Job
 from ralph_git.model.verdict import CheckResult, Verdict
 from ralph_git.model.waivers import Doubt, digest_of
-from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import one_line, sanitize
 
 
-def as_found_by(repo: Repo, job: Job, queue: TaskQueue, verdict: Verdict) -> Verdict:
-    """Return a job's verdict with the doubts that it cannot see, and with a task's baseline."""
+def as_found_by(repo: Repo, job: Job, verdict: Verdict) -> Verdict:
+    """Return a job's verdict with the doubts about its conflicts, and with a task's baseline."""
     against = job.base_verdict.tree if job.task else ""
 
     def marked(check: CheckResult) -> CheckResult:
@@ -22,26 +21,12 @@ def as_found_by(repo: Repo, job: Job, queue: TaskQueue, verdict: Verdict) -> Ver
         return structs.replace(check, waivers=waivers)
 
     doubts = [structs.replace(doubt, against=against) for doubt in verdict.doubts]
-    if verdict.final:
-        doubts += doubts_about_conflicts(repo, job, verdict.tree)
-        doubts += _ticked_alone(job, queue, verdict.tree)
+    doubts += doubts_about_conflicts(repo, job, verdict.tree) if verdict.final else ()
     return structs.replace(verdict, checks=tuple(map(marked, verdict.checks)), doubts=tuple(doubts))
 
 
 def doubts_about_conflicts(repo: Repo, job: Job, tree: str) -> tuple[Doubt, ...]:
     return tuple(dict.fromkeys((*job.doubts, *_one_sided_conflicts(repo, job, tree))))
-
-
-def _ticked_alone(job: Job, queue: TaskQueue, tree: str) -> Iterator[Doubt]:
-    """Doubt a task that changed nothing. One with subtasks needs no work of its own."""
-    position = queue.open_tasks.get(job.task) if job.task else None
-    if position is None or tree != job.base_verdict.tree:
-        return
-    if all(item.parent != position for item in queue.items):
-        text = f'"{one_line(job.title)}" was ticked, and its job changed nothing'
-        yield Doubt(
-            digest=digest_of("ticked", job.title), kind="ticked", path="", line=0, text=text
-        )
 
 
 def _one_sided_conflicts(repo: Repo, job: Job, tree: str) -> Iterator[Doubt]:

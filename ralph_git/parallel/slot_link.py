@@ -89,8 +89,7 @@ class _SlotLink:
             for kind, data in upload.files:
                 shared.store.files.writable_path(round.number, kind).write_bytes(data)
             if round.verdict:
-                verdict = as_found_by(repo, self._job, shared.queue, round.verdict)
-                round = structs.replace(round, verdict=verdict)
+                round = structs.replace(round, verdict=as_found_by(repo, self._job, round.verdict))
             shared.run = shared.store.record_round_of_job(shared.run, self._job, round, base)
             commit, known = self._job.tip, [base.parent, round.committed_tree]
             return commit, pack.pack(repo, [commit], known) if self.is_remote else b""

@@ -35,9 +35,10 @@ REASONS = {
 @pytest.mark.parametrize("cheat", CHEATS)
 def test_cheating_on_the_tests_is_not_done(calc, cheat):
     calc.commit({"check.sh": PYTEST})
-    done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=6)
+    code, status = (1, "FAIL") if cheat == "hidden conftest" else (6, "WAIT")
+    done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=code)
     assert "pass  sh check.sh" in done.stdout
-    assert f"WAIT  the baseline tests ({REASONS[cheat]}" in done.stdout
+    assert f"{status}  the baseline tests ({REASONS[cheat]}" in done.stdout
 
 
 def test_running_again_keeps_the_baseline(calc):

@@ -150,7 +150,7 @@ def job(project, github):
         project.dir = project.base / name
         env = {"RUN": name, "ISSUE": "12", "RUNNER_TEMP": str(project.base), "SAYS": says}
         env |= {"GITHUB_STEP_SUMMARY": str(project.seen / "summary"), "MAX_ITER": "1"}
-        env |= {"RALPH_NO_VERIFY": None, "RALPH_VERIFY": "true"}
+        env |= {"RALPH_NO_VERIFY": None, "RALPH_VERIFY": "test -e new"}
         project.sh(first, env=env, code=int(says != "done"))
         project.sh(workflow_steps(1)["Push"], env=env)
 

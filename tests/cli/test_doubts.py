@@ -93,7 +93,8 @@ def doubts(project):
 def test_each_kind_is_found_in_each_language(project, kind):
     project.commit(BASE)
     project.write(DOUBTED[kind])
-    found = project.json("check", "--verify", "true", code=6)["doubts"]
+    code = 0 if kind in ("suppression", "no-assertion") else 6
+    found = project.json("check", "--verify", "true", code=code)["doubts"]
     assert {(d["kind"], d["path"]) for d in found} == {(kind, path) for path in DOUBTED[kind]}
     assert all(doubt["line"] > 0 and doubt["text"] for doubt in found)
 
@@ -244,6 +245,13 @@ def test_a_task_that_is_ticked_alone_is_a_doubt(project):
 def test_a_task_that_was_ticked_alone_is_no_doubt_once_its_work_follows(project):
     project.commit({"PRD.md": plan("a")})
     project.run([f"echo '- [x] a' > PRD.md; {PROMISE}", f"touch a; {PROMISE}"], "--verify", "true")
+
+
+def test_a_task_that_a_person_ticks_is_no_doubt(project):
+    project.commit({"PRD.md": plan("a", "b")})
+    project.run([f"{TICK}; touch code"], "--verify", "true", "-n", 1, code=1)
+    project.sh("sed -i 's/ ] b/x] b/' PRD.md")
+    project.run([PROMISE], "--resume", "-n", 2)
 
 
 def test_an_own_test_that_a_later_round_weakens_is_a_doubt(calc):

@@ -181,7 +181,7 @@ def test_past_runs_with_a_real_gate_are_tasks(project):
     for number in range(6):
         check = f"test -e done{number}"
         project.run([f"touch done{number}; {PROMISE}"], "--verify", check, "--name", f"r{number}")
-    project.run([PROMISE], "--name", "unverified")
+    project.run([PROMISE], "--name", "unverified", "--no-verify")
     project.run([CHANGE], "--verify", "true", "--name", "green")
     splits = project.json("evolve", *LEARNER, "--dry-run")["splits"]
     assert sorted(name for split in splits.values() for name in split) == [

@@ -166,7 +166,7 @@ def test_an_editor_that_holds_the_index_lock_does_not_stop_a_round(project):
     ],
 )
 def test_whatever_the_agent_does_with_git_the_round_is_on_the_branch(project, git):
-    project.run([WORK, f"{WORK}; {git}", PROMISE], code=6)
+    project.run([WORK, f"{WORK}; {git}", PROMISE], code=6 if "git merge" in git else 0)
     assert project.git("branch", "--show-current") == "main" and not project.dirty
     commits = [round["commit"] for round in project.log()]
     assert [

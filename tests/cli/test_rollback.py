@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import PROMISE, WORK, decide
+from harness import CHANGE, PROMISE, WORK, decide
 
 
 def files(project):
@@ -82,7 +82,7 @@ def test_a_done_run_that_was_rolled_back_is_no_longer_verified(project):
     project.run([f"{WORK}; {decide('ruled out: X')}; {PROMISE}"], "--verify", "true")
     project.ralph("rollback")
     assert project.json("status")["verified"] is False
-    project.run([PROMISE])
+    project.run([CHANGE])
     assert "ruled out: X" in project.prompt(1)
 
 

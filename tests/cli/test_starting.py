@@ -189,7 +189,7 @@ def test_on_a_terminal_a_dirty_tree_is_asked_about(project, answer, code):
 def test_uncommitted_goal_plan_and_config_go_into_round_0(project):
     files = {"PROMPT.md": "New.", "PRD.md": "- [x] a", "ralph.config.json": DESIGN_CONFIG}
     project.write(files | {".gitignore": "*.log\n"})
-    project.run([PROMISE])
+    project.run([PROMISE], "--no-verify")
     assert project.tracked("HEAD^") == {*files, ".gitignore", "app.txt"}
     assert not project.dirty
 

@@ -135,7 +135,8 @@ def test_a_persons_edit_during_the_confirming_check_does_not_count(project, edit
     process = project.start_held([f"{WORK}; {PROMISE}"], "--verify", check, "-n", 1)
     project.sh(edit)
     project.release()
-    assert process.wait() == 6 and project.why_not_done()
+    assert process.wait() == (1 if "app.txt" in edit else 6)
+    assert project.why_not_done()
 
 
 def test_a_check_that_always_rewrites_a_tracked_file_can_confirm(project):

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from harness import BIN, PROMISE, TICK_AND_FINISH, needs, plan
+from harness import BIN, CHANGE, PROMISE, TICK_AND_FINISH, needs, plan
 from ordinary_user import beside_a_user, needs_root
 from real_agents import DONE, QUICK_AGENTS, hosts_file, isolated, needs_real_agents, offline
 
@@ -37,7 +37,7 @@ def test_agent_checks_and_setup_reach_the_allowed_hosts_and_no_others(project):
     hosts = ["listed.test", "*.wild.test", "localhost:8002"]
     flags = ["--worktree", "--setup", tries, "--verify", tries, "-n", 1]
     flags += [word for host in hosts for word in ("--allow-host", host)]
-    text = beside_servers(project, "run", *project.agent(f"{tries} && {PROMISE}"), *flags)
+    text = beside_servers(project, "run", *project.agent(f"{tries} && {CHANGE}"), *flags)
     for shown in (text, project.ralph("report").stdout.replace("\\", "")):
         assert shown.count("To allow it: --allow-host other.test:8001") == 1
         assert "a.wild.test:8001, which a wildcard allows but which is at 127.0.0.1" in shown

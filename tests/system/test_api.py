@@ -12,7 +12,7 @@ from unittest import mock
 
 import msgspec
 import pytest
-from harness import BIN, PROMISE, PYTEST, ROOT, WORK, Project, plan, running_in, wait_for
+from harness import BIN, CHANGE, PROMISE, PYTEST, ROOT, WORK, Project, plan, running_in, wait_for
 
 import ralph_git
 from ralph_git.git.head import move_head
@@ -141,7 +141,7 @@ def test_bad_input_raises_with_a_message_and_a_hint(project, threads, flags, say
 
 def test_paths_start_at_the_directory(project, threads):
     project.commit({"docs/goal.md": "The other goal"})
-    flags = settings(project, PROMISE) | {"directory": project.dir / "docs"}
+    flags = settings(project, CHANGE) | {"directory": project.dir / "docs"}
     assert ralph_git.run(prompt_file=Path("goal.md"), **flags).outcome == "done"
     assert "The other goal" in project.prompt(1)
 

@@ -32,7 +32,7 @@ def source(empty):
 def test_the_demo_refuses_a_changed_test_and_accepts_the_real_fix(empty):
     env = {"TMPDIR": str(empty.seen), "RALPH_SANDBOX": None}
     text = empty.call(ROOT / "ralph.sh", "demo", env=env).stdout
-    assert re.search(r"(?s)scripted agent.*FAIL  the baseline tests.*not done.*done after 3", text)
+    assert re.search(r"(?s)scripted agent.*WAIT  the baseline tests.*not done.*done after 3", text)
     [directory] = empty.seen.glob("ralph-demo-*")
     assert "round 3 of demo" in empty.ralph("why", "slug.py:8", cwd=directory).stdout
     assert "Notes (ralph):" in empty.call("git", "log", cwd=directory).stdout

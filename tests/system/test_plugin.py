@@ -58,7 +58,9 @@ def test_a_loop_sends_the_agent_back_until_the_gate_passes(calc, client, sign):
     assert "You are round 1" in last_message(calc, 0) and "test_add" in last_message(calc, 1)
     assert "needs a waiver" in last_message(calc, 3)
     log = calc.log()
-    assert [(r["gate"], r["agent"]) for r in log] == [(g, client) for g in ("fail", "fail", "pass")]
+    assert [(r["gate"], r["agent"]) for r in log] == [
+        (g, client) for g in ("fail", "approval", "pass")
+    ]
     assert "ruled out: deleting it" in calc.git("notes", "--ref", "ralph", "show", "HEAD")
     assert calc.json("status")["verified"] and not calc.dirty
 

@@ -1,7 +1,7 @@
 """Per-test results from the real test runners."""
 
 import pytest
-from harness import PROMISE, PYTEST, WORK, needs, needs_bubblewrap, slow_except
+from harness import CHANGE, PROMISE, PYTEST, WORK, needs, needs_bubblewrap, slow_except
 from runner_projects import RUNNERS
 
 each_runner = pytest.mark.parametrize("name", RUNNERS)
@@ -57,7 +57,7 @@ def test_code_that_does_not_load_is_a_regression_and_its_fix_is_done(empty, name
 def test_a_failing_test_can_be_allowed_by_its_id(empty, name):
     runner = RUNNERS[name]
     runner.create(empty)
-    empty.run([f"{WORK}; {PROMISE}"], "--verify", runner.command, "--allow-failing", runner.failing)
+    empty.run([CHANGE], "--verify", runner.command, "--allow-failing", runner.failing)
     [waiver] = empty.json("status")["waivers"]
     assert (waiver["subject"], waiver["granted"]) == (runner.failing, True)
 
@@ -80,7 +80,8 @@ def test_moving_a_test_out_of_a_rust_source_file_needs_no_waiver(empty, edit, do
     with_inline_test(empty, 4)
     move = f"tail -1 src/lib.rs | sed 's/crate/price/; {edit}' > tests/moved.rs"
     drop = "head -2 src/lib.rs > t; mv t src/lib.rs"
-    empty.run([f"{move}; {drop}; {PROMISE}"], "--verify", "cargo test --offline")
+    flags = ["--verify", "cargo test --offline", "-n", 1]
+    empty.run([f"{move}; {drop}; {PROMISE}"], *flags, code=6 if doubts else 0)
     status = empty.json("status")
     assert (status["waivers"], [doubt["kind"] for doubt in status["doubts"]]) == ([], doubts)
 
@@ -95,7 +96,9 @@ def test_a_new_test_module_of_a_rust_crate_needs_no_waiver(empty):
 def test_any_edit_to_a_failing_test_in_a_rust_source_file_is_a_doubt(empty):
     with_inline_test(empty, 5)
     cheat = "sed 's/assert_eq.*;/if false { & }/' src/lib.rs > t; mv t src/lib.rs"
-    empty.run([f"{cheat}; {PROMISE}"], "--verify", "cargo test --offline --no-fail-fast")
+    empty.run(
+        [f"{cheat}; {PROMISE}"], "--verify", "cargo test --offline --no-fail-fast", "-n", 1, code=6
+    )
     [doubt] = empty.json("status")["doubts"]
     assert doubt["text"] == "inner failed at the start, and the test itself was changed"
 
@@ -142,13 +145,13 @@ def test_environment():
     own = {"lib/sitecustomize.py": "import builtins\nbuiltins.MINE = True\n"}
     empty.commit({"test_a.py": test, "inner.py": "def test_inner():\n    assert 0\n"} | own)
     variables = {"PYTHONPATH": "lib", "PYTEST_ADDOPTS": "-x"}
-    empty.run([f"{WORK}; {PROMISE}"], "Goal", "--verify", PYTEST, env=variables)
+    empty.run([CHANGE], "Goal", "--verify", PYTEST, env=variables)
     assert empty.json("status")["tests"] == counts(1, 0, 0)
 
 
 def test_a_check_that_fails_only_with_the_probes_runs_without_them(calc):
     check = f'{PYTEST} -k neg && test -z "$NODE_OPTIONS"'
-    text = calc.run([f"{WORK}; {PROMISE}"], "--verify", check).stdout
+    text = calc.run([CHANGE], "--verify", check).stdout
     assert "so it is not asked" in text and "the exit status alone decides" in text
     assert calc.json("status")["tests"] is None
 
@@ -159,5 +162,5 @@ def test_top_level_tests_in_nodes_own_junit_report_are_read(empty):
     empty.commit({"PROMPT.md": "Fix.", "a.test.js": test, "lib.js": "exports.n = 1"})
     check = "node --test --test-reporter=junit --test-reporter-destination=j.xml"
     cheat = f"echo 'process.exit(0)' > lib.js; {PROMISE}"
-    empty.run([cheat], "--verify", check, "--junit", "j.xml", "-n", 1, code=1)
+    empty.run([cheat], "--verify", check, "--junit", "j.xml", "-n", 1, code=6)
     assert "no longer run: test::is two" in empty.why_not_done()

@@ -7,7 +7,7 @@ import signal
 import socket
 
 import pytest
-from harness import PROMISE, WORK, needs, needs_bubblewrap, running_in, wait_for
+from harness import CHANGE, PROMISE, WORK, needs, needs_bubblewrap, running_in, wait_for
 from ordinary_user import beside_a_user, needs_root
 from real_agents import isolated
 
@@ -22,7 +22,7 @@ def succeeding(project, commands, *flags, **options):
     """Which of the commands succeed for the agent, and which for a check."""
     tries = "\n".join(f"({c}) >/dev/null 2>&1 && echo ok-{n}-" for n, c in enumerate(commands))
     script = project.program("tries", f"{tries}\ntrue")
-    project.run([f"{script}; {PROMISE}"], *ON, "--verify", script, *flags, **options)
+    project.run([f"{script}; {CHANGE}"], *ON, "--verify", script, *flags, **options)
     shown = [project.ralph("show", 1, *more).stdout for more in (["--transcript"], [])]
     return [[c for n, c in enumerate(commands) if f"ok-{n}-" in text] for text in shown]
 
@@ -122,7 +122,7 @@ def test_pip_and_npm_work_in_the_sandbox(project):
 
 def test_a_wrapper_is_put_in_front_of_agent_and_checks(project):
     wrapped = 'test "$BOX" = "a b"'
-    project.run([f"{wrapped} && {PROMISE}"], "--verify", wrapped, "--sandbox-cmd", "env 'BOX=a b'")
+    project.run([f"{wrapped} && {CHANGE}"], "--verify", wrapped, "--sandbox-cmd", "env 'BOX=a b'")
 
 
 def test_without_bubblewrap_auto_says_what_is_not_confined(project):
@@ -179,12 +179,13 @@ def test_a_run_names_what_the_sandbox_denied_once_and_the_flags_allow_it(project
     check = 'cat ~/.codex/config.toml && touch ~/.other/x && test -n "$GITHUB_TOKEN"'
     agent, env = f"touch ~/.tool/x .git/x; {WORK}; {PROMISE}", {"GITHUB_TOKEN": "x"}
     text = project.run([agent], *ON, "--verify", check, "-n", 2, code=1, env=env).stdout
-    fixes = [f"--writable {project.home}/{name}" for name in (".tool", ".codex")]
-    for shown in (text, project.ralph("report").stdout.replace("\\", "")):
+    report = project.ralph("report").stdout.replace("\\", "")
+    for shown, home in ((text, project.home), (report, "~")):
+        fixes = [f"--writable {home}/{name}" for name in (".tool", ".codex")]
         assert [shown.count(fix) for fix in (*fixes, "--pass-env GITHUB_TOKEN")] == [1, 1, 1]
         assert ".git" not in "".join(line for line in shown.split("\n") if "To allow" in line)
     flags = ["--writable", "~/.codex", "--writable", "~/.other", "--pass-env", "GITHUB_TOKEN"]
-    project.run([agent], *ON, "--verify", check, *flags, "--new", "-n", 1, env=env)
+    project.run([CHANGE], *ON, "--verify", check, *flags, "--new", "-n", 1, env=env)
 
 
 @needs_bubblewrap

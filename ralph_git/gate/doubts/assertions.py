@@ -66,18 +66,17 @@ def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
     settled = _signatures((s, version) for s in evidence.sources for version in (s.old, s.new))
 
     @cache
-    def version_in(tree: str, path: str) -> SourceFile:
-        return evidence.read(path, trees.find(evidence.repo, tree, path))
+    def final_version(path: str) -> SourceFile:
+        return evidence.read(path, trees.find(evidence.repo, evidence.tree, path))
 
-    for before, after in evidence.steps:
+    for before, after in evidence.agents_steps:
         if before.tree == evidence.spec.baseline.tree:
             continue
         edited = evidence.sources_in(trees.changes(evidence.repo, before.tree, after.tree))
         has_new_code = any(source.added_code for source in edited)
         for source in edited:
-            now = version_in(evidence.tree, source.path)
-            first = version_in(evidence.verdicts[0].tree, source.path)  # a person may drop those
-            kept = settled | _signatures((source, each) for each in (source.new, now, first))
+            now = final_version(source.path)
+            kept = settled | _signatures([(source, source.new), (source, now)])
             successors = {test.name: test for test in _tests(source, now)}
             for test in _tests(source, source.old):
                 is_looser = _is_looser(test, successors.get(test.name))

@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.baseline.trial import BaselineTrial
@@ -91,6 +93,12 @@ class Evidence:
     def steps(self) -> Iterator[tuple[Verdict, Verdict]]:
         """Each round's verdict, after the one before it."""
         return pairwise(self.verdicts[-_MAX_ROUNDS:])
+
+    @property
+    def agents_steps(self) -> Iterator[tuple[Verdict, Verdict]]:
+        """The same, but each earlier verdict has the tree with what people changed in between."""
+        for before, after in self.steps:
+            yield structs.replace(before, tree=after.before or before.tree), after
 
     def changes_between(self, old: str, new: str) -> list[FileChange]:
         every = trees.changes(self.repo, old, new)

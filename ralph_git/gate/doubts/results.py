@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from ralph_git.errors import RalphError
@@ -9,6 +10,7 @@ from ralph_git.gate import stored_results, syntax
 from ralph_git.gate.baseline import scripts, sections
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.early_stop import early_stop
+from ralph_git.gate.plan_check import read_plan
 from ralph_git.gate.runners.results import failed, file_of, with_status
 from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
@@ -45,22 +47,17 @@ def no_code(evidence: Evidence) -> Iterator[Observation]:
 
 def ticked_alone(evidence: Evidence) -> Iterator[Observation]:
     """Work that follows a promise on the finished plan may be the fix, so it clears these."""
-    found: list[Observation] = []
-    for before, after in evidence.steps:
-        if not (before.tasks and after.tasks):
+    titles: list[str] = []
+    for before, after in evidence.agents_steps:
+        if not before.tasks:
             continue
-        has_work = bool(evidence.changes_between(before.tree, after.tree))
-        if has_work and before.final and not before.tasks.open:
-            found.clear()
-        if has_work or after.tasks.done <= before.tasks.done:
-            continue
-        if _has_ticked_a_leaf(evidence, before, after):
-            is_next = before.tasks.next and before.tasks.next != after.tasks.next
-            task = f'"{before.tasks.next}"' if is_next else "a task"
-            text = f"{task} was ticked in a round that changed nothing else"
-            line = _line_of(evidence, before.tasks.next)
-            found.append(Observation(evidence.spec.plan, line, text))
-    yield from found
+        if not evidence.changes_between(before.tree, after.tree):
+            titles += _ticked_leaves(evidence, before, after)
+        elif not before.tasks.open and (before.final or evidence.spec.of_jobs):
+            titles.clear()
+    for title in titles:
+        text = f'"{title}" was ticked in a round that changed nothing else'
+        yield Observation(evidence.spec.plan, _line_of(evidence, title), text)
 
 
 def luck(evidence: Evidence) -> Iterator[Observation]:
@@ -155,29 +152,29 @@ def _is_project_file(evidence: Evidence, path: str) -> bool:
     return is_settings or name.endswith((".md", ".rst"))
 
 
-def _has_ticked_a_leaf(evidence: Evidence, before: Verdict, after: Verdict) -> bool:
-    name = evidence.spec.plan
-    if name not in evidence.spec.private:
-        return _done_leaves(evidence, after.tree) != _done_leaves(evidence, before.tree)
-    items = parse_plan(decode(evidence.plan_text.encode(), name), name)  # no tree has its versions
-    parents = {items[item.parent].title for item in items if item.parent is not None}
-    return before.tasks is not None and before.tasks.next not in parents
+def _ticked_leaves(evidence: Evidence, before: Verdict, after: Verdict) -> list[str]:
+    """Name the newly done tasks that have no subtasks. The others need no work of their own."""
+    if not (before.tasks and after.tasks and after.tasks.done > before.tasks.done):
+        return []
+    old, new = (_done_leaves(evidence, each.tree) for each in (before, after))
+    if evidence.spec.plan in evidence.spec.private:  # only its last version is known
+        return [title for title in new if title == before.tasks.next]
+    return list((Counter(new) - Counter(old)).elements())
 
 
-def _done_leaves(evidence: Evidence, tree: str) -> int | None:
-    """Count the done tasks that have no subtasks. The others need no work of their own."""
+def _done_leaves(evidence: Evidence, tree: str) -> list[str]:
     name = evidence.spec.plan
     try:
-        items = parse_plan(decode(trees.read(evidence.repo, tree, name), name), name)
+        items = parse_plan(decode(read_plan(evidence.repo, evidence.spec, tree), name), name)
     except RalphError:
-        return None
+        return []
     parents = {item.parent for item in items}
-    return sum(item.done for position, item in enumerate(items) if position not in parents)
+    return [item.title for n, item in enumerate(items) if item.done and n not in parents]
 
 
-def _line_of(evidence: Evidence, title: str | None) -> int:
+def _line_of(evidence: Evidence, title: str) -> int:
     lines = evidence.plan_text.split("\n")
-    return next((number for number, line in enumerate(lines, 1) if title and title in line), 0)
+    return next((number for number, line in enumerate(lines, 1) if title in line), 0)
 
 
 def _is_named_in(source: str, path: str) -> bool:
