@@ -286,6 +286,9 @@ class Project:
     def tracked(self, revision="HEAD"):
         return set(self.git("ls-tree", "-r", "-z", "--name-only", revision).split("\0")) - {""}
 
+    def objects(self, directory="."):
+        return self.git("-C", directory, "cat-file", "--batch-all-objects", "--batch")
+
     def reachable(self):
         """The content of every blob that a ref keeps alive."""
         ids = self.git("rev-list", "--objects", "--all", "--no-object-names")

@@ -54,7 +54,7 @@ def apply(no_verify: bool, force: bool, attempt: int | None, name: str | None) -
 
 @click.command()
 @click.option(
-    "--with-my-commits", is_flag=True, help="Also publish your commits that no remote has yet."
+    "--with-my-commits", is_flag=True, help="Also publish your commits that are not pushed yet."
 )
 @run_option
 def pr(with_my_commits: bool, name: str | None) -> None:
@@ -107,7 +107,10 @@ def push(remote: str, names: tuple[str, ...]) -> None:
     """
     console = Console()
     sent = sharing.push(current_repo(), remote, names, cache(console.warn))
-    console.say(f"pushed {join_names(sent)} to {remote}. Others get that with: ralph fetch")
+    if sent:
+        console.say(f"pushed {join_names(sent)} to {remote}. Others get that with: ralph fetch")
+    else:
+        console.say(f"no run was new to {remote}; the notes of those that it has are up to date")
 
 
 @click.command()

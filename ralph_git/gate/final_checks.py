@@ -16,14 +16,14 @@ from ralph_git.gate.doubts.evidence import Evidence
 from ralph_git.gate.doubts.rules import find_doubts
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.job_findings import with_findings_of_jobs
-from ralph_git.gate.unrecorded import find_unrecorded
+from ralph_git.gate.unrecorded import find_unrecorded, work_held_back
 from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import excludes, trees
 from ralph_git.git.inventory import has_time_in
 from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
 from ralph_git.model.waivers import Doubt, digest_of
-from ralph_git.text import head_and_tail, is_listed, join_names, one_line
+from ralph_git.text import head_and_tail, join_names, one_line
 
 _RECORDED = "all work is recorded"
 
@@ -31,6 +31,8 @@ _RECORDED = "all work is recorded"
 def on_commit(runner: CheckRunner, workspace: Workspace, tree: str) -> list[CheckOutput]:
     """Run the commands on the commit alone. A new runner config that git ignores is a failure."""
     spec = runner.spec
+    if work_held_back(workspace, spec):  # it fails `complete`, and no waiver can make up for it
+        return list(runner.run(workspace, tree))
     outputs = confirm(runner, workspace, tree) if spec.has_commands else []
     commands = [output for output in outputs if output.result.kind != "files"]
     if first_failure(commands) or spec.settings.allow_test_edits:
@@ -60,7 +62,7 @@ def complete(
     current = {o.result.name: o for o in outputs if o.result.kind in ("verify", "metric")}
     trial = BaselineTrial(runner, workspace, tree, current)
     on_baseline = check_baseline(trial, files.changes(tree) if current else [])
-    for result in chain(_check_work_is_recorded(workspace, spec, verdict), on_baseline):
+    for result in chain(_check_work_is_recorded(workspace, spec, tree), on_baseline):
         if not (verdict := add(result)).passes_if_approved:
             return verdict
     flaky = runner.history.flaky.union(verdict.flaky)
@@ -94,10 +96,10 @@ def _excluded_configs(workspace: Workspace, spec: GateSpec) -> list[str]:
 
 
 def _check_work_is_recorded(
-    workspace: Workspace, spec: GateSpec, verdict: Verdict
+    workspace: Workspace, spec: GateSpec, tree: str
 ) -> Iterator[CheckResult]:
     """Fail for work that is held back or inside a submodule. What else a clone lacks is listed."""
-    if held := _work_held_back(workspace, spec, verdict):
+    if held := work_held_back(workspace, spec):
         report = "\n".join(f"{one_line(path)} {reason}." for path, reason in held.items())
         report += "\nIf a file has to be committed as it is, ask a person to, in <blocked>."
         summary = f"no commit has the changes to {join_names(held)}"
@@ -107,20 +109,9 @@ def _check_work_is_recorded(
         summary = f"{join_names(paths)} changed inside another repository, so no commit has it"
         hint = "Undo that or commit it there. If you can do neither, say so in <blocked>."
         yield CheckResult("files", _RECORDED, False, summary, hint)
-    for name, label, paths in _missing_in_a_clone(workspace, spec, verdict.tree):
+    for name, label, paths in _missing_in_a_clone(workspace, spec, tree):
         if paths:
             yield CheckResult("files", name, True, f"{label}: {join_names(paths)}")
-
-
-def _work_held_back(workspace: Workspace, spec: GateSpec, verdict: Verdict) -> dict[str, str]:
-    """Leave out the person's own files, and those that a waiver already puts before them."""
-    others = {*spec.input_files, *(waiver.subject for waiver in verdict.waivers)}
-    periods, top = spec.baseline.local.periods, workspace.repo.top
-    return {
-        path: reason
-        for path, reason in workspace.held_back().items()
-        if not is_listed(path, others) and has_time_in(periods, top / path)
-    }
 
 
 def _missing_in_a_clone(

@@ -9,13 +9,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_FILTER = re.compile(rb"\|\s*(tail|head|tee|cat)\b")
+# These only shape the output. A plain `grep` may be the check, as in `app --bad | grep usage`.
+_FILTER = re.compile(rb"\|\s*(\S*/)?(tail|head|tee|cat|sed|cut|tr|sort|uniq|e?grep +-E?vE?)\b")
+_BLOCKS = {
+    *("subshell", "compound_statement", "if_statement", "elif_clause", "else_clause"),
+    *("for_statement", "do_group"),
+}
 _SEPARATORS = {"&&", "||", ";", "&", "(", ")", "{", "}", "comment"}
 # sh may lack pipefail, so the status travels through a descriptor of its own.
 _BEFORE = b"{ { { { ( "
 _PIPE = b") 3>&- 4>&-; echo $? >&3; } | { "
-# `cat` reads what `head` leaves, or the command would die of SIGPIPE.
-_AFTER = b'; cat >/dev/null; } >&4; } 3>&1 | { read -r s; exit "${s:-1}"; }; } 4>&1; }'
+# What `head` leaves is read, or the command would die of SIGPIPE. Only an endless one still does.
+_AFTER = (
+    b"; echo $? >&3; head -c 100000000 >/dev/null; } >&4; } 3>&1 "
+    b'| { e=0; while read -r s; do [ "$s" = 0 ] || [ "$s" = 141 ] || e=$s; done; exit $e; }; '
+    b"} 4>&1; }"
+)
 
 
 def keeping_status(command: str) -> str:
@@ -48,7 +57,7 @@ def _pipelines(block: "Node") -> Iterator[list["Node"]]:
             if not is_separator:
                 yield parts
             for part in parts:
-                if part.type in ("subshell", "compound_statement"):
+                if part.type in _BLOCKS:
                     yield from _pipelines(part)
 
 

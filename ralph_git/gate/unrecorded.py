@@ -52,6 +52,16 @@ def find_unrecorded(workspace: Workspace, spec: GateSpec, tree: str) -> Unrecord
     return Unrecorded(paths, committed, work, artifacts, in_use, dependencies)
 
 
+def work_held_back(workspace: Workspace, spec: GateSpec) -> dict[str, str]:
+    """Return the run's files that a secret or their size keeps out of its commit, and why."""
+    periods, top = spec.baseline.local.periods, workspace.repo.top
+    return {
+        path: reason
+        for path, reason in workspace.held_back().items()
+        if path not in spec.input_files and has_time_in(periods, top / path)
+    }
+
+
 def changed_dependencies_in(workspace: Workspace, periods: Sequence[float]) -> list[str]:
     inventory = Inventory(workspace)
     return inventory.written_dependencies(periods) if inventory.has_dependencies() else []

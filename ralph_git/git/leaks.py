@@ -10,14 +10,15 @@ from ralph_git.text import is_listed, one_line
 
 def new_secrets(repo: Repo, secrets: Secrets, tree: str, path: str, data: bytes) -> dict[str, str]:
     """Return the secrets in a file's content that no file of a tree has, as after a rename."""
-    found = secrets.find(path, data)
-    return {
-        secret: kind for secret, kind in found.items() if not trees.has_text(repo, tree, secret)
-    }
+    lines = (line for line in data.split(b"\n") if b"gitleaks:allow" not in line)
+    found = secrets.find(path, b"\n".join(lines) if b"gitleaks:allow" in data else data)
+    return {secret: found[secret] for secret in found if not trees.has_text(repo, tree, secret)}
 
 
 def describe(secrets: Secrets, found: dict[str, str]) -> str:
     secret, kind = next(iter(found.items()))
+    if kind == "secret":
+        return "holds a password or a key that the run was given"
     if secret in secrets.values:
         return f"holds the private value of {one_line(kind)}"
     return "holds a private key" if kind == "private-key" else f"holds a secret ({kind})"
@@ -25,11 +26,11 @@ def describe(secrets: Secrets, found: dict[str, str]) -> str:
 
 def leak_in(repo: Repo, secrets: Secrets, ignored: Collection[str], commit: Commit) -> str:
     """Return what a commit adds that a round's snapshot would hold back, or an empty string."""
-    if found := secrets.find("", commit.message.encode(errors="replace")):
+    before = repo.tree_of(commit.first_parent)
+    if found := new_secrets(repo, secrets, before, "", commit.message.encode(errors="replace")):
         return f"its message {describe(secrets, found)}"
     if commit.parents[1:]:
         return ""  # its files are those of its parents
-    before = repo.tree_of(commit.first_parent)
     for change in trees.changes(repo, before, commit.tree):
         if not change.new:
             continue

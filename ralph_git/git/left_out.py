@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ralph_git.errors import Warn
 from ralph_git.git import excludes, leaks, trees
 from ralph_git.git.artifacts import CheckArtifacts
+from ralph_git.git.private_values import ProjectSecrets
 from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import Secrets
 from ralph_git.text import is_listed, join_names, one_line, parent_directories
@@ -15,11 +16,17 @@ from ralph_git.text import is_listed, join_names, one_line, parent_directories
 class LeftOut:
     repo: Repo
     artifacts: CheckArtifacts
-    secrets: Secrets
+    secrets: ProjectSecrets
     warn: Warn
     run: str = ""
     ignored_at_start: frozenset[str] = frozenset()
     held_back: dict[str, str] = field(default_factory=dict)  # why, as last seen
+    # From a run's goal and commands. A check's output keeps them, as the agent knows them anyway.
+    given: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def all_secrets(self) -> Secrets:
+        return Secrets(self.given | self.secrets.values)
 
     def has_untracked(self, path: str) -> bool:
         """Return whether an untracked file stays out, whatever it holds."""
@@ -42,7 +49,7 @@ class LeftOut:
         return True
 
     def new_secrets(self, committed: str, path: str, data: bytes) -> dict[str, str]:
-        return leaks.new_secrets(self.repo, self.secrets, committed, path, data)
+        return leaks.new_secrets(self.repo, self.all_secrets, committed, path, data)
 
     def is_artifact(self, path: str) -> bool:
         return self.artifacts.has(path, self.run)
@@ -65,7 +72,7 @@ class LeftOut:
         if not found:
             return ""
         if next(iter(found)) in self.secrets.values:
-            fix = "Have the code read that variable, or add the file to .gitignore"
+            fix = "Have the code read it from there. If it is no secret, a person can commit it"
         else:
             fix = "Remove that, or mark a harmless line with gitleaks:allow"
         return f"{leaks.describe(self.secrets, found)}. {fix}"

@@ -36,11 +36,6 @@ def known_commits(repo: Repo, remote: str) -> set[str]:
     return known
 
 
-def pushed_commits(repo: Repo) -> set[str]:
-    """Return the tips of all remotes' branches, as this clone last saw them."""
-    return set(git_text(repo.top, "rev-parse", "--remotes").split())
-
-
 def fetch_tips(repo: Repo, remote: str, branches: Collection[str]) -> dict[str, str]:
     """Download these branches from where a push goes, and return their tips. No ref moves."""
     url = push_url(repo, remote)

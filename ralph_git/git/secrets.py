@@ -5,14 +5,16 @@ import os
 import re
 import tomllib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 SCANNED_BYTES = 1_000_000  # of each file
+_MIN_FRAGMENT, _MAX_FRAGMENT = 6, 200  # characters
 
 # Any password can be in these files, so no rule for content would be enough.
 _STORE = re.compile(
@@ -21,6 +23,8 @@ _STORE = re.compile(
     r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[^/]+\.(p12|pfx|ppk|jks|keystore))$",
     re.IGNORECASE,
 )
+_OFTEN_SHARED = re.compile(r"(^|/)\.env(rc|\.(test|testing|ci|dev|development))$")
+_NAMES_A_SECRET = re.compile(rb"(?i)pass|secret|token|key|auth|hook|dsn|@")
 _SAMPLE = re.compile(r"\b(example|sample|template|dist|defaults)\b[^/]*$", re.IGNORECASE)
 # These match identifiers and test data so often that they would hold back ordinary work.
 _SKIPPED = re.compile(r"generic-api-key|jwt.*|curl-.*|.*-id|.*-pub(lic)?-.*")
@@ -37,6 +41,13 @@ id = "aws-secret-key"
 regex = '(?im)^[ \t]*(?:export )?aws_secret_access_key[ \t]*[=:][ \t]*"?([\w/+]{40})\b'
 keywords = ["aws_secret_access_key"]
 allowlists = [{regexes = ['EXAMPLE']}]
+
+[[rules]]
+id = "url-password"
+regex = '://[^\s/:@]*:([\w.~!*+=-]{12,})@'
+keywords = ["://"]
+entropy = 3.5
+allowlists = [{stopwords = ["pass", "secret", "example", "test", "token", "change"]}]
 
 [[rules]]
 id = "private-key"
@@ -64,18 +75,26 @@ class SecretRule(msgspec.Struct, frozen=True, rename="camel"):
     allowlists: tuple[Allowlist, ...] = ()
 
 
-class Secrets(NamedTuple):
-    """What counts as a secret in one project: all that the rules find, and its private values."""
+@dataclass
+class Secrets:
+    """All that the rules find, and some known values."""
 
-    values: Mapping[str, str] = {}  # each with the name of its variable
+    values: dict[str, str] = field(default_factory=dict)  # each with the name of its variable
+    is_public: Callable[[str], bool] = lambda _value: False
 
     def find(self, path: str, data: bytes) -> dict[str, str]:
         """Return each secret in a file's content, with its rule's id or its variable's name."""
-        known = {value: name for value, name in self.values.items() if os.fsencode(value) in data}
+        present = (value for value in self.values if os.fsencode(value) in data)
+        known = {value: self.values[value] for value in present if not self.is_public(value)}
         return find_secrets(path, data) | known
 
     def redact(self, text: str) -> str:
-        return replace_secrets(text, self.find("", text.encode(errors="replace")))
+        found = self.find("", text.encode(errors="replace"))
+        text = replace_secrets(text, found)
+        if "..." in text or "…" in text:
+            for secret, name in (self.values | found).items():
+                text = replace_fragments(text, secret, f"[{name}]", self.is_public)
+        return text
 
 
 def replace_secrets(text: str, found: Mapping[str, str]) -> str:
@@ -84,13 +103,28 @@ def replace_secrets(text: str, found: Mapping[str, str]) -> str:
     return text
 
 
+def replace_fragments(
+    text: str, whole: str, stand_in: str, is_public: Callable[[str], bool] = lambda _value: False
+) -> str:
+    """Replace the start and the end that are left where pytest or ralph has shortened a value."""
+    has_fragment = whole[:_MIN_FRAGMENT] in text or whole[-_MIN_FRAGMENT:] in text
+    if not has_fragment or is_public(whole):
+        return text
+    for length in range(min(len(whole) - 1, _MAX_FRAGMENT), _MIN_FRAGMENT - 1, -1):
+        text = text.replace(f"{whole[:length]}...", f"{stand_in}...")
+        text = text.replace(f"{whole[:length]}…", f"{stand_in}…")
+        text = text.replace(f"...{whole[-length:]}", f"...{stand_in}")
+    return text
+
+
 def is_credential_store(path: str) -> bool:
     return bool(_STORE.search(path)) and not _SAMPLE.search(path)
 
 
 def holds_credentials(path: str, data: bytes) -> bool:
-    """An .envrc that sets no variable, as with `use flake`, is only a project's set-up."""
-    return is_credential_store(path) and (b"=" in data or not path.endswith(".envrc"))
+    """Projects commit an .envrc or an .env.test that names no secret."""
+    is_often_shared = _OFTEN_SHARED.search(path) and not _NAMES_A_SECRET.search(data)
+    return is_credential_store(path) and not is_often_shared
 
 
 def find_secrets(path: str, data: bytes) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """A locked checkout, and turning its files into a tree."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,9 +23,8 @@ from ralph_git.git.index import Index
 from ralph_git.git.left_out import LeftOut
 from ralph_git.git.locks import is_locked, try_lock
 from ralph_git.git.pins import Pins
-from ralph_git.git.private_values import read_secrets
+from ralph_git.git.private_values import ProjectSecrets
 from ralph_git.git.repo import Head, Repo
-from ralph_git.git.secrets import Secrets
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
@@ -66,12 +65,17 @@ class Workspace:
             raise BranchMoved
 
     @property
-    def secrets(self) -> Secrets:
+    def secrets(self) -> ProjectSecrets:
         return self.left_out.secrets
 
     def snapshot(self) -> str:
         """Return the tree that `git add -A` would give, without the excluded files."""
+        self.secrets.refresh()
         return self.index.pinned(self._stage_all)
+
+    def hold_back(self, secrets: Iterable[str]) -> None:
+        """Keep these values out of all later snapshots too."""
+        self.left_out.given.update(dict.fromkeys(secrets, "secret"))
 
     def held_back(self) -> dict[str, str]:
         """Return the files that the last snapshot held back, each with the cause and the fix."""
@@ -203,7 +207,7 @@ def open_workspace(repo: Repo, warn: Warn, owner: str = "workspace") -> Iterator
         worktrees.remove_scratch(repo)
         shell = Shell(repo.top, Sandbox(), reaper.new_marker(), clean_environment())
         warn_once = cache(warn)
-        secrets = read_secrets(repo.home)  # now, before an agent can change or delete a .env
+        secrets = ProjectSecrets(repo, repo.tree_of(repo.head))  # before an agent can delete .env
         left_out = LeftOut(repo, CheckArtifacts(repo), secrets, warn_once, owner)
         try:
             yield Workspace(repo, index, pins, left_out, shell, warn, warn_once, owner)

@@ -5,7 +5,6 @@ from itertools import islice
 
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.git.remotes import pushed_commits
 from ralph_git.git.repo import Repo
 from ralph_git.github import body, pull_requests
 from ralph_git.github.client import GitHub, Unavailable, connect
@@ -14,6 +13,7 @@ from ralph_git.github.push import (
     Push,
     PushOptions,
     plan_push,
+    published_commits,
     push_run,
     refuse_further_rounds,
     refuse_private_commits,
@@ -41,9 +41,9 @@ def check_before_run(repo: Repo, resumed: Run | None, events: EventBus) -> None:
     else:
         if resumed:
             _warn_if_it_cannot_be_pushed(github, Overview(repo, resumed), events)
-        elif unpushed := describe(islice(repo.walk(repo.head, *pushed_commits(repo)), 100)):
+        elif unpushed := describe(islice(repo.walk(repo.head, *published_commits(repo)), 100)):
             events.warn(
-                f"--pr is going to wait for you, since no remote has these commits: {unpushed}. "
+                f"--pr is going to wait for you, since these commits are not pushed: {unpushed}. "
                 "Push them, or work from a remote's branch: --worktree --base origin/main"
             )
 
@@ -62,7 +62,7 @@ def _warn_if_it_cannot_be_pushed(github: GitHub, overview: Overview, events: Eve
 def publish(overview: Overview, options: PushOptions, events: EventBus) -> None:
     """Push the run, and open or update its pull request, unless there is nothing to merge."""
     repo, run, tip = overview.repo, overview.run, overview.span.tip
-    if not (overview.has_changes or run.first_start.inherits):
+    if not (overview.has_changes or run.first_start.inherits or overview.pull_request):
         events.info(f"{run.name} changed nothing, so there is no pull request")
         return
     github = connect(repo, events.warn)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from ralph_git.errors import RalphError, StorageError
 from ralph_git.events import EventBus
-from ralph_git.git import commits, remotes, saved, worktrees
+from ralph_git.git import commits, refs, remotes, saved, worktrees
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.github.pull_requests import PullRequest
+from ralph_git.github.repository import base_repository, push_remote, repository_of
 from ralph_git.github.target import PushTarget
 from ralph_git.history import runs
-from ralph_git.history.branch import branch_tip, is_steering
+from ralph_git.history.branch import branch_tip
 from ralph_git.history.recorded import commits_by_people, runs_of
-from ralph_git.history.trailers import parse_trailers, run_names
+from ralph_git.history.trailers import is_for_a_run, parse_trailers, run_names
 from ralph_git.history.unpublished import describe, refuse_leaks
 from ralph_git.report.next_steps import resume_command
 from ralph_git.report.overview import Overview
@@ -57,13 +58,23 @@ def refuse_further_rounds(overview: Overview, target: PushTarget, pulls: list[Pu
         raise _diverged_error(overview, target, list(overview.repo.walk(head, tip)), pulls)
 
 
+def published_commits(repo: Repo) -> list[str]:
+    """Return the tips of the branches where a pull request comes from and goes to, as last seen."""
+    own, base = push_remote(repo), base_repository(repo)
+    names = (
+        name for name in remotes.names(repo) if name == own or repository_of(repo, name) == base
+    )
+    return [tip for name in names for tip in refs.under(repo, f"refs/remotes/{name}/").values()]
+
+
 def refuse_private_commits(overview: Overview, target: PushTarget, options: PushOptions) -> None:
     """Raise RalphError if the push would publish a secret, or a person's commits unasked."""
     repo, run, span = overview.repo, overview.run, overview.span
-    known = [*remotes.pushed_commits(repo), *filter(None, (target.tip, target.base_tip))]
+    known = [*published_commits(repo), *filter(None, (target.tip, target.base_tip))]
     if not options.with_my_commits and (found := _persons_commits(overview, known)):
         raise RalphError(
-            f"the pull request would publish commits that no remote has: {describe(found)}.",
+            f"the pull request would publish commits that {target.remote} lacks: "
+            f"{describe(found)}.",
             f"Push them yourself first, or send them along: "
             f"ralph pr --with-my-commits --run {run.name}",
         )
@@ -172,7 +183,7 @@ def _persons_commits(overview: Overview, known: list[str]) -> list[Commit]:
 
     def is_for_the_run(commit: Commit) -> bool:
         is_on_its_branch = overview.run.is_worktree_run and repo.contains(commit.id, start.id)
-        return is_on_its_branch or len(commit.parents) > 1 or is_steering(commit)
+        return is_on_its_branch or len(commit.parents) > 1 or is_for_a_run(commit)
 
     beside = commits_by_people(repo, span.tip, start.id, *known)
     return [*filterfalse(is_for_the_run, beside), *repo.walk(start.first_parent, *known)]

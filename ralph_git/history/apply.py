@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, refs, trees
+from ralph_git.git.leaks import leak_in
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace
@@ -17,6 +18,7 @@ from ralph_git.history.move import (
 )
 from ralph_git.history.span import Span, span_of
 from ralph_git.history.trailers import commit_message
+from ralph_git.history.unpublished import first_leak, secrets_of
 from ralph_git.model.journal import CheckoutState
 from ralph_git.model.run import Run
 from ralph_git.text import (
@@ -102,7 +104,24 @@ def squash_run(
     trailers = {"Run": run.name, "Squash": span.tip}
     message = commit_message(one_line(subject), trailers, without_closing_keywords(sanitize(body)))
     signer = commits.Signer(repo, warn)
-    return refs.ensure(repo, ref, lambda: signer.write(tree, [span.base], message))
+
+    def write() -> str:
+        commit = signer.write(tree, [span.base], message)
+        _refuse_leak(repo, span, commit)
+        return commit
+
+    return refs.ensure(repo, ref, write)
+
+
+def _refuse_leak(repo: Repo, span: Span, squashed: str) -> None:
+    """Refuse a secret that the run has committed. One that a person has committed is theirs."""
+    run, rounds = span.parts[-1], list(repo.walk(span.tip, *filter(None, [span.base])))
+    leak = leak_in(repo, secrets_of(repo, run), (), repo.commit(squashed))
+    if leak and any(first_leak(repo, part, rounds) for part in span.parts):
+        raise RalphError(
+            f"{run.name} is not squashed, since {leak}.",
+            f"Take that out, and have the result checked: ralph run --resume --run {run.name}",
+        )
 
 
 def _merged_tree(repo: Repo, run: Run, head: str, tip: str, bases: list[str]) -> str:

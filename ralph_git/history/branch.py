@@ -133,17 +133,6 @@ def plan_edits_subject(run: Run) -> str:
     return f"Changes to the plan before round {run.next_number} of {run.name}"
 
 
-def hand_edits_subject(run: Run) -> str:
-    return f"Changes by hand before round {run.next_number} of {run.name}"
-
-
-def is_steering(commit: Commit) -> bool:
-    """Return whether ralph has committed this for a person, with one of those two subjects."""
-    return bool(
-        re.fullmatch(r"Changes (to the plan|by hand) before round \d+ of \S+", commit.subject)
-    )
-
-
 def _is_agents(repo: Repo, run: Run, commit: Commit) -> bool:
     """A client's agent commits under the user's name, and must not move the baseline that way."""
     if not run.latest_start.client:

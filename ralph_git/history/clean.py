@@ -9,7 +9,7 @@ from ralph_git.errors import Warn
 from ralph_git.git import disk, refs, saved, worktrees
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.git.workspace import is_in_use
-from ralph_git.history import checkpoints, heartbeat
+from ralph_git.history import checkpoints, heartbeat, private_inputs
 from ralph_git.history.branch import branch_tip, is_unmerged
 from ralph_git.history.files import RunFiles
 from ralph_git.history.link import read_link
@@ -41,6 +41,11 @@ def leftovers(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:
     if (directory := saved.directory(repo, run.name)).exists():
         description = f"{run.name}: the saved files in {directory}"
         yield Leftover(description, partial(disk.remove, directory), "they are in no commit")
+    if (copies := private_inputs.directory(repo, run)).exists():
+        is_needed = run.is_worktree_run and run.has_private_plan and is_unmerged(repo, run)
+        reason = "its plan's ticks are nowhere else" if is_needed else ""
+        description = f"{run.name}: the copies of its ignored goal, plan or config"
+        yield Leftover(description, partial(disk.remove, copies), reason)
 
 
 def _work_tree_and_branch(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:

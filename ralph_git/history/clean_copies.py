@@ -1,10 +1,12 @@
 """The cleaned copies of a journal and of notes, which a remote gets in place of the originals."""
 
 import json
+import posixpath
 from functools import cache, partial
 
 from msgspec import structs
 
+from ralph_git.config.load import CONFIG_FILE
 from ralph_git.config.settings import Layer
 from ralph_git.git import commits, notes, trees
 from ralph_git.git.repo import Repo
@@ -49,18 +51,27 @@ def _entry_copy(entry: RunEntry, clean: Cleaner) -> RunEntry:
         return clean(entry)
     # Changed by the cleaning, a command or a path can still be read, but no longer be used.
     changed = (key for key, value in entry.settings.items() if clean(value) != value)
-    private = (key for key in _NEVER_SENT if entry.settings.get(key))
+    private = _private_keys(entry)
     withheld = tuple(sorted({*entry.withheld, *changed, *private}))
     if "gate.metric" in withheld:  # the two are given together
         withheld = tuple(sorted({*withheld, "gate.target"}))
     start = structs.replace(
         entry,
-        settings=_without(entry.settings, _NEVER_SENT),
+        settings=_without(entry.settings, private),
         overrides=_without(entry.overrides, withheld),
         baseline=structs.replace(entry.baseline, local=LocalFiles()),  # names ignored files
         withheld=withheld,
     )
     return clean(start)
+
+
+def _private_keys(start: Start) -> tuple[str, ...]:
+    """Of an ignored config's texts, only those go that it takes to read the results."""
+    keys = list(_NEVER_SENT)
+    if posixpath.join(start.directory, CONFIG_FILE) in start.private:
+        texts = (key for key, value in start.settings.items() if isinstance(value, str | list))
+        keys += (key for key in texts if not key.startswith("gate.") and key not in start.overrides)
+    return tuple(key for key in keys if start.settings.get(key))
 
 
 def _without(layer: Layer, keys: tuple[str, ...]) -> Layer:

@@ -6,48 +6,36 @@ Text must be cleaned before it is shortened or escaped, which would hide a secre
 import dataclasses
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_origin
 
 from msgspec import Struct, structs
 
-from ralph_git.git import worktrees
-from ralph_git.git.private_values import SECRET_NAME, URL_PASSWORD, could_be_secret, read_secrets
+from ralph_git.git import secret_values, trees, worktrees
+from ralph_git.git.private_values import ProjectSecrets
 from ralph_git.git.repo import Repo
-from ralph_git.git.secrets import Secrets
+from ralph_git.git.secrets import Secrets, replace_fragments, replace_secrets
 from ralph_git.model.run import Run
 
 Value = TypeVar("Value")
 
-_VALUE = r"""["']?(?![$\[-])(?P<secret>(?<=")[^"\n]{1,500}|(?<=')[^'\n]{1,500}|[^\s"'&;`]+)"""
-# These are too common in code to hold a file back. Text that leaves can do without them.
-_IN_ANY_TEXT = (
-    URL_PASSWORD,
-    re.compile(r"://[^\s/:@]*:(?P<secret>[^\s/@…]+)…"),  # in a line that was stored shortened
-    re.compile(r"://(?P<secret>[\w.~-]{16,})@"),
-    re.compile(rf"{SECRET_NAME}={_VALUE}"),
-    re.compile(rf"(?i)[?&][\w-]{{0,40}}(?:{SECRET_NAME}|sig|signature)={_VALUE}"),
-    re.compile(r"(?:Bearer|Authorization: (?:Basic|[Tt]oken)) (?P<secret>[\w.~+/=-]{16,})"),
-    re.compile(r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)"),
-)
-# In prose, these would take the next word for a secret.
-_IN_A_COMMAND = (
-    re.compile(rf"(?i)--[\w-]{{0,40}}{SECRET_NAME}[= ]{_VALUE}"),
-    re.compile(rf"(?i){SECRET_NAME}(?:=|: ){_VALUE}"),
-    re.compile(r"""(?:-u|--user) ["']?[^\s:]+:(?P<secret>[^\s"']+)"""),
-)
+_WEBHOOK = re.compile(r"""https?://[^\s/]+/[^\s"'$\\]{4,}""")
 _OBJECT_ID = re.compile("[0-9a-f]{40}")
-_FIXED_WORDS = ("kind", "outcome", "state", "price")  # fields that take only the words of a list
 
 
 class Cleaner:
     """Returns any value without secrets, private values, passwords and local paths in its texts."""
 
-    def __init__(self, repo: Repo, run: Run | None = None, secrets: Secrets | None = None) -> None:
-        known = (secrets or read_secrets(repo.home)).values
-        given = dict.fromkeys(_given_to(run) if run else (), "secret")
-        self._secrets = Secrets({**given, **known})
+    def __init__(
+        self, repo: Repo, run: Run | None = None, own: ProjectSecrets | None = None
+    ) -> None:
+        own = own or ProjectSecrets(repo, repo.empty_tree)
+        # What the project had before the run is no secret, as a password that is its name.
+        tree = (run and run.start_tree) or repo.tree_of(repo.head)
+        is_public = cache(partial(trees.has_text, repo, tree))
+        given = dict.fromkeys(given_to(run) if run else (), "secret")
+        self._secrets = Secrets(given | own.private | own.values, is_public)
         self._repo, self._paths = repo, _local_paths(repo)
         self._cached = cache(self._clean)
 
@@ -59,11 +47,12 @@ class Cleaner:
         if _OBJECT_ID.fullmatch(text) and self._repo.has_object(text):
             return text
         text = self._secrets.redact(text)
-        for pattern in _IN_ANY_TEXT:
+        for pattern in secret_values.IN_ANY_TEXT:
             text = pattern.sub(_without_secret, text)
+        text = replace_secrets(text, dict.fromkeys(secret_values.in_text(text), "secret"))
         for pattern, stand_in in self._paths:
             text = pattern.sub(stand_in, text)
-        return text
+        return replace_fragments(text, str(self._repo.home), ".")
 
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:
@@ -76,7 +65,7 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
         make = getattr(value, "_make", type(value))  # a named tuple has the first
         return make(map_texts(each, change) for each in value)
     if isinstance(value, Struct):
-        names = [name for name in value.__struct_fields__ if name not in _FIXED_WORDS]
+        names = _free_fields(type(value))
         return structs.replace(value, **{n: map_texts(getattr(value, n), change) for n in names})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in dataclasses.fields(value)]
@@ -85,18 +74,20 @@ def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def _given_to(run: Run) -> Iterator[str]:
+@cache
+def _free_fields(kind: type[Struct]) -> list[str]:
+    """Leave out the fields that take only the words of a list, or the copy could not be read."""
+    return [field.name for field in structs.fields(kind) if get_origin(field.type) is not Literal]
+
+
+def given_to(run: Run) -> Iterator[str]:
     """Yield the secrets in a run's goal and commands, which an agent or a check may repeat bare."""
     for start in run.starts:
-        yield from _secrets_in(start.goal, _IN_ANY_TEXT)
+        yield from secret_values.in_text(start.goal)
+        yield from _WEBHOOK.findall(start.settings.get("execution.notify", ""))
         for value in start.settings.values():
             command = " ".join(value) if isinstance(value, tuple | list) else str(value)
-            yield from _secrets_in(command, (*_IN_ANY_TEXT, *_IN_A_COMMAND))
-
-
-def _secrets_in(text: str, patterns: tuple[re.Pattern[str], ...]) -> Iterator[str]:
-    found = (match["secret"] for pattern in patterns for match in pattern.finditer(text))
-    return (secret for secret in found if could_be_secret(secret) and secret[0] != "[")
+            yield from secret_values.in_command(command)
 
 
 def _without_secret(match: re.Match[str]) -> str:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from ralph_git.errors import RalphError, Warn
-from ralph_git.git import commits, merge, trees
+from ralph_git.git import commits, merge, secret_values, trees
 from ralph_git.git.head import move_head, retry_after_commits
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo, open_repo
@@ -23,6 +23,7 @@ from ralph_git.git.workspace import BranchMoved, Workspace, is_in_use
 from ralph_git.history import private_inputs
 from ralph_git.history.branch import branch_tip, plan_edits_subject
 from ralph_git.history.heartbeat import is_running, plan_edits_file, ran_here
+from ralph_git.history.trailers import commit_message
 from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.progress import with_progress
@@ -109,6 +110,8 @@ def remove_secrets(workspace: Workspace, run: Run) -> None:
         return
     with suppress(OSError):
         data = (repo.top / run.plan).read_bytes()
+        if data == trees.read(repo, repo.tree_of(repo.head), run.plan):
+            return
         if (cleaned := _without_secrets(workspace, run.plan, data)) != data:
             private_inputs.overwrite(workspace, run.plan, cleaned, "a secret was in the plan")
 
@@ -117,9 +120,9 @@ def carry_ticks_home(home: Repo, run: Run) -> None:
     """Bring the person's own private plan up to date, as no merge does."""
     file, stored = home.top / run.plan, _load(home, run)
     if run.has_private_plan and stored.source is not None and file.is_file():
-        runs = committed_text(home, run)
-        text = merged_text(home, run.plan, stored.source, read_text(file), runs)
-        write_atomically(file, encode_like(file.read_bytes(), text))
+        ticked = committed_text(home, run)
+        text = merged_text(home, run.plan, stored.source, read_text(file), ticked)
+        private_inputs.write(file, encode_like(file.read_bytes(), text))
 
 
 def refuse_unreadable_source(repo: Repo, run: Run) -> None:
@@ -180,7 +183,7 @@ def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
     known = [files] if decode(data, run.plan) == on_disk else []
     restore(workspace, tree, [run.plan], "the plan was edited twice at once", known)
     signer = commits.Signer(repo, workspace.warn_once)
-    message = f"{plan_edits_subject(run)}\n"
+    message = commit_message(plan_edits_subject(run), {"For": run.name})
     commit = workspace.pins.add(lambda: signer.write(tree, [parent], message))
     workspace.index.read(tree)
     move_head(workspace, run.branch, parent, commit, "plan")
@@ -189,6 +192,7 @@ def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
 
 def _without_secrets(workspace: Workspace, path: str, data: bytes) -> bytes:
     committed = workspace.repo.tree_of(workspace.repo.head)
+    workspace.hold_back(secret_values.in_text(data.decode(errors="replace")))
     found = workspace.left_out.new_secrets(committed, path, data)
     return os.fsencode(replace_secrets(os.fsdecode(data), found)) if found else data
 

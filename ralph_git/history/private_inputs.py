@@ -26,9 +26,11 @@ class _PlanEdit(msgspec.Struct):
     is_undone: bool = False
 
 
-def find(repo: Repo, tree: str, paths: Iterable[str]) -> tuple[str, ...]:
-    """Return those of these files that are on disk, and that a snapshot has left out."""
-    return tuple(p for p in paths if (repo.top / p).is_file() and not trees.find(repo, tree, p))
+def find(workspace: Workspace, tree: str, paths: Iterable[str]) -> tuple[str, ...]:
+    """Return those of these files that a snapshot has left out, or whose edits it held back."""
+    repo, held = workspace.repo, workspace.held_back()
+    on_disk = (path for path in paths if (repo.top / path).is_file())
+    return tuple(path for path in on_disk if path in held or not trees.find(repo, tree, path))
 
 
 def ignored_at_home(repo: Repo, paths: Iterable[str]) -> list[str]:
@@ -40,7 +42,7 @@ def ignored_at_home(repo: Repo, paths: Iterable[str]) -> list[str]:
 
 def keep(repo: Repo, run: Run) -> None:
     for path in run.latest_start.private:
-        _write(_copy(repo, run, path), _read(repo.top / path))
+        write(_copy(repo, run, path), _read(repo.top / path))
 
 
 def read(repo: Repo, run: Run, path: str) -> bytes:
@@ -49,15 +51,15 @@ def read(repo: Repo, run: Run, path: str) -> bytes:
 
 def write_plan(repo: Repo, run: Run, text: str) -> None:
     data = encode_like(read(repo, run, run.plan), text)
-    _write(repo.top / run.plan, data)
-    _write(_copy(repo, run, run.plan), data)
+    write(repo.top / run.plan, data)
+    write(_copy(repo, run, run.plan), data)
 
 
 def copy_missing(repo: Repo, run: Run) -> None:
     """Give a new work tree the files that its branch cannot bring."""
     for path in run.latest_start.private:
         if not (repo.top / path).exists() and _copy(repo, run, path).exists():
-            _write(repo.top / path, read(repo, run, path))
+            write(repo.top / path, read(repo, run, path))
 
 
 def undo_tampering(workspace: Workspace, run: Run, is_user_edit: Callable[[str], bool]) -> str:
@@ -73,29 +75,38 @@ def undo_tampering(workspace: Workspace, run: Run, is_user_edit: Callable[[str],
         if reason:
             reasons.append(reason)
             overwrite(workspace, path, fair, reason)
+    if run.has_private_plan:  # what changes from here on, as the checks run, is a person's edit
+        write(_plan_after_round(repo, run), _read(repo.top / run.plan))
     return "; ".join(reasons)
 
 
 def overwrite(workspace: Workspace, path: str, data: bytes, why: str) -> None:
     """Replace a file that git has no copy of, after saving it."""
     file = workspace.repo.top / path
+    mode = _mode_for(file)
     if file.exists():
-        directory = saved.save_files(workspace.repo, workspace.owner, {path: file})
-        workspace.warn(f"{why}: replaced {join_names([path])}. What it held is in {directory}")
-    _write(file, data)
+        place = saved.save_files(workspace.repo, workspace.owner, {path: file})
+        workspace.warn(f"{why}: replaced {join_names([path])}. What it held is in {place}")
+    write(file, data)
+    file.chmod(mode)
 
 
 def record_plan(repo: Repo, run: Run, round: Round) -> None:
-    """Take what a round has done to the plan, unless the round is discarded."""
+    """Take what a round has done to the plan. If it is discarded, undo that and no later edit."""
     if not run.has_private_plan:
         return
-    before = decode(read(repo, run, run.plan), run.plan)
+    old, new = read(repo, run, run.plan), _read(_plan_after_round(repo, run))
+    if old == new:
+        return
     with suppress(RalphError):  # a person has left it unreadable, which the next start refuses
-        after = decode(_read(repo.top / run.plan), run.plan)
-        if after != before and round.kept:
-            _write(_edit_file(repo, run, round), msgspec.json.encode(_PlanEdit(before, after)))
-        if after != before:
-            write_plan(repo, run, after if round.kept else before)
+        before, after = decode(old, run.plan), decode(new, run.plan)
+        if round.kept:
+            write(_edit_file(repo, run, round), msgspec.json.encode(_PlanEdit(before, after)))
+            write(_copy(repo, run, run.plan), new)
+            return
+        now = decode(_read(repo.top / run.plan), run.plan)
+        text = before if now == after else with_progress(now, after, before, run.plan)
+        write(repo.top / run.plan, encode_like(old, text))
 
 
 def follow_rollbacks(repo: Repo, run: Run) -> None:
@@ -111,7 +122,7 @@ def follow_rollbacks(repo: Repo, run: Run) -> None:
         old, new = (edit.after, edit.before) if round.dropped else (edit.before, edit.after)
         text = decode(_read(repo.top / run.plan), run.plan)
         write_plan(repo, run, with_progress(text, old, new, run.plan))
-        _write(file, msgspec.json.encode(_PlanEdit(edit.before, edit.after, round.dropped)))
+        write(file, msgspec.json.encode(_PlanEdit(edit.before, edit.after, round.dropped)))
 
 
 def _judge_plan(path: str, old: bytes, new: bytes) -> tuple[str, bytes]:
@@ -125,22 +136,33 @@ def _judge_plan(path: str, old: bytes, new: bytes) -> tuple[str, bytes]:
     return f"in {path}, {reason}", encode_like(old, fair_part(before, after, path))
 
 
-def _directory(repo: Repo, run: Run) -> Path:
+def directory(repo: Repo, run: Run) -> Path:
     return repo.common_dir / "ralph" / "private" / run.name
 
 
 def _copy(repo: Repo, run: Run, path: str) -> Path:
-    return _directory(repo, run) / "files" / path
+    return directory(repo, run) / "files" / path
+
+
+def _plan_after_round(repo: Repo, run: Run) -> Path:
+    return directory(repo, run) / "plan-after-round"
 
 
 def _edit_file(repo: Repo, run: Run, round: Round) -> Path:
-    return _directory(repo, run) / f"round-{round.number}.json"
+    return directory(repo, run) / f"round-{round.number}.json"
 
 
 def _read(file: Path) -> bytes:
     return file.read_bytes() if file.is_file() else b""
 
 
-def _write(file: Path, data: bytes) -> None:
+def write(file: Path, data: bytes) -> None:
+    """Write atomically, and for no more readers than before."""
+    mode = _mode_for(file)
     file.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(file, data)
+    file.chmod(mode)
+
+
+def _mode_for(file: Path) -> int:
+    return file.stat().st_mode if file.exists() else 0o600

@@ -5,7 +5,7 @@ from functools import partial
 
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, notes, refs, remotes, trees
-from ralph_git.git.private_values import read_secrets
+from ralph_git.git.private_values import ProjectSecrets
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.history import checkpoints, journal, runs, unpublished
 from ralph_git.history.branch import as_on_branch
@@ -43,7 +43,7 @@ def fetch(repo: Repo, remote: str, warn: Warn) -> set[str]:
 
 
 def push(repo: Repo, remote: str, wanted: Sequence[str], warn: Warn) -> list[str]:
-    """Send the runs that are wanted, or else those that reveal no new work. Return their names."""
+    """Send the runs that are wanted, or else those that reveal no new work."""
     for _ in range(_ATTEMPTS - 1):
         chosen = _choose(repo, remote, wanted, warn)
         before = refs.under(repo, _INCOMING)
@@ -63,7 +63,7 @@ def _choose(repo: Repo, remote: str, wanted: Sequence[str], warn: Warn) -> list[
     chosen = []
     for run in (as_on_branch(repo, runs.load_or_latest(repo, name)) for name in names):
         new = _new_commits(repo, run, known)
-        if not wanted and (reason := _why_private(run, new)):
+        if not wanted and (reason := _why_private(repo, run, new)):
             warn(f"{run.name} stays here, since {remote} lacks {reason}")
             continue
         unpublished.refuse_leaks(repo, run, new)
@@ -83,38 +83,50 @@ def _new_commits(repo: Repo, run: Run, known: list[str]) -> list[Commit]:
     # The journal's root, test results and the baseline's files have no parent and no trailers.
     records = {entries[0].parents[0], *(entry.id for entry in entries)}
     records |= {c.id for c in kept if not (c.parents or parse_trailers(c.message))}
-    reached = repo.walk(entries[-1].id, *known)
-    new = {commit.id: commit for commit in reached if commit.id not in records}
-    return list((new | {commit.id: commit for commit in repo.walk(run.tip, *known)}).values())
+    reached = (*repo.walk(entries[-1].id, *known), *repo.walk(run.tip, *known))
+    return [commit for commit in dict.fromkeys(reached) if commit.id not in records]
 
 
-def _why_private(run: Run, new: list[Commit]) -> str:
-    """Return what the journal would reveal. A round from before a rebase reveals nothing new."""
-    ids, own = {commit.id for commit in new}, set(unpublished.made_by(run, new))
+def _why_private(repo: Repo, run: Run, new: list[Commit]) -> str:
+    """Return what the journal would reveal, or an empty string."""
+    ids = {commit.id for commit in new}
     if run.first_start.commit in ids:
         return "its commits"
     if numbers := [str(round.number) for round in run.rounds if round.commit in ids]:
         return f"its {'rounds' if numbers[1:] else 'round'} {join_names(numbers)}"
-    others = [commit for commit in new if commit not in own]
+    others = [commit for commit in new if not _was_only_rebased(repo, run, commit)]
     return f"commits that it refers to: {unpublished.describe(others)}" if others else ""
 
 
+def _was_only_rebased(repo: Repo, run: Run, commit: Commit) -> bool:
+    """Return whether the branch has the same change, as it does not after an amend."""
+    trailers = parse_trailers(commit.message)
+    if not trailers or trailers.run != run.name or trailers.round is None:
+        return False
+    return commits.patch_id(repo, commit.id) == commits.patch_id(
+        repo, run.commit_of(trailers.round)
+    )
+
+
 def _send(repo: Repo, remote: str, chosen: list[Run]) -> list[str]:
-    secrets, tagged = read_secrets(repo.home), refs.under(repo, f"{_INCOMING}tags/")
-    refspecs, copies = [], dict[str, str]()
+    """Return the names of the runs of which the remote has got further entries."""
+    secrets, tagged = ProjectSecrets(repo, repo.empty_tree), refs.under(repo, f"{_INCOMING}tags/")
+    refspecs: list[str] = []
+    copies: dict[str, str] = {}
+    extended = []
     for run in chosen:
-        clean, theirs = (
-            Cleaner(repo, run, secrets),
-            refs.target(repo, f"{_INCOMING}runs/{run.name}"),
-        )
-        refspecs.append(f"{journal_copy(repo, run.name, clean, theirs)}:{runs.PREFIX}{run.name}")
+        clean = Cleaner(repo, run, secrets)
+        theirs = refs.target(repo, f"{_INCOMING}runs/{run.name}")
+        if (tip := journal_copy(repo, run.name, clean, theirs)) != theirs:
+            refspecs.append(f"{tip}:{runs.PREFIX}{run.name}")
+            extended.append(run.name)
         tags = (f"{run.name}/{number}" for number in checkpoints.numbers(repo, run.name))
         refspecs += (checkpoints.TAGS + tag for tag in tags if tag not in tagged)
         copies |= notes_copies(repo, run, clean)
     sent_notes = _notes_with(repo, copies)
     remotes.push(repo, remote, [f"{sent_notes}:{notes.REF}", *refspecs])
     refs.update(repo, notes.REF, partial(_after_sending, repo, sent_notes), "push")
-    return [run.name for run in chosen]
+    return extended
 
 
 def _notes_with(repo: Repo, copies: dict[str, str]) -> str:

@@ -27,7 +27,7 @@ from ralph_git.history import (
     private_inputs,
     runs,
 )
-from ralph_git.history.branch import RoundBase, base_at, hand_edits_subject, round_base
+from ralph_git.history.branch import RoundBase, base_at, round_base
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
 from ralph_git.history.outgoing import Cleaner
@@ -165,7 +165,8 @@ class RunStore:
     def _commit_edits(self, run: Run, start: Start, parent: str | None) -> str:
         if parent and start.verdict.tree == self.repo.tree_of(parent):
             return parent
-        return self._commit(start.verdict.tree, parent, f"{hand_edits_subject(run)}\n")
+        subject = f"Changes by hand before round {run.next_number} of {run.name}"
+        return self._commit(start.verdict.tree, parent, commit_message(subject, {"For": run.name}))
 
     def _complete_start(self, run: Run) -> None:
         notes.show_in_git_log(self.repo)

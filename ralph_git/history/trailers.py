@@ -34,6 +34,11 @@ def commit_message(subject: str, trailers: Mapping[str, object], body: str = "")
     return "\n\n".join(part for part in (subject, body, lines) if part)
 
 
+def is_for_a_run(commit: Commit) -> bool:
+    """Return whether ralph has made this commit of a person's edits, which a run was to take."""
+    return "\n\nRalph-For: " in commit.message
+
+
 def parse_trailers(message: str) -> Trailers | None:
     """Read the last paragraph only, since an agent's text can appear anywhere above it."""
     _, gap, last = message.strip().rpartition("\n\n")

@@ -12,8 +12,10 @@ from ralph_git.gate.baseline import user_edits
 from ralph_git.gate.baseline.files import metric_scripts
 from ralph_git.gate.frozen import Tampering, find_tampering
 from ralph_git.gate.gate import Gate
+from ralph_git.gate.unrecorded import work_held_back
 from ralph_git.git import excludes, trees
 from ralph_git.git.restore import check_out_missed, restore
+from ralph_git.git.saved import save_files
 from ralph_git.git.secrets import Secrets
 from ralph_git.git.swap import swapped
 from ralph_git.git.workspace import Workspace, is_gitignore
@@ -193,11 +195,22 @@ def finish_round(
     if not round.kept:
         paths = trees.changed_paths(workspace.repo, round.before, round.tree)
         why = f"round {round.number} is discarded"
+        paths += _move_held_back_work(run, workspace, why)
         saved = restore(workspace.expecting(base.head), round.before, paths, why)
         round = structs.replace(round, attempt=round.attempt or saved)
     return store.record_round(
         run, round, base, is_last=stop.decide(replay.apply(run, round)) is not None
     )
+
+
+def _move_held_back_work(run: Run, workspace: Workspace, why: str) -> list[str]:
+    """No tree has these files, so restoring one would leave them to fail the next rounds."""
+    paths = list(work_held_back(workspace, run.gate_spec))
+    if paths:
+        files = {path: workspace.repo.top / path for path in paths}
+        directory = save_files(workspace.repo, workspace.owner, files)
+        workspace.warn(f"{why}: moved {join_names(paths)} to {directory}")
+    return paths
 
 
 def _newly_ignored(workspace: Workspace) -> list[str]:

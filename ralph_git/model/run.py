@@ -190,7 +190,7 @@ class Run:
 
     @property
     def done(self) -> bool:
-        """What exit 0, a merge, a ready pull request and every display go by."""
+        """What the exit code, `ralph apply`, `verified` and every display go by."""
         return self.outcome == "done"
 
     @property

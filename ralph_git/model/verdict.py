@@ -209,9 +209,7 @@ class GateSpec(NamedTuple):
     frozen: tuple[str, ...] = ()  # goal, config and template files
     agent_settings: tuple[str, ...] = ()  # also frozen
     goal: str = ""  # empty if the change need not meet it, as for one task of a plan
-    reasons: Mapping[
-        str, str
-    ] = {}  # the agent's for its waivers and doubts, by test id, path or glob
+    reasons: Mapping[str, str] = {}  # the agent's, by test id, path or glob
     granted: frozenset[str] = frozenset()  # the digests of what a person has approved
     of_jobs: tuple[Verdict, ...] = ()  # the final verdict of each job that has landed
     private: tuple[str, ...] = ()  # the input files that are on disk and in no commit

@@ -96,4 +96,4 @@ def _objects(run: Run) -> Iterator[str]:
     yield from (run.tip, run.baseline.tree, *run.baseline.stored_results)
     yield run.job.tree_before_merge if run.job else ""
     for verdict in (run.first_start.verdict, *(round.verdict for round in run.rounds)):
-        yield from (verdict.tree, *verdict.stored_results) if verdict else ()
+        yield from (verdict.before, verdict.tree, *verdict.stored_results) if verdict else ()

@@ -18,7 +18,8 @@ from ralph_git.text import one_line
 
 _LIST_NAME = re.compile(r"(?i)(?:to-?dos?|tasks)(?:\.\w+)?|.*\.(?:taskpaper|todo)")
 _LIST_HEADING = re.compile(
-    r"(?i)[\W\d]*(?:(?:open|remaining) )?(task(?=s| list)|to.?do)(?:s| list)?\W*"
+    r"(?i)[\W\d]*(?:(?:open|remaining|pending|implementation|development|technical) )?"
+    r"(task(?=s| list)|to.?do)(?:s| list)?\W*"
 )
 _NUMBERED_TASK = re.compile(r"(?i)\W*task \d")
 _ISSUE_FILE = re.compile(r"issue-\d+\.md")
@@ -99,15 +100,17 @@ def _by_heading(loose: LooseText) -> Iterator[int]:
 
 
 def _plain_task_lists(loose: LooseText) -> Iterator[int]:
-    """A list below "Tasks" that speaks of tasks describes an app that manages them."""
+    """A list below "Tasks" in which every other line speaks of tasks describes an app for them."""
     outline, sections = loose.outline, defaultdict[int, list[int]](list)
     for index in loose.lines:
         if index in outline.item_ends:
             sections[outline.section_of(index)].append(index)
     for items in sections.values():
         heading = _LIST_HEADING.fullmatch(outline.heading_above(items[0])[:80])
-        text = " ".join(outline.lines[index] for index in items)
-        if heading and heading[1].casefold() not in text.casefold():
+        if not heading:
+            continue
+        about_tasks = [n for n in items if heading[1].casefold() in outline.lines[n].casefold()]
+        if 2 * len(about_tasks) < len(items):
             yield items[0]
 
 

@@ -19,7 +19,10 @@ from ralph_git.runner.withheld import with_configured_checks
 
 
 def refuse_unless_done(repo: Repo, run: Run) -> None:
-    if run.done or repo.contains(repo.head, branch_tip(repo, run)):
+    if repo.contains(repo.head, branch_tip(repo, run)):
+        return
+    if run.done:
+        _refuse_if_sent_back(Overview(repo, run))
         return
     if run.job:
         what, flags = (
@@ -35,6 +38,17 @@ def refuse_unless_done(repo: Repo, run: Run) -> None:
         f"{what} is not done, so nothing was merged ({format.headline(run)}).",
         "\n".join(format.row(*step) for step in steps),
     )
+
+
+def _refuse_if_sent_back(overview: Overview) -> None:
+    run = overview.run
+    later = [item for item in overview.new_feedback if run.end and item.at > run.end.at]
+    if later and not run.job:
+        raise RalphError(
+            f"nothing was merged, since no session has seen the feedback {later[0].id}.",
+            f"Send the run back: {next_steps.resume_command(overview)}\n"
+            f"If that feedback is for other work: ralph apply --force --run {run.name}",
+        )
 
 
 def apply_run(

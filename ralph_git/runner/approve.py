@@ -13,6 +13,7 @@ from ralph_git.git import trees
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history import heartbeat, runs
 from ralph_git.history.branch import as_on_branch, branch_tip, sync
+from ralph_git.history.feedback import steering_lock
 from ralph_git.history.queue import load_queue
 from ralph_git.loop import done
 from ralph_git.model import replay
@@ -35,11 +36,12 @@ def approve_run(
 ) -> RunSummary:
     """Grant the findings that the selectors name, or all. What follows a run follows the last."""
     heartbeat.refuse_if_running(repo, name)
-    queue = load_queue(repo, runs.load(repo, name))  # a claimed run would miss edits on disk
     with ExitStack() as lock:
-        with heartbeat.claim_name(repo, name):
-            lock.enter_context(heartbeat.finishing(repo, name))
-            run = _record_grants(repo, runs.load(repo, name), queue, selectors, events)
+        with steering_lock(repo):
+            queue = load_queue(repo, runs.load(repo, name))  # first: a claim hides edits on disk
+            with heartbeat.claim_name(repo, name):
+                lock.enter_context(heartbeat.finishing(repo, name))
+                run = _record_grants(repo, runs.load(repo, name), queue, selectors, events)
         if run.done and heartbeat.ran_here(repo, name):
             return finish_run(open_repo(repo.home), run, lock, events, cancel)
     if run.done and (run.settings.notify or run.settings.auto_apply or run.settings.pr):

@@ -54,7 +54,7 @@ def round_zero(
     files, budget = sessions.files, sessions.budget
     workspace = sessions.workspace.expecting(head)
     tree = _starting_tree(run, workspace, pending.allow_dirty, confirm)
-    private = private_inputs.find(workspace.repo, tree, run.gate_spec.input_files)
+    private = private_inputs.find(workspace, tree, run.gate_spec.input_files)
     pending = pending._replace(start=structs.replace(pending.start, private=private))
     run = pending.as_run(run.name)
     _refuse_private_plan_for_jobs(run, pending.start)

@@ -98,7 +98,7 @@ def _check(
     workspace: Workspace, spec: GateSpec, commands: CommandRunner, events: EventBus
 ) -> Verdict:
     tree, base = workspace.snapshot(), spec.baseline.tree
-    spec = spec._replace(private=private_inputs.find(workspace.repo, tree, spec.input_files))
+    spec = spec._replace(private=private_inputs.find(workspace, tree, spec.input_files))
     directory, top = workspace.shell.directory, workspace.repo.top
     start, baseline = Verdict(base), spec.baseline
     prefix = posixpath.join(spec.directory, "")

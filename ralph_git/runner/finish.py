@@ -32,7 +32,7 @@ from ralph_git.report.console import ConsoleLog
 from ralph_git.report.ending import ending
 from ralph_git.report.overview import Overview, cleaned
 from ralph_git.report.summary import RunSummary, summarize, summary_of_refusal, summary_without_run
-from ralph_git.runner.apply import apply_run
+from ralph_git.runner.apply import apply_run, refuse_unless_done
 from ralph_git.runner.project import Project
 from ralph_git.runner.pull_request import open_pull_request
 from ralph_git.runner.skip import Skipped
@@ -87,8 +87,11 @@ def _warn_if_it_fails(warning: str, events: EventBus) -> Iterator[None]:
 
 
 def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
-    if not (run.settings.auto_apply and run.verified and run.is_worktree_run):
+    if not (run.settings.auto_apply and run.done and run.is_worktree_run):
         return
+    if not run.verified:
+        raise RalphError("no check has confirmed this run.", f"ralph apply --run {run.name}")
+    refuse_unless_done(home, run)
     if home.branch != run.latest_start.target_branch:
         raise RalphError(f"the checkout is no longer on {run.latest_start.target_branch}.")
     events.info(apply_run(home, run, run.latest_start.target_branch or "", True, cancel, events))

@@ -16,6 +16,7 @@ from ralph_git.gate.install import detect_install_command
 from ralph_git.git.repo import Repo
 from ralph_git.git.workspace import Workspace, open_workspace
 from ralph_git.history.files import RunFiles
+from ralph_git.history.outgoing import given_to
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import CheckResult, LocalFiles
@@ -65,6 +66,7 @@ def open_job_environment(
         sandbox = project_sandbox(project, run.settings)
         shell = stack.enter_context(open_shell(project, sandbox, events.warn, run, None, variables))
         workspace = unconfined.with_shell(shell)
+        workspace.hold_back(given_to(run))
         copied = setup.complete_work_tree(run, workspace, quiet)
         commands = CommandRunner(run.settings, log, cancel.reason)
         command, failure = _set_up(run, workspace, commands)

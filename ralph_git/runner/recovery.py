@@ -19,6 +19,7 @@ from ralph_git.history.branch import base_at, round_base, sync
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import Heartbeat
 from ralph_git.history.notes import import_edits
+from ralph_git.history.outgoing import given_to
 from ralph_git.history.store import RunStore
 from ralph_git.history.undo import finish_interrupted
 from ralph_git.loop.round import collect_changes, finish_round
@@ -50,6 +51,7 @@ def recover(workspace: Workspace, name: str, events: EventBus) -> Run:
     """Load a run, complete whatever a crash left unfinished, and sync it with its branch."""
     repo, run = workspace.repo, runs.load_without_notes(workspace.repo, name)
     workspace = workspace.for_run(name, run.local_files.ignored)
+    workspace.hold_back(given_to(run))
     import_edits(repo, RunFiles(repo.home, name), run)
     now = disk.now()  # files that are newer were written by this recovery
     undo_killed_swaps(workspace)

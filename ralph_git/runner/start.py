@@ -19,10 +19,11 @@ from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.detect import with_detected_check
 from ralph_git.gate.install import detect_install_command
-from ralph_git.git import trees
+from ralph_git.git import secret_values, trees
 from ralph_git.git.workspace import Workspace
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import HeartbeatWriter, claim_name, claim_new_name
+from ralph_git.history.outgoing import given_to
 from ralph_git.loop.prompt import build_prompt
 from ralph_git.memory import instructions
 from ralph_git.memory.instructions import SKILLS, Skill
@@ -40,7 +41,7 @@ from ralph_git.runner.issue import issue_plan
 from ralph_git.runner.project import Project
 from ralph_git.runner.resume import Inherit, New, Resume, StartMode, choose_mode
 from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_mount_points
-from ralph_git.runner.withheld import refuse_if_not_given_again
+from ralph_git.runner.withheld import refuse_if_not_given_again, refuse_without_private_plan
 from ralph_git.sandbox.policy import Sandbox
 
 
@@ -79,6 +80,7 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
     configured = load_settings(project.directory, overrides)
     if isinstance(mode, Resume):
         refuse_if_not_given_again(mode.run, configured)
+        refuse_without_private_plan(project.repo, mode.run)
     run_inputs, frozen = _read_inputs(project, configured, task, mode.run)
     settings = _with_agent(configured, project, task.client)
     settings = _with_default_setup(settings, checkout, mode) if detect_setup else settings
@@ -123,6 +125,7 @@ def open_run(
         events.run_name = heartbeat.run_name
         run = pending.as_run(heartbeat.run_name)
         queue = TaskQueue(parse_plan(pending.plan.text, run.plan) if run.plan else ())
+        workspace.hold_back([*given_to(run), *secret_values.in_text(pending.plan.text)])
         build_prompt(run, queue, RunFiles(project.repo.home, run.name))  # refuse a broken template
         with (
             removing_mount_points(project, run.settings),

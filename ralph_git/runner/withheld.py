@@ -7,6 +7,7 @@ from msgspec import structs
 
 from ralph_git.config.settings import BY_KEY, Settings
 from ralph_git.errors import RalphError
+from ralph_git.git.repo import Repo
 from ralph_git.history.outgoing import Cleaner
 from ralph_git.model.run import Run
 
@@ -27,6 +28,14 @@ def refuse_if_not_given_again(run: Run, settings: Settings) -> None:
         raise RalphError(
             f"{run.name} came from a remote, which was not given all of its commands.",
             f"Give them again: ralph run --resume --run {run.name} {flags}",
+        )
+
+
+def refuse_without_private_plan(repo: Repo, run: Run) -> None:
+    if run.has_private_plan and not (repo.top / run.plan).is_file():
+        raise RalphError(
+            f"{run.name} works on the plan {run.plan}, which no commit has and this clone lacks.",
+            f"Copy it from where the run last worked, to {repo.top / run.plan}",
         )
 
 

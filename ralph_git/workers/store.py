@@ -62,8 +62,8 @@ class WorkerStore(RunStore):
     def record_round(self, run: Run, round: Round, base: RoundBase, is_last: bool) -> Run:
         self._prepare_move(base.head, round.committed_tree)
         self._reporter.send()
-        written = [round.tree, round.committed_tree, round.attempt, base.parent, *base.unmerged]
-        written += [round.baseline.tree] if round.baseline else []
+        written = [round.before, round.tree, round.committed_tree, round.attempt, base.parent]
+        written += [*base.unmerged, round.baseline.tree if round.baseline else ""]
         upload = self._upload(run, written, round.verdict, round.number)
         commit, data = self._link.record_round(round, base, upload)
         pack.unpack(self.repo, data)

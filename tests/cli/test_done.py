@@ -133,6 +133,18 @@ def test_an_approval_does_not_pass_over_feedback_that_no_session_has_seen(shop):
     assert shop.json("approve")["outcome"] == "done"
 
 
+def test_a_merge_does_not_pass_over_feedback_that_came_after_the_end(shop):
+    shop.run([CHANGE], *CHECK, "--worktree")
+    shop.ralph("feedback", "Keep the API")
+    shop.refused("apply", says=["no session has seen the feedback F1", "ralph apply --force"])
+    shop.ralph("apply", "--force")
+
+
+def test_auto_apply_says_why_it_leaves_unchecked_work(shop):
+    text = shop.run([CHANGE], "--worktree", "--auto-apply", "--no-verify").stdout
+    assert "no check has confirmed this run" in text
+
+
 def test_an_attempt_that_awaits_approval_is_not_merged_by_hand_either(shop):
     shop.run([ENDINGS["a waiver"].agent], *CHECK, "--attempts", 2, "--worktree", code=6)
     for attempt in (1, 2):

@@ -242,8 +242,24 @@ def test_a_commit_made_beside_the_run_is_not_published_either(project, github):
     process = project.start_held([f"{project.hold}; {FINISH}"], "--pr")
     project.commit({"diary": "mine"}, "Not for sharing")
     project.release()
-    assert "would publish commits that no remote has" in process.stdout.read()
+    assert "would publish commits that origin lacks" in process.stdout.read()
     assert not github.pulls
+
+
+def test_a_commit_that_only_another_remote_has_is_not_published_unasked(project, github):
+    project.commit({"diary": "mine"}, "Not for sharing")
+    project.sh("git init -q --bare ../backup; git remote add backup ../backup")
+    project.git("push", "-q", "backup", "main")
+    assert "would publish commits that origin lacks" in project.run([FINISH], "--pr").stdout
+    assert not github.pulls
+
+
+def test_a_pull_request_becomes_a_draft_when_all_its_work_is_rolled_back(project, github):
+    project.run([FINISH], "--pr", "--worktree", "--verify", "true")
+    assert not github.pull["draft"]
+    project.ralph("rollback", 0)
+    project.ralph("pr")
+    assert github.pull["draft"]
 
 
 def test_a_run_that_no_check_has_confirmed_is_a_draft_and_closes_nothing(project, github):

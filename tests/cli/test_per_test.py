@@ -38,6 +38,9 @@ def test_a_failing_test_fails_a_check_that_exits_0_unless_it_is_waived(calc):
         "sh check.sh | tail -3",
         "cd . && sh check.sh 2>&1 | tee ../seen/log | head -1 && true",
         "(sh check.sh | cat) | tail",
+        "sh check.sh | grep -v 7 | sed s/1/2/ | /usr/bin/cut -c1-3",
+        "if true; then sh check.sh | tail; fi",
+        "yes | head -1 && sh check.sh",
     ],
 )
 def test_a_pipe_to_a_filter_hides_no_exit_status(project, check):

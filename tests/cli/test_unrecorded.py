@@ -16,12 +16,10 @@ UNRECORDED = {
     "named like a cache": ("tests/node_modules/x", ""),
     "named like bytecode": ("x.pyc", ""),
     "named like a report": ("report.xml", ""),
-    "named like a secret": ("x.env", ""),
     "beside ralph's files": (".ralph/x", ""),
     "with an old mtime": ("local/x", "touch -t 200001010000 local/x"),
     "assume-unchanged": ("app.txt", "git update-index --assume-unchanged app.txt"),
     "skip-worktree": ("app.txt", "git update-index --skip-worktree app.txt"),
-    "tracked, with a new token": ("app.txt", f"echo {TOKEN} >> app.txt"),
     "in a new repository": ("sub/x", "cd sub; git init -q; git add x; git commit -qm x"),
 }
 
@@ -45,6 +43,14 @@ def test_a_check_that_needs_an_unrecorded_file_names_it_and_the_file_stays(proje
     project.run([work, PROMISE], "--verify", check, "-n", 2, code=6)
     assert re.search(rf"fails without .*{path.partition('/x')[0]}", project.why_not_done())
     assert path in project.prompt(2).partition("fails without")[2] and "works" in project.read(path)
+
+
+@pytest.mark.parametrize(("path", "text"), [("x.env", "works"), ("app.txt", f"works {TOKEN}")])
+def test_no_approval_makes_up_for_work_that_is_held_back(project, path, text):
+    work = f"echo {text} >> {path}; {PROMISE}"
+    project.run([work, PROMISE], "--verify", f"grep -q works {path}", "-n", 2, code=1)
+    assert f"no commit has the changes to {path}" in project.why_not_done()
+    assert project.json("status")["waivers"] == [] and "works" in project.read(path)
 
 
 def test_an_empty_directory_and_a_hidden_deletion_are_in_no_commit_either(project):

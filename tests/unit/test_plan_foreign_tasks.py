@@ -58,6 +58,7 @@ TABLE = "| {} | Status |\n|---|---|\n| {} | {} |\n| {} | {} |\n"
         ("a.md", "# Shop\n## Save (done)\n## Export (pending)", 3),
         ("a.md", "# Shop\n- Save - done\n- Export - in progress", 3),
         ("a.md", "# Plan\n- ~~Save~~\n- Export", 3),
+        ("a.md", "## Implementation Tasks\n- Save\n- Export\n- List the tasks", 2),
         ("a.md", "1. ✅ Save\n2. Export", 2),
         ("a.md", "- [x] Save\n- TODO: Export", 2),
         ("a.md", "- [x] Save\n\nTODO: Export", 3),

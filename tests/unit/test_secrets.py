@@ -5,7 +5,7 @@ import string
 
 import pytest
 
-from ralph_git.git import excludes, private_values, secrets
+from ralph_git.git import excludes, secret_values, secrets
 
 
 def noise(length, letters=string.ascii_letters + string.digits):
@@ -67,36 +67,51 @@ def test_every_pattern_of_the_rule_set_compiles():
     assert len(rules) > 150 and all(map(re2.compile, patterns))
 
 
-PRIVATE_LINES = [
-    "DB_PASSWORD=hunter2",
-    "export STRIPE_KEY='abc def ghi'",
-    "secret_key_base=0123456789abcdef",
-    "SLACK_WEBHOOK_URL=https://hooks.example/a",
-    "NTFY=https://ntfy.example/a-private-topic",
-    "TENANT=acme-7f3a9c21-eu",
-    "DATABASE_URL=postgres://app:p%40ssw0rd@localhost/app",
-]
+# A variable, and the part of its value that is a secret.
+SECRET_VALUES = {
+    "DB_PASSWORD=hunter2": "hunter2",
+    "DB_PASSWORD_PROD=Hunter-2024": "Hunter-2024",
+    "STRIPE_KEY=abc def ghi": "abc def ghi",
+    "secret_key_base=0123456789abcdef": "0123456789abcdef",
+    "SLACK_WEBHOOK_URL=https://hooks.example/T01/B02/a1b2": "https://hooks.example/T01/B02/a1b2",
+    "SLACK_WEBHOOK_PATH=/T01/B02/a1b2": "/T01/B02/a1b2",
+    "DATABASE_URL=postgres://app:p%40ssw0rd@localhost/app": "p@ssw0rd",
+    "SQL=Server=db;User Id=app;Password=Hunter-2024;": "Hunter-2024",
+    "FEED=https://feed.example/a?apikey=Hunter-2024&page=1": "Hunter-2024",
+    "API_KEYS=first-7f3a9c,second-21eu55": "second-21eu55",
+    "TWILIO=AC4f9b2c7d1e8a3b6c": "AC4f9b2c7d1e8a3b6c",
+}
+# Honest code may repeat these, but they are not passed on.
+PRIVATE_LINES = ["NTFY=https://ntfy.example/a-private-topic", "POSTGRES_DB=acme-shop-main"]
 PLAIN_LINES = [
     "DEBUG=true",
     "PORT=3000",
     "NODE_ENV=development",
     "MAX_TOKENS=4096",
+    "SORT_KEY=created_at",
     "AWS_REGION=ap-southeast-2",
     "OPENAI_MODEL=gpt-4o-mini-2024",
     "API_URL=https://api.example.com/v1",
     "REDIRECT=http://localhost:3000/auth/callback",
-    "DATABASE_URL=postgres://postgres:postgres@db/app",
     "DATABASE_URL=sqlite:///db.sqlite3",
     "SECRET_KEY=changeme",
+    "API_KEY=your-api-key-here",
     "NEXT_PUBLIC_MAPS_KEY=abcdef0123456789",
     "API_KEY=${OTHER_KEY}",
-    "API_KEY=",
-    "no variable at all",
 ]
 
 
+@pytest.mark.parametrize("line", SECRET_VALUES)
+def test_the_secret_in_a_variable_is_found(line):
+    assert SECRET_VALUES[line] in set(secret_values.in_variable(*line.split("=", 1)))
+
+
 @pytest.mark.parametrize("line", PRIVATE_LINES + PLAIN_LINES)
-def test_which_values_of_a_dotenv_file_are_private(tmp_path, line):
-    (tmp_path / ".env").write_text(f"# settings\n{line}\n")
-    found = private_values.read_secrets(tmp_path, [".env"]).find("a.py", line.encode())
-    assert bool(found) == (line in PRIVATE_LINES)
+def test_other_values_hold_no_work_back(line):
+    name, value = line.split("=", 1)
+    assert list(secret_values.in_variable(name, value)) == []
+    assert secret_values.is_private(name, value) == (line in PRIVATE_LINES)
+
+
+def test_a_url_with_a_placeholder_for_its_password_is_no_secret():
+    assert not list(secret_values.in_variable("DB_DSN", "postgres://postgres:postgres@db/app"))

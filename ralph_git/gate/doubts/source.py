@@ -55,6 +55,7 @@ _UNFINISHED = re.compile(
 _EMPTY = re.compile(
     r"(pass|\.\.\.|return( (None|null|nil|undefined|0|\"\"|''|\[ \]|\{ \}|[fF]alse))?)?"
 )
+_MAY_BE_EMPTY = re.compile(r"(?i)noop|^(up|down)grade$")  # the last as in a migration
 _TODO = re.compile(r"\b(TODO|FIXME|XXX)\b|(?i:not implemented|\bstub\b|placeholder)")
 _ABSTRACT = re.compile(
     r"(?i)abstract|overload|protocol|\bABC|base|mixin|interface|dispatch|hookspec"
@@ -103,7 +104,9 @@ def stubs(evidence: Evidence) -> Iterator[Observation]:
         if _UNFINISHED.fullmatch(body):
             is_stub = is_marked or not _is_abstract(source, function)
         else:
-            has_no_code = is_plain and body in ("", "pass", "...") and "noop" not in name.lower()
+            has_no_code = (
+                is_plain and body in ("", "pass", "...") and not _MAY_BE_EMPTY.search(name)
+            )
             is_stub = has_no_code or (is_marked and bool(_EMPTY.fullmatch(body)))
         if is_stub:
             yield Observation(source.path, syntax.line(function), f"{name} is a stub")
