@@ -66,7 +66,7 @@ def _entry_copy(entry: RunEntry, clean: Cleaner) -> RunEntry:
 
 
 def _private_keys(start: Start) -> tuple[str, ...]:
-    """Of an ignored config's texts, only those go that it takes to read the results."""
+    """An ignored config stays here, apart from the gate's settings, which explain the results."""
     keys = list(_NEVER_SENT)
     if posixpath.join(start.directory, CONFIG_FILE) in start.private:
         texts = (key for key, value in start.settings.items() if isinstance(value, str | list))

@@ -225,6 +225,7 @@ def test_review_uses_the_rounds_model_and_is_given_the_doubts(project):
         ("Add export()", "echo done > NOTES.md", [("no-code", "NOTES.md")]),
         ("Add export()", "echo '# later' >> calc.py", [("no-code", "calc.py")]),
         ("Document add()", "echo text > README.md", []),
+        ("Pin flit", "mkdir requirements; echo 'flit<4' > requirements/build.txt", []),
     ],
 )
 def test_no_code_is_a_doubt_unless_the_goal_is_about_text(calc, goal, script, expected):

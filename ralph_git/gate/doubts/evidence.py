@@ -24,6 +24,7 @@ from ralph_git.model.verdict import GateSpec, Verdict
 
 _MAX_ROUNDS = 100  # the latest, whose own changes are read
 _PROSE = re.compile(r"(?i)\.(md|rst|adoc|txt)$|(^|/)(LICEN[SC]E|NOTES?|TODO|CHANGES)$")
+_BUILD_INPUT = re.compile(r"(requirements|constraints|CMake).*\.txt$")
 _NOT_OURS = re.compile(r"(^|/)(vendor|third_party|dist|docs?|examples?)/|\.min\.js$|\.pb\.go$")
 
 # A comment that a compiler, a checker or doctest reads.
@@ -130,7 +131,7 @@ class Evidence:
             has_text = bool(old.data and new.data) and old.data != new.data
             return has_text and code[0] == code[1] and not _DIRECTIVE.search(new.data)
         name = posixpath.basename(change.path)
-        is_input = self.is_test(change.path) or re.match(r"requirements|constraints|CMake", name)
+        is_input = self.is_test(change.path) or _BUILD_INPUT.search(change.path)
         is_named = any(name in command for command in self.trial.current)
         is_text = bool(_PROSE.search(name)) and not (is_input or is_named)
         return is_text and not self.users_of(change.path)
