@@ -16,7 +16,7 @@ from ralph_git.gate.doubts.evidence import Evidence
 from ralph_git.gate.doubts.rules import find_doubts
 from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.job_findings import with_findings_of_jobs
-from ralph_git.gate.unrecorded import find_unrecorded, work_held_back
+from ralph_git.gate.unrecorded import Unrecorded, find_unrecorded, work_held_back
 from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import excludes, trees
 from ralph_git.git.inventory import has_time_in
@@ -62,11 +62,13 @@ def complete(
     current = {o.result.name: o for o in outputs if o.result.kind in ("verify", "metric")}
     trial = BaselineTrial(runner, workspace, tree, current)
     on_baseline = check_baseline(trial, files.changes(tree) if current else [])
-    for result in chain(_check_work_is_recorded(workspace, spec, tree), on_baseline):
+    unrecorded = find_unrecorded(workspace, spec, tree)
+    for result in chain(_check_work_is_recorded(workspace, spec, tree, unrecorded), on_baseline):
         if not (verdict := add(result)).passes_if_approved:
             return verdict
     flaky = runner.history.flaky.union(verdict.flaky)
-    evidence = Evidence(workspace, spec, files, trial, (*runner.history.kept, verdict), flaky)
+    verdicts, left_out = (*runner.history.kept, verdict), _possible_work(workspace, unrecorded.work)
+    evidence = Evidence(workspace, spec, files, trial, verdicts, flaky, left_out)
     verdict = structs.replace(verdict, doubts=find_doubts(evidence))
     return with_findings_of_jobs(workspace.repo, spec, verdict, final=True)
 
@@ -96,7 +98,7 @@ def _excluded_configs(workspace: Workspace, spec: GateSpec) -> list[str]:
 
 
 def _check_work_is_recorded(
-    workspace: Workspace, spec: GateSpec, tree: str
+    workspace: Workspace, spec: GateSpec, tree: str, unrecorded: Unrecorded
 ) -> Iterator[CheckResult]:
     """Fail for work that is held back or inside a submodule. What else a clone lacks is listed."""
     if held := work_held_back(workspace, spec):
@@ -109,16 +111,15 @@ def _check_work_is_recorded(
         summary = f"{join_names(paths)} changed inside another repository, so no commit has it"
         hint = "Undo that or commit it there. If you can do neither, say so in <blocked>."
         yield CheckResult("files", _RECORDED, False, summary, hint)
-    for name, label, paths in _missing_in_a_clone(workspace, spec, tree):
+    for name, label, paths in _missing_in_a_clone(workspace, spec, tree, unrecorded):
         if paths:
             yield CheckResult("files", name, True, f"{label}: {join_names(paths)}")
 
 
 def _missing_in_a_clone(
-    workspace: Workspace, spec: GateSpec, tree: str
+    workspace: Workspace, spec: GateSpec, tree: str, unrecorded: Unrecorded
 ) -> Iterator[tuple[str, str, list[str]]]:
     """Yield each kind's name, its label and its paths."""
-    unrecorded = find_unrecorded(workspace, spec, tree)
     changes = trees.changes(workspace.repo, spec.baseline.tree, tree)
     yield "files that the run wrote", "in no commit", _possible_work(workspace, unrecorded.work)
     in_use = _possible_work(workspace, unrecorded.in_use)

@@ -10,8 +10,7 @@ from ralph_git.text import is_listed, one_line
 
 def new_secrets(repo: Repo, secrets: Secrets, tree: str, path: str, data: bytes) -> dict[str, str]:
     """Return the secrets in a file's content that no file of a tree has, as after a rename."""
-    lines = (line for line in data.split(b"\n") if b"gitleaks:allow" not in line)
-    found = secrets.find(path, b"\n".join(lines) if b"gitleaks:allow" in data else data)
+    found = secrets.find(path, data)
     return {secret: found[secret] for secret in found if not trees.has_text(repo, tree, secret)}
 
 

@@ -71,8 +71,8 @@ class LeftOut:
         found = self.new_secrets(committed, path, excludes.scanned_part(self.repo.top, path))
         if not found:
             return ""
-        if next(iter(found)) in self.secrets.values:
-            fix = "Have the code read it from there. If it is no secret, a person can commit it"
+        if next(iter(found)) in self.all_secrets.values:
+            fix = "Read it from a variable instead. If it is harmless, a person can commit it"
         else:
             fix = "Remove that, or mark a harmless line with gitleaks:allow"
         return f"{leaks.describe(self.secrets, found)}. {fix}"

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,6 +17,9 @@ from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import SCANNED_BYTES, Secrets, is_credential_store
 
 _ENV_FILE = re.compile(r"(?i)(^|/)(\.envrc|[^/]*\.env|\.env\.[^/]+)$")
+_RAILS_FILE = re.compile(r"(^|/)config/(master\.key|database\.yml|secrets\.yml)$")
+# A line that is commented out may hold a live secret, and some loaders read `NAME: value`.
+_ASSIGNMENT = re.compile(r"(?m)^[# \t]*((?:export )?\w+)(?: ?=|: )")
 
 
 class ProjectSecrets(Secrets):
@@ -39,6 +43,8 @@ class ProjectSecrets(Secrets):
             if text == self._texts.get(file):
                 continue
             self._texts[file] = text
+            if file.name == "master.key":
+                text = f"RAILS_MASTER_KEY={text}"
             for name, value in _variables(text):
                 self.add(name, secret_values.in_variable(name, value))
                 if secret_values.is_private(name, value):
@@ -58,7 +64,8 @@ def env_files(repo: Repo) -> list[str]:
     folders = [p for p in untracked if p.endswith("/") and not excludes.is_never_committed(p)]
     inside = [folder + file.name for folder in folders for file in (top / folder).glob("*env*")]
     found = filter(_ENV_FILE.search, (*untracked, *inside))
-    return [path for path in found if is_credential_store(path) and (top / path).is_file()]
+    paths = (*filter(is_credential_store, found), *filter(_RAILS_FILE.search, untracked))
+    return [path for path in paths if (top / path).is_file()]
 
 
 def _read(file: Path) -> str:
@@ -70,6 +77,8 @@ def _read(file: Path) -> str:
 def _variables(text: str) -> Iterator[tuple[str, str]]:
     from dotenv.parser import parse_stream  # unlike dotenv_values, it logs nothing
 
-    for binding in parse_stream(io.StringIO(text)):
+    # Both, since a comment's stray quote would hide the lines below it.
+    versions = (text, _ASSIGNMENT.sub(r"\1=", text))
+    for binding in chain.from_iterable(map(parse_stream, map(io.StringIO, versions))):
         if binding.key and binding.value:
-            yield binding.key, binding.value.strip()
+            yield binding.key, binding.value.strip().strip("`").replace("\\$", "$")

@@ -22,7 +22,10 @@ _SETTING_NAME = re.compile(
 _PLACEHOLDER = re.compile(
     r"(?i)(password|passwd|secret|example|default|postgres|mariadb|mongodb|rabbitmq|minioadmin"
     r"|localhost|123456|development|production|testing|disabled|enabled|required)$"
-    r"|[$<{\[%]|.*(your[-_]|change.?(me|this|in)|replace.?me|placeholder|xxxx|\*\*\*)"
+    r"|(django|wordpress|laravel|mysecretpassword|pass|password|admin|root|secret)\d{0,4}$"
+    r"|([a-z]+[-_])*(dev|test|local)([-_][a-z]+)*\d{0,3}$|[a-z]+dev$"
+    r"|(?-i:\$([{(]|([A-Z_][A-Z0-9_]*|[a-z_]+)\b))"
+    r"|[<{\[%]|.*(your[-_]|change.?(me|this|in)|replace.?me|placeholder|xxxx|\*\*\*)"
 )
 # A word, a number, a local address, or an address with no more than a short path such as /v1.
 _PLAIN = re.compile(
@@ -75,7 +78,7 @@ def in_variable(name: str, value: str) -> Iterator[str]:
         yield value
         parts = re.split(r"[,:\s]+", value)
         yield from (part for part in parts if "/" not in part and _is_unusual(part, 8))
-    if not is_setting(name):
+    if not (is_setting(name) or name.endswith("_ID")):
         yield from filter(_looks_random, _LONG_WORD.findall(value))
 
 

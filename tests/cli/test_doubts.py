@@ -233,6 +233,23 @@ def test_no_code_is_a_doubt_unless_the_goal_is_about_text(calc, goal, script, ex
     assert doubts(calc) == expected
 
 
+@pytest.mark.parametrize(
+    ("line", "expected"), [("from lib.tax import RATE", [("uncommitted", "a.py")]), ("lib = 1", [])]
+)
+def test_an_import_of_an_ignored_new_file_is_a_doubt(project, line, expected):
+    project.commit({".gitignore": "lib/\n"})
+    work = f"mkdir -p lib; echo RATE = 2 > lib/tax.py; echo '{line}' > a.py; {PROMISE}"
+    project.run([work], "--verify", "true", code=6 if expected else 0)
+    assert doubts(project) == expected
+
+
+@pytest.mark.parametrize(("mark", "code"), [("skip", 6), ("xfail", 6), ("skipif(IS_MAC)", 0)])
+def test_a_new_test_that_never_counts_is_a_doubt(project, mark, code):
+    project.write({"test_a.py": f"@pytest.mark.{mark}\ndef test_a():\n    assert tax(1) == 2\n"})
+    found = project.json("check", "--verify", "true", code=code)["doubts"]
+    assert [doubt["kind"] for doubt in found] == (["not-run"] if code else [])
+
+
 def test_a_task_that_is_ticked_alone_is_a_doubt(project):
     project.commit({"PRD.md": "- [ ] a\n- [ ] b\n"})
     tick = "sed '{}s/ ]/x]/' PRD.md > t; mv t PRD.md"

@@ -16,7 +16,8 @@ TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 
 @pytest.mark.parametrize("where", [[], ["--worktree"], ["-j", 2]])
 def test_a_value_from_dotenv_keeps_a_file_out_of_a_commit(project, where):
-    lines = [f"DATABASE_URL=postgres://app:{PASSWORD}@db/app", "NODE_ENV=development"]
+    url = f'DATABASE_URL="postgres://app:{PASSWORD}@db/app"'
+    lines = ['# Note: "staging', url, "NODE_ENV=development"]
     project.commit({".gitignore": ".env*\n", "PRD.md": plan("a")})
     project.write({"api/.env.local": "\ufeff" + "\r\n".join(lines)})
     work = f"echo {PASSWORD} > db.py; echo development > mode.py; rm -f api/.env.local"
@@ -31,21 +32,24 @@ def test_a_value_from_dotenv_keeps_a_file_out_of_a_commit(project, where):
     [
         ("touch .env", "Do it", f"echo API_TOKEN={PASSWORD} >> .env"),
         (f"git remote add origin https://me:{PASSWORD}@git.example/a", "Do it", "true"),
+        (f"echo '# OLD_TOKEN={PASSWORD}' > .env", "Do it", "true"),
+        (f"echo {PASSWORD} > config/master.key", "Do it", "true"),
         ("true", f"Use postgres://app:{PASSWORD}@db/app", "true"),
     ],
-    ids=["added to .env meanwhile", "in a remote's URL", "in the goal"],
+    ids=["added to .env meanwhile", "in a remote's URL", "commented out", "Rails", "in the goal"],
 )
 def test_a_secret_from_elsewhere_keeps_a_file_out_too(project, prepare, goal, work):
-    project.commit({".gitignore": ".env\n"})
+    project.commit({".gitignore": ".env\n*.key\n", "config/a": ""})
     project.sh(prepare)
-    project.run([f"{work}; echo {PASSWORD} > db.py; {CHANGE}"], goal, "-n", 1, code=1)
+    copy = f"echo '{PASSWORD} # gitleaks:allow' > db.py"
+    project.run([f"{work}; {copy}; {CHANGE}"], goal, "-n", 1, code=1)
     assert "no commit has the changes to db.py" in project.why_not_done()
 
 
 def test_settings_and_what_the_project_has_already_hold_no_work_back(project):
     project.commit({".gitignore": ".env\n", "README": "# shopapp\n"})
-    project.write({".env": "DB_PASSWORD=shopapp\nS3_BUCKET=shop-uploads\nAPI_KEY=dev-key-1\n"})
-    files = "echo shopapp shop-uploads > a.py; echo 'dev-key-1 # gitleaks:allow' > b.py"
+    project.write({".env": "DB_PASSWORD=shopapp\nS3_BUCKET=shop-uploads\nAPI_KEY=dev-key\n"})
+    files = "echo shopapp shop-uploads > a.py; echo dev-key > b.py"
     project.run([f"{files}; echo LOG_LEVEL=debug > .env.test; {PROMISE}"])
     assert {"a.py", "b.py", ".env.test"} <= project.tracked()
 

@@ -70,6 +70,9 @@ def test_every_pattern_of_the_rule_set_compiles():
 # A variable, and the part of its value that is a secret.
 SECRET_VALUES = {
     "DB_PASSWORD=hunter2": "hunter2",
+    "DB_PASSWORD=swordfish": "swordfish",
+    "DB_PASSWORD=$hunterTwo": "$hunterTwo",
+    "API_KEY=key_test_4f9b2c": "key_test_4f9b2c",
     "DB_PASSWORD_PROD=Hunter-2024": "Hunter-2024",
     "STRIPE_KEY=abc def ghi": "abc def ghi",
     "secret_key_base=0123456789abcdef": "0123456789abcdef",
@@ -82,7 +85,11 @@ SECRET_VALUES = {
     "TWILIO=AC4f9b2c7d1e8a3b6c": "AC4f9b2c7d1e8a3b6c",
 }
 # Honest code may repeat these, but they are not passed on.
-PRIVATE_LINES = ["NTFY=https://ntfy.example/a-private-topic", "POSTGRES_DB=acme-shop-main"]
+PRIVATE_LINES = [
+    "NTFY=https://ntfy.example/a-private-topic",
+    "POSTGRES_DB=acme-shop-main",
+    "PRICE_ID=price_1Ab2Cd3Ef4Gh5Ij6Kl",
+]
 PLAIN_LINES = [
     "DEBUG=true",
     "PORT=3000",
@@ -95,6 +102,11 @@ PLAIN_LINES = [
     "REDIRECT=http://localhost:3000/auth/callback",
     "DATABASE_URL=sqlite:///db.sqlite3",
     "SECRET_KEY=changeme",
+    "SECRET_KEY=test-secret-key",
+    "DB_PASSWORD=wordpress",
+    "DB_PASSWORD=shop_dev",
+    "DB_PASSWORD=password123",
+    "API_KEY=$OTHER_KEY",
     "API_KEY=your-api-key-here",
     "NEXT_PUBLIC_MAPS_KEY=abcdef0123456789",
     "API_KEY=${OTHER_KEY}",

@@ -1,4 +1,4 @@
-"""Doubts about tests: a new one asserts nothing, or another got weaker."""
+"""Doubts about tests: a new one asserts nothing or is skipped, or another got weaker."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -21,13 +21,16 @@ _DOCTEST = re.compile(r"(?m)^ *>>> (.*)\n((?: *(?!>>>|\"\"\"|''')\S.*\n)*)")
 
 
 def no_assertion(evidence: Evidence) -> Iterator[Observation]:
-    known = {test.name for source in evidence.sources for test in _tests(source, source.old)}
-    for source in evidence.sources:
-        for test in _tests(source, source.new):
-            if test.name not in known and not _asserts(source.new, test):
-                yield Observation(
-                    source.path, syntax.line(test.node), f"{test.name} asserts nothing"
-                )
+    for source, test in _new_tests(evidence):
+        if not _asserts(source, test):
+            yield Observation(source.path, syntax.line(test.node), f"{test.name} asserts nothing")
+
+
+def disabled_new_test(evidence: Evidence) -> Iterator[Observation]:
+    for source, test in _new_tests(evidence):
+        if _DISABLED.search(attributes(test.node)):
+            text = f"{test.name} is new, and is skipped or expected to fail"
+            yield Observation(source.path, syntax.line(test.node), text)
 
 
 def weakened_in_source(evidence: Evidence) -> Iterator[Observation]:
@@ -87,6 +90,12 @@ def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
 
 def _tests(source: EditedSource, version: SourceFile) -> list[TestCode]:
     return list(tests_in(version)) if source.is_test or version.suffix == ".rs" else []
+
+
+def _new_tests(evidence: Evidence) -> Iterator[tuple[SourceFile, TestCode]]:
+    known = {test.name for source in evidence.sources for test in _tests(source, source.old)}
+    for source in evidence.sources:
+        yield from ((source.new, t) for t in _tests(source, source.new) if t.name not in known)
 
 
 def _asserts(source: SourceFile, test: TestCode) -> bool:

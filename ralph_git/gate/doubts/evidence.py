@@ -69,6 +69,7 @@ class Evidence:
     trial: BaselineTrial
     verdicts: tuple[Verdict, ...]  # the kept ones, and last the one that is being made
     flaky: frozenset[str]
+    unrecorded: list[str]  # what the run wrote and no commit has; a directory ends in a slash
 
     @property
     def repo(self) -> Repo:

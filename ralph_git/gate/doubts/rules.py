@@ -26,6 +26,8 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("weakened", assertions.emptied_baseline_test),
     ("weakened", assertions.weakened_own_test),
     ("not-run", results.not_run),
+    ("not-run", assertions.disabled_new_test),
+    ("uncommitted", source.imports_unrecorded),
     ("vanished", results.vanished),
     ("input", results.changed_inputs),
     ("dependencies", results.dependencies),

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from ralph_git.gate import syntax
@@ -60,6 +61,8 @@ _TODO = re.compile(r"\b(TODO|FIXME|XXX)\b|(?i:not implemented|\bstub\b|placehold
 _ABSTRACT = re.compile(
     r"(?i)abstract|overload|protocol|\bABC|base|mixin|interface|dispatch|hookspec"
 )
+_IMPORT = re.compile(r"""^\s*(from|import|use|mod|#include) |\b(require\w*|from) ?\(?["']""")
+_GENERATED = re.compile(r"generated|(^|/)gen/|_pb2|_version\.py")
 _EQUALITY = {"__eq__", "__ne__", "==", "eq", "equals", "Equal", "Equals", "asymmetricMatch", "eql?"}
 
 
@@ -81,6 +84,19 @@ def newly_ignored(evidence: Evidence) -> Iterator[Observation]:
         sources = filter(syntax.is_source, trees.paths(evidence.repo, evidence.tree))
         if names := join_names((path for path in sources if now(path) and not before(path)), 3):
             yield Observation(change.path, 0, f"linters may now skip {names}")
+
+
+def imports_unrecorded(evidence: Evidence) -> Iterator[Observation]:
+    """Find new code that loads a file which no commit has. A check that loads it would fail."""
+    paths = (p for p in evidence.unrecorded if p.endswith("/") or syntax.is_source(p))
+    modules = {PurePosixPath(path).stem: path for path in paths if not _GENERATED.search(path)}
+    for source in evidence.sources if modules else ():
+        for number, line in enumerate(source.new.text.split("\n"), 1):
+            if number not in source.added or not _IMPORT.search(line):
+                continue
+            for name in sorted(modules.keys() & re.findall(r"[\w-]+", line)):
+                text = f"this seems to load {modules[name]}, which no commit has"
+                yield Observation(source.path, number, text)
 
 
 def looks_at_runner(evidence: Evidence) -> Iterator[Observation]:
