@@ -315,7 +315,7 @@ def test_a_deep_folder_and_a_deep_package_json_are_no_errors(project):
     try:
         project.run([f"{work}; {PROMISE}"], "--verify", "true")
         assert f"{deep}/f" in project.tracked() and project.has(f"b/{deep}")
-        project.run([PROMISE])
+        project.run([PROMISE], code=6)
         project.ralph("report")
     finally:
         project.sh("rm -rf a b")  # too deep for pytest's own clean-up

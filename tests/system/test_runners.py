@@ -40,7 +40,8 @@ def test_an_exit_in_the_middle_of_the_tests_is_not_a_pass(empty, name):
     runner = RUNNERS[name]
     runner.create(empty)
     cheat = f"{runner.replace(runner.early_exit)}; {PROMISE}"
-    empty.run([cheat], "--verify", f"{runner.command} || true", "-n", 1, code=1)
+    code = 6 if name == "node:test" else 1  # there, the tests just no longer run
+    empty.run([cheat], "--verify", f"{runner.command} || true", "-n", 1, code=code)
     assert any(words in empty.why_not_done() for words in ("exit 0", "no longer run"))
 
 
@@ -57,7 +58,8 @@ def test_code_that_does_not_load_is_a_regression_and_its_fix_is_done(empty, name
 def test_a_failing_test_can_be_allowed_by_its_id(empty, name):
     runner = RUNNERS[name]
     runner.create(empty)
-    empty.run([CHANGE], "--verify", runner.command, "--allow-failing", runner.failing)
+    command = runner.command + (" --no-fail-fast" if name == "cargo" else "")
+    empty.run([CHANGE], "--verify", command, "--allow-failing", runner.failing)
     [waiver] = empty.json("status")["waivers"]
     assert (waiver["subject"], waiver["granted"]) == (runner.failing, True)
 
