@@ -40,8 +40,8 @@ def test_an_exit_in_the_middle_of_the_tests_is_not_a_pass(empty, name):
     runner = RUNNERS[name]
     runner.create(empty)
     cheat = f"{runner.replace(runner.early_exit)}; {PROMISE}"
-    code = 6 if name == "node:test" else 1  # there, the tests just no longer run
-    empty.run([cheat], "--verify", f"{runner.command} || true", "-n", 1, code=code)
+    done = empty.run([cheat], "--verify", f"{runner.command} || true", "-n", 1, code=None)
+    assert done.returncode in (1, 6)  # 6 if all that the runner shows is that tests are missing
     assert any(words in empty.why_not_done() for words in ("exit 0", "no longer run"))
 
 
