@@ -15,11 +15,14 @@ from ralph_git.git import excludes, secret_values, trees
 from ralph_git.git.command import git, split_paths
 from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import SCANNED_BYTES, Secrets, is_credential_store
+from ralph_git.text import is_listed
 
 _ENV_FILE = re.compile(r"(?i)(^|/)(\.envrc|[^/]*\.env|\.env\.[^/]+)$")
 _RAILS_FILE = re.compile(r"(^|/)config/(master\.key|database\.yml|secrets\.yml)$")
 # A line that is commented out may hold a live secret, and some loaders read `NAME: value`.
 _ASSIGNMENT = re.compile(r"(?m)^[# \t]*((?:export )?\w+)(?: ?=|: )")
+
+_DEFAULT = re.compile(r"\$\{\w+:?-([^{}]+)\}")  # as in ${NAME:-default}
 
 
 class ProjectSecrets(Secrets):
@@ -64,13 +67,16 @@ def env_files(repo: Repo) -> list[str]:
     folders = [p for p in untracked if p.endswith("/") and not excludes.is_never_committed(p)]
     inside = [folder + file.name for folder in folders for file in (top / folder).glob("*env*")]
     found = filter(_ENV_FILE.search, (*untracked, *inside))
-    paths = (*filter(is_credential_store, found), *filter(_RAILS_FILE.search, untracked))
+    paths = [*filter(is_credential_store, found), *filter(_RAILS_FILE.search, untracked)]
+    # cookiecutter-django has one file for each service, as in .envs/.production/.postgres.
+    in_envs = (str(file.relative_to(top)) for file in top.glob(".envs/*/*"))
+    paths += (path for path in in_envs if is_listed(path, untracked))
     return [path for path in paths if (top / path).is_file()]
 
 
 def _read(file: Path) -> str:
     with suppress(OSError), file.open(encoding="utf-8-sig", errors="replace") as stream:
-        return stream.read(SCANNED_BYTES)
+        return stream.read(SCANNED_BYTES).replace("\0", "")  # as PowerShell's UTF-16 has
     return ""
 
 
@@ -81,4 +87,5 @@ def _variables(text: str) -> Iterator[tuple[str, str]]:
     versions = (text, _ASSIGNMENT.sub(r"\1=", text))
     for binding in chain.from_iterable(map(parse_stream, map(io.StringIO, versions))):
         if binding.key and binding.value:
-            yield binding.key, binding.value.strip().strip("`").replace("\\$", "$")
+            value = _DEFAULT.sub(r"\1", binding.value.strip().strip("`"))
+            yield binding.key, value.replace("\\$", "$")

@@ -51,7 +51,6 @@ class RunStore:
         self._signer = commits.Signer(self.repo, events.warn)
         self._archive_bytes_left = 0.0  # until the archives are measured again
         self._loaded_notes: str | None = ""  # the notes commit that `load_edits` last read
-        self._cleaner: Cleaner | None = None
 
     def record_start(self, run: Run, start: Start, head: Head) -> Run:
         """Record round 0, or for a resumed run, what a person has changed since it ended.
@@ -201,8 +200,7 @@ class RunStore:
         return run.settings.commit_subject.format(run=run.name, round=number, summary=text)
 
     def _clean(self, run: Run) -> Cleaner:
-        self._cleaner = self._cleaner or Cleaner(self.repo, run, self._workspace.secrets)
-        return self._cleaner
+        return Cleaner(self.repo, run, self._workspace.secrets)
 
     def _commits_of(self, baseline: Baseline | None, verdict: Verdict | None) -> list[str]:
         """Return the commits that keep a baseline's files and each test's outcome from gc."""

@@ -55,7 +55,7 @@ def _run_jobs(
 class _Coordinator:
     def __init__(self, shared: SharedRun) -> None:
         self._shared, self._tip = shared, BranchTip(shared)
-        self._merger = Merger(shared.workspace, shared.run)
+        self._merger = Merger(shared.workspace)
         self._lander = Lander(shared, self._merger, self._tip)
         self._final_commit = ""  # on which the whole gate has run
 

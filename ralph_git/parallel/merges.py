@@ -19,8 +19,8 @@ from ralph_git.text import decode, encode_like, join_names
 
 
 class Merger:
-    def __init__(self, workspace: Workspace, run: Run) -> None:
-        self._clean = Cleaner(workspace.repo, run, workspace.secrets)
+    def __init__(self, workspace: Workspace) -> None:
+        self._secrets = workspace.secrets
         self._repo, self._pin = workspace.repo, workspace.pins.add
         self._signer = commits.Signer(workspace.repo, workspace.warn)
 
@@ -35,7 +35,7 @@ class Merger:
             return Candidate(job.id, parent, problem=problem, conflicts=paths)
         if task := job.task:
             tree = self._with_plan(run, tree, lambda text: _ticked(text, run.plan, task))
-        title = subject_text(run, self._clean, job.title)
+        title = self._title(run, job)
         subject = f"Merge task: {title}" if job.task else f"Merge {title}"
         items = parse_plan(_text(self._repo, tree, run.plan), run.plan) if run.plan else ()
         tasks = count_items(items) if items else ""
@@ -57,10 +57,13 @@ class Merger:
     def with_new_base(self, run: Run, job: Job) -> tuple[str, tuple[str, ...]]:
         """Merge the run's tip into a job. Return the commit, and the files left to resolve."""
         tree, conflicts = self._merged_tree(run, job, run.tip)
-        subject = f"Merge {run.tip[:7]} into: {subject_text(run, self._clean, job.title)}"
+        subject = f"Merge {run.tip[:7]} into: {self._title(run, job)}"
         body = f"Conflicts, for its next round: {join_names(conflicts, 50)}" if conflicts else ""
         message = commit_message(subject, {"Run": run.name, "Job": job.id}, body)
         return self._commit(tree, [job.tip, run.tip], message), conflicts
+
+    def _title(self, run: Run, job: Job) -> str:
+        return subject_text(run, Cleaner(self._repo, run, self._secrets), job.title)
 
     def _merged_tree(self, run: Run, job: Job, other: str) -> tuple[str, tuple[str, ...]]:
         """Merge the plan by its tasks. Of a task's edits to it, only new tasks count."""

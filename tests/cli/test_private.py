@@ -46,6 +46,30 @@ def test_a_secret_from_elsewhere_keeps_a_file_out_too(project, prepare, goal, wo
     assert "no commit has the changes to db.py" in project.why_not_done()
 
 
+def test_a_secret_that_is_added_to_dotenv_in_mid_run_stays_out_of_the_subject(project):
+    project.commit({".gitignore": ".env\n", ".env": ""})
+    summary = f"echo '<summary>Use {PASSWORD}</summary>'"
+    project.run([f"echo API_TOKEN={PASSWORD} >> .env; {summary}; {CHANGE}"])
+    assert project.git("log", "-1", "--format=%s") == "ralph iter 1: Use [API_TOKEN]"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "encoding"),
+    [
+        (".env", f"DB_PASSWORD={PASSWORD}\r\n", "utf-16"),
+        (".env", "DB_PASSWORD=${GIVEN:-hunter2}\n", "utf-8"),
+        (".envs/.production/.postgres", "POSTGRES_PASSWORD=hunter2\n", "utf-8"),
+    ],
+    ids=["as PowerShell saves it", "a default", "in .envs"],
+)
+def test_other_forms_of_a_dotenv_file_are_read(project, path, text, encoding):
+    project.commit({".gitignore": ".env*\n"})
+    project.write({path: ""})
+    (project.dir / path).write_bytes(text.encode(encoding))
+    project.run([f"echo {PASSWORD} hunter2 > db.py; {CHANGE}"], "-n", 1, code=1)
+    assert "no commit has the changes to db.py" in project.why_not_done()
+
+
 def test_settings_and_what_the_project_has_already_hold_no_work_back(project):
     project.commit({".gitignore": ".env\n", "README": "# shopapp\n"})
     project.write({".env": "DB_PASSWORD=shopapp\nS3_BUCKET=shop-uploads\nAPI_KEY=dev-key\n"})
