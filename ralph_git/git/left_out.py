@@ -21,7 +21,7 @@ class LeftOut:
     run: str = ""
     ignored_at_start: frozenset[str] = frozenset()
     held_back: dict[str, str] = field(default_factory=dict)  # why, as last seen
-    # From a run's goal and commands. A check's output keeps them, as the agent knows them anyway.
+    # The secrets in a run's goal and commands. They stay in a check's output: the agent has them.
     given: dict[str, str] = field(default_factory=dict)
 
     @property

@@ -14,10 +14,10 @@ from urllib.parse import quote
 from ralph_git.git import excludes, secret_values, trees
 from ralph_git.git.command import git, split_paths
 from ralph_git.git.repo import Repo
-from ralph_git.git.secrets import SCANNED_BYTES, Secrets, is_credential_store
+from ralph_git.git.secrets import ENV_FILE, SCANNED_BYTES, Secrets, is_credential_store
 from ralph_git.text import is_listed
 
-_ENV_FILE = re.compile(r"(?i)(^|/)(\.envrc|[^/]*\.env|\.env\.[^/]+)$")
+_ENV_FILE = re.compile(rf"(?i)(^|/)({ENV_FILE})$")
 _RAILS_FILE = re.compile(r"(^|/)config/(master\.key|database\.yml|secrets\.yml)$")
 # A line that is commented out may hold a live secret, and some loaders read `NAME: value`.
 _ASSIGNMENT = re.compile(r"(?m)^[# \t]*((?:export )?\w+)(?: ?=|: )")
@@ -28,8 +28,8 @@ _DEFAULT = re.compile(r"\$\{\w+:?-([^{}]+)\}")  # as in ${NAME:-default}
 class ProjectSecrets(Secrets):
     """A value that `tree` has is no secret, such as a password that is the project's name."""
 
-    def __init__(self, repo: Repo, tree: str, files: Iterable[str] | None = None) -> None:
-        super().__init__({}, cache(partial(trees.has_text, repo, tree)))
+    def __init__(self, repo: Repo, tree: str = "", files: Iterable[str] | None = None) -> None:
+        super().__init__({}, cache(partial(trees.has_text, repo, tree or repo.empty_tree)))
         self.private: dict[str, str] = {}  # values that may be committed, but are not passed on
         self._files = [repo.home / path for path in (env_files(repo) if files is None else files)]
         self._texts: dict[Path, str] = {}
@@ -61,7 +61,7 @@ class ProjectSecrets(Secrets):
 
 
 def env_files(repo: Repo) -> list[str]:
-    """List the .env files that git does not track, also those right inside an untracked folder."""
+    """List the untracked .env files and their like, also right inside an untracked folder."""
     top = repo.home
     untracked = split_paths(git(top, "ls-files", "-z", "--others", "--directory"))
     folders = [p for p in untracked if p.endswith("/") and not excludes.is_never_committed(p)]

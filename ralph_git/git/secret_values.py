@@ -19,14 +19,15 @@ _SETTING_NAME = re.compile(
     r"|TIME_?ZONE|PATH|DIR|FILE|BACKEND|DRIVER|MODULE|VERSION|BRANCH|SHA|COMMIT|OPTIONS|FORMAT"
     r"|TYPE|PROVIDER|ALGORITHM|PREFIX|SOCK|ENDPOINT)$|PUBLIC|PUBLISHABLE"
 )
-_PLACEHOLDER = re.compile(
-    r"(?i)(password|passwd|secret|example|default|postgres|mariadb|mongodb|rabbitmq|minioadmin"
-    r"|localhost|123456|development|production|testing|disabled|enabled|required)$"
+_COMMON_DEFAULT = (
+    r"(passwd|example|default|postgres|mariadb|mongodb|rabbitmq|minioadmin|localhost|123456"
+    r"|development|production|testing|disabled|enabled|required)$"
     r"|(django|wordpress|laravel|mysecretpassword|pass|password|admin|root|secret)\d{0,4}$"
-    r"|([a-z]+[-_])*(dev|test|local)([-_][a-z]+)*\d{0,3}$|[a-z]+dev$"
-    r"|(?-i:\$([{(]|([A-Z_][A-Z0-9_]*|[a-z_]+)\b))"
-    r"|[<{\[%]|.*(your[-_]|change.?(me|this|in)|replace.?me|placeholder|xxxx|\*\*\*)"
 )
+_FOR_DEVELOPMENT = r"([a-z]+[-_])*(dev|test|local)([-_][a-z]+)*\d{0,3}$|[a-z]+dev$"
+_VARIABLE = r"(?-i:\$([{(]|([A-Z_][A-Z0-9_]*|[a-z_]+)\b))|[<{\[%]"  # as in $KEY and <key>
+_TO_FILL_IN = r".*(your[-_]|change.?(me|this|in)|replace.?me|placeholder|xxxx|\*\*\*)"
+_PLACEHOLDER = re.compile(f"(?i){_COMMON_DEFAULT}|{_FOR_DEVELOPMENT}|{_VARIABLE}|{_TO_FILL_IN}")
 # A word, a number, a local address, or an address with no more than a short path such as /v1.
 _PLAIN = re.compile(
     r"[a-z_]+|[\d.]+[a-z]?|(sqlite|file):.*"

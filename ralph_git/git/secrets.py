@@ -16,9 +16,10 @@ import msgspec
 SCANNED_BYTES = 1_000_000  # of each file
 _MIN_FRAGMENT, _MAX_FRAGMENT = 6, 200  # characters
 
+ENV_FILE = r"\.envrc|[^/]*\.env|\.env\.[^/]+"
 # Any password can be in these files, so no rule for content would be enough.
 _STORE = re.compile(
-    r"(^|/)(\.envrc|[^/]*\.env|\.env\.[^/]+|\.netrc|\.pgpass|\.pypirc|\.git-credentials"
+    rf"(^|/)({ENV_FILE}|\.netrc|\.pgpass|\.pypirc|\.git-credentials"
     r"|\.(aws|gem|cargo)/credentials(\.toml)?|\.kube/config|\.docker/config\.json"
     r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[^/]+\.(p12|pfx|ppk|jks|keystore))$",
     re.IGNORECASE,

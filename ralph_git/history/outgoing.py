@@ -30,7 +30,7 @@ class Cleaner:
     def __init__(
         self, repo: Repo, run: Run | None = None, own: ProjectSecrets | None = None
     ) -> None:
-        own = own or ProjectSecrets(repo, repo.empty_tree)
+        own = own or ProjectSecrets(repo)
         # What the project had before the run is no secret, as a password that is its name.
         tree = (run and run.start_tree) or repo.tree_of(repo.head)
         is_public = cache(partial(trees.has_text, repo, tree))

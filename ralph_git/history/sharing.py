@@ -110,7 +110,7 @@ def _was_only_rebased(repo: Repo, run: Run, commit: Commit) -> bool:
 
 def _send(repo: Repo, remote: str, chosen: list[Run]) -> list[str]:
     """Return the names of the runs of which the remote has got further entries."""
-    secrets, tagged = ProjectSecrets(repo, repo.empty_tree), refs.under(repo, f"{_INCOMING}tags/")
+    secrets, tagged = ProjectSecrets(repo), refs.under(repo, f"{_INCOMING}tags/")
     refspecs: list[str] = []
     copies: dict[str, str] = {}
     extended = []

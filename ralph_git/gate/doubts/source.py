@@ -87,7 +87,7 @@ def newly_ignored(evidence: Evidence) -> Iterator[Observation]:
 
 
 def imports_unrecorded(evidence: Evidence) -> Iterator[Observation]:
-    """Find new code that loads a file which no commit has. A check that loads it would fail."""
+    """Find new imports of a file that no commit has. The checks miss those that no test reaches."""
     paths = (p for p in evidence.unrecorded if p.endswith("/") or syntax.is_source(p))
     modules = {PurePosixPath(path).stem: path for path in paths if not _GENERATED.search(path)}
     for source in evidence.sources if modules else ():
