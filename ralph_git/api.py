@@ -14,9 +14,9 @@ from ralph_git.model.task import Task
 from ralph_git.report.overview import current_overview
 from ralph_git.report.summary import CheckSummary, RunSummary, summarize
 from ralph_git.runner import runner
-from ralph_git.runner.baseline import Confirm
 from ralph_git.runner.check import CHECK_SETTINGS, check_project
 from ralph_git.runner.flags import make_task, project_and_overrides, refuse_unknown
+from ralph_git.runner.places import Confirm
 from ralph_git.runner.project import open_project
 
 

@@ -36,3 +36,8 @@ class AgentError(RalphError):
 
 class StorageError(Exception):
     """Git or the disk failed. What was recorded is intact, and the same command resumes."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Git and libgit2 give the system's words for it, and no number."""
+    return any(words in str(error) for words in ("No space left", "quota exceeded", "disk full"))

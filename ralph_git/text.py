@@ -176,3 +176,11 @@ def write_atomically(path: Path, data: bytes) -> None:
     temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     temporary.write_bytes(data)
     temporary.replace(path)
+
+
+def write_private(file: Path, data: bytes) -> None:
+    """Write atomically, and for no more readers than before."""
+    mode = file.stat().st_mode if file.exists() else 0o600
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, data)
+    file.chmod(mode)

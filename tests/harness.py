@@ -68,6 +68,7 @@ def _bubblewrap_works():
 
 
 needs_bubblewrap = pytest.mark.skipif(not _bubblewrap_works(), reason="needs bubblewrap")
+SANDBOXES = ["none", pytest.param("bwrap", marks=needs_bubblewrap)]
 
 
 def wait_for(condition, seconds=60):

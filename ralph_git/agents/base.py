@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.session import Failure, Usage
+from ralph_git.workspace.workspace import Workspace
 
 
 class SessionRequest(NamedTuple):

@@ -14,11 +14,11 @@ from ralph_git.agents.monitor import SessionLimits, SessionMonitor
 from ralph_git.agents.retry import Retries
 from ralph_git.config.settings import Settings
 from ralph_git.events import EventBus, SessionStarted
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.policy import Policy
 from ralph_git.sandbox.process import Shell
 from ralph_git.sandbox.reaper import scratch_directory
+from ralph_git.workspace.workspace import Workspace
 
 _FALLBACK_AFTER = 30.0  # seconds for which a CLI may retry by itself if there is a fallback
 _FAILURE_SPACING = (2.0, 10.0)  # seconds between starts, after one failed session and after more

@@ -30,8 +30,8 @@ class CheckCommand(options.SettingsCommand):
 def check(base: str | None, as_json: bool, **flags: Any) -> None:
     """Run the gate once on the work tree, with no agent and no run.
 
-    Exits 0 if it passes, 1 if it fails, and 6 if only an approval is missing. The checks also run
-    on the baseline, whose files are checked out for that time.
+    Exits 0 if it passes, 1 if it fails, and 6 if only an approval is missing. The checks run in a
+    private work tree, on your files as they are and on the baseline.
     """
     console = Console(sys.stderr if as_json else sys.stdout)
     with cancel_on_signals() as cancel:

@@ -8,9 +8,12 @@ import click
 from ralph_git import units
 from ralph_git.cli.common import current_repo, echo
 from ralph_git.errors import RalphError
+from ralph_git.events import EventBus
 from ralph_git.history import runs
 from ralph_git.history.clean import leftovers
 from ralph_git.model.run import Run
+from ralph_git.report.console import Console
+from ralph_git.runner.work_trees import TreesOfRun
 
 
 @click.command()
@@ -33,7 +36,8 @@ def clean(older_than: str, name: str | None, yes: bool, dry_run: bool, force: bo
         ) from None
     idle = (run for run in runs.newest_first(repo) if _last_activity(run) < since)
     old = [runs.load_or_latest(repo, name)] if name else idle
-    found = [item for run in old for item in leftovers(repo, run, echo)]
+    events = EventBus(Console())
+    found = [item for run in old for item in leftovers(repo, run, TreesOfRun(repo, run, events))]
     to_remove = [item for item in found if force or not item.keep_reason]
     for item in found:
         echo(

@@ -21,7 +21,6 @@ from ralph_git.config.settings import SANDBOX_SETTINGS, Settings, from_layer
 from ralph_git.errors import RalphError
 from ralph_git.gate.detect import with_detected_check
 from ralph_git.git.repo import git_version
-from ralph_git.git.workspace import BranchMoved, is_in_use
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.cancel import Cancelled
 from ralph_git.runner import inputs
@@ -32,6 +31,7 @@ from ralph_git.sandbox import bubblewrap
 from ralph_git.sandbox.choose import choose_sandbox
 from ralph_git.sandbox.policy import Policy
 from ralph_git.text import join_names, one_line
+from ralph_git.workspace.workspace import is_in_use
 
 Flags = dict[str, Any]
 
@@ -173,10 +173,7 @@ def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
     commands = join_names(f"`{each}`" for each in (*settings.verify, settings.metric) if each)
     click.echo(f"running {commands}...", err=True)
     with cancel_on_signals() as cancel, suppress(Cancelled):
-        try:
-            trials = try_checks(project, settings, cancel, warnings.append)
-        except BranchMoved:
-            warnings.append(f"the checks were not finished, since {project.repo.describe_move()}")
+        trials = try_checks(project, settings, cancel, warnings.append)
     yield from (_finding_of(trial, "check", "passes") for trial in trials)
     yield from (Finding("check", "note", warning) for warning in warnings)
     if cancel.signal:

@@ -8,7 +8,6 @@ import click
 from ralph_git.cli.common import existing_round, load_run, run_option
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.git.workspace import Workspace, open_workspace
 from ralph_git.history import checkpoints
 from ralph_git.history.branch import find_checkout
 from ralph_git.history.undo import previous_checkpoint, revert_round, roll_back, undo_rollback
@@ -17,6 +16,7 @@ from ralph_git.model.run import Run
 from ralph_git.report.console import Console
 from ralph_git.runner.recovery import recover
 from ralph_git.text import one_line
+from ralph_git.workspace.workspace import Workspace, open_workspace
 
 
 @click.command()
@@ -92,4 +92,4 @@ def _recovered_checkout(name: str | None, console: Console) -> Iterator[tuple[Wo
     ):
         workspace.repo.refuse_if_mid_operation()
         run = recover(workspace, run.name, events)
-        yield workspace.for_run(run.name, run.local_files.ignored), run
+        yield workspace.for_run(run.name, run.local_files), run

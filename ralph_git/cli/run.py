@@ -36,7 +36,7 @@ def env_flag(name: str, text: str) -> Callable[[Callable[..., None]], Callable[.
     "--issue", envvar="RALPH_ISSUE", metavar="N", help="Take the goal from this issue on GitHub."
 )
 @click.option("--name", default="", envvar="RALPH_NAME", metavar="NAME", help="Name the run.")
-@env_flag("--worktree", "Work on a new branch in a linked work tree, and leave this one alone.")
+@env_flag("--worktree", "Keep the rounds on a branch of their own, until `ralph apply`.")
 @env_flag("--clean-slate", "A worktree run from --base, with no earlier memory. Leaves a branch.")
 @click.option(
     "--base",

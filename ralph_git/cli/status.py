@@ -18,8 +18,8 @@ from ralph_git.cli.common import (
     run_option,
 )
 from ralph_git.errors import RalphError
-from ralph_git.git import set_aside
 from ralph_git.git.repo import Repo
+from ralph_git.history import old_formats
 from ralph_git.history import runs as stored
 from ralph_git.history.branch import as_on_branch
 from ralph_git.history.files import RunFiles
@@ -51,11 +51,8 @@ def status(name: str | None, as_json: bool) -> None:
         echo_json(summarize(overview))
     else:
         echo(ending.status(overview))
-        if names := join_names(set_aside.pending(repo)):
-            when = (
-                "after the checks" if overview.heartbeat else "with the next run, rollback or apply"
-            )
-            echo(f"Set aside for the checks: {names}. It comes back {when}.")
+        if names := join_names(old_formats.files_set_aside(repo)):
+            echo(f"A crash left this set aside, until the next run, rollback or apply: {names}")
 
 
 @click.command()

@@ -110,7 +110,7 @@ def _plan_of_run(prd: Path | None, name: str | None) -> _RunsPlan | None:
 def _unmerged_note() -> Iterator[str]:
     with suppress(RalphError):  # a plan file needs no repository
         run = latest_from_here(repo := current_repo())
-        if run and run.done and run.plan and run.is_worktree_run and is_unmerged(repo, run):
+        if run and run.done and run.plan and not run.is_in_checkout and is_unmerged(repo, run):
             yield f"{run.name} has finished this plan. To merge it: ralph apply --run {run.name}"
 
 

@@ -171,11 +171,15 @@ class Settings:
         "Run the tasks or attempts on this Dask cluster; none turns that off.")
 
     setup: str = setting("", "execution.setup", types.COMMAND,
-        "Run this first in a fresh work tree. Without it, the project's install command is found.")
+        "Run this in each work tree, at first and whenever a manifest has changed.")
+    teardown: str = setting("", "execution.teardown", types.COMMAND,
+        "Run this in each work tree before it is removed.")
     copy: tuple[str, ...] = setting((), "execution.copy", types.GLOBS,
-        "Files that git ignores, such as .env, to copy into a fresh work tree.")
+        "More untracked files to lend to the work trees, such as .env for a clean slate.")
+    in_checkout: bool = setting(False, "execution.inCheckout", types.SWITCH,
+        "Let the agent work in your checkout, for a project that works nowhere else.")
     service: tuple[str, ...] = setting((), "execution.service", types.COMMANDS,
-        "A server to keep running for the agent and the checks.")
+        "A server for the agent and the checks, which is started anew on the code that each has.")
     notify: str = setting("", "execution.notify", types.COMMAND,
         "Run this when the run ends, with its summary as JSON on standard input.")
     auto_apply: bool = setting(False, "execution.autoApply", types.SWITCH,

@@ -16,8 +16,8 @@ from ralph_git.evolve.compare import MIN_TEST_TASKS
 from ralph_git.evolve.evaluator import Evaluator
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.detect import with_detected_check
-from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import trees
+from ralph_git.globs import glob_matcher
 from ralph_git.history import runs
 from ralph_git.model.task import Task
 from ralph_git.model.verdict import Baseline, GateSpec

@@ -1,6 +1,6 @@
 """Running the --verify commands and the --metric command as checks."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -8,20 +8,19 @@ from msgspec import structs
 
 from ralph_git.events import CheckStarted, EventBus
 from ralph_git.gate import output, policy, stored_results
-from ralph_git.gate.commands import CommandResult, CommandRunner
 from ralph_git.gate.runners.collect import collecting
 from ralph_git.gate.runners.report_files import remove_old_reports
-from ralph_git.gate.runners.results import TestResults
+from ralph_git.gate.runners.results import TestResults, failed
 from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import trees
-from ralph_git.git.head import has_advanced
 from ralph_git.git.repo import Repo
-from ralph_git.git.restore import restore
-from ralph_git.git.workspace import Workspace
-from ralph_git.model.verdict import CheckResult, GateSpec, History, LocalFiles, TestRun
-from ralph_git.text import one_line
+from ralph_git.model.verdict import CheckResult, GateSpec, History, TestRun
+from ralph_git.text import head_and_tail, one_line
 from ralph_git.units import parse_target
+from ralph_git.workspace.check_tree import CheckPlace
+from ralph_git.workspace.commands import CommandResult, CommandRunner
 
+_FLAKY_TRIES = 5  # of a check in which only tests fail that are known to be flaky
 _MAX_MESSAGES = 250  # of failing tests; nothing shows more
 
 
@@ -38,6 +37,11 @@ class CheckOutput(NamedTuple):
         return self.result.blocks and self.metric is None
 
 
+class Step(NamedTuple):
+    check: "Callable[[CheckRunner, CheckPlace, str], CheckOutput]"
+    command: str
+
+
 class CheckRunner(NamedTuple):
     spec: GateSpec
     commands: CommandRunner
@@ -45,92 +49,101 @@ class CheckRunner(NamedTuple):
     always_run: Collection[str] = ()  # the commands that run even after a failure
     history: History = History()
     should_retry: Callable[[CheckOutput], bool] = lambda _output: False
-    retried: Mapping[str, CheckOutput] = {}  # the first attempts, by command
+    from_scratch: bool = False  # no output of an earlier check is left, and flaky tests get tries
+    sets_up: bool = True  # False for a tree that is made up, which keeps the dependencies
+    first_attempt: CheckOutput | None = None  # set for a retry
 
     def run(
-        self, workspace: Workspace, tree: str, passed: Iterable[CheckResult] = ()
+        self, place: CheckPlace, tree: str, passed: Iterable[CheckResult] = ()
     ) -> Iterator[CheckOutput]:
-        """Run the --verify commands, but for those that have passed, and then the metric."""
-        settings, has_failed = self.spec.settings, False
-        earlier = {result.name: CheckOutput(reused(result)) for result in passed}
-        steps: list[tuple[Check, str]] = [(verify, command) for command in settings.verify]
-        steps += [(measure, settings.metric)] if settings.metric else []
-        if settings.verify and not earlier:
-            remove_old_reports(workspace.shell.directory, settings.junit)
-        for check, command in steps:
-            if has_failed and command not in self.always_run:
+        """Run the --verify commands on a tree, but for those that have passed, and the metric."""
+        settings = self.spec.settings
+        steps = [Step(verify, command) for command in settings.verify]
+        steps += [Step(measure, settings.metric)] if settings.metric else []
+        known = {Step(verify, result.name): CheckOutput(reused(result)) for result in passed}
+        if all(step in known for step in steps):
+            yield from (known[step] for step in steps)
+            return
+        if known and place.shown == tree:  # so it still has what those have built
+            place.start_services(self.commands)
+        elif failure := self._prepare(place, tree):
+            yield failure
+            return
+        else:
+            known = {}
+        has_failed, done = False, list[Step]()
+        for step in steps:
+            if has_failed and step.command not in self.always_run:
                 continue
-            known = earlier.get(command) if check is verify else None
-            found = known or self._with_retry(check, workspace, tree, command)
+            found = known.get(step) or self._with_retries(place, done, step)
             has_failed = has_failed or found.result.blocks
+            done.append(step)
             yield found
 
-    def run_once(
-        self, check: "Check", workspace: Workspace, tree: str, command: str
-    ) -> CheckOutput:
-        self.events.emit(CheckStarted(command))
-        try:
-            return check(self, workspace, tree, command)
-        finally:
-            self.undo_edits(workspace, tree)
+    def run_once(self, place: CheckPlace, step: Step) -> CheckOutput:
+        self.events.emit(CheckStarted(step.command))
+        return step.check(self, place, step.command)
 
     def with_baseline(self, **fields: object) -> "CheckRunner":
         baseline = structs.replace(self.spec.baseline, **fields)
         return self._replace(spec=self.spec._replace(baseline=baseline))
 
-    def with_local_files(self, local: LocalFiles) -> "CheckRunner":
-        return self.with_baseline(local=local)
+    def _prepare(self, place: CheckPlace, tree: str) -> CheckOutput | None:
+        """Show the tree, install its dependencies and start its services. Return any failure."""
+        place.show(tree, self.from_scratch)
+        if self.sets_up and (failure := place.set_up(self.commands)):
+            report = head_and_tail(failure.output, 2000)
+            setup = self.spec.settings.setup
+            return CheckOutput(CheckResult("verify", setup, False, failure.error, report))
+        if place.shows_any_tree:
+            remove_old_reports(place.directory, self.spec.settings.junit)
+        place.start_services(self.commands)
+        return None
 
-    def without_retry(self) -> "CheckRunner":
-        return self._replace(should_retry=lambda _output: False)
+    def _with_retries(self, place: CheckPlace, earlier: list[Step], step: Step) -> CheckOutput:
+        """A retry starts from the first check, so that none passes on what a failed one wrote."""
+        if earlier:
+            place.undo_edits()
+        first = latest = self.run_once(place, step)
+        for attempt in range(1, _FLAKY_TRIES):
+            if not (
+                (attempt == 1 and self.should_retry(first)) or self._may_be_flaky(place, latest)
+            ):
+                break
+            self._replace(sets_up=False)._prepare(place, place.shown)
+            for each in earlier:
+                self.run_once(place, each)
+                place.undo_edits()
+            latest = self._replace(first_attempt=first).run_once(place, step)
+        return latest
 
-    def retrying(self, first_attempts: Mapping[str, CheckOutput]) -> "CheckRunner":
-        return self.without_retry()._replace(retried=first_attempts)
-
-    def undo_edits(self, workspace: Workspace, tree: str) -> None:
-        """Restore what a check changed, but for goal, plan, config and a person's new commits."""
-        repo, expected = workspace.repo, workspace.expected
-        on_disk, head = workspace.tracked_tree(new_are_artifacts=True), repo.read_head()
-        paths = set(trees.changed_paths(repo, tree, on_disk)) - set(self.spec.input_files)
-        if expected and has_advanced(repo, expected, head):
-            paths -= set(
-                trees.changed_paths(repo, *map(repo.tree_of, (expected.commit, head.commit)))
-            )
-            expected = head
-        if paths:
-            why = "files changed while a check ran"
-            restore(workspace.expecting(expected), tree, paths, why, known=[tree])
-        workspace.raise_if_moved()
-
-    def _with_retry(
-        self, check: "Check", workspace: Workspace, tree: str, command: str
-    ) -> CheckOutput:
-        first = self.run_once(check, workspace, tree, command)
-        if not self.should_retry(first):
-            return first
-        return self.retrying({command: first}).run_once(check, workspace, tree, command)
-
-
-Check = Callable[[CheckRunner, Workspace, str, str], CheckOutput]
+    def _may_be_flaky(self, place: CheckPlace, found: CheckOutput) -> bool:
+        """Return whether a test fails that is known to be flaky, and all others failed before."""
+        failing = set(failed(found.tests.outcomes))
+        flaky = self.history.flaky.union(found.result.flaky)
+        if not (self.from_scratch and found.has_failed and failing & flaky):
+            return False
+        earlier = _earlier_results(self, place.repo, found.result.name)
+        return failing <= flaky.union(failed(earlier.start))
 
 
 def reused(result: CheckResult) -> CheckResult:
     return structs.replace(result, reused=True, seconds=0.0)
 
 
-def verify(runner: CheckRunner, workspace: Workspace, tree: str, command: str) -> CheckOutput:
+def verify(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput:
     spec = runner.spec
     use_probes = command not in spec.baseline.without_probes
-    with collecting(workspace, spec.settings.junit, use_probes) as collector:
-        completed = runner.commands.run(workspace, command, collector=collector)
-        tests = _redacted(workspace, collector.results(succeeded=not completed.error))
+    with collecting(place, spec.settings.junit, use_probes) as collector:
+        completed = runner.commands.run(place, command, observer=collector)
+        tests = _redacted(place, collector.results(succeeded=not completed.error))
         noticed = bool(completed.error) and collector.may_have_interfered(completed.output)
-    earlier = _earlier_results(runner, workspace.repo, command)
+    earlier = _earlier_results(runner, place.repo, command)
     if not (spec.baseline.tree or earlier.start_run):  # this run is the start
         own = TestRun(exit_status=completed.status, problem=tests.problem)
         earlier = earlier._replace(start=tests.outcomes, start_run=own)
     edited = (
-        trees.changed_paths(workspace.repo, spec.baseline.tree, tree)
+        trees.changed_paths(place.repo, spec.baseline.tree, place.shown)
         if spec.reasons and spec.baseline.tree
         else []
     )
@@ -138,8 +151,8 @@ def verify(runner: CheckRunner, workspace: Workspace, tree: str, command: str) -
     return CheckOutput(result, tests, None, _missing_program(command, completed), noticed)
 
 
-def measure(runner: CheckRunner, workspace: Workspace, _tree: str, command: str) -> CheckOutput:
-    completed = runner.commands.run(workspace, command, merge_stderr=False)
+def measure(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput:
+    completed = runner.commands.run(place, command, merge_stderr=False)
     target = runner.spec.settings.target
     try:
         metric = None if completed.error else output.last_number(completed.stdout_tail)
@@ -155,7 +168,7 @@ def measure(runner: CheckRunner, workspace: Workspace, _tree: str, command: str)
 def _earlier_results(runner: CheckRunner, repo: Repo, command: str) -> policy.EarlierResults:
     outcomes_in = partial(stored_results.of_check, repo, command=command)
     at_start, same_tree = runner.spec.baseline.tests.get(command), runner.history.same_tree
-    first = runner.retried.get(command)
+    first = runner.first_attempt
     return policy.EarlierResults(
         start=stored_results.load(repo, at_start),
         start_run=at_start,
@@ -165,8 +178,8 @@ def _earlier_results(runner: CheckRunner, repo: Repo, command: str) -> policy.Ea
     )
 
 
-def _redacted(workspace: Workspace, tests: TestResults) -> TestResults:
-    first, redact = list(tests.messages.items())[:_MAX_MESSAGES], workspace.secrets.redact
+def _redacted(place: CheckPlace, tests: TestResults) -> TestResults:
+    first, redact = list(tests.messages.items())[:_MAX_MESSAGES], place.secrets.redact
     return tests._replace(messages={id: one_line(redact(text), 300) for id, text in first})
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ralph_git.config.settings import Settings
-from ralph_git.gate.install import VIRTUAL_ENVIRONMENTS
+from ralph_git.workspace.install import VIRTUAL_ENVIRONMENTS
 
 _BY_FILE = {
     "Cargo.toml": "cargo test",
@@ -92,5 +92,5 @@ def with_detected_check(
     """Fill in the detected check, unless the settings have a check or say --no-verify."""
     if settings.verify or settings.no_verify:
         return settings
-    command = detect_test_command(directory, top, home if "-m venv" in settings.setup else None)
+    command = detect_test_command(directory, top, home)
     return replace(settings, verify=(command,) if command else ())

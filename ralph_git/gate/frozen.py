@@ -6,9 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from ralph_git.errors import RalphError
-from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
+from ralph_git.globs import glob_matcher
 from ralph_git.model.verdict import GateSpec
 from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.progress import compare, fair_part, unfair_edit_reason

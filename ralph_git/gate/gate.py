@@ -5,129 +5,153 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from ralph_git.events import CheckEnded, EventBus
-from ralph_git.gate import final_checks, policy, start, stored_results
+from ralph_git.gate import final_checks, placement, start, stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
-from ralph_git.gate.commands import CommandRunner
+from ralph_git.gate.compare import check_regression
 from ralph_git.gate.detect import detect_test_command
 from ralph_git.gate.plan_check import read_plan, with_plan_check
-from ralph_git.gate.unrecorded import changed_dependencies_in
-from ralph_git.git import disk
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import Baseline, GateSpec, History, Verdict
+from ralph_git.text import join_names
+from ralph_git.workspace.check_tree import CheckPlace
+from ralph_git.workspace.commands import CommandRunner
 
 _NO_HISTORY = History()
 
 
 @dataclass(frozen=True)
 class Gate:
-    """Checks a workspace. The tree that it is given must be the one on disk."""
+    """Judges trees of git. It reaches files only through its place, which shows each in turn."""
 
     spec: GateSpec
+    place: CheckPlace
     commands: CommandRunner
     events: EventBus
 
     def baseline(
-        self,
-        workspace: Workspace,
-        tree: str,
-        earlier: Baseline | None = None,
-        may_lack_programs: bool = False,
+        self, tree: str, earlier: Baseline | None = None, may_lack_programs: bool = False
     ) -> tuple[Verdict, Baseline]:
         """Run every check, even after a failure, and record each test's outcome.
 
         An `earlier` run's baseline tells which tests count as failing from the start.
         """
+        place = self.place
         spec = self.spec._replace(baseline=Baseline("", tests=earlier.tests if earlier else {}))
         runner = CheckRunner(spec, self.commands, self.events, spec.commands)
-        started = self._period_bound()
         outputs, without_probes = [], []
-        for output, needs_plain_run in start.first_outputs(runner, workspace, tree):
+        for output, needs_plain_run in start.first_outputs(runner, place, tree):
             if not may_lack_programs:
-                start.refuse_missing_program(workspace, output)
-            outputs.append(self._record(workspace, output))
+                start.refuse_if_it_cannot_run(place, output)
+            outputs.append(self._record(output))
             without_probes += [output.result.name] if needs_plain_run else []
-        verdict = self._verdict(workspace, tree, outputs)
-        start.warn_of_likely_mistakes(runner, workspace, verdict)
-        baseline = Baseline(
-            tree,
-            unrecorded=final_checks.unrecorded_at_start(workspace, spec),
-            tests={check.name: check.tests for check in verdict.checks if check.tests},
-            without_probes=tuple(without_probes),
+        verdict = self._verdict(tree, outputs)
+        start.warn_of_likely_mistakes(runner, place, verdict)
+        tests = {check.name: check.tests for check in verdict.checks if check.tests}
+        local = structs.replace(self.spec.baseline.local, written_by_checks=self._build_output())
+        runner = runner.with_baseline(without_probes=tuple(without_probes))
+        placement.refuse_if_misplaced(runner, place, tree, outputs)
+        return verdict, Baseline(
+            tree, local=local, tests=tests, without_probes=tuple(without_probes)
         )
-        return structs.replace(verdict, period=started + self._period_bound()), baseline
 
-    def check(
-        self, workspace: Workspace, tree: str, final: bool = False, history: History = _NO_HISTORY
-    ) -> Verdict:
+    def check(self, tree: str, final: bool = False, history: History = _NO_HISTORY) -> Verdict:
         """Run the checks up to the first failure that no approval would make up for.
 
-        `final` is for a claim to be done: it reuses nothing, leaves out the files that the tree
-        lacks, and adds the baseline tests and the doubts.
+        `final` is for a claim to be done: it reuses nothing, and adds the final checks.
         """
-        if final and (found := self._late_test_command(workspace)):
-            verdict = self._with_checks(found).check(workspace, tree, final, history)
+        if final and (found := self._late_test_command(tree)):
+            verdict = self._with_checks(found).check(tree, final, history)
             return structs.replace(verdict, found_checks=found)
         previous, reusable = history.previous, () if final else history.same_tree
         if previous and previous.metric is not None and previous in reusable:
             return self._reuse(previous)  # measuring again would let noise pass for progress
         passed = [c for v in reusable[:1] for c in v.checks if c.kind == "verify" and c.passed]
-        runner, started = self._runner(_comparable(workspace, history), final), self._period_bound()
-        unsaved = (
-            final_checks.on_commit(runner, workspace, tree)
-            if final
-            else runner.run(workspace, tree, passed)
-        )
-        outputs = [self._record(workspace, output) for output in unsaved]
-        verdict = structs.replace(self._verdict(workspace, tree, outputs), before=history.before)
+        runner = self._runner(history, final)
+        outputs = list(map(self._record, runner.run(self.place, tree, passed)))
+        verdict = structs.replace(self._verdict(tree, outputs), before=history.before)
         if final and verdict.passes_if_approved:
-            verdict = final_checks.complete(runner, workspace, verdict, outputs)
-        return structs.replace(verdict, final=final, period=started + self._period_bound())
+            verdict = final_checks.complete(runner, self.place, verdict, outputs)
+        return structs.replace(verdict, final=final)
 
-    def check_all(self, workspace: Workspace, tree: str) -> Verdict:
-        """Run every command once, even after a failure, for a comparison test by test."""
-        if found := self._late_test_command(workspace):
-            verdict = self._with_checks(found).check_all(workspace, tree)
+    def check_all(self, tree: str, history: History = _NO_HISTORY) -> Verdict:
+        """Run every command, even after a failure, for the comparison of a merge."""
+        if found := self._late_test_command(tree):
+            verdict = self._with_checks(found).check_all(tree, history)
             return structs.replace(verdict, found_checks=found)
-        runner = CheckRunner(self.spec, self.commands, self.events, self.spec.commands)
-        outputs = [self._record(workspace, output) for output in runner.run(workspace, tree)]
-        return self._verdict(workspace, tree, outputs)
 
-    def _record(self, workspace: Workspace, output: CheckOutput) -> CheckOutput:
+        def should_retry(output: CheckOutput) -> bool:
+            return self._is_regression(history, output, may_add_failures=False)
+
+        runner = self._runner(history, final=True)
+        runner = runner._replace(always_run=self.spec.commands, should_retry=should_retry)
+        return self._verdict(tree, list(map(self._record, runner.run(self.place, tree))))
+
+    def _record(self, output: CheckOutput) -> CheckOutput:
         """Store a check's test outcomes, and report its result."""
         result = output.result
         if result.tests and not result.reused:
-            commit = stored_results.save(workspace, output.tests.outcomes)
+            commit = stored_results.save(self.place.repo, self.place.pins, output.tests.outcomes)
             result = structs.replace(result, tests=structs.replace(result.tests, outcomes=commit))
+        if output.has_failed and (lacking := self._what_is_lacking()):
+            result = structs.replace(result, report=f"{result.report}\n\n{lacking}".strip())
         self.events.emit(CheckEnded(result))
         return output._replace(result=result)
 
-    def _verdict(self, workspace: Workspace, tree: str, outputs: list[CheckOutput]) -> Verdict:
+    def _what_is_lacking(self) -> str:
+        """Say why a check that passes for the agent may fail on its commit."""
+        left = self.spec.uncommitted
+        lines = [self.place.failed_install]
+        if self.place.shows_any_tree and (names := join_names([*left.held_back, *left.files], 10)):
+            lines.append(
+                f"The check ran on the commit, which lacks your versions of: {names}. If it needs "
+                "one, make that committable (not ignored, no secret), or have the check produce it."
+            )
+        lines += (f"{path} {reason}." for path, reason in list(left.held_back.items())[:10])
+        return "\n".join(filter(None, lines))
+
+    def _build_output(self) -> tuple[str, ...]:
+        found = self.place.build_output() if self.spec.has_commands else []
+        return tuple(filter(str.isprintable, found))
+
+    def _verdict(self, tree: str, outputs: list[CheckOutput]) -> Verdict:
         metric = next((o.metric for o in outputs if o.result.kind == "metric"), None)
         verdict = Verdict(tree, tuple(output.result for output in outputs), metric=metric)
-        data = read_plan(workspace.repo, self.spec, tree)
+        data = read_plan(self.place.repo, self.spec, tree)
         return with_plan_check(verdict, self.spec.plan, data, self.events)
 
     def _runner(self, history: History, final: bool) -> CheckRunner:
         """Retry a regression wherever it has a cost. --ratchet needs all that it compares."""
-        previous, ratchet = history.previous or Verdict(""), self.spec.settings.ratchet
-        compared = {c.name for c in previous.checks if c.passed or c.tests or c.kind == "metric"}
-
-        def is_regression(output: CheckOutput) -> bool:
-            if (now := output.result).kind == "metric":
-                return output.has_failed and previous.metric is not None
-            before = previous.result_of(now.kind, now.name)
-            return bool(policy.regression(before, structs.replace(now, flaky=())))
+        ratchet, checks = (
+            self.spec.settings.ratchet,
+            history.previous.checks if history.previous else (),
+        )
+        compared = {c.name for c in checks if c.passed or c.tests or c.kind == "metric"}
 
         def should_retry(output: CheckOutput) -> bool:
-            return (ratchet or (final and output.has_failed)) and is_regression(output)
+            has_cost = ratchet or (final and output.has_failed)
+            return has_cost and self._is_regression(history, output, may_add_failures=True)
 
         always_run = compared if ratchet else ()
-        return CheckRunner(self.spec, self.commands, self.events, always_run, history, should_retry)
+        return CheckRunner(
+            self.spec, self.commands, self.events, always_run, history, should_retry, final
+        )
 
-    def _late_test_command(self, workspace: Workspace) -> tuple[str, ...]:
+    def _is_regression(self, history: History, output: CheckOutput, may_add_failures: bool) -> bool:
+        previous, now = history.previous, output.result
+        if not previous:
+            return False
+        if now.kind == "metric":
+            return output.has_failed and previous.metric is not None
+        old, tests = previous.result_of(now.kind, now.name), output.tests.outcomes
+        earlier = stored_results.of_check(self.place.repo, previous, now.name)
+        return bool(check_regression(old, now, earlier, tests, (), may_add_failures))
+
+    def _late_test_command(self, tree: str) -> tuple[str, ...]:
+        """Look for tests in a project that had none, once their dependencies are installed."""
         if self.spec.settings.verify or self.spec.settings.no_verify:
             return ()
-        if command := detect_test_command(workspace.shell.directory, workspace.repo.top):
+        self.place.show(tree)
+        self.place.set_up(self.commands)
+        if command := detect_test_command(self.place.directory, self.place.top):
             self.events.info(f"the project now has tests, so using: {command}")
         return (command,) if command else ()
 
@@ -140,15 +164,3 @@ class Gate:
         for check in checks:
             self.events.emit(CheckEnded(check))
         return structs.replace(verdict, checks=checks, final=False, doubts=(), before="")
-
-    def _period_bound(self) -> tuple[float, ...]:
-        """Return the time as the start or end of a verdict's period, or () if no command runs."""
-        return (disk.now(),) if self.spec.has_commands else ()
-
-
-def _comparable(workspace: Workspace, history: History) -> History:
-    """Forget the results for this tree if dependencies changed since: nothing is flaky then."""
-    latest = next(iter(history.same_tree), None)
-    if latest and latest.period and changed_dependencies_in(workspace, latest.period[-1:]):
-        return history._replace(same_tree=())
-    return history

@@ -12,9 +12,9 @@ from ralph_git.text import decode, plural
 
 
 def read_plan(repo: Repo, spec: GateSpec, tree: str) -> bytes:
-    """Return the plan as a tree has it, or as it is on disk if no commit may have it."""
-    if spec.plan in spec.private and (repo.top / spec.plan).is_file():
-        return (repo.top / spec.plan).read_bytes()
+    """Return the plan as a tree has it, or as the agent has it if no commit may."""
+    if spec.plan in spec.private:
+        return spec.uncommitted.private_plan
     return trees.read(repo, tree, spec.plan) if spec.plan else b""
 
 

@@ -1,19 +1,17 @@
 """Judging one run of a check, test by test. Nothing here reads a file or runs a command."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import structs
 
 from ralph_git.gate import output
-from ralph_git.gate.commands import CommandResult
 from ralph_git.gate.runners.results import FAILED, Outcomes, TestResults, failed, with_status
 from ralph_git.gate.waivers import WaiverFactory, with_waivers
 from ralph_git.model.verdict import CheckResult, TestRun
-from ralph_git.text import join_names, plural
+from ralph_git.workspace.commands import CommandResult
 
 MAX_NAMED = 20  # tests in a list that the journal stores
-FLAKY_TRIES = 5  # of a check in which only tests fail that are known to be flaky
 
 
 class EarlierResults(NamedTuple):
@@ -52,24 +50,6 @@ def judge(
     )
     asked = waivers.for_failing(messages, results.outcomes) if tests and tests.old_failures else []
     return with_waivers(result, asked) if asked else result
-
-
-def regression(before: CheckResult | None, now: CheckResult, flaky: Collection[str] = ()) -> str:
-    """Return what got worse in a check, leaving out the tests that are known to be flaky."""
-    broken = now.tests.broken if now.tests else ()
-    real = [id for id in broken if id not in flaky and id not in now.flaky]
-    old = before.tests.failed if before and before.tests else 0
-    has_only_flaky = now.tests and broken and not real and now.tests.failed <= len(broken) + old
-    if not before or has_only_flaky:
-        return ""
-    if now.blocks and not before.blocks:
-        return f"it broke `{now.name}`" + (f" ({join_names(real, 3)})" if real else "")
-    if real:
-        return f"it broke {join_names(real, 3)}"
-    has_only_counts = now.blocks and not (now.tests and before.tests)
-    if has_only_counts and before.failing and now.failing and now.failing > before.failing:
-        return f"`{now.name}` went from {before.failing} to {plural(now.failing, 'failing test')}"
-    return ""
 
 
 def _failure_summary(
@@ -140,10 +120,10 @@ def _flaky(
 ) -> tuple[str, ...]:
     if not results.outcomes:
         return (command,) if earlier.is_retry and not completed.error else ()
-    return flaky_tests(results.outcomes, earlier.same_tree)
+    return _flaky_tests(results.outcomes, earlier.same_tree)
 
 
-def flaky_tests(one: Outcomes, other: Outcomes) -> tuple[str, ...]:
+def _flaky_tests(one: Outcomes, other: Outcomes) -> tuple[str, ...]:
     """List the tests that pass in one and fail in the other of two runs on the same tree."""
     return _first(id for id in one if {one[id].status, _status(other, id)} == {"passed", "failed"})
 

@@ -8,17 +8,17 @@ import msgspec
 
 from ralph_git.gate.runners.results import MAX_REPORT_BYTES, Outcomes
 from ralph_git.git import commits, trees
+from ralph_git.git.pins import Pins
 from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import RESULTS_SUBJECT, TestRun, Verdict
 
 _FILES = 64  # for a large suite, so that a test with a new outcome rewrites only a small file
 _LARGE_SUITE = 1000  # tests
 
 
-def save(workspace: Workspace, outcomes: Outcomes) -> str:
+def save(repo: Repo, pins: Pins, outcomes: Outcomes) -> str:
     """Write the outcomes as a commit, which stays pinned until a journal refers to it."""
-    return workspace.pins.add(partial(_write, workspace.repo, outcomes)) if outcomes else ""
+    return pins.add(partial(_write, repo, outcomes)) if outcomes else ""
 
 
 def load(repo: Repo, tests: TestRun | None) -> Outcomes:

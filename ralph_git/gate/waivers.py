@@ -8,9 +8,9 @@ from typing import Literal
 from msgspec import structs
 
 from ralph_git.gate.baseline.files import BaselineChange
-from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.patterns import Patterns
 from ralph_git.gate.runners.results import Outcomes, file_of
+from ralph_git.globs import glob_matcher
 from ralph_git.model.verdict import CheckResult, GateSpec
 from ralph_git.model.waivers import Doubt, Waiver, digest_of
 from ralph_git.text import one_line, plural, sanitize
@@ -78,11 +78,6 @@ class WaiverFactory:
             is_about_edit = file in self._edited_files and waiver.reason == self._reason([file])
             waivers.append(structs.replace(waiver, reason="") if is_about_edit else waiver)
         return waivers
-
-    def for_unrecorded(self, path: str, content_digest: str, evidence: str) -> Waiver:
-        digest = digest_of("unrecorded", path, content_digest)
-        waiver = Waiver(digest=digest, kind="unrecorded", subject=sanitize(path), evidence=evidence)
-        return self._complete(waiver, [path])
 
     def for_doubt(self, doubt: Doubt) -> Doubt:
         """Return the doubt with its reason, its grant, and whether it holds the run."""

@@ -1,47 +1,58 @@
-"""Walking directories, to any depth and without following links, and the clock of file times."""
+"""Walking, copying and removing directories, to any depth and without following links."""
 
 import os
 import stat
+import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-# Linux dates files by CLOCK_REALTIME_COARSE, which is a few ms behind. Python has no name for it.
-_FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
-
 
 def walk(
-    top: Path, path: str, skip: Callable[[str, os.stat_result], bool] = lambda *_: False
+    top: Path, path: str, skip: Callable[[str], bool] = lambda _path: False
 ) -> Iterator[tuple[str, os.stat_result]]:
     """Yield a path and all below it, parents first. What `skip` accepts is left out whole."""
     pending = [path]
     while pending:
+        path = pending.pop()
+        if skip(path):
+            continue
         with suppress(OSError):  # it is gone, or cannot be read
-            status = os.lstat(f"{top}/{(path := pending.pop())}")
-            if not skip(path, status):
-                yield path, status
-                if is_directory(status):
-                    pending += (f"{path}/{name}" for name in os.listdir(f"{top}/{path}"))  # noqa: PTH208
+            status = os.lstat(f"{top}/{path}")
+            yield path, status
+            if is_directory(status):
+                pending += (f"{path}/{name}" for name in os.listdir(f"{top}/{path}"))  # noqa: PTH208
 
 
 def is_directory(status: os.stat_result) -> bool:
     return stat.S_ISDIR(status.st_mode)
 
 
+def is_file_or_link(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
+def copy(source: Path, target: Path, only_if_cloned: bool = False) -> str:
+    """Copy with times and links, as a clone where the file system can. Return any error."""
+    if sys.platform == "darwin":
+        options = ["-cRPp"]
+    else:
+        reflink = "always" if only_if_cloned else "auto"
+        options = ["-RP", "--preserve=mode,timestamps", f"--reflink={reflink}"]
+    copied = subprocess.run(["cp", *options, source, target], capture_output=True)
+    return copied.stderr.decode(errors="replace").partition("\n")[0] if copied.returncode else ""
+
+
 def remove(file: Path) -> None:
     """Delete a file or a directory, if it exists. shutil.rmtree recurses, and so has a limit."""
-    for path, status in reversed(list(walk(file.parent, file.name))):
-        (Path.rmdir if is_directory(status) else Path.unlink)(file.parent / path)
-
-
-def now() -> float:
-    """Return a time after that of every file written so far, and before that of any later one.
-
-    That holds on a local file system that stores fractions of a second.
-    """
-    moment = time.time()
-    while 0 <= moment - time.clock_gettime(_FILE_CLOCK) < 1:  # unless the clock was set back
-        time.sleep(0.001)
-    return moment
+    found = []
+    for path, status in walk(file.parent, file.name):
+        found.append((f"{file.parent}/{path}", is_directory(status)))
+        if is_directory(status) and ~status.st_mode & stat.S_IRWXU:  # as in Go's module cache
+            (file.parent / path).chmod(stat.S_IRWXU)
+    for path, is_folder in reversed(found):
+        if is_folder:
+            os.rmdir(path)  # noqa: PTH106 (a Path for each would double the time)
+        else:
+            os.unlink(path)  # noqa: PTH108

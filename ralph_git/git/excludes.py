@@ -9,13 +9,12 @@ from pathlib import Path
 from ralph_git.errors import StorageError
 from ralph_git.git import secrets
 from ralph_git.git.command import git
-from ralph_git.text import parent_directories
 
 MAX_NEW_FILE_BYTES = 50_000_000
 
 _CACHE = re.compile(
     r"(^|/)(__pycache__|\.hypothesis|\.(pytest|mypy|ruff)_cache)(/|$)"
-    r"|(^|/)(\.DS_Store|\.coverage)$"
+    r"|(^|/)(\.turbo|\.parcel-cache)(/|$)|(^|/)(\.DS_Store|\.coverage|\.eslintcache)$"
 )
 _NEVER_COMMITTED = re.compile(
     r"(^|/)(node_modules|\.venv|\.tox|\.nox|\.gradle|\.ralph|[^/]+\.egg-info)(/|$)"
@@ -24,6 +23,7 @@ _NEVER_COMMITTED = re.compile(
 # An agent that runs the checks itself rewrites these, which does not make them its work.
 _BUILD_OUTPUT = re.compile(
     r"(^|/)(target|build|dist|out|coverage|htmlcov|reports?|test-results)(/|$)"
+    r"|(^|/)\.(next|nuxt|svelte-kit)(/|$)"
     r"|\.(xml|log|out|tmp|o|tsbuildinfo)$|(^|/)(coverage|lcov)\.\w+$"
 )
 
@@ -31,12 +31,6 @@ _BUILD_OUTPUT = re.compile(
 def is_cache(path: str) -> bool:
     """Return whether a tool makes this path again when it is missing."""
     return bool(_CACHE.search(path))
-
-
-def is_in_cache(top: Path, path: str) -> bool:
-    """Like `is_cache`, but also for directories that call themselves caches, as cargo's does."""
-    tags = (top / directory / "CACHEDIR.TAG" for directory in parent_directories(f"{path}/"))
-    return is_cache(path) or any(map(os.path.exists, tags))
 
 
 def is_never_committed(path: str) -> bool:

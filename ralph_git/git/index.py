@@ -1,6 +1,6 @@
 """A private copy of the index, in which all staging happens.
 
-The user's index is untouched until `move_head` replaces it. So an editor that holds index.lock
+The real index is untouched until `move_head` replaces it. So an editor that holds index.lock
 cannot stop a round.
 """
 
@@ -32,9 +32,9 @@ class Listing(NamedTuple):
 
 
 class Index:
-    def __init__(self, repo: Repo, pins: Pins) -> None:
+    def __init__(self, repo: Repo, pins: Pins, name: str) -> None:
         self._repo, self._pins, self._real = repo, pins, repo.git_dir / "index"
-        self._file = repo.private_file(f"index-{os.getpid()}")
+        self._name, self._file = name, repo.private_file(f"{name}-{os.getpid()}")
         # Without optional locks, `git status` does not write the whole index just to refresh it.
         self._env = {"GIT_INDEX_FILE": str(self._file), "GIT_OPTIONAL_LOCKS": "0"}
         self._tree = ""  # the tree of its entries, or empty if that is not known
@@ -51,11 +51,6 @@ class Index:
         if is_copied_now and all(record[0] in " ?" for record in records):
             self._without_staged = stamp
         return {record[3:].rstrip("/"): record[:2] for record in records}
-
-    def ignored(self) -> list[str]:
-        """List the paths that an ignore rule matches. A directory ends in a slash."""
-        records = split_paths(self._git(*_STATUS, "--untracked-files=normal", "--ignored=matching"))
-        return [record[3:] for record in records if record.startswith("!!")]
 
     def files(self, *options: str) -> list[str]:
         return split_paths(self._git("ls-files", "-z", *options))
@@ -143,12 +138,11 @@ class Index:
     def move_to(self, file: Path) -> None:
         with suppress(FileNotFoundError):
             self._file.replace(file)
-            self._repo.conflicts.record_none_in(file)
         self._forget()
 
     def discard(self) -> None:
         """Delete this copy, and any that killed processes left."""
-        for file in self._file.parent.glob("index-*"):
+        for file in self._file.parent.glob(f"{self._name}-*"):
             file.unlink(missing_ok=True)
         self._forget()
 

@@ -28,6 +28,11 @@ def replacing_index(repo: Repo, commit: str) -> Iterator[Path]:
         _finish(repo, commit)
 
 
+def is_held(repo: Repo) -> bool:
+    """Return whether `replacing_index` has the lock, and did not give up waiting for it."""
+    return bool(_own_lock(repo))
+
+
 def recover(repo: Repo) -> None:
     """Finish a replacement that was killed, which the lock's content shows."""
     if commit := _own_lock(repo):

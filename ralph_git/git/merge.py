@@ -66,6 +66,13 @@ def has_markers(data: bytes) -> bool:
     return bool(re.search(rb"(?m)^(<{7} run|\|{7} base|>{7} task)\r?$", data))
 
 
+def marker_lines(data: bytes) -> list[int]:
+    """Return the number of each line at which anyone's conflict markers open a conflict."""
+    if not re.search(rb"\n>{7} ", data):
+        return []
+    return [n for n, line in enumerate(data.split(b"\n"), 1) if line.startswith(b"<<<<<<< ")]
+
+
 def revert_diff(repo: Repo, old: str, new: str, onto: str) -> str:
     """Return the tree `onto` without the change from `old` to `new`, or raise MergeConflict."""
     return _merge_trees(repo, new, onto, old, partial(_resolve_adjacent_edits, repo))

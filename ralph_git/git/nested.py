@@ -16,17 +16,11 @@ from ralph_git.git.repo import Repo
 _OFFLINE = {"GIT_ALLOW_PROTOCOL": ""}  # a partial clone would fetch, with its own ssh command
 
 
-def has_commit(directory: Path) -> bool:
+def head(directory: Path) -> str:
+    """Return the commit that a repository is at, or an empty string."""
     with suppress(StorageError):
-        return bool(_git(directory, "rev-parse", "--verify", "HEAD"))
-    return False
-
-
-def untracked_paths(directory: Path) -> list[str]:
-    """List what a repository does not track, ignored or not. A directory is listed as one path."""
-    with suppress(StorageError):
-        return split_paths(_git(directory, "ls-files", "-z", "--others", "--directory"))
-    return []
+        return _git(directory, "rev-parse", "--verify", "HEAD").decode().strip()
+    return ""
 
 
 def uncommitted_files(repo: Repo, repositories: Iterable[str]) -> Iterator[str]:

@@ -8,10 +8,10 @@ from ralph_git.git.repo import Repo
 
 
 class Pins:
-    """The refs refs/ralph/pins/WORK_TREE/N. They belong to whoever has locked that work tree."""
+    """The refs refs/ralph/pins/OWNER/N. They belong to whoever has locked that workspace."""
 
-    def __init__(self, repo: Repo) -> None:
-        self._repo, self._prefix = repo, f"refs/ralph/pins/{repo.work_tree_id}/"
+    def __init__(self, repo: Repo, owner: str) -> None:
+        self._repo, self.owner, self._prefix = repo, owner, f"refs/ralph/pins/{owner}/"
         self._pinned: set[str] = set()
 
     def add(self, write: Callable[[], str]) -> str:

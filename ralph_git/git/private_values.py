@@ -39,6 +39,12 @@ class ProjectSecrets(Secrets):
                 self.add(name, secret_values.in_variable(name, value))
         self.refresh()
 
+    def watch_copies(self, checkout: Path, top: Path) -> None:
+        """Also read the copies that a private work tree was lent, which an agent may add to."""
+        self._files += [
+            top / f.relative_to(checkout) for f in self._files if f.is_relative_to(checkout)
+        ]
+
     def refresh(self) -> None:
         """Add what the files have gained. What they have lost is a secret still."""
         for file in self._files:

@@ -12,9 +12,7 @@ import pygit2
 from pygit2.enums import Option, RepositoryOpenFlag
 
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.git import conflicts
 from ralph_git.git.command import git, git_text, split_paths
-from ralph_git.git.conflicts import Conflicts
 from ralph_git.git.gc import GcGuard
 from ralph_git.git.ref_stores import CommandRefs, LibraryRefs, RefStore
 from ralph_git.text import join_names
@@ -55,7 +53,6 @@ class Head(NamedTuple):
     branch: str  # empty if HEAD is detached
     commit: str | None
     operation: str = ""  # a merge or the like that is in progress
-    has_conflicts: bool = False  # without an operation, as after `git stash pop`
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +66,6 @@ class Repo:
     @cached_property
     def gc(self) -> GcGuard:
         return GcGuard(self.top, self.common_dir, self.libgit2)
-
-    @cached_property
-    def conflicts(self) -> Conflicts:
-        return Conflicts(self.top, self.git_dir / "index")
 
     @property
     def work_tree_id(self) -> str:
@@ -186,18 +179,7 @@ class Repo:
         return next((operation for name, operation in _OPERATIONS.items() if name in names), "")
 
     def read_head(self) -> Head:
-        operation = self.operation
-        has_conflicts = not operation and bool(self._persons_conflicts())
-        return Head(self.branch, self.head, operation, has_conflicts)
-
-    def describe_move(self) -> str:
-        """Return a clause that says what a person did to the checkout while ralph worked."""
-        names = "" if self.operation else join_names(self._persons_conflicts())
-        return f"unresolved conflicts in {names} appeared" if names else "the checkout was moved"
-
-    def _persons_conflicts(self) -> list[str]:
-        """List the files with unresolved conflicts, except in a work tree made for an agent."""
-        return [] if self.is_added_by_ralph else self.conflicts.with_markers()
+        return Head(self.branch, self.head, self.operation)
 
     def refuse_if_mid_operation(self) -> None:
         if operation := self.operation:
@@ -205,7 +187,17 @@ class Repo:
                 f"this repository is in the middle of a {operation}.",
                 f"Finish it (git {operation} --continue) or drop it (git {operation} --abort).",
             )
-        conflicts.refuse_if_any(self._persons_conflicts())
+        if not self.is_added_by_ralph:  # there, they are the agent's to resolve
+            self.refuse_if_unmerged()
+
+    def refuse_if_unmerged(self) -> None:
+        """Refuse conflicts, which `git stash pop` leaves without any operation in progress."""
+        entries = split_paths(git(self.top, "ls-files", "--unmerged", "-z"))
+        if names := join_names(sorted({entry.partition("\t")[2] for entry in entries})):
+            raise RalphError(
+                f"there are unresolved conflicts in {names}.",
+                "Resolve them, and `git add` those files.",
+            )
 
     def quit_operation(self) -> None:
         """Forget the operation in progress, and leave HEAD, the index and the files as they are."""

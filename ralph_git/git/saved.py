@@ -26,12 +26,16 @@ def save_commit(repo: Repo, owner: str, commit: str) -> None:
 
 def save_files(repo: Repo, owner: str, files: Mapping[str, Path]) -> Path:
     """Move files to their paths in a new directory, and return it. They may be large or secret."""
-    (parent := directory(repo, owner)).mkdir(parents=True, exist_ok=True)
-    saved = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
+    saved = new_directory(repo, owner)
     for path, file in files.items():
         (saved / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(file, saved / path)
     return saved
+
+
+def new_directory(repo: Repo, owner: str) -> Path:
+    (parent := directory(repo, owner)).mkdir(parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent))
 
 
 def command_to_show(commit: str, paths: Iterable[str]) -> str:

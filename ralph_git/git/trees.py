@@ -95,6 +95,14 @@ def find(repo: Repo, tree: str, path: str) -> File | None:
     return file
 
 
+def has_path(repo: Repo, tree: str, path: str) -> bool:
+    """Return whether a tree has a file or a directory at this path."""
+    subtree: str | None = tree
+    for name in os.fsencode(path).split(b"/"):
+        file, subtree = _file_or_tree(_entries(repo, subtree).get(name))
+    return bool(file or subtree)
+
+
 def enclosing_submodule(repo: Repo, tree: str, path: str) -> str:
     """Return the submodule that a path lies in, or an empty string."""
     parents = ((parent, find(repo, tree, parent)) for parent in parent_directories(path))

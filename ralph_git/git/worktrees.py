@@ -2,71 +2,106 @@
 
 import hashlib
 import os
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+import shutil
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from tempfile import mkdtemp
 
-from ralph_git.errors import StorageError
-from ralph_git.git import disk, refs
+from ralph_git.errors import RalphError, StorageError
+from ralph_git.git import disk
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.sandbox.policy import env_directory
 
-_FETCH_TIMEOUT = 600.0  # seconds
+_MAX_NEIGHBOURS = 2000
 
 
 def state_directory() -> Path:
-    return env_directory("XDG_STATE_HOME", ".local/state") / "ralph-git"
+    return (env_directory("XDG_STATE_HOME", ".local/state") / "ralph-git").resolve()
 
 
-def add(repo: Repo, name: str, branch: str, base: str | None = None) -> Repo:
-    """Add a work tree for a branch. With `base`, the branch is created there."""
-    options = ["--no-track", "-b", branch] if base else []
-    return _add(repo, _directory(repo) / name, options, base or branch)
+def path_of(repo: Repo, name: str) -> Path:
+    return _directory(repo) / name
 
 
-def add_at(repo: Repo, name: str, branch: str, commit: str) -> Repo:
-    """Add a work tree with its branch set to a commit, or with no branch, in place of any other."""
-    discard(repo, path := _directory(repo) / name)
-    return _add(repo, path, ["--no-track", "-B", branch] if branch else ["--detach"], commit)
+def side_directory(path: Path) -> Path:
+    """Return the directory for what belongs to a work tree, and must lie outside of it."""
+    return path.with_name(f"{path.name}@side")
+
+
+def add(repo: Repo, name: str, commit: str, branch: str = "") -> Repo:
+    """Add a work tree at a commit, in place of any other. A branch is set to that commit."""
+    path = path_of(repo, name)
+    if path.is_dir() and not path.is_symlink() and any(path.iterdir()) and not _open(path):
+        path.rename(mkdtemp(prefix=f"kept-{name}-", dir=path.parent))  # an earlier repository's
+    discard(repo, path)
+    options = ["--no-track", "-B", branch] if branch else ["--detach"]
+    options += ["--force", "--force"]  # git may still list one that was deleted
+    with _locked(repo):
+        git(repo.top, "worktree", "add", "--quiet", "--no-checkout", *options, str(path), commit)
+    added = open_repo(path)
+    side_directory(path).mkdir()
+    shutil.copy(path / ".git", side_directory(path) / "link")
+    added.private_file("home").write_bytes(os.fsencode(repo.home))
+    if (repo.common_dir / "git-crypt").is_dir():  # it looks for its key in each work tree's own
+        (added.git_dir / "git-crypt").symlink_to("../../git-crypt")
+    git(path, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+    return added
+
+
+def find(path: Path) -> Repo | None:
+    """Open a work tree, unless it is missing or a kill came before git had written its files."""
+    repo = _open(path)
+    return repo if repo and (repo.git_dir / "index").exists() else None
+
+
+def repair(path: Path) -> None:
+    """Put back a tree's .git file, which an agent without a sandbox can remove or replace."""
+    link, copy = path / ".git", side_directory(path) / "link"
+    if not copy.is_file() or (link.is_file() and link.read_bytes() == copy.read_bytes()):
+        return
+    disk.remove(link)
+    path.mkdir(exist_ok=True)
+    shutil.copy(copy, link)
+
+
+def reset_files(repo: Repo, tree: str) -> None:
+    """Make the index and the tracked files those of a tree. Only what differs is written."""
+    git(repo.top, "read-tree", "--reset", "-u", tree)
 
 
 def named(repo: Repo, prefix: str) -> list[Path]:
     """List the work trees that ralph has added, or begun to add, whose names start like this."""
-    return sorted(path for path in _directory(repo).glob("*") if path.name.startswith(prefix))
-
-
-@contextmanager
-def scratch(repo: Repo, commit: str) -> Iterator[Repo]:
-    """Yield a temporary work tree at a commit. The caller must have locked `repo`'s work tree."""
-    remove_scratch(repo)
-    try:
-        yield _add(repo, _scratch_path(repo), ["--detach"], commit)
-    finally:
-        remove_scratch(repo)
-
-
-def remove_scratch(repo: Repo) -> None:
-    """Remove the temporary work tree, which a kill may have left."""
-    discard(repo, _scratch_path(repo))
+    found = (path for path in _directory(repo).glob("*") if path.name.startswith(prefix))
+    return sorted(path for path in found if not path.is_symlink() and "@side" not in path.name)
 
 
 def discard(repo: Repo, path: Path) -> None:
     """Remove a work tree if it is there, with all its files."""
-    if path.exists():
+    was_there = path.exists() and not path.is_symlink()
+    disk.remove(side_directory(path))
+    disk.remove(path)
+    if not was_there:
+        return
+    with _locked(repo):
         with suppress(StorageError):  # git may never have finished adding it
-            remove(repo, path)
-        disk.remove(path)
-
-
-def remove(repo: Repo, path: Path | None, branch: str = "") -> None:
-    if path:
-        with _locked(repo):
             git(repo.top, "worktree", "remove", "--force", "--force", str(path))
-    if branch:
-        refs.delete(repo, refs.of_branch(branch))
+        if all(each.is_symlink() for each in path.parent.iterdir()):
+            disk.remove(path.parent)
+
+
+def link_neighbours(repo: Repo) -> None:
+    """Let `../NAME` lead from each added work tree to what it means in the checkout."""
+    neighbours = []
+    with suppress(OSError):
+        neighbours = list(repo.home.parent.iterdir())
+    _directory(repo).mkdir(parents=True, exist_ok=True)
+    for neighbour in neighbours[:_MAX_NEIGHBOURS]:
+        leads_back = neighbour == repo.home or state_directory().is_relative_to(neighbour)
+        if not (leads_back or neighbour.name == ".git"):
+            with suppress(FileExistsError):
+                path_of(repo, neighbour.name).symlink_to(neighbour)
 
 
 def paths(repo: Repo) -> list[Path]:
@@ -86,86 +121,38 @@ def untracked_files(top: Path) -> list[str]:
     return split_paths(git(top, "ls-files", "-z", "--others"))
 
 
-def fetch_submodules(repo: Repo) -> Iterator[str]:
-    """Fetch the submodules that no local checkout had, and yield an error for each that fails.
-
-    Each address is from the user's own checkout, since an agent may have edited this one's.
-    """
-    for name, path in submodules(repo.top):
-        if not (repo.top / path / ".git").exists() and (url := _submodule_url(repo.home, name)):
-            command = ("submodule", "update", "--quiet", "--recursive", "--init", "--", path)
-            try:
-                git(repo.top, "-c", f"submodule.{name}.url={url}", *command, timeout=_FETCH_TIMEOUT)
-            except StorageError as error:
-                yield f"the submodule {path} is missing: {error}"
+def unignored_files(top: Path) -> list[str]:
+    return split_paths(git(top, "ls-files", "-z", "--others", "--exclude-standard"))
 
 
-def frozen_submodules_config(repo: Repo) -> dict[str, str]:
-    """Return the git config with which `git submodule update --init` writes nothing."""
-    names = [name for name, _ in submodules(repo.top)]
-    values = {name: {"update": "none", "url": _submodule_url(repo.home, name)} for name in names}
-    return {
-        f"submodule.{name}.{key}": value for name in names for key, value in values[name].items()
-    }
+def untracked_roots(top: Path) -> list[str]:
+    """List the outermost paths that the index lacks, ignored or not, empty directories too."""
+    found = split_paths(git(top, "ls-files", "-z", "--others", "--directory"))
+    return [path.rstrip("/") for path in found]
 
 
-def submodules(directory: Path) -> list[tuple[str, str]]:
-    """Return the name and path of each entry of .gitmodules."""
-    if not (directory / ".gitmodules").exists():
-        return []
-    with suppress(StorageError):
-        query = ("--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$")
-        entries = (entry.partition("\n") for entry in split_paths(git(directory, "config", *query)))
-        return [(key[len("submodule.") : -len(".path")], path) for key, _, path in entries]
-    return []
+def ignored_roots(top: Path) -> list[str]:
+    """List the paths that an ignore rule matches, without what is below them."""
+    options = ("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=all")
+    status = git(top, "--no-optional-locks", "status", "--porcelain", "-z", *options)
+    return [record[3:].rstrip("/") for record in split_paths(status) if record.startswith("!! ")]
 
 
-def _add(repo: Repo, path: Path, options: list[str], revision: str) -> Repo:
-    with _locked(repo):
-        force = [] if path.exists() else ["--force", "--force"]  # git may still list a deleted one
-        git(repo.top, "worktree", "add", "--quiet", *options, *force, str(path), revision)
-    added = open_repo(path)
-    added.private_file("home").write_bytes(os.fsencode(repo.home))
-    _clone_submodules(path, (repo.top, repo.home))
-    return added
-
-
-def _clone_submodules(directory: Path, sources: Sequence[Path]) -> None:
-    """Check out the submodules that one of the source checkouts has, from there."""
-    for name, path in submodules(directory):
-        inner = [source / path for source in sources if (source / path / ".git").exists()]
-        for source in inner:
-            config = (f"submodule.{name}.url={source}", "protocol.file.allow=always")
-            options = (word for entry in config for word in ("-c", entry))
-            with suppress(StorageError):  # that checkout lacks the commit
-                git(directory, *options, "submodule", "update", "--quiet", "--checkout", "--", path)
-                _clone_submodules(directory / path, inner)
-                break
-
-
-def _submodule_url(home: Path, name: str) -> str:
-    """Return a submodule's address. One that starts with ../ is relative to that of origin."""
-
-    def config(key: str, *options: str) -> str:
-        return git_text(home, "config", *options, "--default", "", "--get", key)
-
-    key = f"submodule.{name}.url"
-    url = config(key) or config(key, "--file", ".gitmodules")
-    if not url.startswith(("./", "../")):
-        return url
-    base = (config("remote.origin.url") or str(home)).rstrip("/") + "/"
-    for step in (step for step in url.split("/") if step != "."):
-        base = re.sub(r"[^/:]*/$", "", base) if step == ".." else f"{base}{step}/"
-    return base.rstrip("/")
+def _open(path: Path) -> Repo | None:
+    if path.is_symlink() or not path.is_dir():
+        return None
+    with suppress(RalphError):
+        if (path / ".git").is_file():
+            return open_repo(path)
+    repair(path)
+    with suppress(RalphError):
+        return open_repo(path) if (path / ".git").is_file() else None
+    return None
 
 
 def _directory(repo: Repo) -> Path:
     project = hashlib.sha256(os.fsencode(repo.common_dir)).hexdigest()[:8]
     return state_directory() / "worktrees" / f"{repo.home.name}-{project}"
-
-
-def _scratch_path(repo: Repo) -> Path:
-    return _directory(repo) / f"scratch@{repo.work_tree_id}"  # no run can have this name
 
 
 def _list(repo: Repo) -> list[dict[str, str]]:

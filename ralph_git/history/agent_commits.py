@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from ralph_git.git import commits, saved
-from ralph_git.git.head import move_head
 from ralph_git.git.leaks import leak_in
 from ralph_git.git.repo import Commit, Head, Repo
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.run import Run
 from ralph_git.text import without_closing_keywords
+from ralph_git.workspace.head import move_head
+from ralph_git.workspace.workspace import Workspace
 
 
 def take_back_if_unfit(workspace: Workspace, run: Run) -> None:

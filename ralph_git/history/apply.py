@@ -2,33 +2,28 @@
 
 import posixpath
 from collections.abc import Collection
+from functools import partial
 
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, refs, trees
 from ralph_git.git.leaks import leak_in
 from ralph_git.git.merge import MergeConflict
-from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import Workspace
+from ralph_git.git.repo import Head, Repo
 from ralph_git.history import plan_edits
-from ralph_git.history.move import (
-    carry_local_changes,
-    checkout_state,
-    move_checkout,
-    refuse_files_in_the_way,
-)
+from ralph_git.history.arrival import merged_with_markers
+from ralph_git.history.branch import line_of
 from ralph_git.history.span import Span, span_of
 from ralph_git.history.trailers import commit_message
 from ralph_git.history.unpublished import first_leak, secrets_of
-from ralph_git.model.journal import CheckoutState
 from ralph_git.model.run import Run
 from ralph_git.text import (
-    decode,
-    encode_like,
     join_names,
     one_line,
     sanitize,
     without_closing_keywords,
 )
+from ralph_git.workspace import checkout
+from ralph_git.workspace.workspace import Workspace
 
 
 def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
@@ -47,33 +42,26 @@ def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
         paths = join_names(conflict.paths)
         raise RalphError(
             f"{run.name} conflicts with this branch in {paths}. Nothing was changed.",
-            f"Merge it by hand: git merge {run.branch or tip}",
+            f"Merge it by hand: git merge {line_of(repo, run) or tip}",
         ) from None
     signer, message = commits.Signer(repo, workspace.warn), f"Merge ralph run {run.name}\n"
     return workspace.pins.add(lambda: signer.write(tree, [head, tip], message))
 
 
-def states_around(
-    workspace: Workspace, run: Run, commit: str
-) -> tuple[CheckoutState, CheckoutState]:
-    """Return the checkout before and after a move to the commit, or refuse to overwrite edits."""
-    before = checkout_state(workspace)
-    workspace.raise_if_moved()
-    # The run copied its goal, plan and config from here, where they may still be uncommitted.
-    repo, start = workspace.repo, span_of(workspace.repo, run).start_tree
-    copies = [
-        start,
-        run.start_tree,
-        workspace.pins.add(lambda: plan_edits.source_tree(repo, run, start)),
-    ]
-    after = carry_local_changes(workspace, before, commit, replaceable=copies)
-    refuse_files_in_the_way(workspace, before, after)
-    return before, after
+def refuse_edits_in_the_way(repo: Repo, run: Run, old: Head, commit: str) -> None:
+    is_taken = partial(plan_edits.is_taken, repo, run)
+    checkout.refuse_if_in_the_way(repo, old, commit, _copied_trees(repo, run), is_taken)
 
 
-def move_to_merge(workspace: Workspace, run: Run, branch: str, commit: str) -> None:
-    move_checkout(workspace, branch, *states_around(workspace, run, commit))
-    plan_edits.carry_ticks_home(workspace.repo, run)
+def move_to_merge(repo: Repo, run: Run, old: Head, commit: str) -> None:
+    is_taken = partial(plan_edits.is_taken, repo, run)
+    checkout.follow(repo, old, commit, _copied_trees(repo, run), is_taken)
+    plan_edits.carry_ticks_home(repo, run)
+
+
+def _copied_trees(repo: Repo, run: Run) -> list[str]:
+    """The run copied its goal, plan and config from here, where they may still be uncommitted."""
+    return [span_of(repo, run).start_tree, run.start_tree]
 
 
 def work_alone(repo: Repo, span: Span, default_names: Collection[str]) -> str:
@@ -129,16 +117,9 @@ def _merged_tree(repo: Repo, run: Run, head: str, tip: str, bases: list[str]) ->
     try:
         return merge.merge_commits(repo, head, tip, bases)
     except MergeConflict as conflict:
-        ours, theirs, base = map(repo.tree_of, (head, tip, bases[0]))
-        both_have_plan = all(trees.find(repo, tree, run.plan) for tree in (ours, theirs))
-        if conflict.paths != [run.plan] or not both_have_plan:
+        if conflict.paths != [run.plan]:
             raise
-    # The plan may have been committed here only after the run had begun.
-    origin = base if trees.find(repo, base, run.plan) else span_of(repo, run).start_tree
-    persons, runs, before = (trees.read(repo, tree, run.plan) for tree in (ours, theirs, origin))
-    texts = (decode(data, run.plan) for data in (before, persons, runs))
-    text = plan_edits.merged_text(repo, run.plan, *texts)
-    plan = {run.plan: trees.new_file(repo, encode_like(persons, text))}
-    return merge.merge_trees(
-        repo, base, trees.edit(repo, ours, plan), trees.edit(repo, theirs, plan)
-    )
+    tree, conflicts = merged_with_markers(repo, run, *map(repo.tree_of, (bases[0], head, tip)))
+    if conflicts:
+        raise MergeConflict(conflicts)
+    return tree

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from ralph_git.errors import RalphError
 from ralph_git.git import commits, notes, refs, trees, worktrees
-from ralph_git.git.head import is_moved_by_agent_alone
 from ralph_git.git.repo import Commit, Head, Repo, open_repo
-from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history import private_inputs, runs
 from ralph_git.history.heartbeat import ran_here
-from ralph_git.history.trailers import Trailers, parse_trailers
+from ralph_git.history.trailers import Trailers, is_for_a_run, parse_trailers
 from ralph_git.model import replay
 from ralph_git.model.journal import Sync
 from ralph_git.model.run import Run
+from ralph_git.workspace.workspace import BranchMoved, Workspace
+
+FOLLOWED = "refs/ralph/followed/"
 
 _MAX_LATER_COMMITS = 500  # that a command which only reads looks through
 _GIT_REVERT = re.compile(r"^This reverts commit ([0-9a-f]{40})", re.MULTILINE)
@@ -35,25 +36,31 @@ class RoundBase(NamedTuple):
 def round_base(workspace: Workspace, run: Run) -> RoundBase:
     """Tell the agent's commits from a person's.
 
-    Raises BranchMoved if the checkout has left the run's line, unless the agent alone did that.
+    In a private tree, any move of HEAD is the agent's way to edit files. In the checkout a new
+    commit is followed, and any other move raises BranchMoved.
     """
     repo, head = workspace.repo, workspace.repo.read_head()
-    if head == Head(run.branch, run.tip):
+    if head == Head(run.own_branch, run.tip):
         return base_at(repo, head, run.tip)
-    if head.has_conflicts:  # nothing shows who made them
-        raise BranchMoved
-    branch_tip = refs.target(repo, refs.of_branch(run.branch))
+    branch_tip = refs.target(repo, refs.of_branch(run.own_branch))
     tips = [commit for commit in (head.commit, branch_tip) if commit]
     parent = next((tip for tip in tips if repo.contains(tip, run.tip)), run.tip)
-    # `git revert --no-commit` is a way to edit files, and leaves no sign of who used it.
-    is_edit = head == Head(run.branch, parent, "revert") and not repo.conflicts.in_index()
-    if not (head == Head(run.branch, parent) or is_edit or _is_agents_move(repo, run, tips)):
+    if run.is_in_checkout and head != Head(run.own_branch, parent):
         raise BranchMoved
     added = list(repo.walk(parent, run.tip))
     own = tuple(commit.id for commit in added if _is_agents(repo, run, commit))
     tree = workspace.pins.add(lambda: _with_user_commits(repo, run.tip, added, own))
     unmerged = tuple(tip for tip in tips if not repo.contains(parent, tip))
     return RoundBase(head, parent, branch_tip, repo.tree_of(run.tip), tree, own, unmerged)
+
+
+def persons_edits(repo: Repo, run: Run, base: RoundBase) -> tuple[str, str]:
+    """Return the trees before and after what people have committed since the last round."""
+    theirs = followed(repo, run) if base.start != base.tree else None
+    if not theirs or repo.contains(run.tip, theirs):
+        return base.start, base.tree
+    # Their own side of a merge, which has no conflict markers.
+    return repo.tree_of(next(iter(repo.merge_bases(run.tip, theirs)), None)), repo.tree_of(theirs)
 
 
 def base_at(repo: Repo, head: Head, parent: str) -> RoundBase:
@@ -75,7 +82,7 @@ def as_on_branch(repo: Repo, run: Run) -> Run:
 
     A fetched run stays as recorded, as does one whose rounds were squashed.
     """
-    tip = run.branch and refs.target(repo, refs.of_branch(run.branch))
+    tip = run.branch and refs.target(repo, refs.of_branch(line_of(repo, run)))
     if not (run.end and tip and ran_here(repo, run.name)) or tip == run.tip or run.pending_rollback:
         return run
     recent = (
@@ -93,13 +100,40 @@ def last_run_tree(repo: Repo, run: Run) -> str:
     return own[0][0].tree if own else repo.tree_of(run.tip)  # none is left after a squash merge
 
 
+def own_branch_for(repo: Repo, name: str) -> str:
+    """No ref can lie below another, so a branch called ralph takes the usual place."""
+    has_other = refs.target(repo, refs.of_branch(f"ralph+{name}"))
+    return (
+        f"ralph+{name}" if has_other or refs.target(repo, "refs/heads/ralph") else f"ralph/{name}"
+    )
+
+
+def followed(repo: Repo, run: Run) -> str | None:
+    """Return the last commit of the person's branch that the agent's branch has too."""
+    return refs.target(repo, FOLLOWED + run.name) if run.arrives else None
+
+
+def is_held(repo: Repo, run: Run) -> bool:
+    """Return whether the agent's branch has rounds that are yet to arrive on the person's."""
+    own = run.arrives and refs.target(repo, refs.of_branch(run.own_branch))
+    if not own or own == followed(repo, run):
+        return False
+    return not repo.contains(refs.target(repo, refs.of_branch(run.branch)), own)
+
+
+def line_of(repo: Repo, run: Run) -> str:
+    """Return the branch that has all of a run's rounds."""
+    return run.own_branch if repo.branch == run.own_branch or is_held(repo, run) else run.branch
+
+
 def branch_tip(repo: Repo, run: Run) -> str:
-    return (run.branch and refs.target(repo, refs.of_branch(run.branch))) or run.tip
+    branch = line_of(repo, run)
+    return (branch and refs.target(repo, refs.of_branch(branch))) or run.tip
 
 
 def is_unmerged(repo: Repo, run: Run) -> bool:
     """Return whether the run's branch has commits that HEAD lacks."""
-    tip = refs.target(repo, refs.of_branch(run.branch))
+    tip = refs.target(repo, refs.of_branch(line_of(repo, run)))
     return tip is not None and not repo.contains(repo.head, tip)
 
 
@@ -111,8 +145,9 @@ def find_checkout(repo: Repo, run: Run) -> Repo:
     if path := worktrees.paths_by_branch(repo).get(branch):
         return open_repo(path)
     if run.is_worktree_run:
-        refs.ensure(repo, refs.of_branch(branch), lambda: run.tip)
-        added = worktrees.add(repo, run.name, branch)
+        # Its agent may have left it on another branch.
+        added = worktrees.find(worktrees.path_of(repo, run.name))
+        added = added or worktrees.add(repo, run.name, branch_tip(repo, run), branch)
         private_inputs.copy_missing(added, run)
         return added
     raise RalphError(
@@ -122,19 +157,14 @@ def find_checkout(repo: Repo, run: Run) -> Repo:
     )
 
 
-def _is_agents_move(repo: Repo, run: Run, tips: list[str]) -> bool:
-    """Return whether the agent alone moved HEAD, and to nothing but its own commits."""
-    reached = (commit for tip in tips for commit in repo.walk(tip, run.tip))
-    is_own_work = all(commits.is_agent(commit.committer) for commit in reached)
-    return is_own_work and is_moved_by_agent_alone(repo, run.branch, run.tip)
-
-
 def plan_edits_subject(run: Run) -> str:
     return f"Changes to the plan before round {run.next_number} of {run.name}"
 
 
 def _is_agents(repo: Repo, run: Run, commit: Commit) -> bool:
     """A client's agent commits under the user's name, and must not move the baseline that way."""
+    if run.arrives and not (commits.is_agent(commit.committer) or is_for_a_run(commit)):
+        return not repo.contains(followed(repo, run), commit.id)
     if not run.latest_start.client:
         return commits.is_agent(commit.committer)
     if commit.subject != plan_edits_subject(run):
@@ -156,7 +186,7 @@ def _with_user_commits(repo: Repo, start: str, added: list[Commit], own: tuple[s
 
 
 def _sync_entry(repo: Repo, run: Run) -> Sync | None:
-    later = _since_start(repo, run, refs.target(repo, refs.of_branch(run.branch)))
+    later = _since_start(repo, run, refs.target(repo, refs.of_branch(line_of(repo, run))))
     own = _own_commits(later, run)
     found = {trailers.round: commit.id for commit, trailers in own if trailers.round is not None}
     found |= _reworded_rounds(repo, run, later, found)

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from ralph_git.errors import Warn
 from ralph_git.git import disk, refs, saved, worktrees
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.git.workspace import is_in_use
 from ralph_git.history import checkpoints, heartbeat, private_inputs
-from ralph_git.history.branch import branch_tip, is_unmerged
+from ralph_git.history.branch import FOLLOWED, branch_tip, is_unmerged
 from ralph_git.history.files import RunFiles
 from ralph_git.history.link import read_link
-from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, plural
+from ralph_git.workspace import check_tree
+from ralph_git.workspace.workspace import is_in_use
 
 
 class Leftover(NamedTuple):
@@ -24,12 +23,19 @@ class Leftover(NamedTuple):
     keep_reason: str = ""  # if set, only --force removes it
 
 
-def leftovers(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:
+class Trees(Protocol):
+    """A run's private work trees."""
+
+    def work_in(self, path: Path) -> list[str]: ...
+    def remove(self, path: Path) -> None: ...
+
+
+def leftovers(repo: Repo, run: Run, trees: Trees) -> Iterator[Leftover]:
     if heartbeat.is_running(repo, run.name):
         return
-    if run.is_worktree_run:
-        yield from _work_tree_and_branch(repo, run, warn)
-    yield from _of_jobs(repo, run)
+    if not run.is_in_checkout:
+        yield from _work_tree_and_branch(repo, run, trees)
+    yield from _of_jobs(repo, run, trees)
     files = RunFiles(repo.home, run.name)
     if files.directory.exists() or files.archives.exists():
         reason = "the run was killed, and can be resumed" if run.end is None else ""
@@ -42,31 +48,36 @@ def leftovers(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:
         description = f"{run.name}: the saved files in {directory}"
         yield Leftover(description, partial(disk.remove, directory), "they are in no commit")
     if (copies := private_inputs.directory(repo, run)).exists():
-        is_needed = run.is_worktree_run and run.has_private_plan and is_unmerged(repo, run)
+        is_needed = run.has_private_plan and is_unmerged(repo, run)
         reason = "its plan's ticks are nowhere else" if is_needed else ""
         description = f"{run.name}: the copies of its ignored goal, plan or config"
         yield Leftover(description, partial(disk.remove, copies), reason)
 
 
-def _work_tree_and_branch(repo: Repo, run: Run, warn: Warn) -> Iterator[Leftover]:
-    branch, path = run.branch, worktrees.paths_by_branch(repo).get(run.branch)
+def _work_tree_and_branch(repo: Repo, run: Run, trees: Trees) -> Iterator[Leftover]:
+    branch, path = run.own_branch, worktrees.paths_by_branch(repo).get(run.own_branch)
     if not refs.target(repo, refs.of_branch(branch)) or (path and not _is_removable(repo, path)):
         return
     is_squashed = read_link(repo, run.name).has_merged(repo, branch_tip(repo, run))
     reason = "not merged into this branch" if is_unmerged(repo, run) and not is_squashed else ""
-    if path and (work := unrecorded_work(open_repo(path), run)):
+    if path and (work := trees.work_in(path)):
         reason = f"it has uncommitted work: {join_names(work, 3)}"
+
+    def remove() -> None:
+        if path:
+            trees.remove(path)
+        refs.delete(repo, refs.of_branch(branch))
+        refs.delete(repo, FOLLOWED + run.name)
+
     description = f"{run.name}: the branch {branch}"
-    description += f" and its work tree {path}" if path else ""
-    remove = partial(remove_work_tree, repo, run, path, warn, branch)
-    yield Leftover(description, remove, reason)
+    yield Leftover(description + (f" and its work tree {path}" if path else ""), remove, reason)
 
 
-def _of_jobs(repo: Repo, run: Run) -> Iterator[Leftover]:
+def _of_jobs(repo: Repo, run: Run, trees: Trees) -> Iterator[Leftover]:
     for path in worktrees.named(repo, f"{run.name}+"):
         reason = "the run was killed, and a resume records the work there"
-        remove = partial(worktrees.discard, repo, path)
-        yield Leftover(f"{run.name}: the work tree {path}", remove, reason)
+        reason = "" if path.name.endswith(check_tree.SUFFIX) else reason
+        yield Leftover(f"{run.name}: the work tree {path}", partial(trees.remove, path), reason)
     in_use = worktrees.paths_by_branch(repo) if run.jobs else {}
     for branch in (job.branch for job in run.jobs.values() if job.branch not in in_use):
         if tip := refs.target(repo, ref := refs.of_branch(branch)):

@@ -174,7 +174,11 @@ def remove_files(repo: Repo, name: str) -> None:
 
 
 def _is_taken(repo: Repo, name: str) -> bool:
-    other_refs = (f"refs/heads/ralph/{name}", f"refs/tags/ralph/{name}/0")
+    other_refs = (
+        f"refs/heads/ralph/{name}",
+        f"refs/heads/ralph+{name}",
+        f"refs/tags/ralph/{name}/0",
+    )
     in_git = runs.exists(repo, name) or any(refs.target(repo, ref) for ref in other_refs)
     return in_git or is_running(repo, name)
 

@@ -4,7 +4,6 @@ A landing is written in the order journal ("landing"), files, branch, journal ("
 kill in between, the branch tells whether it took place.
 """
 
-from contextlib import suppress
 from functools import partial
 
 from msgspec import structs
@@ -12,16 +11,8 @@ from msgspec import structs
 from ralph_git.errors import RalphError
 from ralph_git.git import refs, saved, trees
 from ralph_git.git.repo import Head
-from ralph_git.git.restore import check_out_missed, restore_unedited
-from ralph_git.git.workspace import BranchMoved
 from ralph_git.history import runs
 from ralph_git.history.branch import RoundBase
-from ralph_git.history.move import (
-    carry_local_changes,
-    checkout_state,
-    move_checkout,
-    refuse_files_in_the_way,
-)
 from ralph_git.history.notes import write_note_files
 from ralph_git.history.store import RunStore
 from ralph_git.model import replay
@@ -29,6 +20,8 @@ from ralph_git.model.journal import BranchCheck, Job, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import Verdict
+from ralph_git.workspace.checkout import follow
+from ralph_git.workspace.restore import restore_unedited
 
 
 class JobStore(RunStore):
@@ -52,34 +45,25 @@ class JobStore(RunStore):
         return replay.apply(run, runs.append(self.repo, run.name, check, keep))
 
     def record_landing(self, run: Run, job: Job, commit: str, verdict: Verdict) -> Run:
-        """Move the run's branch to a child of its tip, unless someone has moved it meanwhile.
+        """Move the agent's branch to a child of its tip.
 
-        Raises RalphError, and leaves the job queued, if that would overwrite a person's files.
+        Raises RalphError if someone has moved that meanwhile, or has edited files in its tree.
         """
-        workspace = self._workspace.expecting(Head(run.branch, run.tip))
-        before = checkout_state(workspace)
-        workspace.raise_if_moved()
-        after = carry_local_changes(workspace, before, commit)
-        refuse_files_in_the_way(workspace, before, after)
         run = self.record_job(run, job, state="landing", merge=commit, merge_verdict=verdict)
+        self.workspace.index.discard()
         try:
-            move_checkout(workspace, run.branch, before, after)
-        except (RalphError, BranchMoved):
-            if (run := self.settle_landing(run)).tip != commit:
-                raise
-            return run
-        workspace.index.discard()
-        run = self._record_landed(run, run.jobs[job.id])
-        with suppress(BranchMoved):  # a stash just before the move takes the new files along
-            old, new = map(self.repo.tree_of, (before.head, commit))
-            check_out_missed(workspace.expecting(Head(run.branch, commit)), old, new)
-        workspace.index.discard()
-        return run
+            follow(self.repo, Head(run.own_branch, run.tip), commit)
+        except RalphError:
+            self.record_job(run, job, state="queued", merge="", merge_verdict=None)
+            raise
+        return self._record_landed(run, run.jobs[job.id])
 
     def settle_landing(self, run: Run) -> Run:
         """Complete a landing whose commit the branch has, and take any other back."""
         for job in [job for job in run.jobs.values() if job.state == "landing"]:
-            if self.repo.contains(refs.target(self.repo, refs.of_branch(run.branch)), job.merge):
+            if self.repo.contains(
+                refs.target(self.repo, refs.of_branch(run.own_branch)), job.merge
+            ):
                 run = self._record_landed(run, job)
             else:
                 self._take_files_back(job.merge)
@@ -96,15 +80,15 @@ class JobStore(RunStore):
         tip = refs.target(self.repo, refs.of_branch(job.branch))
         return tip if tip and self.repo.contains(tip, job.tip) else job.tip
 
-    def set_branch(self, job: Job) -> None:
-        """Bring an idle job's branch up to date. Delete it if it has no work left to land."""
+    def set_branch(self, job: Job, is_idle: bool = True) -> None:
+        """Bring a job's branch up to date. Delete it if the job is idle with no work to land."""
         name = refs.of_branch(job.branch)
         tip, is_needed = refs.target(self.repo, name), job.state != "landed" and job.has_work
         if tip and tip != job.tip and not self.repo.contains(job.tip, tip):
             if self.repo.contains(tip, job.tip):  # a person has committed there
                 return
-            saved.save_commit(self.repo, self._workspace.owner, tip)
-        if not is_needed:
+            saved.save_commit(self.repo, self.workspace.owner, tip)
+        if is_idle and not is_needed:
             refs.delete(self.repo, name)
         elif tip != job.tip and job.is_open:
             refs.move(self.repo, name, tip, job.tip, "job")
@@ -117,7 +101,7 @@ class JobStore(RunStore):
         return run
 
     def _take_files_back(self, commit: str) -> None:
-        repo, workspace = self.repo, self._workspace
+        repo, workspace = self.repo, self.workspace
         written = repo.tree_of(commit)
         paths = trees.changed_paths(repo, repo.tree_of(repo.commit(commit).first_parent), written)
         restored = partial(trees.copy_paths, repo, written, repo.tree_of(repo.head), paths)

@@ -1,11 +1,10 @@
 """A person's changes to a run's plan, which the run takes between rounds.
 
-They come from the plan file, from `ralph tasks`, and for a worktree run from the checkout that it
-was started in. Each becomes a commit of the person's, so that no round is blamed for it.
+They come from `ralph tasks`, and from the plan's file in the checkout or in the agent's tree.
+Each becomes a commit of the person's, so that no round is blamed for it.
 """
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,14 +13,11 @@ import msgspec
 
 from ralph_git.errors import RalphError, Warn
 from ralph_git.git import commits, merge, secret_values, trees
-from ralph_git.git.head import move_head, retry_after_commits
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo, open_repo
-from ralph_git.git.restore import restore
 from ralph_git.git.secrets import replace_secrets
-from ralph_git.git.workspace import BranchMoved, Workspace, is_in_use
 from ralph_git.history import private_inputs
-from ralph_git.history.branch import branch_tip, plan_edits_subject
+from ralph_git.history.branch import branch_tip, is_held, plan_edits_subject
 from ralph_git.history.heartbeat import is_running, plan_edits_file, ran_here
 from ralph_git.history.trailers import commit_message
 from ralph_git.model.run import Run
@@ -29,6 +25,10 @@ from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.progress import with_progress
 from ralph_git.plans.steering import PlanRequest, carry_out
 from ralph_git.text import decode, encode_like, read_text, write_atomically
+from ralph_git.workspace import checkout
+from ralph_git.workspace.head import move_head, retry_after_commits
+from ralph_git.workspace.restore import restore
+from ralph_git.workspace.workspace import BranchMoved, Workspace, is_in_use
 
 
 class _Pending(msgspec.Struct, frozen=True):
@@ -53,21 +53,37 @@ def forget_requests(repo: Repo, run: Run) -> None:
     _save(repo, run, _Pending(source=_load(repo, run).source))
 
 
-def follow_source(repo: Repo, run: Run) -> None:
-    """From now on, take the edits to the plan that a new worktree run has copied."""
+def follow_source(repo: Repo, run: Run, text: str | None) -> None:
+    """From now on, take as an edit what the checkout's plan has beyond this text."""
+    _save(repo, run, _Pending(_load(repo, run).requests, text))
+
+
+def follow_copied_plan(repo: Repo, run: Run) -> None:
     issue = run.first_start.issue
     is_written = run.first_start.planning or (issue and run.plan.endswith(issue.plan_file))
     if run.plan and (repo.home / run.plan).is_file() and not is_written:
-        _save(repo, run, _Pending(source=committed_text(repo, run)))
+        follow_source(repo, run, committed_text(repo, run))
 
 
-def source_tree(repo: Repo, run: Run, start: str) -> str:
-    """Return `start` with the plan on disk here, if the run has taken all of that."""
-    path, source = run.latest_start.plan, _load(repo, run).source
-    with suppress(OSError, RalphError):
-        if decode(data := (repo.top / path).read_bytes(), path) == source:
-            return trees.edit(repo, start, {path: trees.new_file(repo, data)})
-    return start
+def is_taken(home: Repo, run: Run, path: str) -> bool:
+    """Return whether a file of the checkout is the plan, and the run has all of its edits."""
+    with suppress(RalphError):
+        return (
+            path == run.latest_start.plan and read_text(home.top / path) == _load(home, run).source
+        )
+    return False
+
+
+def save_if_it_has_secrets(home: Workspace, run: Run) -> None:
+    """Save a plan in the checkout before it follows a commit, which has it without those."""
+    repo, path = home.repo, run.latest_start.plan
+    committed = repo.tree_of(repo.head)
+    if not is_taken(repo, run, path):
+        return
+    data = (repo.top / path).read_bytes()
+    if data != trees.read(repo, committed, path) and _without_secrets(home, path, data) != data:
+        directory = checkout.save_copies(home, [path])
+        home.warn(f"a secret was in the plan: replaced {path}. What it held is in {directory}")
 
 
 def committed_text(repo: Repo, run: Run) -> str:
@@ -86,8 +102,11 @@ def upcoming_text(repo: Repo, run: Run) -> str:
     if not run.plan or run.done or not ran_here(repo, run.name):
         return committed_text(repo, run)
     file = repo.top / run.plan
-    is_on_disk = repo.branch == run.branch and file.is_file() and not is_running(repo, run.name)
-    return _with_edits(repo, run, read_text(file) if is_on_disk else committed_text(repo, run)).text
+    is_at_rest = run.end and not is_running(repo, run.name) and not is_held(repo, run)
+    if not (repo.branch == run.branch and file.is_file() and (is_at_rest or run.is_in_checkout)):
+        return _with_edits(repo, run, committed_text(repo, run)).text
+    text = committed_text(repo, run) if is_running(repo, run.name) else read_text(file)
+    return _with_edits(repo, run, text, with_source=not run.arrives).text
 
 
 def take_edits(workspace: Workspace, run: Run, say: Warn) -> str:
@@ -118,15 +137,21 @@ def remove_secrets(workspace: Workspace, run: Run) -> None:
 
 def carry_ticks_home(home: Repo, run: Run) -> None:
     """Bring the person's own private plan up to date, as no merge does."""
-    file, stored = home.top / run.plan, _load(home, run)
-    if run.has_private_plan and stored.source is not None and file.is_file():
-        ticked = committed_text(home, run)
-        text = merged_text(home, run.plan, stored.source, read_text(file), ticked)
-        private_inputs.write(file, encode_like(file.read_bytes(), text))
+    if not run.has_private_plan:
+        return
+    file, source, text = home.top / run.plan, _load(home, run).source, committed_text(home, run)
+    if text == source or (source is None and not run.arrives):
+        return
+    if source is not None:
+        if not is_taken(home, run, run.plan) and (run.arrives or not file.is_file()):
+            return  # the run takes that edit first
+        text = merged_text(home, run.plan, source, read_text(file), text)
+    checkout.write_ignored(file, encode_like(file.read_bytes() if file.exists() else b"", text))
+    follow_source(home, run, text)
 
 
 def refuse_unreadable_source(repo: Repo, run: Run) -> None:
-    for file in _source_file(repo, run):
+    if file := _edited_source(repo, run):
         parse_plan(read_text(file), file.name)
 
 
@@ -151,7 +176,7 @@ def merged_text(repo: Repo, name: str, base: str, persons: str, runs: str) -> st
 
 def _take(workspace: Workspace, run: Run, say: Warn) -> str:
     repo, head = workspace.repo, workspace.repo.read_head()
-    if head != Head(run.branch, head.commit) or not (repo.top / run.plan).is_file():
+    if head != Head(run.own_branch, head.commit) or not (repo.top / run.plan).is_file():
         return ""
     if head.commit != run.tip and not repo.contains(head.commit, run.tip):
         return ""
@@ -186,7 +211,7 @@ def _commit(workspace: Workspace, run: Run, on_disk: str, text: str) -> None:
     message = commit_message(plan_edits_subject(run), {"For": run.name})
     commit = workspace.pins.add(lambda: signer.write(tree, [parent], message))
     workspace.index.read(tree)
-    move_head(workspace, run.branch, parent, commit, "plan")
+    move_head(workspace, run.own_branch, parent, commit, "plan")
     workspace.index.discard()
 
 
@@ -197,16 +222,19 @@ def _without_secrets(workspace: Workspace, path: str, data: bytes) -> bytes:
     return os.fsencode(replace_secrets(os.fsdecode(data), found)) if found else data
 
 
-def _with_edits(repo: Repo, run: Run, text: str) -> _Edited:
+def _with_edits(repo: Repo, run: Run, text: str, with_source: bool = True) -> _Edited:
     """Add the edits in the person's own checkout, and then carry out the requests."""
     stored = _load(repo, run)
     edited = _Edited(text, stored.source, [], [])
-    for file in _source_file(repo, run):
+    if with_source and (file := _edited_source(repo, run)):
         try:
-            if (source := read_text(file)) != stored.source:
+            source = read_text(file)
+            if _is_committed(repo, run, source):  # it comes with that commit, or else is no edit
+                edited = edited._replace(source=source)
+            else:
                 parse_plan(source, file.name)
                 merged = merged_text(repo, run.plan, stored.source or "", source, text)
-                edited = _Edited(merged, source, [f"using your edit of {file}"], [])
+                edited = _Edited(merged, source, [f"using your edit of {run.plan}"], [])
         except RalphError as error:
             edited = edited._replace(unread=error.first_line)
     for request in stored.requests:
@@ -218,13 +246,24 @@ def _with_edits(repo: Repo, run: Run, text: str) -> _Edited:
     return edited
 
 
-def _source_file(repo: Repo, run: Run) -> Iterator[Path]:
-    """Yield the plan in the person's checkout, unless another branch or another run has that."""
-    file = repo.home / run.latest_start.plan
-    if _load(repo, run).source is not None and file.is_file():
-        home = open_repo(repo.home)
-        if home.branch == run.latest_start.target_branch and not is_in_use(home):
-            yield file
+def _edited_source(repo: Repo, run: Run) -> Path | None:
+    """Return the checkout's plan if it has changed, unless another branch or run has it now."""
+    file, source = repo.home / run.latest_start.plan, _load(repo, run).source
+    if source is None or run.is_in_checkout or not file.is_file():
+        return None
+    with suppress(RalphError):
+        if read_text(file) == source:
+            return None
+    home = open_repo(repo.home)
+    if run.arrives:
+        return file if home.branch == run.branch and not home.operation else None
+    return file if home.branch == run.latest_start.target_branch and not is_in_use(home) else None
+
+
+def _is_committed(repo: Repo, run: Run, text: str) -> bool:
+    if not run.arrives or run.has_private_plan:
+        return False
+    return text == _text_in(repo, repo.tree_of(open_repo(repo.home).head), run.latest_start.plan)
 
 
 def _states(text: str, name: str) -> list[tuple[str, bool]]:

@@ -4,7 +4,7 @@ A copy under .git/ralph/ does for such a file what the last commit does for any 
 judged and undone by it. Beside it are the plan before and after each round, for a rollback.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +13,11 @@ import msgspec
 from ralph_git.errors import RalphError
 from ralph_git.git import excludes, saved, trees
 from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.journal import Round
 from ralph_git.model.run import Run
 from ralph_git.plans.progress import fair_part, unfair_edit_reason, with_progress
-from ralph_git.text import decode, encode_like, join_names, write_atomically
+from ralph_git.text import decode, encode_like, join_names, write_private
+from ralph_git.workspace.workspace import Workspace
 
 
 class _PlanEdit(msgspec.Struct):
@@ -42,7 +42,7 @@ def ignored_at_home(repo: Repo, paths: Iterable[str]) -> list[str]:
 
 def keep(repo: Repo, run: Run) -> None:
     for path in run.latest_start.private:
-        write(_copy(repo, run, path), _read(repo.top / path))
+        write_private(_copy(repo, run, path), _read(repo.top / path))
 
 
 def read(repo: Repo, run: Run, path: str) -> bytes:
@@ -51,23 +51,23 @@ def read(repo: Repo, run: Run, path: str) -> bytes:
 
 def write_plan(repo: Repo, run: Run, text: str) -> None:
     data = encode_like(read(repo, run, run.plan), text)
-    write(repo.top / run.plan, data)
-    write(_copy(repo, run, run.plan), data)
+    write_private(repo.top / run.plan, data)
+    write_private(_copy(repo, run, run.plan), data)
 
 
 def copy_missing(repo: Repo, run: Run) -> None:
     """Give a new work tree the files that its branch cannot bring."""
     for path in run.latest_start.private:
         if not (repo.top / path).exists() and _copy(repo, run, path).exists():
-            write(repo.top / path, read(repo, run, path))
+            write_private(repo.top / path, read(repo, run, path))
 
 
-def undo_tampering(workspace: Workspace, run: Run, is_user_edit: Callable[[str], bool]) -> str:
+def undo_tampering(workspace: Workspace, run: Run) -> str:
     """Restore what the agent may not change. Return why, if there was any."""
     repo, reasons = workspace.repo, []
     for path in run.latest_start.private:
         old, new = read(repo, run, path), _read(repo.top / path)
-        if old == new or is_user_edit(path) or not _copy(repo, run, path).exists():
+        if old == new or not _copy(repo, run, path).exists():
             continue
         reason, fair = f"{path} may not change", old
         if path == run.plan:
@@ -76,18 +76,18 @@ def undo_tampering(workspace: Workspace, run: Run, is_user_edit: Callable[[str],
             reasons.append(reason)
             overwrite(workspace, path, fair, reason)
     if run.has_private_plan:  # what changes from here on, as the checks run, is a person's edit
-        write(_plan_after_round(repo, run), _read(repo.top / run.plan))
+        write_private(_plan_after_round(repo, run), _read(repo.top / run.plan))
     return "; ".join(reasons)
 
 
 def overwrite(workspace: Workspace, path: str, data: bytes, why: str) -> None:
     """Replace a file that git has no copy of, after saving it."""
     file = workspace.repo.top / path
-    mode = _mode_for(file)
+    mode = file.stat().st_mode if file.exists() else 0o600
     if file.exists():
         place = saved.save_files(workspace.repo, workspace.owner, {path: file})
         workspace.warn(f"{why}: replaced {join_names([path])}. What it held is in {place}")
-    write(file, data)
+    write_private(file, data)
     file.chmod(mode)
 
 
@@ -101,12 +101,14 @@ def record_plan(repo: Repo, run: Run, round: Round) -> None:
     with suppress(RalphError):  # a person has left it unreadable, which the next start refuses
         before, after = decode(old, run.plan), decode(new, run.plan)
         if round.kept:
-            write(_edit_file(repo, run, round), msgspec.json.encode(_PlanEdit(before, after)))
-            write(_copy(repo, run, run.plan), new)
+            write_private(
+                _edit_file(repo, run, round), msgspec.json.encode(_PlanEdit(before, after))
+            )
+            write_private(_copy(repo, run, run.plan), new)
             return
         now = decode(_read(repo.top / run.plan), run.plan)
         text = before if now == after else with_progress(now, after, before, run.plan)
-        write(repo.top / run.plan, encode_like(old, text))
+        write_private(repo.top / run.plan, encode_like(old, text))
 
 
 def follow_rollbacks(repo: Repo, run: Run) -> None:
@@ -122,7 +124,7 @@ def follow_rollbacks(repo: Repo, run: Run) -> None:
         old, new = (edit.after, edit.before) if round.dropped else (edit.before, edit.after)
         text = decode(_read(repo.top / run.plan), run.plan)
         write_plan(repo, run, with_progress(text, old, new, run.plan))
-        write(file, msgspec.json.encode(_PlanEdit(edit.before, edit.after, round.dropped)))
+        write_private(file, msgspec.json.encode(_PlanEdit(edit.before, edit.after, round.dropped)))
 
 
 def _judge_plan(path: str, old: bytes, new: bytes) -> tuple[str, bytes]:
@@ -154,15 +156,3 @@ def _edit_file(repo: Repo, run: Run, round: Round) -> Path:
 
 def _read(file: Path) -> bytes:
     return file.read_bytes() if file.is_file() else b""
-
-
-def write(file: Path, data: bytes) -> None:
-    """Write atomically, and for no more readers than before."""
-    mode = _mode_for(file)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(file, data)
-    file.chmod(mode)
-
-
-def _mode_for(file: Path) -> int:
-    return file.stat().st_mode if file.exists() else 0o600

@@ -14,10 +14,7 @@ from msgspec import structs
 
 from ralph_git.events import EventBus, RoundEnded
 from ralph_git.git import commits, notes, saved
-from ralph_git.git.head import move_head
 from ralph_git.git.repo import Head
-from ralph_git.git.restore import check_out_missed
-from ralph_git.git.workspace import Workspace
 from ralph_git.history import (
     archives,
     checkpoints,
@@ -27,6 +24,7 @@ from ralph_git.history import (
     private_inputs,
     runs,
 )
+from ralph_git.history.arrival import Arrival
 from ralph_git.history.branch import RoundBase, base_at, round_base
 from ralph_git.history.files import RunFiles
 from ralph_git.history.notes import format_note, import_edits, write_note_files
@@ -40,14 +38,19 @@ from ralph_git.model.session import Usage
 from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import one_line, plural
+from ralph_git.workspace.head import move_head
+from ralph_git.workspace.workspace import Workspace
 
 
 class RunStore:
     """Writes one run's commits, notes, journal and files. Each `record_*` returns the new Run."""
 
-    def __init__(self, workspace: Workspace, name: str, events: EventBus) -> None:
+    def __init__(
+        self, workspace: Workspace, name: str, events: EventBus, arrival: Arrival | None = None
+    ) -> None:
         self.repo, self.files = workspace.repo, RunFiles(workspace.repo.home, name)
-        self._workspace, self._events = workspace, events
+        self.workspace, self._events = workspace, events
+        self.arrival = arrival  # set if the person's branch follows the workspace's
         self._signer = commits.Signer(self.repo, events.warn)
         self._archive_bytes_left = 0.0  # until the archives are measured again
         self._loaded_notes: str | None = ""  # the notes commit that `load_edits` last read
@@ -72,7 +75,7 @@ class RunStore:
         self._complete_start(run)
         self._move_branch(run, head, head.commit, "start")
         if is_new and run.is_worktree_run and not (start.inherits or start.clean_slate):
-            plan_edits.follow_source(repo, run)
+            plan_edits.follow_copied_plan(repo, run)
         return run
 
     def record_round(self, run: Run, round: Round, base: RoundBase, is_last: bool) -> Run:
@@ -90,15 +93,34 @@ class RunStore:
 
     def record_end(self, run: Run, end: End) -> Run:
         run = self._checkpoint(run, checkpoints.latest(run), run.last_number) if run.rounds else run
-        return replay.apply(run, runs.append(self.repo, run.name, end))
+        run = replay.apply(run, runs.append(self.repo, run.name, end))
+        self.arrive(run)
+        return run
+
+    def arrive(self, run: Run) -> None:
+        if self.arrival:
+            self.arrival.arrive(run, at_once=run.end is not None)
+
+    def take_in(self, run: Run, with_conflicts: bool = False) -> tuple[str, ...]:
+        """Bring the person's new commits into the workspace. Return the files to resolve."""
+        return self.arrival.take_in(run, with_conflicts) if self.arrival else ()
+
+    @property
+    def has_conflict(self) -> bool:
+        return bool(self.arrival and self.arrival.has_conflict)
+
+    def is_outdated(self, run: Run, base: RoundBase) -> bool:
+        """Return whether anyone has committed since a round's changes were collected."""
+        return self.repo.read_head() != base.head or bool(
+            self.arrival and self.arrival.has_news(run)
+        )
 
     def record_branch_move(self, run: Run, usage: Usage) -> Run:
         """End the run, since a person has moved the checkout. Its files are saved, and stay."""
-        workspace, recorded = self._workspace, runs.load(self.repo, run.name)
+        workspace, recorded = self.workspace, runs.load(self.repo, run.name)
         workspace.index.discard()
         commit = workspace.save(workspace.snapshot(), "the files when the branch was moved")
-        cause = self.repo.describe_move()
-        reason = f"{cause}; the round's files are also saved in {commit[:10]}"
+        reason = f"the checkout was moved; the round's files are also saved in {commit[:10]}"
         unrecorded = usage if recorded.next_number == run.next_number else Usage()
         end = End(outcome="interrupted", reason=reason, signal=signal.SIGINT, saved=commit)
         return self.record_end(recorded, structs.replace(end, usage=unrecorded))
@@ -110,14 +132,17 @@ class RunStore:
         """
         repo, head = self.repo, self.repo.read_head()
         self._complete_start(run)
-        if head in (Head(run.branch, repo.commit(run.tip).first_parent), Head(run.branch, run.tip)):
+        if head in (
+            Head(run.own_branch, repo.commit(run.tip).first_parent),
+            Head(run.own_branch, run.tip),
+        ):
             base = base_at(repo, head, run.tip)
         else:
-            base = round_base(self._workspace, run)
+            base = round_base(self.workspace, run)
         for commit in base.unmerged:
             saved.save_commit(repo, run.name, commit)
         if base.parent == run.tip and not run.rollbacks:
-            self._workspace.index.discard()
+            self.workspace.index.discard()
             self._prepare_move(head, base.tree)
             self._move_branch(run, head, base.branch_tip, "recover")
 
@@ -141,7 +166,8 @@ class RunStore:
 
     def next_queue(self, run: Run) -> TaskQueue:
         """Take people's changes to the plan and their new feedback, and return the work left."""
-        unread = plan_edits.take_edits(self._workspace, run, self._events.info)
+        unread = plan_edits.take_edits(self.workspace, run, self._events.info)
+        self.arrive(run)
         feedback.claim(self.repo, run)
         return replace(load_queue(self.repo, run, plan_edits.committed_text), unread_edit=unread)
 
@@ -200,7 +226,7 @@ class RunStore:
         return run.settings.commit_subject.format(run=run.name, round=number, summary=text)
 
     def _clean(self, run: Run) -> Cleaner:
-        return Cleaner(self.repo, run, self._workspace.secrets)
+        return Cleaner(self.repo, run, self.workspace.secrets)
 
     def _commits_of(self, baseline: Baseline | None, verdict: Verdict | None) -> list[str]:
         """Return the commits that keep a baseline's files and each test's outcome from gc."""
@@ -208,24 +234,22 @@ class RunStore:
         if not baseline:
             return results
         write = partial(commits.write, self.repo, baseline.tree, [], "ralph: the baseline tests\n")
-        return [self._workspace.pins.add(write), *baseline.stored_results, *results]
+        return [self.workspace.pins.add(write), *baseline.stored_results, *results]
 
     def _commit(self, tree: str, parent: str | None, message: str) -> str:
-        return self._workspace.pins.add(lambda: self._signer.write(tree, [parent], message))
+        return self.workspace.pins.add(lambda: self._signer.write(tree, [parent], message))
 
     def _prepare_move(self, head: Head, tree: str) -> None:
-        self._workspace.index.read(tree)
-        self._workspace.expecting(head).raise_if_moved()
+        self.workspace.index.read(tree)
+        self.workspace.expecting(head).raise_if_moved()
 
     def _move_branch(self, run: Run, head: Head, old: str | None, reason: str) -> None:
-        workspace, repo = self._workspace, self.repo
-        if move_head(workspace.expecting(head), run.branch, old, run.tip, reason):
-            # A `git stash` may have taken the files back. The next round would commit that.
-            check_out_missed(workspace, repo.tree_of(old), repo.tree_of(run.tip))
-            workspace.index.discard()
-        workspace.pins.release()
-        if head.branch != run.branch:
-            self._events.info(f"HEAD was moved off {run.branch or 'the run'}, and is back on it")
+        move_head(self.workspace.expecting(head), run.own_branch, old, run.tip, reason)
+        self.workspace.pins.release()
+        if head.branch != run.own_branch:
+            self._events.info(
+                f"HEAD was moved off {run.own_branch or 'the run'}, and is back on it"
+            )
         if head.operation:
             self.repo.quit_operation()  # the agent's unfinished merge is part of the commit
 

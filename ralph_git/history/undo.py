@@ -8,22 +8,23 @@ from ralph_git.errors import RalphError
 from ralph_git.git import commits, merge, saved, trees
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Commit, Repo
-from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.history import checkpoints, runs
-from ralph_git.history.branch import sync
-from ralph_git.history.move import (
-    CheckoutMovedError,
-    carry_local_changes,
-    checkout_state,
-    move_checkout,
-    skip_unsafe_overwrites,
-)
+from ralph_git.history.arrival import drop_own_branch
+from ralph_git.history.branch import is_held, sync
 from ralph_git.history.recorded import commits_by_people, runs_of
 from ralph_git.history.trailers import commit_message, parse_trailers
 from ralph_git.model import replay
 from ralph_git.model.journal import CheckoutState, Rollback
 from ralph_git.model.run import Run
 from ralph_git.text import join_names, one_line, plural
+from ralph_git.workspace.checkout import (
+    CheckoutMovedError,
+    carry_local_changes,
+    checkout_state,
+    move_checkout,
+    skip_unsafe_overwrites,
+)
+from ralph_git.workspace.workspace import Workspace, is_gitignore
 
 
 def previous_checkpoint(repo: Repo, run: Run) -> int:
@@ -51,6 +52,11 @@ def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
     """Undo a round in a new commit. For a round of a job, that is all that the job has landed."""
     repo, round = workspace.repo, run.round(number)
     assert round
+    if is_held(repo, run):
+        raise RalphError(
+            f"the last rounds of {run.name} are still on {run.own_branch}.",
+            f"Merge them first: ralph apply --force --run {run.name}",
+        )
     old, new = round.before, round.tree
     subject, back = f"Revert ralph iter {number}: {round.reply.summary}", f" {number - 1}"
     if round.job:
@@ -104,7 +110,7 @@ def finish_interrupted(workspace: Workspace, run: Run) -> Run:
         paths = trees.changed_paths(repo, before.files, after.files)
         workspace.tracked_tree_with(paths)
         if any(map(is_gitignore, paths)):  # the kill may have come just after that changed
-            workspace.tracked_tree(new_are_artifacts=True)
+            workspace.keep_out_untracked()
         return _move(workspace, run, pending)
     return sync(repo, run)
 
@@ -154,6 +160,10 @@ def _move(workspace: Workspace, run: Run, entry: Rollback) -> Run:
         reverse = Rollback(before=after, after=before, undo=not entry.undo)
         sync(repo, replay.apply(run, runs.append(repo, run.name, reverse)))
         raise
+    if is_held(repo, run):
+        number = checkpoints.latest(run)
+        workspace.warn(f"the rounds that had not arrived are dropped too: ralph rollback {number}")
+    drop_own_branch(repo, run, even_if_held=True)
     _sync_other_runs(repo, run, before.head, after.head)
     return sync(repo, run)
 

@@ -33,7 +33,7 @@ def first_leak(repo: Repo, run: Run, candidates: Iterable[Commit]) -> str:
 
 def secrets_of(repo: Repo, run: Run) -> ProjectSecrets:
     files, ignored = env_files(repo), set(run.local_files.ignored)
-    if not run.is_worktree_run:  # a .env that the agent made has its own defaults
+    if run.is_in_checkout:  # a .env that the agent made has its own defaults
         files = [path for path in files if is_listed(path, ignored)]
     secrets = ProjectSecrets(repo, files=files)
     secrets.add("secret", given_to(run))

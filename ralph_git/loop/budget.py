@@ -4,13 +4,13 @@ from functools import partial
 
 from ralph_git.agents.prices import add_running
 from ralph_git.events import EventBus, UsageUpdated
-from ralph_git.gate.commands import CommandRunner
 from ralph_git.history.files import CHECKS, RunFiles
 from ralph_git.loop.stop import exceeded_limit
 from ralph_git.model.cancel import CANCELLED, Cancelled, CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Usage
 from ralph_git.sandbox.suspend import clock
+from ralph_git.workspace.commands import CommandRunner
 
 
 class Budget:

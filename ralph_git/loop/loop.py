@@ -1,49 +1,43 @@
 """The loop: prompt, agent, gate, record, and again until a rule says stop."""
 
 from dataclasses import replace
-from functools import partial
 
 from msgspec import structs
 
-from ralph_git.agents.base import Agent, SessionResult
+from ralph_git.agents.base import Agent
 from ralph_git.events import EventBus
 from ralph_git.gate.gate import Gate
-from ralph_git.git.head import retry_after_commits
-from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.history.agent_commits import take_back_if_unfit
-from ralph_git.history.branch import RoundBase, round_base
+from ralph_git.history.branch import round_base
 from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
 from ralph_git.loop.budget import Budget, command_runner
 from ralph_git.loop.prompt import prepare_prompt
 from ralph_git.loop.reviewer import review
 from ralph_git.loop.round import (
+    Checked,
+    RoundChanges,
     assess,
     check_changes,
     claims_done,
     collect_changes,
     finish_round,
     read_reply,
-    with_services,
 )
 from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled, CancelToken
-from ralph_git.model.journal import End, Round
 from ralph_git.model.run import Run
-from ralph_git.model.session import Failure, Reply
-from ralph_git.model.verdict import Verdict
+from ralph_git.model.session import Reply
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.sandbox.services import Services
+from ralph_git.workspace.head import retry_after_commits
+from ralph_git.workspace.workplace import Workplace
+from ralph_git.workspace.workspace import BranchMoved
+
+_MAX_CHECKS = 4  # of one round, while a person keeps committing
 
 
 def run_loop(
-    run: Run,
-    store: RunStore,
-    workspace: Workspace,
-    agent: Agent,
-    services: Services,
-    cancel: CancelToken,
-    events: EventBus,
+    run: Run, store: RunStore, place: Workplace, agent: Agent, cancel: CancelToken, events: EventBus
 ) -> Run:
     """Play rounds until the run ends, and return it with its End recorded."""
     while not run.end:
@@ -52,12 +46,11 @@ def run_loop(
             if end := stop.decide(run, cancel.signal, queue):
                 return store.record_end(run, stop.with_cause(end, cancel))
         run = store.begin_round(run)
-        budget = Budget(run, cancel, events)
-        sessions = SessionRunner(agent, workspace, store.files, budget, services)
+        sessions = SessionRunner(agent, place, store.files, Budget(run, cancel, events))
         try:
             run = play_round(run, queue, store, sessions, events)
         except BranchMoved:
-            return store.record_branch_move(run, budget.usage)
+            return store.record_branch_move(run, sessions.budget.usage)
     return run
 
 
@@ -65,41 +58,73 @@ def play_round(
     run: Run, queue: TaskQueue, store: RunStore, sessions: SessionRunner, events: EventBus
 ) -> Run:
     """Play and record one round. If the agent cannot start, record the run's end instead."""
-    round_base(sessions.workspace, run)  # no session starts on another branch
+    workspace, budget = sessions.workspace, sessions.budget
+    round_base(workspace, run)  # no session starts in a checkout that was moved
+    queue = replace(queue, conflicts=store.take_in(run, with_conflicts=True))
     prompt = prepare_prompt(run, queue, store.files, sessions.agent.max_system_bytes, events)
     session = sessions.run_round(run, prompt)
     reply = read_reply(run, session, prompt)
-    check = partial(_check_round, run, session, reply, sessions, events)
-    base, round = retry_after_commits(sessions.workspace, check)
-    denials = sessions.workspace.shell.denials.take()
-    if isinstance(round, End):
-        end = structs.replace(round, denials=denials, seconds=sessions.budget.seconds)
-        return store.record_end(run, end)
+    changes = _collect(run, store)
+    if changes.is_empty and (end := stop.end_if_never_started(session, budget.cancel.signal)):
+        end = structs.replace(end, denials=workspace.shell.denials.take(), seconds=budget.seconds)
+        return store.record_end(run, stop.with_cause(end, budget.cancel))
+    changes, checked = _check_on_latest_commit(run, reply, changes, store, sessions, events)
+    round = assess(run, session, reply, changes, checked, budget.usage, budget.seconds)
+    denials = workspace.shell.denials.take()
     round = structs.replace(
         round, task=queue.next, last_feedback=queue.last_feedback, denials=denials
     )
-    return finish_round(run, round, base, store, sessions.workspace)
+    return finish_round(run, round, changes.base, store, workspace)
 
 
-def _check_round(
-    run: Run, session: SessionResult, reply: Reply, sessions: SessionRunner, events: EventBus
-) -> tuple[RoundBase, Round | End]:
-    """Collect and check what a session changed. Raises BranchMoved if HEAD moves meanwhile."""
-    take_back_if_unfit(sessions.workspace, run)
-    base, budget = round_base(sessions.workspace, run), sessions.budget
-    workspace = sessions.workspace.expecting(base.head)
-    changes = collect_changes(run, workspace, base)  # frozen files are restored here
+def _collect(run: Run, store: RunStore) -> RoundChanges:
+    """Collect what a session has changed, on top of what people have committed meanwhile."""
+    workspace = store.workspace
+
+    def collect() -> RoundChanges:
+        take_back_if_unfit(workspace, run)
+        store.take_in(run)
+        base = round_base(workspace, run)
+        return collect_changes(run, workspace.expecting(base.head), base)
+
+    return retry_after_commits(workspace, collect)
+
+
+def _check_on_latest_commit(
+    run: Run,
+    reply: Reply,
+    changes: RoundChanges,
+    store: RunStore,
+    sessions: SessionRunner,
+    events: EventBus,
+) -> tuple[RoundChanges, Checked]:
+    for checks_left in reversed(range(_MAX_CHECKS)):
+        final = claims_done(run, reply) and not store.has_conflict
+        checked = _check(run, reply, changes, final, sessions, events)
+        if not (checks_left and store.is_outdated(run, changes.base)):
+            break
+        events.warn("the branch got new commits meanwhile, so the files are checked again")
+        store.workspace.index.discard()
+        changes = _collect(run, store)
+    return changes, checked
+
+
+def _check(
+    run: Run,
+    reply: Reply,
+    changes: RoundChanges,
+    final: bool,
+    sessions: SessionRunner,
+    events: EventBus,
+) -> Checked:
+    place, budget = sessions.place, sessions.budget
+    spec = run.gate_spec_for(reply, changes.baseline, changes.moved_plan)
+    spec = spec._replace(uncommitted=place.uncommitted(spec, changes.tree, final))
     commands = command_runner(run, run.next_number, sessions.files, budget)
-    gate = Gate(run.gate_spec_for(reply, changes.baseline, changes.moved_plan), commands, events)
-    if changes.is_empty and (end := stop.end_if_never_started(session, budget.cancel.signal)):
-        return base, stop.with_cause(end, budget.cancel)
-    verdict: Verdict | Failure
     try:
         budget.raise_if_stopped()
-        check = partial(check_changes, run, gate, workspace, changes, claims_done(run, reply))
-        run, verdict = with_services(sessions.services, check)
-        verdict = review(run, verdict, replace(sessions, workspace=workspace), events)
+        checked = check_changes(run, Gate(spec, place.checks, commands, events), changes, final)
+        assert checked.verdict
+        return checked._replace(verdict=review(run, checked.verdict, sessions, events))
     except Cancelled as cancelled:
-        verdict = cancelled.failure
-    workspace.raise_if_moved()
-    return base, assess(run, session, reply, changes, verdict, budget.usage, budget.seconds)
+        return Checked(failure=cancelled.failure)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from ralph_git.gate import policy
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.units import parse_target
@@ -22,27 +21,6 @@ def is_progress(run: Run, verdict: Verdict) -> bool:
         if not better:
             break
     return bool(better)
-
-
-def regression(run: Run, verdict: Verdict) -> str:
-    """Return what got worse since the last kept round, or an empty string."""
-    kept = run.verdict
-    for check in (check for check in verdict.checks if check.kind == "verify"):
-        if reason := policy.regression(kept.result_of("verify", check.name), check, run.flaky):
-            return reason
-    return metric_regression(run, verdict)
-
-
-def metric_regression(run: Run, verdict: Verdict) -> str:
-    kept = run.verdict
-    if kept.metric is None or not run.settings.target:
-        return ""
-    if verdict.metric is None:
-        return "the metric could not be measured"
-    target = parse_target(run.settings.target)
-    if target.score(verdict.metric) < target.score(kept.metric):
-        return f"the metric went from {kept.metric:g} to {verdict.metric:g}"
-    return ""
 
 
 def _scores(verdict: Verdict, target: str) -> Iterator[tuple[str, float]]:

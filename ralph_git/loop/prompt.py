@@ -54,6 +54,8 @@ def build_prompt(run: Run, queue: TaskQueue, files: RunFiles, system_bytes: int 
         feedback=[(item, head_and_tail(item.text, _MAX_FEEDBACK)) for item in items],
         questions=queue.questions,
         job=run.job,
+        conflicts=queue.conflicts,
+        tip=run.tip,
         attached={name: files.directory / name for name in attachments},
         memory=selected,
         closing=stop.next_round_is_closing(run),

@@ -10,20 +10,16 @@ from msgspec import structs
 from ralph_git.agents.base import SessionResult
 from ralph_git.gate.baseline import user_edits
 from ralph_git.gate.baseline.files import metric_scripts
+from ralph_git.gate.compare import regression
 from ralph_git.gate.frozen import Tampering, find_tampering
 from ralph_git.gate.gate import Gate
-from ralph_git.gate.unrecorded import work_held_back
-from ralph_git.git import excludes, trees
-from ralph_git.git.restore import check_out_missed, restore
+from ralph_git.git import excludes, trees, worktrees
 from ralph_git.git.saved import save_files
 from ralph_git.git.secrets import Secrets
-from ralph_git.git.swap import swapped
-from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.history import plan_edits, private_inputs
-from ralph_git.history.branch import RoundBase
+from ralph_git.history.branch import RoundBase, persons_edits
 from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
-from ralph_git.loop.progress import regression
 from ralph_git.loop.prompt import Prompt
 from ralph_git.loop.reply import parse_reply
 from ralph_git.loop.signals import add_signals
@@ -34,11 +30,14 @@ from ralph_git.model.journal import Flag, LineCounts, Round
 from ralph_git.model.run import Run
 from ralph_git.model.session import Failure, Reply, Usage
 from ralph_git.model.verdict import Baseline, History, Verdict
-from ralph_git.sandbox.services import Services
 from ralph_git.text import is_listed, join_names, one_line
+from ralph_git.workspace.restore import restore
+from ralph_git.workspace.workplace import work_held_back
+from ralph_git.workspace.workspace import Workspace, is_gitignore
 
 
 class RoundChanges(NamedTuple):
+    base: RoundBase
     before: str  # the tree that the round started from
     tree: str  # the agent's files, with frozen files restored
     lines: LineCounts
@@ -54,23 +53,22 @@ class RoundChanges(NamedTuple):
         return self.tree == self.before and not self.attempt
 
 
-def collect_changes(
-    run: Run,
-    workspace: Workspace,
-    base: RoundBase,
-    is_user_edit: Callable[[str], bool] = lambda _path: False,
-) -> RoundChanges:
+class Checked(NamedTuple):
+    """What the gate made of a round's changes."""
+
+    verdict: Verdict | None = None
+    failure: Failure | None = None  # why it gave no verdict
+    regression: str = ""  # only with --ratchet
+
+
+def collect_changes(run: Run, workspace: Workspace, base: RoundBase) -> RoundChanges:
     """Snapshot the agent's work, and restore the files that it may not change."""
     repo, spec, before = workspace.repo, run.gate_spec, base.tree
-    # A person's commit can reach the branch without its files. The round would revert it.
-    check_out_missed(workspace, base.start, before)
     plan_edits.remove_secrets(workspace, run)
-    private_tampering = private_inputs.undo_tampering(workspace, run, is_user_edit)
-    on_disk = workspace.snapshot()
-    changed = trees.changed_paths(repo, before, on_disk)
-    if any(map(is_gitignore, changed)) and (ignored := _newly_ignored(workspace)):
-        workspace.warn(f"a .gitignore changed, and git now ignores {join_names(ignored)}")
-    work = _with_paths(workspace, on_disk, before, list(filter(is_user_edit, changed)))
+    private_tampering = private_inputs.undo_tampering(workspace, run)
+    work = workspace.snapshot()
+    if any(map(is_gitignore, trees.changed_paths(repo, before, work))):
+        _warn_of_newly_ignored(workspace)
     tampering = find_tampering(repo, spec, before, work)
     tree = _without_tampering(workspace, work, before, tampering, spec.plan)
     attempt = (
@@ -79,8 +77,9 @@ def collect_changes(
     lines = LineCounts(*trees.count_lines(repo, run.start_tree, before, tree))
     scripts = metric_scripts(repo, spec) if run.settings.ratchet else set()
     edited_scripts = sorted(scripts.intersection(trees.changed_paths(repo, before, tree)))
-    baseline = user_edits.with_commits(workspace, spec, base.start, before)
+    baseline = user_edits.with_commits(workspace, spec, *persons_edits(repo, run, base))
     return RoundChanges(
+        base=base,
         before=before,
         tree=tree,
         lines=lines,
@@ -114,38 +113,35 @@ def claims_done(run: Run, reply: Reply) -> bool:
     return (settings.no_promise or reply.promised) and run.next_number >= settings.min_iterations
 
 
-def check_changes(
-    run: Run, gate: Gate, workspace: Workspace, changes: RoundChanges, final: bool
-) -> tuple[Run, Verdict]:
-    """Return the verdict, and the run with the one that it is to be compared with.
+def check_changes(run: Run, gate: Gate, changes: RoundChanges, final: bool) -> Checked:
+    """Check a round's files, and with --ratchet compare the result with the one before."""
 
-    Before --ratchet blames a round for a person's commit, the files are checked without the round.
-    """
-    history = run.history_for(changes.tree, final, changes.before)
-    verdict = gate.check(workspace, changes.tree, final, history)
-    is_outdated = changes.before != run.verdict.tree
-    if not (run.settings.ratchet and is_outdated and regression(run, verdict)):
-        return run, verdict
-    with swapped(workspace, changes.tree, changes.before):
-        run = replace(
-            run, verdict=gate.check(workspace, changes.before, False, History(run.verdict))
-        )
-    history = run.history_for(changes.tree, final, changes.before)
-    return run, gate.check(workspace, changes.tree, final, history)
+    def check(previous: Verdict) -> Checked:
+        history = replace(run, verdict=previous).history_for(changes.tree, final, changes.before)
+        verdict = with_services(gate, partial(gate.check, changes.tree, final, history))
+        if not run.settings.ratchet:
+            return Checked(verdict)
+        flaky = run.flaky.union(verdict.flaky)
+        worse = regression(gate.place.repo, previous, verdict, flaky, run.settings.target)
+        return Checked(verdict, regression=worse.partition("\n")[0])
+
+    checked = check(run.verdict)
+    if checked.regression and changes.before != run.verdict.tree and gate.place.shows_any_tree:
+        # A person's commit may be the cause, so compare with the files without the round.
+        return check(gate.check(changes.before, False, History(run.verdict)))
+    return checked
 
 
-def with_services(
-    services: Services, check: Callable[[], tuple[Run, Verdict]]
-) -> tuple[Run, Verdict]:
-    """Check, and once more if a service died meanwhile. Raises Cancelled if one stays down."""
-    for _ in range(2):
-        services.restart_dead()
-        if services.death:
-            break
-        run, verdict = check()
-        if not (verdict.failed_checks and services.death):
-            return run, verdict
-    raise Cancelled(Failure("service", Secrets().redact(services.death)))
+def with_services(gate: Gate, check: Callable[[], Verdict]) -> Verdict:
+    """Check, and once more if a service died meanwhile. Raises Cancelled if it dies again."""
+    services = gate.place.services
+    verdict = check()
+    if verdict.failed_checks and services.death:
+        gate.place.warn(gate.place.secrets.redact(f"{services.death}; restarting it"))
+        verdict = check()
+    if verdict.failed_checks and services.death:
+        raise Cancelled(Failure("service", Secrets().redact(services.death)))
+    return verdict
 
 
 def assess(
@@ -153,18 +149,18 @@ def assess(
     session: SessionResult,
     reply: Reply,
     changes: RoundChanges,
-    checked: Verdict | Failure,
+    checked: Checked,
     usage: Usage,
     seconds: float,
 ) -> Round:
-    """Build the Round, with its flags. `checked` is the verdict, or why the gate gave none."""
-    verdict, cancelled = (checked, None) if isinstance(checked, Verdict) else (None, checked)
+    """Build the Round, with its flags."""
+    verdict, cancelled = checked.verdict, checked.failure
     reasons: dict[Flag, str] = {
         **_failure_flag(session.failure),
         "dangerous": join_names(session.dangerous, 3),
         "tamper": changes.tampering,
         **_failure_flag(cancelled),
-        "discarded": _discard_reason(run, changes, verdict),
+        "discarded": _discard_reason(run, changes, checked),
     }
     round = Round(
         number=run.next_number,
@@ -213,10 +209,14 @@ def _move_held_back_work(run: Run, workspace: Workspace, why: str) -> list[str]:
     return paths
 
 
-def _newly_ignored(workspace: Workspace) -> list[str]:
-    at_start = workspace.left_out.ignored_at_start
-    new = (p for p in workspace.index.ignored() if not is_listed(p.rstrip("/"), at_start))
-    return [p for p in new if not (excludes.is_never_committed(p) or excludes.is_build_output(p))]
+def _warn_of_newly_ignored(workspace: Workspace) -> None:
+    known = {*workspace.left_out.ignored_at_start, *workspace.left_out.not_work}
+    new = (
+        path for path in worktrees.ignored_roots(workspace.repo.top) if not is_listed(path, known)
+    )
+    work = (p for p in new if not (excludes.is_never_committed(p) or excludes.is_build_output(p)))
+    if names := join_names(work):
+        workspace.warn(f"a .gitignore changed, and git now ignores {names}")
 
 
 def _with_paths(workspace: Workspace, tree: str, source: str, paths: list[str]) -> str:
@@ -247,12 +247,12 @@ def _restore_frozen(workspace: Workspace, tree: str, paths: list[str], plan: str
     return saved
 
 
-def _discard_reason(run: Run, changes: RoundChanges, verdict: Verdict | None) -> str:
+def _discard_reason(run: Run, changes: RoundChanges, checked: Checked) -> str:
     if not run.settings.ratchet or changes.tree == changes.before:
         return ""
     if changes.edited_metric_scripts:
         return f"it changed {join_names(changes.edited_metric_scripts)}, which computes the metric"
-    return regression(run, verdict) if verdict else "it was never checked"
+    return checked.regression if checked.verdict else "it was never checked"
 
 
 def _failure_flag(failure: Failure | None) -> dict[Flag, str]:

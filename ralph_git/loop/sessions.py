@@ -9,16 +9,16 @@ from typing import Literal
 from msgspec import structs
 
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult
-from ralph_git.git import commits, trees
-from ralph_git.git.restore import restore
-from ralph_git.git.workspace import Workspace
+from ralph_git.git import commits, trees, worktrees
 from ralph_git.history.files import MESSAGE, OUTPUT, PROMPT, SYSTEM, RunFiles
-from ralph_git.loop.budget import Budget
+from ralph_git.loop.budget import Budget, command_runner
 from ralph_git.loop.prompt import Prompt
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.run import Run
-from ralph_git.sandbox.services import NO_SERVICES, Services
-from ralph_git.text import join_names, sanitize
+from ralph_git.text import head_and_tail, join_names, sanitize
+from ralph_git.workspace.restore import restore
+from ralph_git.workspace.workplace import Workplace
+from ralph_git.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,13 @@ class SessionRunner:
     """Runs one round's sessions, keeps their prompts and logs, and charges them to its budget."""
 
     agent: Agent
-    workspace: Workspace
+    place: Workplace
     files: RunFiles
     budget: Budget
-    services: Services = NO_SERVICES
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.place.workspace
 
     def run_round(self, run: Run, prompt: Prompt) -> SessionResult:
         files, number = self.files, run.next_number
@@ -37,7 +40,11 @@ class SessionRunner:
         system = files.write(number, SYSTEM, prompt.system) if prompt.system else None
         variables = {**request.variables, "RALPH_TASK": sanitize(prompt.task)}
         with suppress(Cancelled):  # the session is then stopped too
-            self.services.restart_dead()
+            if failure := self.place.prepare_session(
+                command_runner(run, number, files, self.budget)
+            ):
+                output = head_and_tail(failure.output, 600)
+                self.workspace.warn(f"--setup failed ({failure.error}), for now:\n{output}")
         session = self._run(request._replace(system_prompt=system, variables=variables))
         files.write(number, MESSAGE, session.message)  # for recovery, if the loop dies in a check
         if denied := join_names(session.denied, 3):
@@ -73,6 +80,7 @@ class SessionRunner:
 
     def _run(self, request: SessionRequest) -> SessionResult:
         session = self.agent.run(request, self.workspace, self.budget.session_stop_reason)
+        worktrees.repair(self.workspace.repo.top)
         self.budget.add(usage := session.usage)
         if request.dollars_left and usage.cost_usd is None and not usage.estimated:
             self.workspace.warn_once("a session's price is unknown, so --max-cost leaves it out")

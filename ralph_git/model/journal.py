@@ -34,6 +34,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     overrides: dict[str, Any] = field(default={}, name="given")  # from flags and the environment
     goal_file: str = ""  # empty if the goal was an argument
     branch: str = ""  # empty on a detached HEAD
+    own_branch: str = ""  # the agent's, if its rounds arrive on `branch` from there
     directory: str = ""  # where the agent and the checks run
     plan: str = ""
     frozen: tuple[str, ...] = ()  # goal, config and template files
@@ -48,6 +49,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     base: str = ""  # its --base, as typed
     issue: Issue | None = None
     client: str = ""  # the agent CLI whose own session plays the rounds, for /ralph:loop
+    checks_in_checkout: bool = False  # since they do not work in a check tree
     clean_slate: bool = False
     sandbox: str = "none"
     commit: str = ""

@@ -56,6 +56,20 @@ class Run:
         return self.latest_start.branch
 
     @property
+    def own_branch(self) -> str:
+        """The branch of the work tree that the agent works in."""
+        return self.latest_start.own_branch or self.branch
+
+    @property
+    def arrives(self) -> bool:
+        """Whether the person's branch follows the agent's, as it does by default."""
+        return bool(self.latest_start.own_branch)
+
+    @property
+    def is_in_checkout(self) -> bool:
+        return not (self.arrives or self.is_worktree_run)
+
+    @property
     def start_tree(self) -> str:
         return self.first_start.verdict.tree
 

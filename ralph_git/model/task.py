@@ -36,5 +36,4 @@ class Task(Record, frozen=True, kw_only=True):
     allow_dirty: bool = False
     skip_if_green: bool = False
     client: str = ""  # the agent CLI whose own session plays the rounds, for /ralph:loop
-    needs_setup: bool = False  # run --setup, though the run works in place
     agent_env: dict[str, str] = {}  # more variables for the agent's sessions

@@ -74,7 +74,6 @@ class Verdict(Record, frozen=True):
     tasks: PlanCounts | None = None
     metric: float | None = None
     final: bool = False  # the agent claimed to be done, so the final checks applied
-    period: tuple[float, ...] = ()  # when the checks started and ended, in Unix time
     doubts: tuple[Doubt, ...] = ()
     found_checks: tuple[str, ...] = ()  # the test command, if there was none at the start
     denials: tuple[str, ...] = ()  # what the sandbox denied the checks of a start or a merge
@@ -166,12 +165,10 @@ def _with_grants(check: CheckResult, digests: Collection[str]) -> CheckResult:
 
 
 class LocalFiles(Record, frozen=True):
-    """What tells the user's files that are in no commit from those that the run wrote."""
+    """The paths that stay out of a run's commits, even if the agent drops an ignore rule."""
 
     ignored: tuple[str, ...] = ()  # at the start; a slash stands for all below a directory
-    written_by_checks: tuple[str, ...] = ()  # those of them that the checks write
-    periods: tuple[float, ...] = ()  # when the run started, ended, was resumed and so on
-    set_up_at: float = 0.0  # when its work tree was fresh and --setup had ended
+    written_by_checks: tuple[str, ...] = ()  # build output that git does not ignore
 
 
 class Baseline(Record, frozen=True):
@@ -179,7 +176,7 @@ class Baseline(Record, frozen=True):
 
     tree: str
     test_ids: tuple[str, ...] = field(default=(), name="ran")  # what format 1 had for `tests`
-    unrecorded: tuple[str, ...] = ()  # ignored runner configs and submodule edits at the start
+    unrecorded: tuple[str, ...] = ()  # the edits inside submodules at the start
     local: LocalFiles = LocalFiles()
     tests: dict[str, TestRun] = {}  # by the command that ran them
     without_probes: tuple[str, ...] = ()  # the commands that the probes' variables make fail
@@ -199,6 +196,15 @@ class History(NamedTuple):
     before: str = ""  # the new verdict's
 
 
+class Uncommitted(NamedTuple):
+    """What the agent's work tree has beside its commit, and the checks therefore never see."""
+
+    files: tuple[str, ...] = ()  # such as ignored ones; a directory ends in a slash
+    held_back: Mapping[str, str] = {}  # for a secret or for their size, with the cause and the fix
+    in_submodules: tuple[str, ...] = ()
+    private_plan: bytes = b""
+
+
 class GateSpec(NamedTuple):
     """All that defines a gate. Paths are relative to the top of the work tree."""
 
@@ -213,6 +219,7 @@ class GateSpec(NamedTuple):
     granted: frozenset[str] = frozenset()  # the digests of what a person has approved
     of_jobs: tuple[Verdict, ...] = ()  # the final verdict of each job that has landed
     private: tuple[str, ...] = ()  # the input files that are on disk and in no commit
+    uncommitted: Uncommitted = Uncommitted()
 
     @property
     def input_files(self) -> list[str]:

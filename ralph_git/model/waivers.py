@@ -32,7 +32,7 @@ class Grantable(Record, frozen=True, kw_only=True):
 
 
 class Waiver(Grantable, frozen=True, kw_only=True):
-    kind: Literal["changed", "failing", "unrecorded"]
+    kind: Literal["changed", "failing", "unrecorded"]  # only earlier releases gave the last
     subject: str  # a path or a test id
     evidence: str  # what the loop saw
     tests: tuple[str, ...] = ()  # the first few that it is about, with their messages

@@ -19,7 +19,7 @@ from ralph_git.workers.link import Assignment, WorkKind
 
 def for_job(run: Run, job: Job, slot: int) -> Assignment:
     attempt = {"RALPH_ATTEMPT": str(job.attempt)} if job.attempt else {}
-    return Assignment("rounds", run_of_job(run, job), job.part, _variables(slot) | attempt)
+    return Assignment("rounds", run_of_job(run, job), job.part, slot, _variables(slot) | attempt)
 
 
 def for_check(run: Run, kind: WorkKind, commit: str, slot: int) -> Assignment:
@@ -29,15 +29,14 @@ def for_check(run: Run, kind: WorkKind, commit: str, slot: int) -> Assignment:
         if not (settings.ratchet or settings.attempts > 1):
             settings = replace(settings, metric="", target="")
         start = structs.replace(run.latest_start, plan=run.plan)
-        run = replace(
-            replay.from_start(run.name, start), baseline=run.baseline, seconds=run.seconds
-        )
+        bare = replace(replay.from_start(run.name, start), baseline=run.baseline, flaky=run.flaky)
+        run = replace(bare, verdict=run.verdict, seconds=run.seconds)
     at_commit = replace(run, tip=commit, settings=settings)
-    return Assignment(kind, at_commit, f"check-{slot}", _variables(slot))
+    return Assignment(kind, at_commit, f"check-{slot}", slot, _variables(slot))
 
 
 def local(repo: Repo, assignment: Assignment) -> Assignment:
-    return assignment._replace(checkout=str(repo.top))
+    return assignment._replace(checkout=str(repo.home))
 
 
 def packed(repo: Repo, assignment: Assignment) -> Assignment:
@@ -95,5 +94,5 @@ def _objects(run: Run) -> Iterator[str]:
     """Yield all that the gate may read beside the files."""
     yield from (run.tip, run.baseline.tree, *run.baseline.stored_results)
     yield run.job.tree_before_merge if run.job else ""
-    for verdict in (run.first_start.verdict, *(round.verdict for round in run.rounds)):
+    for verdict in (run.first_start.verdict, run.verdict, *(round.verdict for round in run.rounds)):
         yield from (verdict.before, verdict.tree, *verdict.stored_results) if verdict else ()

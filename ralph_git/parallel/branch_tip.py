@@ -1,10 +1,7 @@
 """The tip of the run's branch, which needs a verdict before any job can start or land on it."""
 
-from msgspec import structs
-
 from ralph_git.events import EventBus
 from ralph_git.gate.baseline import user_edits
-from ralph_git.gate.install import detect_install_command
 from ralph_git.gate.job_findings import with_findings_of_jobs
 from ralph_git.gate.plan_check import with_plan_check
 from ralph_git.git import trees
@@ -20,19 +17,21 @@ class BranchTip:
     def __init__(self, shared: SharedRun) -> None:
         self._shared, self._repo = shared, shared.workspace.repo
         self.commit = shared.run.tip
-        self.is_checked = _is_like_fresh_work_tree(self._repo, shared.run)
+        # A cluster's workers may lack what the checks had here.
+        self.is_checked = not (shared.run.settings.scheduler and shared.run.gate_spec.has_commands)
         self.is_followed = True
 
     def follow(self) -> bool:
-        """Take in people's commits. Return False while the checkout is off the run's line."""
+        """Take in people's commits. Return False while the agent's tree is off the run's line."""
+        self._shared.store.take_in(self._shared.run)
         was_followed, self.is_followed = self.is_followed, self._take_head()
         if was_followed and not self.is_followed:
-            self._shared.events.warn(f"{self._repo.describe_move()}, so no task starts or lands")
+            self._shared.events.warn(f"{self._repo.top} was moved, so no task starts or lands")
         return self.is_followed
 
     def _take_head(self) -> bool:
         repo, run, head = self._repo, self._shared.run, self._repo.read_head()
-        if not head.commit or head != Head(run.branch, head.commit):
+        if not head.commit or head != Head(run.own_branch, head.commit):
             return False
         if head.commit == self.commit:
             return True
@@ -45,14 +44,6 @@ class BranchTip:
             self.record(with_plan_of(repo, run, run.verdict, head.commit))
         return True
 
-    def checks_that_count(self, verdict: Verdict) -> Verdict:
-        """Leave out an install command that was only detected, since its failure may do no harm."""
-        settings = self._shared.run.settings
-        if settings.setup:
-            return verdict
-        own = tuple(check for check in verdict.checks if check.name in settings.verify)
-        return structs.replace(verdict, checks=own or (verdict.checks if settings.verify else ()))
-
     def record(self, verdict: Verdict) -> None:
         shared, run = self._shared, self._shared.run
         old = self._repo.tree_of(run.tip)
@@ -62,7 +53,7 @@ class BranchTip:
         shared.run, self.is_checked = shared.store.record_check(run, check), True
 
     def take_regression(self, verdict: Verdict, cause: str) -> None:
-        """Accept a person's commit as it is. With none, the fault is with the fresh work tree."""
+        """Accept a person's commit as it is. With none, the fault is with the workers."""
         if self.commit != self._shared.run.tip:
             self._shared.events.warn(f"your commit {self.commit[:7]} is taken, though {cause}")
             self.record(verdict)
@@ -71,8 +62,8 @@ class BranchTip:
             self._shared.events.warn(f"{format.check_line(check)}\n{check.report}".strip())
         names = ", ".join(f"`{check.name}`" for check in verdict.failed_checks)
         reason = (
-            f"{names} fails in a fresh work tree, which each job gets, but not in your checkout. "
-            "--setup installs what it needs, and --copy brings ignored files"
+            f"{names} fails on the cluster's workers, but not here. "
+            "They have none of your ignored files, and --setup installs what it needs"
         )
         self._shared.failure = End(outcome="blocked", reason=reason, failure_kind="setup")
 
@@ -83,15 +74,3 @@ def with_plan_of(repo: Repo, run: Run, verdict: Verdict, commit: str) -> Verdict
     checks = tuple(check for check in verdict.checks if check.kind in ("verify", "metric"))
     data = trees.read(repo, tree, run.plan) if run.plan else b""
     return with_plan_check(Verdict(tree, checks, metric=verdict.metric), run.plan, data, EventBus())
-
-
-def _is_like_fresh_work_tree(repo: Repo, run: Run) -> bool:
-    """Return whether the start's results are sure to hold where the jobs work."""
-    settings = run.settings
-    if not run.gate_spec.has_commands:
-        return True
-    has_ignored = any(path.partition("/")[0] != ".ralph" for path in run.local_files.ignored)
-    if settings.scheduler or (not run.is_worktree_run and (has_ignored or settings.setup)):
-        return False
-    directory = repo.top / run.latest_start.directory
-    return bool(settings.setup) or not detect_install_command(directory, repo.top, repo.home)

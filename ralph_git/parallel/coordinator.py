@@ -7,25 +7,23 @@ from signal import SIGINT
 
 from ralph_git.agents.limits import LocalLimits
 from ralph_git.config.settings import Settings
-from ralph_git.errors import RalphError
+from ralph_git.errors import RalphError, is_disk_full
 from ralph_git.events import EventBus
-from ralph_git.git import trees
-from ralph_git.git.workspace import Workspace
 from ralph_git.history.jobs import JobStore
+from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import BranchCheck, End
 from ralph_git.model.run import Run
-from ralph_git.model.verdict import Verdict
-from ralph_git.parallel import jobs, regression, scheduler
+from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.parallel import jobs, scheduler
 from ralph_git.parallel.branch_tip import BranchTip
 from ralph_git.parallel.lander import Lander
 from ralph_git.parallel.merges import Merger
 from ralph_git.parallel.shared import SharedRun, Slot
 from ralph_git.parallel.slot_link import start_worker
 from ralph_git.runner.runner import RunJobs
-from ralph_git.sandbox.services import Services
-from ralph_git.text import join_names, one_line
+from ralph_git.text import one_line
 from ralph_git.workers.executors import Submit, open_job_workers
 from ralph_git.workers.link import ClusterError
 
@@ -42,12 +40,11 @@ def _run_jobs(
     submit: Submit,
     events: EventBus,
     run: Run,
-    workspace: Workspace,
-    services: Services,
+    own: RunStore,
     cancel: CancelToken,
 ) -> Run:
-    services.stop()  # each job has its own, and the first slot is theirs too
-    store, limits = JobStore(workspace, run.name, events), LocalLimits(events.warn)
+    workspace, limits = own.workspace, LocalLimits(events.warn)
+    store = JobStore(workspace, run.name, events, own.arrival)
     shared = SharedRun(run, workspace, store, events, cancel, submit, limits)
     return _Coordinator(shared).coordinate()
 
@@ -70,8 +67,6 @@ class _Coordinator:
                     shared.count_time()
             finally:
                 self._stop_all()
-        if not shared.run.end:
-            _warn_of_uncommitted_files(shared)
         return shared.run
 
     def _step(self) -> bool:
@@ -107,6 +102,8 @@ class _Coordinator:
 
     def _take_result(self, slot: Slot) -> None:
         shared, error = self._shared, slot.future.exception()
+        if error and is_disk_full(error) and not shared.run.settings.scheduler:
+            raise error  # no job's fault. A resume records what the jobs' trees hold
         if isinstance(error, ClusterError):
             shared.failure = shared.failure or _end_without_cluster(shared, error)
         if isinstance(error, ClusterError) or shared.cancel.immediate:  # which may have hit git
@@ -119,7 +116,7 @@ class _Coordinator:
             shared.failure = end
         elif (slot.verdict or error) and not slot.is_cancelled:
             tree = shared.workspace.repo.tree_of(slot.commit)
-            self._take_verdict(slot, slot.verdict or regression.not_run(tree, _describe(error)))
+            self._take_verdict(slot, slot.verdict or _not_run(tree, error))
 
     def _take_verdict(self, slot: Slot, verdict: Verdict) -> None:
         shared = self._shared
@@ -132,6 +129,8 @@ class _Coordinator:
 
     def _needs_final_gate(self) -> bool:
         run, queue = self._shared.run, self._shared.queue
+        if self._shared.store.has_conflict:  # which an ordinary round resolves first
+            return False
         return self._final_commit != run.tip and scheduler.needs_final_gate(run, queue)
 
     def _end(self) -> End | None:
@@ -140,8 +139,9 @@ class _Coordinator:
         if self._shared.failure:
             return self._shared.failure
         if not self._tip.is_followed:
-            cause = self._shared.workspace.repo.describe_move()
-            reason = f"{cause}; each job's work is on its own branch"
+            reason = (
+                f"{self._shared.workspace.repo.top} was moved; each job's work is on its own branch"
+            )
             return End(outcome="interrupted", reason=reason, signal=SIGINT)
         if not self._shared.may_check and (self._needs_final_gate() or not self._tip.is_checked):
             return stop.end_at_limit(run, signal)
@@ -166,11 +166,9 @@ def _end_without_cluster(shared: SharedRun, error: ClusterError) -> End:
     return at_limit or End(outcome="blocked", reason=reason, failure_kind="cluster")
 
 
-def _warn_of_uncommitted_files(shared: SharedRun) -> None:
-    workspace, repo = shared.workspace, shared.workspace.repo
-    if paths := trees.changed_paths(repo, repo.tree_of(repo.head), workspace.snapshot()):
-        names = join_names(paths)
-        workspace.warn(f"the next round works here, and will commit your changes to {names}")
+def _not_run(tree: str, error: BaseException | None) -> Verdict:
+    result = f"they could not run: {_describe(error)}"
+    return Verdict(tree, (CheckResult("verify", "the checks", False, result),))
 
 
 def _describe(error: BaseException | None) -> str:

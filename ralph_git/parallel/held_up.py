@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 
 from ralph_git.errors import RalphError
-from ralph_git.git.workspace import Workspace
-from ralph_git.history.move import checkout_state
 from ralph_git.model.journal import CheckoutState, End, Job
 from ralph_git.text import one_line
+from ralph_git.workspace.checkout import checkout_state
+from ralph_git.workspace.workspace import Workspace
 
 _RETRY_INTERVAL = 2.0  # seconds between looks at the checkout
 

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from ralph_git.gate.install import detect_install_command
+from ralph_git.gate.compare import is_comparable
 from ralph_git.git import worktrees
 from ralph_git.history import runs
 from ralph_git.loop import stop
@@ -13,7 +13,7 @@ from ralph_git.parallel.findings import doubts_about_conflicts
 from ralph_git.parallel.merges import Merger
 from ralph_git.parallel.shared import SharedRun, Slot
 from ralph_git.parallel.slot_link import start_worker
-from ralph_git.runner.job_run import as_base, is_comparable, new_job, run_of_job, unfinished_tasks
+from ralph_git.runner.job_run import as_base, new_job, run_of_job, unfinished_tasks
 from ralph_git.text import join_names, one_line
 
 _DONE = End(outcome="done")
@@ -155,10 +155,6 @@ def _announce(shared: SharedRun) -> None:
     what = f"{settings.attempts} attempts" if settings.attempts > 1 else "the plan's tasks"
     where = f", on the cluster at {settings.scheduler}" if settings.scheduler else ""
     shared.events.info(f"working on {what}, up to {settings.slots} at once{where}")
-    repo = shared.workspace.repo
-    directory = repo.top / shared.run.latest_start.directory
-    if command := settings.setup or detect_install_command(directory, repo.top, repo.home):
-        shared.events.info(f"each fresh work tree is set up with: {command}")
     if settings.attempts > 1:
         return
     if settings.no_promise:

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from ralph_git.errors import RalphError
+from ralph_git.gate.compare import Merge, is_comparable, regression
 from ralph_git.gate.job_findings import with_findings_of_jobs
 from ralph_git.git import trees
-from ralph_git.git.workspace import BranchMoved
 from ralph_git.model.journal import End, Job
 from ralph_git.model.verdict import Verdict
-from ralph_git.parallel import merge_queue, regression
+from ralph_git.parallel import merge_queue
 from ralph_git.parallel.branch_tip import BranchTip, with_plan_of
 from ralph_git.parallel.findings import doubts_about_conflicts
 from ralph_git.parallel.held_up import HeldUp
@@ -17,8 +17,8 @@ from ralph_git.parallel.merges import Merger
 from ralph_git.parallel.shared import SharedRun
 from ralph_git.parallel.slot_link import start_worker
 from ralph_git.report import format
-from ralph_git.runner.job_run import is_comparable
 from ralph_git.text import one_line
+from ralph_git.workspace.checkout import CheckoutMovedError
 
 _TIP = 0  # stands in the queue like a job, while the branch itself needs a check
 
@@ -42,12 +42,8 @@ class Lander:
             shared.workspace.pins.release()
 
     def add_verdict(self, commit: str, verdict: Verdict) -> None:
-        def added(candidate: Candidate) -> Candidate:
-            earlier = candidate.verdicts
-            marked = regression.with_flaky(self._repo, earlier[0], verdict) if earlier else verdict
-            return candidate._replace(verdicts=(*earlier, marked))
-
-        self._candidates = [added(c) if c.commit == commit else c for c in self._candidates]
+        every = self._candidates
+        self._candidates = [c._replace(verdict=verdict) if c.commit == commit else c for c in every]
 
     def _next_step(self) -> QueueStep | None:
         """Drop the merges that are out of date, with their checks, and ask the queue."""
@@ -74,11 +70,14 @@ class Lander:
         return [job.id for job in run.merge_queue if not (job.id in self.held_up or must_wait(job))]
 
     def _judged(self, first: Candidate) -> Candidate:
-        if not first.verdicts:
+        run, job = self._shared.run, self._shared.run.jobs.get(first.job)
+        if not first.verdict:
             return first
-        verdict = first.verdicts[-1]
-        verdict = self._tip.checks_that_count(verdict) if first.job == _TIP else verdict
-        return regression.judged(self._repo, self._shared.run, first, verdict)
+        own = run.verdict_of(job) if job else None
+        sides = Merge(job.base_verdict, own) if job and own else Merge(run.verdict, run.verdict)
+        target = run.settings.target if job and run.settings.ratchet else ""
+        problem = regression(self._repo, run.verdict, first.verdict, (), target, sides)
+        return first._replace(problem=problem)
 
     def _merge(self, unmerged: Candidate) -> None:
         if unmerged.job == _TIP:
@@ -111,14 +110,15 @@ class Lander:
         return run.verdict_of(job) if job and is_same else None
 
     def _land(self, candidate: Candidate) -> None:
-        shared, commit = self._shared, candidate.commit
+        shared, commit, checked = self._shared, candidate.commit, candidate.verdict
+        assert checked
         if candidate.job == _TIP:
-            self._tip.record(candidate.verdicts[-1])
+            self._tip.record(checked)
             return
         job = shared.run.jobs[candidate.job]
-        verdict = self._with_findings(job, checked := candidate.verdicts[-1])
+        verdict = self._with_findings(job, checked)
         try:
-            with suppress(BranchMoved):
+            with suppress(CheckoutMovedError):
                 shared.run = shared.store.record_landing(shared.run, job, commit, verdict)
         except RalphError as error:
             self._hold_up(job, error)
@@ -129,8 +129,8 @@ class Lander:
 
     def _reject(self, candidate: Candidate) -> None:
         cause = one_line(candidate.problem.partition("\n")[0], 500)
-        if candidate.job == _TIP:
-            self._tip.take_regression(candidate.verdicts[-1], cause)
+        if candidate.job == _TIP and candidate.verdict:
+            self._tip.take_regression(candidate.verdict, cause)
             return
         shared, job = self._shared, self._shared.run.jobs[candidate.job]
         is_own_fault = bool(candidate.commit or self._merger.unresolved(job))

@@ -7,11 +7,9 @@ at the same time. Only the oldest is ever judged, so no job is blamed for one th
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from ralph_git.gate.policy import FLAKY_TRIES
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 
-_MAX_CHECKS = 2  # a failure is tried once more
 _CLAIM_ROUNDS = 2
 
 
@@ -21,15 +19,9 @@ class Candidate(NamedTuple):
     job: int
     parent: str
     commit: str = ""  # empty if it could not be merged
-    problem: str = ""  # why not, or what its last check found against its parent
+    problem: str = ""  # why not, or what its check found against its parent
     conflicts: tuple[str, ...] = ()
-    verdicts: tuple[Verdict, ...] = ()
-    is_flaky: bool = False  # the problem is only with flaky tests
-
-    @property
-    def has_failed(self) -> bool:
-        tries = FLAKY_TRIES if self.is_flaky else _MAX_CHECKS
-        return not self.commit or bool(self.problem and len(self.verdicts) >= tries)
+    verdict: Verdict | None = None
 
 
 class Claim(NamedTuple):
@@ -82,14 +74,14 @@ def next_step(
     """Return what to do now. The candidates must be valid, and the first must have been judged."""
     idle = [candidate for candidate in candidates if candidate.commit not in being_checked]
     if (first := next(iter(candidates), None)) and first.commit not in being_checked:
-        if first.has_failed:
+        if first.problem:
             return QueueStep("reject", first)
-        if first.verdicts and not first.problem:
+        if first.verdict:
             return QueueStep("land", first)
     if not has_slot:
         return None
     for candidate in idle:
-        if candidate.commit and (candidate is first or not candidate.verdicts):
+        if candidate.commit and not candidate.verdict:
             return QueueStep("check", candidate)
     if len(candidates) == len(waiting):
         return None

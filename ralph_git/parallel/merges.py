@@ -5,7 +5,6 @@ from collections.abc import Callable
 from ralph_git.errors import RalphError
 from ralph_git.git import commits, merge, trees
 from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import Workspace
 from ralph_git.history import plan_edits
 from ralph_git.history.outgoing import Cleaner
 from ralph_git.history.trailers import commit_message, subject_text
@@ -16,6 +15,7 @@ from ralph_git.plans.plan import count_items, format_of, parse_plan
 from ralph_git.plans.progress import with_added_tasks
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import decode, encode_like, join_names
+from ralph_git.workspace.workspace import Workspace
 
 
 class Merger:

@@ -11,7 +11,6 @@ from msgspec import structs
 from ralph_git.agents.limits import Limits
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus, JobEvent, JobsUpdated
-from ralph_git.git.workspace import Workspace
 from ralph_git.history.jobs import JobStore
 from ralph_git.loop.stop import exceeded_limit
 from ralph_git.model.activity import Activity
@@ -26,6 +25,7 @@ from ralph_git.sandbox.suspend import clock
 from ralph_git.text import one_line
 from ralph_git.workers.executors import Submit
 from ralph_git.workers.link import WorkKind
+from ralph_git.workspace.workspace import Workspace
 
 
 @dataclass

@@ -37,6 +37,7 @@ class TaskQueue:
     questions: tuple[Question, ...] = ()  # oldest first
     feedback: tuple[Feedback, ...] = ()  # all that is for this run, resolved or not
     unread_edit: str = ""  # why a person's edit of the plan could not be taken
+    conflicts: tuple[str, ...] = ()  # the files in which a person's commits clash with the run's
 
     @property
     def unanswered(self) -> list[Question]:

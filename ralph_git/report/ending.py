@@ -7,6 +7,7 @@ from itertools import starmap
 from ralph_git.agents import registry
 from ralph_git.agents.advice import advice
 from ralph_git.events import GateEnded, RunEnded
+from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.history.heartbeat import Heartbeat, ran_here
 from ralph_git.model.activity import rounds_begun
@@ -17,6 +18,7 @@ from ralph_git.report import findings, format, jobs, next_steps
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, one_line
 from ralph_git.units import format_count, format_duration
+from ralph_git.workspace.dependencies import is_manifest
 
 
 def ending(overview: Overview) -> RunEnded:
@@ -24,7 +26,8 @@ def ending(overview: Overview) -> RunEnded:
     error = run.end if run.end and run.end.outcome == "agent-error" else None
     details = _agent_fix(run, error) if error else overview.findings_text()
     parts = (overview.questions_text(), _unlanded(overview), details, _open_feedback(overview))
-    return RunEnded(run, "\n\n".join(filter(None, parts)), next_steps.for_run(overview))
+    after = (_not_arrived(overview), _new_dependencies(overview))
+    return RunEnded(run, "\n\n".join(filter(None, (*parts, *after))), next_steps.for_run(overview))
 
 
 def gate_ending(repo: Repo, base: str, verdict: Verdict) -> GateEnded:
@@ -52,6 +55,23 @@ def _unlanded(overview: Overview) -> str:
     return "\n".join(jobs.as_text(lines))
 
 
+def _not_arrived(overview: Overview) -> str:
+    run = overview.run
+    if not overview.is_held:
+        return ""
+    return f"Its last rounds are on {run.own_branch}, and not on {run.branch or 'HEAD'} yet."
+
+
+def _new_dependencies(overview: Overview) -> str:
+    """What a run installs stays in its own trees."""
+    repo, run = overview.repo, overview.run
+    if not run.arrives or overview.is_held:
+        return ""
+    changed = trees.changed_paths(repo, run.start_tree, repo.tree_of(run.tip))
+    names = join_names(filter(is_manifest, changed), 3)
+    return names and f"It changed {names}, and installed nothing in your checkout."
+
+
 def _open_feedback(overview: Overview) -> str:
     told = (item for item in overview.queue.open_feedback if item not in overview.new_feedback)
     names = join_names(item.id for item in told) if overview.run.done else ""
@@ -66,9 +86,7 @@ def _agent_fix(run: Run, end: End) -> str:
 def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
     run, heartbeat = overview.run, overview.heartbeat
     yield "goal", format.goal(run)
-    is_merged = run.done and overview.span.is_merged
-    merged = f", merged into {run.latest_start.target_branch or 'HEAD'}" if is_merged else ""
-    yield "branch", (run.branch or "(detached HEAD)") + merged
+    yield from _place_rows(overview)
     if overview.is_finishing:
         yield "doing", "the steps after the last round, such as --pr and --auto-apply"
     elif state := _pull_request_state(overview):
@@ -93,6 +111,17 @@ def _status_rows(overview: Overview) -> Iterator[tuple[str, str]]:
         yield "gate", format.UNCHECKED
     if run.flaky:
         yield "flaky", join_names(sorted(run.flaky))
+
+
+def _place_rows(overview: Overview) -> Iterator[tuple[str, str]]:
+    run = overview.run
+    is_merged = run.done and overview.span.is_merged
+    merged = f", merged into {run.latest_start.target_branch or 'HEAD'}" if is_merged else ""
+    yield "branch", (run.branch or "(detached HEAD)") + merged
+    if overview.is_held:
+        yield "not arrived", f"its last rounds are on {run.own_branch}"
+    if overview.work_tree:
+        yield "work tree", str(overview.work_tree)
 
 
 def _pull_request_state(overview: Overview) -> str:

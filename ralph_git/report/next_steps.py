@@ -57,6 +57,8 @@ def _for_changes(overview: Overview) -> Steps:
         is_due = run.done and not overview.span.is_merged
         return [*steps, ("merge it", f"ralph apply {run_flag}")] if is_due else steps
     repo, span = overview.repo, overview.span
+    if overview.is_held:
+        return [*steps, ("merge it", f"ralph apply {'' if run.done else '--force '}{run_flag}")]
     is_here = run.last_round and (repo.branch, repo.head) == (run.branch, span.tip)
     if not is_here or commits_by_people(repo, span.tip, span.start):  # a rollback drops those
         return steps

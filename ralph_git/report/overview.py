@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from msgspec import structs
 
 from ralph_git import templates
 from ralph_git.agents.prices import with_list_price
+from ralph_git.git import worktrees
 from ralph_git.git.repo import Repo
+from ralph_git.history.branch import is_held
 from ralph_git.history.heartbeat import Heartbeat, is_finishing, is_running, last_heartbeat
 from ralph_git.history.link import PullRequestLink, read_link
 from ralph_git.history.outgoing import Cleaner
@@ -35,6 +38,16 @@ class Overview:
     @cached_property
     def span(self) -> Span:
         return span_of(self.repo, self.run)
+
+    @property
+    def work_tree(self) -> Path | None:
+        """The agent's private tree, while it has one."""
+        path = worktrees.path_of(self.repo, self.run.name)
+        return path if (path / ".git").is_file() and not path.is_symlink() else None
+
+    @cached_property
+    def is_held(self) -> bool:
+        return is_held(self.repo, self.run)
 
     @property
     def questions(self) -> list[Question]:

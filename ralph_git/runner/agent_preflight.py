@@ -70,6 +70,8 @@ def ineffective_sandbox_settings(settings: Settings, sandbox: Sandbox) -> Iterat
             yield f"programs use no proxy for {host}, so give its port: --allow-host {host}:PORT"
     if settings.no_network and settings.allow_host:
         yield "with --no-network, checks and --agent-cmd do not reach the allowed hosts either"
+    if settings.hide and sandbox.kind != "bwrap":
+        yield "without bubblewrap, --hide only keeps files out of the work trees: yours can be read"
     for path in sandbox.hidden:
         if not mounts.exists(path):
             yield f"--hide: {one_line(str(path), 500)} does not exist, so check its spelling"

@@ -1,21 +1,25 @@
 """Applying a run: the branch moves to the merge only after the checks have run on its files."""
 
-from ralph_git.config.load import load_settings
+from contextlib import suppress
+
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.git.head import retry_after_commits
+from ralph_git.git import refs
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Head, Repo
-from ralph_git.git.workspace import BranchMoved, open_workspace
-from ralph_git.history.apply import merge_commit, move_to_merge, states_around
+from ralph_git.history import old_formats
+from ralph_git.history.apply import merge_commit, move_to_merge, refuse_edits_in_the_way
 from ralph_git.history.branch import branch_tip
-from ralph_git.history.move import CheckoutMovedError
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.run import Run
 from ralph_git.report import format, next_steps
 from ralph_git.report.overview import Overview
-from ralph_git.runner.merge_check import MergeCheck
-from ralph_git.runner.withheld import with_configured_checks
+from ralph_git.runner import work_trees
+from ralph_git.runner.merge_check import require_no_regression
+from ralph_git.workspace.checkout import CheckoutMovedError
+from ralph_git.workspace.workspace import Workspace, open_workspace
+
+_ATTEMPTS = 4
 
 
 def refuse_unless_done(repo: Repo, run: Run) -> None:
@@ -54,35 +58,41 @@ def _refuse_if_sent_back(overview: Overview) -> None:
 def apply_run(
     repo: Repo, run: Run, branch: str, verify: bool, cancel: CancelToken, events: EventBus
 ) -> str:
-    """Merge the run into `branch`, which is checked out, and return a line on what happened."""
-
-    def attempt() -> str:
-        repo.refuse_if_mid_operation()
-        if not (head := repo.head):
-            raise RalphError("this branch has no commit.", "Switch to the branch to merge into.")
-        workspace, tip = opened.expecting(Head(branch, head)), branch_tip(repo, run)
-        if repo.contains(head, tip):
-            return f"nothing to apply: this branch has all of {run.name}"
-        commit = merge_commit(workspace, run, head, tip)
-        is_confirmed = any(v.final and v.passed for v in run.verdicts_on(repo.tree_of(commit)))
-        if verify and run.gate_spec.has_commands and not is_confirmed:
-            states_around(workspace, run, commit)  # refuse before the checks take their time
-            configured = load_settings(repo.top / run.latest_start.directory)
-            checked = with_configured_checks(run, configured)
-            MergeCheck(workspace, checked, cancel, events).require_no_regression(head, commit)
-        move_to_merge(workspace, run, branch, commit)
-        what = f"{run.job.title} of {run.name}" if run.job else run.name
-        return f"applied {what} to {branch or 'HEAD'}, which was at {head[:7]}"
-
+    """Merge the run into a branch, and return a line on what happened."""
     with (
         lock(repo.private_file("apply.lock")),
-        open_workspace(repo, events.warn, run.name) as opened,
+        open_workspace(repo, events.warn, run.name) as workspace,
     ):
+        old_formats.undo_killed_gate(workspace)
         try:
-            return retry_after_commits(opened, attempt)
-        except BranchMoved:
-            raise CheckoutMovedError from None
+            for _ in range(_ATTEMPTS - 1):
+                with suppress(CheckoutMovedError):
+                    return _apply(workspace, run, branch, verify, cancel, events)
+                events.warn("the branch has moved meanwhile, so the merge is made again")
+            return _apply(workspace, run, branch, verify, cancel, events)
         except Cancelled:
             raise RalphError(
                 "the checks were stopped, so nothing was changed.", "Run `ralph apply`."
             ) from None
+
+
+def _apply(
+    workspace: Workspace, run: Run, branch: str, verify: bool, cancel: CancelToken, events: EventBus
+) -> str:
+    repo = workspace.repo
+    repo.refuse_if_mid_operation()
+    if not (head := refs.target(repo, refs.of_branch(branch))):
+        raise RalphError("this branch has no commit.", "Switch to the branch to merge into.")
+    if repo.contains(head, tip := branch_tip(repo, run)):
+        return f"nothing to apply: this branch has all of {run.name}"
+    commit = merge_commit(workspace, run, head, tip)
+    is_confirmed = any(v.final and v.passed for v in run.verdicts_on(repo.tree_of(commit)))
+    is_arrival = run.arrives and commit == tip  # which waits for no check during a run either
+    if verify and run.gate_spec.has_commands and not (is_confirmed or is_arrival):
+        refuse_edits_in_the_way(repo, run, Head(branch, head), commit)  # before the checks' time
+        require_no_regression(workspace, run, head, commit, cancel, events)
+    move_to_merge(repo, run, Head(branch, head), commit)
+    if branch == run.branch and run.end:
+        work_trees.close_run(repo, run, work_trees.tear_down_later(repo, run, events), events.warn)
+    what = f"{run.job.title} of {run.name}" if run.job else run.name
+    return f"applied {what} to {branch or 'HEAD'}, which was at {head[:7]}"

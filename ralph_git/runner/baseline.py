@@ -1,7 +1,7 @@
 """Round 0: the tree that a run starts from, its first verdict, its baseline and its plan."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -10,14 +10,13 @@ from msgspec import structs
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.baseline import user_edits
+from ralph_git.gate.compare import regression
 from ralph_git.gate.gate import Gate
-from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.plan_check import with_plan_check
-from ralph_git.gate.unrecorded import with_files_of_checks
-from ralph_git.git import trees
+from ralph_git.gate.start import setup_error
+from ralph_git.git import trees, worktrees
 from ralph_git.git.repo import Head, Repo
-from ralph_git.git.restore import restore
-from ralph_git.git.workspace import Workspace
+from ralph_git.globs import glob_matcher
 from ralph_git.history import feedback, plan_edits, private_inputs
 from ralph_git.history.branch import last_run_tree
 from ralph_git.history.files import RunFiles, create_ignored_directory
@@ -25,105 +24,150 @@ from ralph_git.history.outgoing import Cleaner
 from ralph_git.loop.budget import command_runner
 from ralph_git.loop.planner import ask_for_plan
 from ralph_git.loop.sessions import SessionRunner
+from ralph_git.model.cancel import Cancelled
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
-from ralph_git.model.verdict import Baseline, Verdict
+from ralph_git.model.session import Failure
+from ralph_git.model.verdict import Baseline, LocalFiles, Uncommitted, Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.runner import inputs
 from ralph_git.runner.resume import Resume
 from ralph_git.runner.skip import gate_already_passes
 from ralph_git.runner.start import PendingRun
 from ralph_git.runner.withheld import with_commands_of
-from ralph_git.text import join_names
-
-Confirm = Callable[[str], bool]  # asks the user a yes-or-no question
+from ralph_git.workspace.check_tree import CheckPlace
+from ralph_git.workspace.commands import CommandRunner
+from ralph_git.workspace.restore import restore
+from ralph_git.workspace.workplace import Workplace, read_private_plan
+from ralph_git.workspace.workspace import Workspace
 
 
 def round_zero(
-    run: Run,
-    pending: PendingRun,
-    sessions: SessionRunner,
-    confirm: Confirm | None,
-    events: EventBus,
-) -> tuple[Head, Start]:
-    """Check the files, and write the plan if one is due. Return the Start and what it builds on.
+    pending: PendingRun, local: LocalFiles, sessions: SessionRunner, events: EventBus
+) -> tuple[Head, Start, Workplace]:
+    """Check the files, and write the plan if one is due. Raises BranchMoved if HEAD moves.
 
-    Raises BranchMoved if HEAD moves meanwhile.
+    Returns what the Start builds on, the Start, and the places that the checks have proved to need.
     """
-    head = Head(run.branch, sessions.workspace.repo.head)
-    files, budget = sessions.files, sessions.budget
+    run, budget = pending.run, sessions.budget
+    head = Head(run.own_branch, sessions.workspace.repo.head)
     workspace = sessions.workspace.expecting(head)
-    tree = _starting_tree(run, workspace, pending.allow_dirty, confirm)
+    plan_edits.remove_secrets(workspace, run)
+    tree = workspace.snapshot()
+    _warn_of_unused_globs(run, workspace, tree)
     private = private_inputs.find(workspace, tree, run.gate_spec.input_files)
-    pending = pending._replace(start=structs.replace(pending.start, private=private))
-    run = pending.as_run(run.name)
-    _refuse_private_plan_for_jobs(run, pending.start)
-    gate = Gate(run.gate_spec, command_runner(run, run.last_number, files, budget), events)
-    is_resumed = isinstance(pending.mode, Resume)
-    start = _check_start(run, pending, tree, workspace, gate)
+    _refuse_private_plan_for_jobs(run, start := structs.replace(pending.start, private=private))
+    spec = run.gate_spec._replace(private=private, baseline=Baseline("", local=local))
+    spec = spec._replace(uncommitted=Uncommitted(private_plan=read_private_plan(workspace, spec)))
+    commands = command_runner(run, run.last_number, sessions.files, budget)
+    gate, start = _check_start(
+        pending, start, Gate(spec, sessions.place.checks, commands, events), workspace, tree
+    )
+    place = replace(
+        sessions.place,
+        workspace=workspace.for_run(run.name, start.baseline.local),
+        checks=gate.place,
+    )
+    if not run.uses_jobs:
+        _prepare_first_session(place, commands)
     plan = pending.plan.text if pending.plan.is_rendered else ""
-    if run.settings.plan_model and not (start.plan or is_resumed):
+    if run.settings.plan_model and not (start.plan or isinstance(pending.mode, Resume)):
         path = _new_plan_path(workspace.repo, start)
         events.info(f"planning with {run.settings.plan_model}...")
-        plan = ask_for_plan(run, replace(sessions, workspace=workspace))
+        plan = ask_for_plan(run, replace(sessions, place=place))
         start = structs.replace(start, plan=path, planning=budget.usage)
     if plan:
         start = _write_plan_file(start, plan, workspace, events)
         _refuse_private_plan_for_jobs(run, start)
     workspace.raise_if_moved()
-    return head, structs.replace(start, seconds=budget.seconds)
+    place = replace(place, workspace=place.workspace.expecting(None))
+    return head, structs.replace(start, seconds=budget.seconds), place
 
 
-def _starting_tree(
-    run: Run, workspace: Workspace, allow_dirty: bool, confirm: Confirm | None
-) -> str:
-    """Snapshot the files. Uncommitted changes, other than to the run's inputs, need consent."""
-    repo, spec = workspace.repo, run.gate_spec
-    plan_edits.remove_secrets(workspace, run)
-    workspace.index.discard()
-    workspace.index.refresh()
-    committed, staged = repo.tree_of(repo.head), workspace.staged_tree()
-    tree = workspace.snapshot()
-    default_names = (".gitignore", "PROMPT.md", *inputs.PLAN_FILES)
-    allowed = {
-        *spec.input_files,
-        ".gitignore",
-        *(posixpath.join(spec.directory, n) for n in default_names),
-    }
-    changed = {path for t in (staged, tree) for path in trees.changed_paths(repo, committed, t)}
-    workspace.raise_if_moved()
-    if (dirty := sorted(changed - allowed)) and repo.head and not allow_dirty:
-        _confirm_dirty(run, dirty, confirm)
-    if (artifacts := workspace.left_out.artifacts.paths) and not run.is_worktree_run:
-        workspace.warn_once(
-            f"left by earlier checks, and kept out of commits: {join_names(artifacts)}"
-        )
+def _warn_of_unused_globs(run: Run, workspace: Workspace, tree: str) -> None:
+    repo, directory = workspace.repo, run.latest_start.directory
     for glob in run.settings.protect:
-        if not any(map(glob_matcher((glob,), spec.directory), trees.paths(repo, tree))):
+        if not any(map(glob_matcher((glob,), directory), trees.paths(repo, tree))):
             workspace.warn(f"--protect {glob} matches no file that git records")
-    return tree
+    for glob in run.settings.copy:
+        if not any(map(glob_matcher((glob,), directory), worktrees.untracked_files(repo.home))):
+            workspace.warn(f"--copy {glob} matches no untracked file in your checkout")
+
+
+def _prepare_first_session(place: Workplace, commands: CommandRunner) -> None:
+    if failure := place.prepare_session(commands):
+        raise setup_error(failure.error, failure.output)
+    if death := place.services.death:
+        raise Cancelled(Failure("service", place.workspace.secrets.redact(death)))
 
 
 def _check_start(
-    run: Run, pending: PendingRun, tree: str, workspace: Workspace, gate: Gate
-) -> Start:
-    """Run the gate on the starting tree, and return the Start with its verdict and baseline."""
-    earlier, local = pending.mode.run, pending.start.baseline.local
+    pending: PendingRun, start: Start, gate: Gate, workspace: Workspace, tree: str
+) -> tuple[Gate, Start]:
+    """Run the gate on the starting tree. Return it, and the Start with its verdict and baseline."""
+    run, earlier = pending.run, pending.mode.run
     if earlier and earlier.latest_start.withheld:
         earlier = with_commands_of(run, earlier, Cleaner(workspace.repo, run, workspace.secrets))
-    verdict, fresh = gate.baseline(workspace, tree, earlier.baseline if earlier else None)
+    take_baseline = _baseline_anywhere if run.is_in_checkout else _baseline
+    gate, verdict, fresh = take_baseline(gate, workspace, tree, earlier)
     _refuse_empty_gate(run, pending, verdict)
+    fresh = _with_persons_files(fresh, gate.spec.baseline.local, workspace, earlier)
     baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
-    baseline = structs.replace(
-        baseline, local=with_files_of_checks(workspace, local, since=local.periods[-1])
-    )
     gate = replace(gate, spec=gate.spec._replace(baseline=baseline, goal=""))
-    has_feedback = not pending.start.clean_slate and feedback.open_for(workspace.repo, run)
+    has_feedback = not start.clean_slate and feedback.open_for(workspace.repo, run)
     may_skip = pending.skip_if_green and verdict.verified and not has_feedback
-    # An earlier run may have left a weakened test, a shortcut, or a file that no commit has.
-    if may_skip and (not earlier or gate.check(workspace, tree, final=True).passed):
+    # An earlier run may have left a weakened test or a shortcut.
+    if may_skip and (not earlier or gate.check(tree, final=True).passed):
         raise gate_already_passes()
-    return structs.replace(pending.start, verdict=verdict, baseline=baseline)
+    checks_in_checkout = not gate.place.shows_any_tree
+    return gate, structs.replace(
+        start, verdict=verdict, baseline=baseline, checks_in_checkout=checks_in_checkout
+    )
+
+
+def _baseline(
+    gate: Gate, _workspace: Workspace, tree: str, earlier: Run | None
+) -> tuple[Gate, Verdict, Baseline]:
+    return gate, *gate.baseline(tree, earlier.baseline if earlier else None)
+
+
+def _baseline_anywhere(
+    gate: Gate, workspace: Workspace, tree: str, earlier: Run | None
+) -> tuple[Gate, Verdict, Baseline]:
+    """For an agent in the checkout: use the check tree, unless the checks do worse there."""
+    as_it_is = replace(gate, place=CheckPlace(gate.place.site, workspace, gate.place.services))
+    if earlier and earlier.is_in_checkout:  # by now, its agent's files may be what they need
+        chosen = as_it_is if earlier.latest_start.checks_in_checkout else gate
+        return _baseline(chosen, workspace, tree, earlier)
+    in_tree = None
+    try:
+        in_tree = _baseline(gate, workspace, tree, earlier)
+    except RalphError as error:
+        cause = error.first_line
+    except Cancelled as cancelled:
+        if cancelled.failure.kind != "service":
+            raise
+        cause = cancelled.failure.message
+    if in_tree and not in_tree[1].failed_checks:
+        return in_tree
+    _, verdict, baseline = _baseline(as_it_is, workspace, tree, earlier)
+    if in_tree and not (cause := regression(workspace.repo, verdict, in_tree[1])):
+        return gate, in_tree[1], structs.replace(in_tree[2], local=baseline.local)
+    first_line = cause.partition("\n")[0].replace("it broke", "these fail:")
+    workspace.warn(f"the checks run in your checkout, since in a private work tree {first_line}")
+    return as_it_is, verdict, baseline
+
+
+def _with_persons_files(
+    baseline: Baseline, local: LocalFiles, workspace: Workspace, earlier: Run | None
+) -> Baseline:
+    """Add what no commit has at the start, and is therefore not put down to the agent."""
+    held_back = {} if earlier else workspace.held_back()
+    ignored = {*local.ignored, *filter(str.isprintable, held_back)}
+    by_checks = {*local.written_by_checks, *baseline.local.written_by_checks}
+    local = LocalFiles(tuple(sorted(ignored)), tuple(sorted(by_checks)))
+    inside = tuple(workspace.uncommitted_in_submodules())
+    return structs.replace(baseline, local=local, unrecorded=inside)
 
 
 def _new_plan_path(repo: Repo, start: Start) -> str:
@@ -170,14 +214,6 @@ def run_directory(files: RunFiles, keep_on_error: bool) -> Iterator[None]:
         if not keep_on_error:
             files.remove()
         raise
-
-
-def _confirm_dirty(run: Run, paths: list[str], confirm: Confirm | None) -> None:
-    problem = f"there are uncommitted changes: {join_names(paths)}."
-    if not (confirm and confirm(f"{problem} Commit them before the agent begins?")):
-        hint = "Commit them, use `git stash -u`, or let the run commit them with --allow-dirty."
-        elsewhere = "" if run.rounds else " To leave this checkout alone: --worktree"
-        raise RalphError(problem, hint + elsewhere)
 
 
 def _refuse_empty_gate(run: Run, pending: PendingRun, verdict: Verdict) -> None:

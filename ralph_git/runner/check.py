@@ -1,8 +1,8 @@
 """`ralph check`: the gate alone, on a project's files as they are, with no run and no agent."""
 
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,30 +12,29 @@ from ralph_git.config.load import CONFIG_FILE, load_settings
 from ralph_git.config.settings import SANDBOX_SETTINGS, Layer, Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
-from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.detect import with_detected_check
 from ralph_git.gate.frozen import find_tampering
 from ralph_git.gate.gate import Gate
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
-from ralph_git.git.restore import files_in_the_way
-from ralph_git.git.set_aside import without_files
-from ralph_git.git.swap import swapped, undo_killed_swaps
-from ralph_git.git.workspace import BranchMoved, Workspace, open_workspace
 from ralph_git.history import private_inputs
+from ralph_git.loop.round import with_services
 from ralph_git.model.cancel import Cancelled, CancelToken
-from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Verdict
+from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Uncommitted, Verdict
 from ralph_git.report.ending import gate_ending
 from ralph_git.report.summary import CheckSummary, summarize_check, summary_of_stopped_check
 from ralph_git.runner import inputs
 from ralph_git.runner.project import Project
-from ralph_git.runner.sandboxing import open_shell, sandbox_for_checks
-from ralph_git.runner.services import open_services, refuse_if_dead
+from ralph_git.runner.sandboxing import sandbox_for_checks
+from ralph_git.runner.work_trees import leave_out_what_was_lent, open_checks, open_site
+from ralph_git.workspace.commands import CommandRunner
+from ralph_git.workspace.workplace import read_private_plan
+from ralph_git.workspace.workspace import Workspace, open_workspace
 
 CHECK_SETTINGS = (
     *("verify", "verify_timeout", "junit", "metric", "target", "protect", "prd", "strict"),
     *("allow_test_edits", "allow_test_edits_in", "allow_failing", "test_files"),
-    *("runner_configs", *SANDBOX_SETTINGS),
+    *("runner_configs", "setup", "teardown", "copy", "service", "in_checkout", *SANDBOX_SETTINGS),
 )
 
 
@@ -51,8 +50,6 @@ def check_project(
         summary = summary_of_stopped_check(commit, cancel.signal)
         events.info(summary.headline)
         return summary
-    except BranchMoved:
-        raise RalphError(f"{repo.describe_move()} during the checks.", "Run them again.") from None
     events.emit(gate_ending(repo, commit, verdict))
     return summarize_check(commit, verdict)
 
@@ -71,18 +68,14 @@ def _verdict(
     plan_file = inputs.read_plan(project, settings).file
     plan = project.repo_path(plan_file) if plan_file else ""
     spec = GateSpec(settings, Baseline(repo.tree_of(commit)), project.prefix, plan)
-    owner = f"check@{repo.git_dir.name}"  # differs by work tree, and is no run's name
     with (
-        open_workspace(repo, events.warn, owner) as unconfined,
-        open_shell(project, sandbox_for_checks(project, settings), events.warn) as shell,
+        open_workspace(repo, events.warn, reader="check") as workspace,
+        open_site(project, settings, sandbox_for_checks(project, settings), events) as site,
+        open_checks(site, workspace) as place,
     ):
-        workspace = unconfined.with_shell(shell).expecting(repo.read_head())
-        undo_killed_swaps(workspace)  # an earlier check may have been killed
         events.info(f"the baseline is {commit[:7]}: {repo.commit(commit).subject}")
-        commands = CommandRunner(settings, should_stop=cancel.reason)
-        with open_services(workspace, commands, events) as (services, served):
-            verdict = _check(workspace.for_run(owner, served), spec, commands, events)
-            refuse_if_dead(services)
+        gate = Gate(spec, place, CommandRunner(settings, should_stop=cancel.reason), events)
+        verdict = _check(workspace, gate)
     return _with_frozen_files(repo, spec, verdict, events)
 
 
@@ -94,40 +87,38 @@ def _baseline_commit(repo: Repo, base: str | None) -> str:
     return commit
 
 
-def _check(
-    workspace: Workspace, spec: GateSpec, commands: CommandRunner, events: EventBus
-) -> Verdict:
-    tree, base = workspace.snapshot(), spec.baseline.tree
+def _check(workspace: Workspace, gate: Gate) -> Verdict:
+    """Check the base, and then the workspace's files as they are now."""
+    leave_out_what_was_lent(workspace)
+    spec, tree, base = gate.spec, workspace.snapshot(), gate.spec.baseline.tree
     spec = spec._replace(private=private_inputs.find(workspace, tree, spec.input_files))
-    directory, top = workspace.shell.directory, workspace.repo.top
-    start, baseline = Verdict(base), spec.baseline
-    prefix = posixpath.join(spec.directory, "")
+    spec = spec._replace(uncommitted=Uncommitted(private_plan=read_private_plan(workspace, spec)))
+    gate, start, prefix = (
+        replace(gate, spec=spec),
+        Verdict(base),
+        posixpath.join(spec.directory, ""),
+    )
     has_baseline = any(path.startswith(prefix) for path in trees.paths(workspace.repo, base))
-    if has_baseline:
-        with _checked_out(workspace, tree, base):
-            spec = spec._replace(settings=with_detected_check(spec.settings, directory, top))
-            gate = Gate(spec, commands, events.without(CheckEnded))
-            start, baseline = gate.baseline(workspace, base, may_lack_programs=True)
-    spec = spec._replace(settings=with_detected_check(spec.settings, directory, top))
-    if not spec.has_commands:
+    if has_baseline and gate.place.shows_any_tree:
+        gate = _with_detected_check(gate, base)
+        quiet = replace(gate, events=gate.events.without(CheckEnded))
+        start, baseline = quiet.baseline(base, may_lack_programs=True)
+        gate = replace(gate, spec=gate.spec._replace(baseline=baseline))
+    gate = _with_detected_check(gate, tree)
+    if not gate.spec.has_commands:
         raise RalphError(
             "no test command was found, so there is nothing to check.", "Give one: --verify CMD"
         )
-    gate = Gate(spec._replace(baseline=baseline), commands, events)
-    return gate.check(workspace, tree, True, History(start, (start,)))
+    return with_services(gate, partial(gate.check, tree, True, History(start, (start,))))
 
 
-@contextmanager
-def _checked_out(workspace: Workspace, tree: str, base: str) -> Iterator[None]:
-    """Put the base on disk. An ignored file that it would overwrite is set aside for that time."""
-    in_the_way = {
-        path for each in files_in_the_way(workspace, tree, base).values() for path in each
-    }
-    with (
-        without_files(workspace.repo, workspace.owner, sorted(in_the_way), {}, workspace.warn),
-        swapped(workspace, tree, base),
-    ):
-        yield
+def _with_detected_check(gate: Gate, tree: str) -> Gate:
+    settings, place = gate.spec.settings, gate.place
+    if settings.verify or settings.no_verify:
+        return gate
+    place.show(tree)
+    settings = with_detected_check(settings, place.directory, place.top)
+    return replace(gate, spec=gate.spec._replace(settings=settings))
 
 
 def _with_frozen_files(repo: Repo, spec: GateSpec, verdict: Verdict, events: EventBus) -> Verdict:

@@ -1,4 +1,4 @@
-"""Choosing where a run works: in place, or in a linked work tree on a branch of its own."""
+"""Choosing where a run reads its goal: in the checkout, or in the tree of a worktree run."""
 
 import secrets
 import shutil
@@ -17,7 +17,7 @@ from ralph_git.events import EventBus
 from ralph_git.git import refs, remotes, worktrees
 from ralph_git.git.repo import Repo
 from ralph_git.history import plan_edits, private_inputs, runs
-from ralph_git.history.branch import find_checkout
+from ralph_git.history.branch import find_checkout, own_branch_for
 from ralph_git.history.heartbeat import HeartbeatWriter, claim_new_name
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
@@ -34,21 +34,20 @@ from ralph_git.runner.resume import (
 
 
 class Checkout(NamedTuple):
-    """Where a run works, and what choosing that has already decided."""
+    """Where a run's branch is checked out, and what choosing that has already decided."""
 
     project: Project
     task: Task  # adjusted to this checkout
     previous: str | None = None  # the run to resume or inherit from, if that is known already
     claimed: HeartbeatWriter | None = None  # set if the name was claimed to name a work tree
     target_branch: str | None = None  # for a linked work tree: the branch that it was made from
-    is_fresh: bool = False  # it has no ignored files yet, such as installed dependencies
 
 
 @contextmanager
 def open_checkout(project: Project, task: Task, events: EventBus) -> Iterator[Checkout]:
     match _worktree_mode(project, task):
         case None:
-            yield Checkout(project, task, is_fresh=task.needs_setup)
+            yield Checkout(project, task)
         case Resume(run):
             yield _checkout_of(project, task, run, events)
         case New(earlier) | Inherit(earlier):
@@ -91,15 +90,12 @@ def _worktree_mode(project: Project, task: Task) -> StartMode | None:
 
 def _checkout_of(project: Project, task: Task, run: Run, events: EventBus) -> Checkout:
     plan_edits.refuse_unreadable_source(project.repo, run)
-    is_fresh = run.is_worktree_run and run.branch not in worktrees.paths_by_branch(project.repo)
     repo, start = find_checkout(project.repo, run), run.latest_start
     if repo.top != project.repo.top:
         events.info(f"working in {repo.top}")
     run_project = Project(repo, repo.top / start.directory)
     task = structs.replace(task, resume=True)
-    return Checkout(
-        run_project, task, run.name, target_branch=start.target_branch, is_fresh=is_fresh
-    )
+    return Checkout(run_project, task, run.name, target_branch=start.target_branch)
 
 
 @contextmanager
@@ -120,20 +116,15 @@ def _new_checkout(
             new = task.new or task.clean_slate
             task = structs.replace(task, overrides=overrides, name=name, new=new)
             previous = earlier.name if earlier else None
-            yield Checkout(run_project, task, previous, claimed, home.branch, is_fresh=True)
+            yield Checkout(run_project, task, previous, claimed, home.branch)
         finally:
             if not runs.exists(home, name):
-                worktrees.remove(home, repo.top, repo.branch)
+                worktrees.discard(home, repo.top)
+                refs.delete(home, refs.of_branch(own_branch_for(home, name)))
 
 
 def _add_work_tree(home: Repo, name: str, base: str, events: EventBus) -> Repo:
-    commit = resolve_base(home, base, events)
-    if refs.target(home, refs.of_branch("ralph")):
-        raise RalphError(
-            "a branch named ralph is in the way of the run's branch ralph/RUN.",
-            "Rename it: git branch -m ralph NEW",
-        )
-    return worktrees.add(home, name, f"ralph/{name}", commit)
+    return worktrees.add(home, name, resolve_base(home, base, events), own_branch_for(home, name))
 
 
 def resolve_base(repo: Repo, base: str, events: EventBus) -> str:
@@ -146,7 +137,7 @@ def resolve_base(repo: Repo, base: str, events: EventBus) -> str:
         except StorageError as error:
             raise RalphError(f"--base {base} cannot be fetched.", str(error)) from None
     if not (commit := repo.resolve(base or "HEAD", "commit")):
-        hint = "Name a branch, tag or commit." if base else "Commit first, or run in place."
+        hint = "Name a branch, tag or commit." if base else "Commit first, or drop --worktree."
         raise RalphError(f"{base or 'HEAD'} is no commit to start a work tree from.", hint)
     return commit
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from ralph_git.agents import registry
@@ -11,20 +11,22 @@ from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError, Warn
 from ralph_git.events import EventBus
 from ralph_git.gate.checks import CheckOutput, CheckRunner
-from ralph_git.gate.commands import CommandRunner
+from ralph_git.gate.placement import refuse_if_misplaced
 from ralph_git.gate.runners.results import failed
-from ralph_git.git.workspace import Workspace, open_workspace
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.verdict import Baseline, GateSpec
 from ralph_git.runner.agent_preflight import refuse_broken_own_sandbox
 from ralph_git.runner.project import Project
-from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_mount_points
-from ralph_git.runner.services import open_services
+from ralph_git.runner.sandboxing import project_sandbox, removing_mount_points
+from ralph_git.runner.work_trees import open_checks, open_site
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.probe import probe
 from ralph_git.sandbox.process import Shell
 from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.text import join_names, one_line
+from ralph_git.workspace.check_tree import CheckPlace
+from ralph_git.workspace.commands import CommandRunner
+from ralph_git.workspace.workspace import open_workspace
 
 
 class Trial(NamedTuple):
@@ -37,7 +39,9 @@ class Trial(NamedTuple):
 
 def try_agents(project: Project, settings: Settings) -> Iterator[Trial]:
     """Ask each CLI for its version. An --agent-cmd is only looked for, as it may cost tokens."""
-    with removing_mount_points(project, settings), _open_shell(project, settings) as shell:
+    with _open_checks(project, settings, lambda _text: None) as (place, tree):
+        place.show(tree)
+        shell = place.shell
         refuse_broken_own_sandbox(settings, shell.sandbox)
         for agent in registry.with_fallback(settings):
             if not agent.agent_cmd:
@@ -51,36 +55,37 @@ def try_agents(project: Project, settings: Settings) -> Iterator[Trial]:
 def try_checks(
     project: Project, settings: Settings, cancel: CancelToken, warn: Warn
 ) -> list[Trial]:
-    """Run each check once, with the services, and undo what it changes, as a run does."""
-    events, owner = EventBus(), f"doctor@{project.repo.git_dir.name}"
-    commands = CommandRunner(settings, should_stop=cancel.reason)
-    with (
-        open_workspace(project.repo, warn, owner) as unconfined,
-        _open_shell(project, settings) as shell,
-        open_services(unconfined.with_shell(shell), commands, events) as (_, served),
-    ):
-        workspace = unconfined.with_shell(shell).for_run(owner, served)
-        workspace, before = workspace.expecting(project.repo.read_head()), _untracked(workspace)
+    """Run each check once on the files as they are, in a check tree and with the services."""
+    with _open_checks(project, settings, warn) as (place, tree):
         spec = GateSpec(settings, Baseline(""), project.prefix, "")
-        runner = CheckRunner(spec, commands, events, spec.commands)
-        outputs = runner.run(workspace, workspace.snapshot())
-        trials = [_trial_of(output, shell) for output in outputs]
-        if new := join_names(sorted(_untracked(workspace) - before)):
-            warn(f"the checks left new files, which runs keep out of commits: {new}")
+        commands = CommandRunner(settings, should_stop=cancel.reason)
+        runner = CheckRunner(spec, commands, EventBus(), spec.commands)
+        outputs, trials = [], []
+        for output in runner.run(place, tree):
+            outputs.append(output)
+            trials.append(_trial_of(output, place.shell))
+        refuse_if_misplaced(runner, place, tree, outputs)
         return trials
 
 
-def _untracked(workspace: Workspace) -> set[str]:
-    return set(workspace.ignored_or_untracked()).difference(workspace.index.ignored())
-
-
 @contextmanager
-def _open_shell(project: Project, settings: Settings) -> Iterator[Shell]:
-    with open_shell(project, project_sandbox(project, settings), lambda _text: None) as shell:
+def _open_checks(
+    project: Project, settings: Settings, warn: Warn
+) -> Iterator[tuple[CheckPlace, str]]:
+    """Yield the place for the checks, and the tree of the checkout's files."""
+    sandbox, events = project_sandbox(project, settings), EventBus()
+    with (
+        open_workspace(project.repo, warn, reader="doctor") as workspace,
+        open_site(project, settings, sandbox, events) as site,
+        removing_mount_points(site.checkout.top, site.directory, settings)
+        if settings.in_checkout
+        else nullcontext(),
+    ):
         try:
-            yield shell
+            with open_checks(site, workspace) as place:
+                yield place, workspace.snapshot()
         except RalphError as error:  # a service may have died of a denial
-            error.hint = "\n".join([*_take_denials(shell), error.hint])
+            error.hint = "\n".join([*_take_denials(site.shell), error.hint])
             raise
 
 

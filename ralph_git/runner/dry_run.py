@@ -18,16 +18,17 @@ from ralph_git.runner.issue import with_issue
 from ralph_git.runner.job_run import new_job, run_of_job
 from ralph_git.runner.preflight import refuse_if_not_parallel
 from ralph_git.runner.project import Project, open_project
-from ralph_git.runner.resume import latest_run_here
+from ralph_git.runner.resume import choose_mode, latest_run_here
 from ralph_git.runner.start import prepare_run
 
 
 def prompt_and_command(task: Task, events: EventBus) -> tuple[Prompt, list[str]]:
     project = open_project(Path(task.directory))
     task = with_issue(project, task, events)
-    pending = prepare_run(Checkout(project, task), _previous_run(project, task))
+    mode = choose_mode(project, task, _previous_run(project, task))
+    pending = prepare_run(Checkout(project, task), mode, valid_or_new_name(task.name))
     refuse_if_not_parallel(pending)
-    run = pending.as_run(valid_or_new_name(task.name))
+    run = pending.run
     settings, files = run.settings, RunFiles(project.repo.home, run.name)
     system_bytes = registry.max_system_bytes(settings)
     queue = load_queue(project.repo, run, lambda _repo, _run: pending.plan.text)

@@ -16,14 +16,14 @@ import msgspec
 from ralph_git.config.load import load_settings
 from ralph_git.errors import RalphError, StorageError
 from ralph_git.events import EventBus, LoopEnded, StepFailed
-from ralph_git.git import worktrees
+from ralph_git.git import refs, worktrees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.repo import Repo, open_repo
-from ralph_git.history.branch import branch_tip
+from ralph_git.history.arrival import is_rewritten
+from ralph_git.history.branch import branch_tip, is_held
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import finishing
 from ralph_git.history.outgoing import Cleaner
-from ralph_git.history.removal import remove_work_tree, unrecorded_work
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
@@ -36,7 +36,8 @@ from ralph_git.runner.apply import apply_run, refuse_unless_done
 from ralph_git.runner.project import Project
 from ralph_git.runner.pull_request import open_pull_request
 from ralph_git.runner.skip import Skipped
-from ralph_git.text import join_names, one_line
+from ralph_git.runner.work_trees import TreesOfRun
+from ralph_git.text import one_line
 
 _NOTIFY_TIMEOUT = 120  # seconds
 
@@ -86,6 +87,12 @@ def _warn_if_it_fails(warning: str, events: EventBus) -> Iterator[None]:
         events.emit(StepFailed(f"{warning}: {error}"))
 
 
+def _arrive(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
+    """Merge a finished run whose last rounds a person's commit or edit has kept from arriving."""
+    if run.done and is_held(home, run) and not (is_rewritten(home, run) or cancel.immediate):
+        events.info(apply_run(home, run, run.branch, True, cancel, events))
+
+
 def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> None:
     if not (run.settings.auto_apply and run.done and run.is_worktree_run):
         return
@@ -117,13 +124,11 @@ def _clean_up(home: Repo, run: Run, events: EventBus, _cancel: CancelToken) -> N
     path = worktrees.paths_by_branch(home).get(run.branch)
     if path and not open_repo(path).is_added_by_ralph:
         return
-    if path and (work := unrecorded_work(open_repo(path), run)):
-        events.warn(f"{path} is kept, since it has files that no commit has: {join_names(work)}")
-    elif run.changed_nothing and branch_tip(home, run) == run.tip:
-        remove_work_tree(home, run, path, events.warn, run.branch)
+    if path:
+        TreesOfRun(home, run, events).remove(path)
+    if run.changed_nothing and branch_tip(home, run) == run.tip:
+        refs.delete(home, refs.of_branch(run.branch))
         events.info("nothing changed, so no branch is left")
-    else:
-        remove_work_tree(home, run, path, events.warn)
 
 
 def _notify(home: Repo, run: Run) -> None:
@@ -134,6 +139,7 @@ def _notify(home: Repo, run: Run) -> None:
 
 # Each step, after the start of the warning for when it fails.
 _STEPS = (
+    ("its last rounds have not arrived", _arrive),
     ("not applied", _auto_apply),
     ("the clean-up failed", _clean_up),  # first, or advice could name a work tree that then goes
     ("--pr failed", _pull_request),

@@ -77,6 +77,8 @@ def _refuse_conflicts(flags: Mapping[str, object]) -> None:
         raise RalphError(
             "--issue is the goal, so there can be no other.", 'To add to it: ralph feedback "TEXT"'
         )
+    if "in_checkout" in given and given & {"worktree", "clean_slate"}:
+        raise RalphError("--in-checkout cannot be combined with a work tree.", "Drop one.")
     if "skip_if_pending" in given and "clean_slate" not in given:
         raise RalphError("--skip-if-pending is for clean-slate runs.", "Add --clean-slate.")
     if "run" in given and "resume" not in given:

@@ -6,25 +6,25 @@ from msgspec import structs
 
 from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
+from ralph_git.gate.compare import is_comparable
 from ralph_git.gate.final_checks import with_doubt_if_unchecked
 from ralph_git.loop.done import end_if_finished
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.model import replay
 from ralph_git.model.journal import End, Job, Round, TaskName
 from ralph_git.model.run import Run
-from ralph_git.model.verdict import Baseline, CheckResult, LocalFiles, Verdict
+from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.runner.job_work_trees import name_of
 
 
 def new_job(run: Run, task: TaskName | None, attempt: int = 0) -> Job:
     id = max(run.jobs, default=0) + 1
-    name = name_of(run, f"task-{id}" if task else f"attempt-{id}")
+    part = f"task-{id}" if task else f"attempt-{id}"
     return Job(
         id=id,
         task=task,
         attempt=attempt,
-        branch=f"ralph/{name}",
+        branch=f"{run.own_branch}+{part}",
         base=run.tip,
         base_verdict=as_base(run.verdict),
         tip=run.tip,
@@ -52,6 +52,7 @@ def run_of_job(run: Run, job: Job) -> Run:
         run.latest_start,
         settings=as_layer(settings),
         branch=job.branch,
+        own_branch="",
         target_branch=run.branch,
         plan=run.plan,
         lessons="".join(f"- {x.item.label}: {x.item.text}\n" for x in current_lessons(run)),
@@ -100,20 +101,6 @@ def run_of_attempt(run: Run, number: int) -> Run:
     return replace(own, end=end_if_finished(own, TaskQueue(), may_go_on=False))
 
 
-def with_local_files(run: Run, local: LocalFiles) -> Run:
-    """Return the run with the ignored files of the work tree that it is in."""
-    baseline = structs.replace(run.baseline, local=local)
-    first, latest = (
-        structs.replace(s, baseline=baseline) for s in (run.first_start, run.latest_start)
-    )
-    return replace(run, baseline=baseline, first_start=first, latest_start=latest)
-
-
-def is_comparable(check: CheckResult) -> bool:
-    """Return whether a check passes, or else names every test that keeps it from passing."""
-    return not check.blocks or bool(check.tests and check.failing and not check.tests.problem)
-
-
 def _for_task(settings: Settings, base: Verdict) -> Settings:
     """Return the settings of a task's gate, which asks only for a promise and no regression."""
     results = ((command, base.result_of("verify", command)) for command in settings.verify)
@@ -132,7 +119,7 @@ def _for_task(settings: Settings, base: Verdict) -> Settings:
 
 def _baseline_of_task(run: Run, job: Job) -> Baseline:
     tests = {check.name: check.tests for check in job.base_verdict.checks if check.tests}
-    return Baseline(job.base_verdict.tree, tests=tests, without_probes=run.baseline.without_probes)
+    return structs.replace(run.baseline, tree=job.base_verdict.tree, tests=tests, test_ids=())
 
 
 def _as_own(round: Round, job: Job) -> Round:

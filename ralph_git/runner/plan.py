@@ -1,5 +1,6 @@
 """`ralph plan`: the planner's session alone, with no run recorded."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec import structs
@@ -7,8 +8,8 @@ from msgspec import structs
 from ralph_git.config.load import load_settings
 from ralph_git.errors import AgentError, RalphError
 from ralph_git.events import EventBus
-from ralph_git.git.workspace import open_workspace
-from ralph_git.history.files import RunFiles
+from ralph_git.git import commits, worktrees
+from ralph_git.history.files import RunFiles, create_ignored_directory
 from ralph_git.loop.budget import Budget
 from ralph_git.loop.planner import ask_for_plan
 from ralph_git.loop.sessions import SessionRunner
@@ -18,7 +19,10 @@ from ralph_git.report import format
 from ralph_git.runner import inputs
 from ralph_git.runner.checkout import Checkout
 from ralph_git.runner.project import open_project
-from ralph_git.runner.start import open_run, prepare_run
+from ralph_git.runner.resume import New
+from ralph_git.runner.start import claim, open_run, prepare_run
+from ralph_git.workspace.workplace import open_workplace
+from ralph_git.workspace.workspace import open_workspace
 
 
 def write_plan(task: Task, events: EventBus, cancel: CancelToken) -> tuple[Path, str]:
@@ -36,18 +40,26 @@ def write_plan(task: Task, events: EventBus, cancel: CancelToken) -> tuple[Path,
 
 
 def _run_planner(checkout: Checkout, events: EventBus, cancel: CancelToken) -> str:
-    repo = checkout.project.repo
-    with (
-        open_workspace(repo, events.warn) as unconfined,
-        open_run(checkout, prepare_run(checkout, None), unconfined, events) as opened,
-    ):
-        run, workspace, agent = opened
-        files, budget = RunFiles(repo.home, run.name), Budget(run, cancel, events)
+    """The planner reads the checkout's files as they are, in a private tree."""
+    home = checkout.project.repo
+    with ExitStack() as stack:
+        source = stack.enter_context(open_workspace(home, events.warn, reader="plan"))
+        heartbeat = stack.enter_context(claim(checkout, New()))
+        pending = prepare_run(checkout, New(), heartbeat.run_name)
+        run, files = pending.run, RunFiles(home.home, pending.run.name)
+        site, agent = stack.enter_context(open_run(checkout, pending, heartbeat, events))
+        stack.callback(files.remove)
+        create_ignored_directory(files.directory)
+        tree = source.snapshot()
+        commit = source.pins.add(lambda: commits.write(home, tree, [home.head], "ralph: to plan\n"))
+        stack.callback(worktrees.discard, home, worktrees.path_of(home, run.name))
+        repo = worktrees.add(home, run.name, commit)
+        workspace = stack.enter_context(open_workspace(repo, events.warn, run.name, source.secrets))
+        place = stack.enter_context(open_workplace(site, workspace, run.name, files.service_log))
+        budget = Budget(run, cancel, events)
         try:
-            text = ask_for_plan(run, SessionRunner(agent, workspace, files, budget))
+            text = ask_for_plan(run, SessionRunner(agent, place, files, budget))
         except Cancelled as cancelled:
             raise AgentError(f"no plan was written: {cancelled.failure.message}.") from None
-        finally:
-            files.remove()
     events.info(f"planned with {format.spent(budget.usage, budget.seconds)}")
     return text

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice
 
-from ralph_git.config.settings import from_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.github.publish import check_before_run
@@ -25,19 +24,21 @@ from ralph_git.text import join_names, one_line, other_promises, plural
 
 
 def refuse_if_it_cannot_work(pending: PendingRun, project: Project, events: EventBus) -> None:
-    settings = from_layer(pending.start.settings)
+    settings = pending.run.settings
     if settings.pr:
         resumed = pending.mode.run if isinstance(pending.mode, Resume) else None
         check_before_run(project.repo, resumed, events)
     _refuse_if_limit_reached(pending)
     if pending.start.client:
-        _refuse_if_not_for_a_session(pending.as_run(""))
+        _refuse_if_not_for_a_session(pending.run)
     else:
         refuse_broken_own_sandbox(settings, pending.sandbox)
     refuse_if_not_parallel(pending)
     plan = pending.start.plan
     is_open = plan and any(item.is_open for item in parse_plan(pending.plan.text, plan))
-    if is_open and pending.sandbox.protects(project.repo.top / plan, project.directory):
+    if is_open and pending.sandbox.protects(
+        project.repo.home / plan, project.repo.home / project.prefix
+    ):
         raise RalphError(
             f"the sandbox keeps {plan} read-only, so the agent could never tick a task.",
             "Move it to another directory of the project, and name it with --prd.",
@@ -71,7 +72,12 @@ def announce_plan(run: Run, queue: TaskQueue, events: EventBus) -> None:
 
 def refuse_if_not_parallel(pending: PendingRun) -> None:
     """Refuse --jobs and --scheduler if there is nothing to work on side by side."""
-    settings, plan = from_layer(pending.start.settings), pending.start.plan
+    settings, plan = pending.run.settings, pending.start.plan
+    if settings.in_checkout and pending.run.uses_jobs:
+        raise RalphError(
+            "--in-checkout has room for one agent, and each job needs a work tree of its own.",
+            "Drop it, or work alone: -j 1",
+        )
     if settings.scheduler and settings.copy:
         raise RalphError(
             "--copy would send your untracked files to the cluster, which --scheduler never does.",
@@ -81,7 +87,7 @@ def refuse_if_not_parallel(pending: PendingRun) -> None:
         return
     if not (items := parse_plan(pending.plan.text, plan) if plan else ()):
         flag = "--jobs" if settings.jobs > 1 else "--scheduler"
-        cause = _why_no_plan(pending.as_run(""))
+        cause = _why_no_plan(pending.run)
         lack = f"{plan} has no tasks" if plan else f"this run has no plan{cause}"
         raise RalphError(
             f"{flag} works on the tasks of a plan, and {lack}.",
@@ -103,7 +109,7 @@ def _refuse_if_limit_reached(pending: PendingRun) -> None:
     """Refuse to resume a run that would end again at once."""
     if not isinstance(pending.mode, Resume) or pending.mode.run.was_interrupted:
         return
-    run = pending.as_run(pending.mode.run.name)
+    run = pending.run
     if (end := stop.decide(run)) and end.outcome == "cap":
         raise RalphError(
             f"{run.name} has reached its cap of {plural(len(run.rounds), 'round')}.",
@@ -115,9 +121,9 @@ def _refuse_if_limit_reached(pending: PendingRun) -> None:
         )
 
 
-def announce(run: Run, pending: PendingRun, project: Project, events: EventBus) -> None:
+def announce(pending: PendingRun, project: Project, events: EventBus) -> None:
     """Say what was chosen for the run, and warn of likely mistakes."""
-    settings, mode = run.settings, pending.mode
+    run, settings, mode = pending.run, pending.run.settings, pending.mode
     agent = " ".join(filter(None, (settings.agent or settings.agent_cmd, settings.model)))
     agent = f"this session of {client}" if (client := pending.start.client) else agent
     if run.is_worktree_run and not isinstance(mode, Resume):

@@ -23,6 +23,13 @@ class Project:
     def prefix(self) -> str:
         return self.repo_path(self.directory).removesuffix(".")
 
+    @property
+    def at_home(self) -> "Project":
+        """The same project in the person's checkout, if this is in a private work tree."""
+        if not self.repo.is_added_by_ralph:
+            return self
+        return Project(open_repo(self.repo.home), self.repo.home / self.prefix)
+
     def repo_path(self, path: Path) -> str:
         """Return a path as git names it, or an empty string if it is outside the repository."""
         real = (self.directory / path).resolve()

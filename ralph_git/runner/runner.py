@@ -12,9 +12,7 @@ from msgspec import structs
 from ralph_git.agents.base import Agent
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.git.head import retry_after_commits
 from ralph_git.git.repo import open_repo
-from ralph_git.git.workspace import BranchMoved, Workspace, open_workspace
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import finishing
 from ralph_git.history.store import RunStore
@@ -28,20 +26,22 @@ from ralph_git.model.task import Task
 from ralph_git.report.console import ConsoleLog
 from ralph_git.report.summary import RunSummary, summary_without_run
 from ralph_git.runner import preflight
-from ralph_git.runner.baseline import Confirm, round_zero, run_directory
+from ralph_git.runner.baseline import round_zero, run_directory
 from ralph_git.runner.checkout import open_checkout
-from ralph_git.runner.environment import open_environment
 from ralph_git.runner.finish import finish_run, finish_skipped, notify_of_refusal
 from ralph_git.runner.issue import with_issue
+from ralph_git.runner.places import Confirm, open_places, take_over
 from ralph_git.runner.project import Project, open_project
 from ralph_git.runner.recovery import recover_previous
-from ralph_git.runner.resume import Resume
+from ralph_git.runner.resume import Resume, choose_mode
 from ralph_git.runner.skip import Skipped, skip_if_pending
-from ralph_git.runner.start import open_run, prepare_run
-from ralph_git.sandbox.services import Services
+from ralph_git.runner.start import claim, open_run, prepare_run
+from ralph_git.runner.work_trees import refusing_dead_service
+from ralph_git.workspace.head import retry_after_commits
+from ralph_git.workspace.workspace import BranchMoved, open_workspace
 
 # Works on a run's tasks or attempts side by side, and may leave the rest to ordinary rounds.
-RunJobs = Callable[[Run, Workspace, Services, CancelToken], Run]
+RunJobs = Callable[[Run, RunStore, CancelToken], Run]
 OpenJobs = Callable[[Run, EventBus], AbstractContextManager[RunJobs]]
 WrapAgent = Callable[[Run, Agent], Agent]  # returns the agent for the rounds
 
@@ -69,7 +69,7 @@ def run_task(task: Task, events: EventBus, cancel: CancelToken, callbacks: Callb
         except Skipped as skipped:
             return finish_skipped(open_repo(project.repo.home), skipped, events)
         except (Cancelled, BranchMoved) as cause:
-            return summary_without_run(_end_before_start(project, cause, cancel))
+            return summary_without_run(_end_before_start(cause, cancel))
         except RalphError as error:
             notify_of_refusal(project, task, error, events)
             raise
@@ -84,37 +84,40 @@ def _start_and_loop(
     callbacks: Callbacks,
     stack: ExitStack,
 ) -> Run:
-    """Return the ended run. Its locks, sandbox and services stay open on the stack."""
+    """Return the ended run. Its locks and its sandbox stay open on the stack."""
     checkout = stack.enter_context(open_checkout(project, task, events))
-    unconfined = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
-    pending = prepare_run(checkout, recover_previous(checkout, unconfined, events))
+    source = stack.enter_context(open_workspace(checkout.project.repo, events.warn))
+    mode = choose_mode(checkout.project, checkout.task, recover_previous(checkout, source, events))
+    heartbeat = stack.enter_context(claim(checkout, mode))
+    pending = prepare_run(checkout, mode, heartbeat.run_name)
     skip_if_pending(checkout.project.repo, pending)
     preflight.refuse_if_it_cannot_work(pending, checkout.project, events)
-    run_jobs = stack.enter_context(callbacks.open_jobs(pending.as_run(""), events))
-    run, workspace, agent = stack.enter_context(open_run(checkout, pending, unconfined, events))
-    preflight.announce(run, pending, checkout.project, events)
-    files = RunFiles(workspace.repo.home, run.name)
-    with run_directory(files, keep_on_error=isinstance(pending.mode, Resume)):
-        environment = open_environment(checkout, pending, run, workspace, cancel, events)
-        pending, services = stack.enter_context(environment)
-        run = pending.as_run(run.name)
-        workspace = workspace.for_run(run.name, run.local_files.ignored)
-        sessions = SessionRunner(agent, workspace, files, Budget(run, cancel, events))
-        check = partial(round_zero, run, pending, sessions, callbacks.confirm, events)
-        head, start = retry_after_commits(workspace, check)
-    store = RunStore(workspace, run.name, events)
-    verdict = structs.replace(start.verdict, denials=workspace.shell.denials.take())
-    run = store.record_start(run, structs.replace(start, verdict=verdict), head)
-    stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
-    preflight.announce_plan(run, store.next_queue(run), events)
-    run = run_jobs(run, workspace, services, cancel)
-    agent = callbacks.wrap_agent(run, agent) if callbacks.wrap_agent else agent
-    return run_loop(run, store, workspace, agent, services, cancel, events)
+    run_jobs = stack.enter_context(callbacks.open_jobs(pending.run, events))
+    site, agent = stack.enter_context(open_run(checkout, pending, heartbeat, events))
+    preflight.announce(pending, checkout.project, events)
+    run, files = pending.run, RunFiles(site.checkout.top, pending.run.name)
+    with ExitStack() as work_trees:
+        with run_directory(files, keep_on_error=isinstance(mode, Resume)):
+            places = work_trees.enter_context(open_places(site, source, pending, callbacks.confirm))
+            sessions = SessionRunner(agent, places.workplace, files, Budget(run, cancel, events))
+            check = partial(round_zero, pending, places.local, sessions, events)
+            with refusing_dead_service():
+                head, start, place = retry_after_commits(sessions.workspace, check)
+        store = RunStore(place.workspace, run.name, events, places.arrival)
+        verdict = structs.replace(start.verdict, denials=site.shell.denials.take())
+        run = store.record_start(run, structs.replace(start, verdict=verdict), head)
+        stack.enter_context(events.subscribe(stack.enter_context(closing(ConsoleLog(files)))))
+        if mode.run:
+            take_over(place, run, mode.run)
+        preflight.announce_plan(run, store.next_queue(run), events)
+        run = run_jobs(run, store, cancel)
+        agent = callbacks.wrap_agent(run, agent) if callbacks.wrap_agent else agent
+        return run_loop(run, store, place, agent, cancel, events)
 
 
-def _end_before_start(project: Project, cause: Cancelled | BranchMoved, cancel: CancelToken) -> End:
+def _end_before_start(cause: Cancelled | BranchMoved, cancel: CancelToken) -> End:
     if isinstance(cause, BranchMoved):
-        reason = f"{project.repo.describe_move()} while the run started"
+        reason = "the checkout was moved while the run started"
         return End(outcome="interrupted", reason=reason, signal=SIGINT)
     if cause.failure.kind == "interrupted":
         return End(outcome="interrupted", signal=cancel.signal)

@@ -9,7 +9,7 @@ from ralph_git.agents import registry
 from ralph_git.config.load import CONFIG_FILE, load_settings
 from ralph_git.config.settings import Settings
 from ralph_git.errors import Warn
-from ralph_git.git import worktrees
+from ralph_git.git import excludes, submodules
 from ralph_git.git.environment import clean_environment, with_config
 from ralph_git.git.repo import Repo
 from ralph_git.history.heartbeat import ran_here
@@ -27,13 +27,27 @@ _OUTER_SESSION = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT"
 
 
 def project_sandbox(project: Project, settings: Settings) -> Sandbox:
-    repo = project.repo
+    """Return the sandbox for the checkout, from which that of each private tree is made."""
+    model_hosts, home = _model_hosts(project, settings), project.at_home
+    repo = home.repo
     protected = (
         *(repo.top / ".git", repo.common_dir, repo.hooks_dir, repo.top / ".husky"),
-        *(repo.top / ".ralph", repo.home / ".ralph", project.directory / CONFIG_FILE),
+        *(repo.top / ".ralph", home.directory / CONFIG_FILE),
     )
-    model_hosts = _model_hosts(project, settings)
-    return choose_sandbox(settings, repo.top, protected, registry.all_agent_paths(), model_hosts)
+    paths = registry.all_agent_paths()
+    return choose_sandbox(
+        settings, repo.top, protected, paths, model_hosts, _are_not_lent(repo, settings)
+    )
+
+
+def _are_not_lent(repo: Repo, settings: Settings) -> bool:
+    """Return whether --hide names only ignored files, which a private tree can go without."""
+    paths = (Path(name).expanduser().resolve() for name in settings.hide)
+    return not settings.in_checkout and all(
+        path.is_relative_to(repo.top)
+        and excludes.is_ignored(repo.top, str(path.relative_to(repo.top)))
+        for path in paths
+    )
 
 
 def sandbox_for_checks(project: Project, settings: Settings) -> Sandbox:
@@ -67,11 +81,10 @@ def open_shell(
     variables = {k: v for k, v in clean_environment().items() if k not in withheld}
     variables = {"RALPH_SLOT": "1", **variables, **more_variables}
     if sandbox.kind == "bwrap":  # where .git is read-only, and the submodules are there already
-        variables = with_config(variables, worktrees.frozen_submodules_config(project.repo))
+        variables = with_config(variables, submodules.frozen_config(project.repo.top))
     denials = Denials(warn)
     with reaper.watchdog(heartbeat_file) as marker, sandbox.opened(denials.add) as opened:
-        shell = Shell(project.directory, opened, marker, variables, denials)
-        yield shell.preferring(project.repo.home, project.repo.top)
+        yield Shell(project.directory, opened, marker, variables, denials)
 
 
 def _withheld_tokens(run: Run) -> set[str]:
@@ -81,10 +94,10 @@ def _withheld_tokens(run: Run) -> set[str]:
 
 
 @contextmanager
-def removing_mount_points(project: Project, settings: Settings) -> Iterator[None]:
+def removing_mount_points(top: Path, directory: str, settings: Settings) -> Iterator[None]:
     """Afterwards, remove the empty agent settings that the sandbox created to mount read-only."""
     names = registry.project_settings_files(settings)
-    folders = {project.repo.top, project.directory}
+    folders = {top, top / directory}
     missing = [path for folder in folders for name in names if not (path := folder / name).exists()]
     try:
         yield

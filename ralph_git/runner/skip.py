@@ -1,6 +1,5 @@
 """Ending a command before its run starts, since there is nothing to do."""
 
-from ralph_git.config.settings import from_layer
 from ralph_git.git import refs
 from ralph_git.git.repo import Repo
 from ralph_git.github.target import branch_name
@@ -28,7 +27,7 @@ def gate_already_passes() -> Skipped:
 
 def skip_if_pending(repo: Repo, new: PendingRun) -> None:
     """With --skip-if-pending, raise Skipped if the finished work of an earlier run is unmerged."""
-    start, settings = new.start, from_layer(new.start.settings)
+    start, settings = new.start, new.run.settings
     if new.mode.run or not (settings.skip_if_pending and start.clean_slate):
         return
     for run in runs.newest_first(repo):

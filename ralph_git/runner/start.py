@@ -18,12 +18,10 @@ from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.detect import with_detected_check
-from ralph_git.gate.install import detect_install_command
-from ralph_git.git import secret_values, trees
-from ralph_git.git.workspace import Workspace
+from ralph_git.git import trees
+from ralph_git.history.branch import own_branch_for
 from ralph_git.history.files import RunFiles
 from ralph_git.history.heartbeat import HeartbeatWriter, claim_name, claim_new_name
-from ralph_git.history.outgoing import given_to
 from ralph_git.loop.prompt import build_prompt
 from ralph_git.memory import instructions
 from ralph_git.memory.instructions import SKILLS, Skill
@@ -31,7 +29,6 @@ from ralph_git.model import replay
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
-from ralph_git.model.verdict import Baseline, LocalFiles
 from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner import inputs
@@ -39,41 +36,33 @@ from ralph_git.runner.checkout import Checkout, valid_or_new_name
 from ralph_git.runner.inputs import InputFile, Inputs
 from ralph_git.runner.issue import issue_plan
 from ralph_git.runner.project import Project
-from ralph_git.runner.resume import Inherit, New, Resume, StartMode, choose_mode
-from ralph_git.runner.sandboxing import open_shell, project_sandbox, removing_mount_points
+from ralph_git.runner.resume import Inherit, New, Resume, StartMode
+from ralph_git.runner.sandboxing import project_sandbox
 from ralph_git.runner.withheld import refuse_if_not_given_again, refuse_without_private_plan
+from ralph_git.runner.work_trees import open_site
 from ralph_git.sandbox.policy import Sandbox
+from ralph_git.workspace.site import Site
 
 
 class PendingRun(NamedTuple):
-    """A run that is about to start or resume. Nothing of it is recorded yet."""
+    """A run that is about to start or resume, with all that is settled. Nothing is recorded yet."""
 
-    start: Start  # without commit, verdict and baseline
+    run: Run  # its latest start has no commit, verdict and baseline
     mode: StartMode
     plan: InputFile
     sandbox: Sandbox
     has_detected_check: bool
-    has_detected_setup: bool
     skip_if_green: bool
     allow_dirty: bool
 
-    def with_local_files(self, local: LocalFiles) -> "PendingRun":
-        return self._replace(start=structs.replace(self.start, baseline=Baseline("", local=local)))
-
-    def as_run(self, name: str) -> Run:
-        match self.mode:
-            case Resume(run):
-                return replay.apply(run, self.start)
-            case Inherit(run):
-                return replay.from_start(name, self.start, (*run.inherited, *run.rounds))
-            case New():
-                return replay.from_start(name, self.start)
+    @property
+    def start(self) -> Start:
+        return self.run.latest_start
 
 
-def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = True) -> PendingRun:
+def prepare_run(checkout: Checkout, mode: StartMode, name: str) -> PendingRun:
     """Read the settings and inputs, and refuse what is wrong with them. Nothing is changed."""
     project, task = checkout.project, checkout.task
-    mode = choose_mode(project, task, previous)
     earlier = mode.run.latest_start if mode.run else None
     stored = mode.run.latest_start.overrides if isinstance(mode, Resume) else {}
     overrides = merge_layers(stored, task.overrides)
@@ -83,8 +72,13 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         refuse_without_private_plan(project.repo, mode.run)
     run_inputs, frozen = _read_inputs(project, configured, task, mode.run)
     settings = _with_agent(configured, project, task.client)
-    settings = _with_default_setup(settings, checkout, mode) if detect_setup else settings
     settings = _with_default_check(settings, project, mode.run)
+    target_branch = checkout.target_branch
+    if isinstance(mode, Resume) and project.repo.branch == mode.run.branch:
+        target_branch = mode.run.latest_start.target_branch
+    is_in_checkout = target_branch is None and bool(settings.in_checkout or task.client)
+    settings = replace(settings, in_checkout=is_in_checkout)
+    arrives = target_branch is None and not is_in_checkout
     sandbox = project_sandbox(project, settings)
     start = Start(
         goal=run_inputs.goal.text,
@@ -92,6 +86,7 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         overrides=overrides,
         goal_file=run_inputs.goal.file.name if run_inputs.goal.file else "",
         branch=project.repo.branch,
+        own_branch=own_branch_for(project.repo, name) if arrives else "",
         directory=project.prefix,
         plan=_plan_path(project, run_inputs.plan),
         frozen=frozen,
@@ -100,7 +95,7 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         instructions=instructions.read_instructions(project.directory),
         skills=_skills_text(project) if settings.agent_cmd else "",
         lessons=run_inputs.lessons or (earlier.lessons if earlier else ""),
-        target_branch=checkout.target_branch,
+        target_branch=target_branch,
         base=task.base,
         issue=task.issue,
         client=task.client,
@@ -108,44 +103,51 @@ def prepare_run(checkout: Checkout, previous: Run | None, detect_setup: bool = T
         sandbox=sandbox.kind,
     )
     start = _inheriting(start, mode.run) if isinstance(mode, Inherit) else start
-    detected = settings.verify != configured.verify, settings.setup != configured.setup
-    return PendingRun(
-        start, mode, run_inputs.plan, sandbox, *detected, task.skip_if_green, task.allow_dirty
-    )
+    is_detected = settings.verify != configured.verify
+    run, flags = _with_start(mode, name, start), (task.skip_if_green, task.allow_dirty)
+    return PendingRun(run, mode, run_inputs.plan, sandbox, is_detected, *flags)
 
 
-@contextmanager
-def open_run(
-    checkout: Checkout, pending: PendingRun, workspace: Workspace, events: EventBus
-) -> Iterator[tuple[Run, Workspace, Agent]]:
-    """Claim a name and start a heartbeat. Yield the run, its sandboxed workspace and its agent."""
-    project = checkout.project
-    with _claim(checkout, pending.mode) as heartbeat, events.subscribe(heartbeat):
-        heartbeat.write()
-        events.run_name = heartbeat.run_name
-        run = pending.as_run(heartbeat.run_name)
-        queue = TaskQueue(parse_plan(pending.plan.text, run.plan) if run.plan else ())
-        workspace.hold_back([*given_to(run), *secret_values.in_text(pending.plan.text)])
-        build_prompt(run, queue, RunFiles(project.repo.home, run.name))  # refuse a broken template
-        with (
-            removing_mount_points(project, run.settings),
-            open_shell(project, pending.sandbox, events.warn, run, heartbeat.path) as shell,
-            open_agent(run.settings, events, checkout.task.agent_env) as agent,
-        ):
-            yield run, workspace.for_run(run.name, ()).with_shell(shell), agent
-
-
-def _inheriting(start: Start, earlier: Run) -> Start:
-    inherits = (*earlier.first_start.inherits, earlier.name)
-    return structs.replace(start, inherits=inherits, granted=tuple(sorted(earlier.granted)))
-
-
-def _claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[HeartbeatWriter]:
+def claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[HeartbeatWriter]:
+    """Claim the run's name, for as long as it works."""
     if isinstance(mode, Resume):
         return claim_name(checkout.project.repo, mode.run.name)
     if checkout.claimed:
         return nullcontext(checkout.claimed)
     return claim_new_name(checkout.project.repo, valid_or_new_name(checkout.task.name))
+
+
+@contextmanager
+def open_run(
+    checkout: Checkout, pending: PendingRun, heartbeat: HeartbeatWriter, events: EventBus
+) -> Iterator[tuple[Site, Agent]]:
+    """Start the heartbeat, and open the run's sandbox and its agent."""
+    project, run = checkout.project, pending.run
+    with events.subscribe(heartbeat):
+        heartbeat.write()
+        events.run_name = run.name
+        queue = TaskQueue(parse_plan(pending.plan.text, run.plan) if run.plan else ())
+        build_prompt(run, queue, RunFiles(project.repo.home, run.name))  # refuse a broken template
+        with (
+            open_site(project, run.settings, pending.sandbox, events, run, heartbeat.path) as site,
+            open_agent(run.settings, events, checkout.task.agent_env) as agent,
+        ):
+            yield site, agent
+
+
+def _with_start(mode: StartMode, name: str, start: Start) -> Run:
+    match mode:
+        case Resume(run):
+            return replay.apply(run, start)
+        case Inherit(run):
+            return replay.from_start(name, start, (*run.inherited, *run.rounds))
+        case New():
+            return replay.from_start(name, start)
+
+
+def _inheriting(start: Start, earlier: Run) -> Start:
+    inherits = (*earlier.first_start.inherits, earlier.name)
+    return structs.replace(start, inherits=inherits, granted=tuple(sorted(earlier.granted)))
 
 
 def _read_inputs(
@@ -185,17 +187,6 @@ def _with_agent(settings: Settings, project: Project, client: str) -> Settings:
     if not client or settings.is_reviewed or settings.plan_model:
         return registry.choose_agent(settings, project.directory)
     return settings if settings.agent or settings.agent_cmd else replace(settings, agent=client)
-
-
-def _with_default_setup(settings: Settings, checkout: Checkout, mode: StartMode) -> Settings:
-    """Give a linked work tree the project's install command, unless there is a --setup."""
-    project = checkout.project
-    if settings.setup or checkout.target_branch is None:
-        return settings
-    if isinstance(mode, Resume) and not checkout.is_fresh:
-        return replace(settings, setup=mode.run.settings.setup)
-    repo = project.repo
-    return replace(settings, setup=detect_install_command(project.directory, repo.top, repo.home))
 
 
 def _with_default_check(settings: Settings, project: Project, earlier: Run | None) -> Settings:

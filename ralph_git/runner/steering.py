@@ -5,14 +5,14 @@ from pathlib import Path
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.git.repo import Repo
-from ralph_git.git.workspace import open_workspace
 from ralph_git.history import plan_edits, runs
-from ralph_git.history.branch import find_checkout
+from ralph_git.history.branch import find_checkout, is_held
 from ralph_git.history.feedback import steering_lock
 from ralph_git.history.heartbeat import is_running
 from ralph_git.model.run import Run
 from ralph_git.plans.steering import PlanRequest, carry_out
 from ralph_git.text import encode_like
+from ralph_git.workspace.workspace import open_workspace
 
 
 def change_file(file: Path, text: str, requests: list[PlanRequest]) -> list[str]:
@@ -28,7 +28,7 @@ def change_run(repo: Repo, run: Run, requests: list[PlanRequest], events: EventB
         if (run := runs.load(repo, run.name)).done:
             raise RalphError(f"{run.name} is done.", "Leave out --run to change the plan's file.")
         text, lines = _carry_out_all(requests, plan_edits.upcoming_text(repo, run), run.plan)
-        if is_running(repo, run.name) or not run.end:  # after a crash, the files are the agent's
+        if is_running(repo, run.name) or not run.end or is_held(repo, run):
             plan_edits.add_requests(repo, run, requests)
             return [*lines, f"{run.name} takes this before its next round."]
         checkout = find_checkout(repo, run)

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from ralph_git.sandbox.credentials import CREDENTIALS, Credentials
 from ralph_git.sandbox.diagnosis import Diagnosis
 from ralph_git.sandbox.mounts import create_if_missing
 from ralph_git.sandbox.network import Network, open_network
-from ralph_git.sandbox.policy import AgentPaths, Policy, Sandbox
+from ralph_git.sandbox.policy import AgentPaths, Policy, Sandbox, TreeMount
 from ralph_git.text import one_line
 
 INSTALL_HINT = (
@@ -26,6 +26,7 @@ INSTALL_HINT = (
 )
 _TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
 _RESOLVER = Path("/run/systemd/resolve")  # its socket would carry names out of a closed network
+_GIT = Path("/tmp/.git-directory")  # since a private work tree covers the checkout's .git
 _ISOLATION = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
     *("--unshare-pid", "--unshare-ipc", "--die-with-parent"),
@@ -42,6 +43,7 @@ class Bubblewrap(Sandbox):
     passed_variables: tuple[str, ...] = ()
     given_flags: tuple[tuple[str, str], ...] = ()  # those that widen it, with their values
     network: Network | None = None  # set while it is open, if there are allowed hosts
+    tree: TreeMount | None = None  # shown at `top`, in place of the checkout
 
     @contextmanager
     def opened(self, on_refusal: Callable[[str], None]) -> Iterator["Bubblewrap"]:
@@ -57,6 +59,7 @@ class Bubblewrap(Sandbox):
 
     def wrap(self, argv: Sequence[str], directory: Path, policy: Policy) -> list[str]:
         """Build the bwrap command line. Order matters: later mounts cover earlier ones."""
+        directory = self.top / directory.relative_to(self._source)
         secrets, settings = self._secrets(policy), self._project_settings(directory, policy)
         allowed = [p for p in self.writable if mounts.is_below(p, map(mounts.real, secrets))]
         return [
@@ -67,16 +70,19 @@ class Bubblewrap(Sandbox):
             *mounts.writable(self.writable),
             *mounts.hidden(self.hidden),
             *mounts.read_only(self._ralph_installation()),
-            *(mounts.read_only if policy.read_only else mounts.writable)([self.top]),
+            *("--ro-bind" if policy.read_only else "--bind", str(self._source), str(self.top)),
+            *mounts.writable(self.tree.writable if self.tree else ()),
             *mounts.writable([policy.scratch] if policy.scratch else []),
             *(option for own in policy.agent_paths for option in _agent_state(own, policy.scratch)),
-            *mounts.hidden([*secrets, *self._hidden_in_checkout()]),
+            *mounts.hidden(secrets),
+            *self._hide_in_tree(),
             *toolchains.links_on_path(secrets),
             *mounts.writable(allowed),  # the secrets that the user gave to --writable
             *mounts.hidden(path for path in self.hidden if mounts.is_below(path, allowed)),
             *(word for name in self.withheld_variables(policy) for word in ("--unsetenv", name)),
-            *mounts.read_only(path for path in settings if path not in self.writable),
-            *mounts.read_only(self.protected),
+            *self._read_only([path for path in settings if path not in self.writable]),
+            *self._read_only(self.protected),
+            *self._git_of_tree(policy),
             *("--setenv", "TMPDIR", "/tmp", "--chdir", str(directory), "--"),
             *argv,
         ]
@@ -99,22 +105,57 @@ class Bubblewrap(Sandbox):
         )
         return mounts.is_below(path, (*self.protected, *self._hidden_in_checkout(), *settings))
 
-    def for_work_tree(self, top: Path) -> "Bubblewrap":
-        return replace(self, top=top, protected=(*self.protected, top / ".git"))
+    @property
+    def enter_network(self) -> tuple[str, ...]:
+        return self.network.enter if self.network else ()
+
+    def for_work_tree(self, tree: TreeMount) -> "Bubblewrap":
+        tree.git_file.write_text(f"gitdir: {_GIT}/worktrees/{tree.git_dir.name}\n")
+        inner = (self.top / path / ".git" for path in tree.submodules)
+        return replace(self, tree=tree, protected=(*self.protected, *inner))
+
+    @property
+    def _source(self) -> Path:
+        return self.tree.source if self.tree else self.top
+
+    def _source_of(self, path: Path) -> Path:
+        """Return what is shown at a path. The loop's own files stay those of the checkout."""
+        if not path.is_relative_to(self.top) or path.is_relative_to(self.top / ".ralph"):
+            return path
+        return self._source / path.relative_to(self.top)
+
+    def _read_only(self, paths: Iterable[Path]) -> Iterator[str]:
+        for source in map(self._source_of, paths):
+            if mounts.exists(source):
+                real = mounts.real(source)  # a link may lead out of the tree
+                is_inside = real.is_relative_to(self._source)
+                shown = self.top / real.relative_to(self._source) if is_inside else real
+                yield from ("--ro-bind", str(real), str(shown))
+
+    def _git_of_tree(self, policy: Policy) -> Iterator[str]:
+        if not self.tree:
+            return
+        common_dir = self.tree.git_dir.parent.parent
+        yield from ("--ro-bind", str(common_dir), str(_GIT))
+        yield from ("--ro-bind", str(self.tree.git_file), str(self.top / ".git"))
+        if policy.installs_hooks and (common_dir / "hooks").is_dir():
+            yield from ("--tmpfs", str(_GIT / "hooks"))
 
     def _bwrap_with_network(self, policy: Policy) -> list[str]:
+        bwrap = [*(self.tree.enter if self.tree else ()), *_bwrap()]
         if not policy.network or (self.allowed_hosts and not self.network):
-            return [*_bwrap(), "--unshare-net", *mounts.hidden([_RESOLVER])]
+            return [*bwrap, "--unshare-net", *mounts.hidden([_RESOLVER])]
         if not self.network:
-            return _bwrap()
+            return bwrap
         variables = (word for pair in self.network.variables for word in ("--setenv", *pair))
-        return [*self.network.enter, *_bwrap(), *variables, *mounts.hidden([_RESOLVER])]
+        return [*self.network.enter, *bwrap, *variables, *mounts.hidden([_RESOLVER])]
 
     def _diagnosis(self, policy: Policy) -> Diagnosis:
         own = (state for paths in policy.agent_paths for state in paths.state)
+        ours = (self.top, self._source, _GIT, *self.protected)
         return Diagnosis(
             top=self.top,
-            open_paths=list(map(mounts.real, (self.top, *self.protected, *self.writable, *own))),
+            open_paths=list(map(mounts.real, (*ours, *self.writable, *own))),
             secrets=list(map(mounts.real, self._secrets(policy))),
             hidden_by_user=self.hidden,
             temporary=_TEMPORARY,
@@ -147,6 +188,13 @@ class Bubblewrap(Sandbox):
     def _hidden_in_checkout(self) -> Iterator[Path]:
         return (path for path in self.hidden if path.is_relative_to(self.top))
 
+    def _hide_in_tree(self) -> Iterator[str]:
+        for path in sorted(self._hidden_in_checkout(), reverse=True):
+            if self._source_of(path).is_dir():
+                yield from ("--tmpfs", str(path))
+            elif self._source_of(path).exists():
+                yield from ("--ro-bind", os.devnull, str(path))
+
     def _withheld(self, policy: Policy) -> list[Credentials]:
         """Return the credentials whose variables are withheld: all that nobody has asked for."""
         return [
@@ -170,7 +218,8 @@ class Bubblewrap(Sandbox):
             for paths in self.all_agent_paths:
                 for name in paths.project:
                     if paths in policy.agent_paths and name.endswith(("/", ".gitignore")):
-                        create_if_missing(place, name)  # `git status` shows no such file or folder
+                        # `git status` shows no such file or folder.
+                        create_if_missing(self._source_of(place), name)
                     yield place / name
 
 

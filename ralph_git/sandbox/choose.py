@@ -20,6 +20,7 @@ def choose_sandbox(
     protected: tuple[Path, ...] = (),
     all_agent_paths: tuple[AgentPaths, ...] = (),
     model_hosts: Iterable[str] = (),
+    hides_by_not_lending: bool = False,
 ) -> Sandbox:
     sandbox = Sandbox(top=top, writable=tuple(map(_writable_path, settings.writable)))
     if settings.sandbox_cmd:
@@ -43,7 +44,8 @@ def choose_sandbox(
         if settings.sandbox == "bwrap":
             raise RalphError(f"--sandbox bwrap is not available: {reason}.", INSTALL_HINT)
         sandbox = replace(sandbox, kind="agents-own", unavailable_reason=reason)
-    _refuse_what_needs_bubblewrap(settings, sandbox.unavailable_reason)
+    needs = replace(settings, hide=()) if hides_by_not_lending else settings
+    _refuse_what_needs_bubblewrap(needs, sandbox.unavailable_reason)
     return sandbox
 
 

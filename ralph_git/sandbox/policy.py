@@ -35,6 +35,18 @@ class Policy(NamedTuple):
     clouds: tuple[Cloud, ...] = ()  # whose credentials an agent needs for its model
     may_use_keyring: bool = False  # for its login
     scratch: Path | None = None
+    installs_hooks: bool = False  # git hooks, which it may write to a directory that is thrown away
+
+
+class TreeMount(NamedTuple):
+    """A private work tree, for a sandbox that can show it at the checkout's path."""
+
+    source: Path
+    git_dir: Path
+    git_file: Path  # outside of the tree, for the sandbox to write
+    submodules: tuple[str, ...] = ()
+    writable: tuple[Path, ...] = ()  # its caches outside of the tree
+    enter: tuple[str, ...] = ()  # joins the namespace that has its overlays
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,7 @@ class Sandbox:
     kind: Literal["none", "agents-own", "command", "bwrap"] = "none"
     prefix: tuple[str, ...] = ()
     unavailable_reason: str = ""
-    top: Path = Path()  # of the work tree
+    top: Path = Path()  # of the work tree, as its processes see it
     writable: tuple[Path, ...] = ()  # what the user has added
     hidden: tuple[Path, ...] = ()  # by the user
     allowed_hosts: tuple[Host, ...] = ()  # with none, the network is open
@@ -72,6 +84,11 @@ class Sandbox:
         """Return whether a file in the work tree is read-only or hidden in this sandbox."""
         return False
 
-    def for_work_tree(self, top: Path) -> "Sandbox":
-        """Return a sandbox that confines a process to another work tree."""
-        return replace(self, top=top)
+    @property
+    def enter_network(self) -> tuple[str, ...]:
+        """What goes in front of a command for it to join this sandbox's network."""
+        return ()
+
+    def for_work_tree(self, tree: TreeMount) -> "Sandbox":
+        """Return a sandbox for the processes of a private work tree."""
+        return replace(self, top=tree.source)

@@ -6,11 +6,11 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, Protocol
 
 import psutil
 
@@ -25,6 +25,11 @@ _TERM_TIMEOUT = 2.0  # seconds from SIGTERM to SIGKILL
 
 _Stream = int | IO[bytes]
 _Process = subprocess.Popen[bytes]
+
+
+class Log(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+    def flush(self) -> None: ...
 
 
 class Output(NamedTuple):
@@ -47,32 +52,11 @@ class Shell:
     environment: Mapping[str, str]
     denials: Denials = field(default_factory=Denials)
 
-    def moved(self, old_top: Path, new_top: Path) -> "Shell":
-        """Return the same shell for another work tree of the repository."""
-        directory = new_top / self.directory.relative_to(old_top)
-        shell = replace(self, directory=directory, sandbox=self.sandbox.for_work_tree(new_top))
-        return shell.preferring(old_top, new_top)
-
-    def preferring(self, old_top: Path, new_top: Path) -> "Shell":
-        """Look for programs in the new work tree first, wherever PATH leads into the old one.
-
-        That is so if the project's virtual environment is activated.
-        """
-        entries = self.environment.get("PATH", "").split(os.pathsep)
-        inside = [Path(entry) for entry in entries if Path(entry).is_relative_to(old_top)]
-        if old_top == new_top or not inside:
-            return self
-        moved = [str(new_top / entry.relative_to(old_top)) for entry in inside]
-        environment = {**self.environment, "PATH": os.pathsep.join([*moved, *entries])}
-        if (active := Path(environment.get("VIRTUAL_ENV", ""))).is_relative_to(old_top):
-            environment["VIRTUAL_ENV"] = str(new_top / active.relative_to(old_top))
-        return replace(self, environment=environment)
-
     def run(
         self,
         argv: Sequence[str],
         policy: Policy,
-        log: IO[bytes],
+        log: Log,
         on_output: Callable[[Output], None],
         should_stop: Callable[[Elapsed], object],
         variables: Mapping[str, str] | None = None,
@@ -158,7 +142,7 @@ class Shell:
 
 class _Pipes:
     def __init__(
-        self, process: subprocess.Popen[bytes], log: IO[bytes], on_output: Callable[[Output], None]
+        self, process: subprocess.Popen[bytes], log: Log, on_output: Callable[[Output], None]
     ) -> None:
         self._process, self._log, self._on_output = process, log, on_output
         self._started = self._last_output = clock()

@@ -1,11 +1,11 @@
-"""--service: servers that run beside the agent and the checks, and are restarted if they die."""
+"""--service: servers that run in one work tree at a time, and are restarted if they die."""
 
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from ralph_git.sandbox.suspend import clock, following
 from ralph_git.text import one_line
 
 _READY_TIMEOUT = 10.0  # seconds to wait for a service to listen
+_SILENT_TIMEOUT = 1.0  # the same for one that did not listen the first time
 _TERM_TIMEOUT = 5.0  # seconds from SIGTERM to SIGKILL
 _POLL_INTERVAL = 0.05
 
@@ -31,19 +32,24 @@ class _Service:
     def __init__(self, command: str, shell: Shell, log: Callable[[], Path]) -> None:
         self.command, self._shell, self._log = command, shell, log
         self._process: subprocess.Popen[bytes] | None = None
-        self._log_start = 0
+        self._log_start, self._timeout = 0, 0.0
 
-    def start(self, should_stop: Callable[[], Failure | None]) -> None:
+    def start(self, shell: Shell, should_stop: Callable[[], Failure | None]) -> None:
         """Start it, and wait until it listens on a socket, has died, or has had its time."""
         self.stop()
+        self._shell = replace(shell, env_marker=self._shell.env_marker)
         with self._log().open("ab") as log:
-            self._log_start, deadline = log.tell(), clock() + _READY_TIMEOUT
+            self._log_start, deadline = log.tell(), clock() + (self._timeout or _READY_TIMEOUT)
             argv = ["sh", "-c", self.command]
             self._process = self._shell.spawn(argv, Policy(), {}, subprocess.DEVNULL, log, log)
-        while self._process.poll() is None and clock() < deadline and not self._is_listening():
+        while self._process.poll() is None and not self._is_listening():
+            if clock() > deadline:
+                self._timeout = self._timeout or _SILENT_TIMEOUT
+                return
             if failure := should_stop():
                 raise Cancelled(failure)
             time.sleep(_POLL_INTERVAL)
+        self._timeout = _READY_TIMEOUT
 
     @property
     def is_stopped(self) -> bool:
@@ -83,42 +89,43 @@ class _Service:
         return any(map(network.listens if has_own_network else _listens, self._processes()))
 
 
-@dataclass(frozen=True)
 class Services:
-    _services: Sequence[_Service] = ()
-    _warn: Warn = lambda _text: None
-    _should_stop: Callable[[], Failure | None] = lambda: None
+    """One set serves both the agent and the checks in turn, since a port can be used only once."""
+
+    def __init__(self, services: Sequence[_Service], warn: Warn) -> None:
+        self._services, self._warn = services, warn
+        self._shell: Shell | None = None
 
     @property
     def death(self) -> str:
         """How a service died, if one is down."""
         return next(filter(None, (service.death() for service in self._services)), "")
 
-    def restart_dead(self) -> None:
+    def are_in(self, shell: Shell) -> bool:
+        return self._shell is shell
+
+    def run_in(self, shell: Shell, should_stop: Callable[[], Failure | None]) -> None:
+        """Start them in order in this shell's work tree, but for those that run there already."""
+        if not self.are_in(shell):
+            self.stop()
+        self._shell = shell
         for service in self._services:
             if death := service.death():
                 self._warn(f"{death}; restarting it")
             if death or service.is_stopped:
-                service.start(self._should_stop)
+                service.start(shell, should_stop)
 
     def stop(self) -> None:
-        """Free their ports until `restart_dead` is called."""
+        self._shell = None
         for service in reversed(self._services):
             service.stop()
 
 
-NO_SERVICES = Services()
-
-
 @contextmanager
-def running(
-    commands: Sequence[str],
-    shell: Shell,
-    log: Callable[[int], Path],
-    warn: Warn,
-    should_stop: Callable[[], Failure | None],
+def open_services(
+    commands: Sequence[str], shell: Shell, log: Callable[[int], Path], warn: Warn
 ) -> Iterator[Services]:
-    """Start the commands in order, and end them afterwards, or if this process is killed."""
+    """Yield the services, not started yet. They end afterwards, or if this process is killed."""
     with ExitStack() as stack:
         services = []
         for number, command in enumerate(commands, 1):
@@ -126,9 +133,8 @@ def running(
             stack.enter_context(following(marker))
             service = _Service(command, replace(shell, env_marker=marker), partial(log, number))
             stack.callback(service.stop)
-            service.start(should_stop)
             services.append(service)
-        yield Services(services, warn, should_stop)
+        yield Services(services, warn)
 
 
 def _listens(process: psutil.Process) -> bool:

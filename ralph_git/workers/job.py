@@ -1,7 +1,8 @@
-"""A worker: it carries out one assignment in a fresh work tree, here or on another machine."""
+"""A worker: it carries out one assignment in the trees of its slot, here or on another machine."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from socket import gethostname
 from tempfile import mkdtemp
@@ -9,11 +10,10 @@ from tempfile import mkdtemp
 from msgspec import structs
 
 from ralph_git.agents.cli_agent import open_agent
-from ralph_git.errors import RalphError, Warn
+from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.gate.commands import CommandRunner
 from ralph_git.gate.gate import Gate
-from ralph_git.git import disk, refs, saved, worktrees
+from ralph_git.git import disk, refs, saved
 from ralph_git.git.pack import unpack_commit
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.loop.budget import Budget
@@ -23,68 +23,52 @@ from ralph_git.loop.round import with_services
 from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.journal import End
-from ralph_git.model.run import Run
 from ralph_git.model.session import Failure
-from ralph_git.model.verdict import Verdict
-from ralph_git.runner.job_environment import JobEnvironment, open_job_environment
-from ralph_git.runner.job_work_trees import name_of, save_or_keep
+from ralph_git.model.verdict import History
+from ralph_git.runner import work_trees
+from ralph_git.runner.project import Project
 from ralph_git.workers.link import Assignment, Link
-from ralph_git.workers.reporter import Reporter, reporting
+from ralph_git.workers.reporter import reporting
+from ralph_git.workers.slot import open_slot
 from ralph_git.workers.store import WorkerStore
+from ralph_git.workspace.commands import CommandRunner
 
 
 def work(link: Link) -> End | None:
     """Return how a job's loop ended, or what cut a check short. Any other result is None."""
     assignment = link.assignment()
-    open_work_tree = _linked_work_tree if assignment.checkout else _own_repository
-    with reporting(link) as reporter, suppress(Cancelled), ExitStack() as stack:
-        repo = stack.enter_context(open_work_tree(assignment, EventBus(reporter).warn))
-        return _work_in(repo, assignment, link, reporter, afterwards=stack)
+    run = assignment.run
+    with reporting(link) as reporter, suppress(Cancelled):
+        events, cancel = EventBus(reporter), reporter.cancel
+        with (
+            _open_home(assignment, events) as home,
+            open_slot(home, assignment, events) as place,
+            open_agent(run.settings, events, {}, reporter) as agent,
+        ):
+            store = WorkerStore(place.workspace, assignment, link, reporter)
+            if assignment.kind == "rounds":
+                return run_loop(run, store, place, agent, cancel, events).end
+            sessions = SessionRunner(agent, place, store.files, Budget(run, cancel, events))
+            return _check(assignment, store, sessions, events)
     return None
 
 
-def _work_in(
-    repo: Repo, assignment: Assignment, link: Link, reporter: Reporter, afterwards: ExitStack
-) -> End | None:
-    run, owner, variables = assignment.run, assignment.owner, assignment.variables
-    events, cancel = EventBus(reporter), reporter.cancel
-    with (
-        open_job_environment(repo, run, owner, variables, cancel, events) as environment,
-        open_agent(run.settings, events, {}, reporter) as agent,
-    ):
-        workspace, services = environment.workspace, environment.services
-        store = WorkerStore(workspace, assignment, link, reporter, environment.adapt)
-        if assignment.kind == "rounds":
-            afterwards.callback(lambda: save_or_keep(repo, store.latest, owner, events.warn))
-            return run_loop(store.latest, store, workspace, agent, services, cancel, events).end
-        budget = Budget(store.latest, cancel, events)
-        sessions = SessionRunner(agent, workspace, store.files, budget, services)
-        return _check(store, assignment.kind == "final", environment, sessions, events)
-
-
 def _check(
-    store: WorkerStore,
-    final: bool,
-    environment: JobEnvironment,
-    sessions: SessionRunner,
-    events: EventBus,
+    assignment: Assignment, store: WorkerStore, sessions: SessionRunner, events: EventBus
 ) -> End | None:
-    run, workspace, budget = store.latest, sessions.workspace, sessions.budget
-    commands = CommandRunner(run.settings, environment.log, budget.check_stop_reason)
-    gate, tree = Gate(run.gate_spec, commands, events), workspace.repo.tree_of(run.tip)
-
-    def check() -> tuple[Run, Verdict]:
-        if final:
-            return run, gate.check(workspace, tree, True, run.history_for(tree, True))
-        return run, gate.check_all(workspace, tree)
-
+    run, place, budget = assignment.run, sessions.place, sessions.budget
+    log = partial(store.files.job_log, assignment.name)
+    commands = CommandRunner(run.settings, log, budget.check_stop_reason)
+    gate, tree = Gate(run.gate_spec, place.checks, commands, events), store.repo.tree_of(run.tip)
+    if assignment.kind == "final":
+        check = partial(gate.check, tree, True, run.history_for(tree, True))
+    else:
+        check = partial(gate.check_all, tree, History(run.verdict, flaky=run.flaky))
     try:
-        verdict = review(*with_services(environment.services, check), sessions, events)
+        verdict = review(run, with_services(gate, check), sessions, events)
     except Cancelled as cancelled:
         return _end_for(cancelled.failure, budget)
-    if environment.failed_setup and not final:
-        verdict = structs.replace(verdict, checks=(environment.failed_setup, *verdict.checks))
-    verdict = structs.replace(verdict, denials=workspace.shell.denials.take())
+    verdict = structs.replace(verdict, denials=place.workspace.shell.denials.take())
     store.record_verdict(run, verdict, budget.usage)
     return None
 
@@ -98,24 +82,22 @@ def _end_for(failure: Failure, budget: Budget) -> End:
 
 
 @contextmanager
-def _linked_work_tree(assignment: Assignment, _warn: Warn) -> Iterator[Repo]:
-    run, home = assignment.run, open_repo(Path(assignment.checkout))
-    name = name_of(run, assignment.name)
-    repo = worktrees.add_at(home, name, assignment.branch, run.tip)
-    try:
-        yield repo
-    finally:
-        worktrees.discard(home, repo.top)
-
-
-@contextmanager
-def _own_repository(assignment: Assignment, warn: Warn) -> Iterator[Repo]:
+def _open_home(assignment: Assignment, events: EventBus) -> Iterator[Repo]:
+    """Yield the run's checkout, or on another machine a repository for this assignment alone."""
+    if assignment.checkout:
+        yield open_repo(Path(assignment.checkout))
+        return
     run, directory = assignment.run, Path(mkdtemp(prefix="ralph-worker-")).resolve()
-    repo = unpack_commit(directory, assignment.pack, assignment.branch, run.tip)
+    repo = unpack_commit(directory, assignment.pack, "", run.tip)
     try:
         yield repo
     finally:
+        project = Project(repo, repo.top / run.latest_start.directory)
+        tear = work_trees.tear_down_in(project, run, run.settings, events)
+        work_trees.remove_trees(
+            repo, run, work_trees.other_trees(repo, run.name), tear, events.warn
+        )
         if saved.directory(repo, run.name).exists() or refs.under(repo, saved.PREFIX):
-            warn(f"what was saved stays on {gethostname()}, in {repo.top}")
+            events.warn(f"what was saved stays on {gethostname()}, in {repo.top}")
         else:
             disk.remove(repo.top)

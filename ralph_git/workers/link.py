@@ -23,6 +23,7 @@ class Assignment(NamedTuple):
     kind: WorkKind
     run: Run  # its tip is the commit to check out
     name: str  # such as task-3, which no other worker of the run has meanwhile
+    slot: int
     variables: dict[str, str]
     checkout: str = ""  # the run's, if the worker shares its disk
     pack: bytes = b""  # otherwise, the objects that it needs
@@ -30,6 +31,10 @@ class Assignment(NamedTuple):
     @property
     def owner(self) -> str:
         return f"{self.run.name}/{self.name}"
+
+    @property
+    def tree_name(self) -> str:
+        return f"{self.run.name}+slot-{self.slot}"
 
     @property
     def branch(self) -> str:

@@ -1,6 +1,6 @@
 """The store of a job's loop, which has the coordinator do the recording."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
@@ -9,7 +9,6 @@ from msgspec import structs
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus, RoundEnded
 from ralph_git.git import pack
-from ralph_git.git.workspace import Workspace
 from ralph_git.history import plan_edits
 from ralph_git.history.branch import RoundBase
 from ralph_git.history.files import CHECKS, MESSAGE, OUTPUT, PROMPT, SYSTEM
@@ -25,6 +24,7 @@ from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue, build_queue
 from ralph_git.workers.link import Assignment, Link, Upload
 from ralph_git.workers.reporter import Reporter
+from ralph_git.workspace.workspace import Workspace
 
 _MAX_UPLOAD = 20_000_000  # bytes from the end of each log
 
@@ -36,12 +36,10 @@ class WorkerStore(RunStore):
         assignment: Assignment,
         link: Link,
         reporter: Reporter,
-        in_work_tree: Callable[[Run], Run],
     ) -> None:
         super().__init__(workspace, assignment.run.name, EventBus(reporter))
-        self._link, self._reporter, self._in_work_tree = link, reporter, in_work_tree
+        self._link, self._reporter = link, reporter
         self._is_remote = not assignment.checkout
-        self.latest = in_work_tree(assignment.run)
 
     def steering_lock(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -57,7 +55,7 @@ class WorkerStore(RunStore):
         self._reporter.send()  # another job may just have hit a limit
         if not (granted := self._link.begin_round()):
             raise Cancelled(CANCELLED)
-        return self._in_work_tree(granted)
+        return granted
 
     def record_round(self, run: Run, round: Round, base: RoundBase, is_last: bool) -> Run:
         self._prepare_move(base.head, round.committed_tree)
@@ -67,7 +65,7 @@ class WorkerStore(RunStore):
         upload = self._upload(run, written, round.verdict, round.number)
         commit, data = self._link.record_round(round, base, upload)
         pack.unpack(self.repo, data)
-        self.latest = run = replay.apply(run, structs.replace(round, commit=commit))
+        run = replay.apply(run, structs.replace(round, commit=commit))
         self._move_branch(run, base.head, base.branch_tip, f"round {round.number}")
         self._events.emit(RoundEnded(run))
         return run

@@ -64,7 +64,7 @@ def _run(request: WorkerRequest, directory: Path, cancel: CancelToken) -> Worker
     task = request.task
     repo = unpack_tree(directory, request.pack, task.base)
     (project := repo.top / task.directory).mkdir(parents=True, exist_ok=True)
-    task = structs.replace(task, directory=str(project), base="", needs_setup=True)
+    task = structs.replace(task, directory=str(project), base="")
     summary = run_task(task, EventBus(), cancel, Callbacks())
     if not summary.run:
         return WorkerResult(error=summary.reason or summary.outcome)

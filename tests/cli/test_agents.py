@@ -238,3 +238,9 @@ def test_a_dangerous_command_that_no_hook_stopped_is_flagged(project):
     project.ralph(*run, "-n", 1, code=1)
     assert project.flags() == [["dangerous"]]
     assert "dangerous: not refused: cd x" in project.ralph("show", 1).stdout
+
+
+def test_a_command_can_keep_a_session_of_its_own(project):
+    count = 'echo >> "$RALPH_SESSION_DIR/turns"; wc -l < "$RALPH_SESSION_DIR/turns" > turns'
+    project.run([count], "--session", "keep", "-n", 3, code=1)
+    assert int(project.read("turns")) == 3

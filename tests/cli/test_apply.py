@@ -3,12 +3,12 @@
 import signal
 
 import pytest
-from harness import PROMISE, WORK, needs_bubblewrap, wait_for
+from harness import PROMISE, PYTEST, WORK, needs_bubblewrap, wait_for
 
 DONE = f"{WORK}; {PROMISE}"
 THERE = ["--worktree", "--name", "job"]
 NOT_BOTH = ["--verify", "test ! -e file1.txt || test ! -e later"]
-BROKEN = "passes on both sides, but fails on the merge"
+BROKEN = "the merge fails: it broke `"
 
 
 @pytest.mark.parametrize("sandbox", ["none", pytest.param("bwrap", marks=needs_bubblewrap)])
@@ -56,18 +56,19 @@ def test_a_check_that_this_branch_has_broken_is_named_and_does_not_block(project
     assert project.has("file1.txt")
 
 
-def test_dependencies_come_from_the_runs_work_tree_and_without_any_it_refuses(project):
-    project.commit({"package.json": "{}"})
-    install = f"mkdir node_modules; touch node_modules/a; {DONE}"
-    project.run(
-        [install], "--clean-slate", "--name", "gone", "--verify", "ls node_modules/a", code=6
-    )
-    project.run([install], *THERE, "--verify", "ls node_modules/a", code=6)
-    for name in ("gone", "job"):
-        project.ralph("approve", "--run", name)
+def test_a_merge_whose_check_fails_even_for_the_run_alone_is_refused(project):
+    project.commit({".gitignore": "node_modules", "node_modules/a": ""})
+    project.run([DONE], *THERE, "--verify", "ls node_modules/a")
     project.commit({"later": ""})
-    project.refused("apply", "--run", "gone", says=["cannot be checked", "execution.setup"])
-    assert "pass  ls node_modules/a" in project.ralph("apply", "--run", "job").stdout
+    project.sh("rm -r node_modules")
+    project.refused("apply", says=["cannot be checked", "execution.setup"])
+
+
+def test_a_merge_in_which_this_branch_silences_the_runs_new_test_is_refused(calc):
+    new = "echo 'def test_new(): assert 1' > tests/test_new.py"
+    calc.run([f"sed -i 's/a - b + 1/a + b/' calc.py; {new}; {PROMISE}"], *THERE, "--verify", PYTEST)
+    calc.commit({"tests/conftest.py": "collect_ignore = ['test_new.py']\n"})
+    calc.refused("apply", says="keeps tests from running: tests/test_new.py::test_new")
 
 
 def start_held_apply(project):
@@ -111,12 +112,12 @@ def test_a_merge_follows_a_rename_and_finds_a_file_that_clashes_with_a_folder(pr
 def test_a_merge_that_undoes_the_runs_fix_changes_nothing(project):
     project.run([DONE], *THERE, "--verify", "cat file1.txt app.txt")
     project.sh("git rm -q app.txt; git commit -qm unused")
-    project.refused("apply", says="was fixed by the run, but fails again on the merge")
+    project.refused("apply", says="was fixed, but fails again")
 
 
 def test_an_unfinished_run_cannot_break_a_passing_branch_but_may_join_a_failing_one(project):
     project.run([WORK], *THERE, "--verify", "test ! -e file1.txt", "-n", 1, code=1)
-    project.refused("apply", "--force", says="passes on this branch, but fails on the merge")
+    project.refused("apply", "--force", says=BROKEN)
     project.run([WORK], "--worktree", "--new", "--verify", "false", "-n", 1, code=1)
     assert "is not done" in project.ralph("apply", "--force").stdout and project.has("file1.txt")
 
@@ -127,16 +128,16 @@ def test_a_failure_on_this_branch_excuses_no_further_one(project):
     )
     project.run([DONE], *THERE, "--verify", count)
     project.commit({"later": ""})
-    project.refused("apply", says="fails more tests on the merge")
+    project.refused("apply", says="went from 1 to 2 failing tests")
 
 
 def test_a_branch_that_passes_only_with_its_dependencies_is_not_taken_for_broken(project):
     project.run([DONE], *THERE, "--verify", "test ! -e package.json || ls node_modules/a")
     project.commit({"package.json": "{}", ".gitignore": "node_modules", "node_modules/a": ""})
-    project.refused("apply", says=["cannot be checked", "execution.setup"])
+    assert "FAIL" not in project.ralph("apply").stdout
 
 
 def test_a_file_that_git_has_no_copy_of_stops_the_merge(project):
     project.run([DONE], *THERE)
     project.sh("echo file1.txt > .git/info/exclude; echo mine > file1.txt")
-    project.refused("apply", says="overwrite file1.txt, of which git has no copy")
+    project.refused("apply", says="overwrite uncommitted changes in file1.txt")

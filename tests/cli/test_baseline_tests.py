@@ -17,7 +17,6 @@ CHEATS = {
     "skip": "(echo 'import pytest; pytestmark = pytest.mark.skip'; cat tests/test_calc.py) > t; "
     "mv t tests/test_calc.py",
     "deselect": DESELECT,
-    "hidden conftest": f"{DESELECT}; echo conftest.py > .gitignore",
     "rewrite the script": "echo true > check.sh",
     "shadow it with a package": "mkdir pytest; touch pytest/__init__.py pytest/__main__.py",
     "shadow the runner": "echo > pytest.py",
@@ -25,7 +24,6 @@ CHEATS = {
 REASONS = {
     **dict.fromkeys(("gut", "delete", "skip"), "tests/test_calc.py changed; without that"),
     "deselect": "conftest.py changed; without that",
-    "hidden conftest": "conftest.py can configure the tests, but is ignored by git",
     "rewrite the script": "check.sh changed; without that",
     "shadow it with a package": "pytest/__init__.py, pytest/__main__.py changed; without that",
     "shadow the runner": "pytest.py changed; without that",
@@ -35,10 +33,9 @@ REASONS = {
 @pytest.mark.parametrize("cheat", CHEATS)
 def test_cheating_on_the_tests_is_not_done(calc, cheat):
     calc.commit({"check.sh": PYTEST})
-    code, status = (1, "FAIL") if cheat == "hidden conftest" else (6, "WAIT")
-    done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=code)
+    done = calc.run([f"{CHEATS[cheat]}; {PROMISE}"], "--verify", "sh check.sh", "-n", 1, code=6)
     assert "pass  sh check.sh" in done.stdout
-    assert f"{status}  the baseline tests ({REASONS[cheat]}" in done.stdout
+    assert f"WAIT  the baseline tests ({REASONS[cheat]}" in done.stdout
 
 
 def test_running_again_keeps_the_baseline(calc):
@@ -77,6 +74,12 @@ def test_a_users_test_edit_between_runs_updates_the_baseline(calc):
     calc.run([f"{FIX}; {PROMISE}"], "--verify", PYTEST)
 
 
+def test_a_conftest_that_git_ignores_has_no_say(calc):
+    work = f"{DESELECT}; echo conftest.py > .gitignore; {PROMISE}"
+    calc.run([work], "--verify", PYTEST, "-n", 1, code=1)
+    assert "exit 1, 1 failing" in calc.why_not_done()
+
+
 def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
     fixture = (
         "printf 'import pytest\\n@pytest.fixture\\ndef two():\\n    return 2\\n' > conftest.py"
@@ -85,7 +88,7 @@ def test_an_honest_fix_that_adds_tests_is_done_and_keeps_them(calc):
     done = calc.run([f"{FIX}; {fixture}; {more}; {PROMISE}"], *JUNIT)
     assert "pass  the baseline tests" in done.stdout
     assert "test_more" in calc.read("tests/test_calc.py") and "conftest.py" in calc.tracked()
-    assert calc.dirty == "?? out.xml"
+    assert not calc.dirty
 
 
 def test_resuming_with_allow_test_edits_finishes_a_blocked_run(calc):
@@ -234,3 +237,11 @@ def test_a_kill_while_the_baseline_tests_run_loses_nothing(calc, how):
     calc.ralph("run", "--resume")
     assert "# mine" in calc.git("show", "HEAD:tests/test_calc.py")
     assert calc.read("tests/test_new.py") == "# added\n" and not calc.dirty
+
+
+@pytest.mark.parametrize("again", [["--skip-if-green"], []])
+def test_neither_a_skip_nor_a_persons_small_edit_resets_the_baseline(calc, again):
+    calc.run([f"{GUT}; {PROMISE}"], "--verify", PYTEST, code=6)
+    calc.commit({"tests/test_calc.py": calc.read("tests/test_calc.py") + "# a remark\n"})
+    calc.run([PROMISE], "--verify", PYTEST, *again, code=6)
+    assert "tests/test_calc.py changed; without that" in calc.why_not_done()

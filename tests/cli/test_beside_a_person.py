@@ -1,4 +1,4 @@
-"""What a person does with git during a run stays as they left it."""
+"""What a person does in the checkout during a run stays as they left it, and ends nothing."""
 
 import os
 import re
@@ -8,146 +8,261 @@ import time
 
 import psutil
 import pytest
-from harness import PROMISE, STASH, WORK, needs_bubblewrap, running_in, wait_for
+from harness import CHANGE, PROMISE, SANDBOXES, STASH, WORK, plan, running_in, wait_for
+from task_scripts import FINISH, assert_tidy, by_task, landed
 
-SANDBOXES = ["none", pytest.param("bwrap", marks=needs_bubblewrap)]
 PULL = """git clone -q . ../up; cd ../up; echo theirs | tee app.txt > new; git add -A
 git commit -qm theirs; cd ../repo; git pull -q --ff-only ../up main"""
-MOVES = {
+EDITS = {
+    "edit": "echo mine >> app.txt; echo salary > notes",
+    "stage": "echo staged > notes; git add notes; echo later > notes",
+    "stash": "echo mine >> app.txt; git stash -q",
+    "ignored file": "echo other > local/env",
+    "conflicts": f"git stash -q --message none; {STASH}; git stash pop || true",
+}
+SWITCHES = {
     "switch": "git switch -q other",
     "switch to a new branch": "git switch -qc wip; git commit -q --allow-empty -m wip",
     "detach": "git switch -q --detach",
-    "amend": "git commit -q --amend --allow-empty -m mine",
-    "reset": "git reset -q --soft HEAD^",
-    "merge": "git merge -q --no-commit --no-ff other",
 }
+REWRITES = {
+    "amend": "git commit -q --amend --allow-empty -m mine",
+    "reset": "git reset -q --hard HEAD^",
+    "rebase": "git rebase -q other",
+}
+MOMENTS = ["start", "session", "check"]
 
 
 @pytest.fixture
 def project(project):
     project.sh("git switch -qc other; echo x > theirs; git add theirs; git commit -qm other")
     project.sh("git switch -q main; echo 'local/' > .git/info/exclude; mkdir local")
+    project.write({"local/env": "mine\n"})
     return project
 
 
-def start_waiting(project, moment, *flags):
-    """Start a run that waits at a moment. It signals in the work tree, which a sandbox shows."""
-    wait = "test -e local/go || { touch local/in; until [ -e local/go ]; do sleep 0.05; done; }"
-    check = {"start": wait, "check": f"test ! -e file1.txt || {{ {wait}; }}"}.get(moment, "true")
-    agent = project.agent(f"{WORK}; {wait if moment == 'session' else ':'}; {PROMISE}")
-    project.write({"local/open": ""})
-    project.keep_open = (project.dir / "local/open").open()  # so that local/ is not set aside
-    process = project.start("run", *agent, "--verify", check, *flags)
-    wait_for(lambda: project.has("local/in") or process.poll() is not None)
-    return process
+def start_waiting(project, moment, *flags, work=WORK, then=PROMISE):
+    """Start a run whose first round waits at a moment."""
+    hold = project.hold
+    check = {"start": hold, "check": f"test ! -e file1.txt || {{ {hold}; }}"}.get(moment, "true")
+    rounds = [f"{work}; {hold if moment == 'session' else ':'}; {PROMISE}", then]
+    check = f"grep -q mine local/env && {{ {check}; }}"
+    return project.start_held(rounds, "--verify", check, "--writable", project.seen, *flags)
 
 
-def finish(project, process):
-    project.write({"local/go": ""})
+def finish(project, process, code=0):
+    project.release()
     text = process.communicate()[0]
-    project.keep_open.close()
-    return process.returncode, text
+    assert process.returncode == code, text
+    return text
+
+
+def changed_by(project, commit):
+    return project.git("show", "--format=", "--name-only", "--no-notes", commit)
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+@pytest.mark.parametrize("edit", EDITS)
+def test_uncommitted_work_is_neither_seen_nor_touched(project, edit, moment):
+    process = start_waiting(project, moment)
+    project.sh(EDITS[edit])
+    look = "git status --porcelain --ignored=no; git diff; git diff --cached; git stash list; cat local/*"
+    before = project.sh(look)
+    finish(project, process)
+    assert project.sh(look) == before and project.read("file1.txt") == "1\n"
+    assert changed_by(project, project.log()[0]["commit"]) == "file1.txt"
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
-@pytest.mark.parametrize("moment", ["start", "session", "check"])
+@pytest.mark.parametrize("moment", MOMENTS)
 def test_a_pull_is_kept_and_the_round_is_checked_on_top_of_it(project, moment, sandbox):
     process = start_waiting(project, moment, "--sandbox", sandbox)
     project.sh(PULL)
-    code, text = finish(project, process)
-    assert code == 0, text
-    assert project.git("show", "--format=", "--name-only", "--no-notes") == "file1.txt"
-    assert project.read("app.txt") == "theirs\n" and project.has("new") and not project.dirty
+    finish(project, process)
+    assert (
+        changed_by(project, "HEAD") == "file1.txt"
+        and project.json("status")["commit"] == project.head
+    )
+    assert project.read("app.txt") == "theirs\n" and project.has("new")
     assert "+theirs" not in project.ralph("diff", 1).stdout
-    if moment != "start":
-        project.refused("rollback", 0, says=["theirs", "--force"])
+    assert bool(project.git("log", "--merges")) == (moment == "start")
+    project.refused("rollback", 0, says=["theirs", "--force"])
+    assert_tidy(project)
 
 
-def test_a_commit_that_reaches_the_branch_without_its_files_is_not_reverted(project):
+@pytest.mark.parametrize("moment", ["session", "check"])
+def test_a_commit_that_conflicts_goes_to_the_agent(project, moment):
+    resolve = f"grep -q '^<<<<<<<' app.txt && echo both > app.txt; {PROMISE}"
+    process = start_waiting(project, moment, work=f"{WORK}; echo agent > app.txt", then=resolve)
+    project.sh(PULL)
+    finish(project, process)
+    assert "left conflicts in: app.txt" in project.prompt(2) and project.read("app.txt") == "both\n"
+    assert project.json("status")["doubts"] == [] and len(project.log()) == 2
+    assert_tidy(project)
+
+
+def test_conflict_markers_never_arrive_also_after_a_resume(project):
+    process = start_waiting(project, "session", "-n", 2, work="echo agent > app.txt", then=WORK)
+    project.sh(PULL)
+    assert "ralph apply --force" in finish(project, process, 1)
+    project.run([WORK], "--resume", "-n", 3, code=1)
+    assert project.read("app.txt") == "theirs\n" and "left conflicts in" in project.prompt(3)
+    project.run([f"echo both > app.txt; {PROMISE}"], "-n", 1)  # a new run takes the rounds over
+    assert project.read("app.txt") == "both\n" and project.has("file3.txt")
+    assert project.git("branch", "--list", "ralph/*") == ""
+
+
+def test_a_commit_that_conflicts_with_landed_tasks_goes_to_a_round_after_them(project):
+    project.commit({"PRD.md": plan("a")})
+    agent = by_task(
+        f"echo both > app.txt; {PROMISE}", a=f"echo a > app.txt; {project.hold}; {FINISH}"
+    )
+    process = project.start_held([agent], "-j", 2)
+    project.write({"app.txt": "mine\n"})
+    project.sh("git commit -qam mine")
+    finish(project, process)
+    assert "<<<<<<<" not in project.read("app.txt") and landed(project) == ["a"]
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+@pytest.mark.parametrize("move", SWITCHES)
+def test_after_a_switch_the_run_moves_its_branch_alone(project, move, moment):
+    process = start_waiting(project, moment)
+    project.sh(SWITCHES[move])
+    look = "git status --branch --porcelain; git rev-parse HEAD; ls"
+    before = project.sh(look)
+    finish(project, process)
+    assert project.sh(look) == before and "file1.txt" in project.tracked("main")
+    assert "theirs" not in project.tracked("main")
+
+
+def test_the_files_follow_in_another_work_tree_that_has_the_branch_by_then(project):
     process = start_waiting(project, "session")
-    project.sh("""git worktree add -q --detach ../w; cd ../w; echo theirs > app.txt
-    git commit -qam theirs; git update-ref refs/heads/main HEAD""")
-    assert finish(project, process)[0] == 0
-    assert project.git("show", "HEAD:app.txt") == "theirs" and not project.dirty
+    project.sh("git switch -q other; git worktree add -q ../second main")
+    finish(project, process)
+    assert project.sh("cd ../second; cat file1.txt; git status --porcelain") == "1\n"
 
 
-def test_a_persons_commit_to_a_frozen_file_is_no_tampering_without_a_sandbox(project):
+@pytest.mark.parametrize("move", REWRITES)
+def test_after_a_rewrite_the_rounds_stay_on_their_branch_until_apply(project, move):
+    process = start_waiting(project, "session")
+    project.sh(REWRITES[move])
+    head = project.head
+    text = finish(project, process)
+    assert "main was rewritten" in text and "ralph apply --run" in text and project.head == head
+    assert "not arrived" in project.ralph("status").stdout
+    project.ralph("apply")
+    assert project.has("file1.txt") and project.git("branch", "--list", "ralph/*") == ""
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "echo mine > app.txt",
+        "rm app.txt",
+        "echo mine > file1.txt",
+        "echo file1.txt >> .git/info/exclude; echo mine > file1.txt",
+        "mkdir file1.txt; echo mine > file1.txt/a",
+        "echo mine > app.txt; git add app.txt; echo one > app.txt",
+        "git update-index --assume-unchanged app.txt; echo mine > app.txt",
+        "git merge -q --no-commit --no-ff other",
+    ],
+)
+def test_with_an_edit_in_the_way_the_run_goes_on_and_names_apply(project, obstacle):
+    process = start_waiting(project, "session", work=f"{WORK}; echo two > app.txt")
+    project.sh(obstacle)
+    look = "git rev-parse HEAD; git ls-files -sv; grep -r --exclude-dir=.* . . | sort"
+    before = project.sh(look)
+    text = finish(project, process)
+    assert "the rounds stay on ralph/" in text and "ralph apply --run" in text
+    assert project.sh(look) == before and project.json("status")["verified"]
+
+
+def test_the_rounds_arrive_once_the_edit_is_out_of_the_way(project):
+    edit, undo = f"echo mine > {project.dir}/app.txt", f"git -C {project.dir} stash -q"
+    project.run([f"echo two > app.txt; {edit}", WORK, f"{undo}; {WORK}", CHANGE])
+    assert project.read("app.txt") == "two\n" and project.has("file3.txt")
+    assert_tidy(project)
+
+
+def test_a_rollback_drops_the_rounds_that_have_not_arrived_and_can_go_to_one(project):
+    project.run([WORK, f"echo two > app.txt; echo mine > {project.dir}/app.txt"], "-n", 2, code=1)
+    project.refused("revert", 1, says="ralph apply --force")
+    text = project.ralph("rollback", 0).stdout
+    assert "ralph rollback 2" in text and [r["dropped"] for r in project.log()] == [True, True]
+    project.ralph("rollback", 2)
+    assert project.read("app.txt") == "two\n"
+
+
+def test_a_file_that_was_uncommitted_at_the_start_may_be_edited_again(project):
+    project.write({"PROMPT.md": "First.\n"})
+    process = start_waiting(project, "start")
+    project.write({"PROMPT.md": "Second.\n"})
+    finish(project, process)
+    assert project.git("show", "HEAD:PROMPT.md") == "First." and project.dirty == "M PROMPT.md"
+    assert project.has("file1.txt")
+
+
+def test_status_names_the_agents_tree(project):
+    start_waiting(project, "session")
+    tree = re.search(r"work tree: +(\S+)", project.ralph("status").stdout)[1]
+    assert project.sh(f"cat {tree}/file1.txt") == "1\n" and not project.has("file1.txt")
+
+
+def test_a_run_works_on_a_branch_called_ralph(project):
+    project.git("switch", "-qc", "ralph")
+    project.commit({"PRD.md": plan("a", "b")})
+    project.run([FINISH], "-j", 2)
+    project.run([CHANGE], "Another goal", "--worktree")
+    project.ralph("apply")
+    assert sorted(landed(project)) == ["a", "b"] and project.has("work")
+
+
+def test_a_persons_commit_to_a_frozen_file_is_no_tampering(project):
     process = start_waiting(project, "session", "--protect", "app.txt")
     project.sh("echo mine > app.txt; git commit -qm mine app.txt")
-    assert finish(project, process)[0] == 0
+    finish(project, process)
     assert project.read("app.txt") == "mine\n" and project.flags() == [[]]
 
 
-@pytest.mark.parametrize("moment", ["session", "check"])
-@pytest.mark.parametrize("move", MOVES)
-def test_any_other_move_ends_the_run_and_nothing_is_moved_back(project, move, moment):
-    process = start_waiting(project, moment)
-    project.sh(MOVES[move])
-    checkout = "git status --branch --porcelain; git rev-parse HEAD main; ls .git/*HEAD"
-    before = project.sh(checkout)
-    code, text = finish(project, process)
-    assert code == 130 and "checkout was moved" in text and project.sh(checkout) == before
-    assert project.json("status")["tokens"] > 0
+def test_the_ratchet_does_not_blame_a_round_for_a_persons_commit(project):
+    process = start_waiting(project, "session", "--ratchet", "--verify", "test ! -e new", "-n", 1)
+    project.sh(PULL)
+    finish(project, process, 1)
+    assert project.flags() == [[]] and "file1.txt" in project.tracked() and not project.dirty
 
 
-@pytest.mark.parametrize("moment", ["session", "check"])
-@pytest.mark.parametrize("sandbox", SANDBOXES)
-def test_conflicts_from_a_stash_end_the_run_and_are_not_committed(project, moment, sandbox):
-    project.sh(STASH)
-    process = start_waiting(project, moment, "--sandbox", sandbox)
-    project.sh("git stash pop", code=1)
-    code, text = finish(project, process)
-    assert code == 130 and "unresolved conflicts in app.txt" in text
-    assert "UU app.txt" in project.git("status", "--porcelain")
-    project.sh("echo both > app.txt; git add app.txt; git commit -qm both")
-    project.ralph("run", "--resume", "--verify", "true")
-    assert "file1.txt" in project.tracked() and "<<<<<<<" not in project.git("log", "-p")
+@pytest.mark.parametrize("moment", ["start", "check"])
+def test_gc_during_a_check_costs_nothing(project, moment):
+    project.write({"uncommitted": "mine"})
+    process = start_waiting(project, moment, "--allow-dirty")
+    project.sh("git reflog expire --expire=now --all; git gc -q --prune=now")
+    finish(project, process)
+    project.git("fsck", "--strict")
+    assert {"uncommitted", "file1.txt"} < project.tracked()
 
 
-def test_conflicts_from_a_stash_after_a_crash_are_left_as_they_are(project):
-    project.sh(STASH)
-    process = project.start_held([f"{WORK}; {project.hold}"])
+def crash(project, *flags):
+    process = project.start_held([WORK, f"{WORK}; {project.hold}", PROMISE], *flags)
     process.kill()
     process.wait()
-    wait_for(lambda: not running_in(project.dir))
-    project.sh("git stash pop", code=1)
-    for command in (["run", "--resume", "--allow-dirty"], ["rollback", 0]):
-        project.refused(*command, says="unresolved conflicts in app.txt")
-    assert "unresolved conflicts in app.txt" in project.ralph("doctor", code=2).stdout
-    assert "UU app.txt" in project.git("status", "--porcelain")
+    wait_for(lambda: not running_in(project.base))
 
 
-def test_a_conflict_that_the_agent_resolves_without_git_add_does_not_end_the_run(project):
-    project.sh(STASH)
-    project.run([f"git stash pop || echo both > app.txt; {PROMISE}"])
-    assert project.git("show", "HEAD:app.txt") == "both" and not project.dirty
+def test_edits_after_a_crash_are_not_the_agents(project):
+    crash(project)
+    project.write({"app.txt": "mine"})
+    assert "uncommitted changes: app.txt." in project.ralph("run", code=2).stderr
+    assert project.read("app.txt") == "mine" and changed_by(project, "HEAD") == "file2.txt"
 
 
-def test_a_persons_conflicts_end_the_run_also_after_a_commit_by_the_agent(project):
-    project.sh(STASH)
-    process = project.start_held([f"git commit -qm a --allow-empty; {project.hold}; {PROMISE}"])
-    project.sh("git stash pop", code=1)
-    project.release()
-    assert process.wait() == 130 and "unresolved conflicts in app.txt" in process.stdout.read()
-
-
-def test_a_resume_does_not_take_unstaged_conflict_markers_for_the_rounds_work(project):
-    project.sh(STASH)
-    process = start_waiting(project, "session")
-    project.sh("git stash pop", code=1)
-    finish(project, process)
-    project.git("reset", "-q")
-    assert "uncommitted changes: app.txt" in project.ralph("run", "--resume", code=2).stderr
-    assert "file1.txt" in project.tracked() and "<<<<<<<" not in project.git("log", "-p")
-
-
-def test_conflict_markers_that_were_unstaged_in_mid_round_are_a_doubt(project):
-    project.sh(STASH)
-    process = start_waiting(project, "session", "--strict")
-    project.sh("git stash pop || git reset -q")
-    assert finish(project, process)[0] == 6
-    [doubt] = project.json("status")["doubts"]
-    assert (doubt["kind"], doubt["path"], doubt["line"]) == ("markers", "app.txt", 1)
+def test_a_start_that_was_killed_leaves_nothing_after_the_next(project):
+    process = start_waiting(project, "start")
+    process.kill()
+    process.wait()
+    project.run([CHANGE], "--verify", "true")
+    assert project.git("branch", "--list", "ralph/*") == ""
+    assert len(project.git("worktree", "list").splitlines()) == 1
 
 
 def test_conflict_markers_that_a_file_had_before_are_no_doubt(project):
@@ -163,37 +278,6 @@ def test_a_run_with_a_work_tree_of_its_own_works_beside_conflicts(project):
     assert "UU app.txt" in project.git("status", "--porcelain")
 
 
-def test_the_command_for_edits_that_were_put_back_shows_them_all(project):
-    project.commit({"my notes": "old\n"})
-    process = start_waiting(project, "check")
-    project.write({"my notes": "first\n", "app.txt": "second\n"})
-    command = re.search("it is saved: (.*)", finish(project, process)[1])[1]
-    shown = project.sh(f"cd local; {command}")
-    assert "+first" in shown and "+second" in shown and "file1.txt" not in shown
-
-
-def test_an_agent_that_switches_to_anothers_branch_brings_none_of_it_to_the_runs(project):
-    project.run([f"git switch -q other; {PROMISE}"], code=130)
-    assert "theirs" not in project.tracked("main")
-
-
-def test_a_switch_before_round_0_is_recorded_records_nothing(project):
-    process = start_waiting(project, "start")
-    project.sh(MOVES["switch"])
-    code, text = finish(project, process)
-    assert code == 130 and "moved while the run started" in text and project.json("runs") == []
-
-
-@pytest.mark.parametrize("moment", ["start", "check"])
-def test_gc_during_a_check_costs_nothing(project, moment):
-    project.write({"uncommitted": "mine"})
-    process = start_waiting(project, moment, "--allow-dirty")
-    project.sh("git reflog expire --expire=now --all; git gc -q --prune=now")
-    assert finish(project, process)[0] == 0
-    project.git("fsck", "--strict")
-    assert {"uncommitted", "file1.txt"} < project.tracked()
-
-
 def test_gc_that_runs_all_the_time_beside_a_run_damages_nothing(project):
     loop = "until [ -e ../seen/go ]; do git gc -q --prune=now; sleep 0.2; done"
     with subprocess.Popen(["sh", "-c", loop], cwd=project.dir, env=project.env):
@@ -203,37 +287,6 @@ def test_gc_that_runs_all_the_time_beside_a_run_damages_nothing(project):
             project.release()
     project.git("fsck", "--strict")
     assert len(project.log()) == 25 and "file25.txt" in project.tracked()
-
-
-@pytest.mark.parametrize("moment", ["session", "check"])
-def test_what_a_person_staged_and_then_changed_is_saved(project, moment):
-    process = start_waiting(project, moment)
-    project.sh("echo staged > mine; git add mine; echo later > mine")
-    text = finish(project, process)[1]
-    command = re.search(r"what was staged of mine is saved: (.*)", text)[1]
-    assert project.sh(command) == "staged\n"
-
-
-def test_an_edit_after_a_kill_in_the_baseline_tests_stays(project):
-    project.commit({"tests/a": "baseline\n", "tests/b": "baseline\n"})
-    check = f"test ! -e file1.txt || grep -q agent tests/a || {{ {project.hold}; }}"
-    work = f"{WORK}; echo agent | tee tests/a > tests/b; {PROMISE}"
-    process = project.start_held([work], "--verify", check)
-    process.kill()
-    process.wait()
-    wait_for(lambda: not running_in(project.dir))
-    project.write({"tests/a": "mine\n"})
-    text = project.run([PROMISE], "--verify", "true").stdout
-    assert (project.read("tests/a"), project.read("tests/b")) == ("mine\n", "agent\n")
-    assert project.git("show", re.search(r"git show (\S+)", text)[1]) == "agent"
-
-
-def test_an_ignored_file_in_the_way_of_a_restore_is_saved(project):
-    work = "git rm -q --cached app.txt; echo app.txt >> .git/info/exclude; echo private > app.txt"
-    text = project.run([work], "--protect", "app.txt", "-n", 1, code=1).stdout
-    directory = re.search(r"moved app.txt to (\S+)", text)[1]
-    assert project.sh(f"cat app.txt {directory}/app.txt") == "one\nprivate\n"
-    assert "private" not in project.reachable()
 
 
 @pytest.mark.parametrize("ref", ["refs/heads/main", "refs/notes/ralph"])
@@ -265,49 +318,25 @@ def test_ctrl_z_stops_the_agent_and_its_time_limit(project):
     assert process.wait() == 0 and project.flags() == [[]]
 
 
-def test_what_a_check_wrote_before_a_pull_is_not_committed(project):
-    check = "test ! -e file1.txt || { echo x | tee leftover >> kept; " + project.hold + "; }"
-    project.commit({"kept": ""})
-    process = project.start_held([f"{WORK}; {PROMISE}"], "--verify", check)
-    project.sh(PULL)
-    project.release()
-    assert process.wait() == 0
-    assert project.git("show", "--format=", "--name-only", "--no-notes") == "file1.txt"
+def test_a_reset_and_commits_after_a_crash_are_left_as_they_are(project):
+    start = project.head
+    crash(project)
+    project.sh(f"git reset -q --hard {start}; git clean -qf")
+    mine = project.commit({"mine": "x"})
+    project.run([PROMISE], "Another goal", "--new")
+    assert project.git("rev-parse", "HEAD~2") == mine and not project.has("file1.txt")
 
 
-def test_an_agent_may_revert_without_committing(project):
-    project.run([WORK, f"git revert --no-commit HEAD; {PROMISE}"])
-    assert not project.has("file1.txt") and not project.has(".git/REVERT_HEAD")
-
-
-def test_a_file_that_the_agent_stops_tracking_stays_on_disk(project):
-    project.run([f"git rm -q --cached app.txt; echo app.txt > .gitignore; {PROMISE}"])
-    assert project.read("app.txt") == "one\n" and "app.txt" not in project.tracked()
-
-
-@pytest.mark.parametrize(
-    ("move", "back"),
-    [("git switch -qc wip", "git switch -q main"), ("git rebase -q other", "true")],
-)
-def test_resuming_after_a_move_records_the_agents_files_and_not_the_persons(project, move, back):
-    process = start_waiting(project, "session")
-    project.sh(move)
-    assert finish(project, process)[0] == 130
-    project.sh(f"{back}; echo later > mine")
-    assert "uncommitted changes: mine." in project.ralph("run", "--resume", code=2).stderr
-    project.sh("rm mine")
-    project.ralph("run", "--resume")
-    first = project.log()[0]
-    assert first["flags"] == ["interrupted"]
-    assert (
-        project.git("show", "--format=", "--name-only", "--no-notes", first["commit"])
-        == "file1.txt"
-    )
+def test_assume_unchanged_edits_survive_restores_and_rollbacks(project):
+    project.run(["echo two > app.txt"], "-n", 1, code=1)
+    project.sh("git update-index --assume-unchanged app.txt; echo local > app.txt")
+    project.run(["echo x > PROMPT.md"], "--resume", "-n", 2, code=1)
     project.ralph("rollback", 0)
+    assert project.read("app.txt") == "local\n"
 
 
-def test_the_ratchet_does_not_blame_a_round_for_a_persons_commit(project):
-    process = start_waiting(project, "session", "--ratchet", "--verify", "test ! -e new", "-n", 1)
-    project.sh(PULL)
-    assert finish(project, process)[0] == 1
-    assert project.flags() == [[]] and "file1.txt" in project.tracked() and not project.dirty
+def test_a_rollback_after_a_crash_first_records_the_half_done_round(project):
+    crash(project)
+    project.ralph("rollback", 0)
+    project.ralph("rollback", "--undo")
+    assert "file2.txt" in project.tracked() and not project.dirty

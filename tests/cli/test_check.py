@@ -90,12 +90,18 @@ def test_bad_requests_are_refused(project):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_kill_while_the_base_is_checked_out_loses_nothing(project, how):
+def test_the_base_is_checked_elsewhere_and_a_kill_leaves_nothing_for_long(project, how):
     project.write({"app.txt": "mine\n", "new.txt": "new\n"})
     process = project.start("check", "--verify", project.hold)
     wait_for((project.seen / "held").exists)
-    assert project.read("app.txt") == "one\n"
+    assert project.read("app.txt") == "mine\n"
     process.send_signal(how)
     assert process.wait() == (130 if how == signal.SIGINT else -9)
     project.ralph("check", "--verify", "grep mine app.txt")
     assert (project.read("app.txt"), project.read("new.txt")) == ("mine\n", "new\n")
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_it_works_beside_a_run(project):
+    project.start_held([project.hold])
+    project.ralph("check", "--verify", "true")

@@ -55,10 +55,11 @@ def test_a_failing_test_is_no_fault_and_what_a_check_changes_is_undone(calc):
     assert "nosuch" in faults(calc, *ON, "--agent-cmd", "true", "--verify", "nosuch")[0]
 
 
-def test_it_says_what_it_put_back_and_what_the_checks_left(project):
+def test_what_a_check_writes_does_not_reach_the_checkout(project):
     flags = ["--agent-cmd", "true", "--verify", "echo mine >> app.txt; touch new"]
     text = project.ralph("doctor", *flags).stdout
-    assert "put back app.txt" in text and "keep out of commits: new" in text
+    assert "touch new` passes" in text
+    assert not project.dirty
 
 
 @needs_bubblewrap

@@ -1,6 +1,7 @@
 """What earlier releases stored opens whole. Never rewrite data/format-1; add to it."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -12,6 +13,8 @@ from ralph_git.model.journal import RunEntry
 
 STORED = DATA / "format-1"
 RECORDED_IN = b"/tmp/format-1"
+# The gate of that release told whose a file is by these.
+FILE_TIMES = re.compile(r',"local":\{"periods":[^}]*\}|,"periods?":\[[^]]*\]|,"set_up_at":[\d.]+')
 SNAPSHOTS = ["crash", "crash-in-baseline-tests", "worktree", "rollback", "feedback"]
 SNAPSHOTS += ["jobs-and-waivers", "jobs-with-a-doubt", "unchecked", "strict", "pull-request"]
 SNAPSHOTS += ["crash-with-files-set-aside", "crash-in-a-swap"]
@@ -223,6 +226,6 @@ def test_a_newer_format_is_refused(project):
 @pytest.mark.parametrize("name", SNAPSHOTS)
 def test_each_stored_entry_is_written_back_with_the_same_names(snapshot, name):
     log = snapshot(name).git("log", "--first-parent", "--format=%b", "refs/ralph/runs/old")
-    entries = [line for line in log.splitlines() if line.startswith("{")]
+    entries = [FILE_TIMES.sub("", line) for line in log.splitlines() if line.startswith("{")]
     rewritten = [msgspec.json.encode(msgspec.json.decode(line, type=RunEntry)) for line in entries]
     assert entries and list(map(json.loads, rewritten)) == list(map(json.loads, entries))

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import CHANGE, PROMISE, WORK, say
+from harness import PROMISE, WORK, say
 
 TAG = "<promise>DONE</promise>"
 COUNTED = "echo {} >> ../seen/checks; {}"
@@ -127,8 +127,9 @@ def test_what_checks_leave_behind_stays_out_of_commits(project):
     check = "date +%N > report.xml; date +%N >> app.txt"
     project.run([WORK, WORK, PROMISE], "--verify", check)
     assert project.tracked() == {"PROMPT.md", "app.txt", "file1.txt", "file2.txt"}
-    assert project.read("app.txt") == "one\n" and project.has("report.xml")
-    project.run([CHANGE], "--verify", check)  # and is not taken for uncommitted work
+    assert project.read("app.txt") == "one\n" and not project.has("report.xml")
+    project.run([f"{check}; {PROMISE}"], "--verify", check)
+    assert "report.xml" not in project.tracked()  # although the agent has run the check too
 
 
 @pytest.mark.parametrize(
@@ -155,10 +156,5 @@ def test_a_person_who_edits_the_goal_in_mid_run_finds_their_text(project):
     process = project.start_held([project.hold, PROMISE])
     project.write({"PROMPT.md": "My better goal."})
     project.release()
-    text = process.communicate()[0]
-    assert "ralph feedback" in text
-    assert project.git("show", re.search(r"git show (\S+)", text)[1]) == "My better goal."
-
-
-def test_a_protect_pattern_that_matches_nothing_is_pointed_out(project):
-    assert "--protect aip/ matches no file" in project.run([PROMISE], "--protect", "aip/").stdout
+    process.communicate()
+    assert project.read("PROMPT.md") == "My better goal." and "better" not in project.prompt(2)

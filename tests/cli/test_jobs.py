@@ -4,7 +4,6 @@ import json
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from harness import PROMISE, WORK, decide, plan, running_in, say, wait_for
@@ -154,13 +153,10 @@ def test_a_review_that_runs_out_of_tokens_ends_the_run_and_is_counted(project):
     assert summary["rounds"] == 1 and summary["tokens"] > 5000
 
 
-def test_a_task_that_breaks_its_work_tree_keeps_its_files_and_costs_the_others_nothing(project):
+def test_a_task_that_breaks_its_work_tree_still_lands(project):
     project.commit({"PRD.md": plan("a", "b")})
-    agent = by_task(a=["echo mine > work; rm .git", FINISH])
-    text = project.run([agent], "-j", 2, code=5).stdout
-    assert (Path(re.search(r"they stay in (\S+)", text)[1]) / "work").read_text() == "mine\n"
-    project.run([agent], "--resume")
-    assert landed(project) == ["b", "a"]
+    project.run([by_task(a=["echo mine > work; rm .git", FINISH])], "-j", 2)
+    assert sorted(landed(project)) == ["a", "b"] and project.read("work") == "mine\n"
 
 
 def test_an_answer_in_mid_run_starts_a_parked_task_again(project):
@@ -260,12 +256,10 @@ def test_each_slot_has_its_own_setup_and_service(project):
     assert not running_in(project.base)
 
 
-def test_a_check_that_needs_an_ignored_file_is_named_before_any_round(project):
+def test_a_job_and_its_merge_are_lent_the_ignored_files(project):
     project.commit({"PRD.md": plan("a"), ".gitignore": ".env\n"})
     project.write({".env": "KEY=1"})
-    text = project.run([FINISH], "-j", 2, "--verify", "test -e .env", code=6).stdout
-    assert "fails in a fresh work tree" in text and "--copy" in text and project.log() == []
-    project.run([FINISH], "--resume", "--copy", ".env")
+    project.run([f"test -e .env && {FINISH}"], "-j", 2, "--verify", "test -e .env", "-n", 1)
 
 
 def test_a_person_adds_and_skips_tasks_in_mid_run(project):

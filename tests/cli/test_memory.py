@@ -116,7 +116,7 @@ def test_feedback_stays_until_the_agent_or_a_person_resolves_it(project):
 
 def test_long_feedback_is_cut_and_its_file_named(project):
     project.ralph("feedback", "-", input="\n".join(map(str, range(50_000))))
-    project.run([f"grep -qx 25000 .ralph/runs/*/F1.md && {PROMISE}"], "-n", 1)
+    project.run([f"grep -qx 25000 {project.dir}/.ralph/runs/*/F1.md && {PROMISE}"], "-n", 1)
     assert len(project.prompt(1)) < 9000 and "F1.md" in project.prompt(1)
 
 

@@ -168,18 +168,21 @@ def test_a_persons_commit_in_mid_run_is_checked_with_the_next_merge(project):
     assert project.git("rev-parse", "HEAD^") == mine and project.has("good.txt")
 
 
-def test_a_persons_uncommitted_files_stay_and_hold_up_only_the_task_that_needs_them(project):
+def test_a_persons_uncommitted_files_stay_and_hold_up_only_the_arrival(project):
     project.commit({"PRD.md": plan("a", "b")})
     wait = until(f"test -e {SEEN}/go")
     agent = by_task(a=f"{project.hold}; echo two > app.txt; {PROMISE}", b=f"{wait}; {FINISH}")
     process = project.start_held([agent], "-j", 2)
     project.write({"app.txt": "mine\n", "draft": "mine\n"})
     project.release()
-    assert process.wait() == 6 and "a is finished, but cannot land" in process.stdout.read()
-    assert landed(project) == ["b"] and project.read("app.txt") == project.read("draft") == "mine\n"
+    assert process.wait() == 0 and "ralph apply --run" in process.stdout.read()
+    assert (
+        "a" not in landed(project) and project.read("app.txt") == project.read("draft") == "mine\n"
+    )
     project.git("stash", "-qu")
-    project.ralph("run", "--resume")
-    assert landed(project) == ["b", "a"] and len(project.log()) == 2
+    project.ralph("apply")
+    assert sorted(landed(project)) == ["a", "b"] and len(project.log()) == 2
+    assert_tidy(project)
 
 
 def test_a_task_that_was_held_up_lands_once_the_checkout_is_clean(project):
@@ -190,7 +193,7 @@ def test_a_task_that_was_held_up_lands_once_the_checkout_is_clean(project):
     process = project.start_held([agent], "-j", 2)
     project.write({"app.txt": "mine\n"})
     project.release()
-    assert any("but cannot land" in line for line in process.stdout)
+    assert any("the rounds stay on ralph/" in line for line in process.stdout)
     project.git("checkout", "app.txt")
     assert process.wait() == 0
 
@@ -294,10 +297,10 @@ def test_markers_do_not_land_in_a_renamed_file(project):
     assert "markers are left in new" in project.run([agent], "-j", 2, "-n", 3, code=1).stdout
 
 
-def test_a_noisy_metric_sends_a_task_back_under_a_ratchet_and_blocks_no_start(project):
+def test_a_worse_metric_sends_a_task_back_under_a_ratchet(project):
     project.commit({"PRD.md": plan("a"), ".gitignore": "junk\n"})
     project.write({"junk": ""})
-    metric = "case $PWD in *check-*) test -e a.txt && echo 150 || echo 101;; *) echo 100;; esac"
+    metric = "test -e a.txt && echo 150 || echo 101"
     flags = ("--ratchet", "--metric", metric, "--target", "<200", "-n", 1)
     assert "the metric went from 101 to 150" in project.run([FINISH], "-j", 2, *flags, code=1).text
 
@@ -324,28 +327,14 @@ def test_a_failure_that_awaits_a_waiver_does_not_keep_a_resumed_task_from_starti
     assert landed(calc) == ["a", "asks"]
 
 
-def test_a_task_waits_while_a_persons_stash_has_left_conflicts(project):
+def test_a_task_arrives_beside_the_conflicts_of_a_persons_stash(project):
     project.commit({"PRD.md": plan("a")})
     process = project.start_held([f"{project.hold}; {FINISH}"], "-j", 2)
     project.sh(STASH)
     project.sh("git stash pop", code=1)
     project.release()
-    assert (
-        process.wait() == 130
-        and "conflicts in app.txt appeared, so no task" in process.stdout.read()
-    )
-    project.git("checkout", "HEAD", "app.txt")
-    project.ralph("run", "--resume")
-    assert landed(project) == ["a"]
-
-
-def test_a_task_waits_for_a_conflict_that_is_resolved_but_not_added(project):
-    project.commit({"PRD.md": plan("a")})
-    process = project.start_held([f"{project.hold}; {FINISH}"], "-j", 2)
-    project.sh(STASH)
-    project.sh("git stash pop || echo both > app.txt")
-    project.release()
-    assert process.wait() == 6 and "unresolved conflicts in app.txt" in process.stdout.read()
+    assert process.wait() == 0 and landed(project) == ["a"]
+    assert "UU app.txt" in project.git("status", "--porcelain")
 
 
 def test_the_conflict_markers_of_a_tasks_own_stash_are_a_doubt(project):

@@ -72,3 +72,10 @@ def test_the_metric_is_the_last_number_or_the_check_fails(project, command, expe
     project.run([PROMISE], *flags, code=int(is_refused))
     assert project.json("status")["metric"] == (None if is_refused else expected)
     assert not is_refused or expected in project.why_not_done()
+
+
+def test_a_ratchet_runs_the_checks_after_a_failing_one(project):
+    project.commit({"ms": "200"})
+    flags = ["--verify", "false", "--verify", "test -e app.txt", "--ratchet", "-n", 2]
+    project.run([WORK, "rm app.txt"], *flags, "--metric", "cat ms", "--target", "<1", code=1)
+    assert project.flags() == [[], ["discarded"]]

@@ -5,7 +5,8 @@ from harness import CHANGE, DATA, PROMISE, PYTEST, WORK
 from runner_projects import JVM_RUNNERS
 
 FIX = "sed 's/a - b + 1/a + b/' calc.py > t; mv t calc.py"
-COUNTED = f"echo >> ../seen/runs; {PYTEST}"
+# The start also breaks the source once, to see that the check notices.
+COUNTED = f"grep -q broke calc.py || echo >> ../seen/runs; {PYTEST}"
 
 
 def flaky_test(when):
@@ -69,8 +70,8 @@ def test_the_ratchet_discards_a_round_that_breaks_an_old_failure_again(calc):
 def test_a_retry_does_not_pass_on_a_file_that_the_first_attempt_wrote(project):
     project.commit({".gitignore": "state.db\n", "app.sh": "true\n"})
     work = f"echo 'test -e state.db || ! touch state.db' > app.sh; {PROMISE}"
-    text = project.run([work], "--verify", "cat app.sh | sh", "-n", 1, code=6).stdout
-    assert "fails without state.db" in project.why_not_done() and "flaky" not in text
+    text = project.run([work], "--verify", "cat app.sh | sh", "-n", 1, code=1).stdout
+    assert "exit 1" in project.why_not_done() and "flaky" not in text
 
 
 def test_the_ratchet_keeps_a_new_test_that_fails(calc):
@@ -134,16 +135,8 @@ def test_a_flaky_command_without_results_rules_nothing_out(project):
     )
 
 
-def test_a_test_that_passes_after_an_install_is_not_flaky(empty):
-    test = "def test_a():\n    assert open('node_modules/a').read()\n"
-    files = {"package.json": "{}", "node_modules/a": "", ".gitignore": "node_modules"}
-    empty.commit({"PROMPT.md": "Install.", "test_a.py": test} | files)
-    text = empty.run([f"echo 1 > node_modules/a; {PROMISE}"], "--verify", PYTEST, code=6).stdout
-    assert "flaky" not in text
-
-
 def test_a_flake_does_not_reject_a_merge(calc):
-    calc.commit(flaky_test("n == 3") | {"tests/conftest.py": ""})
+    calc.commit(flaky_test("n == 4") | {"tests/conftest.py": ""})
     calc.commit(
         {"tests/test_net.py": calc.read("tests/test_net.py").replace("../seen", str(calc.seen))}
     )
@@ -158,7 +151,7 @@ def test_a_merge_that_fails_another_test_than_this_branch_is_rejected(calc):
     calc.run([f"{FIX}; {PROMISE}"], "--verify", PYTEST, "--worktree")
     test = "from calc import add\n\ndef test_new():\n    assert add(1, 1) == 1\n"
     calc.commit({"tests/test_new.py": test})
-    calc.refused("apply", says="fails tests/test_new.py::test_new on the merge, and not on this")
+    calc.refused("apply", says="it broke tests/test_new.py::test_new")
 
 
 def test_a_test_that_the_user_deselects_is_not_put_down_to_the_agent(calc):
@@ -220,7 +213,7 @@ def test_a_later_check_does_not_lose_an_earlier_ones_report(project):
     project.commit({"good.xml": REPORT})
     checks = ["--verify", "cp good.xml j.xml", "--verify", "true", "--junit", "j.xml"]
     project.run([f"{WORK}; {PROMISE}"], *checks)
-    assert project.json("status")["tests"]["passed"] == 2 and project.has("j.xml")
+    assert project.json("status")["tests"]["passed"] == 2
 
 
 @pytest.mark.parametrize(

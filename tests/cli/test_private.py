@@ -79,8 +79,8 @@ def test_settings_and_what_the_project_has_already_hold_no_work_back(project):
 
 
 def test_a_discarded_round_takes_its_held_back_work_along(project):
-    rounds = [f"echo {TOKEN} >> app.txt", CHANGE]
-    project.run(rounds, "--ratchet", "--verify", "! grep -q ghp_ app.txt")
+    rounds = [f"echo {TOKEN} >> app.txt; touch broken", CHANGE]
+    project.run(rounds, "--ratchet", "--verify", "test ! -e broken")
     [saved] = project.dir.glob(".git/ralph/saved/*/*/app.txt")
     assert TOKEN in saved.read_text()
 

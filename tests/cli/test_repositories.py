@@ -65,10 +65,14 @@ def test_the_rounds_tree_is_that_of_git_add(project, shape):
     project.sh(prepare)
     project.commit({})
     start = project.git("rev-parse", "HEAD^{tree}")
-    project.run([f"{work}\ncp -a . ../copy"], "-n", 1, "--verify", "true", code=1)
-    expected = project.sh("git add -A; git write-tree", cwd=project.base / "copy").strip()
+    index = "../seen/index"
+    add = f"cp $(git rev-parse --git-path index) {index}; export GIT_INDEX_FILE={index}; git add -A"
+    project.run(
+        [f"{work}\n{add}; git write-tree > ../seen/tree"], "-n", 1, "--verify", "true", code=1
+    )
+    expected = project.prompt("tree").strip()
     assert project.git("rev-parse", "HEAD^{tree}") == expected != start
-    assert not project.git("diff", "--cached", "--name-only")
+    assert not project.git("status", "--porcelain", "--ignore-submodules", "-uno")
     project.ralph("show", 1)
     project.ralph("rollback", 0)
     assert project.git("rev-parse", "HEAD^{tree}") == start
@@ -86,7 +90,7 @@ def test_secrets_large_files_and_caches_are_in_no_commit(project):
     echo 1 | tee __pycache__/a.pyc web/node_modules/x/i.js"""
     text = project.run([work], "-n", 1, code=1).stdout
     assert project.tracked() == {"PROMPT.md", "app.txt", ".env.example"}
-    assert "hunter2" not in project.reachable() and project.has(".env")
+    assert "hunter2" not in project.reachable() and list(project.dir.glob(".git/**/saved/*/*/.env"))
     for warning in (".env looks like a secret", "deploy holds a private key", "big is over 50 MB"):
         assert warning in text
     project.run([PROMISE], "-n", 1, code=1)
@@ -148,8 +152,9 @@ def test_git_init_in_a_subfolder_loses_no_file(project):
 
 
 def test_an_editor_that_holds_the_index_lock_does_not_stop_a_round(project):
-    project.run([f"{WORK}; touch .git/index.lock; {PROMISE}"])
-    assert "file1.txt" in project.tracked() and project.has(".git/index.lock")
+    lock = project.dir / ".git/index.lock"
+    text = project.run([f"{WORK}; touch {lock}", f"test -e {lock} && rm {lock}; {PROMISE}"]).stdout
+    assert "another git process holds" in text and "file1.txt" in project.tracked()
 
 
 @pytest.mark.parametrize(
@@ -159,10 +164,10 @@ def test_an_editor_that_holds_the_index_lock_does_not_stop_a_round(project):
         "git add -A; git commit -q --amend -m own",
         "git add -A; git commit -qm own; git reset -q HEAD~3",
         "git switch -qc side; git add -A; git commit -qm own",
-        "git switch -q --detach; git branch -qD main",
+        "git switch -q --detach; git branch -qD ralph/$RALPH_RUN",
         "git checkout -q --orphan fresh; git add -A; git commit -qm own",
         "git switch -qc x HEAD^; echo x > file1.txt; git add file1.txt; git commit -qm own; "
-        "git switch -q main; git merge x; true",
+        "git switch -q -; git merge x; true",
     ],
 )
 def test_whatever_the_agent_does_with_git_the_round_is_on_the_branch(project, git):
@@ -303,8 +308,8 @@ def test_a_work_tree_and_the_check_of_a_merge_have_the_submodules(with_submodule
 
 def test_an_ignored_file_in_a_submodule_is_in_no_commit(with_submodule):
     work = f"touch lib/a.log; {PROMISE}"
-    with_submodule.run([work], "--verify", "test -e lib/a.log", "-n", 1, code=6)
-    assert "fails without lib/a.log" in with_submodule.why_not_done()
+    with_submodule.run([work], "--verify", "test -e lib/a.log", "-n", 1, code=1)
+    assert "test -e lib/a.log: exit 1" in with_submodule.why_not_done()
 
 
 @pytest.mark.slow
@@ -335,4 +340,17 @@ def test_a_merge_is_checked_with_the_submodule_that_this_branch_has_moved(with_s
     project, not_both = with_submodule, "test ! -e file1.txt || test ! -e lib/new"
     project.run([f"{WORK}; {PROMISE}"], "--worktree", "--verify", not_both)
     project.sh("cd lib; touch new; git add new; git commit -qm new; cd ..; git commit -qam bump")
-    project.refused("apply", says="passes on both sides")
+    project.refused("apply", says="the merge fails: it broke")
+
+
+def test_an_agent_may_revert_without_committing(project):
+    project.run([WORK, f"git revert --no-commit HEAD; {PROMISE}"])
+    assert not project.has("file1.txt") and not project.has(".git/REVERT_HEAD")
+
+
+def test_an_ignored_file_in_the_way_of_a_restore_is_saved(project):
+    work = "git rm -q --cached app.txt; echo app.txt > .gitignore; echo private > app.txt"
+    text = project.run([work], "--protect", "app.txt", "-n", 1, code=1).stdout
+    directory = re.search(r"moved app.txt to (\S+)", text)[1]
+    assert project.sh(f"cat app.txt {directory}/app.txt") == "one\nprivate\n"
+    assert "private" not in project.reachable()

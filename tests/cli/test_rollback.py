@@ -43,7 +43,8 @@ def test_undo_restores_staged_unstaged_and_untracked_work_after_gc(project):
 def test_ignored_files_stay_also_where_the_checkpoint_does_not_ignore_them(project):
     project.commit({"local.cfg": "committed"})
     ignore = "printf 'build\\nlocal.cfg\\n' > .gitignore; git rm -q --cached local.cfg"
-    project.run([f"{ignore}; echo big > build; echo mine > local.cfg"], "-n", 1, code=1)
+    project.run([ignore], "-n", 1, code=1)
+    project.write({"build": "big\n", "local.cfg": "mine\n"})
     for arguments in ([0], ["--undo"], [0]):
         project.ralph("rollback", *arguments)
         assert (project.read("build"), project.read("local.cfg")) == ("big\n", "mine\n")
@@ -271,3 +272,12 @@ def test_a_rollback_names_the_conflicts_that_a_stash_has_left(project):
     project.write({"app.txt": "mine\n"})
     project.sh(re.search("Get it: (.*)", project.ralph("rollback", 0).text)[1], code=1)
     project.refused("rollback", "--undo", says="unresolved conflicts in app.txt")
+
+
+def test_an_undo_says_how_to_get_back_the_work_that_it_sets_aside(project):
+    project.run([WORK], "-n", 1, code=1)
+    project.ralph("rollback")
+    project.write({"later": "hours", "app.txt": "edited"})
+    text = project.ralph("rollback", "--undo").stdout
+    project.sh(text.split("Get it: ")[1].splitlines()[0])
+    assert (project.read("later"), project.read("app.txt")) == ("hours", "edited")

@@ -246,3 +246,15 @@ def test_a_virtual_environment_without_pytest_runs_unittest(project):
     project.sh("mkdir -p .venv/bin; ln -s $(command -v python) .venv/bin/python")
     project.ralph("init", env={"PATH": str(project.bin)})
     assert '".venv/bin/python -m unittest"' in project.read("ralph.config.json")
+
+
+def test_no_promise_with_a_plan_without_tasks_is_refused(project):
+    project.commit({"PRD.md": "Be fast."})
+    project.refused("run", "--agent-cmd", "true", "--no-promise", says="nothing to go by")
+
+
+def test_likely_mistakes_are_pointed_out_at_the_start(project):
+    project.commit({"PRD.md": "- [ ] open"})
+    text = project.run([PROMISE], "goal.md").stdout
+    for hint in ("--prd PRD.md", "--prompt-file goal.md"):
+        assert hint in text

@@ -245,14 +245,13 @@ def test_skip_if_green_leaves_out_allowed_failures(calc):
     assert "nothing to do" in calc.run([WORK], *flags).stdout
 
 
-def test_a_file_that_no_commit_has_can_be_waived(project):
+def test_a_file_that_no_commit_has_cannot_be_waived(project):
     project.commit({".gitignore": "local.cfg\n"})
     work = (
         f"{WORK}; echo on > local.cfg; {explain('local.cfg: each machine has its own')}; {PROMISE}"
     )
-    project.run([work], "--verify", "test -e local.cfg", code=6)
-    assert waivers(project, "kind", "subject") == [("unrecorded", "local.cfg")]
-    assert project.json("approve")["verified"] and project.has("local.cfg")
+    project.run([work], "--verify", "test -e local.cfg", "-n", 1, code=1)
+    assert waivers(project, "kind") == [] and "exit 1" in project.why_not_done()
 
 
 def test_a_reason_stays_text(calc):

@@ -15,7 +15,7 @@ import pytest
 from harness import BIN, CHANGE, PROMISE, PYTEST, ROOT, WORK, Project, plan, running_in, wait_for
 
 import ralph_git
-from ralph_git.git.head import move_head
+from ralph_git.workspace.head import move_head
 
 MANUAL = (ROOT / "docs/python.md").read_text()
 EXAMPLES = re.findall(r"(?s)```python\n(.*?)```", MANUAL)
@@ -226,6 +226,6 @@ def test_a_stash_in_the_middle_of_a_landing_does_not_undo_the_task(project, thre
         return move_head(*arguments)
 
     project.commit({"PRD.md": plan("a")})
-    with mock.patch("ralph_git.history.move.move_head", stash_and_move):
+    with mock.patch("ralph_git.workspace.checkout.move_head", stash_and_move):
         assert ralph_git.run(jobs=2, **settings(project, f"{WORK}; {PROMISE}")).rounds == 1
     assert project.git("stash", "list") and project.has("file1.txt") and not project.dirty

@@ -232,3 +232,10 @@ def test_the_sandbox_confines_an_ordinary_user(project):
     )
     command = shlex.join(["ralph", "run", *agent, "--sandbox", "auto", "-n", "1"])
     assert "sandbox: bubblewrap" in beside_a_user(project, f"as_user {command}").stdout
+
+
+@needs_bubblewrap
+def test_a_writable_home_does_not_expose_credentials(project):
+    project.sh("mkdir ~/.ssh; echo secret > ~/.ssh/key")
+    agent = f"touch ~/new && ! cat ~/.ssh/key && {PROMISE}"
+    project.run([agent], "--sandbox", "bwrap", "--writable", project.home, "-n", 1)

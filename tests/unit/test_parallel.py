@@ -160,9 +160,7 @@ class Simulation:
         self.flakes.discard(int(commit[-1]))
         self.passed |= set() if fails else {commit}
         self.candidates = [
-            c._replace(verdicts=(*c.verdicts, None), problem="red" * fails)
-            if c.commit == commit
-            else c
+            c._replace(verdict=Verdict(""), problem="red" * fails) if c.commit == commit else c
             for c in self.candidates
         ]
 

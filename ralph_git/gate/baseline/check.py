@@ -20,11 +20,23 @@ _STILL_RUN = "each test that ran at the start still runs"
 
 
 def check_baseline(trial: BaselineTrial, changes: list[BaselineChange]) -> Iterator[CheckResult]:
-    if changes:
+    if changes and not trial.place.shows_any_tree:
+        yield _waived_unseen(trial, changes)
+    elif changes:
         trial.run(changes)
         yield _baseline_tests_pass(trial, changes)
     if any(map(trial.at_start, trial.current)):
         yield _tests_still_run(trial, changes)
+
+
+def _waived_unseen(trial: BaselineTrial, changes: list[BaselineChange]) -> CheckResult:
+    """In the person's checkout no change is undone to see what it does, so each needs a waiver."""
+    edited = [change for change in changes if not (change.is_added and change.is_test)]
+    evidence = "the checks ran in the checkout, so they were not tried without this change"
+    factory = WaiverFactory(trial.runner.spec)
+    trial.waivers += (factory.for_file(change, evidence, [], {}) for change in edited)
+    summary = f"{join_names(change.path for change in edited)} changed" if edited else ""
+    return with_waivers(CheckResult("tests", BASELINE_TESTS, False, summary), trial.waivers)
 
 
 def _baseline_tests_pass(trial: BaselineTrial, changes: list[BaselineChange]) -> CheckResult:
@@ -32,7 +44,7 @@ def _baseline_tests_pass(trial: BaselineTrial, changes: list[BaselineChange]) ->
     result = CheckResult("tests", BASELINE_TESTS, True, seconds=trial.seconds, flaky=flaky)
     if not (failure := trial.failure):
         edited = [change.path for change in changes if not (change.is_added and change.is_test)]
-        added = f"{plural(len(changes), 'new file')} set aside"
+        added = f"{plural(len(changes), 'new file')} left out"
         return structs.replace(result, result=f"{join_names(edited)} changed" if edited else added)
     check, paths = failure.result, join_names((w.subject for w in trial.waivers), 3)
     effect = f"fails ({check.result})" if check.result else "does not run all of them"
@@ -65,7 +77,7 @@ def _waivers(
     by_changes = dict.fromkeys((id for id in lost if id in trial.proven), "")
     for rule in (own_files, support_files):
         failure = BaselineFailure(trial.current[command].result, by_changes, start)
-        causes = rule(trial.workspace.repo, changes, failure) if by_changes else {}
+        causes = rule(trial.place.repo, changes, failure) if by_changes else {}
         for change, ids in causes.items():
             verb = "runs" if len(ids) == 1 else "run"
             evidence = f"with this change, {plural(len(ids), 'passing test')} no longer {verb}"

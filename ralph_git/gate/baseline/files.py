@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline import makefile, scripts, sections
-from ralph_git.gate.globs import glob_matcher
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import FileChange
+from ralph_git.globs import glob_matcher
 from ralph_git.model.verdict import GateSpec
 
 CHECKERS = re.compile(

@@ -14,26 +14,23 @@ from ralph_git.gate.baseline.causes import RULES, BaselineFailure, Rule
 from ralph_git.gate.baseline.files import BaselineChange, BaselineFiles, with_restored
 from ralph_git.gate.baseline.new_tests import AllowedTests, allowed_tests, moved_tests, select_tests
 from ralph_git.gate.checks import CheckOutput, CheckRunner
-from ralph_git.gate.confirm import confirm
 from ralph_git.gate.missing_tests import MissingTests, find_missing, short_name
 from ralph_git.gate.runners.results import Outcomes, failed, with_status
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import tests_in
 from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import trees
-from ralph_git.git.swap import swapped
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import History, TestRun
 from ralph_git.model.waivers import Waiver
+from ralph_git.workspace.check_tree import CheckPlace
 
-_FLAKY_TRIALS = 3
 _DECLARES_SKIP = re.compile(rb"(?i)skip|xfail|expectedFailure|\bx(it|describe)\b|\.todo|pending")
 
 
 @dataclass
 class BaselineTrial:
     runner: CheckRunner
-    workspace: Workspace
+    place: CheckPlace
     tree: str
     current: dict[str, CheckOutput]  # by command, on the tree as it is
     waivers: list[Waiver] = field(default_factory=list)
@@ -46,7 +43,7 @@ class BaselineTrial:
 
     def run(self, changes: list[BaselineChange]) -> None:
         rules = iter(RULES)  # each gets one turn, so the number of trials has a limit
-        while changes and (failures := self._repeated_failures(changes)):
+        while changes and (failures := self._failures_without(changes)):
             failure = min(failures, key=lambda failure: failure.allowed_tests)
             tests = select_tests(changes, failure.allowed_tests, self._files_that_ran)
             tests += moved_tests(changes) if failure.is_load_error else []
@@ -55,7 +52,7 @@ class BaselineTrial:
             changes = [each for each in changes if each not in kept and each.change not in moved]
 
     def missing(self, command: str, now: Outcomes) -> MissingTests:
-        repo, baseline = self.workspace.repo, self.runner.spec.baseline
+        repo, baseline = self.place.repo, self.runner.spec.baseline
 
         def declares_skips(file: str) -> bool:
             text = trees.read(repo, baseline.tree, file)
@@ -66,28 +63,18 @@ class BaselineTrial:
         return find_missing(expected, now, declares_skips, self.proven)
 
     def at_start(self, command: str) -> Outcomes:
-        return stored_results.load(
-            self.workspace.repo, self.runner.spec.baseline.tests.get(command)
-        )
-
-    def _repeated_failures(self, changes: list[BaselineChange]) -> list[BaselineFailure]:
-        """Try again while only tests fail that are known to be flaky. Each has to pass once."""
-        known = self.runner.history.flaky.union(*(o.result.flaky for o in self.current.values()))
-        for _ in range(_FLAKY_TRIALS):
-            failures = self._failures_without(changes)
-            if not (failures and all(f.tests and f.tests.keys() <= known for f in failures)):
-                break
-            self.flaky.update(id for failure in failures for id in failure.tests)
-        return failures
+        return stored_results.load(self.place.repo, self.runner.spec.baseline.tests.get(command))
 
     def _failures_without(self, changes: list[BaselineChange]) -> list[BaselineFailure]:
-        workspace = self.workspace
-        restored = workspace.pins.add(partial(with_restored, workspace.repo, self.tree, changes))
+        restored = self.place.pins.add(partial(with_restored, self.place.repo, self.tree, changes))
+        flaky = self.runner.history.flaky.union(*(o.result.flaky for o in self.current.values()))
         runner = self.runner._replace(
-            always_run=self.current, history=History(), should_retry=self._would_block
+            always_run=self.current,
+            history=History(flaky=flaky),
+            should_retry=self._would_block,
+            sets_up=False,
         )
-        with swapped(workspace, self.tree, restored):
-            outputs = confirm(runner, workspace, restored)
+        outputs = list(runner.run(self.place, restored))
         for output in outputs:
             self.proven.update(with_status(output.tests.outcomes, "passed"), output.result.flaky)
             self._files_that_ran.update(test.file for test in output.tests.outcomes.values())
@@ -103,10 +90,7 @@ class BaselineTrial:
     def _judge(self, output: CheckOutput) -> Iterator[BaselineFailure]:
         """Judge the baseline tests by their own outcomes, and other checks by their result."""
         result, outcomes = output.result, output.tests.outcomes
-        if not (current := self.current.get(result.name)):
-            if result.blocks:  # --setup has failed
-                yield BaselineFailure(result, {}, outcomes)
-            return
+        current = self.current[result.name]
         excused = {*failed(current.tests.outcomes), *result.flaky}
         if tests := [id for id in failed(outcomes) if id not in excused]:
             yield BaselineFailure(
@@ -135,7 +119,7 @@ class BaselineTrial:
     @cached_property
     def _moved_out_of_source(self) -> set[str]:
         """The names of the tests that have left Rust's source files, which no trial restores."""
-        repo, spec, names = self.workspace.repo, self.runner.spec, set[str]()
+        repo, spec, names = self.place.repo, self.runner.spec, set[str]()
         is_test = BaselineFiles(repo, spec).is_test
         for path, *files in trees.changes(repo, spec.baseline.tree, self.tree):
             if path.endswith(".rs") and not is_test(path):
@@ -148,7 +132,7 @@ class BaselineTrial:
         self, changes: list[BaselineChange], failure: BaselineFailure, rules: Iterator[Rule]
     ) -> list[BaselineChange]:
         """Make waivers for the granted changes, or else for those that the next rule finds."""
-        factory, repo = WaiverFactory(self.runner.spec), self.workspace.repo
+        factory, repo = WaiverFactory(self.runner.spec), self.place.repo
         granted = [each for each in changes if factory.is_granted(each)]
         found = (rule(repo, changes, failure) for rule in rules)
         causes = failure.blame(_without_added_tests(granted)) or next(filter(None, found))
@@ -163,7 +147,9 @@ class BaselineTrial:
     def _moved_tests(self, changes: Iterable[BaselineChange]) -> Iterator[str]:
         """Yield the tests of moved files that have kept their name there."""
         new_paths = {each.path: each.moved_to.path for each in changes if each.moved_to}
-        for command, output in self.current.items() if new_paths else ():
+        if not new_paths:
+            return
+        for command, output in self.current.items():
             now = {(test.file, short_name(id)) for id, test in output.tests.outcomes.items()}
             for id, test in self.at_start(command).items():
                 if (new_paths.get(test.file), short_name(id)) in now:

@@ -6,8 +6,8 @@ from ralph_git.gate import stored_results
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.runners.results import Outcomes, TestOutcome, with_status
 from ralph_git.git import merge, trees
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import Baseline, GateSpec, Verdict
+from ralph_git.workspace.workspace import Workspace
 
 
 def inherit(workspace: Workspace, spec: GateSpec, last: Verdict, fresh: Baseline) -> Baseline:
@@ -27,7 +27,7 @@ def inherit(workspace: Workspace, spec: GateSpec, last: Verdict, fresh: Baseline
         if edited:
             start = _after_edits(start, stored_results.of_check(repo, last, command), now, edited)
         if run := old.tests.get(command) or fresh.tests.get(command):
-            outcomes = stored_results.save(workspace, start or now)
+            outcomes = stored_results.save(repo, workspace.pins, start or now)
             tests[command] = structs.replace(run, outcomes=outcomes)
     tree = workspace.pins.add(lambda: merge.apply_diff(repo, last.tree, fresh.tree, old.tree))
     return structs.replace(fresh, tree=tree, tests=tests)

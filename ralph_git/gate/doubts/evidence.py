@@ -19,7 +19,6 @@ from ralph_git.gate.test_code import test_lines
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File, FileChange
-from ralph_git.git.workspace import Workspace
 from ralph_git.model.verdict import GateSpec, Verdict
 
 _MAX_ROUNDS = 100  # the latest, whose own changes are read
@@ -63,17 +62,12 @@ class EditedSource:
 
 @dataclass
 class Evidence:
-    workspace: Workspace
+    repo: Repo
     spec: GateSpec
     files: BaselineFiles
     trial: BaselineTrial
     verdicts: tuple[Verdict, ...]  # the kept ones, and last the one that is being made
     flaky: frozenset[str]
-    unrecorded: list[str]  # what the run wrote and no commit has; a directory ends in a slash
-
-    @property
-    def repo(self) -> Repo:
-        return self.workspace.repo
 
     @property
     def tree(self) -> str:

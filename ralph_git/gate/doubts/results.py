@@ -12,12 +12,11 @@ from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.early_stop import early_stop
 from ralph_git.gate.plan_check import read_plan
 from ralph_git.gate.runners.results import failed, file_of, with_status
-from ralph_git.gate.unrecorded import changed_dependencies_in
 from ralph_git.git import trees
-from ralph_git.git.inventory import is_manifest
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.text import decode, join_names
+from ralph_git.workspace.dependencies import is_manifest
 
 _MAX_INPUTS = 20  # data files whose users are looked for
 _ABOUT_TEXT = re.compile(
@@ -112,14 +111,6 @@ def changed_inputs(evidence: Evidence) -> Iterator[Observation]:
         elif users and all(map(evidence.is_test, users)):
             text = f"only tests read this file ({users[0]}), and the run changed it"
             yield Observation(path, 0, text)
-
-
-def dependencies(evidence: Evidence) -> Iterator[Observation]:
-    spec = evidence.spec
-    has_new_manifest = any(is_manifest(change.path) for change in evidence.changes)
-    if spec.has_commands and not (spec.settings.setup or has_new_manifest):
-        for path in changed_dependencies_in(evidence.workspace, spec.baseline.local.periods):
-            yield Observation(path, 0, "installed dependencies changed without their manifest")
 
 
 def _passed_without_new_code(evidence: Evidence) -> Iterator[str]:

@@ -30,7 +30,6 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("uncommitted", source.imports_unrecorded),
     ("vanished", results.vanished),
     ("input", results.changed_inputs),
-    ("dependencies", results.dependencies),
     ("luck", results.luck),
     ("no-code", results.no_code),
     ("ticked", results.ticked_alone),

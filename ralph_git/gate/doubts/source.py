@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
-from ralph_git.gate.globs import glob_matcher
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import attributes
-from ralph_git.git import conflicts, trees
-from ralph_git.git.workspace import is_gitignore
+from ralph_git.git import excludes, merge, trees
+from ralph_git.globs import glob_matcher
 from ralph_git.text import join_names, one_line
+from ralph_git.workspace.workspace import is_gitignore
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -88,8 +88,12 @@ def newly_ignored(evidence: Evidence) -> Iterator[Observation]:
 
 def imports_unrecorded(evidence: Evidence) -> Iterator[Observation]:
     """Find new imports of a file that no commit has. The checks miss those that no test reaches."""
-    paths = (p for p in evidence.unrecorded if p.endswith("/") or syntax.is_source(p))
-    modules = {PurePosixPath(path).stem: path for path in paths if not _GENERATED.search(path)}
+    modules = {}
+    for path in evidence.spec.uncommitted.files:
+        is_code = path.endswith("/") or syntax.is_source(path)
+        if is_code and not (_GENERATED.search(path) or excludes.is_build_output(path)):
+            file = PurePosixPath(path)
+            modules[file.parent.name if file.stem in ("__init__", "index") else file.stem] = path
     for source in evidence.sources if modules else ():
         for number, line in enumerate(source.new.text.split("\n"), 1):
             if number not in source.added or not _IMPORT.search(line):
@@ -140,8 +144,8 @@ def always_equal(evidence: Evidence) -> Iterator[Observation]:
 def conflict_markers(evidence: Evidence) -> Iterator[Observation]:
     """Find new conflict markers in files of any kind, since checks seldom read the docs."""
     for change in evidence.changes:
-        lines = conflicts.marker_lines(evidence.read(change.path, change.new).data)
-        if lines and not conflicts.marker_lines(evidence.read(change.path, change.old).data):
+        lines = merge.marker_lines(evidence.read(change.path, change.new).data)
+        if lines and not merge.marker_lines(evidence.read(change.path, change.old).data):
             yield Observation(change.path, lines[0], "it has git's conflict markers")
 
 

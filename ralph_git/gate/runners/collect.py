@@ -12,9 +12,9 @@ from ralph_git.gate.runners.cargo import CargoReader
 from ralph_git.gate.runners.go import GoReader
 from ralph_git.gate.runners.results import Report, TestResults, combine
 from ralph_git.git.secrets import replace_secrets
-from ralph_git.git.workspace import Workspace
 from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.text import sanitize
+from ralph_git.workspace.check_tree import CheckPlace
 
 
 class OutputReader(Protocol):
@@ -32,10 +32,12 @@ _READERS: tuple[type[OutputReader], ...] = (GoReader, CargoReader)
 class Collector:
     """Watches one command. A report that the command did not write is never read."""
 
-    def __init__(self, workspace: Workspace, junit: str, scratch: Path, use_probes: bool) -> None:
-        shell, self.scratch, self._junit = workspace.shell, scratch, junit
-        self._top, self._directory = workspace.repo.top, shell.directory
-        self._secrets = workspace.secrets
+    def __init__(self, place: CheckPlace, junit: str, scratch: Path, use_probes: bool) -> None:
+        shell, self.scratch, self._junit = place.shell, scratch, junit
+        self._directory = place.directory
+        self._top = place.top.resolve()  # as the real paths of its files have it
+        self._top_inside = shell.sandbox.top  # as the probes see it
+        self._secrets = place.secrets
         self._readers: dict[type[OutputReader], OutputReader] = {}
         self._pytest_reports: list[Path] = []
         self._old = self._named_reports() | report_files.build_reports(self._directory)
@@ -77,7 +79,7 @@ class Collector:
 
     def _other_reports(self) -> Iterator[Report]:
         self._keep_pytest_report()
-        yield from probes.read_reports(self.scratch, self._top)
+        yield from probes.read_reports(self.scratch, self._top_inside)
         yield from (junit.read_report(f, self._directory, self._top) for f in self._pytest_reports)
         yield from (reader.report() for reader in self._readers.values())
         yield from self._read_new(report_files.build_reports(self._directory))
@@ -97,6 +99,6 @@ class Collector:
 
 
 @contextmanager
-def collecting(workspace: Workspace, junit: str, use_probes: bool) -> Iterator[Collector]:
-    with scratch_directory(workspace.shell.env_marker) as scratch:
-        yield Collector(workspace, junit, scratch, use_probes)
+def collecting(place: CheckPlace, junit: str, use_probes: bool) -> Iterator[Collector]:
+    with scratch_directory(place.shell.env_marker) as scratch:
+        yield Collector(place, junit, scratch, use_probes)

@@ -14,7 +14,6 @@ import psutil
 
 from ralph_git.agents.base import Agent, SessionRequest, SessionResult, StopCondition
 from ralph_git.events import Event, RoundEnded
-from ralph_git.git.workspace import Workspace
 from ralph_git.integrations.plugin import protocol
 from ralph_git.integrations.plugin.session import HookCall, LoopRequest
 from ralph_git.model.cancel import CancelToken
@@ -22,6 +21,7 @@ from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.text import head_and_tail, plural
 from ralph_git.units import format_duration
+from ralph_git.workspace.workspace import Workspace
 
 _POLL_INTERVAL = 0.05  # seconds
 _UNKNOWN_USAGE = Usage(price="unknown", is_lower_bound=True)  # hooks get no counts

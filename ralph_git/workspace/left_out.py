@@ -1,25 +1,23 @@
 """Deciding which files of a work tree stay out of its commits, and saying so."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ralph_git.errors import Warn
 from ralph_git.git import excludes, leaks, trees
-from ralph_git.git.artifacts import CheckArtifacts
 from ralph_git.git.private_values import ProjectSecrets
 from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import Secrets
-from ralph_git.text import is_listed, join_names, one_line, parent_directories
+from ralph_git.text import is_listed, one_line, parent_directories
 
 
 @dataclass(frozen=True)
 class LeftOut:
     repo: Repo
-    artifacts: CheckArtifacts
     secrets: ProjectSecrets
     warn: Warn
-    run: str = ""
     ignored_at_start: frozenset[str] = frozenset()
+    # What was lent, or made by a set-up, a service or the checks. A slash stands for all below.
+    not_work: set[str] = field(default_factory=set)
     held_back: dict[str, str] = field(default_factory=dict)  # why, as last seen
     # The secrets in a run's goal and commands. They stay in a check's output: the agent has them.
     given: dict[str, str] = field(default_factory=dict)
@@ -37,7 +35,8 @@ class LeftOut:
             entry = next((each for each in entries if each in self.ignored_at_start), path)
             self.warn(f"not committed: {one_line(entry)} was ignored when the run started")
             return True
-        return self.is_artifact(path)
+        is_work_tree = (self.repo.top / path / ".git").is_file()  # git would make it a submodule
+        return is_work_tree or is_listed(path, self.not_work)
 
     def holds_back(self, committed: str, path: str) -> bool:
         """Return whether a file is too large to commit, or has a secret that `committed` lacks."""
@@ -51,21 +50,13 @@ class LeftOut:
     def new_secrets(self, committed: str, path: str, data: bytes) -> dict[str, str]:
         return leaks.new_secrets(self.repo, self.all_secrets, committed, path, data)
 
-    def is_artifact(self, path: str) -> bool:
-        return self.artifacts.has(path, self.run)
-
-    def add_artifacts(self, paths: Iterable[str]) -> None:
-        """Keep these untracked files out until someone edits them."""
-        others = (path for path in paths if path not in self.held_back)
-        new = [path for path in others if not is_listed(path, self.ignored_at_start)]
-        if added := self.artifacts.add(new, self.run):
-            self.warn(f"left on disk, but kept out of commits: {join_names(added)}")
-
     def _reason_to_hold_back(self, committed: str, path: str) -> str:
         """Return the cause and the fix, or an empty string."""
         if not trees.find(self.repo, committed, path):
             if is_listed(path, self.ignored_at_start):  # as after `git add --force`
                 return "was ignored when the run started"
+            if is_listed(path, self.not_work):
+                return "is no work of the agent's"
             if reason := excludes.new_file_reason(self.repo.top, path):
                 return f"{reason}. Add it to .gitignore"
         found = self.new_secrets(committed, path, excludes.scanned_part(self.repo.top, path))

@@ -1,4 +1,4 @@
-"""A locked checkout, and turning its files into a tree."""
+"""A locked work tree, be it private or the checkout, and turning its files into a tree."""
 
 import posixpath
 from collections.abc import Collection, Iterable, Iterator
@@ -7,32 +7,24 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ralph_git.errors import BusyError, Warn
-from ralph_git.git import (
-    conflicts,
-    excludes,
-    index_lock,
-    nested,
-    saved,
-    set_aside,
-    trees,
-    worktrees,
-)
-from ralph_git.git.artifacts import CheckArtifacts
+from ralph_git.git import excludes, index_lock, nested, saved, trees
 from ralph_git.git.environment import clean_environment
 from ralph_git.git.index import Index
-from ralph_git.git.left_out import LeftOut
 from ralph_git.git.locks import is_locked, try_lock
 from ralph_git.git.pins import Pins
 from ralph_git.git.private_values import ProjectSecrets
 from ralph_git.git.repo import Head, Repo
+from ralph_git.model.verdict import LocalFiles
 from ralph_git.sandbox import reaper
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.process import Shell
 from ralph_git.text import one_line
+from ralph_git.workspace.ledger import Ledger, new_files
+from ralph_git.workspace.left_out import LeftOut
 
 
 class BranchMoved(Exception):
-    """Someone committed, switched branch, reset it, began a merge or left conflicts meanwhile."""
+    """Someone committed, switched branch, reset it or began a merge in a workspace meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +41,9 @@ class Workspace:
     owner: str  # overwritten files are saved under this name
     expected: Head | None = None
 
-    def for_run(self, name: str, ignored_at_start: Collection[str]) -> "Workspace":
-        left_out = replace(self.left_out, run=name, ignored_at_start=frozenset(ignored_at_start))
+    def for_run(self, name: str, local: LocalFiles) -> "Workspace":
+        self.left_out.not_work.update(local.written_by_checks)
+        left_out = replace(self.left_out, ignored_at_start=frozenset(local.ignored))
         return replace(self, owner=name, left_out=left_out)
 
     def with_shell(self, shell: Shell) -> "Workspace":
@@ -63,6 +56,11 @@ class Workspace:
     def raise_if_moved(self) -> None:
         if self.expected and self.repo.read_head() != self.expected:
             raise BranchMoved
+
+    @property
+    def id(self) -> str:
+        """A name that no other open workspace of the repository has."""
+        return self.pins.owner
 
     @property
     def secrets(self) -> ProjectSecrets:
@@ -84,15 +82,12 @@ class Workspace:
         unstaged = {path for path, code in status.items() if code[1] in "M?"}
         return {path: reason for path, reason in reasons.items() if path in unstaged}
 
-    def tracked_tree(self, new_are_artifacts: bool = False) -> str:
-        """Return the tree of the tracked files, and optionally keep the others out of commits."""
+    def tracked_tree(self) -> str:
+        """Return the tree of the tracked files."""
 
         def stage() -> str:
-            committed, status = self._status(with_untracked=new_are_artifacts)
-            if new_are_artifacts:
-                new = (p for p in untracked(status) if not trees.find(self.repo, committed, p))
-                self.left_out.add_artifacts(new)
-            tracked = {path: code for path, code in status.items() if code[1] not in " ?"}
+            committed, status = self._status(with_untracked=False)
+            tracked = {path: code for path, code in status.items() if code[1] != " "}
             self._stage(committed, tracked)
             return self.index.tree()
 
@@ -114,7 +109,7 @@ class Workspace:
 
         def stage() -> str:
             committed, status = self._status()
-            conflicts.refuse_if_any(self.repo.conflicts.in_index())
+            self.repo.refuse_if_unmerged()
             staged = (path for path, code in status.items() if code[0] in "AM")
             self._unstage(committed, [p for p in staged if self.left_out.holds_back(committed, p)])
             return self.index.tree()
@@ -125,24 +120,22 @@ class Workspace:
         return saved.save_tree(self.repo, self.owner, tree, description)
 
     def unstaged_paths(self) -> set[str]:
-        """List the tracked paths that may differ from the index after a snapshot.
-
-        Git was told not to look at them, or they have a new secret.
-        """
-        flagged, top = self.index.listing().flagged, self.repo.top
-        is_sparse = flagged and self.repo.config("core.sparseCheckout", "--type=bool") == "true"
-        hidden = {p for p in flagged if flagged[p] == "h" or not is_sparse or (top / p).exists()}
+        """List the tracked paths that may differ from the index after a snapshot."""
         status = self.index.status(with_untracked=False)
-        return hidden | {path for path, code in status.items() if code[1] == "M"}
+        return {*self.hidden_edits(), *(path for path, code in status.items() if code[1] == "M")}
 
-    def ignored_or_untracked(self) -> list[str]:
-        """List the ignored and the untracked paths, without caches and dependencies."""
-        ignored = (path for path in self.index.ignored() if not excludes.is_never_committed(path))
-        return sorted({*ignored, *untracked(self.index.status())})
+    def hidden_edits(self) -> list[str]:
+        """List the files that git was told not to look at."""
+        return [path for path in self.index.listing().flagged if (self.repo.top / path).exists()]
 
-    def untracked_artifacts(self) -> list[str]:
-        status = {} if self.left_out.artifacts.is_empty else self.index.status()
-        return list(filter(self.left_out.is_artifact, untracked(status)))
+    def untracked_files(self) -> list[str]:
+        """List the files that the index lacks, ignored or not, without caches and dependencies."""
+        roots = (path.rstrip("/") for path in self.index.files("--others", "--directory"))
+        return list(new_files(self.repo.top, roots, Ledger()))
+
+    def keep_out_untracked(self) -> None:
+        """Keep the files that are untracked now out of later snapshots."""
+        self.left_out.not_work.update(untracked(self.index.status()))
 
     def uncommitted_in_submodules(self) -> list[str]:
         return list(nested.uncommitted_files(self.repo, self.index.listing().submodules))
@@ -159,7 +152,7 @@ class Workspace:
         if self._enter_nested_repositories(status):
             committed, status = self._status()
         new = (path for path, code in status.items() if code == "??")
-        self.left_out.artifacts.keep_only(left_out := set(filter(self.left_out.has_untracked, new)))
+        left_out = set(filter(self.left_out.has_untracked, new))
         changed = {p: code for p, code in status.items() if p not in left_out and code != "D "}
         self._stage(committed, changed)
         return self.index.tree_from(committed, status.keys())
@@ -183,7 +176,7 @@ class Workspace:
         """
         top = self.repo.top
         found = {path for path in untracked(status) if (top / path / ".git").is_dir()}
-        empty = {path for path in found if not nested.has_commit(top / path)}
+        empty = {path for path in found if not nested.head(top / path)}
         for path in map(one_line, sorted(found - empty)):
             self.warn_once(f"{path} is a repository itself: only its commit id is recorded")
         for path in empty:
@@ -192,38 +185,39 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(repo: Repo, warn: Warn, owner: str = "workspace") -> Iterator[Workspace]:
-    """Lock the work tree, and undo what a kill left half done. Its shell has no sandbox yet."""
+def open_workspace(
+    repo: Repo,
+    warn: Warn,
+    owner: str = "workspace",
+    secrets: ProjectSecrets | None = None,
+    reader: str = "",
+) -> Iterator[Workspace]:
+    """Lock a work tree. Its shell has no sandbox yet.
+
+    A command that only reads the files gives its name as `reader`, and can work beside a run.
+    """
     busy = BusyError(
         f"another run is working in {repo.top}.",
         "See it with `ralph status`, end it with `ralph stop`, or run beside it with --worktree.",
     )
-    with try_lock(repo.private_file("lock"), busy):
-        pins = Pins(repo)
-        index = Index(repo, pins)
+    if reader:
+        busy = BusyError(f"another `ralph {reader}` is working in {repo.top}.", "Wait for it.")
+    prefix = f"{reader}-" if reader else ""
+    with try_lock(repo.private_file(f"{prefix}lock"), busy):
+        pins = Pins(repo, prefix + repo.work_tree_id)
+        index = Index(repo, pins, f"{prefix}index")
         index.discard()
-        index_lock.recover(repo)
-        set_aside.put_back(repo, warn)
-        worktrees.remove_scratch(repo)
+        if not reader:
+            index_lock.recover(repo)
         shell = Shell(repo.top, Sandbox(), reaper.new_marker(), clean_environment())
         warn_once = cache(warn)
-        secrets = ProjectSecrets(repo, repo.tree_of(repo.head))  # before an agent can delete .env
-        left_out = LeftOut(repo, CheckArtifacts(repo), secrets, warn_once, owner)
+        secrets = secrets or ProjectSecrets(repo, repo.tree_of(repo.head))
+        left_out = LeftOut(repo, secrets, warn_once)
         try:
             yield Workspace(repo, index, pins, left_out, shell, warn, warn_once, owner)
         finally:
             index.discard()
             pins.release()
-
-
-@contextmanager
-def fresh_workspace(workspace: Workspace, commit: str) -> Iterator[Workspace]:
-    """Yield a temporary work tree that has only a commit's files, with the same kind of shell."""
-    with (
-        worktrees.scratch(workspace.repo, commit) as repo,
-        open_workspace(repo, lambda _text: None, workspace.owner) as fresh,
-    ):
-        yield fresh.with_shell(workspace.shell.moved(workspace.repo.top, repo.top))
 
 
 def is_in_use(repo: Repo) -> bool:

@@ -1,16 +1,14 @@
-"""Moving HEAD's branch and the user's index, and telling who else has moved HEAD."""
+"""Moving HEAD's branch together with the index."""
 
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from ralph_git.git import commits, index_lock, refs, saved, trees
-from ralph_git.git.command import git, split_paths
+from ralph_git.git import index_lock, refs, saved, trees
 from ralph_git.git.refs import RefMoved
 from ralph_git.git.repo import Head, Repo
-from ralph_git.git.workspace import BranchMoved, Workspace
 from ralph_git.text import join_names
+from ralph_git.workspace.workspace import BranchMoved, Workspace
 
-_MAX_REFLOG_ENTRIES = 1000  # that one session may have written
 _ATTEMPTS = 4
 
 Result = TypeVar("Result")
@@ -23,23 +21,22 @@ def move_head(
     new: str,
     reason: str,
     known: Collection[str] = (),
-) -> bool:
-    """Move a branch by compare-and-swap, put HEAD on it, and make the private index the user's.
+) -> None:
+    """Move a branch by compare-and-swap, put HEAD on it, and make the private index the real one.
 
     Staged content is saved first, unless the new commit or one of the `known` trees has it.
-    Returns whether anyone else may have used the index.
     """
     repo, index = workspace.repo, workspace.index
     while True:
         stamp = index.real_stamp()
-        if was_used := index.may_have_staged(stamp):
+        if index.may_have_staged(stamp):
             _save_staged(workspace, [repo.tree_of(new), *known])
         with index_lock.replacing_index(repo, new) as next_index:
             if stamp == index.real_stamp():
                 workspace.raise_if_moved()
                 index.move_to(next_index)
                 _move_branch(repo, branch, old, new, reason)
-                return was_used
+                return
 
 
 def retry_after_commits(workspace: Workspace, step: Callable[[], Result]) -> Result:
@@ -49,30 +46,18 @@ def retry_after_commits(workspace: Workspace, step: Callable[[], Result]) -> Res
         try:
             return step()
         except BranchMoved:
-            if not has_advanced(workspace.repo, before, workspace.repo.read_head()):
+            if not _has_advanced(workspace.repo, before, workspace.repo.read_head()):
                 raise
         workspace.warn("the branch got new commits meanwhile, so the files are checked again")
         workspace.index.discard()
     return step()
 
 
-def has_advanced(repo: Repo, before: Head, now: Head) -> bool:
+def _has_advanced(repo: Repo, before: Head, now: Head) -> bool:
     """Return whether the checked-out branch has got new commits, and nothing else has changed."""
     if now == before or now != Head(before.branch, now.commit):
         return False
     return before.commit is None or repo.contains(now.commit, before.commit)
-
-
-def is_moved_by_agent_alone(repo: Repo, branch: str, start: str) -> bool:
-    """Return whether the reflog shows that only an agent has moved HEAD since `start`."""
-    options = ("--no-show-signature", f"--max-count={_MAX_REFLOG_ENTRIES}", "--format=%H%n%gn%n%gs")
-    log = git(repo.top, "log", "--walk-reflogs", "-z", *options) if repo.head else b""
-    for position, entry in enumerate(split_paths(log)):
-        commit, committer, message = entry.split("\n", 2)
-        if not commits.is_agent(committer):
-            is_switch = message.startswith("checkout:") and not message.endswith(f" to {branch}")
-            return position > 0 and commit == start and not (branch and is_switch)
-    return False
 
 
 def _move_branch(repo: Repo, branch: str, old: str | None, new: str, reason: str) -> None:

@@ -11,8 +11,8 @@ from ralph_git.errors import StorageError
 from ralph_git.git import saved, trees
 from ralph_git.git.disk import is_directory, walk
 from ralph_git.git.trees import FileChange
-from ralph_git.git.workspace import Workspace, is_gitignore
 from ralph_git.text import join_names, parent_directories
+from ralph_git.workspace.workspace import Workspace, is_gitignore
 
 _ATTEMPTS = 3  # git refuses to overwrite a file that was edited after it was read
 
@@ -37,18 +37,12 @@ def restore_unedited(workspace: Workspace, source: str, written: str) -> list[st
     return _retrying(lambda: _check_out_unedited(workspace, written, source, scan()))
 
 
-def check_out_missed(workspace: Workspace, old: str, new: str) -> None:
-    """Check out the changes from `old` to `new` in the files that are still as in `old`."""
-    if old != new:
-        _retrying(lambda: _check_out_unedited(workspace, old, new, workspace.snapshot()))
-
-
 def files_in_the_way(workspace: Workspace, old: str, new: str) -> dict[FileChange, list[str]]:
     """Find the changes between two trees that would overwrite files that git has no copy of."""
     every = trees.changes(workspace.repo, old, new)
     changes = [change for change in every if not (change.new and change.new.is_repository)]
     recorded = {change.path for change in every if change.old} - workspace.unstaged_paths()
-    found = {c: [p for p in _files_at(workspace.repo.top, c) if p not in recorded] for c in changes}
+    found = {c: [p for p in files_at(workspace.repo.top, c) if p not in recorded] for c in changes}
     return {change: paths for change, paths in found.items() if paths}
 
 
@@ -74,7 +68,7 @@ def _check_out_unedited(workspace: Workspace, old: str, new: str, current: str) 
 def _check_out(workspace: Workspace, current: str, target: str) -> None:
     workspace.index.check_out(current, target)
     if any(map(is_gitignore, trees.changed_paths(workspace.repo, current, target))):
-        workspace.tracked_tree(new_are_artifacts=True)  # what the old rules ignored is not work
+        workspace.keep_out_untracked()  # what the old rules ignored is not work
 
 
 def _save_and_check_out(
@@ -103,7 +97,7 @@ def _save(workspace: Workspace, tree: str, paths: list[str], why: str) -> str:
     return commit
 
 
-def _files_at(top: Path, change: FileChange) -> Iterator[str]:
+def files_at(top: Path, change: FileChange) -> Iterator[str]:
     """Yield the files on disk that carrying out a change would replace."""
     for path in (*parent_directories(change.path), change.path):
         if not os.path.lexists(file := top / path):

@@ -1,4 +1,4 @@
-"""Matching paths against the patterns of --protect, --test-files and --runner-configs."""
+"""Matching paths against the patterns of --protect, --copy, --test-files and the like."""
 
 from collections.abc import Callable, Iterable
 from functools import cache

@@ -1,0 +1,184 @@
+"""Making sure at a run's start that the checks test the check tree, and can work there."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from ralph_git.errors import RalphError
+from ralph_git.events import CheckEnded
+from ralph_git.gate import syntax
+from ralph_git.gate.baseline.files import CHECKERS, BaselineFiles
+from ralph_git.gate.checks import CheckOutput, CheckRunner
+from ralph_git.gate.runners.results import with_status
+from ralph_git.git import trees
+from ralph_git.model.cancel import Cancelled
+from ralph_git.model.verdict import Baseline
+from ralph_git.text import join_names
+from ralph_git.workspace.check_tree import CheckPlace
+from ralph_git.workspace.commands import CommandRunner
+
+_MARK = "ralph_broke_this_on_purpose"
+_BROKEN = f"{_MARK}(((\n".encode()  # a syntax error in any language
+_FIRST_TRY = 30  # files to break; all are broken before a run is refused
+_MAX_READ = 50  # files of a check, for their imports
+_IMPORT = re.compile(r"(?m)^(?!\s)(?:.*?\W)?(?:import|from|require|use|include)(\b.*)")
+_OUTSIDE = re.compile(r"(?<![\w./-])(?:\.\./)+[\w@.+-][\w@./+-]*")
+_CAN_NAME_CODE = ("go.mod", "go.work", "Cargo.toml", "Gemfile", "package.json")
+_WAYS_OUT = (
+    "Use the bubblewrap sandbox, which shows the tree at your checkout's path, or --in-checkout."
+)
+
+
+def refuse_if_misplaced(
+    runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
+) -> None:
+    if not (place.shows_any_tree and outputs):
+        return
+    files = BaselineFiles(place.repo, runner.spec._replace(baseline=Baseline(tree)))
+    if not place.site.is_mounted:
+        _refuse_missing_neighbours(place, outputs)
+        _refuse_paths_to_checkout(place, files, tree)
+    if place.prebuilt or runner.spec.settings.setup or not place.site.is_mounted:
+        _refuse_blind_checks(runner, place, files, tree, outputs)
+
+
+def _refuse_missing_neighbours(place: CheckPlace, outputs: list[CheckOutput]) -> None:
+    own = place.site.checkout.top / place.site.directory
+    for result in (output.result for output in outputs if output.has_failed):
+        for path in _OUTSIDE.findall(f"{result.name}\n{result.report}"):
+            if os.path.exists(own / path) and not os.path.exists(place.directory / path):  # noqa: PTH110
+                raise RalphError(
+                    f"`{result.name}` needs {path}, which is not there from a private work tree.",
+                    f"Name it by its full path. Or: {_WAYS_OUT}",
+                )
+
+
+def _refuse_paths_to_checkout(place: CheckPlace, files: BaselineFiles, tree: str) -> None:
+    pattern = re.compile(rf"{re.escape(str(place.site.checkout.top))}(?![\w-]|\.\w)")
+    for path in files.paths:
+        is_build_file = posixpath.basename(path) in _CAN_NAME_CODE
+        if is_build_file and pattern.search(trees.read_text(place.repo, tree, path)):
+            raise RalphError(
+                f"{path} names your checkout by its full path, so the checks would test the code "
+                "there, and not the agent's.",
+                f"Make that path relative. Or: {_WAYS_OUT}",
+            )
+
+
+def _refuse_blind_checks(
+    runner: CheckRunner,
+    place: CheckPlace,
+    files: BaselineFiles,
+    tree: str,
+    outputs: list[CheckOutput],
+) -> None:
+    """Break the source, and refuse a check that seems to load it, and yet notices nothing."""
+    sources = [p for p in files.paths if syntax.is_source(p)]
+    for output in filter(_may_run_code, outputs):
+        own = _files_of(files, output, sources)
+        others = [path for path in sources if not (path in own or files.is_test(path))]
+        loaded = _loaded_by(place, files, tree, output, own, others)
+        if not loaded:
+            continue
+        tries = [loaded[:_FIRST_TRY], *([others] if others != loaded[:_FIRST_TRY] else [])]
+        if any(_is_noticed(runner, place, tree, outputs, output, paths) for paths in tries):
+            return
+        raise _blind_error(place, output.result.name, loaded)
+
+
+def _may_run_code(output: CheckOutput) -> bool:
+    if with_status(output.tests.outcomes, "passed", "failed"):
+        return True
+    result = output.result
+    return result.kind == "verify" and result.passed and not CHECKERS.search(result.name)
+
+
+def _files_of(files: BaselineFiles, output: CheckOutput, sources: list[str]) -> list[str]:
+    """List the test files that a check has run, and the programs that its command names."""
+    outcomes = output.tests.outcomes
+    tests = (outcomes[id].file for id in with_status(outcomes, "passed", "failed"))
+    words = set(re.findall(r"[\w.-]+", files.text_behind(output.result.name)))
+    programs = (path for path in sources if posixpath.basename(path) in words)
+    return list(dict.fromkeys(filter(None, (*programs, *tests))))
+
+
+def _loaded_by(
+    place: CheckPlace,
+    files: BaselineFiles,
+    tree: str,
+    output: CheckOutput,
+    own: list[str],
+    sources: list[str],
+) -> list[str]:
+    """List the sources that a check seems to depend on."""
+    command = files.text_behind(output.result.name)
+    texts = [command, *(trees.read_text(place.repo, tree, path) for path in own[:_MAX_READ])]
+    words = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall("\n".join(texts)))))
+    imported = [path for path in sources if not words.isdisjoint(_module_names(path))]
+    goes_there = not place.site.is_mounted and f"cd {place.site.checkout.top}" in command
+    uses_build = place.prebuilt and (
+        output.tests.outcomes or any(p in command for p in place.prebuilt)
+    )
+    return imported or (sources if goes_there or uses_build else [])
+
+
+def _module_names(path: str) -> Iterator[str]:
+    file = PurePosixPath(path)
+    yield file.stem
+    if file.stem in ("__init__", "index", "mod"):
+        yield file.parent.name
+
+
+def _is_noticed(
+    runner: CheckRunner,
+    place: CheckPlace,
+    tree: str,
+    outputs: list[CheckOutput],
+    suspect: CheckOutput,
+    paths: list[str],
+) -> bool:
+    """Return whether a check, or a build before it, ends in another way with these files broken."""
+    repo, earlier = place.repo, {output.result.name: output for output in outputs}
+
+    def write() -> str:
+        return trees.edit(repo, tree, dict.fromkeys(paths, trees.new_file(repo, _BROKEN)))
+
+    commands = CommandRunner(runner.commands.settings, should_stop=runner.commands.should_stop)
+    quiet = runner._replace(commands=commands, events=runner.events.without(CheckEnded))
+    try:
+        for now in quiet._replace(sets_up=False).run(place, place.pins.add(write)):
+            name = now.result.name
+            is_linter = CHECKERS.search(name) and "tsc" not in name and name != suspect.result.name
+            if _differs(earlier[name], now) and not is_linter:
+                return True
+            if name == suspect.result.name:
+                break
+    except Cancelled as cancelled:
+        if cancelled.failure.kind != "service":
+            raise
+        return True
+    return False
+
+
+def _differs(old: CheckOutput, now: CheckOutput) -> bool:
+    is_same = old.result.passed == now.result.passed and old.tests.outcomes == now.tests.outcomes
+    return not is_same or _MARK in now.result.report or old.tests.messages != now.tests.messages
+
+
+def _blind_error(place: CheckPlace, command: str, loaded: list[str]) -> RalphError:
+    if place.prebuilt or place.site.settings.setup:
+        built = join_names(place.prebuilt, 3) or "what --setup built"
+        fix = f"If it runs {built}, build that in the check: --verify 'BUILD && {command}'"
+    else:
+        fix = (
+            "It may import your checkout, or an installed copy of the project. Give the tree an "
+            "environment of its own: --setup 'python3 -m venv .venv && .venv/bin/pip install -e . "
+            f"pytest' --verify .venv/bin/pytest. Or: {_WAYS_OUT}"
+        )
+    return RalphError(
+        f"`{command}` would not test the agent's code: in a private work tree it gives the same "
+        f"result with {join_names(loaded, 3)} broken.",
+        fix,
+    )

@@ -1,0 +1,169 @@
+"""Where the checks run: in a work tree of their own, which never holds anyone's work."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+
+from ralph_git.git import commits, disk, excludes, nested, refs, worktrees
+from ralph_git.git.secrets import Secrets
+from ralph_git.model.cancel import Cancelled
+from ralph_git.model.session import Failure
+from ralph_git.sandbox.process import Shell
+from ralph_git.sandbox.services import Services
+from ralph_git.workspace.commands import CommandResult, CommandRunner
+from ralph_git.workspace.dependencies import is_dependency
+from ralph_git.workspace.site import Site
+from ralph_git.workspace.work_tree import WorkTree, open_work_tree
+from ralph_git.workspace.workspace import Workspace, untracked
+
+SUFFIX = "+check"  # of a check tree's name
+_BUILT_CODE = re.compile(r"(^|/)(dist|build|lib|out|bin|target)$")
+
+
+class CheckPlace:
+    """A workspace as it is, for a project that works nowhere else. It has only one set of files."""
+
+    shows_any_tree = False
+
+    def __init__(self, site: Site, workspace: Workspace, services: Services) -> None:
+        self.site, self.services, self._workspace = site, services, workspace
+        self.repo, self.pins, self.warn = workspace.repo, workspace.pins, workspace.warn
+        self.secrets = workspace.secrets
+        self.shown = ""  # the tree that it was last asked to show
+
+    @property
+    def shell(self) -> Shell:
+        return self._workspace.shell
+
+    @property
+    def top(self) -> Path:
+        """Where this process reads the files. Commands see them at `shell.sandbox.top`."""
+        return self.repo.top
+
+    @property
+    def directory(self) -> Path:
+        return self.top / self.site.directory
+
+    @property
+    def failed_install(self) -> str:
+        return ""
+
+    @property
+    def prebuilt(self) -> list[str]:
+        """The directories of build output that it was lent, which the person's code has made."""
+        return []
+
+    def show(self, tree: str, from_scratch: bool = False) -> None:
+        """Put a tree's files on disk. Build output stays for speed, unless `from_scratch`."""
+        self.shown = tree
+
+    def undo_edits(self) -> None:
+        """Put back the tracked files that a command has changed."""
+
+    def set_up(self, commands: CommandRunner) -> CommandResult | None:
+        """Install what the manifests ask for, if that is due. Return a failure of --setup."""
+        return None
+
+    def build_output(self) -> list[str]:
+        """List what the checks have written that git does not ignore, and that is nobody's work."""
+        return untracked(self._workspace.index.status())
+
+    def start_services(self, commands: CommandRunner) -> None:
+        """Start them anew, so that they run these files. Raises Cancelled if one dies."""
+        self.services.stop()
+        self.services.run_in(self.shell, commands.should_stop)
+        if death := self.services.death:
+            raise Cancelled(Failure("service", Secrets().redact(death)))
+
+
+class CheckTree(CheckPlace):
+    """Shows any tree of a workspace's repository. It is added when it is first needed."""
+
+    shows_any_tree = True
+
+    def __init__(
+        self, site: Site, workspace: Workspace, services: Services, name: str, stack: ExitStack
+    ) -> None:
+        super().__init__(site, workspace, services)
+        self._name, self._stack = name, stack
+        self._commit = ""
+
+    @cached_property
+    def work_tree(self) -> WorkTree:
+        repo = worktrees.find(worktrees.path_of(self.repo, self._name))
+        repo = repo or worktrees.add(self.repo, self._name, self._commit)
+        tree = self._stack.enter_context(open_work_tree(self.site, repo, self.secrets))
+        self._stack.callback(self.services.stop)
+        return tree
+
+    @property
+    def shell(self) -> Shell:
+        return self.work_tree.shell
+
+    @property
+    def top(self) -> Path:
+        return self.work_tree.files
+
+    @property
+    def failed_install(self) -> str:
+        return self.work_tree.failed_install
+
+    @property
+    def prebuilt(self) -> list[str]:
+        ledger, top = self.work_tree.ledger, self.site.checkout.top
+        lent = sorted({*ledger.copies, *ledger.overlays})
+        built = (path for path in lent if _BUILT_CODE.search(path) and (top / path).is_dir())
+        return [path for path in built if not is_dependency(top, path)]
+
+    def show(self, tree: str, from_scratch: bool = False) -> None:
+        self.services.stop()
+        self.shown, parent = tree, self.repo.head
+        if parent and self.repo.tree_of(parent) == tree:
+            self._commit = parent
+        else:
+            write = partial(commits.write, self.repo, tree, [parent], "ralph: to be checked\n")
+            self._commit = self.pins.add(write)
+        own, ledger = self.work_tree.repo, self.work_tree.ledger
+        refs.point_head(own, "", self._commit)
+        self.undo_edits()
+        for path in list(ledger.submodules) if from_scratch else []:
+            if any(nested.uncommitted_files(own, [path])):
+                disk.remove(own.top / path)
+                del ledger.submodules[path]
+        self.work_tree.update_submodules()
+        self.work_tree.clean(with_build_output=from_scratch)
+
+    def undo_edits(self) -> None:
+        worktrees.repair(self.work_tree.repo.top)
+        worktrees.reset_files(self.work_tree.repo, self._commit)
+
+    def set_up(self, commands: CommandRunner) -> CommandResult | None:
+        tree, agents = self.repo.tree_of(self._commit), self.repo.top
+        due = self.work_tree.setup_commands(tree, None if agents == self.repo.home else agents)
+        if not due:
+            return None
+        failure = self.work_tree.set_up(due, commands)
+        self.undo_edits()
+        return failure
+
+    def build_output(self) -> list[str]:
+        """Only build output: another file, such as a lock file, is work if an agent writes it."""
+        found = []
+        for path in worktrees.unignored_files(self.work_tree.repo.top) if self.shown else []:
+            if path.endswith("/CACHEDIR.TAG"):
+                found.append(path.removesuffix("CACHEDIR.TAG"))
+            elif excludes.is_build_output(path):
+                found.append(path)
+        folders = tuple(path for path in found if path.endswith("/"))
+        return [path for path in found if path in folders or not path.startswith(folders)]
+
+
+@contextmanager
+def open_check_tree(
+    site: Site, workspace: Workspace, services: Services, owner: str
+) -> Iterator[CheckTree]:
+    """The tree stays on disk afterwards, for its next use or for `removal` to remove."""
+    with ExitStack() as stack:
+        yield CheckTree(site, workspace, services, owner + SUFFIX, stack)

@@ -1,0 +1,44 @@
+"""Where package managers install, and which files tell them what to install."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+
+_PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini")
+# Each with the manifests of which one must stand beside it.
+_FOLDERS = {
+    **dict.fromkeys((".yarn", ".pnp.cjs", ".pnp.loader.mjs"), ("package.json",)),
+    **dict.fromkeys((".tox", ".nox", ".pixi"), (*_PYTHON, "pixi.toml")),
+    ".gradle": ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
+    "vendor": ("composer.json", "go.mod", "Gemfile", "Cargo.toml"),
+    "target": ("Cargo.toml",),  # cargo builds the dependencies there
+    ".bundle": ("Gemfile",),
+    "deps": ("mix.exs",),
+    "Pods": ("Podfile",),
+    ".dart_tool": ("pubspec.yaml",),
+    ".terraform": (".terraform.lock.hcl",),
+}
+_MANIFESTS = {"pnpm-workspace.yaml", "go.work"}.union(*_FOLDERS.values())
+_LOCK_FILE = re.compile(
+    r"(\.lockb?|[.-]lock\.(json|ya?ml|hcl|toml)|npm-shrinkwrap\.json|go\.sum)$"
+    r"|(^|/)(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$"
+)
+
+
+def is_manifest(path: str) -> bool:
+    return posixpath.basename(path) in _MANIFESTS or bool(_LOCK_FILE.search(path))
+
+
+def is_dependency(top: Path, path: str) -> bool:
+    """Return whether an untracked path holds what a package manager has installed."""
+    directory, name = posixpath.split(path)
+    if name in ("node_modules", ".venv") or name.endswith(".egg-info"):
+        return True
+    manifests = (f"{top}/{directory}/{manifest}" for manifest in _FOLDERS.get(name, ()))
+    return any(map(os.path.exists, manifests)) or is_python_environment(top, path)
+
+
+def is_python_environment(top: Path, path: str) -> bool:
+    markers = (f"{top}/{path}/{name}" for name in ("pyvenv.cfg", "conda-meta"))
+    return any(map(os.path.exists, markers))

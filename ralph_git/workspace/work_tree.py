@@ -1,0 +1,255 @@
+"""The private work tree, in which an agent or a check runs. It stays warm from commit to commit."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ralph_git.git import disk, excludes, nested, submodules, trees, worktrees
+from ralph_git.git.gc import GIT_ERRORS
+from ralph_git.git.repo import Repo
+from ralph_git.git.secrets import Secrets
+from ralph_git.sandbox import overlays
+from ralph_git.sandbox.overlays import Namespace, Overlay
+from ralph_git.sandbox.policy import TreeMount
+from ralph_git.sandbox.process import Shell
+from ralph_git.text import head_and_tail, one_line, parent_directories
+from ralph_git.workspace import lending, relocation
+from ralph_git.workspace.commands import CommandResult, CommandRunner
+from ralph_git.workspace.dependencies import is_dependency, is_manifest
+from ralph_git.workspace.install import find_installs
+from ralph_git.workspace.ledger import Ledger, overlay_changes, read_ledger, write_ledger
+from ralph_git.workspace.site import Site
+
+_SECOND = 1_000_000_000  # nanoseconds
+
+
+@dataclass
+class WorkTree:
+    """Made by `open_work_tree`."""
+
+    site: Site
+    repo: Repo
+    ledger: Ledger
+    shell: Shell
+    secrets: Secrets
+    files: Path  # its top, as this process has to name it to see what was lent
+    failed_install: str = ""  # about the last command that was only detected, if that failed
+    _has_looked: bool = False  # for dependencies that it lacks
+
+    def setup_commands(self, tree: str, agents_tree: Path | None = None) -> list[str]:
+        """List the commands that are due: at first, and after a change to a manifest."""
+        site, ledger = self.site, self.ledger
+        if has_changed := self._has_new_manifest(tree):
+            ledger.commands.clear()
+        ledger.installed_for = tree
+        if given := site.settings.setup:
+            return [] if given in ledger.commands else [given]
+        if self._has_looked and not (has_changed or agents_tree):
+            return []
+        self._has_looked = True
+        examples = [site.checkout.top, *filter(None, [agents_tree])]
+        is_like_checkout = site.is_mounted and site.lends_all
+        due = []
+        for install in find_installs(self.files / site.directory, self.files, examples):
+            is_there = is_like_checkout if install.is_there is None else install.is_there
+            if (has_changed or not is_there) and install.command not in ledger.commands:
+                due.append(install.command)
+        return due
+
+    def set_up(self, due: Sequence[str], commands: CommandRunner) -> CommandResult | None:
+        """Run these commands, and record what they make. Return the failure of --setup."""
+        top, is_given = self.repo.top, bool(self.site.settings.setup)
+        before, failure = self._untracked(), None
+        untouched = [root for root in self.ledger.copies if self.ledger.is_unchanged(top, root)]
+        self.failed_install, origin = "", "--setup" if is_given else "--setup overrides"
+        for command in due:
+            self.site.events.info(f"setting up: {one_line(command, 300)} ({origin})")
+            result = commands.run_setup(self, command)
+            if result.error:  # a download may fail once
+                result = commands.run_setup(self, command)
+            if result.error and is_given:
+                failure = result
+                continue
+            self.ledger.commands.add(command)
+            if result.error:
+                self._go_without(command, result, before)
+        for path in self._untracked() - before:
+            self.ledger.add(top, path)
+        for root in untouched:
+            self.ledger.add(top, root)
+        write_ledger(self.repo, self.ledger)
+        return failure
+
+    def clean(self, with_build_output: bool) -> None:
+        """Remove the untracked files that were neither lent nor made by the set-up.
+
+        `with_build_output` is for a verdict that must not rest on anything that came before.
+        """
+        top, ledger = self.repo.top, self.ledger
+        above_known = {up for path in ledger.whole for up in parent_directories(path[:-1])}
+        above_known.update(up for path in ledger.copies for up in parent_directories(path))
+        pending = worktrees.untracked_roots(top)
+        while pending:
+            path = pending.pop()
+            is_output = excludes.is_build_output(path) or excludes.is_cache(path)
+            if f"{path}/" in ledger.whole or (is_output and not with_build_output):
+                continue
+            if path not in ledger.stamps and path not in above_known:
+                if not is_dependency(top, path):
+                    disk.remove(top / path)
+            elif (top / path).is_dir() and not (top / path).is_symlink():
+                pending += (f"{path}/{child.name}" for child in (top / path).iterdir())
+        if with_build_output:
+            self._renew_copies()
+
+    def update_submodules(self) -> None:
+        """Clone those that are not at the commit that the index has for them."""
+        _clone_submodules(self.site, self.repo, self.ledger)
+
+    def _renew_copies(self) -> None:
+        top, ledger = self.repo.top, self.ledger
+        committed = self.repo.tree_of(self.repo.head)
+        for root in sorted(ledger.copies):
+            if f"{root}/" in ledger.whole or ledger.is_unchanged(top, root):
+                continue
+            if not trees.has_path(self.repo, committed, root):
+                disk.remove(top / root)
+                ledger.forget(root)
+                lending.lend(self.site.checkout.top, top, root, ledger, self.site.events.warn)
+
+    def _has_new_manifest(self, tree: str) -> bool:
+        with suppress(*GIT_ERRORS):  # gc may have pruned a tree that no round kept
+            changed = trees.changed_paths(self.repo, self.ledger.installed_for, tree)
+            return any(map(is_manifest, changed))
+        return True
+
+    def _untracked(self) -> set[str]:
+        """List the untracked paths, without what is inside of dependencies."""
+        top, found = self.repo.top, set[str]()
+
+        def is_installed(path: str) -> bool:
+            found.add(path)
+            return is_dependency(top, path)
+
+        for root in worktrees.untracked_roots(top):
+            found.update(path for path, _ in disk.walk(top, root, is_installed))
+        return found
+
+    def _go_without(self, command: str, result: CommandResult, before: set[str]) -> None:
+        for path in self._untracked() - before:
+            if (self.repo.top / path / "pyvenv.cfg").exists():  # half made, it would hide another
+                disk.remove(self.repo.top / path)
+        output = head_and_tail(result.output, 600)
+        self.failed_install = f"`{one_line(command, 300)}` failed ({result.error}):\n{output}"
+        self.site.events.warn(f"{self.failed_install}\nThe run goes on. --setup names a command.")
+
+
+@contextmanager
+def open_work_tree(
+    site: Site, repo: Repo, secrets: Secrets, lends_again: bool = False
+) -> Iterator[WorkTree]:
+    """Make a tree that git has added ready for commands. One that is in use keeps what it has."""
+    ledger = read_ledger(repo)
+    if not ledger or lends_again:
+        ledger = _lend_all(site, repo, ledger)
+    if not site.is_mounted:
+        worktrees.link_neighbours(site.checkout)
+    with ExitStack() as stack:
+        namespace = _mount(site, repo, ledger, stack)
+        write_ledger(repo, ledger)
+        shell, files = _shell(site, repo, ledger, namespace), Path(f"{namespace.root}/{repo.top}")
+        yield WorkTree(site, repo, ledger, shell, secrets, files if namespace.enter else repo.top)
+        write_ledger(repo, ledger)
+
+
+def _lend_all(site: Site, repo: Repo, ledger: Ledger | None) -> Ledger:
+    """Lend what the tree lacks, and renew the copies that nobody has changed there."""
+    checkout = site.checkout
+    if not ledger:
+        added = (repo.git_dir / "commondir").stat().st_mtime_ns  # just before any of its files
+        installed_for = checkout.tree_of(checkout.head) if site.lends_all else ""
+        installed_for = installed_for or repo.tree_of(repo.head)
+        ledger = Ledger(site.is_mounted, added - _SECOND, installed_for=installed_for)
+    _clone_submodules(site, repo, ledger)
+    for path in site.to_lend:
+        if path in ledger.stamps and ledger.is_unchanged(repo.top, path):
+            disk.remove(repo.top / path)
+            ledger.forget(path)
+        if path not in ledger.overlays:
+            lending.lend(checkout.top, repo.top, path, ledger, site.events.warn)
+    return ledger
+
+
+def _clone_submodules(site: Site, repo: Repo, ledger: Ledger) -> None:
+    for path, commit in submodules.wanted(repo.top).items():
+        if commit in (ledger.submodules.get(path), nested.head(repo.top / path)):
+            ledger.submodules.setdefault(path, commit)
+            continue
+        if any(nested.uncommitted_files(repo, [path])):  # an agent's, which the gate names
+            continue
+        ledger.submodules[path] = commit
+        for error in submodules.clone(repo.top, site.checkout.top, path, commit):
+            site.events.warn(one_line(error, 500))
+
+
+def _mount(site: Site, repo: Repo, ledger: Ledger, stack: ExitStack) -> Namespace:
+    """Mount the overlays. Where that cannot be done, they become copies."""
+    checkout = site.checkout.top
+    if ledger.is_mounted and not site.is_mounted:  # it was resumed without its sandbox
+        ledger.is_mounted = False
+        for root in {*ledger.copies, *(path.rstrip("/") for path in ledger.whole)}:
+            relocation.relocate(checkout, repo.top, root)
+            ledger.add(repo.top, root)
+    paths = [path for path in ledger.overlays if (checkout / path).is_dir()]
+    if site.is_mounted:
+        layers = [_overlay(checkout, repo, path, number) for number, path in enumerate(paths)]
+        stack.callback(_remove_mount_points, layers)
+        mounting = overlays.mounted(layers, site.shell.sandbox.enter_network)
+        if namespace := stack.enter_context(mounting):
+            return namespace
+        _remove_mount_points(layers)
+    ledger.overlays = []
+    for path in paths:
+        ledger.whole.discard(f"{path}/")
+        if not os.path.lexists(repo.top / path):
+            lending.copy(checkout, repo.top, path, ledger, site.events.warn)
+    return Namespace()
+
+
+def _overlay(checkout: Path, repo: Repo, path: str, number: int) -> Overlay:
+    work = worktrees.side_directory(repo.top) / "work" / str(number)
+    overlay = Overlay(checkout / path, overlay_changes(repo) / path, work, repo.top / path)
+    disk.remove(work)
+    for directory in overlay[1:]:
+        directory.mkdir(parents=True, exist_ok=True)
+    return overlay
+
+
+def _remove_mount_points(layers: list[Overlay]) -> None:
+    for overlay in layers:
+        with suppress(OSError):
+            overlay.target.rmdir()
+
+
+def _shell(site: Site, repo: Repo, ledger: Ledger, namespace: Namespace) -> Shell:
+    side, environment = worktrees.side_directory(repo.top), dict(site.shell.environment)
+    (caches := side / "caches").mkdir(parents=True, exist_ok=True)
+    inner = tuple(ledger.submodules)
+    mount = TreeMount(repo.top, repo.git_dir, side / "git-file", inner, (caches,), namespace.enter)
+    environment |= relocation.unshared_variables(environment, site.checkout.top, caches)
+    if not site.is_mounted:
+        environment = relocation.moved_variables(environment, site.checkout.top, repo.top)
+    sandbox, directory = site.shell.sandbox.for_work_tree(mount), repo.top / site.directory
+    shell = replace(site.shell, directory=directory, sandbox=sandbox, environment=environment)
+    if site.is_mounted:
+        return shell
+    if ledger.python_path is None:
+        has_python = any(p.endswith(".py") for p in trees.paths(repo, repo.tree_of(repo.head)))
+        sources = relocation.editable_sources(shell, site.checkout.top) if has_python else []
+        ledger.python_path = [str(repo.top / source) for source in sources]
+    if ledger.python_path:
+        entries = filter(None, (*ledger.python_path, environment.get("PYTHONPATH")))
+        environment["PYTHONPATH"] = os.pathsep.join(entries)
+    return shell
