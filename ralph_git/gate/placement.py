@@ -76,23 +76,23 @@ def _refuse_blind_checks(
 ) -> None:
     """Break the source, and refuse a check that seems to load it, and yet notices nothing."""
     sources = [p for p in files.paths if syntax.is_source(p)]
-    for output in filter(_may_run_code, outputs):
+    for output in _meant_to_run_code(outputs):
         own = _files_of(files, output, sources)
         others = [path for path in sources if not (path in own or files.is_test(path))]
         loaded = _loaded_by(place, files, tree, output, own, others)
         if not loaded:
             continue
         tries = [loaded[:_FIRST_TRY], *([others] if others != loaded[:_FIRST_TRY] else [])]
-        if any(_is_noticed(runner, place, tree, outputs, output, paths) for paths in tries):
-            return
-        raise _blind_error(place, output.result.name, loaded)
+        if not any(_is_noticed(runner, place, tree, outputs, output, paths) for paths in tries):
+            raise _blind_error(place, output.result.name, loaded)
 
 
-def _may_run_code(output: CheckOutput) -> bool:
-    if with_status(output.tests.outcomes, "passed", "failed"):
-        return True
-    result = output.result
-    return result.kind == "verify" and result.passed and not CHECKERS.search(result.name)
+def _meant_to_run_code(outputs: list[CheckOutput]) -> list[CheckOutput]:
+    """List the checks that ran tests, or else the last one: those before it may only build."""
+    if with_tests := [o for o in outputs if with_status(o.tests.outcomes, "passed", "failed")]:
+        return with_tests
+    passed = [o for o in outputs if o.result.kind == "verify" and o.result.passed]
+    return [output for output in passed if not CHECKERS.search(output.result.name)][-1:]
 
 
 def _files_of(files: BaselineFiles, output: CheckOutput, sources: list[str]) -> list[str]:

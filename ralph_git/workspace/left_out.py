@@ -35,7 +35,8 @@ class LeftOut:
             entry = next((each for each in entries if each in self.ignored_at_start), path)
             self.warn(f"not committed: {one_line(entry)} was ignored when the run started")
             return True
-        is_work_tree = (self.repo.top / path / ".git").is_file()  # git would make it a submodule
+        folder = self.repo.top / path  # git would make a work tree a submodule
+        is_work_tree = (folder / ".git").is_file() and not folder.is_symlink()
         return is_work_tree or is_listed(path, self.not_work)
 
     def holds_back(self, committed: str, path: str) -> bool:

@@ -175,7 +175,8 @@ class Workspace:
         Git refuses such a repository, but enters it once the index has an entry there.
         """
         top = self.repo.top
-        found = {path for path in untracked(status) if (top / path / ".git").is_dir()}
+        folders = (path for path in untracked(status) if not (top / path).is_symlink())
+        found = {path for path in folders if (top / path / ".git").is_dir()}
         empty = {path for path in found if not nested.head(top / path)}
         for path in map(one_line, sorted(found - empty)):
             self.warn_once(f"{path} is a repository itself: only its commit id is recorded")

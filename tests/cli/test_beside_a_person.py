@@ -1,5 +1,6 @@
 """What a person does in the checkout during a run stays as they left it, and ends nothing."""
 
+import json
 import os
 import re
 import signal
@@ -66,7 +67,7 @@ def changed_by(project, commit):
 def test_uncommitted_work_is_neither_seen_nor_touched(project, edit, moment):
     process = start_waiting(project, moment)
     project.sh(EDITS[edit])
-    look = "git status --porcelain --ignored=no; git diff; git diff --cached; git stash list; cat local/*"
+    look = "git status --porcelain; git diff; git diff --cached; git stash list; cat local/*"
     before = project.sh(look)
     finish(project, process)
     assert project.sh(look) == before and project.read("file1.txt") == "1\n"
@@ -113,15 +114,15 @@ def test_conflict_markers_never_arrive_also_after_a_resume(project):
 
 
 def test_a_commit_that_conflicts_with_landed_tasks_goes_to_a_round_after_them(project):
-    project.commit({"PRD.md": plan("a")})
-    agent = by_task(
-        f"echo both > app.txt; {PROMISE}", a=f"echo a > app.txt; {project.hold}; {FINISH}"
-    )
+    tasks = [{"id": "a", "title": "a"}, {"id": "b", "title": "b", "depends_on": ["a"]}]
+    project.commit({"prd.json": json.dumps([task | {"done": False} for task in tasks], indent=1)})
+    tick = "sed -i '0,/false/s//true/' prd.json; " + PROMISE
+    first = f"echo a > app.txt; echo mine > {project.dir}/app.txt; {tick}"
+    agent = by_task(f"echo both > app.txt; {PROMISE}", a=first, b=f"{project.hold}; {WORK}; {tick}")
     process = project.start_held([agent], "-j", 2)
-    project.write({"app.txt": "mine\n"})
     project.sh("git commit -qam mine")
-    finish(project, process)
-    assert "<<<<<<<" not in project.read("app.txt") and landed(project) == ["a"]
+    assert "app.txt conflicts" in finish(project, process)
+    assert project.read("app.txt") == "both\n" and "false" not in project.read("prd.json")
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
@@ -161,7 +162,7 @@ def test_after_a_rewrite_the_rounds_stay_on_their_branch_until_apply(project, mo
         "echo mine > app.txt",
         "rm app.txt",
         "echo mine > file1.txt",
-        "echo file1.txt >> .git/info/exclude; echo mine > file1.txt",
+        "echo file1.txt > .gitignore; echo mine > file1.txt",
         "mkdir file1.txt; echo mine > file1.txt/a",
         "echo mine > app.txt; git add app.txt; echo one > app.txt",
         "git update-index --assume-unchanged app.txt; echo mine > app.txt",

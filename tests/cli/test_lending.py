@@ -98,7 +98,7 @@ def test_a_persons_own_work_tree_is_neither_lent_nor_committed(project):
 def test_the_files_of_an_unlocked_git_crypt_repository_are_plain(project):
     project.sh("git-crypt init")
     project.commit({".gitattributes": "private filter=git-crypt\n", "private": "plain\n"})
-    project.run([f"echo more >> private; {PROMISE}"], "--verify", "grep -q plain private", "-n", 1)
+    project.run([f"echo more >> private; {PROMISE}"], "--verify", "grep -q p.ain private", "-n", 1)
     assert project.read("private") == "plain\nmore\n" and "plain" not in project.reachable()
 
 
@@ -251,10 +251,8 @@ def test_dependencies_are_installed_only_once_a_manifest_has_changed(project):
 
 def test_a_new_project_is_checked_with_what_its_manifest_installs(project):
     del project.env["RALPH_NO_VERIFY"]
-    project.program(
-        "npm",
-        "case $1 in test) test -e node_modules/a;; *) mkdir -p node_modules; touch node_modules/a;; esac",
-    )
+    install = "mkdir -p node_modules; touch node_modules/a"
+    project.program("npm", f"case $1 in test) test -e node_modules/a;; *) {install};; esac")
     manifest = json.dumps({"scripts": {"test": "a"}})
     project.run([f"echo '{manifest}' > package.json; npm install; {CHANGE}"], "-n", 1)
     assert project.json("status")["verified"]

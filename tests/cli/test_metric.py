@@ -1,7 +1,7 @@
 """--metric, --target and --ratchet."""
 
 import pytest
-from harness import PROMISE, say
+from harness import PROMISE, WORK, say
 
 # The file stands for the code. A metric that named it would raise a doubt about its input.
 METRIC = ["--metric", "cat m[s]", "--target", "<100"]

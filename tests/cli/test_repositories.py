@@ -1,6 +1,7 @@
 """Repositories of every shape, and agents that use git themselves."""
 
 import os
+import re
 import shutil
 
 import pytest

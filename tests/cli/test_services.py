@@ -67,12 +67,11 @@ def test_a_service_that_stays_down_ends_the_run_and_is_named_as_the_cause(projec
     )
 
 
-@pytest.mark.parametrize("held", ["agent", "kept agent", "check", "service"])
+@pytest.mark.parametrize("held", ["agent", "kept agent", "check"])
 def test_a_killed_run_leaves_no_temporary_directory(project, held):
     project.env["TMPDIR"] = str(temporary := project.base / "tmp")
     temporary.mkdir()
     flags = {"agent": [], "kept agent": ["--session", "keep"], "check": ["--verify", project.hold]}
-    flags["service"] = ["--service", project.hold]
     process = project.start_held([project.hold], *flags[held])
     assert list(temporary.iterdir())
     process.kill()

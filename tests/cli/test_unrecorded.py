@@ -28,8 +28,8 @@ def project(project):
 
 
 def saved_files(project):
-    files = (file for file in project.dir.glob(".git/ralph/saved/*/2*/**/*") if file.is_file())
-    return {file.read_text(): str(file) for file in files}
+    files = (file for file in project.dir.glob(".git/ralph/saved/*/**/*") if file.is_file())
+    return {file.read_text(errors="replace"): str(file) for file in files}
 
 
 def work_trees(project):
@@ -154,7 +154,7 @@ def test_a_tree_is_removed_only_after_the_agents_files_are_saved(project, where,
     agent = f"{work}{caches}; sed -i 's/ ]/x]/' PRD.md; {CHANGE}"
     text = project.ralph("run", "--agent-cmd", agent, "--sandbox", sandbox, *where).stdout
     assert sorted(saved_files(project)) == sorted(f"{path}\n" for path in files)
-    assert re.search("no commit has local/.*: moved to", text) and work_trees(project) == 0
+    assert re.search("no commit has .*local/x.*: moved to", text) and work_trees(project) == 0
     assert not project.has("local/x") and not project.has("local/data/new")
 
 
