@@ -8,24 +8,27 @@ from functools import cache
 from pathlib import Path
 
 from harness import PROMISE, Project, plan, running_in, wait_for
-from person import ACTIONS
+from person import ACTIONS, uncommitted
 from task_scripts import SEEN, landed
 
 CHECK = "cat *.txt local/*.txt | grep -q fixed"
-# Round 1 passes only by an ignored file, and round 2 for real. Both edit a test, which is swapped.
+RESOLVE = "sed -i '/^[<|=>]/d' app.txt tests/notes"
+# Round 1 passes only by an ignored file, and the later ones for real. All edit a test.
 ROUNDS = [
-    f"mkdir -p local; echo fixed >> local/app.txt; echo one >> tests/notes; {PROMISE}",
-    f"echo fixed >> app.txt; echo two >> tests/notes; echo a >> local/state; {PROMISE}",
+    f"{RESOLVE}; mkdir -p local; echo fixed >> local/app.txt; echo one >> tests/notes; {PROMISE}",
+    f"{RESOLVE}; echo fixed >> app.txt; echo two >> tests/notes; echo a >> local/state; {PROMISE}",
 ]
 MERGE_CHECK = "! { test -e feature && ls caller-*; }"
 # Each session leaves a text, which it reports once that is written. Two of the tasks conflict.
 TASK = f"""file=${{RALPH_TASK:-rest}}; echo "work-$$-" >> "$file"; echo "work-$$-" >> {SEEN}/work
 sed -i '/^[<|=>]/d' app.txt; test "$file" = feature || echo "$file" >> app.txt; {PROMISE}"""
-EXIT_CODES = {0, 1, 2, 3, 130, -9}
+KILLED = -9
+# How a run that has begun may end. With jobs, the person's commit can break the check for good.
+ENDINGS = {"run": {0, KILLED}, "jobs": {0, 1, 3, 6, KILLED}}
 
 
 def prepare_run(project):
-    return ["run", *project.agent(*ROUNDS), "--verify", CHECK, "-n", 3, "--allow-dirty", "--json"]
+    return ["run", *project.agent(*ROUNDS), "--verify", CHECK, "-n", 5, "--json"]
 
 
 def prepare_rollback(project):
@@ -44,8 +47,7 @@ def prepare_apply(project):
 def prepare_jobs(project):
     (project.seen / "work").touch()
     project.commit({"PRD.md": plan("feature", "left", "right")})
-    flags = ["-j", 3, "-n", 8, "--verify", MERGE_CHECK, "--allow-dirty"]
-    return ["run", *project.agent(TASK), *flags]
+    return ["run", *project.agent(TASK), "-j", 3, "-n", 8, "--verify", MERGE_CHECK]
 
 
 COMMANDS = {
@@ -79,9 +81,9 @@ def run_trial(command, plan):
     with tempfile.TemporaryDirectory() as base:
         trial = Trial(base, command)
         try:
-            if trial.play(plan).returncode == -9 and plan[1:]:
+            if trial.play(plan).returncode == KILLED and plan[1:]:
                 trial.play([(plan[1][0] - plan[0][0], plan[1][1])])  # disturb the recovery too
-            trial.play([])
+            trial.play([], may_commit_edits=True)
             trial.assert_nothing_is_lost()
         except AssertionError as error:
             acts = [record for record in trial.log if "action" in record]
@@ -103,17 +105,23 @@ class Trial:
     def log(self):
         return list(map(json.loads, (self.project.seen / "log").read_text().splitlines()))
 
-    def play(self, plan):
+    def play(self, plan, may_commit_edits=False):
         self._plays += 1
         plan = [(step, action, f"{self._plays}x{n}") for n, (step, action) in enumerate(plan)]
         person = {"plan": plan, "log": self.project.seen / "log"}
-        done = self.project.ralph(*self.arguments, code=None, person=person)
+        flags = ["--allow-dirty"] if may_commit_edits and self.command in ENDINGS else []
+        done = self.project.ralph(*self.arguments, *flags, code=None, person=person)
         self.output += f"{done.text}exit {done.returncode}\n"
-        is_held_up = done.returncode == 6 and "but cannot land" in done.text
-        assert done.returncode in EXIT_CODES or is_held_up, "an unexpected exit code"
         wait_for(lambda: not running_in(self.project.home))
         self.project.git("fsck", "--strict", "--no-dangling")
-        if self.command == "run" and done.returncode == 0 and not self._started_with_own_file():
+        if self.command in ENDINGS and re.search(r"iteration \d+/", done.text):
+            assert done.returncode in ENDINGS[self.command], "the person has ended the run"
+        else:
+            assert done.returncode in (0, 1, 2, KILLED), "an unexpected exit code"
+        if self.command != "rollback" and not flags:
+            self._assert_uncommitted_text_is_untouched()
+        has_own_file = "lent from your checkout: local" in self.output
+        if self.command == "run" and done.returncode == 0 and not has_own_file:
             self._assert_passes_in_a_clone(json.loads(done.stdout)["commit"], CHECK)
         return done
 
@@ -133,12 +141,12 @@ class Trial:
             assert not project.git("for-each-ref", "refs/ralph/pins"), "pins are left"
         assert not project.has(".git/index.lock"), "index.lock is left"
 
-    def _started_with_own_file(self):
-        """A run may rely on an ignored file that the person had written before its start."""
-        journals = self.project.git(
-            "log", "--first-parent", "--format=%b", "--glob=refs/ralph/runs"
-        )
-        return re.search(r'"ignored":\[[^]]*"local/\dx\d\.txt"', journals)
+    def _assert_uncommitted_text_is_untouched(self):
+        """What no commit had after the person's last action is where it was, and in no commit."""
+        acts = [record for record in self.log if "action" in record]
+        expected = acts[-1]["uncommitted"] if acts else []
+        now = uncommitted(self.project.dir, self.project.env)
+        assert set(now) >= set(expected), f"moved or committed: {set(expected) - set(now)}"
 
     def _assert_rounds_hold_only_their_changes(self, acts):
         """Nobody deletes a line, and the other branches' files are not the agent's."""
@@ -150,9 +158,8 @@ class Trial:
             for commit in set(re.findall(r'"commit":"(\w{40})"', journal)):
                 text = self.project.git("show", "--format=%s", commit, "--", ":!staged-*")
                 if text.startswith("ralph iter"):
-                    # Round 0 commits what the person left, as does a file edited during a swap.
-                    is_persons = text.startswith("ralph iter 0") or "stays as it is" in self.output
-                    deleted = r"(?m)^-(first|text)" if is_persons else r"(?m)^-(?!--)"
+                    is_persons = text.startswith("ralph iter 0")  # it commits what they left
+                    deleted = r"(?m)^-(first|text)" if is_persons else r"(?m)^-(?!--|[<|=>])"
                     assert not re.search(deleted, text), f"a round deleted a line: {text}"
                     assert is_foreign_dirty or "+FOREIGN" not in text, f"not the round's: {text}"
 

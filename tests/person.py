@@ -6,6 +6,7 @@ A step is the moment before or after a git command, an agent or check, or a writ
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -38,6 +39,7 @@ ACTIONS = {
     "gc": "git gc -q --prune=now",
     "kill": "",
 }
+_TEXT = r"text-\dx\d-\d?"
 _run = subprocess.run
 
 
@@ -76,11 +78,23 @@ def _interfere(action, id, number, top, log):
     done = _run(["sh", "-c", ACTIONS[action]], cwd=top, env=env, capture_output=True, text=True)
     written = [text] if "$TEXT" in ACTIONS[action] and "REFUSED" not in done.stdout else []
     written += [f"{text}{n}" for n in range(1, 6) if action == "edit"]
-    _append(
-        log, {"action": action, "at": number, "written": written, "said": done.stdout + done.stderr}
-    )
+    record = {"action": action, "at": number, "written": written, "said": done.stdout + done.stderr}
+    _append(log, record | {"uncommitted": uncommitted(top, env)})
     if action == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def uncommitted(top, env):
+    """List the person's lines that no commit has, each with its file and whether it is staged."""
+
+    def output(script):
+        return _run(["sh", "-c", script], cwd=top, env=env, capture_output=True, text=True).stdout
+
+    on_disk = output("grep -r --exclude-dir=.git --exclude-dir=.ralph text- .").splitlines()
+    staged = output("git grep --cached text-").splitlines()
+    objects = "git rev-list --objects --no-object-names --all --reflog | git cat-file --batch"
+    committed = set(re.findall(_TEXT, output(f"{objects} | grep -a text-")))
+    return [line for line in on_disk + staged if re.search(_TEXT, line)[0] not in committed]
 
 
 def _append(log, record):

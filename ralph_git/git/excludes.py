@@ -61,6 +61,10 @@ def scanned_part(top: Path, path: str) -> bytes:
     return b""
 
 
+def is_gitignore(path: str) -> bool:
+    return path.rpartition("/")[2] == ".gitignore"
+
+
 def is_ignored(top: Path, path: str) -> bool:
     """Return whether git ignores an untracked path of a checkout, which need not exist."""
     with suppress(StorageError):  # it fails if it finds nothing

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ralph_git.errors import RalphError
 from ralph_git.git import commits, merge, saved, trees
+from ralph_git.git.excludes import is_gitignore
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Commit, Repo
 from ralph_git.history import checkpoints, runs
@@ -24,7 +25,7 @@ from ralph_git.workspace.checkout import (
     move_checkout,
     skip_unsafe_overwrites,
 )
-from ralph_git.workspace.workspace import Workspace, is_gitignore
+from ralph_git.workspace.workspace import Workspace
 
 
 def previous_checkpoint(repo: Repo, run: Run) -> int:

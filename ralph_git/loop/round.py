@@ -14,6 +14,7 @@ from ralph_git.gate.compare import regression
 from ralph_git.gate.frozen import Tampering, find_tampering
 from ralph_git.gate.gate import Gate
 from ralph_git.git import excludes, trees, worktrees
+from ralph_git.git.excludes import is_gitignore
 from ralph_git.git.saved import save_files
 from ralph_git.git.secrets import Secrets
 from ralph_git.history import plan_edits, private_inputs
@@ -33,7 +34,7 @@ from ralph_git.model.verdict import Baseline, History, Verdict
 from ralph_git.text import is_listed, join_names, one_line
 from ralph_git.workspace.restore import restore
 from ralph_git.workspace.workplace import work_held_back
-from ralph_git.workspace.workspace import Workspace, is_gitignore
+from ralph_git.workspace.workspace import Workspace
 
 
 class RoundChanges(NamedTuple):
@@ -77,7 +78,7 @@ def collect_changes(run: Run, workspace: Workspace, base: RoundBase) -> RoundCha
     lines = LineCounts(*trees.count_lines(repo, run.start_tree, before, tree))
     scripts = metric_scripts(repo, spec) if run.settings.ratchet else set()
     edited_scripts = sorted(scripts.intersection(trees.changed_paths(repo, before, tree)))
-    baseline = user_edits.with_commits(workspace, spec, *persons_edits(repo, run, base))
+    baseline = user_edits.with_commits(repo, workspace.pins, spec, *persons_edits(repo, run, base))
     return RoundChanges(
         base=base,
         before=before,

@@ -47,7 +47,8 @@ class BranchTip:
     def record(self, verdict: Verdict) -> None:
         shared, run = self._shared, self._shared.run
         old = self._repo.tree_of(run.tip)
-        baseline = user_edits.with_commits(shared.workspace, run.gate_spec, old, verdict.tree)
+        repo, pins = shared.workspace.repo, shared.workspace.pins
+        baseline = user_edits.with_commits(repo, pins, run.gate_spec, old, verdict.tree)
         verdict = with_findings_of_jobs(self._repo, run.gate_spec, verdict, final=False)
         check = BranchCheck(commit=self.commit, verdict=verdict, baseline=baseline)
         shared.run, self.is_checked = shared.store.record_check(run, check), True

@@ -232,7 +232,7 @@ def _inherited_baseline(workspace: Workspace, run: Run, earlier: Run, fresh: Bas
     are_edits_agents = earlier.latest_start.client and has_same_goal and not earlier.done
     tree = fresh.tree if are_edits_agents else last_run_tree(workspace.repo, earlier)
     baseline = user_edits.inherit(
-        workspace, spec, structs.replace(earlier.verdict, tree=tree), fresh
+        workspace.repo, workspace.pins, spec, structs.replace(earlier.verdict, tree=tree), fresh
     )
     unrecorded = old.unrecorded if earlier.settings.verify else fresh.unrecorded
     return structs.replace(baseline, unrecorded=unrecorded)

@@ -1,6 +1,7 @@
 """Where workers run: on this machine, or on a Dask cluster."""
 
 import importlib.util
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -66,6 +67,7 @@ def _connect(address: str) -> "Client":
     require_extra("distributed", "distributed")
     from distributed import Client
 
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # a lost link gives tracebacks
     try:
         return Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -10,9 +10,10 @@ from typing import TypeVar
 from ralph_git.errors import StorageError
 from ralph_git.git import saved, trees
 from ralph_git.git.disk import is_directory, walk
+from ralph_git.git.excludes import is_gitignore
 from ralph_git.git.trees import FileChange
 from ralph_git.text import join_names, parent_directories
-from ralph_git.workspace.workspace import Workspace, is_gitignore
+from ralph_git.workspace.workspace import Workspace
 
 _ATTEMPTS = 3  # git refuses to overwrite a file that was edited after it was read
 

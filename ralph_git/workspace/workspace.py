@@ -1,6 +1,5 @@
 """A locked work tree, be it private or the checkout, and turning its files into a tree."""
 
-import posixpath
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -223,10 +222,6 @@ def open_workspace(
 
 def is_in_use(repo: Repo) -> bool:
     return is_locked(repo.private_file("lock"))
-
-
-def is_gitignore(path: str) -> bool:
-    return posixpath.basename(path) == ".gitignore"
 
 
 def untracked(status: dict[str, str]) -> list[str]:

@@ -12,10 +12,9 @@ from unittest import mock
 
 import msgspec
 import pytest
-from harness import BIN, CHANGE, PROMISE, PYTEST, ROOT, WORK, Project, plan, running_in, wait_for
+from harness import BIN, CHANGE, PROMISE, PYTEST, ROOT, WORK, Project, running_in, wait_for
 
 import ralph_git
-from ralph_git.workspace.head import move_head
 
 MANUAL = (ROOT / "docs/python.md").read_text()
 EXAMPLES = re.findall(r"(?s)```python\n(.*?)```", MANUAL)
@@ -202,7 +201,7 @@ def test_the_gate_checks_a_work_tree_with_no_run(calc, threads, files, failed):
     assert calc.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
 
-def test_checks_in_two_work_trees_do_not_swap_each_others_files(project, threads):
+def test_checks_in_two_work_trees_run_side_by_side(project, threads):
     project.commit({"tests/a.txt": "baseline"})
     project.git("worktree", "add", "-q", "../other")
     project.write({"tests/a.txt": "first", "../other/tests/a.txt": "second"})
@@ -218,14 +217,3 @@ def test_checks_in_two_work_trees_do_not_swap_each_others_files(project, threads
         "first",
         "second",
     )
-
-
-def test_a_stash_in_the_middle_of_a_landing_does_not_undo_the_task(project, threads):
-    def stash_and_move(*arguments):
-        project.git("stash", "-qu")
-        return move_head(*arguments)
-
-    project.commit({"PRD.md": plan("a")})
-    with mock.patch("ralph_git.workspace.checkout.move_head", stash_and_move):
-        assert ralph_git.run(jobs=2, **settings(project, f"{WORK}; {PROMISE}")).rounds == 1
-    assert project.git("stash", "list") and project.has("file1.txt") and not project.dirty

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 from fnmatch import fnmatch
+from pathlib import Path
 
 import psutil
 import pytest
@@ -61,7 +62,7 @@ def test_tasks_run_in_the_workers_own_directories_and_a_conflict_goes_back(calc,
     calc.run([agent], "-j", 2, "--verify", PYTEST, *cluster.flags)
     places = dict(line.split() for line in calc.read("notes").splitlines()[1:])
     assert set(places) == {"one", "two"} and landed(calc) == ["a", "b"]
-    assert all(f"/cluster/{name}/" in path for name, path in places.items())
+    assert all("/ralph-worker-" in path and not Path(path).exists() for path in places.values())
     assert "plus" in calc.ralph("why", "calc.py:2").stdout and calc.json("status")["verified"]
     assert "Conflicts" in calc.ralph("show", 3).stdout
     assert not list(calc.base.glob("cluster/*/ralph-worker-*"))

@@ -132,8 +132,9 @@ def test_results_come_out_of_the_sandbox(empty, name):
 )
 def test_the_users_own_options_and_reports_keep_working(empty, name, command, report):
     RUNNERS[name].create(empty)
+    command = command.replace("mine", str(mine := empty.seen / "mine"))
     empty.run([WORK], "--verify", command, "-n", 1, code=1)
-    assert empty.log()[0]["tests"] == counts(1, 1) and report in empty.read("mine")
+    assert empty.log()[0]["tests"] == counts(1, 1) and report in mine.read_text()
 
 
 def test_tests_see_the_users_variables_and_sitecustomize(empty):

@@ -58,9 +58,10 @@ def test_writable_opens_only_the_hidden_path_that_it_names(project):
 
 
 @needs_bubblewrap
-def test_a_linked_work_trees_git_file_and_the_checkout_are_read_only(project):
+def test_a_work_trees_git_file_is_read_only_and_the_checkout_out_of_reach(project):
     commands = ["git log", "echo x > .git", f"touch {project.dir}/new"]
-    assert succeeding(project, commands, "--worktree") == [["git log"], ["git log"]]
+    assert succeeding(project, commands, "--worktree") == [[commands[0], commands[2]]] * 2
+    assert not project.has("new")
 
 
 @needs_bubblewrap
@@ -114,10 +115,13 @@ def test_pip_and_npm_work_in_the_sandbox(project):
     )
     project.sh("mkdir -p ~/.local/bin")
     steps = "python -m venv env && env/bin/pip -q list && echo {} > package.json"
-    steps += " && npm pack ./dep && npm install --offline ./dep-1.0.0.tgz"
+    steps += (
+        " && npm pack ./dep && npm install --offline ./dep-1.0.0.tgz"
+    steps += " && ls node_modules > installed"
+    )
     shutil.move(project.program("mine", f"{steps} && {PROMISE}"), project.home / ".local/bin")
     project.ralph("run", *ON, "--agent-cmd", "~/.local/bin/mine", "-n", 1)
-    assert project.has("node_modules/dep") and (project.home / ".npm/_cacache").exists()
+    assert project.read("installed") == "dep\n" and (project.home / ".npm/_cacache").exists()
 
 
 def test_a_wrapper_is_put_in_front_of_agent_and_checks(project):

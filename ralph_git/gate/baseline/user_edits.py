@@ -6,17 +6,18 @@ from ralph_git.gate import stored_results
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.runners.results import Outcomes, TestOutcome, with_status
 from ralph_git.git import merge, trees
+from ralph_git.git.pins import Pins
+from ralph_git.git.repo import Repo
 from ralph_git.model.verdict import Baseline, GateSpec, Verdict
-from ralph_git.workspace.workspace import Workspace
 
 
-def inherit(workspace: Workspace, spec: GateSpec, last: Verdict, fresh: Baseline) -> Baseline:
+def inherit(repo: Repo, pins: Pins, spec: GateSpec, last: Verdict, fresh: Baseline) -> Baseline:
     """Return an earlier run's baseline, which `spec` has, for a start whose own is `fresh`.
 
     `last` has the files and results as that run left them. A fresh baseline alone would accept any
     test that its agent had weakened. A new or changed command starts afresh.
     """
-    repo, old = workspace.repo, spec.baseline
+    old = spec.baseline
     since_run = spec._replace(baseline=structs.replace(old, tree=last.tree))
     edited = {change.path for change in BaselineFiles(repo, since_run).changes(fresh.tree)}
     tests = dict(fresh.tests)
@@ -27,22 +28,22 @@ def inherit(workspace: Workspace, spec: GateSpec, last: Verdict, fresh: Baseline
         if edited:
             start = _after_edits(start, stored_results.of_check(repo, last, command), now, edited)
         if run := old.tests.get(command) or fresh.tests.get(command):
-            outcomes = stored_results.save(repo, workspace.pins, start or now)
+            outcomes = stored_results.save(repo, pins, start or now)
             tests[command] = structs.replace(run, outcomes=outcomes)
-    tree = workspace.pins.add(lambda: merge.apply_diff(repo, last.tree, fresh.tree, old.tree))
+    tree = pins.add(lambda: merge.apply_diff(repo, last.tree, fresh.tree, old.tree))
     return structs.replace(fresh, tree=tree, tests=tests)
 
 
-def with_commits(workspace: Workspace, spec: GateSpec, old: str, new: str) -> Baseline | None:
+def with_commits(repo: Repo, pins: Pins, spec: GateSpec, old: str, new: str) -> Baseline | None:
     """Apply what a person committed in mid-run. The tests of files that they edited may go."""
     if old == new:
         return None
-    repo, baseline = workspace.repo, spec.baseline
+    baseline = spec.baseline
     changed, tests = set(trees.changed_paths(repo, old, new)), {}
     for command, run in baseline.tests.items():
         edited = changed & {test.file for test in stored_results.load(repo, run).values()}
         tests[command] = structs.replace(run, edited_files=run.edited_files | edited)
-    tree = workspace.pins.add(lambda: merge.apply_diff(repo, old, new, baseline.tree))
+    tree = pins.add(lambda: merge.apply_diff(repo, old, new, baseline.tree))
     return Baseline(tree, tests=tests)
 
 

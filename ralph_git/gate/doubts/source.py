@@ -13,9 +13,9 @@ from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import attributes
 from ralph_git.git import excludes, merge, trees
+from ralph_git.git.excludes import is_gitignore
 from ralph_git.globs import glob_matcher
 from ralph_git.text import join_names, one_line
-from ralph_git.workspace.workspace import is_gitignore
 
 if TYPE_CHECKING:
     from tree_sitter import Node
