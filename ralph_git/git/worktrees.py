@@ -11,6 +11,7 @@ from ralph_git.errors import RalphError, StorageError
 from ralph_git.git import disk
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.locks import lock
+from ralph_git.git.pins import Pins
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.sandbox.policy import env_directory
 
@@ -80,6 +81,8 @@ def named(repo: Repo, prefix: str) -> list[Path]:
 def discard(repo: Repo, path: Path) -> None:
     """Remove a work tree if it is there, with all its files."""
     was_there = path.exists() and not path.is_symlink()
+    if opened := _open(path):
+        Pins(repo, opened.work_tree_id).release()  # a kill may have left some
     disk.remove(side_directory(path))
     disk.remove(path)
     if not was_there:

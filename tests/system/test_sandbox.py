@@ -115,10 +115,8 @@ def test_pip_and_npm_work_in_the_sandbox(project):
     )
     project.sh("mkdir -p ~/.local/bin")
     steps = "python -m venv env && env/bin/pip -q list && echo {} > package.json"
-    steps += (
-        " && npm pack ./dep && npm install --offline ./dep-1.0.0.tgz"
+    steps += " && npm pack ./dep && npm install --offline ./dep-1.0.0.tgz"
     steps += " && ls node_modules > installed"
-    )
     shutil.move(project.program("mine", f"{steps} && {PROMISE}"), project.home / ".local/bin")
     project.ralph("run", *ON, "--agent-cmd", "~/.local/bin/mine", "-n", 1)
     assert project.read("installed") == "dep\n" and (project.home / ".npm/_cacache").exists()
