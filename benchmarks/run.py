@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/run.py [MEASURE]...
 
-The measures are rounds, sandbox, long, help, history, gate, tests, jobs, prompt and memory.
+The measures are rounds, sandbox, long, help, history, gate, tests, jobs, start, prompt and memory.
 The agent is a script that changes one file and writes a decision. Most measures have no check.
 """
 
@@ -28,6 +28,7 @@ SHELL_LOOP = """for i in $(seq "$1"); do
   cat PROMPT.md | sh "$SEEN/agent.sh"
   git add -A && git commit -qm "round $i"
 done"""
+PACKAGES = ["react@18", "react-scripts@5", "typescript@4"]
 REPEATS = 5
 
 
@@ -186,7 +187,7 @@ def history():
 
 
 def gate():
-    """The gate's time at a promise, less that of the checks, both as the journal has them."""
+    """The time of a round with a promise, less that of the checks, as the journal has them."""
     top = repository("gate", 20_000)
     (top / "tests").mkdir()
     for module in range(200):
@@ -209,10 +210,11 @@ def promise(top, work):
     call(RALPH, "run", *agent, "--verify", check, "--new", "--name", "job", cwd=top)
     name = json.loads(output(RALPH, "status", "--json", cwd=top))["run"]
     entry = output("git", "show", "-s", "--format=%b", f"refs/ralph/runs/{name}~", cwd=top)
-    verdict = json.loads(entry)["verdict"]
+    round = json.loads(entry)
+    verdict = round["verdict"]
     assert verdict["final"] and verdict["checks"][0]["tests"]["passed"] >= 10_000
     seconds = [each.get("seconds", 0) for each in verdict["checks"]]
-    return verdict["period"][1] - verdict["period"][0] - sum(seconds), seconds[0]
+    return round["seconds"] - sum(seconds), seconds[0]
 
 
 def tests():
@@ -260,6 +262,10 @@ def jobs():
     show("the same with a check of 2 s, -j 1 / -j 8", *pair, "s", 1)
     pairs = [[plan_of(n, 8, 0, "--verify", "true") / n for n in (200, 20)] for _ in range(3)]
     show("a task that takes no time, of 200 / of 20", *map(median, zip(*pairs, strict=True)))
+    count = Path(os.environ["SEEN"], "set-ups")
+    plan_of(20, 4, 1, "--verify", "true", "--setup", f"pwd >> {count}")
+    trees = count.read_text().splitlines()
+    print(f"20 tasks with -j 4: {len(trees)} set-ups in {len(set(trees))} trees")
 
 
 def plan_of(tasks, slots, seconds, *gate):
@@ -273,6 +279,42 @@ def plan_of(tasks, slots, seconds, *gate):
     assert '"outcome": "done"' in output(RALPH, "status", "--json", cwd=top)
     shutil.rmtree(top)
     return wall
+
+
+def start():
+    """From the command to the agent's start, in bubblewrap. It needs npm and its registry."""
+    top = repository("start", 100)
+    (top / ".gitignore").write_text("node_modules\n")
+    (top / "package.json").write_text("{}")
+    call("npm", "install", "--ignore-scripts", *PACKAGES, cwd=top)
+    call("sh", "-c", "git add -A; git commit -qm packages", cwd=top)
+    stamp = Path(os.environ["SEEN"], "stamps")
+    stamp.mkdir()
+    trees = Path(os.environ["XDG_STATE_HOME"], "ralph-git")
+    agent = f"date +%s.%N > {stamp}/time; until [ -e {stamp}/go ]; do sleep 0.1; done"
+    flags = ["--verify", "test -d node_modules/react", "--sandbox", "bwrap", "--writable", stamp]
+    sizes = []
+
+    def to_round_one():
+        argv = [RALPH, "run", "--new", "-n", "1", "--agent-cmd", agent, *flags]
+        started = time.time()
+        with subprocess.Popen(argv, cwd=top, stdout=subprocess.DEVNULL) as process:
+            while not (stamp / "time").exists() and process.poll() is None:
+                time.sleep(0.05)
+            sizes.append(megabytes(trees))
+            (stamp / "go").touch()
+        seconds = float((stamp / "time").read_text()) - started
+        for file in stamp.iterdir():
+            file.unlink()
+        return [seconds]
+
+    pair = alternately(to_round_one, lambda: call("npm", "ci", "--ignore-scripts", cwd=top), 5)
+    show("start to round 1 / npm ci from its cache", *pair)
+    show("both trees / node_modules", max(sizes), megabytes(top / "node_modules"), "MB", 1)
+
+
+def megabytes(path):
+    return int(output("du", "-sk", path, cwd=path).split()[0]) / 1024
 
 
 def prompt():
@@ -326,6 +368,6 @@ if __name__ == "__main__":
             "[user]\nname = a\nemail = a@example.com\n[gc]\nauto = 0\n"
         )
         Path(scratch, "agent.sh").write_text(AGENT)
-        every = [rounds, sandbox, long, help, history, gate, tests, jobs, prompt, memory]
+        every = [rounds, sandbox, long, help, history, gate, tests, jobs, start, prompt, memory]
         for measure in [globals()[name] for name in sys.argv[1:]] or every:
             measure()

@@ -39,5 +39,6 @@ class StorageError(Exception):
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Git and libgit2 give the system's words for it, and no number."""
-    return any(words in str(error) for words in ("No space left", "quota exceeded", "disk full"))
+    """Git and libgit2 give no number, and at times not even the system's words."""
+    signs = ("No space left", "quota exceeded", "disk full", "unable to write file")
+    return any(words in str(error) for words in signs)

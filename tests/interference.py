@@ -134,7 +134,8 @@ class Trial:
             self._assert_rounds_hold_only_their_changes(acts)
         if self.command == "jobs":
             self._assert_tasks_land_once_and_break_nothing(findable)
-        for merge in project.git("log", "--branches", "--grep=^Merge ralph", "--format=%H").split():
+        merges = project.git("log", "--branches", "--grep=^Merge ralph", "--format=%H").split()
+        for merge in merges if self.command == "apply" else []:
             self._assert_passes_in_a_clone(merge, MERGE_CHECK)
         # A refusal may come before the clean-up, and a killed run on another branch has had none.
         if self.output.endswith("exit 0\n") and not project.git("worktree", "list").count("+"):

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from ralph_git.errors import RalphError, StorageError
+from ralph_git.errors import RalphError, StorageError, is_disk_full
 
 # By heading: each command's module, and its line in --help.
 COMMANDS = {
@@ -122,7 +122,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _fail_on_bug()
         if _is_current_directory_gone():  # as after a rollback that removed it
             _fail("the current directory is gone.\nGo to your project with cd.", os.EX_IOERR)
-        hint = "Nothing that was recorded is lost. Fix that, and run the same command again."
+        fix = "Make room on the disk" if is_disk_full(error) else "Fix that"
+        hint = f"Nothing that was recorded is lost. {fix}, and run the same command again."
         _fail(f"{error}\n{hint}", os.EX_IOERR)
 
 

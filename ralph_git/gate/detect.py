@@ -1,14 +1,13 @@
 """Finding a project's test command."""
 
-import json
 import os
 import re
 import shutil
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from ralph_git.config.settings import Settings
+from ralph_git.gate import node_packages
 from ralph_git.workspace.install import VIRTUAL_ENVIRONMENTS
 
 _BY_FILE = {
@@ -33,20 +32,21 @@ def detect_test_command(directory: Path, top: Path, installed: Path | None = Non
     for folder in (directory, *directory.parents):
         if not folder.is_relative_to(top):
             break
-        python = partial(_python, folder, (installed or top) / folder.relative_to(top))
-        if command := _node(folder) or _by_file(folder) or python() or _make_or_rake(folder):
+        own = (installed or top) / folder.relative_to(top)
+        command = _node(folder, own) or _by_file(folder) or _python(folder, own)
+        if command := command or _make_or_rake(folder):
             up = os.path.relpath(folder, directory)
             return command if folder == directory else f"cd {up} && {command}"
     return ""
 
 
-def _node(folder: Path) -> str:
-    try:
-        script = json.loads((folder / "package.json").read_bytes())["scripts"]["test"]
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+def _node(folder: Path, installed: Path) -> str:
+    script = node_packages.script(node_packages.read_manifest(folder), "test")
+    if not script or "no test specified" in script:
         return ""
     runner = next((r for lock, r in _NODE_RUNNERS.items() if (folder / lock).exists()), "npm")
-    return "" if "no test specified" in str(script) else f"{runner} test"
+    build = node_packages.build_before_tests(folder, installed, runner)
+    return f"{build} && {runner} test" if build else f"{runner} test"
 
 
 def _by_file(folder: Path) -> str:

@@ -11,6 +11,7 @@ from ralph_git.events import CheckEnded
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS, BaselineFiles
 from ralph_git.gate.checks import CheckOutput, CheckRunner
+from ralph_git.gate.node_packages import read_manifest, script
 from ralph_git.gate.runners.results import with_status
 from ralph_git.git import trees
 from ralph_git.model.cancel import Cancelled
@@ -42,6 +43,7 @@ def refuse_if_misplaced(
         _refuse_paths_to_checkout(place, files, tree)
     if place.prebuilt or runner.spec.settings.setup or not place.site.is_mounted:
         _refuse_blind_checks(runner, place, files, tree, outputs)
+    _refuse_old_builds(runner, place, tree, outputs)
 
 
 def _refuse_missing_neighbours(place: CheckPlace, outputs: list[CheckOutput]) -> None:
@@ -85,6 +87,29 @@ def _refuse_blind_checks(
         tries = [loaded[:_FIRST_TRY], *([others] if others != loaded[:_FIRST_TRY] else [])]
         if not any(_is_noticed(runner, place, tree, outputs, output, paths) for paths in tries):
             raise _blind_error(place, output.result.name, loaded)
+
+
+def _refuse_old_builds(
+    runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
+) -> None:
+    """Break the JavaScript builds that were lent and not made again, and refuse if that shows."""
+    builds = [
+        path
+        for path in place.not_rebuilt()
+        if script(read_manifest((place.top / path).parent), "build")
+    ]
+    found = (file for path in builds for file in (place.top / path).rglob("*js"))
+    paths = [file.relative_to(place.top).as_posix() for file in found if file.is_file()]
+    if not (paths and (suspects := _meant_to_run_code(outputs))):
+        return
+    is_used = _is_noticed(runner, place, tree, outputs, suspects[-1], paths)
+    place.show(tree, from_scratch=True)
+    if is_used:
+        command = suspects[-1].result.name
+        raise RalphError(
+            f"`{command}` would not test the agent's code: it runs your own {join_names(builds)}.",
+            f"Build that in the check: --verify 'BUILD && {command}'",
+        )
 
 
 def _meant_to_run_code(outputs: list[CheckOutput]) -> list[CheckOutput]:

@@ -55,6 +55,10 @@ class CheckPlace:
         """The directories of build output that it was lent, which the person's code has made."""
         return []
 
+    def not_rebuilt(self) -> list[str]:
+        """List those that no check has written to."""
+        return []
+
     def show(self, tree: str, from_scratch: bool = False) -> None:
         """Put a tree's files on disk. Build output stays for speed, unless `from_scratch`."""
         self.shown = tree
@@ -116,6 +120,10 @@ class CheckTree(CheckPlace):
         lent = sorted({*ledger.copies, *ledger.overlays})
         built = (path for path in lent if _BUILT_CODE.search(path) and (top / path).is_dir())
         return [path for path in built if not is_dependency(top, path)]
+
+    def not_rebuilt(self) -> list[str]:
+        ledger, top = self.work_tree.ledger, self.work_tree.repo.top
+        return [p for p in self.prebuilt if p in ledger.copies and ledger.is_unchanged(top, p)]
 
     def show(self, tree: str, from_scratch: bool = False) -> None:
         self.services.stop()

@@ -302,3 +302,10 @@ def test_the_log_of_a_check_has_a_limit_and_keeps_its_end(project):
     project.run([CHANGE], "--verify", check, "-n", 1, code=1)
     log = project.sh("zstd -dc .ralph/archive/*/*.zst | tar -xO round_1_check.log")
     assert len(log) < 25_000_000 and log.endswith("last\n")
+
+
+@needs_bubblewrap
+def test_the_sandbox_never_advises_making_the_checkout_writable(project):
+    check = f"touch {project.dir}/new && echo x > {project.dir}/.git"
+    text = run(project, WORK, "--worktree", "--verify", check, "--sandbox", "bwrap", code=1).stdout
+    assert "The sandbox refused a write" in text and f"--writable {project.dir}" not in text

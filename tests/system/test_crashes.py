@@ -10,7 +10,7 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from harness import BIN, Project, needs_bubblewrap, running_in, wait_for
+from harness import BIN, PROMISE, Project, needs_bubblewrap, running_in, wait_for
 
 KILLS_IN_A_REPOSITORY = 6
 # Every round edits a test and promises, so each has checks, a swap and, every other, a checkpoint.
@@ -104,3 +104,22 @@ def test_a_full_disk_loses_nothing(tmp_path, kilobytes):
     done = outer.call(*small, "--chdir", outer.dir, "sh", "-ec", script)
     assert "exit 74" in done.stdout and "Traceback" not in done.text
     assert_nothing_is_lost(Project(tmp_path, "copy", init=False))
+
+
+@needs_bubblewrap
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("ending", ["exit 1", "true"])
+def test_a_full_disk_under_the_work_trees_ends_the_run_and_its_work_is_resumed(
+    project, jobs, ending
+):
+    project.commit({"PRD.md": "- [ ] a\n"})
+    (state := project.base / "state").mkdir()
+    first = f"echo kept > kept; cat /dev/zero > {state}/ballast; {ending}"
+    then = f"test -s kept && touch more && sed -i 's/ ]/x]/' PRD.md && {PROMISE}"
+    agent = project.agent(f"if [ -e {project.seen}/freed ]; then {then}; else {first}; fi")
+    run = shlex.join(map(str, [BIN / "ralph", "run", *agent, "-j", jobs, "--verify", "true"]))
+    script = f'{run} || echo "exit $?"; rm {state}/ballast; touch {project.seen}/freed; {run}'
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", 4_000_000, "--tmpfs", state]
+    done = project.call(*small, "sh", "-ec", script, env={"XDG_STATE_HOME": str(state)})
+    assert "exit 74" in done.stdout and "Traceback" not in done.text, done.text
+    assert project.read("kept") == "kept\n"

@@ -1,0 +1,54 @@
+"""Finding the packages of a Node workspace that the others import as a build, not as source."""
+
+import json
+import re
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_ENTRY_POINT = re.compile(r'"(?:\./)?(dist|build|lib|out)/')
+_BUILDS = re.compile(r"\b(build|turbo|nx|tsc)\b")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, RecursionError):
+        manifest = json.loads((folder / "package.json").read_bytes())
+        return manifest if isinstance(manifest, dict) else {}
+    return {}
+
+
+def script(manifest: dict[str, Any], name: str) -> str:
+    scripts = manifest.get("scripts")
+    return str(scripts.get(name, "")) if isinstance(scripts, dict) else ""
+
+
+def build_before_tests(folder: Path, checkout: Path, runner: str) -> str:
+    """Return the command without which the tests would import what the person has built."""
+    root = read_manifest(folder)
+    is_workspace = "workspaces" in root or (folder / "pnpm-workspace.yaml").exists()
+    if not is_workspace or _BUILDS.search(f"{script(root, 'pretest')} {script(root, 'test')}"):
+        return ""
+    if not (members := _imported_builds(checkout)):
+        return ""
+    if runner == "pnpm":  # which builds them in the order of their dependencies
+        return shlex.join(["pnpm", *(f"--filter=./{member}" for member in members), "run", "build"])
+    if script(root, "build"):
+        return f"{runner.split()[0]} run build"
+    return "npm run build --workspaces --if-present" if runner == "npm" else ""
+
+
+def _imported_builds(root: Path) -> list[str]:
+    files = (*root.glob("*/package.json"), *root.glob("*/*/package.json"))
+    folders = (file.parent for file in files if "node_modules" not in file.relative_to(root).parts)
+    manifests = {folder: read_manifest(folder) for folder in sorted(folders)}
+    needed = json.dumps(
+        [(m.get("dependencies"), m.get("devDependencies")) for m in manifests.values()]
+    )
+    members = []
+    for folder, manifest in manifests.items():
+        entry_points = json.dumps([manifest.get(key) for key in ("main", "module", "exports")])
+        is_built = any((folder / name).is_dir() for name in _ENTRY_POINT.findall(entry_points))
+        if is_built and script(manifest, "build") and f'"{manifest.get("name")}":' in needed:
+            members.append(folder.relative_to(root).as_posix())
+    return members
