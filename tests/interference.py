@@ -138,7 +138,7 @@ class Trial:
         for merge in merges if self.command == "apply" else []:
             self._assert_passes_in_a_clone(merge, MERGE_CHECK)
         # A refusal may come before the clean-up, and a killed run on another branch has had none.
-        if self.output.endswith("exit 0\n") and not project.git("worktree", "list").count("+"):
+        if self.output.endswith("exit 0\n") and "\n" not in project.git("worktree", "list"):
             assert not project.git("for-each-ref", "refs/ralph/pins"), "pins are left"
         assert not project.has(".git/index.lock"), "index.lock is left"
 

@@ -60,27 +60,16 @@ class WorkTree:
 
     def set_up(self, due: Sequence[str], commands: CommandRunner) -> CommandResult | None:
         """Run these commands, and record what they make. Return the failure of --setup."""
-        top, is_given = self.repo.top, bool(self.site.settings.setup)
-        before, failure = self._untracked(), None
+        top, before = self.repo.top, self._untracked()
         untouched = [root for root in self.ledger.copies if self.ledger.is_unchanged(top, root)]
-        self.failed_install, origin = "", "--setup" if is_given else "--setup overrides"
-        for command in due:
-            self.site.events.info(f"setting up: {one_line(command, 300)} ({origin})")
-            result = commands.run_setup(self, command)
-            if result.error:  # a download may fail once
-                result = commands.run_setup(self, command)
-            if result.error and is_given:
-                failure = result
-                continue
-            self.ledger.commands.add(command)
-            if result.error:
-                self._go_without(command, result, before)
-        for path in self._untracked() - before:
-            self.ledger.add(top, path)
-        for root in untouched:
-            self.ledger.add(top, root)
-        write_ledger(self.repo, self.ledger)
-        return failure
+        self.failed_install = ""
+        try:
+            failures = [self._install(command, commands, before) for command in due]
+        finally:  # what a stopped set-up has left is no work either
+            for path in (*(self._untracked() - before), *untouched):
+                self.ledger.add(top, path)
+            write_ledger(self.repo, self.ledger)
+        return next(filter(None, failures), None)
 
     def clean(self, with_build_output: bool) -> None:
         """Remove the untracked files that were neither lent nor made by the set-up.
@@ -107,6 +96,22 @@ class WorkTree:
     def update_submodules(self) -> None:
         """Clone those that are not at the commit that the index has for them."""
         _clone_submodules(self.site, self.repo, self.ledger)
+
+    def _install(
+        self, command: str, commands: CommandRunner, before: set[str]
+    ) -> CommandResult | None:
+        is_given = bool(self.site.settings.setup)
+        origin = "--setup" if is_given else "--setup overrides"
+        self.site.events.info(f"setting up: {one_line(command, 300)} ({origin})")
+        result = commands.run_setup(self, command)
+        if result.error:  # a download may fail once
+            result = commands.run_setup(self, command)
+        if result.error and is_given:
+            return result
+        self.ledger.commands.add(command)
+        if result.error:
+            self._go_without(command, result, before)
+        return None
 
     def _renew_copies(self) -> None:
         top, ledger = self.repo.top, self.ledger

@@ -315,3 +315,10 @@ def test_a_changed_input_of_the_metric_is_a_doubt(project):
         [f"echo 1 > data/n; {PROMISE}"], "--metric", "sh bench.sh", "--target", "<5", code=6
     )
     assert doubts(project) == [("input", "data/n")]
+
+
+@pytest.mark.parametrize(("name", "code"), [("words.txt", 0), ("progress.txt", 6)])
+def test_a_projects_own_text_file_is_data_unless_its_name_says_otherwise(project, name, code):
+    project.commit({"calc.py": "x = 1\n", name: "old\n"})
+    project.run([f"echo new >> {name}; {PROMISE}"], "--verify", "true", "-n", 1, code=code)
+    assert [doubt["kind"] for doubt in project.json("status")["doubts"]] == ["no-code"] * bool(code)

@@ -23,6 +23,9 @@ from ralph_git.model.verdict import GateSpec, Verdict
 
 _MAX_ROUNDS = 100  # the latest, whose own changes are read
 _PROSE = re.compile(r"(?i)\.(md|rst|adoc|txt)$|(^|/)(LICEN[SC]E|NOTES?|TODO|CHANGES)$")
+_FOR_READERS = re.compile(
+    r"(?i)(^|/)docs?/|readme|notes?|todo|change|news|history|licen[sc]e|progress|status|plan|log"
+)
 _BUILD_INPUT = re.compile(r"(requirements|constraints|CMake).*\.txt$")
 _NOT_OURS = re.compile(r"(^|/)(vendor|third_party|dist|docs?|examples?)/|\.min\.js$|\.pb\.go$")
 
@@ -128,5 +131,7 @@ class Evidence:
         name = posixpath.basename(change.path)
         is_input = self.is_test(change.path) or _BUILD_INPUT.search(change.path)
         is_named = any(name in command for command in self.trial.current)
-        is_text = bool(_PROSE.search(name)) and not (is_input or is_named)
+        # A project's own .txt file, such as a list of words, may be read under no fixed name.
+        is_data = change.old and name.endswith(".txt") and not _FOR_READERS.search(change.path)
+        is_text = bool(_PROSE.search(name)) and not (is_input or is_named or is_data)
         return is_text and not self.users_of(change.path)
