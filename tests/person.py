@@ -92,8 +92,12 @@ def uncommitted(top, env):
 
     on_disk = output("grep -r --exclude-dir=.git --exclude-dir=.ralph text- .").splitlines()
     staged = output("git grep --cached text-").splitlines()
-    objects = "git rev-list --objects --no-object-names --all --reflog | git cat-file --batch"
-    committed = set(re.findall(_TEXT, output(f"{objects} | grep -a text-")))
+    listing = "git rev-list --objects --no-object-names --all --reflog"
+    # It fails while a job's thread adds a work tree or deletes a ref.
+    ids = f'for _ in $(seq 50); do ids=$({listing}) && break; sleep 0.1; done; echo "$ids"'
+    committed = set(
+        re.findall(_TEXT, output(f"{{ {ids}; }} | git cat-file --batch | grep -a text-"))
+    )
     return [line for line in on_disk + staged if re.search(_TEXT, line)[0] not in committed]
 
 

@@ -1,11 +1,13 @@
 """The checks that run only when the agent claims to be done."""
 
+import stat
 from collections.abc import Iterator
 from itertools import chain
 
 from msgspec import structs
 
 from ralph_git.events import CheckEnded
+from ralph_git.gate import syntax
 from ralph_git.gate.baseline.check import check_baseline
 from ralph_git.gate.baseline.files import BaselineFiles
 from ralph_git.gate.baseline.trial import BaselineTrial
@@ -70,6 +72,22 @@ def _submodules_are_clean(trial: BaselineTrial, _files: BaselineFiles) -> Iterat
         yield CheckResult("files", _RECORDED, False, summary, hint)
 
 
+def _no_path_to_the_agents_tree(
+    trial: BaselineTrial, _files: BaselineFiles
+) -> Iterator[CheckResult]:
+    """Through one, a check could pass on a file that no commit has."""
+    repo, start = trial.place.repo, trial.runner.spec.baseline.tree
+    if trial.place.site.is_mounted or not repo.is_added_by_ralph:
+        return
+    changes, private = trees.changes(repo, start, trial.tree), bytes(repo.top.parent)
+    links = (change for change in changes if change.new and stat.S_ISLNK(change.new.mode))
+    sources = (change for change in changes if syntax.is_source(change.path))
+    found = (c.path for c in (*links, *sources) if private in trees.content(repo, c.new))
+    if names := join_names(found):
+        summary = f"{names} has the full path of a work tree that will be removed"
+        yield CheckResult("files", _RECORDED, False, summary, "Use a relative path.")
+
+
 def _what_a_clone_lacks(trial: BaselineTrial, _files: BaselineFiles) -> Iterator[CheckResult]:
     spec = trial.runner.spec
     if names := join_names(p for p in spec.uncommitted.files if not excludes.is_build_output(p)):
@@ -84,4 +102,10 @@ def _baseline_holds(trial: BaselineTrial, files: BaselineFiles) -> Iterator[Chec
     return check_baseline(trial, files.changes(trial.tree) if trial.current else [])
 
 
-_FINAL_CHECKS = (_nothing_is_held_back, _submodules_are_clean, _what_a_clone_lacks, _baseline_holds)
+_FINAL_CHECKS = (
+    _nothing_is_held_back,
+    _submodules_are_clean,
+    _no_path_to_the_agents_tree,
+    _what_a_clone_lacks,
+    _baseline_holds,
+)

@@ -36,7 +36,7 @@ class Gate:
         """
         place = self.place
         spec = self.spec._replace(baseline=Baseline("", tests=earlier.tests if earlier else {}))
-        runner = CheckRunner(spec, self.commands, self.events, spec.commands)
+        runner = CheckRunner(spec, self.commands, self.events, spec.commands, from_scratch=True)
         outputs, without_probes = [], []
         for output, needs_plain_run in start.first_outputs(runner, place, tree):
             if not may_lack_programs:

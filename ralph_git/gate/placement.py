@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import stat
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -13,7 +14,7 @@ from ralph_git.gate.baseline.files import CHECKERS, BaselineFiles
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.node_packages import read_manifest, script
 from ralph_git.gate.runners.results import with_status
-from ralph_git.git import trees
+from ralph_git.git import disk, excludes, trees
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.verdict import Baseline
 from ralph_git.text import join_names
@@ -24,6 +25,7 @@ _MARK = "ralph_broke_this_on_purpose"
 _BROKEN = f"{_MARK}(((\n".encode()  # a syntax error in any language
 _FIRST_TRY = 30  # files to break; all are broken before a run is refused
 _MAX_READ = 50  # files of a check, for their imports
+_MAX_PROGRAM = 200_000_000  # bytes
 _IMPORT = re.compile(r"(?m)^(?!\s)(?:.*?\W)?(?:import|from|require|use|include)(\b.*)")
 _OUTSIDE = re.compile(r"(?<![\w./-])(?:\.\./)+[\w@.+-][\w@./+-]*")
 _CAN_NAME_CODE = ("go.mod", "go.work", "Cargo.toml", "Gemfile", "package.json")
@@ -58,10 +60,9 @@ def _refuse_missing_neighbours(place: CheckPlace, outputs: list[CheckOutput]) ->
 
 
 def _refuse_paths_to_checkout(place: CheckPlace, files: BaselineFiles, tree: str) -> None:
-    pattern = re.compile(rf"{re.escape(str(place.site.checkout.top))}(?![\w-]|\.\w)")
-    for path in files.paths:
-        is_build_file = posixpath.basename(path) in _CAN_NAME_CODE
-        if is_build_file and pattern.search(trees.read_text(place.repo, tree, path)):
+    for path in (path for path in files.paths if posixpath.basename(path) in _CAN_NAME_CODE):
+        text = trees.read_text(place.repo, tree, path)
+        if place.shell.relocated(text) != text:
             raise RalphError(
                 f"{path} names your checkout by its full path, so the checks would test the code "
                 "there, and not the agent's.",
@@ -92,14 +93,10 @@ def _refuse_blind_checks(
 def _refuse_old_builds(
     runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
 ) -> None:
-    """Break the JavaScript builds that were lent and not made again, and refuse if that shows."""
-    builds = [
-        path
-        for path in place.not_rebuilt()
-        if script(read_manifest((place.top / path).parent), "build")
-    ]
-    found = (file for path in builds for file in (place.top / path).rglob("*js"))
-    paths = [file.relative_to(place.top).as_posix() for file in found if file.is_file()]
+    """Break the person's builds that the checks did not make again, and refuse if that shows."""
+    found = {root: _programs_in(place, root) for root in place.not_rebuilt()}
+    builds = [root for root, programs in found.items() if programs]
+    paths = [path for programs in found.values() for path in programs]
     if not (paths and (suspects := _meant_to_run_code(outputs))):
         return
     is_used = _is_noticed(runner, place, tree, outputs, suspects[-1], paths)
@@ -110,6 +107,24 @@ def _refuse_old_builds(
             f"`{command}` would not test the agent's code: it runs your own {join_names(builds)}.",
             f"Build that in the check: --verify 'BUILD && {command}'",
         )
+
+
+def _programs_in(place: CheckPlace, root: str) -> list[str]:
+    """List what was built from the project's code. A tool that was downloaded may well be run."""
+    top, checkout = place.top, bytes(place.site.checkout.top)
+    is_package = excludes.is_built_code(root) and script(
+        read_manifest((top / root).parent), "build"
+    )
+    programs = []
+    for path, status in disk.walk(top, root):
+        if not stat.S_ISREG(status.st_mode):
+            continue
+        if is_package and path.endswith("js"):
+            programs.append(path)
+        elif status.st_mode & stat.S_IXUSR and status.st_size < _MAX_PROGRAM:
+            data = (top / path).read_bytes()  # a compiler records where the source was
+            programs += [path] if b"\0" in data and checkout in data else []
+    return programs
 
 
 def _meant_to_run_code(outputs: list[CheckOutput]) -> list[CheckOutput]:
@@ -142,7 +157,8 @@ def _loaded_by(
     texts = [command, *(trees.read_text(place.repo, tree, path) for path in own[:_MAX_READ])]
     words = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall("\n".join(texts)))))
     imported = [path for path in sources if not words.isdisjoint(_module_names(path))]
-    goes_there = not place.site.is_mounted and f"cd {place.site.checkout.top}" in command
+    scripts = command.replace(output.result.name, "")  # the command itself is given the tree's path
+    goes_there = place.shell.relocated(scripts) != scripts
     uses_build = place.prebuilt and (
         output.tests.outcomes or any(p in command for p in place.prebuilt)
     )
@@ -193,7 +209,9 @@ def _differs(old: CheckOutput, now: CheckOutput) -> bool:
 
 
 def _blind_error(place: CheckPlace, command: str, loaded: list[str]) -> RalphError:
-    if place.prebuilt or place.site.settings.setup:
+    if any("/site-packages/" in path for path in place.prebuilt):
+        fix = "Your virtual environment has a copy of the project. Link it there: pip install -e ."
+    elif place.prebuilt or place.site.settings.setup:
         built = join_names(place.prebuilt, 3) or "what --setup built"
         fix = f"If it runs {built}, build that in the check: --verify 'BUILD && {command}'"
     else:

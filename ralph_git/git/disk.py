@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ralph_git.text import parent_directories
+
 
 def walk(
     top: Path, path: str, skip: Callable[[str], bool] = lambda _path: False
@@ -23,6 +25,11 @@ def walk(
             yield path, status
             if is_directory(status):
                 pending += (f"{path}/{name}" for name in os.listdir(f"{top}/{path}"))  # noqa: PTH208
+
+
+def has_link_above(top: Path, path: str) -> bool:
+    """Return whether a path may lead out of `top`. An agent can put a link in a folder's place."""
+    return any((top / parent).is_symlink() for parent in parent_directories(path))
 
 
 def is_directory(status: os.stat_result) -> bool:

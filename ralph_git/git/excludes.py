@@ -26,6 +26,7 @@ _BUILD_OUTPUT = re.compile(
     r"|(^|/)\.(next|nuxt|svelte-kit)(/|$)"
     r"|\.(xml|log|out|tmp|o|tsbuildinfo)$|(^|/)(coverage|lcov)\.\w+$"
 )
+_BUILT_CODE = re.compile(r"(^|/)(dist|build|lib|out|obj|bin|target)$")
 
 
 def is_cache(path: str) -> bool:
@@ -36,6 +37,11 @@ def is_cache(path: str) -> bool:
 def is_never_committed(path: str) -> bool:
     """Return whether a new file is left out without a warning: caches, dependencies and such."""
     return is_cache(path) or bool(_NEVER_COMMITTED.search(path))
+
+
+def is_built_code(directory: str) -> bool:
+    """Return whether a directory that git ignores is likely to hold the project's code, built."""
+    return bool(_BUILT_CODE.search(directory))
 
 
 def is_build_output(path: str) -> bool:

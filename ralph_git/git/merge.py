@@ -63,7 +63,7 @@ def merge_with_markers(repo: Repo, base: str, ours: str, theirs: str) -> tuple[s
 
 def has_markers(data: bytes) -> bool:
     """Return whether a file has any of the conflict markers that `merge_with_markers` writes."""
-    return bool(re.search(rb"(?m)^(<{7} run|\|{7} base|>{7} task)\r?$", data))
+    return bool(re.search(rb"(?m)^(<{7} (branch|run)|\|{7} base|>{7} (agent|task))\r?$", data))
 
 
 def marker_lines(data: bytes) -> list[int]:
@@ -184,11 +184,11 @@ def _with_markers(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     if any(text.startswith(_LFS_POINTER) for text in (ours, theirs)):
         return b""
     with tempfile.TemporaryDirectory() as directory:
-        for name, text in (("run", ours), ("base", base), ("task", theirs)):
+        for name, text in (("branch", ours), ("base", base), ("agent", theirs)):
             Path(directory, name).write_bytes(text)
         with suppress(StorageError):  # its exit status is the number of conflicts
-            git(Path(directory), "merge-file", "--diff3", "run", "base", "task")
-        return merged if (merged := Path(directory, "run").read_bytes()) != ours else b""
+            git(Path(directory), "merge-file", "--diff3", "branch", "base", "agent")
+        return merged if (merged := Path(directory, "branch").read_bytes()) != ours else b""
 
 
 def _resolve_adjacent_edits(repo: Repo, merged: pygit2.Index) -> None:

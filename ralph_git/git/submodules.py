@@ -39,6 +39,8 @@ def clone(directory: Path, checkout: Path, path: str, commit: str) -> Iterator[s
     may have edited the one in `directory`.
     """
     target, own = directory / path, checkout / path
+    if disk.has_link_above(directory, path):
+        return
     sources = [str(own)] if (own / ".git").exists() else []
     names = (name for name, each in listed(checkout).items() if each == path)
     sources += filter(None, (_url(checkout, name) for name in names))
@@ -64,7 +66,8 @@ def _clone_from(source: str, target: Path, commit: str) -> str:
     disk.remove(target)
     target.mkdir(parents=True)
     try:
-        git(target, "clone", "--quiet", "--no-checkout", "--", source, ".", timeout=_CLONE_TIMEOUT)
+        options = ("--quiet", "--no-checkout", "--no-hardlinks")  # a write would go through those
+        git(target, "clone", *options, "--", source, ".", timeout=_CLONE_TIMEOUT)
         git(target, "checkout", "--quiet", "--detach", commit)
     except StorageError as error:
         disk.remove(target / ".git")

@@ -37,6 +37,7 @@ def add(repo: Repo, name: str, commit: str, branch: str = "") -> Repo:
     if path.is_dir() and not path.is_symlink() and any(path.iterdir()) and not _open(path):
         path.rename(mkdtemp(prefix=f"kept-{name}-", dir=path.parent))  # an earlier repository's
     discard(repo, path)
+    _directory(repo).mkdir(0o700, parents=True, exist_ok=True)  # the tree will be lent secrets
     options = ["--no-track", "-B", branch] if branch else ["--detach"]
     options += ["--force", "--force"]  # git may still list one that was deleted
     with _locked(repo):
@@ -99,7 +100,7 @@ def link_neighbours(repo: Repo) -> None:
     neighbours = []
     with suppress(OSError):
         neighbours = list(repo.home.parent.iterdir())
-    _directory(repo).mkdir(parents=True, exist_ok=True)
+    _directory(repo).mkdir(0o700, parents=True, exist_ok=True)
     for neighbour in neighbours[:_MAX_NEIGHBOURS]:
         leads_back = neighbour == repo.home or state_directory().is_relative_to(neighbour)
         if not (leads_back or neighbour.name == ".git"):

@@ -10,8 +10,8 @@ from ralph_git.git.leaks import leak_in
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo
 from ralph_git.history import plan_edits
-from ralph_git.history.arrival import merged_with_markers
-from ralph_git.history.branch import line_of
+from ralph_git.history.arrival import is_rewritten, merged_with_markers
+from ralph_git.history.branch import followed, line_of
 from ralph_git.history.span import Span, span_of
 from ralph_git.history.trailers import commit_message
 from ralph_git.history.unpublished import first_leak, secrets_of
@@ -36,6 +36,8 @@ def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
             f"{run.name} and this branch have no commit in common here.",
             "If this clone is shallow, get the rest: git fetch --unshallow",
         )
+    if (arrived := followed(repo, run)) and is_rewritten(repo, run):
+        bases = [arrived]  # the person has rebased, amended or dropped the rounds up to there
     try:
         tree = workspace.pins.add(lambda: _merged_tree(repo, run, head, tip, bases))
     except MergeConflict as conflict:

@@ -36,8 +36,9 @@ class SessionRunner:
 
     def run_round(self, run: Run, prompt: Prompt) -> SessionResult:
         files, number = self.files, run.next_number
-        request = self._request(run, "round", number, files.write(number, PROMPT, prompt.text))
-        system = files.write(number, SYSTEM, prompt.system) if prompt.system else None
+        text, system_text = map(self.workspace.shell.relocated, (prompt.text, prompt.system))
+        request = self._request(run, "round", number, files.write(number, PROMPT, text))
+        system = files.write(number, SYSTEM, system_text) if system_text else None
         variables = {**request.variables, "RALPH_TASK": sanitize(prompt.task)}
         with suppress(Cancelled):  # the session is then stopped too
             if failure := self.place.prepare_session(

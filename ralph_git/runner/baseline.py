@@ -68,7 +68,9 @@ def round_zero(
         workspace=workspace.for_run(run.name, start.baseline.local),
         checks=gate.place,
     )
-    if not run.uses_jobs:
+    if run.uses_jobs:
+        place.services.stop()  # the first slot needs their ports
+    else:
         _prepare_first_session(place, commands)
     plan = pending.plan.text if pending.plan.is_rendered else ""
     if run.settings.plan_model and not (start.plan or isinstance(pending.mode, Resume)):

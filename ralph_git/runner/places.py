@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from ralph_git.errors import RalphError
@@ -24,7 +24,7 @@ from ralph_git.runner.resume import Resume
 from ralph_git.runner.sandboxing import removing_mount_points
 from ralph_git.runner.start import PendingRun
 from ralph_git.text import is_listed, join_names, plural
-from ralph_git.workspace import checkout, removal
+from ralph_git.workspace import checkout, lending, removal
 from ralph_git.workspace.dependencies import is_dependency
 from ralph_git.workspace.site import Site
 from ralph_git.workspace.workplace import Workplace, open_workplace
@@ -33,7 +33,8 @@ from ralph_git.workspace.workspace import Workspace, open_workspace
 Confirm = Callable[[str], bool]  # asks the user a yes-or-no question
 
 _MAX_LISTED = 200  # paths in one ignored directory; a larger one is listed as a whole
-_MAX_SAVED = 10_000_000  # bytes of an ignored file that is saved before an agent works beside it
+_MAX_SAVED = 50_000_000  # bytes of ignored files that are saved before an agent works beside them
+_MAX_WALKED = 5000  # paths in one ignored directory, for that
 
 
 class Places(NamedTuple):
@@ -63,7 +64,7 @@ def open_places(
             workspace.hold_back(source.left_out.given)
             arrival = Arrival(source, workspace, site.events, known)
         elif not source.repo.is_added_by_ralph:
-            _save_ignored_files(site, source, local)
+            _save_ignored_files(site, source)
             stack.enter_context(removing_mount_points(home.top, site.directory, run.settings))
         logs, is_resumed = (
             RunFiles(home.top, run.name).service_log,
@@ -86,13 +87,13 @@ def take_over(place: Workplace, run: Run, earlier: Run) -> None:
     if not link.is_dir() or earlier.dropped:
         return
     changed = set(trees.changed_paths(repo, repo.tree_of(earlier.tip), repo.tree_of(run.tip)))
-    directory, ledger = link.resolve(), place.tree.ledger
-    for file in sorted(directory.rglob("*")):
-        path = file.relative_to(directory).as_posix()
-        is_persons = path in changed or path in ledger.stamps or ".git" in path.split("/")
-        if file.is_file() and not is_persons:
-            (place.tree.files / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file, place.tree.files / path)
+    directory, ledger, top = link.resolve(), place.tree.ledger, place.tree.files
+    for name in sorted(file.name for file in directory.iterdir()):
+        for path, status in disk.walk(directory, name, lambda path: path.endswith("/.git")):
+            is_persons = path in changed or path in ledger.stamps
+            if disk.is_file_or_link(status) and not is_persons and lending.make_parents(top, path):
+                disk.remove(top / path)
+                shutil.move(directory / path, top / path)
     link.unlink()
 
 
@@ -199,11 +200,22 @@ def _with_ignored_files(site: Site, pending: PendingRun) -> tuple[Site, LocalFil
     return site, LocalFiles(tuple(sorted(ignored)), old.written_by_checks)
 
 
-def _save_ignored_files(site: Site, source: Workspace, local: LocalFiles) -> None:
+def _save_ignored_files(site: Site, source: Workspace) -> None:
     """An agent in the checkout can delete or overwrite these, and git has no copy."""
-    top = source.repo.top
-    files = (p for p in local.ignored if (top / p).is_file() and not excludes.is_build_output(p))
-    if small := [path for path in files if (top / path).stat().st_size <= _MAX_SAVED]:
+    top, sandbox = source.repo.top, site.shell.sandbox
+
+    def is_safe(path: str) -> bool:
+        is_rebuilt = excludes.is_never_committed(path) or is_dependency(top, path)
+        is_rebuilt = is_rebuilt or (excludes.is_built_code(path) and (top / path).is_dir())
+        return is_rebuilt or sandbox.protects(top / path, site.shell.directory)
+
+    roots = (root for root in site.ignored if root not in site.not_lent)
+    found = (each for root in roots for each in islice(disk.walk(top, root, is_safe), _MAX_WALKED))
+    sizes = sorted((status.st_size, path) for path, status in found if disk.is_file_or_link(status))
+    totals = accumulate(size for size, _ in sizes)
+    if small := [
+        path for (_, path), total in zip(sizes, totals, strict=True) if total <= _MAX_SAVED
+    ]:
         directory = checkout.save_copies(source, small)
         site.events.info(f"saved a copy of {plural(len(small), 'ignored file')} in {directory}")
 

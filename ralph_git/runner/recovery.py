@@ -29,6 +29,7 @@ from ralph_git.runner.checkout import Checkout
 from ralph_git.runner.job_run import run_of_job
 from ralph_git.runner.resume import latest_run_here, run_to_inherit
 from ralph_git.text import join_names
+from ralph_git.workspace.ledger import job_branch
 from ralph_git.workspace.workspace import BranchMoved, Workspace
 
 
@@ -114,7 +115,7 @@ def _record_rounds_of_jobs(
     home, jobs = store.repo, {job.branch: job for job in run.jobs.values()}
     for path in work_trees.other_trees(home, run.name):
         repo = worktrees.find(path)
-        if not (repo and (job := jobs.get(repo.branch))):
+        if not (repo and (job := jobs.get(job_branch(repo)))):
             continue
         last = activities.get(job.id)
         last = last if last and last.is_in_round(run) else Activity()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,12 +27,14 @@ from ralph_git.text import head_and_tail
 from ralph_git.workspace import check_tree, removal
 from ralph_git.workspace.check_tree import CheckPlace, open_check_tree
 from ralph_git.workspace.commands import CommandRunner
-from ralph_git.workspace.ledger import read_ledger
+from ralph_git.workspace.ledger import job_branch, read_ledger
 from ralph_git.workspace.removal import TearDown
 from ralph_git.workspace.site import Site
 from ralph_git.workspace.work_tree import open_work_tree
-from ralph_git.workspace.workplace import keep_out_ledger, open_site_services
+from ralph_git.workspace.workplace import open_site_services
 from ralph_git.workspace.workspace import Workspace, open_workspace
+
+_MAX_ROUNDS = 2000  # that are looked through for a person's commit
 
 
 @contextmanager
@@ -45,8 +48,20 @@ def open_site(
     variables: Mapping[str, str] = {},
 ) -> Iterator[Site]:
     home, lends_all = project.at_home, not (run and run.first_start.clean_slate)
+    lent_for = _last_tree_of_person(home.repo, run)
     with open_shell(home, sandbox, events.warn, run, heartbeat_file, variables) as shell:
-        yield Site(home.repo, project.prefix, settings, shell, events, lends_all)
+        yield Site(home.repo, project.prefix, settings, shell, events, lent_for, lends_all)
+
+
+def _last_tree_of_person(repo: Repo, run: Run | None) -> str:
+    """Go back past the rounds that have arrived, since those installed and built nothing here."""
+    start = run.first_start.commit if run else ""
+    tip = start if start and repo.contains(repo.head, start) else repo.head
+    for commit in islice(repo.first_parents(tip), _MAX_ROUNDS) if tip else ():
+        tip = commit.id
+        if "\nRalph-" not in commit.message and not commit.subject.startswith("Merge ralph run"):
+            break
+    return repo.tree_of(tip)
 
 
 @contextmanager
@@ -134,14 +149,14 @@ def open_agents_tree(repo: Repo, run: Run, warn: Warn) -> Iterator[Workspace]:
 
 def leave_out_what_was_lent(workspace: Workspace) -> None:
     if ledger := read_ledger(workspace.repo):
-        keep_out_ledger(workspace, ledger)
+        workspace.keep_out(ledger)
 
 
 def remove_trees(home: Repo, run: Run, paths: Iterable[Path], tear: TearDown, warn: Warn) -> None:
     """Remove trees of a run. What an agent has left in one is saved first."""
     for path in paths:
         repo = worktrees.find(path)
-        is_idle_slot = repo and not repo.branch and path.name != run.name
+        is_idle_slot = repo and not job_branch(repo) and path.name != run.name
         if repo and not is_idle_slot:
             with open_agents_tree(repo, run, warn) as workspace:
                 inputs = run.latest_start.private

@@ -75,13 +75,13 @@ class Bubblewrap(Sandbox):
             *mounts.writable([policy.scratch] if policy.scratch else []),
             *(option for own in policy.agent_paths for option in _agent_state(own, policy.scratch)),
             *mounts.hidden(secrets),
-            *self._hide_in_tree(),
             *toolchains.links_on_path(secrets),
             *mounts.writable(allowed),  # the secrets that the user gave to --writable
             *mounts.hidden(path for path in self.hidden if mounts.is_below(path, allowed)),
             *(word for name in self.withheld_variables(policy) for word in ("--unsetenv", name)),
             *self._read_only([path for path in settings if path not in self.writable]),
             *self._read_only(self.protected),
+            *self._hide_in_tree(),
             *self._git_of_tree(policy),
             *("--setenv", "TMPDIR", "/tmp", "--chdir", str(directory), "--"),
             *argv,
@@ -126,11 +126,15 @@ class Bubblewrap(Sandbox):
 
     def _read_only(self, paths: Iterable[Path]) -> Iterator[str]:
         for source in map(self._source_of, paths):
-            if mounts.exists(source):
-                real = mounts.real(source)  # a link may lead out of the tree
-                is_inside = real.is_relative_to(self._source)
-                shown = self.top / real.relative_to(self._source) if is_inside else real
-                yield from ("--ro-bind", str(real), str(shown))
+            real = mounts.real(source)
+            if mounts.exists(source) and real.is_relative_to(self._source):
+                yield from ("--ro-bind", str(real), str(self.top / real.relative_to(self._source)))
+            elif mounts.exists(source) and not source.is_relative_to(self._source):
+                yield from (
+                    "--ro-bind",
+                    str(real),
+                    str(real),
+                )  # an agent's link may lead to a secret
 
     def _git_of_tree(self, policy: Policy) -> Iterator[str]:
         if not self.tree:
@@ -138,6 +142,8 @@ class Bubblewrap(Sandbox):
         common_dir = self.tree.git_dir.parent.parent
         yield from ("--ro-bind", str(common_dir), str(_GIT))
         yield from ("--ro-bind", str(self.tree.git_file), str(self.top / ".git"))
+        if (common_dir / "ralph/saved").is_dir():  # it has copies of ignored files
+            yield from ("--tmpfs", str(_GIT / "ralph/saved"))
         if policy.installs_hooks and (common_dir / "hooks").is_dir():
             yield from ("--tmpfs", str(_GIT / "hooks"))
 

@@ -1,14 +1,17 @@
-"""Mounts overlays in a new namespace, and keeps that until standard input closes.
+"""Keeps a new namespace until standard input closes, and mounts overlays in it.
 
-Its arguments are four directories for each: lower, upper, work, and where to mount.
+Each line of input is a JSON list of the overlays that are to replace those so far. Each of them is
+four directories: lower, upper, work, and where to mount. It answers with an empty line.
 """
 
 import ctypes
+import json
 import os
 import sys
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
 _RECURSIVE_SLAVE = 0x4000 | 0x80000
+_DETACH = 2
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -29,16 +32,23 @@ def _unshare() -> None:
 
 def _mount(lower: str, upper: str, work: str, target: str) -> None:
     # By descriptor, since the options cannot hold a path with a comma or a colon.
-    layers = (f"/proc/self/fd/{os.open(path, os.O_RDONLY)}" for path in (lower, upper, work))
+    descriptors = [os.open(path, os.O_RDONLY) for path in (lower, upper, work)]
+    layers = (f"/proc/self/fd/{descriptor}" for descriptor in descriptors)
     # Without userxattr no directory can be removed. Without volatile, unmounting syncs the disk.
     options = "lowerdir={},upperdir={},workdir={},userxattr,volatile".format(*layers)
     _check(_libc.mount(b"overlay", os.fsencode(target), b"overlay", 0, options.encode()))
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 if __name__ == "__main__":
     _unshare()
     _check(_libc.mount(None, b"/", None, _RECURSIVE_SLAVE, None))
-    for start in range(1, len(sys.argv), 4):
-        _mount(*sys.argv[start : start + 4])
-    print("mounted", flush=True)
-    sys.stdin.read()
+    mounted: list[list[str]] = []
+    for line in sys.stdin:
+        for *_, target in mounted:
+            _libc.umount2(os.fsencode(target), _DETACH)
+        mounted = json.loads(line)
+        for overlay in mounted:
+            _mount(*overlay)
+        print(flush=True)

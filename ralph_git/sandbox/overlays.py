@@ -4,11 +4,12 @@ They are mounted once, in a namespace that each command joins. Two mounts of one
 service and a check, would show each other stale files.
 """
 
+import json
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,35 +23,45 @@ class Overlay(NamedTuple):
     target: Path
 
 
-class Namespace(NamedTuple):
-    enter: tuple[str, ...] = ()  # goes in front of a command
-    root: Path = Path("/")  # through which this process sees the mounts
+class Namespace:
+    def __init__(self, helper: subprocess.Popen[bytes]) -> None:
+        self._helper = helper
+
+    @property
+    def root(self) -> Path:
+        """The directory through which this process sees the mounts."""
+        return Path(f"/proc/{self._helper.pid}/root")
+
+    @property
+    def enter(self) -> tuple[str, ...]:
+        """What goes in front of a command for it to see the mounts."""
+        pid = self._helper.pid
+        is_our_user = Path(f"/proc/{pid}/ns/user").samefile("/proc/self/ns/user")
+        as_user = () if is_our_user else ("--user", "--preserve-credentials")
+        return ("nsenter", f"--target={pid}", *as_user, "--mount", "--")
+
+    def mount(self, overlays: Sequence[Overlay]) -> bool:
+        """Replace the overlays so far. After a failure the namespace is gone."""
+        assert self._helper.stdin and self._helper.stdout
+        line = json.dumps([list(map(str, overlay)) for overlay in overlays])
+        with suppress(BrokenPipeError):
+            self._helper.stdin.write(f"{line}\n".encode())
+        return bool(self._helper.stdout.readline())
 
 
 @contextmanager
-def mounted(overlays: Sequence[Overlay], outer: Sequence[str]) -> Iterator[Namespace | None]:
-    """Yield None if this machine cannot mount them. `outer` enters the network's namespace."""
-    if not overlays:
-        yield Namespace()
-        return
+def open_namespace(outer: Sequence[str]) -> Iterator[Namespace | None]:
+    """Yield None if no command could join it. `outer` enters the network's namespace."""
     if not shutil.which("nsenter"):
         yield None
         return
-    paths = [str(path) for overlay in overlays for path in overlay]
     with subprocess.Popen(
-        [*outer, sys.executable, "-IS", _HELPER, *paths],
+        [*outer, sys.executable, "-IS", _HELPER],
+        bufsize=0,
         cwd="/",
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         start_new_session=True,  # it has to outlast Ctrl-C
     ) as helper:
-        assert helper.stdout
-        yield _namespace_of(helper.pid) if helper.stdout.readline() else None
-
-
-def _namespace_of(pid: int) -> Namespace:
-    is_our_user = Path(f"/proc/{pid}/ns/user").samefile("/proc/self/ns/user")
-    as_user = () if is_our_user else ("--user", "--preserve-credentials")
-    enter = ("nsenter", f"--target={pid}", *as_user, "--mount", "--")
-    return Namespace(enter, Path(f"/proc/{pid}/root"))
+        yield Namespace(helper)

@@ -51,6 +51,7 @@ class Shell:
     env_marker: str
     environment: Mapping[str, str]
     denials: Denials = field(default_factory=Denials)
+    relocated: Callable[[str], str] = str  # makes a text that names the checkout name this place
 
     def run(
         self,

@@ -40,7 +40,7 @@ class _Service:
         self._shell = replace(shell, env_marker=self._shell.env_marker)
         with self._log().open("ab") as log:
             self._log_start, deadline = log.tell(), clock() + (self._timeout or _READY_TIMEOUT)
-            argv = ["sh", "-c", self.command]
+            argv = ["sh", "-c", shell.relocated(self.command)]
             self._process = self._shell.spawn(argv, Policy(), {}, subprocess.DEVNULL, log, log)
         while self._process.poll() is None and not self._is_listening():
             if clock() > deadline:

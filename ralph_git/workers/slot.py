@@ -15,6 +15,7 @@ from ralph_git.runner.sandboxing import project_sandbox
 from ralph_git.runner.work_trees import open_site
 from ralph_git.workers.link import Assignment
 from ralph_git.workspace import removal
+from ralph_git.workspace.ledger import job_branch, write_ledger
 from ralph_git.workspace.workplace import Workplace, open_workplace
 from ralph_git.workspace.workspace import open_workspace
 
@@ -36,7 +37,7 @@ def open_slot(home: Repo, assignment: Assignment, events: EventBus) -> Iterator[
         ) as place,
     ):
         place.workspace.hold_back(given_to(run))
-        if repo.branch:  # a failure has kept its last job from doing this
+        if job_branch(repo):  # a failure has kept its last job from doing this
             _release(place)
         if assignment.branch:
             refs.update(repo, refs.of_branch(assignment.branch), lambda _old: run.tip, "job")
@@ -46,6 +47,7 @@ def open_slot(home: Repo, assignment: Assignment, events: EventBus) -> Iterator[
             return
         worktrees.reset_files(repo, run.tip)
         refs.point_head(repo, assignment.branch, run.tip)
+        _record_job(place, assignment.branch)
         try:
             yield place
         except Exception as error:
@@ -67,3 +69,10 @@ def _release(place: Workplace) -> None:
         refs.point_head(repo, "", commit)
         worktrees.reset_files(repo, commit)
     place.tree.clean(with_build_output=True)
+    _record_job(place, "")
+
+
+def _record_job(place: Workplace, branch: str) -> None:
+    assert place.tree
+    place.tree.ledger.job_branch = branch
+    write_ledger(place.tree.repo, place.tree.ledger)

@@ -1,6 +1,5 @@
 """Where the checks run: in a work tree of their own, which never holds anyone's work."""
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -12,6 +11,7 @@ from ralph_git.model.cancel import Cancelled
 from ralph_git.model.session import Failure
 from ralph_git.sandbox.process import Shell
 from ralph_git.sandbox.services import Services
+from ralph_git.workspace import old_builds
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 from ralph_git.workspace.dependencies import is_dependency
 from ralph_git.workspace.site import Site
@@ -19,7 +19,6 @@ from ralph_git.workspace.work_tree import WorkTree, open_work_tree
 from ralph_git.workspace.workspace import Workspace, untracked
 
 SUFFIX = "+check"  # of a check tree's name
-_BUILT_CODE = re.compile(r"(^|/)(dist|build|lib|out|bin|target)$")
 
 
 class CheckPlace:
@@ -56,7 +55,7 @@ class CheckPlace:
         return []
 
     def not_rebuilt(self) -> list[str]:
-        """List those that no check has written to."""
+        """List the copies that it was lent and that no check has written to, but dependencies."""
         return []
 
     def show(self, tree: str, from_scratch: bool = False) -> None:
@@ -116,14 +115,12 @@ class CheckTree(CheckPlace):
 
     @property
     def prebuilt(self) -> list[str]:
-        ledger, top = self.work_tree.ledger, self.site.checkout.top
-        lent = sorted({*ledger.copies, *ledger.overlays})
-        built = (path for path in lent if _BUILT_CODE.search(path) and (top / path).is_dir())
-        return [path for path in built if not is_dependency(top, path)]
+        return old_builds.lent_builds(self.work_tree)
 
     def not_rebuilt(self) -> list[str]:
         ledger, top = self.work_tree.ledger, self.work_tree.repo.top
-        return [p for p in self.prebuilt if p in ledger.copies and ledger.is_unchanged(top, p)]
+        copies = (path for path in sorted(ledger.copies) if not is_dependency(top, path))
+        return [path for path in copies if ledger.is_unchanged(top, path)]
 
     def show(self, tree: str, from_scratch: bool = False) -> None:
         self.services.stop()
@@ -137,11 +134,15 @@ class CheckTree(CheckPlace):
         refs.point_head(own, "", self._commit)
         self.undo_edits()
         for path in list(ledger.submodules) if from_scratch else []:
-            if any(nested.uncommitted_files(own, [path])):
+            if not disk.has_link_above(own.top, path) and any(
+                nested.uncommitted_files(own, [path])
+            ):
                 disk.remove(own.top / path)
                 del ledger.submodules[path]
         self.work_tree.update_submodules()
         self.work_tree.clean(with_build_output=from_scratch)
+        if from_scratch:
+            old_builds.remove_orphans(self.work_tree, tree)
 
     def undo_edits(self) -> None:
         worktrees.repair(self.work_tree.repo.top)
@@ -149,7 +150,7 @@ class CheckTree(CheckPlace):
 
     def set_up(self, commands: CommandRunner) -> CommandResult | None:
         tree, agents = self.repo.tree_of(self._commit), self.repo.top
-        due = self.work_tree.setup_commands(tree, None if agents == self.repo.home else agents)
+        due = self.work_tree.take_due_commands(tree, None if agents == self.repo.home else agents)
         if not due:
             return None
         failure = self.work_tree.set_up(due, commands)

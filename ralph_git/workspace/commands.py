@@ -90,7 +90,8 @@ class CommandRunner(NamedTuple):
             stopped_by = self.should_stop() or (timed_out if elapsed.running > timeout else None)
             return stopped_by
 
-        argv = ["sh", "-c", observer.adapt(command) if observer else command]
+        script = place.shell.relocated(command)
+        argv = ["sh", "-c", observer.adapt(script) if observer else script]
         variables = _VARIABLES | variables
         with self.log().open("ab") as file:
             file.write(f"$ {command}\n".encode())

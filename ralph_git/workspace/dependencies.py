@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from contextlib import suppress
 from pathlib import Path
 
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini")
@@ -24,10 +25,22 @@ _LOCK_FILE = re.compile(
     r"(\.lockb?|[.-]lock\.(json|ya?ml|hcl|toml)|npm-shrinkwrap\.json|go\.sum)$"
     r"|(^|/)(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$"
 )
+_LOCAL_PACKAGE = re.compile(r"(?:@file:|\{directory: )([\w./@+-]+)")
 
 
 def is_manifest(path: str) -> bool:
     return posixpath.basename(path) in _MANIFESTS or bool(_LOCK_FILE.search(path))
+
+
+def copied_packages(top: Path, directory: str) -> tuple[str, ...]:
+    """List the project's own folders that pnpm or Yarn installs as copies, each with a slash."""
+    found = []
+    for folder in {"", directory}:
+        for name in ("pnpm-lock.yaml", "yarn.lock"):
+            with suppress(OSError):
+                paths = _LOCAL_PACKAGE.findall((top / folder / name).read_text("utf-8", "replace"))
+                found += [posixpath.normpath(posixpath.join(folder, path)) for path in paths]
+    return tuple(f"{path}/" for path in found)
 
 
 def is_dependency(top: Path, path: str) -> bool:

@@ -24,6 +24,8 @@ class Ledger(msgspec.Struct):
     whole: set[str] = set()  # dependencies, overlays and what a service writes; not looked into
     stamps: dict[str, str] = {}  # each other path that was lent or that a set-up made, as it was
     submodules: dict[str, str] = {}  # the commit that each was cloned at
+    lent_for: str = ""  # the checkout's tree when its files were lent
+    job_branch: str = ""  # in a slot, that of the job whose files the tree has
     installed_for: str = ""  # the tree whose manifests the dependencies fit
     commands: set[str] = set()  # the set-up commands that have run for those
     python_path: list[str] | None = None  # its sources that the checkout has installed as editable
@@ -39,10 +41,15 @@ class Ledger(msgspec.Struct):
         for path, status in disk.walk(top, root, is_whole):
             self.stamps[path] = stamp(status)
 
+    def overlays_of_data(self, checkout: Path) -> list[str]:
+        return [path for path in self.overlays if not is_dependency(checkout, path)]
+
     def has(self, path: str) -> bool:
         return path in self.stamps or is_listed(path, self.whole)
 
     def is_unchanged(self, top: Path, root: str) -> bool:
+        if disk.has_link_above(top, root):
+            return False
         walked = disk.walk(top, root, lambda path: f"{path}/" in self.whole)
         return {path: stamp(status) for path, status in walked} == self._stamps_at(root)
 
@@ -69,6 +76,12 @@ def read_ledger(repo: Repo) -> Ledger | None:
 def write_ledger(repo: Repo, ledger: Ledger) -> None:
     text = json.dumps(msgspec.to_builtins(ledger))  # unlike msgspec, it takes any file name
     write_atomically(repo.private_file("ledger.json"), text.encode())
+
+
+def job_branch(repo: Repo) -> str:
+    """Return the branch of the job that a tree holds. Its agent may have left that branch."""
+    ledger = read_ledger(repo)
+    return (ledger and ledger.job_branch) or repo.branch
 
 
 def overlay_changes(repo: Repo) -> Path:

@@ -17,9 +17,10 @@ from ralph_git.errors import Warn
 from ralph_git.git import disk, excludes, submodules, worktrees
 from ralph_git.git.repo import Repo
 from ralph_git.globs import glob_matcher
+from ralph_git.sandbox.mounts import is_below, real
 from ralph_git.text import is_listed, one_line, parent_directories, read_text
 from ralph_git.workspace import relocation
-from ralph_git.workspace.dependencies import is_dependency, is_python_environment
+from ralph_git.workspace.dependencies import is_python_environment
 from ralph_git.workspace.ledger import Ledger
 
 _INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md")
@@ -47,33 +48,54 @@ def paths_to_lend(
         folders = {f"{path}/" for path in local}
         found = _matching(top, local, tuple(read_text(listing).splitlines()), "")
         chosen += (path for path in found if is_listed(path, folders))
-    hidden = (Path(name).expanduser().resolve() for name in settings.hide)
+    named = [Path(name).expanduser().absolute() for name in settings.hide]
+    hidden = {
+        path for name in named for path in (name.resolve(), name.parent.resolve() / name.name)
+    }
     others = (*hidden, *worktrees.paths(checkout), worktrees.state_directory(), top / ".ralph")
     kept_back = {each.relative_to(top).as_posix() for each in others if each.is_relative_to(top)}
     paths = (path for root in _outermost(chosen) for path in _without(top, root, kept_back))
+    paths = (path for path in paths if not is_below(real(top / path), hidden))  # through a link
     return [path for path in paths if not excludes.is_cache(path)]
 
 
-def lend(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn) -> None:
+def lend(
+    checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn, as_copy: bool = False
+) -> None:
     """Copy a path into a tree, or list it as an overlay. What the tree has there stays."""
     source, target = checkout / path, top / path
-    if os.path.lexists(target) or not os.path.lexists(source) or not _make_parents(top, path):
+    if os.path.lexists(target) or not os.path.lexists(source) or not make_parents(top, path):
         return
-    is_output = excludes.is_build_output(path) and not is_dependency(checkout, path)
     is_folder = source.is_dir() and not source.is_symlink()
-    limit = _SMALL_BUILD_OUTPUT if is_output else _SMALL
-    if ledger.is_mounted and is_folder and _exceeds(checkout, path, limit):
+    # An overlay would show the person's later builds, which look newer than the tree's sources.
+    may_overlay = ledger.is_mounted and is_folder and not (as_copy or excludes.is_built_code(path))
+    limit = _SMALL_BUILD_OUTPUT if excludes.is_build_output(path) else _SMALL
+    if may_overlay and _exceeds(checkout, path, limit):
         ledger.overlays.append(path)
         ledger.whole.add(f"{path}/")
     else:
-        copy(checkout, top, path, ledger, warn)
+        _lend_copy(checkout, top, path, ledger, warn)
 
 
-def copy(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn) -> None:
-    if error := _copy(checkout, top, path):
+def make_parents(top: Path, path: str) -> bool:
+    """Return False if there is a file or a link in the place of a parent."""
+    for parent in (top / each for each in parent_directories(path)):
+        if parent.is_symlink() or parent.is_file():
+            return False
+        parent.mkdir(exist_ok=True)
+    return True
+
+
+def _lend_copy(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn) -> None:
+    source = checkout / path
+    if (source / "pyvenv.cfg").exists():  # as a link, it would have pip write to the person's
+        source = source.resolve()
+    if error := _copy(source, top / path):
         disk.remove(top / path)
         warn(f"{one_line(path)} is not lent to the work tree: {error}")
         return
+    if source != checkout / path:
+        relocation.rename_environment(top / path, source, checkout / path)
     if not ledger.is_mounted:
         relocation.relocate(checkout, top, path)
     _backdate(top, path, ledger.newest)
@@ -124,15 +146,6 @@ def _without(top: Path, root: str, kept_back: set[str]) -> Iterator[str]:
         yield root
 
 
-def _make_parents(top: Path, path: str) -> bool:
-    """Return False if the commit has a file or a link in the place of a parent."""
-    for parent in (top / each for each in parent_directories(path)):
-        if parent.is_symlink() or parent.is_file():
-            return False
-        parent.mkdir(exist_ok=True)
-    return True
-
-
 def _exceeds(top: Path, root: str, limit: _Size) -> bool:
     total = 0
     for count, (_, status) in enumerate(disk.walk(top, root)):
@@ -142,16 +155,15 @@ def _exceeds(top: Path, root: str, limit: _Size) -> bool:
     return False
 
 
-def _copy(checkout: Path, top: Path, path: str) -> str:
+def _copy(source: Path, target: Path) -> str:
     """Return why a path could not be copied, or an empty string."""
-    source, target = checkout / path, top / path
     if source.is_file() and source.stat().st_size < _SMALL.bytes:
         with suppress(PermissionError, FileNotFoundError):
             shutil.copy2(source, target)  # of a link its content, or a write would go through
         return ""
     if not (source.is_symlink() or source.is_dir() or source.is_file()):  # such as a socket
         return ""
-    if _exceeds(checkout, path, _WORTH_COPYING):
+    if _exceeds(source.parent, source.name, _WORTH_COPYING):
         error = disk.copy(source, target, only_if_cloned=True)
         return error and "it is over 2 GB, and this file system cannot clone it"
     error = disk.copy(source, target)

@@ -37,9 +37,15 @@ def relocate(checkout: Path, top: Path, root: str) -> None:
             _relocate_text(checkout, top, top / path, status)
 
 
+def rename_environment(copy: Path, old: Path, new: Path) -> None:
+    """Have the programs in the copy of a virtual environment name its new place."""
+    for path, status in disk.walk(copy, "bin"):
+        _relocate_text(old, new, copy / path, status)
+
+
 def moved_variables(environment: Mapping[str, str], checkout: Path, top: Path) -> dict[str, str]:
     """Return the environment with the tree in place of the checkout, as for an activated .venv."""
-    moved = {name: _replaced(value, checkout, top) for name, value in environment.items()}
+    moved = {name: replaced(checkout, top, value) for name, value in environment.items()}
     moved |= {name: environment[name] for name in ("HOME", "XDG_STATE_HOME") if name in environment}
     if moved.get("PATH") != environment.get("PATH"):  # a clean slate may lack the person's tools
         entries = f"{moved['PATH']}{os.pathsep}{environment['PATH']}".split(os.pathsep)
@@ -114,13 +120,15 @@ def _relocate_text(checkout: Path, top: Path, file: Path, status: os.stat_result
     with suppress(PermissionError):
         data = file.read_bytes()
         if bytes(checkout) in data and b"\0" not in data:
-            file.write_bytes(os.fsencode(_replaced(os.fsdecode(data), checkout, top)))
+            file.write_bytes(os.fsencode(replaced(checkout, top, os.fsdecode(data))))
             os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def _replaced(text: str, checkout: Path, top: Path) -> str:
+def replaced(checkout: Path, top: Path, text: str) -> str:
+    """Return a text with the tree's path for the checkout's. Git's and the loop's files stay."""
     if str(checkout) not in text:
         return text
     # Not in the middle of a longer path, but after an option such as -I.
-    pattern = rf"(?:(?<![\w.])|(?<=-[IL])){re.escape(str(checkout))}(?![\w-]|\.\w)"
+    before, after = r"(?:(?<![\w.])|(?<=-[IL]))", r"(?![\w-]|\.\w|/\.(?:ralph|git)/)"
+    pattern = before + re.escape(str(checkout)) + after
     return re.sub(pattern, lambda _: str(top), text)

@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ralph_git.git import excludes, nested, saved, trees, worktrees
+from ralph_git.git import disk, excludes, nested, saved, trees, worktrees
 from ralph_git.git.repo import Repo
 from ralph_git.text import is_listed, join_names
-from ralph_git.workspace.dependencies import is_dependency
 from ralph_git.workspace.ledger import Ledger, new_files, overlay_changes, read_ledger
 from ralph_git.workspace.workspace import Workspace
 
@@ -43,20 +42,17 @@ def unsaved_work(workspace: Workspace, ledger: Ledger, inputs: Collection[str]) 
     paths.update(workspace.uncommitted_in_submodules(), workspace.held_back().keys() - set(inputs))
     folders = {f"{path}/" for path in paths}
     outermost = (p for p in sorted(paths) if not is_listed(posixpath.dirname(p), folders))
-    found = {path: repo.top / path for path in outermost if os.path.lexists(repo.top / path)}
-    checkout, changes = repo.home, overlay_changes(repo)
-    data = (
-        p
-        for p in ledger.overlays
-        if not (is_dependency(checkout, p) or excludes.is_build_output(p))
-    )
+    inside = (path for path in outermost if not disk.has_link_above(repo.top, path))
+    found = {path: repo.top / path for path in inside if os.path.lexists(repo.top / path)}
+    changes, written = overlay_changes(repo), ledger.overlays_of_data(repo.home)
+    data = (path for path in written if not excludes.is_build_output(path))
     return found | {path: changes / path for path in new_files(changes, data, Ledger())}
 
 
 def save_work(workspace: Workspace, ledger: Ledger, inputs: Collection[str]) -> Path | None:
     """Save all that HEAD lacks: as a commit if git may have it, or else in the returned folder."""
     repo = workspace.repo
-    workspace.left_out.not_work.update(ledger.stamps, ledger.whole)
+    workspace.keep_out(ledger)
     workspace = replace(workspace, left_out=replace(workspace.left_out, warn=lambda _text: None))
     committed, files = repo.tree_of(repo.head), workspace.snapshot()
     if names := join_names(trees.changed_paths(repo, committed, files)):

@@ -18,6 +18,7 @@ class Site:
     settings: Settings
     shell: Shell  # for the checkout; each tree makes its own from this
     events: EventBus
+    lent_for: str  # the tree for which the person has installed and built, as far as git tells
     lends_all: bool = True  # False for a clean slate
     not_lent: frozenset[str] = frozenset()  # ignored paths that are not the person's
 

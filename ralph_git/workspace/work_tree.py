@@ -2,25 +2,25 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ralph_git.git import disk, excludes, nested, submodules, trees, worktrees
 from ralph_git.git.gc import GIT_ERRORS
 from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import Secrets
-from ralph_git.sandbox import overlays
-from ralph_git.sandbox.overlays import Namespace, Overlay
 from ralph_git.sandbox.policy import TreeMount
 from ralph_git.sandbox.process import Shell
 from ralph_git.text import head_and_tail, one_line, parent_directories
 from ralph_git.workspace import lending, relocation
 from ralph_git.workspace.commands import CommandResult, CommandRunner
-from ralph_git.workspace.dependencies import is_dependency, is_manifest
+from ralph_git.workspace.dependencies import copied_packages, is_dependency, is_manifest
 from ralph_git.workspace.install import find_installs
-from ralph_git.workspace.ledger import Ledger, overlay_changes, read_ledger, write_ledger
+from ralph_git.workspace.ledger import Ledger, read_ledger, write_ledger
 from ralph_git.workspace.site import Site
+from ralph_git.workspace.tree_overlays import TreeOverlays, open_overlays
 
 _SECOND = 1_000_000_000  # nanoseconds
 
@@ -34,19 +34,24 @@ class WorkTree:
     ledger: Ledger
     shell: Shell
     secrets: Secrets
-    files: Path  # its top, as this process has to name it to see what was lent
+    overlays: TreeOverlays
     failed_install: str = ""  # about the last command that was only detected, if that failed
     _has_looked: bool = False  # for dependencies that it lacks
 
-    def setup_commands(self, tree: str, agents_tree: Path | None = None) -> list[str]:
-        """List the commands that are due: at first, and after a change to a manifest."""
+    @property
+    def files(self) -> Path:
+        """Its top, as this process has to name it to see what was lent."""
+        return self.overlays.files
+
+    def take_due_commands(self, tree: str, agents_tree: Path | None = None) -> list[str]:
+        """Return the set-up for a tree, for `set_up`: at first, and after a manifest's change."""
         site, ledger = self.site, self.ledger
         if has_changed := self._has_new_manifest(tree):
             ledger.commands.clear()
         ledger.installed_for = tree
         if given := site.settings.setup:
             return [] if given in ledger.commands else [given]
-        if self._has_looked and not (has_changed or agents_tree):
+        if self._has_looked and not (has_changed or agents_tree or self.overlays.has_lost_one):
             return []
         self._has_looked = True
         examples = [site.checkout.top, *filter(None, [agents_tree])]
@@ -68,6 +73,7 @@ class WorkTree:
         finally:  # what a stopped set-up has left is no work either
             for path in (*(self._untracked() - before), *untouched):
                 self.ledger.add(top, path)
+            self.overlays.keep_changes()
             write_ledger(self.repo, self.ledger)
         return next(filter(None, failures), None)
 
@@ -92,6 +98,7 @@ class WorkTree:
                 pending += (f"{path}/{child.name}" for child in (top / path).iterdir())
         if with_build_output:
             self._renew_copies()
+        self.overlays.mount(without_changes=with_build_output)
 
     def update_submodules(self) -> None:
         """Clone those that are not at the commit that the index has for them."""
@@ -119,7 +126,7 @@ class WorkTree:
         for root in sorted(ledger.copies):
             if f"{root}/" in ledger.whole or ledger.is_unchanged(top, root):
                 continue
-            if not trees.has_path(self.repo, committed, root):
+            if not (trees.has_path(self.repo, committed, root) or disk.has_link_above(top, root)):
                 disk.remove(top / root)
                 ledger.forget(root)
                 lending.lend(self.site.checkout.top, top, root, ledger, self.site.events.warn)
@@ -127,7 +134,8 @@ class WorkTree:
     def _has_new_manifest(self, tree: str) -> bool:
         with suppress(*GIT_ERRORS):  # gc may have pruned a tree that no round kept
             changed = trees.changed_paths(self.repo, self.ledger.installed_for, tree)
-            return any(map(is_manifest, changed))
+            copied = copied_packages(self.repo.top, self.site.directory) if changed else ()
+            return any(is_manifest(path) or path.startswith(copied) for path in changed)
         return True
 
     def _untracked(self) -> set[str]:
@@ -161,11 +169,12 @@ def open_work_tree(
         ledger = _lend_all(site, repo, ledger)
     if not site.is_mounted:
         worktrees.link_neighbours(site.checkout)
-    with ExitStack() as stack:
-        namespace = _mount(site, repo, ledger, stack)
+    if ledger.is_mounted and not site.is_mounted:  # it was resumed without its sandbox
+        _relocate_all(site, repo, ledger)
+    with open_overlays(site, repo, ledger) as overlays:
         write_ledger(repo, ledger)
-        shell, files = _shell(site, repo, ledger, namespace), Path(f"{namespace.root}/{repo.top}")
-        yield WorkTree(site, repo, ledger, shell, secrets, files if namespace.enter else repo.top)
+        enter = overlays.namespace.enter if overlays.namespace else ()
+        yield WorkTree(site, repo, ledger, _shell(site, repo, ledger, enter), secrets, overlays)
         write_ledger(repo, ledger)
 
 
@@ -174,9 +183,8 @@ def _lend_all(site: Site, repo: Repo, ledger: Ledger | None) -> Ledger:
     checkout = site.checkout
     if not ledger:
         added = (repo.git_dir / "commondir").stat().st_mtime_ns  # just before any of its files
-        installed_for = checkout.tree_of(checkout.head) if site.lends_all else ""
-        installed_for = installed_for or repo.tree_of(repo.head)
-        ledger = Ledger(site.is_mounted, added - _SECOND, installed_for=installed_for)
+        tree = site.lent_for if site.lends_all else repo.tree_of(repo.head)
+        ledger = Ledger(site.is_mounted, added - _SECOND, lent_for=tree, installed_for=tree)
     _clone_submodules(site, repo, ledger)
     for path in site.to_lend:
         if path in ledger.stamps and ledger.is_unchanged(repo.top, path):
@@ -199,50 +207,19 @@ def _clone_submodules(site: Site, repo: Repo, ledger: Ledger) -> None:
             site.events.warn(one_line(error, 500))
 
 
-def _mount(site: Site, repo: Repo, ledger: Ledger, stack: ExitStack) -> Namespace:
-    """Mount the overlays. Where that cannot be done, they become copies."""
-    checkout = site.checkout.top
-    if ledger.is_mounted and not site.is_mounted:  # it was resumed without its sandbox
-        ledger.is_mounted = False
-        for root in {*ledger.copies, *(path.rstrip("/") for path in ledger.whole)}:
-            relocation.relocate(checkout, repo.top, root)
+def _relocate_all(site: Site, repo: Repo, ledger: Ledger) -> None:
+    ledger.is_mounted = False
+    for root in {*ledger.copies, *(path.rstrip("/") for path in ledger.whole)}:
+        if not disk.has_link_above(repo.top, root):
+            relocation.relocate(site.checkout.top, repo.top, root)
             ledger.add(repo.top, root)
-    paths = [path for path in ledger.overlays if (checkout / path).is_dir()]
-    if site.is_mounted:
-        layers = [_overlay(checkout, repo, path, number) for number, path in enumerate(paths)]
-        stack.callback(_remove_mount_points, layers)
-        mounting = overlays.mounted(layers, site.shell.sandbox.enter_network)
-        if namespace := stack.enter_context(mounting):
-            return namespace
-        _remove_mount_points(layers)
-    ledger.overlays = []
-    for path in paths:
-        ledger.whole.discard(f"{path}/")
-        if not os.path.lexists(repo.top / path):
-            lending.copy(checkout, repo.top, path, ledger, site.events.warn)
-    return Namespace()
 
 
-def _overlay(checkout: Path, repo: Repo, path: str, number: int) -> Overlay:
-    work = worktrees.side_directory(repo.top) / "work" / str(number)
-    overlay = Overlay(checkout / path, overlay_changes(repo) / path, work, repo.top / path)
-    disk.remove(work)
-    for directory in overlay[1:]:
-        directory.mkdir(parents=True, exist_ok=True)
-    return overlay
-
-
-def _remove_mount_points(layers: list[Overlay]) -> None:
-    for overlay in layers:
-        with suppress(OSError):
-            overlay.target.rmdir()
-
-
-def _shell(site: Site, repo: Repo, ledger: Ledger, namespace: Namespace) -> Shell:
+def _shell(site: Site, repo: Repo, ledger: Ledger, enter: tuple[str, ...]) -> Shell:
     side, environment = worktrees.side_directory(repo.top), dict(site.shell.environment)
     (caches := side / "caches").mkdir(parents=True, exist_ok=True)
     inner = tuple(ledger.submodules)
-    mount = TreeMount(repo.top, repo.git_dir, side / "git-file", inner, (caches,), namespace.enter)
+    mount = TreeMount(repo.top, repo.git_dir, side / "git-file", inner, (caches,), enter)
     environment |= relocation.unshared_variables(environment, site.checkout.top, caches)
     if not site.is_mounted:
         environment = relocation.moved_variables(environment, site.checkout.top, repo.top)
@@ -250,6 +227,7 @@ def _shell(site: Site, repo: Repo, ledger: Ledger, namespace: Namespace) -> Shel
     shell = replace(site.shell, directory=directory, sandbox=sandbox, environment=environment)
     if site.is_mounted:
         return shell
+    shell = replace(shell, relocated=partial(relocation.replaced, site.checkout.top, repo.top))
     if ledger.python_path is None:
         has_python = any(p.endswith(".py") for p in trees.paths(repo, repo.tree_of(repo.head)))
         sources = relocation.editable_sources(shell, site.checkout.top) if has_python else []

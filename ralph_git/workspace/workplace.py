@@ -36,8 +36,10 @@ class Workplace:
 
     def prepare_session(self, commands: CommandRunner) -> CommandResult | None:
         """Set the agent's tree up and start the services there. Return a failure of --setup."""
-        failure = self._set_up(self.tree, commands) if self.tree else None
         workspace = self.workspace
+        if self.tree and not (commands.settings.service and self.services.are_in(workspace.shell)):
+            self.tree.overlays.mount()
+        failure = self._set_up(self.tree, commands) if self.tree else None
         if commands.settings.service and not self.services.are_in(workspace.shell):
             self.services.stop()
             before = set(workspace.untracked_files())
@@ -70,12 +72,12 @@ class Workplace:
     def _set_up(self, tree: WorkTree, commands: CommandRunner) -> CommandResult | None:
         workspace, repo = self.workspace, self.workspace.repo
         tree.update_submodules()
-        if not (due := tree.setup_commands(repo.tree_of(repo.head))):
+        if not (due := tree.take_due_commands(repo.tree_of(repo.head))):
             return None
         self.services.stop()
         before = workspace.tracked_tree()
         failure = tree.set_up(due, commands)
-        keep_out_ledger(workspace, tree.ledger)
+        workspace.keep_out(tree.ledger)
         after = workspace.tracked_tree()
         if paths := trees.changed_paths(repo, before, after):
             restore(workspace, before, paths, "the set-up changed files", known=[after])
@@ -106,7 +108,7 @@ def open_workplace(
         if workspace.repo.is_added_by_ralph:
             opening = open_work_tree(site, workspace.repo, workspace.secrets, lends_again)
             tree = stack.enter_context(opening)
-            keep_out_ledger(workspace, tree.ledger)
+            workspace.keep_out(tree.ledger)
             workspace.secrets.watch_copies(site.checkout.top, workspace.repo.top)
         workspace = workspace.with_shell(tree.shell if tree else site.shell)
         services = stack.enter_context(open_site_services(site, workspace.secrets, service_log))
@@ -126,10 +128,6 @@ def open_site_services(
 
     with open_services(site.settings.service, site.shell, log, warn) as services:
         yield services
-
-
-def keep_out_ledger(workspace: Workspace, ledger: Ledger) -> None:
-    workspace.left_out.not_work.update(ledger.stamps, ledger.whole)
 
 
 def read_private_plan(workspace: Workspace, spec: GateSpec) -> bytes:

@@ -78,7 +78,7 @@ class Workspace:
         """Return the files that the last snapshot held back, each with the cause and the fix."""
         reasons = self.left_out.held_back
         status = self.index.status() if reasons else {}
-        unstaged = {path for path, code in status.items() if code[1] in "M?"}
+        unstaged = {path for path, code in status.items() if code[1] not in " D"}
         return {path: reason for path, reason in reasons.items() if path in unstaged}
 
     def tracked_tree(self) -> str:
@@ -121,7 +121,7 @@ class Workspace:
     def unstaged_paths(self) -> set[str]:
         """List the tracked paths that may differ from the index after a snapshot."""
         status = self.index.status(with_untracked=False)
-        return {*self.hidden_edits(), *(path for path, code in status.items() if code[1] == "M")}
+        return {*self.hidden_edits(), *(path for path, code in status.items() if code[1] in "MT")}
 
     def hidden_edits(self) -> list[str]:
         """List the files that git was told not to look at."""
@@ -131,6 +131,9 @@ class Workspace:
         """List the files that the index lacks, ignored or not, without caches and dependencies."""
         roots = (path.rstrip("/") for path in self.index.files("--others", "--directory"))
         return list(new_files(self.repo.top, roots, Ledger()))
+
+    def keep_out(self, ledger: Ledger) -> None:
+        self.left_out.not_work.update(ledger.stamps, ledger.whole)
 
     def keep_out_untracked(self) -> None:
         """Keep the files that are untracked now out of later snapshots."""
@@ -161,7 +164,7 @@ class Workspace:
         held = {p for p in status.keys() - removed if self.left_out.holds_back(committed, p)}
         edited = {path for path, code in status.items() if code[1] not in " D"} - held
         self.index.update(edited, removed)
-        self._unstage(committed, [path for path in held if status[path] not in ("??", " M")])
+        self._unstage(committed, [path for path in held if status[path] not in ("??", " M", " T")])
 
     def _unstage(self, committed: str, paths: list[str]) -> None:
         files = {path: trees.find(self.repo, committed, path) for path in paths}

@@ -156,6 +156,14 @@ def test_after_a_rewrite_the_rounds_stay_on_their_branch_until_apply(project, mo
     assert project.has("file1.txt") and project.git("branch", "--list", "ralph/*") == ""
 
 
+def test_apply_after_a_rebase_takes_only_the_rounds_that_had_not_arrived(project):
+    process = project.start_held(["echo 1 > f", f"echo 2 > f; {project.hold}; {PROMISE}"])
+    project.git("rebase", "-q", "other")
+    finish(project, process)
+    project.ralph("apply")
+    assert project.read("f") == "2\n" and project.has("theirs")
+
+
 @pytest.mark.parametrize(
     "obstacle",
     [

@@ -151,11 +151,14 @@ def test_a_variable_that_names_the_checkout_names_the_tree(project):
     assert "1 passed" in text and "1 failing" in project.why_not_done()
 
 
-@pytest.mark.parametrize("check", ["PYTHONPATH={0}/src {1}", "cd {0}/src && {1} ../tests"])
-def test_without_a_mount_a_check_of_the_checkouts_code_is_refused(project, check):
-    project.commit(SHOP)
-    flags = ["--agent-cmd", BREAK, "--verify", check.format(project.dir, PYTEST)]
+@pytest.mark.parametrize("check", ["PYTHONPATH={0}/src {1}", "cd '{0}/src' && {1} ../tests"])
+def test_a_check_that_names_the_checkout_tests_the_tree_and_a_script_is_refused(project, check):
+    check = check.format(project.dir, PYTEST)
+    project.commit(SHOP | {"check.sh": check})
+    flags = ["--agent-cmd", BREAK, "--verify", "sh check.sh"]
     project.refused("run", *flags, says=["would not test the agent's code", "--in-checkout"])
+    assert "1 passed" in run(project, BREAK, "--verify", check, code=1).stdout
+    assert "1 failing" in project.why_not_done()
 
 
 @needs("node")

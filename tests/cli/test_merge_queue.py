@@ -66,7 +66,7 @@ def test_a_conflict_goes_back_to_its_task_and_no_marker_lands(project, file):
     project.run([agent], "-j", 2, "--verify", "true", "--setup", "true")
     _, second, third = prompts_of(project, "b")
     assert f"conflicts in: {file}" in second and f"markers are left in {file}" in third
-    assert "<<<<<<< run\nfrom-a\n" in (project.seen / "merged").read_text()
+    assert "<<<<<<< branch\nfrom-a\n" in (project.seen / "merged").read_text()
     assert project.read(file) == "one\nfrom-a\nfrom-b\n"
     assert_each_commit_passes(project, f"! grep -q '^<<<' {file}", start)
 

@@ -3,7 +3,8 @@
 import socket
 
 import pytest
-from harness import CHANGE, PROMISE, WORK, needs_bubblewrap, running_in, wait_for
+from harness import CHANGE, PROMISE, WORK, needs_bubblewrap, plan, running_in, wait_for
+from task_scripts import FINISH
 
 
 @pytest.fixture
@@ -81,3 +82,9 @@ def test_a_killed_run_leaves_no_temporary_directory(project, held):
 def test_a_service_does_not_outlive_a_killed_run(project, served):
     project.start_held([project.hold], *served).kill()
     wait_for(lambda: not running_in(project.base))
+
+
+def test_each_slot_has_its_port_to_itself(project, served):
+    project.sh("sed -i \"s/1', /1', int(os.environ['RALPH_SLOT']) - 1 + /\" serve.py")
+    project.commit({"PRD.md": plan("a")})
+    assert "died" not in project.run([FINISH], *served, "-j", 2).stdout

@@ -69,3 +69,15 @@ def test_a_compiled_project_fails_on_a_commit_that_breaks_it(empty, name, sandbo
     text = empty.ralph("run", "--agent-cmd", f"{agent}; {PROMISE}", *flags, code=1).stdout
     assert f"pass  {runner.command}" in text and "1 failing" in empty.why_not_done()
     assert ignored_files(empty) == before
+
+
+@needs("go")
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_check_that_runs_the_persons_binary_is_refused_unless_it_builds(project, sandbox):
+    files = {"go.mod": "module tool\n", "main.go": "package main\n\nfunc main() {}\n"}
+    project.commit(files | {".gitignore": "/tool\n"})
+    project.sh("go build")
+    agent = f"sed -i 's/{{}}/{{ panic(1) }}/' main.go; {PROMISE}"
+    flags = ["--agent-cmd", agent, "-n", 1, "--sandbox", sandbox, "--verify"]
+    project.refused("run", *flags, "go vet && ./tool", says="it runs your own tool")
+    project.ralph("run", *flags, "go build && ./tool", code=1)

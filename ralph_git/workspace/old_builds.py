@@ -1,0 +1,52 @@
+"""What a tree was lent that the person's code has made, and that could stand in for a commit's."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from ralph_git.git import disk, excludes, trees
+from ralph_git.git.gc import GIT_ERRORS
+from ralph_git.workspace.dependencies import is_dependency, is_python_environment
+from ralph_git.workspace.work_tree import WorkTree
+
+
+def lent_builds(tree: WorkTree) -> list[str]:
+    """List the directories of build output, and the project's packages that are installed."""
+    top, lent = tree.site.checkout.top, sorted({*tree.ledger.copies, *tree.ledger.overlays})
+    built = (path for path in lent if excludes.is_built_code(path) and (top / path).is_dir())
+    environments = (path for path in lent if is_python_environment(top, path))
+    installed = (copy for path in environments for copy in _installed_copies(top, path))
+    return [*(path for path in built if not is_dependency(top, path)), *installed]
+
+
+def remove_orphans(tree: WorkTree, shown: str) -> None:
+    """Remove what was built from a source that is gone. Compilers leave it, and it still loads."""
+    if not (builds := [*lent_builds(tree), *filter(excludes.is_build_output, tree.ledger.copies)]):
+        return
+    gone = []
+    with suppress(*GIT_ERRORS):  # gc may have pruned a tree that was rewritten since
+        gone = [c.path for c in trees.changes(tree.repo, tree.ledger.lent_for, shown) if not c.new]
+    if not gone:
+        return
+    kept = {name for path in trees.paths(tree.repo, shown) for name in _names(path)}
+    orphans = {name for path in gone for name in _names(path)} - kept
+    for root in (root for root in builds if not disk.has_link_above(tree.files, root)):
+        for path, status in list(disk.walk(tree.files, root)):
+            if disk.is_file_or_link(status) and not orphans.isdisjoint(_names(path)):
+                (tree.files / path).unlink()
+
+
+def _names(path: str) -> tuple[str, str]:
+    """Return what a source has in common with its output: `b` and `a/b` for src/a/b.d.ts."""
+    file = PurePosixPath(path)
+    stem = file.name.partition(".")[0] or file.name
+    return stem, f"{file.parent.name}/{stem}"
+
+
+def _installed_copies(top: Path, environment: str) -> Iterator[str]:
+    """Yield what `pip install .` has copied from beside an environment into it."""
+    project = (top / environment).parent
+    markers = (*project.glob("*/__init__.py"), *project.glob("src/*/__init__.py"))
+    for packages in (top / environment).glob("lib/python*/site-packages"):
+        copies = (packages / marker.parent.name for marker in markers)
+        yield from (copy.relative_to(top).as_posix() for copy in copies if copy.is_dir())

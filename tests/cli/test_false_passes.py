@@ -1,0 +1,141 @@
+"""What a tree is lent never stands in for the commit, and no link leads ralph out of a tree."""
+
+import pytest
+from harness import CHANGE, PROMISE, SANDBOXES, WORK, needs_bubblewrap, plan
+from task_scripts import FINISH
+
+LARGE = "x" * 6_000_000  # makes its directory an overlay
+SOURCES = {"src/main.py": "import util\n", "src/util.py": "x = 1\n"}
+
+
+def run(project, agent, *flags, **options):
+    """The agent is a command line, since a sandbox hides the test's own files."""
+    return project.ralph("run", "--agent-cmd", agent, "-n", 1, *flags, **options)
+
+
+def rounds(first, then):
+    return f"if [ $RALPH_ROUND = 1 ]; then {first}; else {then}; fi"
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_what_was_built_from_a_source_that_is_gone_confirms_nothing(project, sandbox):
+    project.commit(SOURCES | {".gitignore": "dist\n"})
+    project.sh(check := "mkdir -p dist && cp src/*.py dist && python dist/main.py")
+    flags = ["--verify", check, "--sandbox", sandbox]
+    run(project, f"mv src/util.py src/other.py; {PROMISE}", *flags, code=1)
+    run(project, PROMISE, "--resume", "-n", 2, code=1)
+    run(project, f"echo 'import other' > src/main.py; {PROMISE}", "--resume", "-n", 3)
+
+
+@needs_bubblewrap
+def test_what_a_check_wrote_to_an_overlay_is_gone_at_a_promise_but_not_the_set_ups(project):
+    project.commit({".gitignore": "data\n", "data/large": LARGE})
+    agent = rounds("touch made", f"mv made other; {PROMISE}")
+    check = "test -e data/seed && { cp made data; test -e data/made; }"
+    flags = ["--setup", "touch data/seed", "--verify", check, "--sandbox", "bwrap", "-n", 2]
+    run(project, agent, *flags, code=1)
+    assert [round["gate"] for round in project.log()] == ["pass", "fail"]
+    run(project, f"touch made; {PROMISE}", "--resume", "-n", 3)
+
+
+@needs_bubblewrap
+def test_a_reinstall_meanwhile_breaks_no_check_and_a_build_meanwhile_passes_none(project):
+    lent = {"node_modules/a/large": LARGE, "target/large": LARGE}
+    project.commit(lent | {".gitignore": "node_modules\ntarget\n", "Cargo.toml": ""})
+    check = "ls node_modules/a | grep large && test ! -e target/mine"
+    flags = ["--verify", check, "--sandbox", "bwrap", "--writable", project.seen, "-n", 1]
+    process = project.start_held([f"{project.hold}; {CHANGE}"], *flags)
+    project.sh("rm -r node_modules")
+    project.write(lent | {"target/mine": ""})
+    project.release()
+    assert process.wait() == 0, process.stdout.read()
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_copy_of_the_project_in_the_virtual_environment_is_refused(project, sandbox):
+    test = "import unittest, shop\nclass T(unittest.TestCase):\n def test_a(self): assert shop.a"
+    project.commit({".gitignore": ".venv\n", "src/shop/__init__.py": "a = 1", "test_a.py": test})
+    project.sh("python -m venv --without-pip .venv; cp -r src/shop .venv/lib/*/site-packages")
+    flags = ["--verify", ".venv/bin/python -m unittest", "--sandbox", sandbox]
+    project.refused("run", "--agent-cmd", CHANGE, *flags, says="pip install -e .")
+
+
+def test_a_link_into_the_agents_tree_keeps_a_run_from_being_done(project):
+    project.commit({".gitignore": "made\n"})
+    run(project, f"touch made; ln -s $PWD/made data; {PROMISE}", "--verify", "cat data", code=1)
+    assert "data has the full path of a work tree" in project.why_not_done()
+
+
+@pytest.mark.parametrize("again", [["--resume", "-n", 2], ["Another goal", "--new"]])
+def test_a_manifest_that_an_earlier_round_changed_is_installed(project, again):
+    project.commit({"package.json": "{}", "package-lock.json": "{}", ".gitignore": "node_modules"})
+    project.write({"node_modules/manifest": "{}"})
+    project.program("npm", "cp package.json node_modules/manifest")
+    check = ["--verify", "cmp package.json node_modules/manifest"]
+    run(project, "echo '{\"a\": 1}' > package.json", *check, code=1)
+    run(project, CHANGE, *check, *again)
+
+
+def test_a_folder_that_pnpm_installs_as_a_copy_is_installed_again(project):
+    lock = "packages:\n  calc@file:libs/calc:\n    resolution: {directory: libs/calc}\n"
+    project.commit({"package.json": "{}", "pnpm-lock.yaml": lock, "libs/calc/a": "right"})
+    project.write({"node_modules/a": "right"})
+    project.program("pnpm", "cp libs/calc/a node_modules")
+    agent = f"echo wrong > libs/calc/a; {PROMISE}"
+    run(project, agent, "--verify", "grep right node_modules/a", code=1)
+    assert "exit 1" in project.why_not_done()
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_virtual_environment_behind_a_link_is_copied(project, sandbox):
+    project.sh("python -m venv --without-pip ~/env; ln -s ~/env .venv")
+    project.write({".venv/bin/pip": f"touch {project.home}/env/installed"})
+    agent = f"sh .venv/bin/pip && test -e .venv/installed && {CHANGE}"
+    run(project, agent, "--sandbox", sandbox)
+    assert not project.has(".venv/installed")
+
+
+def test_a_commit_with_a_link_in_a_folders_place_deletes_nothing_behind_it(project):
+    project.commit({".gitignore": "data\n", "app/a": "", "app/data/x": "", "../out/data/x": "mine"})
+    agent = f"rm -r app; ln -s {project.base}/out app; {PROMISE}"
+    run(project, agent, "--verify", "true", "--worktree")
+    assert project.read("../out/data/x") == "mine"
+
+
+def test_a_resume_gives_the_agent_its_files_back_through_no_link(project):
+    project.commit({".gitignore": "data\nown*\n", "../out/db": "mine"})
+    project.sh(f"ln -s {project.base}/out data")
+    own = f"rm data; mkdir data; echo agent | tee own > data/db; ln -s {project.base}/out/db own2"
+    run(project, f"{own}; {WORK}", code=1)
+    run(project, f"test -s own -a -L own2 && {CHANGE}", "--resume", "-n", 2)
+    assert project.read("../out/db") == "mine"
+
+
+@pytest.mark.parametrize("hidden", [".env", ".env.dev"])
+def test_hide_keeps_back_a_link_and_its_target(project, hidden):
+    project.commit({".gitignore": ".env*\n", ".env.dev": "mine"})
+    project.sh("ln -s .env.dev .env")
+    run(project, f"! grep mine .env* && {CHANGE}", "--hide", hidden)
+
+
+@needs_bubblewrap
+def test_a_link_in_the_place_of_settings_uncovers_nothing(project):
+    project.sh("mkdir ~/.ssh; echo secret > ~/.ssh/key")
+    agent = rounds("ln -s ~/.ssh .husky", f"! cat ~/.ssh/key && {CHANGE}")
+    run(project, agent, "--sandbox", "bwrap", "-n", 2)
+
+
+def test_a_secret_in_the_place_of_a_link_is_saved(project):
+    project.commit({".gitignore": ".env\n", ".env": "DB_PASSWORD=dummyPw4471abcd\n"})
+    project.sh("ln -s app.txt conf; git add conf; git commit -qm link")
+    text = run(project, f"rm conf; cp .env conf; {PROMISE}", code=1).stdout
+    assert "no commit has conf: moved to" in text
+
+
+def test_a_killed_job_that_had_left_its_branch_loses_nothing(project):
+    project.commit({"PRD.md": plan("a")})
+    process = project.start_held([f"git switch -q --detach; touch kept; {project.hold}"], "-j", 2)
+    process.kill()
+    process.wait()
+    project.run([FINISH], "-j", 2)
+    assert project.has("kept")
