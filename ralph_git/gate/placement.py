@@ -97,7 +97,8 @@ def _refuse_old_builds(
     found = {root: _programs_in(place, root) for root in place.not_rebuilt()}
     builds = [root for root, programs in found.items() if programs]
     paths = [path for programs in found.values() for path in programs]
-    if not (paths and (suspects := _meant_to_run_code(outputs))):
+    suspects = [o for o in outputs if o.result.passed or o.tests.outcomes]
+    if not (paths and suspects):
         return
     is_used = _is_noticed(runner, place, tree, outputs, suspects[-1], paths)
     place.show(tree, from_scratch=True)

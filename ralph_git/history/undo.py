@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ralph_git.errors import RalphError
-from ralph_git.git import commits, merge, saved, trees
+from ralph_git.git import commits, merge, saved, trees, worktrees
 from ralph_git.git.excludes import is_gitignore
 from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Commit, Repo
@@ -41,7 +41,7 @@ def previous_checkpoint(repo: Repo, run: Run) -> int:
 
 
 def roll_back(workspace: Workspace, run: Run, number: int, force: bool) -> Run:
-    before, commit = checkout_state(workspace), _commit_after(run, number)
+    before, commit = _present_state(workspace, run), _commit_after(run, number)
     if not force and (by_people := commits_by_people(workspace.repo, before.head, commit)):
         raise _needs_force(by_people, ", or undo one round with `ralph revert N`")
     tree = workspace.repo.tree_of(commit)
@@ -67,7 +67,7 @@ def revert_round(workspace: Workspace, run: Run, number: int) -> Run:
     if round.dropped or old == new or not (round.kept or round.job):
         state = "was undone already" if round.dropped else "left no change"
         raise RalphError(f"round {number} {state}.", "`ralph log` lists the rounds.")
-    before = checkout_state(workspace)
+    before = _present_state(workspace, run)
     revert = partial(merge.revert_diff, repo, old, new, repo.tree_of(before.head))
     try:
         tree = workspace.pins.add(revert)
@@ -92,7 +92,7 @@ def undo_rollback(workspace: Workspace, run: Run, force: bool) -> Run:
             "the uncommitted work that this rollback saved is not in this clone.",
             "Undo it where it was made, or name the round to go to: ralph rollback N",
         )
-    before = checkout_state(workspace)
+    before = _present_state(workspace, run)
     by_people = commits_by_people(repo, before.head, last.before.head, last.after.head)
     if by_people and not force:
         raise _needs_force(by_people, ". It prints the git cherry-pick that brings them back")
@@ -116,6 +116,13 @@ def finish_interrupted(workspace: Workspace, run: Run) -> Run:
     return sync(repo, run)
 
 
+def _present_state(workspace: Workspace, run: Run) -> CheckoutState:
+    """A file is still no work if only a rollback has dropped the rule that ignored it."""
+    ignored = (path for rollback in run.rollbacks for path in rollback.ignored)
+    workspace.left_out.not_work.update(each for path in ignored for each in (path, f"{path}/"))
+    return checkout_state(workspace)
+
+
 def _commit_after(run: Run, number: int) -> str:
     if not (commit := run.commit_after(number)):
         raise RalphError(
@@ -134,7 +141,9 @@ def _record_and_move(
     if commit and (paths := _overwritten_edits(repo, before, after)):
         command = _command_to_restore(repo, commit, before, after)
         workspace.warn(f"uncommitted work in {join_names(paths)} is set aside. Get it: {command}")
-    entry = Rollback(before=before, after=after, undo=undo)
+    has_new_rules = any(map(is_gitignore, trees.changed_paths(repo, before.files, after.files)))
+    ignored = filter(str.isprintable, worktrees.ignored_roots(repo.top) if has_new_rules else ())
+    entry = Rollback(before=before, after=after, undo=undo, ignored=tuple(ignored))
     run = replay.apply(run, runs.append(repo, run.name, entry, [before.head, after.head]))
     return _move(workspace, run, entry)
 

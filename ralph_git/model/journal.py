@@ -227,6 +227,7 @@ class Rollback(Entry, frozen=True, kw_only=True, tag="rollback"):
     before: CheckoutState
     after: CheckoutState
     undo: bool = False
+    ignored: tuple[str, ...] = ()  # the paths that git ignored before, if a .gitignore changes
 
 
 class Sync(Entry, frozen=True, kw_only=True, tag="sync"):

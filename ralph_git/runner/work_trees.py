@@ -56,7 +56,8 @@ def open_site(
 def _last_tree_of_person(repo: Repo, run: Run | None) -> str:
     """Go back past the rounds that have arrived, since those installed and built nothing here."""
     start = run.first_start.commit if run else ""
-    tip = start if start and repo.contains(repo.head, start) else repo.head
+    is_here = start and repo.has_object(start) and repo.contains(repo.head, start)
+    tip = start if is_here else repo.head
     for commit in islice(repo.first_parents(tip), _MAX_ROUNDS) if tip else ():
         tip = commit.id
         if "\nRalph-" not in commit.message and not commit.subject.startswith("Merge ralph run"):

@@ -4,7 +4,6 @@ import socket
 
 import pytest
 from harness import CHANGE, PROMISE, WORK, needs_bubblewrap, plan, running_in, wait_for
-from task_scripts import FINISH
 
 
 @pytest.fixture
@@ -87,4 +86,4 @@ def test_a_service_does_not_outlive_a_killed_run(project, served):
 def test_each_slot_has_its_port_to_itself(project, served):
     project.sh("sed -i \"s/1', /1', int(os.environ['RALPH_SLOT']) - 1 + /\" serve.py")
     project.commit({"PRD.md": plan("a")})
-    assert "died" not in project.run([FINISH], *served, "-j", 2).stdout
+    assert "died" not in project.run([CHANGE], *served, "-j", 2).stdout

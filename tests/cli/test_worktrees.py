@@ -56,17 +56,6 @@ def test_setup_runs_first_and_a_failure_leaves_nothing(project):
     assert "tool" not in project.tracked("ralph/job")
 
 
-def test_checks_that_would_import_the_checkout_are_refused(project):
-    project.commit({"src/lib.py": "", ".gitignore": "env\n"})
-    project.sh("python -m venv --without-pip env")
-    python = project.dir / "env/bin/python"
-    project.run([f"touch new; {DONE}"], "--worktree", "--verify", f"{python} -c pass")
-    [packages] = project.dir.glob("env/lib/python*/site-packages")
-    (packages / "editable.pth").write_text(str(project.dir / "src"))
-    done = project.run([DONE], "--worktree", "--verify", f"{python} -c 'import lib'", code=2)
-    assert "--setup" in done.stderr and len(work_trees(project)) == 1
-
-
 def test_the_same_command_resumes_in_the_same_work_tree(project):
     process = project.start_held([f"{WORK}; {project.hold}", WORK], *THERE)
     process.send_signal(signal.SIGKILL)

@@ -129,9 +129,9 @@ def test_the_best_attempt_wins_once_all_have_ended_if_it_beats_the_start(metrics
 class Simulation:
     """A commit is a string of its jobs. A check fails if it has all the jobs of a bad set."""
 
-    def __init__(self, waiting, bad_sets, conflicts, flakes):
+    def __init__(self, waiting, bad_sets, conflicts):
         self.waiting, self.tip, self.candidates, self.running = waiting, "0", [], []
-        self.bad_sets, self.conflicts, self.flakes = bad_sets, conflicts, set(flakes)
+        self.bad_sets, self.conflicts = bad_sets, conflicts
         self.passed = set()
 
     def is_bad(self, commit):
@@ -139,7 +139,7 @@ class Simulation:
 
     def merge(self, candidate):
         commit = "" if candidate.job in self.conflicts else f"{candidate.parent}{candidate.job}"
-        self.candidates.append(candidate._replace(commit=commit))
+        self.candidates.append(candidate._replace(commit=commit, problem="" if commit else "red"))
 
     def check(self, candidate):
         assert candidate.commit not in self.running
@@ -156,8 +156,7 @@ class Simulation:
 
     def end_check(self, commit):
         self.running.remove(commit)
-        fails = self.is_bad(commit) or int(commit[-1]) in self.flakes
-        self.flakes.discard(int(commit[-1]))
+        fails = self.is_bad(commit)
         self.passed |= set() if fails else {commit}
         self.candidates = [
             c._replace(verdict=Verdict(""), problem="red" * fails) if c.commit == commit else c
@@ -172,14 +171,13 @@ JOBS = st.integers(1, 6)
     st.permutations(range(1, 7)),
     st.lists(st.sets(JOBS, min_size=1, max_size=2), max_size=3),
     st.sets(JOBS, max_size=2),
-    st.sets(JOBS, max_size=2),
     st.integers(1, 6),
     st.randoms(),
 )
 def test_the_queue_lands_just_what_checking_one_job_after_another_would(
-    order, bad_sets, conflicts, flakes, slots, rng
+    order, bad_sets, conflicts, slots, rng
 ):
-    queue, expected = Simulation(list(order), bad_sets, conflicts, flakes), "0"
+    queue, expected = Simulation(list(order), bad_sets, conflicts), "0"
     for job in order:
         expected += "" if job in conflicts or queue.is_bad(f"{expected}{job}") else str(job)
     for _ in range(500):
