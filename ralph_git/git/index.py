@@ -6,6 +6,7 @@ cannot stop a round.
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import count
@@ -21,6 +22,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
+_WITH_CACHE = ("-c", "core.untrackedCache=true", "-c", "status.showUntrackedFiles=all")
 _MAX_EDITED_PATHS = 200
 _SMALL_INDEX = 100_000  # bytes; up to here, reading the index costs less than starting git
 
@@ -37,6 +39,7 @@ class Index:
         self._name, self._file = name, repo.private_file(f"{name}-{os.getpid()}")
         # Without optional locks, `git status` does not write the whole index just to refresh it.
         self._env = {"GIT_INDEX_FILE": str(self._file), "GIT_OPTIONAL_LOCKS": "0"}
+        self._options = _WITH_CACHE if repo.is_added_by_ralph else ()
         self._tree = ""  # the tree of its entries, or empty if that is not known
         self._last_pinned = ""  # the last tree that it had and that gc cannot prune
         self._without_staged: tuple[int, ...] | None = None
@@ -47,7 +50,7 @@ class Index:
         is_copied_now = not self._file.exists()
         stamp = self.real_stamp()
         untracked = "all" if with_untracked else "no"
-        records = split_paths(self._git(*_STATUS, f"--untracked-files={untracked}"))
+        records = split_paths(self._git(*self._options, *_STATUS, f"--untracked-files={untracked}"))
         if is_copied_now and all(record[0] in " ?" for record in records):
             self._without_staged = stamp
         return {record[3:].rstrip("/"): record[:2] for record in records}
@@ -157,10 +160,8 @@ class Index:
             self.discard()
 
     def _entries(self, paths: Collection[str]) -> dict[str, File]:
-        if self._file.exists() and self._file.stat().st_size < _SMALL_INDEX:
-            with suppress(pygit2.GitError, UnicodeError):  # a split or sparse index, an odd name
-                index = pygit2.Index(str(self._file))
-                return {p: File(index[p].mode, str(index[p].id)) for p in paths if p in index}
+        if (found := read_if_small(self._file, paths)) is not None:
+            return found
         records = (line.split("\t", 1) for line in self.files("--stage", "--", *paths))
         return {path: File(int(fields[:6], 8), fields.split()[1]) for fields, path in records}
 
@@ -174,6 +175,27 @@ class Index:
             with suppress(FileNotFoundError):
                 shutil.copy2(self._real, self._file)  # git needs its mtime to spot racy entries
         return git(self._repo.top, *arguments, input=input, env=self._env)
+
+
+def cache_directories(repo: Repo) -> None:
+    """Let `status` skip the directories of a new, large work tree for as long as none changes."""
+    if (repo.git_dir / "index").stat().st_size < _SMALL_INDEX:
+        return
+    listing = git(repo.top, "ls-tree", "-rdz", "--name-only", "HEAD")
+    earlier = time.time() - 2  # git may compare whole seconds, and miss a change in this one
+    for path in (".", *split_paths(listing)):
+        with suppress(OSError):
+            os.utime(repo.top / path, (earlier, earlier), follow_symlinks=False)
+    git(repo.top, *_WITH_CACHE, *_STATUS)
+
+
+def read_if_small(file: Path, paths: Collection[str]) -> dict[str, File] | None:
+    """Return an index's entries for these paths, or None if the git command has to read them."""
+    with suppress(FileNotFoundError, pygit2.GitError, UnicodeError):  # split, sparse, an odd name
+        if file.stat().st_size < _SMALL_INDEX:
+            index = pygit2.Index(str(file))
+            return {p: File(index[p].mode, str(index[p].id)) for p in paths if p in index}
+    return None
 
 
 def index_info(files: Mapping[str, File]) -> bytes:

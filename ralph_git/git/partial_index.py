@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ralph_git.git import trees
 from ralph_git.git.command import git, split_paths
+from ralph_git.git.index import read_if_small
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File
 
@@ -50,6 +51,8 @@ def read_files(repo: Repo, index: Path, files: Mapping[str, File | None]) -> dic
         known = _cache_info({path: files[path] for path in paths})
         arguments = ("--add", "--remove", "--info-only", *known, *_literal(paths))
         git(repo.top, *_PLAIN, "update-index", *arguments, env=_using(index))
+    if (found := read_if_small(index, files)) is not None:
+        return found
     return {path: entry.file for path, entry in entries(repo, index, files).items()}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.git import disk
+from ralph_git.git import disk, index
 from ralph_git.git.command import git, git_text, split_paths
 from ralph_git.git.locks import lock
 from ralph_git.git.pins import Pins
@@ -49,6 +49,8 @@ def add(repo: Repo, name: str, commit: str, branch: str = "") -> Repo:
     if (repo.common_dir / "git-crypt").is_dir():  # it looks for its key in each work tree's own
         (added.git_dir / "git-crypt").symlink_to("../../git-crypt")
     git(path, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit)
+    if branch:  # an agent's, whose files are looked through after each round
+        index.cache_directories(added)
     return added
 
 

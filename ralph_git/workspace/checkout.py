@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -148,8 +149,9 @@ def _plan_writes(
     known: Collection[str],
     is_taken: Callable[[str], bool],
 ) -> _Writes:
-    staged = partial_index.entries(repo, repo.git_dir / "index", changes)
-    present = _read_files(repo, changes)
+    with ThreadPoolExecutor(1) as thread:
+        reading = thread.submit(partial_index.entries, repo, repo.git_dir / "index", changes)
+        present, staged = _read_files(repo, changes), reading.result()
     target: dict[str, File | None] = dict(present)
     written, in_the_way = set[str](), set[str]()
     for path, change in changes.items():

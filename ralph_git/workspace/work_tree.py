@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ralph_git.git import disk, excludes, nested, submodules, trees, worktrees
+from ralph_git.git.environment import with_config
 from ralph_git.git.gc import GIT_ERRORS
 from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import Secrets
@@ -225,8 +226,10 @@ def _shell(site: Site, repo: Repo, ledger: Ledger, enter: tuple[str, ...]) -> Sh
         environment = relocation.moved_variables(environment, site.checkout.top, repo.top)
     sandbox, directory = site.shell.sandbox.for_work_tree(mount), repo.top / site.directory
     shell = replace(site.shell, directory=directory, sandbox=sandbox, environment=environment)
-    if site.is_mounted:
-        return shell
+    if site.is_mounted:  # at another path than its own, git would warn of the tree's cache
+        return replace(
+            shell, environment=with_config(environment, {"core.untrackedCache": "false"})
+        )
     shell = replace(shell, relocated=partial(relocation.replaced, site.checkout.top, repo.top))
     if ledger.python_path is None:
         has_python = any(p.endswith(".py") for p in trees.paths(repo, repo.tree_of(repo.head)))

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import PROMISE, WORK, Project, git_with_reftable, needs
+from harness import PROMISE, SANDBOXES, WORK, Project, git_with_reftable, needs
 
 SUBMODULE = """git init -q ../lib; git -C ../lib commit -q --allow-empty -m one
 git -c protocol.file.allow=always submodule -q add ../lib lib"""
@@ -355,3 +355,13 @@ def test_an_ignored_file_in_the_way_of_a_restore_is_saved(project):
     directory = re.search(r"moved app.txt to (\S+)", text)[1]
     assert project.sh(f"cat app.txt {directory}/app.txt") == "one\nprivate\n"
     assert "private" not in project.reachable()
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_in_a_large_tree_each_new_file_is_found_and_git_gives_the_agent_no_warning(
+    project, sandbox
+):
+    project.commit({f"d{n % 3}/{n}": "" for n in range(2000)})
+    agent = "touch d$RALPH_ROUND/new; touch -d 2001-01-01 d*; git status -s 2>> errors"
+    project.ralph("run", "--agent-cmd", agent, "--sandbox", sandbox, "-n", 2, code=1)
+    assert {"d1/new", "d2/new"} < project.tracked() and project.read("errors") == ""
