@@ -84,13 +84,16 @@ def show(what, ours, theirs, unit="ms", scale=1000):
 
 
 def rounds():
-    for files, many in ((100, 90), (20_000, 24), (100_000, 10)):
+    """Adding and removing a large work tree varies by many rounds, so it is shown apart."""
+    for files, many in ((100, 90), (20_000, 40), (100_000, 15)):
         a, b = (repository(f"{who}-{files}", files) for who in ("ralph", "shell"))
-        ours, theirs = per_added_round(
-            [lambda n, a=a: loop(a, n), lambda n, b=b: shell_loop(b, n)], many
-        )
-        show(f"round at {files} files, ralph / shell, wall", ours[0], theirs[0])
-        show(f"round at {files} files, ralph / shell, CPU", ours[1], theirs[1])
+        samples = []
+        for _ in range(REPEATS):
+            whole, ours = loop(a, many + 2)[0], seconds_per_round(a, many)
+            samples.append((ours, shell_loop(b, many)[0] / many, whole - ours * (many + 2)))
+        ours, theirs, once = map(median, zip(*samples, strict=True))
+        show(f"round at {files} files, ralph / shell", ours, theirs)
+        show(f"start and end of a run at {files} files / a round of the shell", once, theirs)
         for top in (a, b):
             shutil.rmtree(top)
 

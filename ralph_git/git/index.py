@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import pygit2
 
-from ralph_git.git import trees
+from ralph_git.git import disk, trees
 from ralph_git.git.command import git, join_paths, split_paths
 from ralph_git.git.pins import Pins
 from ralph_git.git.repo import Repo
@@ -178,14 +178,16 @@ class Index:
 
 
 def cache_directories(repo: Repo) -> None:
-    """Let `status` skip the directories of a new, large work tree for as long as none changes."""
+    """Let `status` skip what has not changed in a new, large work tree.
+
+    Git may compare whole seconds. So it would read again, each time, whatever is from this one.
+    """
     if (repo.git_dir / "index").stat().st_size < _SMALL_INDEX:
         return
-    listing = git(repo.top, "ls-tree", "-rdz", "--name-only", "HEAD")
-    earlier = time.time() - 2  # git may compare whole seconds, and miss a change in this one
-    for path in (".", *split_paths(listing)):
-        with suppress(OSError):
-            os.utime(repo.top / path, (earlier, earlier), follow_symlinks=False)
+    earlier = int(time.time()) - 1
+    for path, status in disk.walk(repo.top, "."):
+        if status.st_mtime >= earlier + 1:
+            os.utime(f"{repo.top}/{path}", (earlier, earlier), follow_symlinks=False)
     git(repo.top, *_WITH_CACHE, *_STATUS)
 
 

@@ -23,7 +23,7 @@ from ralph_git.workspace.ledger import Ledger, read_ledger, write_ledger
 from ralph_git.workspace.site import Site
 from ralph_git.workspace.tree_overlays import TreeOverlays, open_overlays
 
-_SECOND = 1_000_000_000  # nanoseconds
+_MARGIN = 5_000_000_000  # nanoseconds by which the times of a new tree's files may be set back
 
 
 @dataclass
@@ -185,7 +185,7 @@ def _lend_all(site: Site, repo: Repo, ledger: Ledger | None) -> Ledger:
     if not ledger:
         added = (repo.git_dir / "commondir").stat().st_mtime_ns  # just before any of its files
         tree = site.lent_for if site.lends_all else repo.tree_of(repo.head)
-        ledger = Ledger(site.is_mounted, added - _SECOND, lent_for=tree, installed_for=tree)
+        ledger = Ledger(site.is_mounted, added - _MARGIN, lent_for=tree, installed_for=tree)
     _clone_submodules(site, repo, ledger)
     for path in site.to_lend:
         if path in ledger.stamps and ledger.is_unchanged(repo.top, path):
