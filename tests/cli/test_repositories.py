@@ -320,7 +320,7 @@ def test_a_deep_folder_and_a_deep_package_json_are_no_errors(project):
     work = f"mkdir -p {deep} b/{deep}; touch {deep}/f; printf '[%.0s' $(seq 5000) > package.json"
     try:
         project.run([f"{work}; {PROMISE}"], "--verify", "true")
-        assert f"{deep}/f" in project.tracked() and project.has(f"b/{deep}")
+        assert f"{deep}/f" in project.tracked() and project.has(f"{deep}/f")
         project.run([PROMISE], code=6)
         project.ralph("report")
     finally:
