@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,26 +28,25 @@ def build_before_tests(folder: Path, checkout: Path, runner: str) -> str:
     is_workspace = "workspaces" in root or (folder / "pnpm-workspace.yaml").exists()
     if not is_workspace or _BUILDS.search(f"{script(root, 'pretest')} {script(root, 'test')}"):
         return ""
-    if not (members := _imported_builds(checkout)):
+    if not _has_imported_build(checkout):
         return ""
-    if runner == "pnpm":  # which builds them in the order of their dependencies
-        return shlex.join(["pnpm", *(f"--filter=./{member}" for member in members), "run", "build"])
+    if runner == "pnpm":  # all that another member depends on, in the order of their dependencies
+        return "pnpm --filter '*^...' run build"
     if script(root, "build"):
         return f"{runner.split()[0]} run build"
     return "npm run build --workspaces --if-present" if runner == "npm" else ""
 
 
-def _imported_builds(root: Path) -> list[str]:
+def _has_imported_build(root: Path) -> bool:
     files = (*root.glob("*/package.json"), *root.glob("*/*/package.json"))
     folders = (file.parent for file in files if "node_modules" not in file.relative_to(root).parts)
     manifests = {folder: read_manifest(folder) for folder in sorted(folders)}
     needed = json.dumps(
         [(m.get("dependencies"), m.get("devDependencies")) for m in manifests.values()]
     )
-    members = []
     for folder, manifest in manifests.items():
         entry_points = json.dumps([manifest.get(key) for key in ("main", "module", "exports")])
         is_built = any((folder / name).is_dir() for name in _ENTRY_POINT.findall(entry_points))
         if is_built and script(manifest, "build") and f'"{manifest.get("name")}":' in needed:
-            members.append(folder.relative_to(root).as_posix())
-    return members
+            return True
+    return False

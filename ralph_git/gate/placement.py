@@ -5,6 +5,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import PurePosixPath
 
 from ralph_git.errors import RalphError
@@ -43,9 +44,9 @@ def refuse_if_misplaced(
     if not place.site.is_mounted:
         _refuse_missing_neighbours(place, outputs)
         _refuse_paths_to_checkout(place, files, tree)
+    _refuse_old_builds(runner, place, tree, outputs)
     if place.prebuilt or runner.spec.settings.setup or not place.site.is_mounted:
         _refuse_blind_checks(runner, place, files, tree, outputs)
-    _refuse_old_builds(runner, place, tree, outputs)
 
 
 def _refuse_missing_neighbours(place: CheckPlace, outputs: list[CheckOutput]) -> None:
@@ -80,33 +81,39 @@ def _refuse_blind_checks(
     """Break the source, and refuse a check that seems to load it, and yet notices nothing."""
     sources = [p for p in files.paths if syntax.is_source(p)]
     for output in _meant_to_run_code(outputs):
-        own = _files_of(files, output, sources)
-        others = [path for path in sources if not (path in own or files.is_test(path))]
-        loaded = _loaded_by(place, files, tree, output, own, others)
-        if not loaded:
+        name, own = output.result.name, _files_of(files, output, sources)
+        imported = _imported_by(place, files, tree, name, own, sources)
+        others = [p for p in sources if not files.is_test(p) and (p in imported or p not in own)]
+        loaded = [path for path in others if path in imported]
+        if not (loaded := loaded or (others if _may_load_any(place, files, output) else [])):
             continue
         tries = [loaded[:_FIRST_TRY], *([others] if others != loaded[:_FIRST_TRY] else [])]
-        if not any(_is_noticed(runner, place, tree, outputs, output, paths) for paths in tries):
-            raise _blind_error(place, output.result.name, loaded)
+        broken = (_with_files(place, tree, dict.fromkeys(paths, _BROKEN)) for paths in tries)
+        if not any(_first_to_differ(runner, place, each, outputs, name) for each in broken):
+            raise _blind_error(place, name, loaded)
 
 
 def _refuse_old_builds(
     runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
 ) -> None:
-    """Break the person's builds that the checks did not make again, and refuse if that shows."""
-    found = {root: _programs_in(place, root) for root in place.not_rebuilt()}
-    builds = [root for root, programs in found.items() if programs]
-    paths = [path for programs in found.values() for path in programs]
-    suspects = [o for o in outputs if o.result.passed or o.tests.outcomes]
-    if not (paths and suspects):
+    """Refuse a check that needs one of the person's builds, if no check makes that again."""
+    programs = {root: found for root in place.not_rebuilt() if (found := _programs_in(place, root))}
+    if not programs:
         return
-    is_used = _is_noticed(runner, place, tree, outputs, suspects[-1], paths)
+    for path in chain.from_iterable(programs.values()):
+        (place.top / path).unlink()
+    user = _first_to_differ(runner, place, tree, outputs)
     place.show(tree, from_scratch=True)
-    if is_used:
-        command = suspects[-1].result.name
+    if not user:
+        return
+    # A build tool that goes by content has had nothing to do so far.
+    sources = filter(syntax.is_source, trees.paths(place.repo, tree))
+    edited = {path: trees.read(place.repo, tree, path) + b"\n" for path in sources}
+    _first_to_differ(runner, place, _with_files(place, tree, edited), outputs)
+    if builds := join_names(root for root in place.not_rebuilt() if root in programs):
         raise RalphError(
-            f"`{command}` would not test the agent's code: it runs your own {join_names(builds)}.",
-            f"Build that in the check: --verify 'BUILD && {command}'",
+            f"`{user}` would not test the agent's code: it runs your own {builds}.",
+            f"Build that in the check: --verify 'BUILD && {user}'",
         )
 
 
@@ -145,25 +152,28 @@ def _files_of(files: BaselineFiles, output: CheckOutput, sources: list[str]) -> 
     return list(dict.fromkeys(filter(None, (*programs, *tests))))
 
 
-def _loaded_by(
+def _imported_by(
     place: CheckPlace,
     files: BaselineFiles,
     tree: str,
-    output: CheckOutput,
+    command: str,
     own: list[str],
     sources: list[str],
-) -> list[str]:
-    """List the sources that a check seems to depend on."""
-    command = files.text_behind(output.result.name)
-    texts = [command, *(trees.read_text(place.repo, tree, path) for path in own[:_MAX_READ])]
-    words = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall("\n".join(texts)))))
-    imported = [path for path in sources if not words.isdisjoint(_module_names(path))]
-    scripts = command.replace(output.result.name, "")  # the command itself is given the tree's path
-    goes_there = place.shell.relocated(scripts) != scripts
-    uses_build = place.prebuilt and (
-        output.tests.outcomes or any(p in command for p in place.prebuilt)
-    )
-    return imported or (sources if goes_there or uses_build else [])
+) -> set[str]:
+    """Return the sources that a check's command or its own files seem to import."""
+    texts = (trees.read_text(place.repo, tree, path) for path in own[:_MAX_READ])
+    imports = _IMPORT.findall("\n".join([files.text_behind(command), *texts]))
+    words = set(re.findall(r"[\w-]+", " ".join(imports)))
+    return {path for path in sources if not words.isdisjoint(_module_names(path))}
+
+
+def _may_load_any(place: CheckPlace, files: BaselineFiles, output: CheckOutput) -> bool:
+    """Return whether a check may reach the person's code with no import that names it."""
+    text = files.text_behind(output.result.name)
+    scripts = text.replace(output.result.name, "")  # the command itself is given the tree's path
+    if place.shell.relocated(scripts) != scripts:
+        return True
+    return any(output.tests.outcomes or path in text for path in place.prebuilt)
 
 
 def _module_names(path: str) -> Iterator[str]:
@@ -173,35 +183,45 @@ def _module_names(path: str) -> Iterator[str]:
         yield file.parent.name
 
 
-def _is_noticed(
-    runner: CheckRunner,
-    place: CheckPlace,
-    tree: str,
-    outputs: list[CheckOutput],
-    suspect: CheckOutput,
-    paths: list[str],
-) -> bool:
-    """Return whether a check, or a build before it, ends in another way with these files broken."""
-    repo, earlier = place.repo, {output.result.name: output for output in outputs}
+def _with_files(place: CheckPlace, tree: str, files: dict[str, bytes]) -> str:
+    """Return the tree with other content in these files. A script stays executable."""
+    repo = place.repo
 
     def write() -> str:
-        return trees.edit(repo, tree, dict.fromkeys(paths, trees.new_file(repo, _BROKEN)))
+        old = {path: trees.find(repo, tree, path) for path in files}
+        new = {
+            path: file._replace(id=trees.new_file(repo, files[path]).id)
+            for path, file in old.items()
+            if file and stat.S_ISREG(file.mode)
+        }
+        return trees.edit(repo, tree, new)
 
+    return place.pins.add(write)
+
+
+def _first_to_differ(
+    runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput], last: str = ""
+) -> str:
+    """Run the checks again, up to `last`. Return the first that ends in another way than before.
+
+    Before `last`, a linter does not count, but a build does.
+    """
+    earlier = {output.result.name: output for output in outputs}
     commands = CommandRunner(runner.commands.settings, should_stop=runner.commands.should_stop)
     quiet = runner._replace(commands=commands, events=runner.events.without(CheckEnded))
     try:
-        for now in quiet._replace(sets_up=False).run(place, place.pins.add(write)):
+        for now in quiet._replace(sets_up=False, from_scratch=False).run(place, tree):
             name = now.result.name
-            is_linter = CHECKERS.search(name) and "tsc" not in name and name != suspect.result.name
+            is_linter = last not in ("", name) and CHECKERS.search(name) and "tsc" not in name
             if _differs(earlier[name], now) and not is_linter:
-                return True
-            if name == suspect.result.name:
+                return name
+            if name == last:
                 break
     except Cancelled as cancelled:
         if cancelled.failure.kind != "service":
             raise
-        return True
-    return False
+        return runner.spec.settings.service[0]
+    return ""
 
 
 def _differs(old: CheckOutput, now: CheckOutput) -> bool:

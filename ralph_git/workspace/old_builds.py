@@ -9,6 +9,8 @@ from ralph_git.git.gc import GIT_ERRORS
 from ralph_git.workspace.dependencies import is_dependency, is_python_environment
 from ralph_git.workspace.work_tree import WorkTree
 
+_ROOTS = ("src", "source", "java", "esm", "cjs", "es", "types", "classes")  # of modules
+
 
 def lent_builds(tree: WorkTree) -> list[str]:
     """List the directories of build output, and the project's packages that are installed."""
@@ -28,19 +30,20 @@ def remove_orphans(tree: WorkTree, shown: str) -> None:
         gone = [c.path for c in trees.changes(tree.repo, tree.ledger.lent_for, shown) if not c.new]
     if not gone:
         return
-    kept = {name for path in trees.paths(tree.repo, shown) for name in _names(path)}
-    orphans = {name for path in gone for name in _names(path)} - kept
+    orphans = set(map(_module, gone)) - set(map(_module, trees.paths(tree.repo, shown)))
     for root in (root for root in builds if not disk.has_link_above(tree.files, root)):
         for path, status in list(disk.walk(tree.files, root)):
-            if disk.is_file_or_link(status) and not orphans.isdisjoint(_names(path)):
+            has_suffix = PurePosixPath(path).suffix  # a program without one may be any tool
+            if disk.is_file_or_link(status) and has_suffix and _module(path) in orphans:
                 (tree.files / path).unlink()
 
 
-def _names(path: str) -> tuple[str, str]:
-    """Return what a source has in common with its output: `b` and `a/b` for src/a/b.d.ts."""
+def _module(path: str) -> str:
+    """Return what a source has in common with its output: a/b for src/a/b.ts and dist/a/b.d.ts."""
     file = PurePosixPath(path)
-    stem = file.name.partition(".")[0] or file.name
-    return stem, f"{file.parent.name}/{stem}"
+    folder = file.parent.name
+    is_root = folder in _ROOTS or excludes.is_built_code(folder)
+    return f"{'' if is_root else folder}/{file.name.partition('.')[0] or file.name}"
 
 
 def _installed_copies(top: Path, environment: str) -> Iterator[str]:

@@ -27,6 +27,12 @@ def test_what_was_built_from_a_source_that_is_gone_confirms_nothing(project, san
     run(project, f"echo 'import other' > src/main.py; {PROMISE}", "--resume", "-n", 3)
 
 
+def test_a_tool_or_another_module_with_the_name_of_a_deleted_file_stays(project):
+    lent = {"bin/lint": "", "dist/gen/schema.js": ""}
+    project.commit(lent | {".gitignore": "bin\ndist\n", "lint": "", "schema.js": ""})
+    run(project, f"rm lint schema.js; {PROMISE}", "--verify", "ls bin/lint dist/gen/schema.js")
+
+
 @needs_bubblewrap
 def test_what_a_check_wrote_to_an_overlay_is_gone_at_a_promise_but_not_the_set_ups(project):
     project.commit({".gitignore": "data\n", "data/large": LARGE})

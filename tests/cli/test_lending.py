@@ -169,7 +169,7 @@ def test_a_check_of_the_persons_old_build_is_refused_unless_it_builds(project, s
     project.commit(source | {".gitignore": "dist\n", "dist/index.js": source["src/index.js"]})
     flags = ["--agent-cmd", f"echo 'module.exports = 2' > src/index.js; {PROMISE}", "-n", 1]
     flags += ["--sandbox", sandbox]
-    project.refused("run", *flags, "--verify", "node --test", says=["If it runs dist, build that"])
+    project.refused("run", *flags, "--verify", "node --test", says=["dist", "BUILD && node --test"])
     project.ralph("run", *flags, "--verify", "cp src/* dist", "--verify", "node --test", code=1)
     assert "1 failing" in project.why_not_done()
 

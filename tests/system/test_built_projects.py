@@ -81,3 +81,13 @@ def test_a_check_that_runs_the_persons_binary_is_refused_unless_it_builds(projec
     flags = ["--agent-cmd", agent, "-n", 1, "--sandbox", sandbox, "--verify"]
     project.refused("run", *flags, "go vet && ./tool", says="it runs your own tool")
     project.ralph("run", *flags, "go build && ./tool", code=1)
+
+
+@needs("node", "npm")
+def test_a_build_that_goes_by_content_is_not_refused(workspace):
+    build = "cd packages/core; cmp -s src/index.js built.log || cp src/index.js dist; cd ../.."
+    workspace.sh("cp packages/core/src/index.js packages/core/built.log")
+    workspace.commit({".gitignore": "node_modules\ndist\n*.log\n"})
+    flags = ["--agent-cmd", BREAK_CORE, "-n", 1, "--verify", f"{build}; node --test"]
+    workspace.ralph("run", *flags, code=1)
+    assert "1 failing" in workspace.why_not_done()
