@@ -23,7 +23,7 @@ def attempt(trial):
         return trial, None
 
 
-def main(count=800, seed=1, command=None):
+def main(count=1000, seed=1, command=None):
     wanted = (trial for trial in trials(int(seed)) if command in (None, trial[0]))
     chosen, actions, failed = list(islice(wanted, int(count))), Counter(), 0
     with multiprocessing.get_context("spawn").Pool(os.cpu_count() + 1) as pool:
