@@ -120,9 +120,8 @@ def _refuse_old_builds(
 def _programs_in(place: CheckPlace, root: str) -> list[str]:
     """List what was built from the project's code. A tool that was downloaded may well be run."""
     top, checkout = place.top, bytes(place.site.checkout.top)
-    is_package = excludes.is_built_code(root) and script(
-        read_manifest((top / root).parent), "build"
-    )
+    has_build = script(read_manifest((top / root).parent), "build")
+    is_package = has_build and excludes.is_built_code(root)
     programs = []
     for path, status in disk.walk(top, root):
         if not stat.S_ISREG(status.st_mode):
@@ -204,7 +203,7 @@ def _first_to_differ(
 ) -> str:
     """Run the checks again, up to `last`. Return the first that ends in another way than before.
 
-    Before `last`, a linter does not count, but a build does.
+    With `last`, the source is broken. Then a new message counts too, and a linter does not.
     """
     earlier = {output.result.name: output for output in outputs}
     commands = CommandRunner(runner.commands.settings, should_stop=runner.commands.should_stop)
@@ -213,7 +212,7 @@ def _first_to_differ(
         for now in quiet._replace(sets_up=False, from_scratch=False).run(place, tree):
             name = now.result.name
             is_linter = last not in ("", name) and CHECKERS.search(name) and "tsc" not in name
-            if _differs(earlier[name], now) and not is_linter:
+            if _differs(earlier[name], now, by_messages=bool(last)) and not is_linter:
                 return name
             if name == last:
                 break
@@ -224,9 +223,10 @@ def _first_to_differ(
     return ""
 
 
-def _differs(old: CheckOutput, now: CheckOutput) -> bool:
-    is_same = old.result.passed == now.result.passed and old.tests.outcomes == now.tests.outcomes
-    return not is_same or _MARK in now.result.report or old.tests.messages != now.tests.messages
+def _differs(old: CheckOutput, now: CheckOutput, by_messages: bool) -> bool:
+    if old.result.passed != now.result.passed or old.tests.outcomes != now.tests.outcomes:
+        return True
+    return by_messages and (_MARK in now.result.report or old.tests.messages != now.tests.messages)
 
 
 def _blind_error(place: CheckPlace, command: str, loaded: list[str]) -> RalphError:

@@ -91,3 +91,11 @@ def test_a_build_that_goes_by_content_is_not_refused(workspace):
     flags = ["--agent-cmd", BREAK_CORE, "-n", 1, "--verify", f"{build}; node --test"]
     workspace.ralph("run", *flags, code=1)
     assert "1 failing" in workspace.why_not_done()
+
+
+@needs("node", "npm")
+def test_a_failure_with_a_varying_message_is_no_sign_that_a_build_is_used(workspace):
+    test = TEST.format("./src/own") + "\nrequire('node:test')('red', () => { throw process.pid })"
+    workspace.commit({"packages/app/own.test.js": test})
+    flags = ["--agent-cmd", "true", "-n", 1, "--verify", "node --test packages/app/own.test.js"]
+    assert "iteration 1/1" in workspace.ralph("run", *flags, code=1).stdout
