@@ -37,9 +37,12 @@ class Gate:
         place = self.place
         spec = self.spec._replace(baseline=Baseline("", tests=earlier.tests if earlier else {}))
         runner = CheckRunner(spec, self.commands, self.events, spec.commands, from_scratch=True)
-        outputs, without_probes = [], []
+        outputs: list[CheckOutput] = []
+        without_probes = []
         for output, needs_plain_run in start.first_outputs(runner, place, tree):
             if not may_lack_programs:
+                if output.missing_program:
+                    placement.refuse_old_builds(runner, place, tree, [*outputs, output])
                 start.refuse_if_it_cannot_run(place, output)
             outputs.append(self._record(output))
             without_probes += [output.result.name] if needs_plain_run else []
@@ -91,15 +94,15 @@ class Gate:
         if result.tests and not result.reused:
             commit = stored_results.save(self.place.repo, self.place.pins, output.tests.outcomes)
             result = structs.replace(result, tests=structs.replace(result.tests, outcomes=commit))
-        if output.has_failed and (lacking := self._what_is_lacking()):
+        if output.has_failed and (lacking := self._what_is_lacking(result.report)):
             result = structs.replace(result, report=f"{result.report}\n\n{lacking}".strip())
         self.events.emit(CheckEnded(result))
         return output._replace(result=result)
 
-    def _what_is_lacking(self) -> str:
+    def _what_is_lacking(self, report: str) -> str:
         """Say why a check that passes for the agent may fail on its commit."""
         left = self.spec.uncommitted
-        lines = [self.place.failed_install]
+        lines = [self.place.failed_install, self.place.note_on_builds(report)]
         if self.place.shows_any_tree and (names := join_names([*left.held_back, *left.files], 10)):
             lines.append(
                 f"The check ran on the commit, which lacks your versions of: {names}. If it needs "

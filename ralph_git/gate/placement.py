@@ -5,7 +5,6 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import PurePosixPath
 
 from ralph_git.errors import RalphError
@@ -13,23 +12,29 @@ from ralph_git.events import CheckEnded
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS, BaselineFiles
 from ralph_git.gate.checks import CheckOutput, CheckRunner
-from ralph_git.gate.node_packages import read_manifest, script
 from ralph_git.gate.runners.results import with_status
-from ralph_git.git import disk, excludes, trees
+from ralph_git.git import trees
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.verdict import Baseline
 from ralph_git.text import join_names
-from ralph_git.workspace.check_tree import CheckPlace
+from ralph_git.workspace import old_builds
+from ralph_git.workspace.check_tree import CheckPlace, CheckTree
 from ralph_git.workspace.commands import CommandRunner
 
 _MARK = "ralph_broke_this_on_purpose"
 _BROKEN = f"{_MARK}(((\n".encode()  # a syntax error in any language
 _FIRST_TRY = 30  # files to break; all are broken before a run is refused
 _MAX_READ = 50  # files of a check, for their imports
-_MAX_PROGRAM = 200_000_000  # bytes
-_IMPORT = re.compile(r"(?m)^(?!\s)(?:.*?\W)?(?:import|from|require|use|include)(\b.*)")
+_IMPORT = re.compile(r"(?m)^(?!\s)(?:.*?\W)??(?:import|from|require|use|include)(\b.*)")
 _OUTSIDE = re.compile(r"(?<![\w./-])(?:\.\./)+[\w@.+-][\w@./+-]*")
 _CAN_NAME_CODE = ("go.mod", "go.work", "Cargo.toml", "Gemfile", "package.json")
+_NO_MODULE = re.compile(
+    r"(?i)cannot find (module|package)|no module named|failed to (load url|resolve)"
+)
+_OWN_PACKAGE = re.compile(r"(?:src/)?(?!tests?/)(\w+)/__init__\.py")
+_INSTALLED_PACKAGE = re.compile(r"-packages/(\w+)/")
+_REINSTALLS = re.compile(r"\b(install|tox|nox|hatch|uv)\b")
+_LINK_IT = "If your Python environment has a copy of the project, link it: pip install -e ."
 _WAYS_OUT = (
     "Use the bubblewrap sandbox, which shows the tree at your checkout's path, or --in-checkout."
 )
@@ -44,9 +49,29 @@ def refuse_if_misplaced(
     if not place.site.is_mounted:
         _refuse_missing_neighbours(place, outputs)
         _refuse_paths_to_checkout(place, files, tree)
-    _refuse_old_builds(runner, place, tree, outputs)
-    if place.prebuilt or runner.spec.settings.setup or not place.site.is_mounted:
+    refuse_old_builds(runner, place, tree, outputs)
+    _refuse_installed_copies(files, outputs)
+    # A mount does not help if Python loads a copy from an environment outside of the checkout.
+    tests = (test for output in outputs for test in output.tests.outcomes.values())
+    may_be_blind = place.prebuilt or any(test.file.endswith(".py") for test in tests)
+    if may_be_blind or runner.spec.settings.setup or not place.site.is_mounted:
         _refuse_blind_checks(runner, place, files, tree, outputs)
+
+
+def refuse_old_builds(
+    runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
+) -> None:
+    """Refuse a check that does otherwise with one of the person's builds, which no check makes."""
+    may_lack = any(o.has_failed or with_status(o.tests.outcomes, "skipped") for o in outputs)
+    if not (may_lack and isinstance(place, CheckTree)):
+        return
+    if not (builds := old_builds.missing_builds(place.work_tree)):
+        return
+    with old_builds.lending_missing_builds(place.work_tree):
+        user = _first_to_differ(runner, place, tree, outputs)
+    if user:
+        fix = f"Build that in the check: --verify 'BUILD && {user}'"
+        raise _untested(user, f"it runs your own {join_names(builds)}", fix)
 
 
 def _refuse_missing_neighbours(place: CheckPlace, outputs: list[CheckOutput]) -> None:
@@ -89,63 +114,45 @@ def _refuse_blind_checks(
             continue
         tries = [loaded[:_FIRST_TRY], *([others] if others != loaded[:_FIRST_TRY] else [])]
         broken = (_with_files(place, tree, dict.fromkeys(paths, _BROKEN)) for paths in tries)
-        if not any(_first_to_differ(runner, place, each, outputs, name) for each in broken):
-            raise _blind_error(place, name, loaded)
-
-
-def _refuse_old_builds(
-    runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
-) -> None:
-    """Refuse a check that needs one of the person's builds, if no check makes that again."""
-    programs = {root: found for root in place.not_rebuilt() if (found := _programs_in(place, root))}
-    if not programs:
-        return
-    for path in chain.from_iterable(programs.values()):
-        (place.top / path).unlink()
-    user = _first_to_differ(runner, place, tree, outputs)
-    place.show(tree, from_scratch=True)
-    if not user:
-        return
-    # A build tool that goes by content has had nothing to do so far.
-    sources = filter(syntax.is_source, trees.paths(place.repo, tree))
-    edited = {path: trees.read(place.repo, tree, path) + b"\n" for path in sources}
-    _first_to_differ(runner, place, _with_files(place, tree, edited), outputs)
-    if builds := join_names(root for root in place.not_rebuilt() if root in programs):
-        raise RalphError(
-            f"`{user}` would not test the agent's code: it runs your own {builds}.",
-            f"Build that in the check: --verify 'BUILD && {user}'",
-        )
-
-
-def _programs_in(place: CheckPlace, root: str) -> list[str]:
-    """List what was built from the project's code. A tool that was downloaded may well be run."""
-    top, checkout = place.top, bytes(place.site.checkout.top)
-    has_build = script(read_manifest((top / root).parent), "build")
-    is_package = has_build and excludes.is_built_code(root)
-    programs = []
-    for path, status in disk.walk(top, root):
-        if not stat.S_ISREG(status.st_mode):
+        if any(_first_to_differ(runner, place, each, outputs, name) for each in broken):
             continue
-        if is_package and path.endswith("js"):
-            programs.append(path)
-        elif status.st_mode & stat.S_IXUSR and status.st_size < _MAX_PROGRAM:
-            data = (top / path).read_bytes()  # a compiler records where the source was
-            programs += [path] if b"\0" in data and checkout in data else []
-    return programs
+        if own and not (output.tests.outcomes or _may_load_any(place, files, output)):
+            # A command such as grep names a file without running it, and loads none of its imports.
+            spoilt = {path: _BROKEN + trees.read(place.repo, tree, path) for path in own}
+            if not _first_to_differ(runner, place, _with_files(place, tree, spoilt), outputs, name):
+                continue
+        raise _blind_error(place, name, loaded)
+
+
+def _refuse_installed_copies(files: BaselineFiles, outputs: list[CheckOutput]) -> None:
+    """A test that cannot even be loaded shows nothing in a trial, but its error names the copy."""
+    if any(_REINSTALLS.search(files.text_behind(output.result.name)) for output in outputs):
+        return
+    own = {found[1] for path in files.paths if (found := _OWN_PACKAGE.fullmatch(path))}
+    for output in (output for output in outputs if output.has_failed):
+        text = "\n".join([output.result.report, *output.tests.messages.values()])
+        if names := join_names(sorted(own.intersection(_INSTALLED_PACKAGE.findall(text)))):
+            raise _untested(output.result.name, f"it loads a copy of {names}", _LINK_IT)
 
 
 def _meant_to_run_code(outputs: list[CheckOutput]) -> list[CheckOutput]:
     """List the checks that ran tests, or else the last one: those before it may only build."""
-    if with_tests := [o for o in outputs if with_status(o.tests.outcomes, "passed", "failed")]:
+    if with_tests := list(filter(_tests_that_ran, outputs)):
         return with_tests
     passed = [o for o in outputs if o.result.kind == "verify" and o.result.passed]
     return [output for output in passed if not CHECKERS.search(output.result.name)][-1:]
 
 
+def _tests_that_ran(output: CheckOutput) -> list[str]:
+    """One that awaits a module which is yet to be written fails whatever else is broken."""
+    outcomes, messages = output.tests.outcomes, output.tests.messages
+    ran = with_status(outcomes, "passed", "failed")
+    return [id for id in ran if not _NO_MODULE.search(messages.get(id, ""))]
+
+
 def _files_of(files: BaselineFiles, output: CheckOutput, sources: list[str]) -> list[str]:
     """List the test files that a check has run, and the programs that its command names."""
-    outcomes = output.tests.outcomes
-    tests = (outcomes[id].file for id in with_status(outcomes, "passed", "failed"))
+    tests = (output.tests.outcomes[id].file for id in _tests_that_ran(output))
     words = set(re.findall(r"[\w.-]+", files.text_behind(output.result.name)))
     programs = (path for path in sources if posixpath.basename(path) in words)
     return list(dict.fromkeys(filter(None, (*programs, *tests))))
@@ -214,7 +221,7 @@ def _first_to_differ(
             is_linter = last not in ("", name) and CHECKERS.search(name) and "tsc" not in name
             if _differs(earlier[name], now, by_messages=bool(last)) and not is_linter:
                 return name
-            if name == last:
+            if name in (last, outputs[-1].result.name):
                 break
     except Cancelled as cancelled:
         if cancelled.failure.kind != "service":
@@ -231,18 +238,23 @@ def _differs(old: CheckOutput, now: CheckOutput, by_messages: bool) -> bool:
 
 def _blind_error(place: CheckPlace, command: str, loaded: list[str]) -> RalphError:
     if any("/site-packages/" in path for path in place.prebuilt):
-        fix = "Your virtual environment has a copy of the project. Link it there: pip install -e ."
+        fix = _LINK_IT
     elif place.prebuilt or place.site.settings.setup:
         built = join_names(place.prebuilt, 3) or "what --setup built"
         fix = f"If it runs {built}, build that in the check: --verify 'BUILD && {command}'"
+    elif place.site.is_mounted:
+        fix = _LINK_IT
+    elif not any(path.endswith(".py") for path in loaded):
+        fix = f"It may load your checkout, or an installed copy of the project. {_WAYS_OUT}"
     else:
         fix = (
             "It may import your checkout, or an installed copy of the project. Give the tree an "
             "environment of its own: --setup 'python3 -m venv .venv && .venv/bin/pip install -e . "
             f"pytest' --verify .venv/bin/pytest. Or: {_WAYS_OUT}"
         )
-    return RalphError(
-        f"`{command}` would not test the agent's code: in a private work tree it gives the same "
-        f"result with {join_names(loaded, 3)} broken.",
-        fix,
-    )
+    cause = f"in a private work tree it gives the same result with {join_names(loaded, 3)} broken"
+    return _untested(command, cause, fix)
+
+
+def _untested(command: str, cause: str, fix: str) -> RalphError:
+    return RalphError(f"`{command}` would not test the agent's code: {cause}.", fix)

@@ -137,6 +137,16 @@ def has_text(repo: Repo, tree: str, text: str) -> bool:
     return False
 
 
+def has_content_of(repo: Repo, tree: str, path: str) -> bool:
+    """Return whether a tree has, under any name, what a file of the work tree holds."""
+    return git(repo.top, "hash-object", "--", path).strip() in _listing(repo, tree)
+
+
+@lru_cache(maxsize=1)
+def _listing(repo: Repo, tree: str) -> bytes:
+    return git(repo.top, "ls-tree", "-r", tree)
+
+
 def paths_with_text(repo: Repo, tree: str, text: str) -> list[str]:
     """List the text files of a tree that have this line of text."""
     with suppress(StorageError):  # git grep fails if it finds nothing

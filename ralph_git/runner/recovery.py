@@ -13,7 +13,7 @@ from ralph_git.git import refs, trees, worktrees
 from ralph_git.history import heartbeat, old_formats, runs
 from ralph_git.history.agent_commits import take_back_if_unfit
 from ralph_git.history.arrival import Arrival
-from ralph_git.history.branch import RoundBase, is_held, round_base, sync
+from ralph_git.history.branch import RoundBase, round_base, sync
 from ralph_git.history.files import MESSAGE, RunFiles
 from ralph_git.history.jobs import JobStore
 from ralph_git.history.notes import import_edits
@@ -59,10 +59,9 @@ def recover(workspace: Workspace, name: str, events: EventBus) -> Run:
     old_formats.undo_killed_gate(workspace)
     workspace.index.discard()
     run = finish_interrupted(workspace, runs.load(repo, name))
-    if not run.end or is_held(repo, run):
+    if not run.end:
         with _open_store(workspace, run, events) as store:
-            run = run if run.end else _record_crash(run, store, events)
-            store.arrive(run)
+            run = _record_crash(run, store, events)
     work_trees.close_run(repo, run, work_trees.tear_down_later(repo, run, events), events.warn)
     workspace.index.discard()
     return sync(repo, run)

@@ -13,7 +13,6 @@ from ralph_git.sandbox.process import Shell
 from ralph_git.sandbox.services import Services
 from ralph_git.workspace import old_builds
 from ralph_git.workspace.commands import CommandResult, CommandRunner
-from ralph_git.workspace.dependencies import is_dependency
 from ralph_git.workspace.site import Site
 from ralph_git.workspace.work_tree import WorkTree, open_work_tree
 from ralph_git.workspace.workspace import Workspace, untracked
@@ -54,9 +53,9 @@ class CheckPlace:
         """The directories of build output that it was lent, which the person's code has made."""
         return []
 
-    def not_rebuilt(self) -> list[str]:
-        """List the copies that it was lent and that no check has written to, but dependencies."""
-        return []
+    def note_on_builds(self, output: str) -> str:
+        """Say why one of the person's programs is not there, if a command's output names it."""
+        return ""
 
     def show(self, tree: str, from_scratch: bool = False) -> None:
         """Put a tree's files on disk. Build output stays for speed, unless `from_scratch`."""
@@ -78,7 +77,8 @@ class CheckPlace:
         self.services.stop()
         self.services.run_in(self.shell, commands.should_stop)
         if death := self.services.death:
-            raise Cancelled(Failure("service", Secrets().redact(death)))
+            message = f"{death}\n{self.note_on_builds(death)}".strip().removesuffix(".")
+            raise Cancelled(Failure("service", Secrets().redact(message)))
 
 
 class CheckTree(CheckPlace):
@@ -97,7 +97,8 @@ class CheckTree(CheckPlace):
     def work_tree(self) -> WorkTree:
         repo = worktrees.find(worktrees.path_of(self.repo, self._name))
         repo = repo or worktrees.add(self.repo, self._name, self._commit)
-        tree = self._stack.enter_context(open_work_tree(self.site, repo, self.secrets))
+        opening = open_work_tree(self.site, repo, self.secrets, for_checks=True)
+        tree = self._stack.enter_context(opening)
         self._stack.callback(self.services.stop)
         return tree
 
@@ -117,10 +118,11 @@ class CheckTree(CheckPlace):
     def prebuilt(self) -> list[str]:
         return old_builds.lent_builds(self.work_tree)
 
-    def not_rebuilt(self) -> list[str]:
-        ledger, top = self.work_tree.ledger, self.work_tree.repo.top
-        copies = (path for path in sorted(ledger.copies) if not is_dependency(top, path))
-        return [path for path in copies if ledger.is_unchanged(top, path)]
+    def note_on_builds(self, output: str) -> str:
+        for build, paths in old_builds.missing_builds(self.work_tree).items():
+            if any("/".join(path.split("/")[-2:]) in output for path in paths):
+                return f"The checks are lent no program of your {build}. Build that in the command."
+        return ""
 
     def show(self, tree: str, from_scratch: bool = False) -> None:
         self.services.stop()
@@ -141,6 +143,7 @@ class CheckTree(CheckPlace):
                 del ledger.submodules[path]
         self.work_tree.update_submodules()
         self.work_tree.clean(with_build_output=from_scratch)
+        old_builds.remove_build_records(self.work_tree)
         if from_scratch:
             old_builds.remove_orphans(self.work_tree, tree)
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 VIRTUAL_ENVIRONMENTS = (".venv", "venv")
+REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
 
 _NODE = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile --config.confirmModulesPurge=false",
@@ -54,10 +55,10 @@ def find_installs(directory: Path, top: Path, examples: Sequence[Path]) -> Itera
 
 
 def _is_installed(folder: Path) -> bool:
-    return (folder / "node_modules").is_dir() or bool(_virtual_environment(folder))
+    return (folder / "node_modules").is_dir() or bool(virtual_environment(folder))
 
 
-def _virtual_environment(folder: Path) -> str:
+def virtual_environment(folder: Path) -> str:
     return next((n for n in VIRTUAL_ENVIRONMENTS if (folder / n / "pyvenv.cfg").is_file()), "")
 
 
@@ -86,7 +87,7 @@ def _node(folder: Path, example: Path | None) -> Install | None:
 
 
 def _python(folder: Path, example: Path | None, examples: Sequence[Path]) -> Install | None:
-    own, name = _virtual_environment(folder), _virtual_environment(example) if example else ""
+    own, name = virtual_environment(folder), virtual_environment(example) if example else ""
     if (folder / "uv.lock").is_file() and (shutil.which("uv") or not name):
         return Install(
             shlex.join(["uv", "sync", "--frozen", "--inexact", *_for_uv(folder)]), bool(own)
@@ -134,8 +135,7 @@ def _versions(environment: Path, checkout: Path) -> list[str]:
 
 def _requirements(folder: Path, environment: Path, examples: Sequence[Path]) -> list[str]:
     """List what the project's own files ask for, and its packages that the example has."""
-    files = (folder / f"requirements{suffix}.txt" for suffix in ("", "-dev", "-test"))
-    arguments = [f"-r{file.name}" for file in files if file.is_file()]
+    arguments = [f"-r{name}" for name in REQUIREMENTS if (folder / name).is_file()]
     arguments += map(str, _pyproject(folder).get("project", {}).get("dependencies", ()))
     top = next(example for example in examples if environment.is_relative_to(example))
     for record in sorted(environment.glob("lib/*/site-packages/*.dist-info/direct_url.json")):

@@ -8,6 +8,7 @@ from ralph_git.git.private_values import ProjectSecrets
 from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import Secrets
 from ralph_git.text import is_listed, one_line, parent_directories
+from ralph_git.workspace.originals import Originals
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class LeftOut:
     secrets: ProjectSecrets
     warn: Warn
     ignored_at_start: frozenset[str] = frozenset()
+    originals: Originals | None = None  # of those
     # What was lent, or made by a set-up, a service or the checks. A slash stands for all below.
     not_work: set[str] = field(default_factory=set)
     held_back: dict[str, str] = field(default_factory=dict)  # why, as last seen
@@ -60,6 +62,10 @@ class LeftOut:
                 return "is no work of the agent's"
             if reason := excludes.new_file_reason(self.repo.top, path):
                 return f"{reason}. Add it to .gitignore"
+            original = self.originals.of(self.repo.top / path) if self.originals else ""
+            # What is committed too, such as an example of settings, is nothing private.
+            if original and not trees.has_content_of(self.repo, committed, path):
+                return f"is your {one_line(original)}, which git ignores. Add it to .gitignore"
         found = self.new_secrets(committed, path, excludes.scanned_part(self.repo.top, path))
         if not found:
             return ""

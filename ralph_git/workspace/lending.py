@@ -9,6 +9,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.globs import glob_matcher
 from ralph_git.sandbox.mounts import is_below, real
 from ralph_git.text import is_listed, one_line, parent_directories, read_text
-from ralph_git.workspace import relocation
+from ralph_git.workspace import programs, relocation
 from ralph_git.workspace.dependencies import is_python_environment
 from ralph_git.workspace.ledger import Ledger
 
@@ -96,6 +97,10 @@ def _lend_copy(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn)
         return
     if source != checkout / path:
         relocation.rename_environment(top / path, source, checkout / path)
+    if ledger.is_for_checks:
+        ledger.withheld |= (builds := programs.find(top, path, checkout))
+        for program in chain.from_iterable(builds.values()):
+            (top / program).unlink()
     if not ledger.is_mounted:
         relocation.relocate(checkout, top, path)
     _backdate(top, path, ledger.newest)

@@ -1,11 +1,14 @@
 """What a tree was lent that the person's code has made, and that could stand in for a commit's."""
 
+import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from ralph_git.git import disk, excludes, trees
 from ralph_git.git.gc import GIT_ERRORS
+from ralph_git.workspace import lending, programs
 from ralph_git.workspace.dependencies import is_dependency, is_python_environment
 from ralph_git.workspace.work_tree import WorkTree
 
@@ -19,6 +22,39 @@ def lent_builds(tree: WorkTree) -> list[str]:
     environments = (path for path in lent if is_python_environment(top, path))
     installed = (copy for path in environments for copy in _installed_copies(top, path))
     return [*(path for path in built if not is_dependency(top, path)), *installed]
+
+
+def missing_builds(tree: WorkTree) -> dict[str, list[str]]:
+    """Return the builds that were withheld, and of which no check has made any program."""
+    return {
+        build: paths
+        for build, paths in sorted(tree.ledger.withheld.items())
+        if not any(os.path.lexists(tree.files / path) for path in paths)
+    }
+
+
+@contextmanager
+def lending_missing_builds(tree: WorkTree) -> Iterator[None]:
+    checkout, top, lent = tree.site.checkout.top, tree.repo.top, []
+    for path in chain.from_iterable(missing_builds(tree).values()):
+        if lending.make_parents(top, path) and not disk.copy(checkout / path, top / path):
+            tree.ledger.add(top, path)
+            lent.append(path)
+    try:
+        yield
+    finally:
+        for path in lent:
+            tree.ledger.forget(path)
+            if not disk.has_link_above(top, path):
+                disk.remove(top / path)
+
+
+def remove_build_records(tree: WorkTree) -> None:
+    """Keep a compiler that goes by content from skipping a build whose output was withheld."""
+    modules = (path for path in tree.ledger.overlays if path.endswith("node_modules"))
+    for root in (*tree.ledger.copies, *modules) if missing_builds(tree) else ():
+        for path in programs.build_records(tree.files, root):
+            disk.remove(tree.files / path)
 
 
 def remove_orphans(tree: WorkTree, shown: str) -> None:

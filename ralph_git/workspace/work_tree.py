@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from ralph_git.git import disk, excludes, nested, submodules, trees, worktrees
@@ -15,13 +16,14 @@ from ralph_git.git.secrets import Secrets
 from ralph_git.sandbox.policy import TreeMount
 from ralph_git.sandbox.process import Shell
 from ralph_git.text import head_and_tail, one_line, parent_directories
-from ralph_git.workspace import lending, relocation
+from ralph_git.workspace import lending, programs, relocation
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 from ralph_git.workspace.dependencies import copied_packages, is_dependency, is_manifest
 from ralph_git.workspace.install import find_installs
 from ralph_git.workspace.ledger import Ledger, read_ledger, write_ledger
 from ralph_git.workspace.site import Site
 from ralph_git.workspace.tree_overlays import TreeOverlays, open_overlays
+from ralph_git.workspace.uninstall import find_uninstalls
 
 _MARGIN = 5_000_000_000  # nanoseconds by which the times of a new tree's files may be set back
 
@@ -49,7 +51,7 @@ class WorkTree:
         site, ledger = self.site, self.ledger
         if has_changed := self._has_new_manifest(tree):
             ledger.commands.clear()
-        ledger.installed_for = tree
+        before, ledger.installed_for = ledger.installed_for, tree
         if given := site.settings.setup:
             return [] if given in ledger.commands else [given]
         if self._has_looked and not (has_changed or agents_tree or self.overlays.has_lost_one):
@@ -57,7 +59,9 @@ class WorkTree:
         self._has_looked = True
         examples = [site.checkout.top, *filter(None, [agents_tree])]
         is_like_checkout = site.is_mounted and site.lends_all
-        due = []
+        due: list[str] = []
+        with suppress(*GIT_ERRORS):  # gc may have pruned a tree that no round kept
+            due += find_uninstalls(self.repo, self.files, site.directory, before, tree)
         for install in find_installs(self.files / site.directory, self.files, examples):
             is_there = is_like_checkout if install.is_there is None else install.is_there
             if (has_changed or not is_there) and install.command not in ledger.commands:
@@ -89,6 +93,9 @@ class WorkTree:
         pending = worktrees.untracked_roots(top)
         while pending:
             path = pending.pop()
+            if with_build_output:
+                for program in chain.from_iterable(programs.of_cargo(top, path).values()):
+                    (top / program).unlink()
             is_output = excludes.is_build_output(path) or excludes.is_cache(path)
             if f"{path}/" in ledger.whole or (is_output and not with_build_output):
                 continue
@@ -162,12 +169,13 @@ class WorkTree:
 
 @contextmanager
 def open_work_tree(
-    site: Site, repo: Repo, secrets: Secrets, lends_again: bool = False
+    site: Site, repo: Repo, secrets: Secrets, lends_again: bool = False, for_checks: bool = False
 ) -> Iterator[WorkTree]:
     """Make a tree that git has added ready for commands. One that is in use keeps what it has."""
-    ledger = read_ledger(repo)
-    if not ledger or lends_again:
-        ledger = _lend_all(site, repo, ledger)
+    earlier = read_ledger(repo)
+    ledger = earlier or _new_ledger(site, repo, for_checks)
+    if not earlier or lends_again:
+        _lend_all(site, repo, ledger)
     if not site.is_mounted:
         worktrees.link_neighbours(site.checkout)
     if ledger.is_mounted and not site.is_mounted:  # it was resumed without its sandbox
@@ -179,21 +187,27 @@ def open_work_tree(
         write_ledger(repo, ledger)
 
 
-def _lend_all(site: Site, repo: Repo, ledger: Ledger | None) -> Ledger:
+def _new_ledger(site: Site, repo: Repo, for_checks: bool) -> Ledger:
+    added = (repo.git_dir / "commondir").stat().st_mtime_ns  # just before any of its files
+    tree = site.lent_for if site.lends_all else repo.tree_of(repo.head)
+    return Ledger(
+        site.is_mounted,
+        added - _MARGIN,
+        is_for_checks=for_checks,
+        lent_for=tree,
+        installed_for=tree,
+    )
+
+
+def _lend_all(site: Site, repo: Repo, ledger: Ledger) -> None:
     """Lend what the tree lacks, and renew the copies that nobody has changed there."""
-    checkout = site.checkout
-    if not ledger:
-        added = (repo.git_dir / "commondir").stat().st_mtime_ns  # just before any of its files
-        tree = site.lent_for if site.lends_all else repo.tree_of(repo.head)
-        ledger = Ledger(site.is_mounted, added - _MARGIN, lent_for=tree, installed_for=tree)
     _clone_submodules(site, repo, ledger)
     for path in site.to_lend:
         if path in ledger.stamps and ledger.is_unchanged(repo.top, path):
             disk.remove(repo.top / path)
             ledger.forget(path)
         if path not in ledger.overlays:
-            lending.lend(checkout.top, repo.top, path, ledger, site.events.warn)
-    return ledger
+            lending.lend(site.checkout.top, repo.top, path, ledger, site.events.warn)
 
 
 def _clone_submodules(site: Site, repo: Repo, ledger: Ledger) -> None:

@@ -20,6 +20,7 @@ from ralph_git.sandbox.process import Shell
 from ralph_git.text import one_line
 from ralph_git.workspace.ledger import Ledger, new_files
 from ralph_git.workspace.left_out import LeftOut
+from ralph_git.workspace.originals import Originals
 
 
 class BranchMoved(Exception):
@@ -42,7 +43,8 @@ class Workspace:
 
     def for_run(self, name: str, local: LocalFiles) -> "Workspace":
         self.left_out.not_work.update(local.written_by_checks)
-        left_out = replace(self.left_out, ignored_at_start=frozenset(local.ignored))
+        ignored, originals = frozenset(local.ignored), Originals(self.repo.home, local.ignored)
+        left_out = replace(self.left_out, ignored_at_start=ignored, originals=originals)
         return replace(self, owner=name, left_out=left_out)
 
     def with_shell(self, shell: Shell) -> "Workspace":

@@ -187,6 +187,15 @@ def test_with_an_edit_in_the_way_the_run_goes_on_and_names_apply(project, obstac
     assert project.sh(look) == before and project.json("status")["verified"]
 
 
+def test_rounds_that_never_arrived_do_not_come_with_a_new_run(project):
+    project.run([f"echo two > app.txt; echo mine > {project.dir}/app.txt"], "-n", 1, code=1)
+    project.sh("git checkout app.txt")
+    before = project.read("app.txt")
+    project.run([CHANGE], "--new")
+    assert project.read("app.txt") == before
+    assert project.sh("git branch --list 'ralph/*' --format='%(refname)'").count("\n") == 1
+
+
 def test_the_rounds_arrive_once_the_edit_is_out_of_the_way(project):
     edit, undo = f"echo mine > {project.dir}/app.txt", f"git -C {project.dir} stash -q"
     project.run([f"echo two > app.txt; {edit}", WORK, f"{undo}; {WORK}", CHANGE])

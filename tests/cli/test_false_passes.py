@@ -58,12 +58,35 @@ def test_a_reinstall_meanwhile_breaks_no_check_and_a_build_meanwhile_passes_none
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
-def test_a_copy_of_the_project_in_the_virtual_environment_is_refused(project, sandbox):
-    test = "import unittest, shop\nclass T(unittest.TestCase):\n def test_a(self): assert shop.a"
+@pytest.mark.parametrize("environment", [".venv", "../env"])
+@pytest.mark.parametrize("name", ["a", "yet_to_be_written"])
+def test_a_copy_of_the_project_in_an_environment_is_refused(project, sandbox, environment, name):
+    test = f"import unittest\nfrom shop import {name}\n"
+    test += "class T(unittest.TestCase):\n def test_a(self): assert a"
     project.commit({".gitignore": ".venv\n", "src/shop/__init__.py": "a = 1", "test_a.py": test})
-    project.sh("python -m venv --without-pip .venv; cp -r src/shop .venv/lib/*/site-packages")
-    flags = ["--verify", ".venv/bin/python -m unittest", "--sandbox", sandbox]
-    project.refused("run", "--agent-cmd", CHANGE, *flags, says="pip install -e .")
+    project.sh(f"python -m venv --without-pip {environment}")
+    project.sh(f"cp -r src/shop {environment}/lib/*/site-packages")
+    flags = ["--verify", f"{environment}/bin/python -m unittest", "--sandbox", sandbox]
+    says = "would not test the agent's code"
+    project.refused("run", "--agent-cmd", CHANGE, *flags, "--writable", project.base, says=says)
+
+
+def test_a_python_package_that_the_commit_drops_is_removed_unless_another_needs_it(project):
+    project.commit({".gitignore": ".venv\n", "requirements.txt": "Un_Used==1\nshared\nkept\n"})
+    project.sh("python -m venv .venv")
+    for name, needs in (("un_used", ""), ("shared", ""), ("kept", ""), ("tool", "shared")):
+        record = f"{name}-1.dist-info"
+        metadata = f"Name: {name}\nVersion: 1\n" + (needs and f"Requires-Dist: {needs}\n")
+        files = {f"{name}.py": "", f"{record}/METADATA": metadata}
+        files[f"{record}/RECORD"] = "".join(f"{path},,\n" for path in files)
+        packages = project.sh("echo .venv/lib/*/site-packages").strip()
+        project.write({f"{packages}/{path}": text for path, text in files.items()})
+    agent = f"echo 'kept # not un-used' > requirements.txt; {PROMISE}"
+    check = ".venv/bin/python -c 'import {}'".format
+    flags = ["--verify", check("shared, kept"), "--verify", check("un_used")]
+    run(project, agent, *flags, code=1)
+    assert "un_used" in project.why_not_done() and "shared" not in project.why_not_done()
+    project.sh(check("un_used"))
 
 
 def test_a_link_into_the_agents_tree_keeps_a_run_from_being_done(project):
@@ -145,3 +168,14 @@ def test_a_killed_job_that_had_left_its_branch_loses_nothing(project):
     process.wait()
     project.run([FINISH], "-j", 2)
     assert project.has("kept")
+
+
+@pytest.mark.parametrize("check", ["grep -q shop use.py", "../env/bin/python use.py"])
+def test_a_file_that_imports_a_copy_is_refused_only_if_the_check_runs_it(project, check):
+    project.commit({"src/shop/__init__.py": "a = 1", "use.py": "from shop import a\n"})
+    project.sh("python -m venv --without-pip ../env; cp -r src/shop ../env/lib/*/site-packages")
+    flags = ["--agent-cmd", CHANGE, "--verify", check]
+    if check.startswith("grep"):
+        project.ralph("run", *flags)
+    else:
+        project.refused("run", *flags, says="the same result with src/shop/__init__.py broken")

@@ -312,3 +312,17 @@ def test_the_sandbox_never_advises_making_the_checkout_writable(project):
     check = f"touch {project.dir}/new && echo x > {project.dir}/.git"
     text = run(project, WORK, "--worktree", "--verify", check, "--sandbox", "bwrap", code=1).stdout
     assert "The sandbox refused a write" in text and f"--writable {project.dir}" not in text
+
+
+@pytest.mark.parametrize("flags", [[], ["--in-checkout"]])
+@pytest.mark.parametrize("how", ["mv app web", "cp -r app web"])
+def test_an_ignored_file_under_another_name_stays_out_of_commits(project, how, flags):
+    ignored = {"app/people.csv": "ann,555-0100\n", "app/local.ini": "[defaults]\n"}
+    tracked = {".gitignore": "\n".join(ignored), "app/example.ini": "[defaults]\n"}
+    project.commit(ignored | tracked)
+    text = project.ralph("run", "--agent-cmd", how, "-n", 1, *flags, code=1).stdout
+    assert "web/people.csv is your app/people.csv, which git ignores" in text
+    assert project.sh("git ls-tree -r --name-only HEAD web").split() == [
+        "web/example.ini",
+        "web/local.ini",
+    ]

@@ -85,9 +85,11 @@ def test_a_check_that_runs_the_persons_binary_is_refused_unless_it_builds(projec
 
 @needs("node", "npm")
 def test_a_build_that_goes_by_content_is_not_refused(workspace):
-    build = "cd packages/core; cmp -s src/index.js built.log || cp src/index.js dist; cd ../.."
-    workspace.sh("cp packages/core/src/index.js packages/core/built.log")
-    workspace.commit({".gitignore": "node_modules\ndist\n*.log\n"})
+    build = (
+        "cd packages/core; cmp -s src/index.js built.tsbuildinfo || cp src/index.js dist; cd ../.."
+    )
+    workspace.sh("cp packages/core/src/index.js packages/core/built.tsbuildinfo")
+    workspace.commit({".gitignore": "node_modules\ndist\n*.tsbuildinfo\n"})
     flags = ["--agent-cmd", BREAK_CORE, "-n", 1, "--verify", f"{build}; node --test"]
     workspace.ralph("run", *flags, code=1)
     assert "1 failing" in workspace.why_not_done()
@@ -99,3 +101,42 @@ def test_a_failure_with_a_varying_message_is_no_sign_that_a_build_is_used(worksp
     workspace.commit({"packages/app/own.test.js": test})
     flags = ["--agent-cmd", "true", "-n", 1, "--verify", "node --test packages/app/own.test.js"]
     assert "iteration 1/1" in workspace.ralph("run", *flags, code=1).stdout
+
+
+@needs("node", "npm")
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_what_the_commits_build_no_longer_makes_is_not_taken_from_the_persons(workspace, sandbox):
+    build = "cd packages/core; cp src/$(cat entry) dist; cd ../.."
+    workspace.commit({"packages/core/entry": "index.js", "packages/core/src/other.js": ""})
+    agent = f"echo other.js > packages/core/entry; {PROMISE}"
+    flags = ["--verify", f"{build}; node --test", "-n", 1, "--sandbox", sandbox]
+    assert "2 passed" in workspace.ralph("run", "--agent-cmd", agent, *flags, code=1).stdout
+    assert "1 failing" in workspace.why_not_done()
+
+
+@needs("node", "npm")
+def test_a_service_that_would_run_the_persons_build_is_refused(workspace):
+    flags = ["--service", "node packages/core/dist/index.js && sleep 60", "--verify", "true"]
+    says = "lent no program of your packages/core/dist"
+    workspace.refused("run", "--agent-cmd", BREAK_CORE, *flags, says=says)
+
+
+@needs("node")
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_test_of_a_module_that_is_yet_to_be_written_is_not_refused(project, sandbox):
+    files = {"src/index.js": "", "dist/index.js": "", "a.test.js": TEST.format("./src/new")}
+    project.commit(files | {".gitignore": "dist\n"})
+    agent = f"echo 'module.exports = 1' > src/new.js; {PROMISE}"
+    project.ralph("run", "--agent-cmd", agent, "--verify", "node --test", "--sandbox", sandbox)
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_no_old_program_in_cargos_target_passes_a_check(empty, sandbox):
+    RUNNERS["cargo"].create(empty, **{"src/main.rs": "fn main() {}"})
+    empty.sh("cargo build; cargo build --release")
+    agent = f"mkdir src/bin; mv src/main.rs src/bin/other.rs; {PROMISE}"
+    flags = ["--agent-cmd", agent, "-n", 1, "--sandbox", sandbox, "--verify"]
+    check = "cargo build && target/{}/price".format
+    empty.refused("run", *flags, check("release"), says="it runs your own target/release")
+    assert "pass  cargo build" in empty.ralph("run", *flags, check("debug"), code=1).stdout
+    assert "exit 127" in empty.why_not_done()
