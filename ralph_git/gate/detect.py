@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ralph_git.config.settings import Settings
 from ralph_git.gate import node_packages
+from ralph_git.workspace import dependencies
 from ralph_git.workspace.install import VIRTUAL_ENVIRONMENTS
 
 _BY_FILE = {
@@ -41,7 +42,7 @@ def detect_test_command(directory: Path, top: Path, installed: Path | None = Non
 
 
 def _node(folder: Path, installed: Path) -> str:
-    script = node_packages.script(node_packages.read_manifest(folder), "test")
+    script = dependencies.script(dependencies.read_manifest(folder), "test")
     if not script or "no test specified" in script:
         return ""
     runner = next((r for lock, r in _NODE_RUNNERS.items() if (folder / lock).exists()), "npm")

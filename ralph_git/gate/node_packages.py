@@ -2,24 +2,12 @@
 
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+from ralph_git.workspace.dependencies import read_manifest, script
 
 _ENTRY_POINT = re.compile(r'"(?:\./)?(dist|build|lib|out)/')
 _BUILDS = re.compile(r"\b(build|turbo|nx|tsc)\b")
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    with suppress(OSError, ValueError, RecursionError):
-        manifest = json.loads((folder / "package.json").read_bytes())
-        return manifest if isinstance(manifest, dict) else {}
-    return {}
-
-
-def script(manifest: dict[str, Any], name: str) -> str:
-    scripts = manifest.get("scripts")
-    return str(scripts.get(name, "")) if isinstance(scripts, dict) else ""
 
 
 def build_before_tests(folder: Path, checkout: Path, runner: str) -> str:

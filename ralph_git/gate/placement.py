@@ -61,7 +61,7 @@ def refuse_if_misplaced(
 def refuse_old_builds(
     runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
 ) -> None:
-    """Refuse a check that does otherwise with one of the person's builds, which no check makes."""
+    """Refuse a check whose result changes with a build of the person's that no check makes."""
     may_lack = any(o.has_failed or with_status(o.tests.outcomes, "skipped") for o in outputs)
     if not (may_lack and isinstance(place, CheckTree)):
         return
@@ -118,8 +118,8 @@ def _refuse_blind_checks(
             continue
         if own and not (output.tests.outcomes or _may_load_any(place, files, output)):
             # A command such as grep names a file without running it, and loads none of its imports.
-            spoilt = {path: _BROKEN + trees.read(place.repo, tree, path) for path in own}
-            if not _first_to_differ(runner, place, _with_files(place, tree, spoilt), outputs, name):
+            edited = {path: _BROKEN + trees.read(place.repo, tree, path) for path in own}
+            if not _first_to_differ(runner, place, _with_files(place, tree, edited), outputs, name):
                 continue
         raise _blind_error(place, name, loaded)
 
@@ -144,7 +144,7 @@ def _meant_to_run_code(outputs: list[CheckOutput]) -> list[CheckOutput]:
 
 
 def _tests_that_ran(output: CheckOutput) -> list[str]:
-    """One that awaits a module which is yet to be written fails whatever else is broken."""
+    """Leave out a test of a module that is not written yet: it fails whatever else is broken."""
     outcomes, messages = output.tests.outcomes, output.tests.messages
     ran = with_status(outcomes, "passed", "failed")
     return [id for id in ran if not _NO_MODULE.search(messages.get(id, ""))]

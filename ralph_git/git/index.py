@@ -180,7 +180,7 @@ class Index:
 def cache_directories(repo: Repo) -> None:
     """Let `status` skip what has not changed in a new, large work tree.
 
-    Git may compare whole seconds. So it would read again, each time, whatever is from this one.
+    Git distrusts a file that is dated in the same second as the index, so those are set back.
     """
     if (repo.git_dir / "index").stat().st_size < _SMALL_INDEX:
         return

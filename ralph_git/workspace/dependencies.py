@@ -1,10 +1,12 @@
 """Where package managers install, and which files tell them what to install."""
 
+import json
 import os
 import posixpath
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini")
 # Each with the manifests of which one must stand beside it.
@@ -30,6 +32,18 @@ _LOCAL_PACKAGE = re.compile(r"(?:@file:|\{directory: )([\w./@+-]+)")
 
 def is_manifest(path: str) -> bool:
     return posixpath.basename(path) in _MANIFESTS or bool(_LOCK_FILE.search(path))
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, RecursionError):
+        manifest = json.loads((folder / "package.json").read_bytes())
+        return manifest if isinstance(manifest, dict) else {}
+    return {}
+
+
+def script(manifest: dict[str, Any], name: str) -> str:
+    scripts = manifest.get("scripts")
+    return str(scripts.get(name, "")) if isinstance(scripts, dict) else ""
 
 
 def copied_packages(top: Path, directory: str) -> tuple[str, ...]:

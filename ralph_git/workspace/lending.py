@@ -9,7 +9,6 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -98,9 +97,9 @@ def _lend_copy(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn)
     if source != checkout / path:
         relocation.rename_environment(top / path, source, checkout / path)
     if ledger.is_for_checks:
-        ledger.withheld |= (builds := programs.find(top, path, checkout))
-        for program in chain.from_iterable(builds.values()):
-            (top / program).unlink()
+        builds = programs.find(top, path, checkout)
+        programs.remove(top, builds)
+        ledger.withheld |= builds
     if not ledger.is_mounted:
         relocation.relocate(checkout, top, path)
     _backdate(top, path, ledger.newest)

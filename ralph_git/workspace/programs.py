@@ -1,23 +1,23 @@
 """Finding the programs that were built from the person's code. A check tree is lent none."""
 
-import json
 import posixpath
 import stat
-from contextlib import suppress
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 
 from ralph_git.git import disk, excludes
-from ralph_git.workspace.dependencies import is_dependency
+from ralph_git.workspace.dependencies import is_dependency, read_manifest, script
 
 _MAX_PROGRAM = 200_000_000  # bytes
 
 
 def find(top: Path, root: str, checkout: Path) -> dict[str, list[str]]:
-    """List those in a lent copy, by their build. A tool that was downloaded is none."""
+    """List the programs in a lent copy, by build directory. Downloaded tools do not count."""
     if is_dependency(top, root):
         return of_cargo(top, root)
-    is_package = excludes.is_built_code(root) and _has_build_script((top / root).parent)
+    folder = (top / root).parent
+    is_package = excludes.is_built_code(root) and script(read_manifest(folder), "build")
     found = []
     for path, status in disk.walk(top, root):
         if not stat.S_ISREG(status.st_mode):
@@ -31,7 +31,7 @@ def find(top: Path, root: str, checkout: Path) -> dict[str, list[str]]:
 
 
 def of_cargo(top: Path, root: str) -> dict[str, list[str]]:
-    """List those in a `target`, by profile. Cargo links them again without compiling anything."""
+    """List the programs in a `target`, by profile. Cargo can restore them without compiling."""
     if posixpath.basename(root) != "target":
         return {}
     found: dict[str, list[str]] = {}
@@ -55,7 +55,6 @@ def build_records(top: Path, root: str) -> list[str]:
     return [path for path in paths if not disk.has_link_above(top, path)]
 
 
-def _has_build_script(folder: Path) -> bool:
-    with suppress(OSError, ValueError, RecursionError, KeyError, TypeError):
-        return bool(json.loads((folder / "package.json").read_bytes())["scripts"]["build"])
-    return False
+def remove(top: Path, builds: Mapping[str, list[str]]) -> None:
+    for path in chain.from_iterable(builds.values()):
+        (top / path).unlink()

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from ralph_git.git import disk, excludes, nested, submodules, trees, worktrees
@@ -94,8 +93,7 @@ class WorkTree:
         while pending:
             path = pending.pop()
             if with_build_output:
-                for program in chain.from_iterable(programs.of_cargo(top, path).values()):
-                    (top / program).unlink()
+                programs.remove(top, programs.of_cargo(top, path))
             is_output = excludes.is_build_output(path) or excludes.is_cache(path)
             if f"{path}/" in ledger.whole or (is_output and not with_build_output):
                 continue

@@ -104,8 +104,8 @@ def test_the_files_of_an_unlocked_git_crypt_repository_are_plain(project):
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_a_folder_beside_the_checkout_is_beside_the_tree(project, sandbox):
-    project.write({"../shared/rates": "1"})
-    check = "cat ../shared/rates"
+    project.write({"../sibling/rates": "1"})
+    check = "cat ../sibling/rates"
     run(project, f"{check} && {CHANGE}", "--verify", check, "--sandbox", sandbox)
     assert not list(project.home.glob(".local/state/ralph-git/worktrees/*"))
 
