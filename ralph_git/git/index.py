@@ -8,14 +8,14 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-import pygit2
-
-from ralph_git.git import disk, trees
+from ralph_git.errors import StorageError
+from ralph_git.git import disk, partial_index, trees
 from ralph_git.git.command import git, join_paths, split_paths
 from ralph_git.git.pins import Pins
 from ralph_git.git.repo import Repo
@@ -23,8 +23,8 @@ from ralph_git.git.trees import File
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
 _WITH_CACHE = ("-c", "core.untrackedCache=true", "-c", "status.showUntrackedFiles=all")
+_UPDATE = ("update-index", "--remove", "--replace", "-z")
 _MAX_EDITED_PATHS = 200
-_SMALL_INDEX = 100_000  # bytes; up to here, reading the index costs less than starting git
 
 
 class Listing(NamedTuple):
@@ -44,6 +44,7 @@ class Index:
         self._last_pinned = ""  # the last tree that it had and that gc cannot prune
         self._without_staged: tuple[int, ...] | None = None
         self._listing: Listing | None = None  # until an entry changes
+        self._writing: Future[bytes] | None = None  # started by `stage_beside`
 
     def status(self, with_untracked: bool = True) -> dict[str, str]:
         """Return the two-letter status of each changed path. Submodules are not entered."""
@@ -75,8 +76,28 @@ class Index:
     def update(self, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
         for how, paths in (("--force-remove", sorted(remove)), ("--add", sorted(add))):
             if paths:
-                options = ("--remove", "--replace", how, "-z", "--stdin")
-                self._write("update-index", *options, input=join_paths(paths))
+                self._write(*_UPDATE, how, "--stdin", input=join_paths(paths))
+
+    def is_slow_for(self, paths: Collection[str]) -> bool:
+        """Return whether writing this index takes longer than staging these few files."""
+        is_few = 0 < len(paths) <= _MAX_EDITED_PATHS
+        return is_few and self._repo.is_added_by_ralph and not partial_index.is_small(self._file)
+
+    def stage_beside(self, base: str, paths: Collection[str]) -> str:
+        """Stage files in an index that has the tree `base`, and return its new tree.
+
+        The tree comes from an index of those files alone. This one is written in the background.
+        """
+        self._finish_writing()
+        self._tree, self._listing = "", None
+        thread = ThreadPoolExecutor(1)
+        self._writing = thread.submit(self._run, (*_UPDATE, "--add", "--stdin"), join_paths(paths))
+        thread.shutdown(wait=False)
+        committed = {path: trees.find(self._repo, base, path) for path in paths}
+        small = self._file.with_name(f"{self._file.name}-staged")
+        files = partial_index.read_files(self._repo, small, committed, with_blobs=True)
+        self._tree = trees.edit(self._repo, base, {path: files.get(path) for path in paths})
+        return self._tree
 
     def set_entries(self, files: Mapping[str, File]) -> None:
         if files:
@@ -139,12 +160,15 @@ class Index:
         return {path: File(int(fields[1], 8), fields[3]) for fields, path in records}
 
     def move_to(self, file: Path) -> None:
+        self._finish_writing()
         with suppress(FileNotFoundError):
             self._file.replace(file)
         self._forget()
 
     def discard(self) -> None:
         """Delete this copy, and any that killed processes left."""
+        with suppress(StorageError):
+            self._finish_writing()
         for file in self._file.parent.glob(f"{self._name}-*"):
             file.unlink(missing_ok=True)
         self._forget()
@@ -160,7 +184,8 @@ class Index:
             self.discard()
 
     def _entries(self, paths: Collection[str]) -> dict[str, File]:
-        if (found := read_if_small(self._file, paths)) is not None:
+        self._finish_writing()
+        if (found := partial_index.read_if_small(self._file, paths)) is not None:
             return found
         records = (line.split("\t", 1) for line in self.files("--stage", "--", *paths))
         return {path: File(int(fields[:6], 8), fields.split()[1]) for fields, path in records}
@@ -171,10 +196,19 @@ class Index:
         self._git(*arguments, input=input)
 
     def _git(self, *arguments: str, input: bytes = b"") -> bytes:
+        self._finish_writing()
         if not self._file.exists():
             with suppress(FileNotFoundError):
                 shutil.copy2(self._real, self._file)  # git needs its mtime to spot racy entries
+        return self._run(arguments, input)
+
+    def _run(self, arguments: Iterable[str], input: bytes) -> bytes:
         return git(self._repo.top, *arguments, input=input, env=self._env)
+
+    def _finish_writing(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
 
 def cache_directories(repo: Repo) -> None:
@@ -182,22 +216,13 @@ def cache_directories(repo: Repo) -> None:
 
     Git distrusts a file that is dated in the same second as the index, so those are set back.
     """
-    if (repo.git_dir / "index").stat().st_size < _SMALL_INDEX:
+    if partial_index.is_small(repo.git_dir / "index"):
         return
     earlier = int(time.time()) - 1
     for path, status in disk.walk(repo.top, "."):
         if status.st_mtime >= earlier + 1:
             os.utime(f"{repo.top}/{path}", (earlier, earlier), follow_symlinks=False)
     git(repo.top, *_WITH_CACHE, *_STATUS)
-
-
-def read_if_small(file: Path, paths: Collection[str]) -> dict[str, File] | None:
-    """Return an index's entries for these paths, or None if the git command has to read them."""
-    with suppress(FileNotFoundError, pygit2.GitError, UnicodeError):  # split, sparse, an odd name
-        if file.stat().st_size < _SMALL_INDEX:
-            index = pygit2.Index(str(file))
-            return {p: File(index[p].mode, str(index[p].id)) for p in paths if p in index}
-    return None
 
 
 def index_info(files: Mapping[str, File]) -> bytes:

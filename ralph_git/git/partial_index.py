@@ -6,17 +6,20 @@ applies the filters, and still refuses to overwrite a file that was edited after
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import pygit2
+
 from ralph_git.git import trees
 from ralph_git.git.command import git, split_paths
-from ralph_git.git.index import read_if_small
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File
 
 _MAX_PATHSPECS = 200  # each is compared with every entry
 _PATHS_PER_COMMAND = 500
+_SMALL = 100_000  # bytes; up to here, reading an index costs less than starting git
 _PLAIN = ("-c", "index.sparse=false", "-c", "core.splitIndex=false")
 CONFLICT = File(0, "")
 
@@ -41,19 +44,35 @@ def entries(repo: Repo, index: Path, paths: Collection[str]) -> dict[str, IndexE
     return found
 
 
-def read_files(repo: Repo, index: Path, files: Mapping[str, File | None]) -> dict[str, File]:
-    """Make a new index of these files as they are on disk, and return them. No blob is written.
+def read_files(
+    repo: Repo, index: Path, files: Mapping[str, File | None], with_blobs: bool = False
+) -> dict[str, File]:
+    """Make a new index of these files as they are on disk, and return them.
 
     Each comes with its committed version, from which git may take its mode and its line ends.
     """
     index.unlink(missing_ok=True)
+    options = () if with_blobs else ("--info-only",)
     for paths in _batches(list(files)):
         known = _cache_info({path: files[path] for path in paths})
-        arguments = ("--add", "--remove", "--info-only", *known, *_literal(paths))
+        arguments = ("--add", "--remove", *options, *known, *_literal(paths))
         git(repo.top, *_PLAIN, "update-index", *arguments, env=_using(index))
     if (found := read_if_small(index, files)) is not None:
         return found
     return {path: entry.file for path, entry in entries(repo, index, files).items()}
+
+
+def read_if_small(file: Path, paths: Collection[str]) -> dict[str, File] | None:
+    """Return an index's entries for these paths, or None if the git command has to read them."""
+    with suppress(FileNotFoundError, pygit2.GitError, UnicodeError):  # split, sparse, an odd name
+        if is_small(file):
+            index = pygit2.Index(str(file))
+            return {p: File(index[p].mode, str(index[p].id)) for p in paths if p in index}
+    return None
+
+
+def is_small(index: Path) -> bool:
+    return index.stat().st_size < _SMALL
 
 
 def write_files(repo: Repo, index: Path, files: Mapping[str, File | None]) -> None:

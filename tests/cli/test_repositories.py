@@ -365,3 +365,15 @@ def test_in_a_large_tree_each_new_file_is_found_and_git_gives_the_agent_no_warni
     agent = "touch d$RALPH_ROUND/new; touch -d 2001-01-01 d*; git status -s 2>> errors"
     project.ralph("run", "--agent-cmd", agent, "--sandbox", sandbox, "-n", 2, code=1)
     assert {"d1/new", "d2/new"} < project.tracked() and project.read("errors") == ""
+
+
+def test_in_a_large_tree_a_round_commits_what_git_would_and_leaves_both_indexes_clean(project):
+    files = {f"d{n % 3}/{n}": "" for n in range(2000)}
+    project.commit(files | {".gitattributes": "*.txt text\n"})
+    first = r"printf 'a\r\n' > app.txt; echo b > d0/0; chmod +x d0/0; ln -s app.txt link"
+    first += "; echo DB_PASSWORD=dummyPw4471abcd > .env"
+    project.run([first, f"git status --porcelain > status; rm .env; {PROMISE}"])
+    assert project.read("status") == "?? .env\n?? status\n"
+    assert project.sh("git cat-file -s HEAD:app.txt; git status --porcelain") == "2\n"
+    assert project.sh("git ls-tree HEAD d0/0 link | cut -c-6").split() == ["100755", "120000"]
+    assert "dummyPw" not in project.reachable()
