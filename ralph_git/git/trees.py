@@ -137,6 +137,14 @@ def has_text(repo: Repo, tree: str, text: str) -> bool:
     return False
 
 
+def lines_in(repo: Repo, tree: str, lines: frozenset[bytes]) -> set[bytes]:
+    """Return those lines, or parts of lines, that some text file of a tree has."""
+    with suppress(StorageError):  # git grep fails if it finds nothing
+        found = git(repo.top, "grep", "-hIF", "-f", "-", tree, input=b"\n".join(lines))
+        return {line for line in lines if line in found}
+    return set()
+
+
 def has_content_of(repo: Repo, tree: str, path: str) -> bool:
     """Return whether a tree has, under any name, what a file of the work tree holds."""
     return git(repo.top, "hash-object", "--", path).strip() in _listing(repo, tree)

@@ -1,5 +1,6 @@
 """Deciding which files of a work tree stay out of its commits, and saying so."""
 
+import os
 from dataclasses import dataclass, field
 
 from ralph_git.errors import Warn
@@ -53,6 +54,10 @@ class LeftOut:
     def new_secrets(self, committed: str, path: str, data: bytes) -> dict[str, str]:
         return leaks.new_secrets(self.repo, self.all_secrets, committed, path, data)
 
+    def _is_gone(self, original: str) -> bool:
+        was_here = original in self.not_work or not self.repo.is_added_by_ralph
+        return was_here and not os.path.lexists(self.repo.top / original)
+
     def _reason_to_hold_back(self, committed: str, path: str) -> str:
         """Return the cause and the fix, or an empty string."""
         if not trees.find(self.repo, committed, path):
@@ -62,10 +67,8 @@ class LeftOut:
                 return "is no work of the agent's"
             if reason := excludes.new_file_reason(self.repo.top, path):
                 return f"{reason}. Add it to .gitignore"
-            original = self.originals.of(self.repo.top / path) if self.originals else ""
-            # What is committed too, such as an example of settings, is nothing private.
-            if original and not trees.has_content_of(self.repo, committed, path):
-                return f"is your {one_line(original)}, which git ignores. Add it to .gitignore"
+        if original := self.originals and self.originals.of(path, committed, self._is_gone):
+            return f"is from your {one_line(original)}, which git ignores. Have git ignore it too"
         found = self.new_secrets(committed, path, excludes.scanned_part(self.repo.top, path))
         if not found:
             return ""

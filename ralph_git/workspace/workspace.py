@@ -43,7 +43,7 @@ class Workspace:
 
     def for_run(self, name: str, local: LocalFiles) -> "Workspace":
         self.left_out.not_work.update(local.written_by_checks)
-        ignored, originals = frozenset(local.ignored), Originals(self.repo.home, local.ignored)
+        ignored, originals = frozenset(local.ignored), Originals(self.repo, name, local.ignored)
         left_out = replace(self.left_out, ignored_at_start=ignored, originals=originals)
         return replace(self, owner=name, left_out=left_out)
 

@@ -1,7 +1,9 @@
 """What a private work tree is lent, how it is set up, and that its checks test its own code."""
 
 import json
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 from harness import CHANGE, PROMISE, PYTEST, SANDBOXES, WORK, needs, needs_bubblewrap, plan
@@ -315,14 +317,60 @@ def test_the_sandbox_never_advises_making_the_checkout_writable(project):
 
 
 @pytest.mark.parametrize("flags", [[], ["--in-checkout"]])
-@pytest.mark.parametrize("how", ["mv app web", "cp -r app web"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "mv app web",
+        "cp -r app web",
+        "mv app web; sed -i s/ann/bo/ web/people.csv",
+        "cp -r app web; echo bo,555-0101 >> web/people.csv",
+    ],
+)
 def test_an_ignored_file_under_another_name_stays_out_of_commits(project, how, flags):
     ignored = {"app/people.csv": "ann,555-0100\n", "app/local.ini": "[defaults]\n"}
     tracked = {".gitignore": "\n".join(ignored), "app/example.ini": "[defaults]\n"}
     project.commit(ignored | tracked)
     text = project.ralph("run", "--agent-cmd", how, "-n", 1, *flags, code=1).stdout
-    assert "web/people.csv is your app/people.csv, which git ignores" in text
+    assert "web/people.csv is from your app/people.csv, which git ignores" in text
     assert project.sh("git ls-tree -r --name-only HEAD web").split() == [
         "web/example.ini",
         "web/local.ini",
     ]
+
+
+PEOPLE = "".join(f"person {n},555-01{n:02}\n" for n in range(20))
+LICENCE = "# Licensed under the terms in the file LICENSE, at the top of this repository.\n"
+
+
+@pytest.mark.parametrize("flags", [[], ["--in-checkout"]])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "sort -r data/people.csv | tail -n +3 > list.txt",
+        "mv data/people.csv list.txt; sed -i '1s/.*/name,phone/; s/$/\\r/' list.txt",
+        "mv data/people.csv app.txt; echo more >> app.txt",
+        "mv data/people.json list.txt; sed -i 's/]/, 1]/' list.txt",
+        'mv data/people.db list.txt; python -c "import sqlite3; '
+        "sqlite3.connect('list.txt', isolation_level=None).execute('insert into t values (1)')\"",
+    ],
+)
+def test_an_ignored_file_that_is_renamed_and_edited_stays_out_of_commits(project, how, flags):
+    as_json = json.dumps(PEOPLE.splitlines())
+    project.commit({".gitignore": "data\n", "data/people.csv": PEOPLE, "data/people.json": as_json})
+    with closing(sqlite3.connect(project.dir / "data/people.db", isolation_level=None)) as database:
+        database.execute("create table t (person)")
+        database.executemany("insert into t values (?)", zip(PEOPLE.splitlines()))
+    text = run(project, f"{how}; {PROMISE}", *flags, code=1).stdout
+    assert "is from your data/people." in text
+    assert "555-01" not in project.sh("git log --all -p --text | tr -dc '[:print:]'")
+
+
+def test_new_work_that_only_resembles_an_ignored_file_is_committed(project):
+    settings = "".join(f"FEATURE_NUMBER_{n}=on\n" for n in range(9))
+    ignored = {"gen/__init__.py": LICENCE, "local.py": "DEBUG = True\n", "local.ini": settings}
+    project.commit(ignored | {".gitignore": "gen\nlocal.*\n", "old.py": f"{LICENCE}a = 1\n"})
+    agent = (
+        "(head -1 old.py; echo b = 2) > __init__.py; rm -r gen; tail -n +2 local.ini > example.ini"
+    )
+    run(project, f"{agent}; (cat local.py; echo c = 3) > settings.py; {PROMISE}")
+    assert {"__init__.py", "example.ini", "settings.py"} < project.tracked()
