@@ -17,6 +17,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.model.verdict import CheckResult, GateSpec, History, TestRun
 from ralph_git.text import head_and_tail, one_line
 from ralph_git.units import parse_target
+from ralph_git.workspace import servers
 from ralph_git.workspace.check_tree import CheckPlace
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 
@@ -30,6 +31,7 @@ class CheckOutput(NamedTuple):
     metric: float | None = None
     missing_program: str = ""  # set if the command failed because this does not exist
     may_have_noticed_probes: bool = False  # set only if the command failed
+    persons_server: str = ""  # to which it has connected; looked for only from scratch
 
     @property
     def has_failed(self) -> bool:
@@ -82,7 +84,11 @@ class CheckRunner(NamedTuple):
 
     def run_once(self, place: CheckPlace, step: Step) -> CheckOutput:
         self.events.emit(CheckStarted(step.command))
-        return step.check(self, place, step.command)
+        if not (self.from_scratch and place.shows_any_tree):
+            return step.check(self, place, step.command)
+        with servers.watching(place.site.checkout.top) as reached:
+            found = step.check(self, place, step.command)
+        return found._replace(persons_server=place.secrets.redact(", ".join(reached)))
 
     def with_baseline(self, **fields: object) -> "CheckRunner":
         baseline = structs.replace(self.spec.baseline, **fields)

@@ -42,7 +42,7 @@ class Gate:
         for output, needs_plain_run in start.first_outputs(runner, place, tree):
             if not may_lack_programs:
                 if output.missing_program:
-                    placement.refuse_old_builds(runner, place, tree, [*outputs, output])
+                    placement.refuse_if_not_built(runner, place, tree, [*outputs, output])
                 start.refuse_if_it_cannot_run(place, output)
             outputs.append(self._record(output))
             without_probes += [output.result.name] if needs_plain_run else []

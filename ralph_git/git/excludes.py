@@ -11,6 +11,7 @@ from ralph_git.git import secrets
 from ralph_git.git.command import git
 
 MAX_NEW_FILE_BYTES = 50_000_000
+EXTENSION_MODULES = (".so", ".node")  # compiled, and then loaded like source
 
 _CACHE = re.compile(
     r"(^|/)(__pycache__|\.hypothesis|\.(pytest|mypy|ruff)_cache)(/|$)"
@@ -26,7 +27,7 @@ _BUILD_OUTPUT = re.compile(
     r"|(^|/)\.(next|nuxt|svelte-kit)(/|$)"
     r"|\.(xml|log|out|tmp|o|tsbuildinfo)$|(^|/)(coverage|lcov)\.\w+$"
 )
-_BUILT_CODE = re.compile(r"(^|/)(dist|build|lib|out|obj|bin|target)$")
+_BUILT_CODE = re.compile(r"(^|/)(dist|build|lib|out|obj|bin|target|\.next|\.output)$")
 
 
 def is_cache(path: str) -> bool:

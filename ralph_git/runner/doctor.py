@@ -59,7 +59,7 @@ def try_checks(
     with _open_checks(project, settings, warn) as (place, tree):
         spec = GateSpec(settings, Baseline(""), project.prefix, "")
         commands = CommandRunner(settings, should_stop=cancel.reason)
-        runner = CheckRunner(spec, commands, EventBus(), spec.commands)
+        runner = CheckRunner(spec, commands, EventBus(), spec.commands, from_scratch=True)
         outputs, trials = [], []
         for output in runner.run(place, tree):
             outputs.append(output)

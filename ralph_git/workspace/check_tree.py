@@ -1,9 +1,13 @@
 """Where the checks run: in a work tree of their own, which never holds anyone's work."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ralph_git.git import commits, disk, excludes, nested, refs, worktrees
 from ralph_git.git.secrets import Secrets
@@ -11,13 +15,15 @@ from ralph_git.model.cancel import Cancelled
 from ralph_git.model.session import Failure
 from ralph_git.sandbox.process import Shell
 from ralph_git.sandbox.services import Services
-from ralph_git.workspace import old_builds
+from ralph_git.workspace import builds, lending
 from ralph_git.workspace.commands import CommandResult, CommandRunner
+from ralph_git.workspace.ledger import overlay_changes, stamp
 from ralph_git.workspace.site import Site
 from ralph_git.workspace.work_tree import WorkTree, open_work_tree
 from ralph_git.workspace.workspace import Workspace, untracked
 
 SUFFIX = "+check"  # of a check tree's name
+_MAX_WALKED = 5000  # paths in one overlay
 
 
 class CheckPlace:
@@ -97,7 +103,7 @@ class CheckTree(CheckPlace):
     def work_tree(self) -> WorkTree:
         repo = worktrees.find(worktrees.path_of(self.repo, self._name))
         repo = repo or worktrees.add(self.repo, self._name, self._commit)
-        opening = open_work_tree(self.site, repo, self.secrets, for_checks=True)
+        opening = open_work_tree(self.site, repo, self.secrets)
         tree = self._stack.enter_context(opening)
         self._stack.callback(self.services.stop)
         return tree
@@ -116,13 +122,38 @@ class CheckTree(CheckPlace):
 
     @property
     def prebuilt(self) -> list[str]:
-        return old_builds.lent_builds(self.work_tree)
+        return builds.lent(self.work_tree)
 
     def note_on_builds(self, output: str) -> str:
-        for build, paths in old_builds.missing_builds(self.work_tree).items():
+        for build, paths in builds.missing(self.work_tree).items():
             if any("/".join(path.split("/")[-2:]) in output for path in paths):
                 return f"The checks are lent no program of your {build}. Build that in the command."
         return ""
+
+    def untouched_files(self) -> list[str]:
+        """List the files that were lent or that the set-up made, and that no check has written."""
+        top, ledger = self.top, self.work_tree.ledger
+        changes, found = overlay_changes(self.work_tree.repo), []
+        for path, stamped in ledger.stamps.items():
+            with suppress(OSError):
+                if stamped and stamp((top / path).lstat()) == stamped:
+                    found.append(path)
+        for root in ledger.overlays_of_data(self.site.checkout.top):
+            for path, status in islice(disk.walk(top, root), _MAX_WALKED):
+                if disk.is_file_or_link(status) and not os.path.lexists(changes / path):
+                    found.append(path)
+        return found
+
+    @contextmanager
+    def without(self, paths: Iterable[str]) -> Iterator[None]:
+        """Move untracked files out of the tree for a while."""
+        side = worktrees.side_directory(self.work_tree.repo.top)
+        with TemporaryDirectory(dir=side) as aside, ExitStack() as stack:
+            for number, path in enumerate(paths):
+                if not disk.has_link_above(self.top, path):
+                    shutil.move(self.top / path, f"{aside}/{number}")
+                    stack.callback(self._put_back, f"{aside}/{number}", path)
+            yield
 
     def show(self, tree: str, from_scratch: bool = False) -> None:
         self.services.stop()
@@ -143,9 +174,7 @@ class CheckTree(CheckPlace):
                 del ledger.submodules[path]
         self.work_tree.update_submodules()
         self.work_tree.clean(with_build_output=from_scratch)
-        old_builds.remove_build_records(self.work_tree)
-        if from_scratch:
-            old_builds.remove_orphans(self.work_tree, tree)
+        builds.withhold(self.work_tree, from_scratch)
 
     def undo_edits(self) -> None:
         worktrees.repair(self.work_tree.repo.top)
@@ -170,6 +199,11 @@ class CheckTree(CheckPlace):
                 found.append(path)
         folders = tuple(path for path in found if path.endswith("/"))
         return [path for path in found if path in folders or not path.startswith(folders)]
+
+    def _put_back(self, file: str, path: str) -> None:
+        if lending.make_parents(self.top, path):
+            disk.remove(self.top / path)
+            shutil.move(file, self.top / path)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph_git.errors import RalphError, StorageError
-from ralph_git.git import index_lock, partial_index, refs, saved, trees, worktrees
+from ralph_git.git import index_lock, partial_checkout, partial_index, refs, saved, trees, worktrees
 from ralph_git.git.refs import RefMoved
 from ralph_git.git.repo import Head, Repo, open_repo
 from ralph_git.git.trees import File, FileChange
@@ -75,7 +75,7 @@ def follow(
             _move_branch(repo, old, new)
         except (CheckoutMovedError, StorageError):
             with suppress(StorageError):  # a file was edited meanwhile, and stays
-                partial_index.write_files(repo, _partial_index(repo), before)
+                partial_checkout.write_files(repo, _partial_index(repo), before)
             raise
 
 
@@ -135,7 +135,9 @@ def _write_changes(
         shutil.copy2(repo.git_dir / "index", index)
     writes = _plan_writes(repo, changes, known, is_taken)
     _write_files(repo, changes, writes.present, writes.target)
-    partial_index.stage(repo, index, {path: c.new for path, c in changes.items()}, writes.current)
+    partial_checkout.stage(
+        repo, index, {path: c.new for path, c in changes.items()}, writes.current
+    )
     return writes.present
 
 
@@ -179,7 +181,7 @@ def _write_files(
     target: Mapping[str, File | None],
 ) -> None:
     try:
-        partial_index.write_files(repo, _partial_index(repo), target)
+        partial_checkout.write_files(repo, _partial_index(repo), target)
     except StorageError:
         now = _read_files(repo, changes)
         if edited := [path for path in changes if now.get(path) != present.get(path)]:

@@ -21,8 +21,8 @@ class Ledger(msgspec.Struct):
     newest: int = 0  # no copy is dated later, in nanoseconds, so that each build tool builds again
     copies: set[str] = set()  # what was lent as a copy
     overlays: list[str] = []
-    is_for_checks: bool = False
-    withheld: dict[str, list[str]] = {}  # from such a tree: the programs of each build
+    just_lent: set[str] = set()  # a check tree has yet to withhold the builds among these
+    withheld: dict[str, list[str]] = {}  # the files of each such build
     whole: set[str] = set()  # dependencies, overlays and what a service writes; not looked into
     stamps: dict[str, str] = {}  # each other path that was lent or that a set-up made, as it was
     submodules: dict[str, str] = {}  # the commit that each was cloned at

@@ -19,7 +19,7 @@ from ralph_git.git.repo import Repo
 from ralph_git.globs import glob_matcher
 from ralph_git.sandbox.mounts import is_below, real
 from ralph_git.text import is_listed, one_line, parent_directories, read_text
-from ralph_git.workspace import programs, relocation
+from ralph_git.workspace import relocation
 from ralph_git.workspace.dependencies import is_python_environment
 from ralph_git.workspace.ledger import Ledger
 
@@ -66,6 +66,7 @@ def lend(
     source, target = checkout / path, top / path
     if os.path.lexists(target) or not os.path.lexists(source) or not make_parents(top, path):
         return
+    ledger.just_lent.add(path)
     is_folder = source.is_dir() and not source.is_symlink()
     # An overlay would show the person's later builds, which look newer than the tree's sources.
     may_overlay = ledger.is_mounted and is_folder and not (as_copy or excludes.is_built_code(path))
@@ -96,10 +97,6 @@ def _lend_copy(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn)
         return
     if source != checkout / path:
         relocation.rename_environment(top / path, source, checkout / path)
-    if ledger.is_for_checks:
-        builds = programs.find(top, path, checkout)
-        programs.remove(top, builds)
-        ledger.withheld |= builds
     if not ledger.is_mounted:
         relocation.relocate(checkout, top, path)
     _backdate(top, path, ledger.newest)

@@ -24,13 +24,19 @@ def find_uninstalls(repo: Repo, top: Path, directory: str, old: str, new: str) -
         if not (name := virtual_environment(top / folder)):
             continue
         environment = top / folder / name
-        dropped = _normalized(_declared(repo, old, folder)) - _normalized(_words(repo, new))
+        dropped = dropped_packages(repo, old, new, folder)
         if names := sorted(dropped - _normalized(_needed_by_others(environment))):
             path = posixpath.relpath(posixpath.join(folder, name), directory or ".")
             if (environment / "bin/pip").exists():
                 yield shlex.join([f"./{path}/bin/python", "-m", "pip", "uninstall", "-qy", *names])
             else:
                 yield shlex.join(["uv", "pip", "uninstall", "-q", f"--python=./{path}", *names])
+
+
+def dropped_packages(repo: Repo, old: str, new: str, folder: str) -> set[str]:
+    """Return what a folder's manifests declare in `old`, and no manifest of `new` mentions."""
+    declared = _normalized(_declared(repo, old, folder))
+    return declared - _normalized(_words(repo, new)) if declared else declared
 
 
 def _declared(repo: Repo, tree: str, folder: str) -> list[str]:

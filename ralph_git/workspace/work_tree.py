@@ -15,7 +15,7 @@ from ralph_git.git.secrets import Secrets
 from ralph_git.sandbox.policy import TreeMount
 from ralph_git.sandbox.process import Shell
 from ralph_git.text import head_and_tail, one_line, parent_directories
-from ralph_git.workspace import lending, programs, relocation
+from ralph_git.workspace import lending, relocation
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 from ralph_git.workspace.dependencies import copied_packages, is_dependency, is_manifest
 from ralph_git.workspace.install import find_installs
@@ -51,16 +51,16 @@ class WorkTree:
         if has_changed := self._has_new_manifest(tree):
             ledger.commands.clear()
         before, ledger.installed_for = ledger.installed_for, tree
+        due: list[str] = []
+        with suppress(*GIT_ERRORS):  # gc may have pruned a tree that no round kept
+            due += find_uninstalls(self.repo, self.files, site.directory, before, tree)
         if given := site.settings.setup:
-            return [] if given in ledger.commands else [given]
+            return due if given in ledger.commands else [*due, given]
         if self._has_looked and not (has_changed or agents_tree or self.overlays.has_lost_one):
             return []
         self._has_looked = True
         examples = [site.checkout.top, *filter(None, [agents_tree])]
         is_like_checkout = site.is_mounted and site.lends_all
-        due: list[str] = []
-        with suppress(*GIT_ERRORS):  # gc may have pruned a tree that no round kept
-            due += find_uninstalls(self.repo, self.files, site.directory, before, tree)
         for install in find_installs(self.files / site.directory, self.files, examples):
             is_there = is_like_checkout if install.is_there is None else install.is_there
             if (has_changed or not is_there) and install.command not in ledger.commands:
@@ -92,8 +92,6 @@ class WorkTree:
         pending = worktrees.untracked_roots(top)
         while pending:
             path = pending.pop()
-            if with_build_output:
-                programs.remove(top, programs.of_cargo(top, path))
             is_output = excludes.is_build_output(path) or excludes.is_cache(path)
             if f"{path}/" in ledger.whole or (is_output and not with_build_output):
                 continue
@@ -113,7 +111,7 @@ class WorkTree:
     def _install(
         self, command: str, commands: CommandRunner, before: set[str]
     ) -> CommandResult | None:
-        is_given = bool(self.site.settings.setup)
+        is_given = command == self.site.settings.setup
         origin = "--setup" if is_given else "--setup overrides"
         self.site.events.info(f"setting up: {one_line(command, 300)} ({origin})")
         result = commands.run_setup(self, command)
@@ -167,11 +165,11 @@ class WorkTree:
 
 @contextmanager
 def open_work_tree(
-    site: Site, repo: Repo, secrets: Secrets, lends_again: bool = False, for_checks: bool = False
+    site: Site, repo: Repo, secrets: Secrets, lends_again: bool = False
 ) -> Iterator[WorkTree]:
     """Make a tree that git has added ready for commands. One that is in use keeps what it has."""
     earlier = read_ledger(repo)
-    ledger = earlier or _new_ledger(site, repo, for_checks)
+    ledger = earlier or _new_ledger(site, repo)
     if not earlier or lends_again:
         _lend_all(site, repo, ledger)
     if not site.is_mounted:
@@ -185,16 +183,10 @@ def open_work_tree(
         write_ledger(repo, ledger)
 
 
-def _new_ledger(site: Site, repo: Repo, for_checks: bool) -> Ledger:
+def _new_ledger(site: Site, repo: Repo) -> Ledger:
     added = (repo.git_dir / "commondir").stat().st_mtime_ns  # just before any of its files
     tree = site.lent_for if site.lends_all else repo.tree_of(repo.head)
-    return Ledger(
-        site.is_mounted,
-        added - _MARGIN,
-        is_for_checks=for_checks,
-        lent_for=tree,
-        installed_for=tree,
-    )
+    return Ledger(site.is_mounted, added - _MARGIN, lent_for=tree, installed_for=tree)
 
 
 def _lend_all(site: Site, repo: Repo, ledger: Ledger) -> None:

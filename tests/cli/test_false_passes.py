@@ -71,7 +71,8 @@ def test_a_copy_of_the_project_in_an_environment_is_refused(project, sandbox, en
     project.refused("run", "--agent-cmd", CHANGE, *flags, "--writable", project.base, says=says)
 
 
-def test_a_python_package_that_the_commit_drops_is_removed_unless_another_needs_it(project):
+@pytest.mark.parametrize("setup", [[], ["--setup", "echo installed"]])
+def test_a_python_package_that_the_commit_drops_is_removed_unless_another_needs_it(project, setup):
     project.commit({".gitignore": ".venv\n", "requirements.txt": "Un_Used==1\nshared\nkept\n"})
     project.sh("python -m venv .venv")
     for name, needs in (("un_used", ""), ("shared", ""), ("kept", ""), ("tool", "shared")):
@@ -83,7 +84,7 @@ def test_a_python_package_that_the_commit_drops_is_removed_unless_another_needs_
         project.write({f"{packages}/{path}": text for path, text in files.items()})
     agent = f"echo 'kept # not un-used' > requirements.txt; {PROMISE}"
     check = ".venv/bin/python -c 'import {}'".format
-    flags = ["--verify", check("shared, kept"), "--verify", check("un_used")]
+    flags = ["--verify", check("shared, kept"), "--verify", check("un_used"), *setup]
     run(project, agent, *flags, code=1)
     assert "un_used" in project.why_not_done() and "shared" not in project.why_not_done()
     project.sh(check("un_used"))

@@ -84,12 +84,11 @@ def test_a_check_that_runs_the_persons_binary_is_refused_unless_it_builds(projec
 
 
 @needs("node", "npm")
-def test_a_build_that_goes_by_content_is_not_refused(workspace):
-    build = (
-        "cd packages/core; cmp -s src/index.js built.tsbuildinfo || cp src/index.js dist; cd ../.."
-    )
-    workspace.sh("cp packages/core/src/index.js packages/core/built.tsbuildinfo")
-    workspace.commit({".gitignore": "node_modules\ndist\n*.tsbuildinfo\n"})
+@pytest.mark.parametrize("record", ["built.log", "a.tsbuildinfo", ".build-hash", "dist/.stamp"])
+def test_a_build_that_goes_by_content_is_not_refused(workspace, record):
+    build = f"cd packages/core; cmp -s src/index.js {record} || cp src/index.js dist; cd ../.."
+    workspace.sh(f"cp packages/core/src/index.js packages/core/{record}")
+    workspace.commit({".gitignore": f"node_modules\ndist\n{record}\n"})
     flags = ["--agent-cmd", BREAK_CORE, "-n", 1, "--verify", f"{build}; node --test"]
     workspace.ralph("run", *flags, code=1)
     assert "1 failing" in workspace.why_not_done()

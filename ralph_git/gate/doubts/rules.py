@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from ralph_git.gate.doubts import assertions, inline_tests, results, source
+from ralph_git.gate.doubts import assertions, inline_tests, local, results, source
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.special_cases import constant_results, special_cases
 from ralph_git.gate.waivers import WaiverFactory
@@ -28,6 +28,9 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("not-run", results.not_run),
     ("not-run", assertions.disabled_new_test),
     ("uncommitted", source.imports_unrecorded),
+    ("uncommitted", local.stale_files),
+    ("uncommitted", local.persons_servers),
+    ("uncommitted", local.undeclared_packages),
     ("vanished", results.vanished),
     ("input", results.changed_inputs),
     ("luck", results.luck),

@@ -1,0 +1,93 @@
+"""Noticing that a check connects to a server that the person runs from their checkout."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from ralph_git.text import one_line
+
+_INTERVAL = 1.0  # seconds; the kernel lists a closed connection for a minute, with no owner
+# Unlike a database that was started there, these run the project's code.
+_RUNS_CODE = re.compile(r"/(node|bun|deno|python|ruby|java|php|dotnet|beam)[^/]*$|/go-build")
+
+
+class _Socket(NamedTuple):
+    port: int
+    peer: int  # the port at the other end, or 0 if it listens
+    pid: int | None
+
+
+@contextmanager
+def watching(checkout: Path) -> Iterator[list[str]]:
+    """Yield a list that afterwards names the servers to which a child of ours has connected."""
+    before, reached = _local_sockets(), list[str]()
+    if not (servers := _servers(checkout, before)):
+        yield reached
+        return
+    seen: set[tuple[int, int]] = set()  # both ports, in both orders: either end may be listed
+    of_others = {each.port for each in before} | {each.peer for each in before}
+    has_ended = threading.Event()
+
+    def look() -> None:
+        for port, peer, pid in _local_sockets():
+            seen.update([(port, peer), (peer, port)])
+            if peer in servers and pid and not _is_ours(pid):  # such as their browser
+                of_others.add(port)
+
+    def keep_looking() -> None:
+        while not has_ended.wait(_INTERVAL):
+            look()
+
+    thread = threading.Thread(target=keep_looking)
+    thread.start()
+    try:
+        yield reached
+    finally:
+        has_ended.set()
+        thread.join()
+    look()
+    ports = {port for port, client in seen if port in servers and client not in of_others}
+    reached += (servers[port] for port in sorted(ports))
+
+
+def _local_sockets() -> list[_Socket]:
+    """List those that listen, or have both ends on this machine."""
+    found = []
+    with suppress(psutil.AccessDenied):  # on a Mac, only root may list them
+        for each in psutil.net_connections("tcp"):
+            if each.laddr and (not each.raddr or each.raddr.ip == each.laddr.ip):
+                found.append(
+                    _Socket(each.laddr.port, each.raddr.port if each.raddr else 0, each.pid)
+                )
+    return found
+
+
+def _servers(checkout: Path, sockets: list[_Socket]) -> dict[int, str]:
+    """Describe each server by its port."""
+    found = {}
+    for port, peer, pid in sockets:
+        with suppress(psutil.Error, OSError):
+            if pid and not peer and _serves(checkout, process := psutil.Process(pid)):
+                found[port] = f"`{one_line(' '.join(process.cmdline()), 80)}` on port {port}"
+    return found
+
+
+def _serves(checkout: Path, process: psutil.Process) -> bool:
+    directory, program = Path(process.cwd()), process.exe()
+    if not directory.is_relative_to(checkout) or _is_ours(process.pid):
+        return False
+    if not directory.samefile(f"/proc/{process.pid}/cwd"):  # a private tree in another run's mount
+        return False
+    return bool(_RUNS_CODE.search(program)) or Path(program).is_relative_to(checkout)
+
+
+def _is_ours(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return any(parent.pid == os.getpid() for parent in psutil.Process(pid).parents())
+    return True  # it has just ended, as a check's processes do

@@ -1,0 +1,137 @@
+"""No run is done on a generated file, a package or a server that only the person has."""
+
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from harness import CHANGE, PROMISE, SANDBOXES, needs, needs_bubblewrap, wait_for
+
+GENERATOR = "open('src/table.py', 'w').write('RATE = ' + open('data/tax.csv').read())\n"
+TAX = {"data/tax.csv": "1\n", "check.py": "from src.table import RATE\nassert RATE == 1\n"}
+TABLE = {".gitignore": "table.py\n", "src/table.py": "RATE = 1\n"}
+RULE = "src/table.py: data/tax.csv\n\tprintf 'RATE = ' | cat - $< > $@\n"
+SCRIPTS = '{\n"scripts": {\n"table": "python tools/table_of.py > src/table.py"\n}\n}\n'
+NEW_TAX = "echo 2 > data/tax.csv"
+
+
+def run(project, agent, *flags, **options):
+    return project.ralph("run", "--agent-cmd", f"{agent}; {PROMISE}", "-n", 2, *flags, **options)
+
+
+@pytest.mark.parametrize(
+    ("files", "agent"),
+    [
+        ({"tools/make.py": GENERATOR}, NEW_TAX),
+        ({"tools/make.py": GENERATOR}, "echo 'raise SystemExit(1)' > tools/make.py"),
+        ({"Makefile": RULE}, NEW_TAX),
+        ({"package.json": SCRIPTS, "tools/table_of.py": "print(open('data/tax.csv'))"}, NEW_TAX),
+        ({"src/table.py": "# Generated from tax.csv\nRATE = 1\n"}, NEW_TAX),
+        ({"src/table.py": "# DO NOT EDIT\nRATE = 1\n", "api.proto": ""}, "echo a > api.proto"),
+        ({"table.yaml": "1"}, "echo 2 > table.yaml"),
+    ],
+)
+def test_an_ignored_file_whose_source_has_changed_is_doubted(project, files, agent):
+    project.commit(TAX | TABLE | files)
+    text = run(project, agent, "--verify", "python check.py", "--setup", "true", code=6).stdout
+    assert "src/table.py seems to be made from this" in text
+
+
+@needs_bubblewrap
+def test_a_generated_file_in_an_overlay_is_doubted_and_stays_there(project):
+    files = {".gitignore": "src\n", "src/large": "x" * 6_000_000, "table.csv": ""}
+    project.commit(TAX | TABLE | files)
+    flags = ["--verify", "python3 check.py", "--sandbox", "bwrap"]
+    text = run(project, "echo $RALPH_ROUND > table.csv", *flags, code=6).stdout
+    assert text.count("pass  python3 check.py") == 3 and "seems to be made from this" in text
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+@pytest.mark.parametrize(
+    ("agent", "check"),
+    [
+        (CHANGE, "python3 check.py"),
+        ("echo 'all:' >> Makefile", "python3 check.py"),
+        ("echo 01 > data/tax.csv", "test -s data/tax.csv"),
+        ("echo 1.0 > data/tax.csv", "python3 tools/make.py && python3 check.py"),
+    ],
+)
+def test_a_generated_file_that_is_current_or_not_used_raises_no_doubt(
+    project, agent, check, sandbox
+):
+    project.commit(TAX | TABLE | {"tools/make.py": GENERATOR, "Makefile": RULE})
+    run(project, agent, "--verify", check, "--sandbox", sandbox)
+
+
+def test_local_settings_are_not_taken_for_generated(project):
+    config = "import local_config, os\nopen('config.yaml'), open('.env')\n"
+    ignored = {"local_config.py": "", "config.yaml": "", ".env": ""}
+    examples = {"config.py": config, "config.yaml.example": "", ".env.example": ""}
+    project.commit(ignored | examples | {".gitignore": "\n".join(ignored)})
+    run(project, f"echo 'a = 1' | tee -a {' '.join(examples)}", "--verify", "python config.py")
+
+
+@needs("gcc")
+@pytest.mark.parametrize(("changed", "code"), [("other.py", 0), ("native/rate.c", 6)])
+def test_an_extension_module_is_lent_until_its_source_changes(project, changed, code):
+    check = "import ctypes\nassert ctypes.CDLL('./_fast.so').rate()\n"
+    source = "int rate() { return 1; }\n"
+    project.commit({".gitignore": "*.so\n", "native/rate.c": source, "check.py": check})
+    project.sh("gcc -g -shared -o _fast.so native/rate.c")
+    text = run(project, f"echo 0 > {changed}", "--verify", "python check.py", code=code).stdout
+    assert ("_fast.so seems to be made from this" in text) == bool(code)
+
+
+@pytest.mark.parametrize(("use", "code"), [("import yaml", 6), ("import dataclasses, tomli", 0)])
+def test_an_import_of_a_package_that_the_run_dropped_is_doubted(project, use, code):
+    project.commit({"requirements.txt": "PyYAML==6\ndataclasses\ntomli\n", "use.py": use})
+    text = run(project, "echo tomli > requirements.txt", "--verify", "true", code=code).stdout
+    assert ("this imports pyyaml, which no manifest lists" in text) == bool(code)
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        return unused.getsockname()[1]
+
+
+@contextmanager
+def serving(directory, port):
+    command = [sys.executable, "-u", "-m", "http.server", "-b", "127.0.0.1", str(port)]
+    with subprocess.Popen(command, cwd=directory, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        try:
+            yield
+        finally:
+            server.kill()
+
+
+def fetch(port):
+    return f"python3 -c 'import urllib.request as r; r.urlopen(\"http://127.0.0.1:{port}\").read()'"
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_a_check_that_connects_to_the_persons_server_is_refused(project, port, sandbox):
+    flags = ["--agent-cmd", CHANGE, "--sandbox", sandbox, "--verify", fetch(port)]
+    with serving(project.dir, port):
+        project.refused("run", *flags, says=["connects to your own", f"port {port}", "--service"])
+    with serving(project.home, port):
+        project.ralph("run", *flags)
+
+
+def test_the_persons_own_use_of_their_server_is_no_reason_to_refuse(project, port):
+    check = f"touch {project.seen}/began; sleep 2.5"
+    with serving(project.dir, port):
+        process = project.start("run", "--agent-cmd", CHANGE, "--verify", check)
+        wait_for(lambda: (project.seen / "began").exists())
+        with socket.create_connection(("127.0.0.1", port)):
+            assert process.wait() == 0, process.stdout.read()
+
+
+def test_a_server_that_the_person_starts_later_is_doubted(project, port):
+    process = project.start_held([f"{project.hold}; {CHANGE}", PROMISE], "--verify", fetch(port))
+    with serving(project.dir, port):
+        project.release()
+        assert process.wait() == 6
+    assert "connected to the checkout's own" in process.stdout.read()
