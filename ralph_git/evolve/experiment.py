@@ -139,7 +139,8 @@ def _rollout_settings(project: Project, options: ExperimentOptions) -> Settings:
             f"{bubblewrap.INSTALL_HINT} To run anyway: --sandbox none",
         )
     repo = project.repo
-    hidden = (repo.top, repo.common_dir, *worktrees.paths(repo), worktrees.state_directory())
+    trees = (*worktrees.paths(repo), *worktrees.roots(), worktrees.state_directory())
+    hidden = (repo.top, repo.common_dir, *trees)
     return replace(settings, sandbox="bwrap", hide=(*settings.hide, *map(str, hidden)))
 
 

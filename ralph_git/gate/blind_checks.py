@@ -59,14 +59,14 @@ def _unnoticed_sources(start: Rerun, files: BaselineFiles, output: CheckOutput) 
         return []
 
     def notices(paths: list[str]) -> bool:
-        return bool(start.with_files(dict.fromkeys(paths, _BROKEN)).first_to_differ(name))
+        return start.with_files(dict.fromkeys(paths, _BROKEN)).notices_broken_source(name)
 
     if notices(first := loaded[:_FIRST_TRY]) or (others != first and notices(others)):
         return []
     if own and not (output.tests.outcomes or may_load_any):
         # A command such as grep names a file without running it, and loads none of its imports.
         edited = {path: _BROKEN + trees.read(start.place.repo, start.tree, path) for path in own}
-        if not start.with_files(edited).first_to_differ(name):
+        if not start.with_files(edited).notices_broken_source(name):
             return []
     return loaded
 

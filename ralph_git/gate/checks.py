@@ -84,10 +84,10 @@ class CheckRunner(NamedTuple):
 
     def run_once(self, place: CheckPlace, step: Step) -> CheckOutput:
         self.events.emit(CheckStarted(step.command))
+        check = partial(step.check, self, place, step.command)
         if not (self.from_scratch and place.shows_any_tree):
-            return step.check(self, place, step.command)
-        with servers.watching(place.site.checkout.top) as reached:
-            found = step.check(self, place, step.command)
+            return check()
+        found, reached = servers.with_servers_reached(place.site.checkout.top, check)
         return found._replace(persons_server=place.secrets.redact(", ".join(reached)))
 
     def with_baseline(self, **fields: object) -> "CheckRunner":

@@ -92,10 +92,10 @@ def _refuse_persons_builds(start: Rerun, _files: BaselineFiles) -> None:
     if not (missing := builds.missing(start.place.work_tree)):
         return
     with builds.lending_missing(start.place.work_tree):
-        user = start.first_to_differ()
-    if user:
-        fix = f"Build that in the check: --verify 'BUILD && {user}'"
-        raise untested(user, f"it runs your own {join_names(missing)}", fix)
+        command = start.first_to_differ()
+    if command:
+        fix = f"Build that in the check: --verify 'BUILD && {command}'"
+        raise untested(command, f"it runs your own {join_names(missing)}", fix)
 
 
 def _refuse_installed_copies(start: Rerun, files: BaselineFiles) -> None:

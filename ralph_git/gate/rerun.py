@@ -1,6 +1,7 @@
 """Running the checks again with something changed, to learn whether they depend on it."""
 
 import stat
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ralph_git.errors import RalphError
@@ -36,38 +37,44 @@ class Rerun(NamedTuple):
 
         return self._replace(tree=self.place.pins.add(write))
 
-    def first_to_differ(self, last: str = "") -> str:
-        """Run the checks, up to `last`. Return the first that ends in another way than before.
+    def first_to_differ(self) -> str:
+        """Run the checks again, and return the first command that ends in another way."""
+        return self._first(_differs, self.outputs[-1].result.name)
 
-        With `last`, the source is broken. Then a new message counts too, and a linter does not.
-        """
+    def notices_broken_source(self, command: str) -> bool:
+        """Run the checks up to this one. A new message counts too, and an earlier linter not."""
+
+        def notices(old: CheckOutput, now: CheckOutput) -> bool:
+            name = now.result.name
+            if name != command and CHECKERS.search(name) and "tsc" not in name:
+                return False
+            has_new_message = MARK in now.result.report or old.tests.messages != now.tests.messages
+            return has_new_message or _differs(old, now)
+
+        return bool(self._first(notices, command))
+
+    def _first(self, differ: Callable[[CheckOutput, CheckOutput], bool], last: str) -> str:
+        spec, commands = self.runner.spec, self.runner.commands
+        unlogged = CommandRunner(commands.settings, should_stop=commands.should_stop)
+        events = self.runner.events.without(CheckEnded)
+        runner = CheckRunner(spec, unlogged, events, spec.commands, sets_up=False)
         earlier = {output.result.name: output for output in self.outputs}
         try:
-            for now in self._quiet_runner().run(self.place, self.tree):
-                name = now.result.name
-                is_linter = last not in ("", name) and CHECKERS.search(name) and "tsc" not in name
-                if _differs(earlier[name], now, by_messages=bool(last)) and not is_linter:
-                    return name
-                if name in (last, self.outputs[-1].result.name):
+            for now in runner.run(self.place, self.tree):
+                if differ(earlier[now.result.name], now):
+                    return now.result.name
+                if now.result.name == last:
                     break
         except Cancelled as cancelled:
             if cancelled.failure.kind != "service":
                 raise
-            return self.runner.spec.settings.service[0]
+            return spec.settings.service[0]
         return ""
-
-    def _quiet_runner(self) -> CheckRunner:
-        spec, commands = self.runner.spec, self.runner.commands
-        unlogged = CommandRunner(commands.settings, should_stop=commands.should_stop)
-        events = self.runner.events.without(CheckEnded)
-        return CheckRunner(spec, unlogged, events, spec.commands, sets_up=False)
 
 
 def untested(command: str, cause: str, fix: str) -> RalphError:
     return RalphError(f"`{command}` would not test the agent's code: {cause}.", fix)
 
 
-def _differs(old: CheckOutput, now: CheckOutput, by_messages: bool) -> bool:
-    if old.result.passed != now.result.passed or old.tests.outcomes != now.tests.outcomes:
-        return True
-    return by_messages and (MARK in now.result.report or old.tests.messages != now.tests.messages)
+def _differs(old: CheckOutput, now: CheckOutput) -> bool:
+    return old.result.passed != now.result.passed or old.tests.outcomes != now.tests.outcomes

@@ -51,6 +51,11 @@ def copy(source: Path, target: Path, only_if_cloned: bool = False) -> str:
     return copied.stderr.decode(errors="replace").partition("\n")[0] if copied.returncode else ""
 
 
+def make_writable(directory: Path) -> None:
+    if directory.is_dir() and not os.access(directory, os.W_OK):
+        directory.chmod(directory.stat().st_mode | stat.S_IWUSR)
+
+
 def remove(file: Path) -> None:
     """Delete a file or a directory, if it exists. shutil.rmtree recurses, and so has a limit."""
     found = []

@@ -27,7 +27,9 @@ _BUILD_OUTPUT = re.compile(
     r"|(^|/)\.(next|nuxt|svelte-kit)(/|$)"
     r"|\.(xml|log|out|tmp|o|tsbuildinfo)$|(^|/)(coverage|lcov)\.\w+$"
 )
-_BUILT_CODE = re.compile(r"(^|/)(dist|build|lib|out|obj|bin|target|\.next|\.output)$")
+_BUILT_CODE = re.compile(
+    r"(^|/)(dist|build|lib|out|obj|bin|target|\.next|\.output|cmake-build-[^/]+)$"
+)
 
 
 def is_cache(path: str) -> bool:

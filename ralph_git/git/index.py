@@ -14,6 +14,8 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+import pygit2
+
 from ralph_git.errors import StorageError
 from ralph_git.git import disk, partial_index, trees
 from ralph_git.git.command import git, join_paths, split_paths
@@ -78,10 +80,14 @@ class Index:
             if paths:
                 self._write(*_UPDATE, how, "--stdin", input=join_paths(paths))
 
-    def is_slow_for(self, paths: Collection[str]) -> bool:
-        """Return whether writing this index takes longer than staging these few files."""
+    def can_stage_beside(self, paths: Collection[str]) -> bool:
+        """Return whether `stage_beside` is faster for these files, and as safe."""
         is_few = 0 < len(paths) <= _MAX_EDITED_PATHS
-        return is_few and self._repo.is_added_by_ralph and not partial_index.is_small(self._file)
+        if not (is_few and self._repo.is_added_by_ralph) or partial_index.is_small(self._file):
+            return False
+        with suppress(pygit2.GitError, UnicodeError):  # a filter may give another result each time
+            return not any(self._repo.libgit2.get_attr(path, "filter") for path in paths)
+        return False
 
     def stage_beside(self, base: str, paths: Collection[str]) -> str:
         """Stage files in an index that has the tree `base`, and return its new tree.

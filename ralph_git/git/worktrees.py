@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from contextlib import AbstractContextManager, suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -22,6 +23,11 @@ def state_directory() -> Path:
     return (env_directory("XDG_STATE_HOME", ".local/state") / "ralph-git").resolve()
 
 
+def roots() -> tuple[Path, Path]:
+    """Return the two directories in which each project's work trees have a directory."""
+    return state_directory() / "worktrees", Path.home().resolve() / "ralph-git-trees"
+
+
 def path_of(repo: Repo, name: str) -> Path:
     return _directory(repo) / name
 
@@ -37,7 +43,7 @@ def add(repo: Repo, name: str, commit: str, branch: str = "") -> Repo:
     if path.is_dir() and not path.is_symlink() and any(path.iterdir()) and not _open(path):
         path.rename(mkdtemp(prefix=f"kept-{name}-", dir=path.parent))  # an earlier repository's
     discard(repo, path)
-    _directory(repo).mkdir(0o700, parents=True, exist_ok=True)  # the tree will be lent secrets
+    _make_directory(repo)
     options = ["--no-track", "-B", branch] if branch else ["--detach"]
     options += ["--force", "--force"]  # git may still list one that was deleted
     with _locked(repo):
@@ -94,7 +100,7 @@ def discard(repo: Repo, path: Path) -> None:
         with suppress(StorageError):  # git may never have finished adding it
             git(repo.top, "worktree", "remove", "--force", "--force", str(path))
         if all(each.is_symlink() for each in path.parent.iterdir()):
-            disk.remove(path.parent)
+            _remove_directory(repo, path.parent)
 
 
 def link_neighbours(repo: Repo) -> None:
@@ -102,9 +108,9 @@ def link_neighbours(repo: Repo) -> None:
     neighbours = []
     with suppress(OSError):
         neighbours = list(repo.home.parent.iterdir())
-    _directory(repo).mkdir(0o700, parents=True, exist_ok=True)
+    _make_directory(repo)
     for neighbour in neighbours[:_MAX_NEIGHBOURS]:
-        leads_back = neighbour == repo.home or state_directory().is_relative_to(neighbour)
+        leads_back = neighbour == repo.home or any(r.is_relative_to(neighbour) for r in roots())
         if not (leads_back or neighbour.name == ".git"):
             with suppress(FileExistsError):
                 path_of(repo, neighbour.name).symlink_to(neighbour)
@@ -157,8 +163,36 @@ def _open(path: Path) -> Repo | None:
 
 
 def _directory(repo: Repo) -> Path:
+    """A hidden one may be a link to the real one. Node needs that: see docs/worktrees.md."""
+    hidden = _hidden_directory(repo)
+    if hidden.is_symlink():
+        return hidden.readlink()
+    visible, top = roots()[1] / hidden.name, repo.home
+    if hidden.exists() or "/." not in str(hidden) or visible.is_relative_to(top):
+        return hidden
+    has_node = any(chain(top.glob("package.json"), top.glob("*/package.json")))
+    return visible if has_node and os.access(Path.home(), os.W_OK) else hidden
+
+
+def _hidden_directory(repo: Repo) -> Path:
     project = hashlib.sha256(os.fsencode(repo.common_dir)).hexdigest()[:8]
-    return state_directory() / "worktrees" / f"{repo.home.name}-{project}"
+    return roots()[0] / f"{repo.home.name}-{project}"
+
+
+def _make_directory(repo: Repo) -> None:
+    directory, hidden = _directory(repo), _hidden_directory(repo)
+    directory.mkdir(0o700, parents=True, exist_ok=True)  # its trees will be lent secrets
+    hidden.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        hidden.symlink_to(directory)
+
+
+def _remove_directory(repo: Repo, directory: Path) -> None:
+    disk.remove(directory)
+    if (hidden := _hidden_directory(repo)).is_symlink():
+        hidden.unlink()
+        with suppress(OSError):  # another project has trees there
+            directory.parent.rmdir()
 
 
 def _list(repo: Repo) -> list[dict[str, str]]:

@@ -99,10 +99,9 @@ def _without_secret(match: re.Match[str]) -> str:
 
 def _local_paths(repo: Repo) -> list[tuple[re.Pattern[str], str]]:
     """Return a pattern for each directory that names this machine or its user, the inner first."""
-    state = re.escape(str(worktrees.state_directory()))
     homes = {Path.home(), Path.home().resolve()} - {Path("/")}
     places = [
-        (rf"{state}/worktrees/[^/\s]+/[\w.+-]*\w", "."),
+        *((rf"{re.escape(str(root))}/[^/\s]+/[\w.+-]*\w", ".") for root in worktrees.roots()),
         (re.escape(str(repo.home)), "."),
         *((re.escape(str(home)), "~") for home in sorted(homes)),
     ]

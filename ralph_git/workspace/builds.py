@@ -5,10 +5,10 @@ import posixpath
 import re
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 
 from ralph_git.git import disk, excludes, trees, worktrees
@@ -23,26 +23,32 @@ from ralph_git.workspace.dependencies import (
 from ralph_git.workspace.work_tree import WorkTree
 
 _MAX_PROGRAM = 200_000_000  # bytes
+_MAX_WALKED = 100_000  # paths in one directory, which may be a data set
 _ROOTS = ("src", "source", "java", "esm", "cjs", "es", "types", "classes")  # of modules
 _RECORD = re.compile(r"(?i)\.?(last[._-]?)?(built|build[._-]?(hash|stamp|sum|cache)|stamp)\b")
 
 
-def withhold(tree: WorkTree, from_scratch: bool) -> None:
-    """Remove the builds from what was just lent, and `from_scratch` also from the dependencies."""
+def withhold(tree: WorkTree, from_scratch: bool, has_lost_files: bool) -> None:
+    """Remove the builds from what was just lent, and `from_scratch` also from the dependencies.
+
+    The records of builds go too, whenever the files that they tell of may be gone.
+    """
     top, ledger = tree.files, tree.ledger
-    roots = set(ledger.just_lent)
-    if from_scratch:
-        untracked = worktrees.untracked_roots(tree.repo.top)
-        roots.update(root for root in untracked if is_dependency(top, root))
+    if not (ledger.just_lent or from_scratch or has_lost_files):
+        return
     modules = cache(partial(_tracked_modules, tree))
-    for root in sorted(root for root in roots if not disk.has_link_above(top, root)):
-        programs = _programs(top, root, tree.site.checkout.top, modules)
-        if root in ledger.just_lent:
+    for root in sorted({*ledger.just_lent, *worktrees.untracked_roots(tree.repo.top)}):
+        if disk.has_link_above(top, root):
+            continue
+        # An overlay has just dropped its changes, and with them what was removed from it.
+        is_back = from_scratch and root in ledger.overlays and root in ledger.withheld
+        if root in ledger.just_lent or is_back:
+            programs = _programs(top, root, tree.site.checkout.top, modules)
             ledger.withheld |= programs
-        for path in chain(*programs.values(), _records(top, root)):
-            if not disk.has_link_above(top, path):
-                disk.remove(top / path)
-                ledger.stamps.pop(path, None)
+            _remove(tree, chain.from_iterable(programs.values()))
+        elif from_scratch and is_dependency(top, root):
+            _remove(tree, chain.from_iterable(_of_cargo(top, root).values()))
+        _remove(tree, _records(tree, root))
     ledger.just_lent.clear()
 
 
@@ -57,7 +63,7 @@ def missing(tree: WorkTree) -> dict[str, list[str]]:
 
 @contextmanager
 def lending_missing(tree: WorkTree) -> Iterator[None]:
-    checkout, top, copied = tree.site.checkout.top, tree.repo.top, []
+    checkout, top, copied = tree.site.checkout.top, tree.files, []
     try:
         for path in chain.from_iterable(missing(tree).values()):
             if (checkout / path).is_file() and lending.make_parents(top, path):
@@ -66,10 +72,7 @@ def lending_missing(tree: WorkTree) -> Iterator[None]:
                 tree.ledger.add(top, path)
         yield
     finally:
-        for path in copied:
-            tree.ledger.forget(path)
-            if not disk.has_link_above(top, path):
-                disk.remove(top / path)
+        _remove(tree, copied)
 
 
 def lent(tree: WorkTree) -> list[str]:
@@ -79,6 +82,15 @@ def lent(tree: WorkTree) -> list[str]:
     environments = (path for path in roots if is_python_environment(top, path))
     installed = (copy for path in environments for copy in _installed_copies(top, path))
     return [*(path for path in built if not is_dependency(top, path)), *installed]
+
+
+def _remove(tree: WorkTree, files: Iterable[str]) -> None:
+    for path in files:
+        if not disk.has_link_above(tree.files, path):
+            disk.make_writable((tree.files / path).parent)
+            disk.remove(tree.files / path)
+            tree.ledger.stamps.pop(path, None)
+            tree.ledger.copies.discard(path)
 
 
 def _programs(
@@ -92,16 +104,18 @@ def _programs(
 
     def is_built(path: str, status: os.stat_result) -> bool:
         suffix = PurePosixPath(path).suffix
-        if suffix in (".o", ".class") or (is_of_package and suffix.endswith("js")):
+        if is_of_package and suffix.endswith("js"):
             return True
         # A server's tests often need a front end's page, and none of its code.
-        if is_build and suffix not in ("", ".html") and _module(path) in modules():
+        is_output = suffix in (".o", ".class") or (is_build and suffix not in ("", ".html"))
+        if is_output and _module(path) in modules():
             return True
         if suffix in excludes.EXTENSION_MODULES and not is_build:
             return False
         return _is_compiled_in(checkout, top / path, status)
 
-    files = (each for each in disk.walk(top, root) if stat.S_ISREG(each[1].st_mode))
+    walked = islice(disk.walk(top, root), _MAX_WALKED)
+    files = (each for each in walked if stat.S_ISREG(each[1].st_mode))
     found = [path for path, status in files if is_built(path, status)]
     return {root: found} if found else {}
 
@@ -127,12 +141,17 @@ def _of_cargo(top: Path, root: str) -> dict[str, list[str]]:
     return found
 
 
-def _records(top: Path, root: str) -> list[str]:
+def _records(tree: WorkTree, root: str) -> list[str]:
     """List the files by which a build that goes by content would know its work as done."""
+    top = tree.files
     if posixpath.basename(root) == "node_modules":
         return [file.relative_to(top).as_posix() for file in (top / root).glob(".*/*tsbuildinfo*")]
     is_of_package, found = _has_build_script(top, root), []
-    for path, status in disk.walk(top, root, partial(is_dependency, top)):
+
+    def is_skipped(path: str) -> bool:
+        return f"{path}/" in tree.ledger.whole or is_dependency(top, path)
+
+    for path, status in disk.walk(top, root, is_skipped):
         name = posixpath.basename(path)
         is_record = "tsbuildinfo" in name or (is_of_package and _RECORD.match(name))
         if is_record and stat.S_ISREG(status.st_mode):
@@ -145,7 +164,7 @@ def _has_build_script(top: Path, root: str) -> bool:
 
 
 def _tracked_modules(tree: WorkTree) -> set[str]:
-    """Also those that the run has deleted: a compiler leaves their output, and it still loads."""
+    """Name the tracked files, also those that the run has deleted: their output still loads."""
     paths = trees.paths(tree.repo, tree.repo.tree_of(tree.repo.head))
     with suppress(*GIT_ERRORS):  # gc may have pruned a tree that was rewritten since
         paths += trees.paths(tree.repo, tree.ledger.lent_for)

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from ralph_git.sandbox.process import Shell
 from ralph_git.sandbox.services import Services
 from ralph_git.workspace import builds, lending
 from ralph_git.workspace.commands import CommandResult, CommandRunner
-from ralph_git.workspace.ledger import overlay_changes, stamp
+from ralph_git.workspace.ledger import overlay_changes
 from ralph_git.workspace.site import Site
 from ralph_git.workspace.work_tree import WorkTree, open_work_tree
 from ralph_git.workspace.workspace import Workspace, untracked
@@ -130,19 +130,15 @@ class CheckTree(CheckPlace):
                 return f"The checks are lent no program of your {build}. Build that in the command."
         return ""
 
-    def untouched_files(self) -> list[str]:
-        """List the files that were lent or that the set-up made, and that no check has written."""
+    def untouched_files(self) -> dict[str, str]:
+        """Return the untracked files that no check wrote, with the tree of any set-up that did."""
         top, ledger = self.top, self.work_tree.ledger
-        changes, found = overlay_changes(self.work_tree.repo), []
-        for path, stamped in ledger.stamps.items():
-            with suppress(OSError):
-                if stamped and stamp((top / path).lstat()) == stamped:
-                    found.append(path)
+        changes, found = overlay_changes(self.work_tree.repo), ledger.untouched(top)
         for root in ledger.overlays_of_data(self.site.checkout.top):
             for path, status in islice(disk.walk(top, root), _MAX_WALKED):
                 if disk.is_file_or_link(status) and not os.path.lexists(changes / path):
-                    found.append(path)
-        return found
+                    found.add(path)
+        return {path: ledger.made_for.get(path, "") for path in sorted(found)}
 
     @contextmanager
     def without(self, paths: Iterable[str]) -> Iterator[None]:
@@ -150,7 +146,8 @@ class CheckTree(CheckPlace):
         side = worktrees.side_directory(self.work_tree.repo.top)
         with TemporaryDirectory(dir=side) as aside, ExitStack() as stack:
             for number, path in enumerate(paths):
-                if not disk.has_link_above(self.top, path):
+                if os.path.lexists(self.top / path) and not disk.has_link_above(self.top, path):
+                    disk.make_writable((self.top / path).parent)
                     shutil.move(self.top / path, f"{aside}/{number}")
                     stack.callback(self._put_back, f"{aside}/{number}", path)
             yield
@@ -173,8 +170,8 @@ class CheckTree(CheckPlace):
                 disk.remove(own.top / path)
                 del ledger.submodules[path]
         self.work_tree.update_submodules()
-        self.work_tree.clean(with_build_output=from_scratch)
-        builds.withhold(self.work_tree, from_scratch)
+        has_lost_files = self.work_tree.clean(with_build_output=from_scratch)
+        builds.withhold(self.work_tree, from_scratch, has_lost_files)
 
     def undo_edits(self) -> None:
         worktrees.repair(self.work_tree.repo.top)

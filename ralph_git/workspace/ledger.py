@@ -29,6 +29,7 @@ class Ledger(msgspec.Struct):
     lent_for: str = ""  # the checkout's tree when its files were lent
     job_branch: str = ""  # in a slot, that of the job whose files the tree has
     installed_for: str = ""  # the tree whose manifests the dependencies fit
+    made_for: dict[str, str] = {}  # for each path that a set-up wrote, that tree at the time
     commands: set[str] = set()  # the set-up commands that have run for those
     python_path: list[str] | None = None  # its sources that the checkout has installed as editable
 
@@ -55,9 +56,19 @@ class Ledger(msgspec.Struct):
         walked = disk.walk(top, root, lambda path: f"{path}/" in self.whole)
         return {path: stamp(status) for path, status in walked} == self._stamps_at(root)
 
+    def untouched(self, top: Path) -> set[str]:
+        """Return the files that are as they were recorded."""
+        found = set()
+        for path, recorded in self.stamps.items():
+            with suppress(OSError):
+                if recorded and stamp((top / path).lstat()) == recorded:
+                    found.add(path)
+        return found
+
     def forget(self, root: str) -> None:
         for path in self._stamps_at(root):
             del self.stamps[path]
+            self.made_for.pop(path, None)
 
     def _stamps_at(self, root: str) -> dict[str, str]:
         if self.stamps.get(root):  # a file

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import stat
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -20,7 +20,9 @@ _MAX_WALKED = 5000  # paths in one ignored directory
 _SAMPLED_BYTES, _SAMPLED_LINES = 16_000, 64  # from the start of an original
 _MAX_READ = 1_000_000  # bytes of the file that is compared
 _MIN_BYTES = 8  # a shorter text, such as `{}`, is the same by chance
-_MIN_BYTES_OF_A_COPY = 64  # that is all the evidence, if the name differs and the original stays
+_MIN_SHARED = 64  # bytes, for a file that has another name
+_MAX_OWNERS = 20  # a line that more originals have says nothing about any of them
+_IMPORT = re.compile(rb"(import|from|use|using|package|#include|require) |#!")
 _COMMON_NAME = re.compile(r"(?i)(__init__|index|main|mod|readme|license|\.gitignore)\b")
 _EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$")
 
@@ -30,10 +32,8 @@ class Originals:
 
     def __init__(self, repo: Repo, owner: str, ignored: Collection[str]) -> None:
         self._repo, self._owner, self._ignored = repo, owner, ignored
-        self._digest_of, self._committed_lines = (
-            cache(_digest),
-            cache(partial(trees.lines_in, repo)),
-        )
+        self._digest_of = cache(_digest)
+        self._committed_lines = cache(partial(trees.lines_in, repo))
         # Listed now, since an agent in the checkout can move the originals themselves.
         self._in_checkout = dict(_files(repo.home, ignored))
 
@@ -42,21 +42,20 @@ class Originals:
         file = self._repo.top / path
         if not self._ignored or file.is_symlink() or not file.is_file():
             return ""
-        is_new, name = not trees.find(self._repo, committed, path), posixpath.basename(path)
-        copied = (each for each in self._identical(file) if is_new or is_gone(each))
-        moved = (each for each in self._by_name.get(name, ()) if is_new and is_gone(each))
-        found = next(chain(copied, moved), "")
+        is_new = not trees.find(self._repo, committed, path)
+        namesakes = self._by_name.get(file.name, []) if is_new else []
+
+        def may_be_from(original: str) -> bool:
+            return is_new or is_gone(original)
+
+        whole = chain(filter(may_be_from, self._identical(file)), filter(is_gone, namesakes))
         # What is committed too, such as an example of settings, is nothing private.
-        if found and not trees.has_content_of(self._repo, committed, path):
+        if (found := next(whole, "")) and not trees.has_content_of(self._repo, committed, path):
             return found
         for original, lines in self._similar(file):
-            if is_gone(original) or (is_new and posixpath.basename(original) == name):
-                least = _MIN_BYTES
-            elif is_new and not _EXAMPLE.search(name):
-                least = _MIN_BYTES_OF_A_COPY
-            else:
-                continue
-            if _size(lines) < least:
+            is_example = _EXAMPLE.search(file.name) and not is_gone(original)
+            least = _MIN_BYTES if original in namesakes else _MIN_SHARED
+            if is_example or not may_be_from(original) or _size(lines) < least:
                 continue
             if _size(lines - self._committed_lines(committed, lines)) >= least:
                 return original
@@ -115,13 +114,14 @@ class Originals:
     @cached_property
     def _samples(self) -> tuple[dict[str, int], dict[bytes, list[str]]]:
         """The size of each original's first lines, and the originals that have each line."""
-        sizes, by_line = {}, defaultdict(list)
+        by_line, sizes = defaultdict(list), Counter[str]()
         for path in self._statuses:
-            lines = _lines(self._source(path), _SAMPLED_BYTES)[:_SAMPLED_LINES]
-            sizes[path] = _size(lines)
-            for line in lines:
+            for line in _lines(self._source(path), _SAMPLED_BYTES)[:_SAMPLED_LINES]:
                 by_line[line].append(path)
-        return sizes, by_line
+        telling = {line: paths for line, paths in by_line.items() if len(paths) <= _MAX_OWNERS}
+        for line, paths in telling.items():
+            sizes.update(dict.fromkeys(paths, len(line)))
+        return sizes, telling
 
 
 def _files(top: Path, ignored: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
@@ -146,7 +146,9 @@ def _lines(file: Path, limit: int) -> list[bytes]:
     """List the different lines. Those of a database end in a zero, and of JSON in a comma."""
     with suppress(OSError), file.open("rb") as stream:
         lines = map(bytes.strip, re.split(rb'[\r\n\0]+|,(?= ?["{])', stream.read(limit)))
-        return list(dict.fromkeys(line for line in lines if len(line) > 3))
+        return list(
+            dict.fromkeys(line for line in lines if len(line) > 3 and not _IMPORT.match(line))
+        )
     return []
 
 

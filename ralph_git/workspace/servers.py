@@ -3,18 +3,22 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import psutil
 
 from ralph_git.text import one_line
 
 _INTERVAL = 1.0  # seconds; the kernel lists a closed connection for a minute, with no owner
+_MAX_IDLE = 10.0  # seconds
 # Unlike a database that was started there, these run the project's code.
 _RUNS_CODE = re.compile(r"/(node|bun|deno|python|ruby|java|php|dotnet|beam)[^/]*$|/go-build")
+
+Result = TypeVar("Result")
 
 
 class _Socket(NamedTuple):
@@ -23,10 +27,28 @@ class _Socket(NamedTuple):
     pid: int | None
 
 
+def with_servers_reached(checkout: Path, check: Callable[[], Result]) -> tuple[Result, list[str]]:
+    """Run a check, and name the person's servers to which it connects.
+
+    A short connection could be anyone's. So it has to come again with the check, and not without.
+    """
+    started = time.monotonic()
+    with _watching(checkout) as first:
+        result = check()
+    if not first:
+        return result, []
+    seconds = time.monotonic() - started
+    with _watching(checkout) as second:
+        check()
+    with _watching(checkout) as idle:
+        time.sleep(min(seconds, _MAX_IDLE) if second else 0)
+    return result, sorted((first & second) - idle)
+
+
 @contextmanager
-def watching(checkout: Path) -> Iterator[list[str]]:
-    """Yield a list that afterwards names the servers to which a child of ours has connected."""
-    before, reached = _local_sockets(), list[str]()
+def _watching(checkout: Path) -> Iterator[set[str]]:
+    """Yield a set that afterwards names the servers with a new connection that may be ours."""
+    before, reached = _local_sockets(), set[str]()
     if not (servers := _servers(checkout, before)):
         yield reached
         return
@@ -52,8 +74,7 @@ def watching(checkout: Path) -> Iterator[list[str]]:
         has_ended.set()
         thread.join()
     look()
-    ports = {port for port, client in seen if port in servers and client not in of_others}
-    reached += (servers[port] for port in sorted(ports))
+    reached.update(servers[p] for p, client in seen if p in servers and client not in of_others)
 
 
 def _local_sockets() -> list[_Socket]:

@@ -70,39 +70,45 @@ class WorkTree:
     def set_up(self, due: Sequence[str], commands: CommandRunner) -> CommandResult | None:
         """Run these commands, and record what they make. Return the failure of --setup."""
         top, before = self.repo.top, self._untracked()
-        untouched = [root for root in self.ledger.copies if self.ledger.is_unchanged(top, root)]
+        untouched = self.ledger.untouched(top)
         self.failed_install = ""
         try:
             failures = [self._install(command, commands, before) for command in due]
         finally:  # what a stopped set-up has left is no work either
-            for path in (*(self._untracked() - before), *untouched):
+            rewritten = untouched - self.ledger.untouched(top)
+            for path in (*(self._untracked() - before), *rewritten):
                 self.ledger.add(top, path)
+                self.ledger.made_for[path] = self.ledger.installed_for
             self.overlays.keep_changes()
             write_ledger(self.repo, self.ledger)
         return next(filter(None, failures), None)
 
-    def clean(self, with_build_output: bool) -> None:
+    def clean(self, with_build_output: bool) -> bool:
         """Remove the untracked files that were neither lent nor made by the set-up.
 
         `with_build_output` is for a verdict that must not rest on anything that came before.
+        Returns whether there were any.
         """
         top, ledger = self.repo.top, self.ledger
         above_known = {up for path in ledger.whole for up in parent_directories(path[:-1])}
         above_known.update(up for path in ledger.copies for up in parent_directories(path))
-        pending = worktrees.untracked_roots(top)
+        pending, has_removed = worktrees.untracked_roots(top), False
         while pending:
             path = pending.pop()
             is_output = excludes.is_build_output(path) or excludes.is_cache(path)
+            is_output = is_output or (excludes.is_built_code(path) and (top / path).is_dir())
             if f"{path}/" in ledger.whole or (is_output and not with_build_output):
                 continue
             if path not in ledger.stamps and path not in above_known:
                 if not is_dependency(top, path):
                     disk.remove(top / path)
+                    has_removed = True
             elif (top / path).is_dir() and not (top / path).is_symlink():
                 pending += (f"{path}/{child.name}" for child in (top / path).iterdir())
         if with_build_output:
             self._renew_copies()
         self.overlays.mount(without_changes=with_build_output)
+        return has_removed
 
     def update_submodules(self) -> None:
         """Clone those that are not at the commit that the index has for them."""

@@ -180,3 +180,25 @@ def test_a_file_that_imports_a_copy_is_refused_only_if_the_check_runs_it(project
         project.ralph("run", *flags)
     else:
         project.refused("run", *flags, says="the same result with src/shop/__init__.py broken")
+
+
+@needs_bubblewrap
+def test_a_program_in_an_overlay_is_withheld_at_the_start_and_at_a_promise(project):
+    project.commit({".gitignore": "made\n", "made/large": LARGE, "made/app": f"\0{project.dir}"})
+    project.sh("chmod +x made/app")
+    flags = ["--sandbox", "bwrap", "--verify"]
+    project.refused("run", "--agent-cmd", CHANGE, *flags, "ls made/app", says="your own made")
+    run(project, CHANGE, *flags, "test -e made/large -a ! -e made/app")
+
+
+def test_an_object_file_is_withheld_only_if_the_project_has_its_source(project):
+    project.commit({".gitignore": "*.o\n", "src/own.c": "", "src/own.o": "", "src/bought.o": ""})
+    run(project, CHANGE, "--verify", "test -e src/bought.o -a ! -e src/own.o")
+
+
+@pytest.mark.parametrize("output", ["lib", "esm"])
+def test_no_record_of_a_build_outlives_its_output(project, output):
+    project.commit({".gitignore": f"{output}\n*.tsbuildinfo\n"})
+    build = f"test -e a.tsbuildinfo || {{ mkdir {output}; touch {output}/a.js a.tsbuildinfo; }}"
+    run(project, rounds(WORK, CHANGE), "--verify", f"{build}; ls {output}/a.js", "-n", 2)
+    assert [round["gate"] for round in project.log()] == ["pass", "pass"]

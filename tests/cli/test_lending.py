@@ -372,5 +372,19 @@ def test_new_work_that_only_resembles_an_ignored_file_is_committed(project):
     agent = (
         "(head -1 old.py; echo b = 2) > __init__.py; rm -r gen; tail -n +2 local.ini > example.ini"
     )
+    imports = "from __future__ import annotations\nfrom collections.abc import Iterable, Iterator\n"
+    project.write({"gen/a/__init__.py": imports})
+    agent = f"cat gen/a/* >> old.py; {agent}"
     run(project, f"{agent}; (cat local.py; echo c = 3) > settings.py; {PROMISE}")
     assert {"__init__.py", "example.ini", "settings.py"} < project.tracked()
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"]])
+def test_the_trees_of_a_node_project_are_below_no_hidden_directory(project, flags):
+    project.commit({"web/package.json": "{}"})
+    is_visible = "! pwd -P | grep /[.]local"
+    run(project, f"{is_visible} && {CHANGE}", "--verify", is_visible, *flags)
+    if "--worktree" in flags:
+        project.ralph("apply")
+    assert not (project.home / "ralph-git-trees").exists()
+    assert not list(project.home.glob(".local/state/ralph-git/worktrees/*"))

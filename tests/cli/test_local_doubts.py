@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -29,6 +30,7 @@ def run(project, agent, *flags, **options):
         ({"package.json": SCRIPTS, "tools/table_of.py": "print(open('data/tax.csv'))"}, NEW_TAX),
         ({"src/table.py": "# Generated from tax.csv\nRATE = 1\n"}, NEW_TAX),
         ({"src/table.py": "# DO NOT EDIT\nRATE = 1\n", "api.proto": ""}, "echo a > api.proto"),
+        ({"src/table.py": "# Generated\nRATE = 1\n", "gen.sh": ""}, "echo a > gen.sh"),
         ({"table.yaml": "1"}, "echo 2 > table.yaml"),
     ],
 )
@@ -65,20 +67,37 @@ def test_a_generated_file_that_is_current_or_not_used_raises_no_doubt(
 
 
 def test_local_settings_are_not_taken_for_generated(project):
-    config = "import local_config, os\nopen('config.yaml'), open('.env')\n"
+    config = "import local_config, os\nopen('config.yaml'), open('.env')\nassert 1 > 0, 'see local_config.py'\n"
     ignored = {"local_config.py": "", "config.yaml": "", ".env": ""}
     examples = {"config.py": config, "config.yaml.example": "", ".env.example": ""}
     project.commit(ignored | examples | {".gitignore": "\n".join(ignored)})
     run(project, f"echo 'a = 1' | tee -a {' '.join(examples)}", "--verify", "python config.py")
 
 
+def test_what_a_check_has_built_from_an_old_file_does_not_hide_its_use(project):
+    project.commit(TAX | TABLE | {"tools/make.py": GENERATOR})
+    check = "test -e build/app || { mkdir -p build; cp src/table.py build/app; }"
+    assert "seems to be made from this" in run(project, NEW_TAX, "--verify", check, code=6).stdout
+
+
+@pytest.mark.parametrize(("later", "code"), [("true", 0), ("echo 3 > data/tax.csv", 6)])
+def test_a_file_that_the_set_up_made_is_current_until_its_source_changes_again(
+    project, later, code
+):
+    project.commit(TAX | TABLE | {"tools/make.py": GENERATOR, "requirements.txt": ""})
+    rounds = [f"{NEW_TAX}; echo '# a' > requirements.txt", f"{later}; {PROMISE}"]
+    flags = ["--setup", "python tools/make.py", "--verify", "python src/table.py", "-n", 2]
+    text = project.run(rounds, *flags, code=code).stdout
+    assert ("seems to be made from this" in text) == bool(code)
+
+
 @needs("gcc")
-@pytest.mark.parametrize(("changed", "code"), [("other.py", 0), ("native/rate.c", 6)])
+@pytest.mark.parametrize(("changed", "code"), [("other.py", 0), ("native/resample.c", 6)])
 def test_an_extension_module_is_lent_until_its_source_changes(project, changed, code):
     check = "import ctypes\nassert ctypes.CDLL('./_fast.so').rate()\n"
     source = "int rate() { return 1; }\n"
-    project.commit({".gitignore": "*.so\n", "native/rate.c": source, "check.py": check})
-    project.sh("gcc -g -shared -o _fast.so native/rate.c")
+    project.commit({".gitignore": "*.so\n", "native/resample.c": source, "check.py": check})
+    project.sh("gcc -g -shared -o _fast.so native/resample.c")
     text = run(project, f"echo 0 > {changed}", "--verify", "python check.py", code=code).stdout
     assert ("_fast.so seems to be made from this" in text) == bool(code)
 
@@ -120,12 +139,18 @@ def test_a_check_that_connects_to_the_persons_server_is_refused(project, port, s
         project.ralph("run", *flags)
 
 
-def test_the_persons_own_use_of_their_server_is_no_reason_to_refuse(project, port):
-    check = f"touch {project.seen}/began; sleep 2.5"
+@pytest.mark.parametrize("use", ["stays connected", "visits", "polls"])
+def test_the_persons_own_use_of_their_server_is_no_reason_to_refuse(project, port, use):
+    check = f"touch {project.seen}/began; sleep 1.5"
     with serving(project.dir, port):
         process = project.start("run", "--agent-cmd", CHANGE, "--verify", check)
         wait_for(lambda: (project.seen / "began").exists())
-        with socket.create_connection(("127.0.0.1", port)):
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            if use != "stays connected":
+                connection.close()
+            while use == "polls" and process.poll() is None:
+                socket.create_connection(("127.0.0.1", port)).close()
+                time.sleep(0.2)
             assert process.wait() == 0, process.stdout.read()
 
 

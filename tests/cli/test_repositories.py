@@ -377,3 +377,14 @@ def test_in_a_large_tree_a_round_commits_what_git_would_and_leaves_both_indexes_
     assert project.sh("git cat-file -s HEAD:app.txt; git status --porcelain") == "2\n"
     assert project.sh("git ls-tree HEAD d0/0 link | cut -c-6").split() == ["100755", "120000"]
     assert "dummyPw" not in project.reachable()
+
+
+def test_in_a_large_tree_a_filter_runs_once_for_an_edit(project):
+    project.git("config", "filter.salt.clean", "cat; echo $$")
+    files = {f"d{n % 3}/{n}": "" for n in range(2000)}
+    project.commit(files | {".gitattributes": "*.enc filter=salt\n"})
+    agent = "echo a > new.enc; touch -d 2001-01-01 new.enc"
+    project.run(
+        [agent, "git diff --cached --stat > staged"], "-n", 2, "--worktree", "--name", "a", code=1
+    )
+    assert project.git("show", "ralph/a:staged") == ""

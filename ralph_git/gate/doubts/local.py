@@ -25,25 +25,28 @@ def stale_files(evidence: Evidence) -> Iterator[Observation]:
         return
     if not (stale := changed_sources(evidence, place.top, place.untouched_files())):
         return
+    place.show(trial.tree, from_scratch=True)  # or a build that was made from them would do
     with place.without(stale):
-        user = Rerun(trial.runner, place, trial.tree, [*trial.current.values()]).first_to_differ()
-    if not user:
+        command = Rerun(
+            trial.runner, place, trial.tree, [*trial.current.values()]
+        ).first_to_differ()
+    if not command:
         return
     for source in sorted(set(stale.values())):
         names = join_names(sorted(path for path in stale if stale[path] == source), 3)
-        text = f"{names} seems to be made from this, and `{user}` ran on the old one"
+        text = f"{names} seems to be made from this, and `{command}` ran on the old one"
         yield Observation(source, 0, f"{text}. Git ignores that, so have the check make it")
 
 
 def persons_servers(evidence: Evidence) -> Iterator[Observation]:
-    """One that ran at the start was refused then."""
+    """Find a check that connected to one, which the person must have started in mid-run."""
     for command, output in evidence.trial.current.items():
         if server := output.persons_server:
             yield Observation("", 0, f"`{command}` connected to the checkout's own {server}")
 
 
 def undeclared_packages(evidence: Evidence) -> Iterator[Observation]:
-    """An environment outside of the tree is the person's, so nothing is uninstalled from it."""
+    """Find imports of a dropped package. An environment outside of the tree still has it."""
     repo, start, tree = evidence.repo, evidence.spec.baseline.tree, evidence.tree
     folders = {posixpath.dirname(c.path) for c in evidence.changes if is_manifest(c.path)}
     dropped = {name for folder in folders for name in dropped_packages(repo, start, tree, folder)}
