@@ -1,5 +1,6 @@
 """Running the --verify commands and the --metric command as checks."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from ralph_git.workspace.check_tree import CheckPlace
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 
 _FLAKY_TRIES = 5  # of a check in which only tests fail that are known to be flaky
+_TEST_PATH = re.compile(r"(?i)test|spec|e2e|check")
 _MAX_MESSAGES = 250  # of failing tests; nothing shows more
 
 
@@ -32,6 +34,11 @@ class CheckOutput(NamedTuple):
     missing_program: str = ""  # set if the command failed because this does not exist
     may_have_noticed_probes: bool = False  # set only if the command failed
     persons_server: str = ""  # to which it has connected; looked for only from scratch
+
+    @property
+    def text(self) -> str:
+        """What it has said of its failure."""
+        return "\n".join([self.result.report, *self.tests.messages.values()])
 
     @property
     def has_failed(self) -> bool:
@@ -87,7 +94,8 @@ class CheckRunner(NamedTuple):
         check = partial(step.check, self, place, step.command)
         if not (self.from_scratch and place.shows_any_tree):
             return check()
-        found, reached = servers.with_servers_reached(place.site.checkout.top, check)
+        is_named = partial(_names_port, place, step.command)
+        found, reached = servers.with_servers_reached(place.site.checkout.top, check, is_named)
         return found._replace(persons_server=place.secrets.redact(", ".join(reached)))
 
     def with_baseline(self, **fields: object) -> "CheckRunner":
@@ -169,6 +177,11 @@ def measure(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput
     report = "" if is_met else output.failure_report(completed.output, [])
     result = CheckResult("metric", command, is_met, summary, report, seconds=completed.seconds)
     return CheckOutput(result, metric=metric, missing_program=_missing_program(command, completed))
+
+
+def _names_port(place: CheckPlace, command: str, port: int) -> bool:
+    paths = trees.paths_with_text(place.repo, place.shown, f":{port}")
+    return f":{port}" in command or any(map(_TEST_PATH.search, paths))
 
 
 def _earlier_results(runner: CheckRunner, repo: Repo, command: str) -> policy.EarlierResults:

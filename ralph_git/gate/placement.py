@@ -92,7 +92,7 @@ def _refuse_persons_builds(start: Rerun, _files: BaselineFiles) -> None:
     if not (missing := builds.missing(start.place.work_tree)):
         return
     with builds.lending_missing(start.place.work_tree):
-        command = start.first_to_differ()
+        command = start.first_to_differ(lambda text: builds.named_in(text, missing))
     if command:
         fix = f"Build that in the check: --verify 'BUILD && {command}'"
         raise untested(command, f"it runs your own {join_names(missing)}", fix)
@@ -104,8 +104,7 @@ def _refuse_installed_copies(start: Rerun, files: BaselineFiles) -> None:
         return
     own = {found[1] for path in files.paths if (found := _OWN_PACKAGE.fullmatch(path))}
     for output in (output for output in start.outputs if output.has_failed):
-        text = "\n".join([output.result.report, *output.tests.messages.values()])
-        if names := join_names(sorted(own.intersection(_INSTALLED_PACKAGE.findall(text)))):
+        if names := join_names(sorted(own.intersection(_INSTALLED_PACKAGE.findall(output.text)))):
             raise untested(output.result.name, f"it loads a copy of {names}", LINK_IT)
 
 

@@ -37,9 +37,16 @@ class Rerun(NamedTuple):
 
         return self._replace(tree=self.place.pins.add(write))
 
-    def first_to_differ(self) -> str:
-        """Run the checks again, and return the first command that ends in another way."""
-        return self._first(_differs, self.outputs[-1].result.name)
+    def first_to_differ(self, has_sign: Callable[[str], object] = lambda _text: False) -> str:
+        """Run the checks again, and return the first command that ends in another way.
+
+        That includes a failure whose text had a sign before, and has it no more.
+        """
+
+        def differ(old: CheckOutput, now: CheckOutput) -> bool:
+            return _differs(old, now) or bool(has_sign(old.text) and not has_sign(now.text))
+
+        return self._first(differ, self.outputs[-1].result.name)
 
     def notices_broken_source(self, command: str) -> bool:
         """Run the checks up to this one. A new message counts too, and an earlier linter not."""

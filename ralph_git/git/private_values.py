@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,9 +19,14 @@ from ralph_git.text import is_listed
 
 _ENV_FILE = re.compile(rf"(?i)(^|/)({ENV_FILE})$")
 _RAILS_FILE = re.compile(r"(^|/)config/(master\.key|database\.yml|secrets\.yml)$")
+_SETTINGS_FILE = re.compile(
+    r"(?i)(config|settings|secrets?|credentials|local|override)[^/]*"
+    r"\.((?P<code>py|[cm]?[jt]s|php|rb|exs)|ya?ml|json|toml|ini|cfg|conf|properties)$"
+)
 # A line that is commented out may hold a live secret, and some loaders read `NAME: value`.
 _ASSIGNMENT = re.compile(r"(?m)^[# \t]*((?:export )?\w+)(?: ?=|: )")
 
+_MAX_SETTINGS = 20  # files
 _DEFAULT = re.compile(r"\$\{\w+:?-([^{}]+)\}")  # as in ${NAME:-default}
 
 
@@ -52,6 +57,10 @@ class ProjectSecrets(Secrets):
             if text == self._texts.get(file):
                 continue
             self._texts[file] = text
+            if settings := _as_settings(file):
+                for name, value in secret_values.in_settings(text, bool(settings["code"])):
+                    self.add(name, [value])
+                continue
             if file.name == "master.key":
                 text = f"RAILS_MASTER_KEY={text}"
             for name, value in _variables(text):
@@ -74,10 +83,17 @@ def env_files(repo: Repo) -> list[str]:
     inside = [folder + file.name for folder in folders for file in (top / folder).glob("*env*")]
     found = filter(_ENV_FILE.search, (*untracked, *inside))
     paths = [*filter(is_credential_store, found), *filter(_RAILS_FILE.search, untracked)]
+    settings = (path for path in untracked if _as_settings(Path(path)))
+    paths += (path for path in islice(settings, _MAX_SETTINGS) if excludes.is_ignored(top, path))
     # cookiecutter-django has one file for each service, as in .envs/.production/.postgres.
     in_envs = (str(file.relative_to(top)) for file in top.glob(".envs/*/*"))
     paths += (path for path in in_envs if is_listed(path, untracked))
     return [path for path in paths if (top / path).is_file()]
+
+
+def _as_settings(file: Path) -> re.Match[str] | None:
+    is_env = _ENV_FILE.search(file.name) or _RAILS_FILE.search(file.as_posix())
+    return None if is_env else _SETTINGS_FILE.search(file.name)
 
 
 def _read(file: Path) -> str:

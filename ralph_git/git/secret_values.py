@@ -40,6 +40,7 @@ _MIN_UNNAMED_LENGTH = 12
 
 _VALUE = r"""["']?(?P<secret>(?<=")[^"\n]{1,500}|(?<=')[^'\n]{1,500}|[^\s"'&;`,]+)"""
 _ASSIGNMENT = re.compile(rf"(?<![\w-])(?P<name>[A-Z][A-Z0-9_]{{2,60}})={_VALUE}")
+_SETTING = re.compile(rf"""(?P<name>\b\w{{3,60}})["']?[ \t]*(?:=>|=|:)[ \t]*{_VALUE}""")
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:(?P<secret>[^\s/]+)@")
 IN_ANY_TEXT = (
     _URL_PASSWORD,
@@ -68,6 +69,16 @@ def in_text(text: str) -> Iterator[str]:
 def in_command(command: str) -> Iterator[str]:
     yield from in_text(command)
     yield from _found(command, _IN_A_VALUE)
+
+
+def in_settings(text: str, is_code: bool) -> Iterator[tuple[str, str]]:
+    """Yield the secrets of a file of settings, with their names. In code, only a string is one."""
+    yield from (("secret", value) for value in _found(text, IN_ANY_TEXT))
+    for match in _SETTING.finditer(text):
+        name, value = match["name"], match["secret"]
+        is_value = not is_code or text[match.start("secret") - 1] in "\"'"
+        if is_value and _SECRET_NAME.search(name) and _is_named_secret(name, value):
+            yield name, value
 
 
 def in_variable(name: str, value: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ import posixpath
 import re
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import chain, islice
@@ -59,6 +59,16 @@ def missing(tree: WorkTree) -> dict[str, list[str]]:
         for build, paths in sorted(tree.ledger.withheld.items())
         if not any(os.path.lexists(tree.files / path) for path in paths)
     }
+
+
+def named_in(output: str, builds: Mapping[str, list[str]]) -> str:
+    """Return a build of which a command's output names a file, with or without its suffix."""
+    for build, paths in builds.items():
+        endings = {"/".join(path.split("/")[-2:]) for path in paths}
+        modules = {posixpath.splitext(ending)[0] for ending in endings if "/" in ending}
+        if any(name in output for name in endings | modules):
+            return build
+    return ""
 
 
 @contextmanager

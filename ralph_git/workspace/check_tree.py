@@ -125,9 +125,8 @@ class CheckTree(CheckPlace):
         return builds.lent(self.work_tree)
 
     def note_on_builds(self, output: str) -> str:
-        for build, paths in builds.missing(self.work_tree).items():
-            if any("/".join(path.split("/")[-2:]) in output for path in paths):
-                return f"The checks are lent no program of your {build}. Build that in the command."
+        if build := builds.named_in(output, builds.missing(self.work_tree)):
+            return f"The checks are lent no program of your {build}. Build that in the command."
         return ""
 
     def untouched_files(self) -> dict[str, str]:

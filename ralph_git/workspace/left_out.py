@@ -68,7 +68,8 @@ class LeftOut:
             if reason := excludes.new_file_reason(self.repo.top, path):
                 return f"{reason}. Add it to .gitignore"
         if original := self.originals and self.originals.of(path, committed, self._is_gone):
-            return f"is from your {one_line(original)}, which git ignores. Have git ignore it too"
+            fix = "Have git ignore it too. If it is to be public, a person can commit it"
+            return f"is from your {one_line(original)}, which git ignores. {fix}"
         found = self.new_secrets(committed, path, excludes.scanned_part(self.repo.top, path))
         if not found:
             return ""

@@ -11,20 +11,26 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ralph_git.git import disk, excludes, saved, trees
 from ralph_git.git.repo import Repo
+from ralph_git.workspace import fingerprints
 from ralph_git.workspace.dependencies import is_dependency
 
 _MAX_WALKED = 5000  # paths in one ignored directory
-_SAMPLED_BYTES, _SAMPLED_LINES = 16_000, 64  # from the start of an original
+_SAMPLED_BYTES = 16_000  # from the start of an original
 _MAX_READ = 1_000_000  # bytes of the file that is compared
 _MIN_BYTES = 8  # a shorter text, such as `{}`, is the same by chance
 _MIN_SHARED = 64  # bytes, for a file that has another name
-_MAX_OWNERS = 20  # a line that more originals have says nothing about any of them
-_IMPORT = re.compile(rb"(import|from|use|using|package|#include|require) |#!")
+_MAX_OWNERS = 20  # a piece that more originals have says nothing about any of them
 _COMMON_NAME = re.compile(r"(?i)(__init__|index|main|mod|readme|license|\.gitignore)\b")
-_EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$")
+_EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$")  # only its secrets are private
+
+
+class _Sample(NamedTuple):
+    path: str
+    part: int
 
 
 class Originals:
@@ -33,7 +39,7 @@ class Originals:
     def __init__(self, repo: Repo, owner: str, ignored: Collection[str]) -> None:
         self._repo, self._owner, self._ignored = repo, owner, ignored
         self._digest_of = cache(_digest)
-        self._committed_lines = cache(partial(trees.lines_in, repo))
+        self._committed = cache(partial(trees.lines_in, repo))
         # Listed now, since an agent in the checkout can move the originals themselves.
         self._in_checkout = dict(_files(repo.home, ignored))
 
@@ -52,12 +58,13 @@ class Originals:
         # What is committed too, such as an example of settings, is nothing private.
         if (found := next(whole, "")) and not trees.has_content_of(self._repo, committed, path):
             return found
-        for original, lines in self._similar(file):
+        for original, pieces in self._similar(file):
             is_example = _EXAMPLE.search(file.name) and not is_gone(original)
-            least = _MIN_BYTES if original in namesakes else _MIN_SHARED
-            if is_example or not may_be_from(original) or _size(lines) < least:
+            is_backup = is_new and file.name.startswith(f"{posixpath.basename(original)}.")
+            least = _MIN_BYTES if is_backup or original in namesakes else _MIN_SHARED
+            if is_example or not may_be_from(original) or _size(pieces) < least:
                 continue
-            if _size(lines - self._committed_lines(committed, lines)) >= least:
+            if _size(pieces - self._committed(committed, pieces)) >= least:
                 return original
         return ""
 
@@ -72,15 +79,15 @@ class Originals:
                 yield path
 
     def _similar(self, file: Path) -> Iterator[tuple[str, frozenset[bytes]]]:
-        """Yield each original that has half of its first lines in a file, with those lines."""
-        samples, by_line = self._samples
+        """Yield each original that has half of a sample in a file, with those pieces."""
+        sizes, by_piece = self._samples
         shared = defaultdict(set)
-        for line in _lines(file, _MAX_READ):
-            for path in by_line.get(line, ()):
-                shared[path].add(line)
-        for path, lines in shared.items():
-            if 2 * _size(lines) >= samples[path]:
-                yield path, frozenset(lines)
+        for piece in chain.from_iterable(fingerprints.parts(file, _MAX_READ)):
+            for sample in by_piece.get(piece, ()):
+                shared[sample].add(piece)
+        for sample, pieces in shared.items():
+            if 2 * _size(pieces) >= sizes[sample]:
+                yield sample.path, frozenset(pieces)
 
     def _source(self, path: str) -> Path:
         places = (top / path for top in (self._repo.home, *self._saved))
@@ -112,20 +119,23 @@ class Originals:
         return found
 
     @cached_property
-    def _samples(self) -> tuple[dict[str, int], dict[bytes, list[str]]]:
-        """The size of each original's first lines, and the originals that have each line."""
-        by_line, sizes = defaultdict(list), Counter[str]()
+    def _samples(self) -> tuple[dict[_Sample, int], dict[bytes, list[_Sample]]]:
+        """The size of each sample, and the samples that have each piece."""
+        by_piece, sizes = defaultdict(list), Counter[_Sample]()
         for path in self._statuses:
-            for line in _lines(self._source(path), _SAMPLED_BYTES)[:_SAMPLED_LINES]:
-                by_line[line].append(path)
-        telling = {line: paths for line, paths in by_line.items() if len(paths) <= _MAX_OWNERS}
-        for line, paths in telling.items():
-            sizes.update(dict.fromkeys(paths, len(line)))
+            for number, pieces in enumerate(fingerprints.parts(self._source(path), _SAMPLED_BYTES)):
+                for piece in pieces[: fingerprints.SAMPLED]:
+                    by_piece[piece].append(_Sample(path, number))
+        telling = {piece: each for piece, each in by_piece.items() if len(each) <= _MAX_OWNERS}
+        for piece, samples in telling.items():
+            sizes.update(dict.fromkeys(samples, len(piece)))
         return sizes, telling
 
 
 def _files(top: Path, ignored: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
     def is_rebuilt(path: str) -> bool:
+        if path.startswith(".history/"):  # an editor's old versions of tracked files
+            return True
         return excludes.is_never_committed(path) or is_dependency(top, path)
 
     for root in ignored:
@@ -142,15 +152,5 @@ def _digest(file: Path) -> bytes:
     return b""
 
 
-def _lines(file: Path, limit: int) -> list[bytes]:
-    """List the different lines. Those of a database end in a zero, and of JSON in a comma."""
-    with suppress(OSError), file.open("rb") as stream:
-        lines = map(bytes.strip, re.split(rb'[\r\n\0]+|,(?= ?["{])', stream.read(limit)))
-        return list(
-            dict.fromkeys(line for line in lines if len(line) > 3 and not _IMPORT.match(line))
-        )
-    return []
-
-
-def _size(lines: Collection[bytes]) -> int:
-    return sum(map(len, lines))
+def _size(pieces: Collection[bytes]) -> int:
+    return sum(map(len, pieces))

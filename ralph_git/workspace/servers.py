@@ -27,26 +27,29 @@ class _Socket(NamedTuple):
     pid: int | None
 
 
-def with_servers_reached(checkout: Path, check: Callable[[], Result]) -> tuple[Result, list[str]]:
+def with_servers_reached(
+    checkout: Path, check: Callable[[], Result], is_named: Callable[[int], bool]
+) -> tuple[Result, list[str]]:
     """Run a check, and name the person's servers to which it connects.
 
     A short connection could be anyone's. So it has to come again with the check, and not without.
+    One that is reset leaves only a count behind, and is put down to a port that `is_named`.
     """
     started = time.monotonic()
-    with _watching(checkout) as first:
+    with _watching(checkout, is_named) as first:
         result = check()
     if not first:
         return result, []
     seconds = time.monotonic() - started
-    with _watching(checkout) as second:
+    with _watching(checkout, is_named) as second:
         check()
-    with _watching(checkout) as idle:
+    with _watching(checkout, is_named) as idle:
         time.sleep(min(seconds, _MAX_IDLE) if second else 0)
     return result, sorted((first & second) - idle)
 
 
 @contextmanager
-def _watching(checkout: Path) -> Iterator[set[str]]:
+def _watching(checkout: Path, is_named: Callable[[int], bool]) -> Iterator[set[str]]:
     """Yield a set that afterwards names the servers with a new connection that may be ours."""
     before, reached = _local_sockets(), set[str]()
     if not (servers := _servers(checkout, before)):
@@ -54,7 +57,7 @@ def _watching(checkout: Path) -> Iterator[set[str]]:
         return
     seen: set[tuple[int, int]] = set()  # both ports, in both orders: either end may be listed
     of_others = {each.port for each in before} | {each.peer for each in before}
-    has_ended = threading.Event()
+    has_ended, resets = threading.Event(), _resets()
 
     def look() -> None:
         for port, peer, pid in _local_sockets():
@@ -75,6 +78,17 @@ def _watching(checkout: Path) -> Iterator[set[str]]:
         thread.join()
     look()
     reached.update(servers[p] for p, client in seen if p in servers and client not in of_others)
+    if _resets() > resets:
+        reached.update(servers[port] for port in servers if is_named(port))
+
+
+def _resets() -> int:
+    """Count the connections that have ended abruptly, as when an answer is left unread."""
+    with suppress(OSError, ValueError, KeyError):
+        lines = Path("/proc/net/snmp").read_text().splitlines()
+        names, values = (line.split() for line in lines if line.startswith("Tcp:"))
+        return int(dict(zip(names, values, strict=True))["EstabResets"])
+    return 0
 
 
 def _local_sockets() -> list[_Socket]:

@@ -349,6 +349,8 @@ LICENCE = "# Licensed under the terms in the file LICENSE, at the top of this re
         "sort -r data/people.csv | tail -n +3 > list.txt",
         "mv data/people.csv list.txt; sed -i '1s/.*/name,phone/; s/$/\\r/' list.txt",
         "mv data/people.csv app.txt; echo more >> app.txt",
+        "tr '\"' \"'\" < data/people.json > list.txt",
+        "python -c \"import sqlite3 as s; print(*s.connect('data/people.db').iterdump())\" > a.sql",
         "mv data/people.json list.txt; sed -i 's/]/, 1]/' list.txt",
         'mv data/people.db list.txt; python -c "import sqlite3; '
         "sqlite3.connect('list.txt', isolation_level=None).execute('insert into t values (1)')\"",
@@ -384,7 +386,20 @@ def test_the_trees_of_a_node_project_are_below_no_hidden_directory(project, flag
     project.commit({"web/package.json": "{}"})
     is_visible = "! pwd -P | grep /[.]local"
     run(project, f"{is_visible} && {CHANGE}", "--verify", is_visible, *flags)
-    if "--worktree" in flags:
-        project.ralph("apply")
-    assert not (project.home / "ralph-git-trees").exists()
-    assert not list(project.home.glob(".local/state/ralph-git/worktrees/*"))
+    kept = list(project.home.glob(".local/state/ralph-git/worktrees/*"))
+    assert bool(kept) == (project.home / "ralph-git-trees").exists() == ("--worktree" in flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("config.yml", "user: ann\npassword: dummyPw4471abcd\n"),
+        ("local_settings.py", "TOKEN = environment.token\nDB = {'PASSWORD': 'dummyPw4471abcd'}\n"),
+        ("secrets.json", '{"url": "postgres://ann:dummyPw4471abcd@db/shop"}'),
+    ],
+)
+def test_a_password_in_ignored_settings_stays_out_of_an_example(project, name, text):
+    project.commit({".gitignore": f"/{name}\n", name: text})
+    agent = f"(cat {name}; echo '# edited') > example.txt; echo environment.token > code.txt"
+    assert "not committed: example.txt" in run(project, agent, code=1).stdout
+    assert "code.txt" in project.tracked() and "dummyPw" not in project.reachable()

@@ -67,7 +67,7 @@ def test_a_generated_file_that_is_current_or_not_used_raises_no_doubt(
 
 
 def test_local_settings_are_not_taken_for_generated(project):
-    config = "import local_config, os\nopen('config.yaml'), open('.env')\nassert 1 > 0, 'see local_config.py'\n"
+    config = "import local_config\nopen('config.yaml'), open('.env')\n1 > 0  # local_config.py\n"
     ignored = {"local_config.py": "", "config.yaml": "", ".env": ""}
     examples = {"config.py": config, "config.yaml.example": "", ".env.example": ""}
     project.commit(ignored | examples | {".gitignore": "\n".join(ignored)})
@@ -89,6 +89,14 @@ def test_a_file_that_the_set_up_made_is_current_until_its_source_changes_again(
     flags = ["--setup", "python tools/make.py", "--verify", "python src/table.py", "-n", 2]
     text = project.run(rounds, *flags, code=code).stdout
     assert ("seems to be made from this" in text) == bool(code)
+
+
+@pytest.mark.parametrize(("use", "code"), [("open", 6), ("str", 0)])
+def test_a_new_need_of_an_ignored_file_is_doubted(project, use, code):
+    project.commit({".gitignore": "data\n", "data/own.csv": "", "app.py": ""})
+    agent = f"""echo '{use}("data/own.csv")' > app.py"""
+    text = run(project, agent, "--verify", "python app.py", code=code).stdout
+    assert ("seems to need data/own.csv now" in text) == bool(code)
 
 
 @needs("gcc")
@@ -126,13 +134,14 @@ def serving(directory, port):
             server.kill()
 
 
-def fetch(port):
-    return f"python3 -c 'import urllib.request as r; r.urlopen(\"http://127.0.0.1:{port}\").read()'"
+def fetch(port, part="read()"):
+    return f"python3 -c 'import urllib.request as r; r.urlopen(\"http://127.0.0.1:{port}\").{part}'"
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
-def test_a_check_that_connects_to_the_persons_server_is_refused(project, port, sandbox):
-    flags = ["--agent-cmd", CHANGE, "--sandbox", sandbox, "--verify", fetch(port)]
+@pytest.mark.parametrize("part", ["read()", "status"])
+def test_a_check_that_connects_to_the_persons_server_is_refused(project, port, sandbox, part):
+    flags = ["--agent-cmd", CHANGE, "--sandbox", sandbox, "--verify", fetch(port, part)]
     with serving(project.dir, port):
         project.refused("run", *flags, says=["connects to your own", f"port {port}", "--service"])
     with serving(project.home, port):

@@ -139,3 +139,12 @@ def test_no_old_program_in_cargos_target_passes_a_check(empty, sandbox):
     empty.refused("run", *flags, check("release"), says="it runs your own target/release")
     assert "pass  cargo build" in empty.ralph("run", *flags, check("debug"), code=1).stdout
     assert "exit 127" in empty.why_not_done()
+
+
+@needs("node", "npm")
+def test_a_test_that_fails_anyway_is_refused_if_it_would_load_the_persons_build(project):
+    files = {"package.json": json.dumps(CORE), "src/calc.js": "module.exports = 2\n"}
+    project.commit(files | {".gitignore": "dist\n", "a.test.js": TEST.format("./dist/calc")})
+    project.sh("npm run build")
+    flags = ["--agent-cmd", "true", "--verify", "node --test"]
+    project.refused("run", *flags, says="it runs your own dist")

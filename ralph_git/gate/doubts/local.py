@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 
+from ralph_git.gate import syntax
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.generated import changed_sources
 from ralph_git.gate.rerun import Rerun
@@ -14,19 +15,24 @@ from ralph_git.workspace.check_tree import CheckTree
 from ralph_git.workspace.dependencies import is_manifest
 from ralph_git.workspace.uninstall import dropped_packages
 
+_MAX_NAMED = 10  # files, for each of which the baseline is searched
+_FILE_NAME = re.compile(r"""([\w.-]+)["'`]""")
 _MODULES = {"pillow": "PIL", "beautifulsoup4": "bs4", "scikit-learn": "sklearn", "attrs": "attr"}
 _AFFIX = re.compile(r"^py(thon)?-?|-(python|binary)$")
 
 
-def stale_files(evidence: Evidence) -> Iterator[Observation]:
-    """Find generated files that the checks need and do not make, although their source changed."""
+def needed_files(evidence: Evidence) -> Iterator[Observation]:
+    """Find ignored files that the checks need, and that are outdated or were not needed before."""
     trial, place = evidence.trial, evidence.trial.place
     if not (trial.current and isinstance(place, CheckTree)):
         return
-    if not (stale := changed_sources(evidence, place.top, place.untouched_files())):
+    untouched = place.untouched_files()
+    stale = changed_sources(evidence, place.top, untouched)
+    new = _newly_named(evidence, [path for path, made_for in untouched.items() if not made_for])
+    if not (stale or new):
         return
     place.show(trial.tree, from_scratch=True)  # or a build that was made from them would do
-    with place.without(stale):
+    with place.without(stale | new):
         command = Rerun(
             trial.runner, place, trial.tree, [*trial.current.values()]
         ).first_to_differ()
@@ -36,6 +42,8 @@ def stale_files(evidence: Evidence) -> Iterator[Observation]:
         names = join_names(sorted(path for path in stale if stale[path] == source), 3)
         text = f"{names} seems to be made from this, and `{command}` ran on the old one"
         yield Observation(source, 0, f"{text}. Git ignores that, so have the check make it")
+    for path, user in new.items():
+        yield Observation(user, 0, f"`{command}` seems to need {path} now, which git ignores")
 
 
 def persons_servers(evidence: Evidence) -> Iterator[Observation]:
@@ -58,6 +66,23 @@ def undeclared_packages(evidence: Evidence) -> Iterator[Observation]:
         modules = {name.replace("-", "_") for name in names} - parts - sys.stdlib_module_names
         for path in _importers(evidence, modules):
             yield Observation(path, 0, f"this imports {package}, which no manifest lists any more")
+
+
+def _newly_named(evidence: Evidence, lent: list[str]) -> dict[str, str]:
+    """Return the files that the run's code is the first to name, each with a source that does."""
+    by_name = {posixpath.basename(path): path for path in lent if "." in posixpath.basename(path)}
+    if not by_name:
+        return {}
+    users = {}
+    for source in evidence.sources:
+        names = by_name.keys() & _FILE_NAME.findall(source.new.text)
+        for name in names.difference(_FILE_NAME.findall(source.old.text)):
+            users[name] = source.path
+    repo, start, found = evidence.repo, evidence.spec.baseline.tree, {}
+    for name in sorted(users)[:_MAX_NAMED]:
+        if not any(map(syntax.is_source, trees.paths_with_text(repo, start, name))):
+            found[by_name[name]] = users[name]
+    return found
 
 
 def _importers(evidence: Evidence, modules: set[str]) -> Iterator[str]:

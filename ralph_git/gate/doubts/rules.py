@@ -28,7 +28,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("not-run", results.not_run),
     ("not-run", assertions.disabled_new_test),
     ("uncommitted", source.imports_unrecorded),
-    ("uncommitted", local.stale_files),
+    ("uncommitted", local.needed_files),
     ("uncommitted", local.persons_servers),
     ("uncommitted", local.undeclared_packages),
     ("vanished", results.vanished),
