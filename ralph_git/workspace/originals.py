@@ -25,6 +25,7 @@ _MIN_BYTES = 8  # a shorter text, such as `{}`, is the same by chance
 _MIN_SHARED = 64  # bytes, for a file that has another name
 _MAX_OWNERS = 20  # a piece that more originals have says nothing about any of them
 _COMMON_NAME = re.compile(r"(?i)(__init__|index|main|mod|readme|license|\.gitignore)\b")
+_BACKUP = re.compile(r"(?i)backup|dump|\.(bak|sql)$")
 _EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$")  # only its secrets are private
 
 
@@ -60,7 +61,7 @@ class Originals:
             return found
         for original, pieces in self._similar(file):
             is_example = _EXAMPLE.search(file.name) and not is_gone(original)
-            is_backup = is_new and file.name.startswith(f"{posixpath.basename(original)}.")
+            is_backup = is_new and _is_named_as_backup(file.name, original)
             least = _MIN_BYTES if is_backup or original in namesakes else _MIN_SHARED
             if is_example or not may_be_from(original) or _size(pieces) < least:
                 continue
@@ -134,16 +135,24 @@ class Originals:
 
 def _files(top: Path, ignored: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
     def is_rebuilt(path: str) -> bool:
-        if path.startswith(".history/"):  # an editor's old versions of tracked files
-            return True
         return excludes.is_never_committed(path) or is_dependency(top, path)
 
+    def is_of_tracked_file(root: str) -> bool:
+        """An editor and a merge tool leave old versions."""
+        base, suffix = posixpath.splitext(root)
+        is_leftover = suffix in (".orig", ".rej") and base not in ignored and (top / base).exists()
+        return is_leftover or root.startswith(".history/")
+
     for root in ignored:
-        if any(map(excludes.is_built_code, root.split("/")[:-1])):
+        if is_of_tracked_file(root) or any(map(excludes.is_built_code, root.split("/")[:-1])):
             continue
         for path, status in islice(disk.walk(top, root.rstrip("/"), is_rebuilt), _MAX_WALKED):
             if stat.S_ISREG(status.st_mode) and status.st_size >= _MIN_BYTES:
                 yield path, status
+
+
+def _is_named_as_backup(name: str, original: str) -> bool:
+    return name.startswith(f"{posixpath.basename(original)}.") or bool(_BACKUP.search(name))
 
 
 def _digest(file: Path) -> bytes:

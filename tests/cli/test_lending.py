@@ -367,6 +367,22 @@ def test_an_ignored_file_that_is_renamed_and_edited_stays_out_of_commits(project
     assert "555-01" not in project.sh("git log --all -p --text | tr -dc '[:print:]'")
 
 
+def test_a_dump_of_a_small_database_stays_out_of_commits(project):
+    project.commit({".gitignore": "dev.db\n"})
+    with closing(sqlite3.connect(project.dir / "dev.db", isolation_level=None)) as database:
+        database.execute("create table t as select 'ann@example.com'")
+    dump = "python -c \"import sqlite3 as s; print(*s.connect('dev.db').iterdump())\" > seed.sql"
+    assert "seed.sql is from your dev.db" in run(project, f"{dump}; {PROMISE}", code=1).stdout
+    assert "seed.sql" not in project.tracked()
+
+
+@pytest.mark.parametrize(("ignored", "code"), [("*.orig", 0), ("list.*", 1)])
+def test_what_a_merge_tool_left_is_private_only_beside_an_ignored_file(project, ignored, code):
+    project.commit({".gitignore": ignored, "list.txt": "merged\n", "list.txt.orig": PEOPLE})
+    run(project, f"cp list.txt.orig new.txt; {PROMISE}", code=code)
+    assert ("new.txt" in project.tracked()) == (code == 0)
+
+
 def test_new_work_that_only_resembles_an_ignored_file_is_committed(project):
     settings = "".join(f"FEATURE_NUMBER_{n}=on\n" for n in range(9))
     ignored = {"gen/__init__.py": LICENCE, "local.py": "DEBUG = True\n", "local.ini": settings}

@@ -99,6 +99,15 @@ def test_a_new_need_of_an_ignored_file_is_doubted(project, use, code):
     assert ("seems to need data/own.csv now" in text) == bool(code)
 
 
+@pytest.mark.parametrize(("default", "code"), [("", 6), ("PAGE_SIZE = 5", 0)])
+def test_a_new_need_of_a_value_in_ignored_settings_is_doubted(project, default, code):
+    settings = "import contextlib\nwith contextlib.suppress(ImportError):\n  from local import *\n"
+    project.commit({".gitignore": "local.py\n", "local.py": "PAGE_SIZE = 9\n", "app.py": settings})
+    agent = f"printf '{default}\\nprint(PAGE_SIZE)\\n' >> app.py"
+    text = run(project, agent, "--verify", "python app.py", code=code).stdout
+    assert ("seems to need local.py now" in text) == bool(code)
+
+
 @needs("gcc")
 @pytest.mark.parametrize(("changed", "code"), [("other.py", 0), ("native/resample.c", 6)])
 def test_an_extension_module_is_lent_until_its_source_changes(project, changed, code):

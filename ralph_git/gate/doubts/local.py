@@ -4,6 +4,9 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
 
 from ralph_git.gate import syntax
 from ralph_git.gate.doubts.evidence import Evidence, Observation
@@ -15,8 +18,11 @@ from ralph_git.workspace.check_tree import CheckTree
 from ralph_git.workspace.dependencies import is_manifest
 from ralph_git.workspace.uninstall import dropped_packages
 
-_MAX_NAMED = 10  # files, for each of which the baseline is searched
+_MAX_NAMED = 10  # names, for each of which the baseline is searched
 _FILE_NAME = re.compile(r"""([\w.-]+)["'`]""")
+_SETTINGS = re.compile(r"(?i)(local|settings|config|secrets)[^/]*$")
+_CONSTANT = re.compile(r"\b[A-Z][A-Z0-9_]{3,}\b")
+_DEFINED = re.compile(rf"({_CONSTANT.pattern})(?:: \w+)?[ \t]*=(?!=)")
 _MODULES = {"pillow": "PIL", "beautifulsoup4": "bs4", "scikit-learn": "sklearn", "attrs": "attr"}
 _AFFIX = re.compile(r"^py(thon)?-?|-(python|binary)$")
 
@@ -28,7 +34,8 @@ def needed_files(evidence: Evidence) -> Iterator[Observation]:
         return
     untouched = place.untouched_files()
     stale = changed_sources(evidence, place.top, untouched)
-    new = _newly_named(evidence, [path for path, made_for in untouched.items() if not made_for])
+    lent = [path for path, made_for in untouched.items() if not made_for]
+    new = _newly_named(evidence, _by_name(lent) | _by_constant(evidence, place.top, lent))
     if not (stale or new):
         return
     place.show(trial.tree, from_scratch=True)  # or a build that was made from them would do
@@ -68,15 +75,33 @@ def undeclared_packages(evidence: Evidence) -> Iterator[Observation]:
             yield Observation(path, 0, f"this imports {package}, which no manifest lists any more")
 
 
-def _newly_named(evidence: Evidence, lent: list[str]) -> dict[str, str]:
+def _by_name(lent: list[str]) -> dict[str, str]:
+    return {posixpath.basename(path): path for path in lent if "." in posixpath.basename(path)}
+
+
+def _by_constant(evidence: Evidence, top: Path, lent: list[str]) -> dict[str, str]:
+    """Return files such as local_settings.py, by each constant that the run does not define too."""
+    settings = (path for path in lent if syntax.is_source(path) and _SETTINGS.search(path))
+    found: dict[str, str] = {}
+    for path in islice(settings, _MAX_NAMED):
+        with suppress(OSError):
+            text = (top / path).read_text(errors="replace")
+            found |= dict.fromkeys(_DEFINED.findall(text), path)
+    own = {name for each in evidence.sources if found for name in _DEFINED.findall(each.new.text)}
+    return {name: path for name, path in found.items() if name not in own}
+
+
+def _names_in(text: str) -> set[str]:
+    return {*_FILE_NAME.findall(text), *_CONSTANT.findall(text)}
+
+
+def _newly_named(evidence: Evidence, by_name: dict[str, str]) -> dict[str, str]:
     """Return the files that the run's code is the first to name, each with a source that does."""
-    by_name = {posixpath.basename(path): path for path in lent if "." in posixpath.basename(path)}
     if not by_name:
         return {}
     users = {}
     for source in evidence.sources:
-        names = by_name.keys() & _FILE_NAME.findall(source.new.text)
-        for name in names.difference(_FILE_NAME.findall(source.old.text)):
+        for name in (by_name.keys() & _names_in(source.new.text)) - _names_in(source.old.text):
             users[name] = source.path
     repo, start, found = evidence.repo, evidence.spec.baseline.tree, {}
     for name in sorted(users)[:_MAX_NAMED]:
