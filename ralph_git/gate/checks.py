@@ -1,6 +1,5 @@
 """Running the --verify commands and the --metric command as checks."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +22,6 @@ from ralph_git.workspace.check_tree import CheckPlace
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 
 _FLAKY_TRIES = 5  # of a check in which only tests fail that are known to be flaky
-_TEST_PATH = re.compile(r"(?i)test|spec|e2e|check")
 _MAX_MESSAGES = 250  # of failing tests; nothing shows more
 
 
@@ -94,8 +92,7 @@ class CheckRunner(NamedTuple):
         check = partial(step.check, self, place, step.command)
         if not (self.from_scratch and place.shows_any_tree):
             return check()
-        is_named = partial(_names_port, place, step.command)
-        found, reached = servers.with_servers_reached(place.site.checkout.top, check, is_named)
+        found, reached = servers.with_servers_reached(place.site.checkout.top, check)
         return found._replace(persons_server=place.secrets.redact(", ".join(reached)))
 
     def with_baseline(self, **fields: object) -> "CheckRunner":
@@ -177,11 +174,6 @@ def measure(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput
     report = "" if is_met else output.failure_report(completed.output, [])
     result = CheckResult("metric", command, is_met, summary, report, seconds=completed.seconds)
     return CheckOutput(result, metric=metric, missing_program=_missing_program(command, completed))
-
-
-def _names_port(place: CheckPlace, command: str, port: int) -> bool:
-    paths = trees.paths_with_text(place.repo, place.shown, f":{port}")
-    return f":{port}" in command or any(map(_TEST_PATH.search, paths))
 
 
 def _earlier_results(runner: CheckRunner, repo: Repo, command: str) -> policy.EarlierResults:

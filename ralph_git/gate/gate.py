@@ -75,10 +75,13 @@ class Gate:
             verdict = final_checks.complete(runner, self.place, verdict, outputs)
         return structs.replace(verdict, final=final)
 
-    def check_all(self, tree: str, history: History = _NO_HISTORY) -> Verdict:
-        """Run every command, even after a failure, for the comparison of a merge."""
+    def check_all(self, tree: str, history: History, is_last: bool = False) -> Verdict:
+        """Run every command, even after a failure, for the comparison of a merge.
+
+        If it `is_last`, no final check follows that could doubt it, so it refuses instead.
+        """
         if found := self._late_test_command(tree):
-            verdict = self._with_checks(found).check_all(tree, history)
+            verdict = self._with_checks(found).check_all(tree, history, is_last)
             return structs.replace(verdict, found_checks=found)
 
         def should_retry(output: CheckOutput) -> bool:
@@ -86,7 +89,10 @@ class Gate:
 
         runner = self._runner(history, final=True)
         runner = runner._replace(always_run=self.spec.commands, should_retry=should_retry)
-        return self._verdict(tree, list(map(self._record, runner.run(self.place, tree))))
+        outputs = list(map(self._record, runner.run(self.place, tree)))
+        if is_last:
+            placement.refuse_persons_servers(outputs)
+        return self._verdict(tree, outputs)
 
     def _record(self, output: CheckOutput) -> CheckOutput:
         """Store a check's test outcomes, and report its result."""

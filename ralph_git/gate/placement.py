@@ -27,7 +27,15 @@ _REINSTALLS = re.compile(r"\b(install|tox|nox|hatch|uv)\b")
 def refuse_if_misplaced(
     runner: CheckRunner, place: CheckPlace, tree: str, outputs: list[CheckOutput]
 ) -> None:
+    refuse_persons_servers(outputs)
     _apply(_RULES, runner, place, tree, outputs)
+
+
+def refuse_persons_servers(outputs: list[CheckOutput]) -> None:
+    for output in outputs:
+        if server := output.persons_server:
+            fix = "Stop that. Unless the check starts a server itself, use: --service COMMAND"
+            raise untested(output.result.name, f"it connects to your own {server}", fix)
 
 
 def refuse_if_not_built(
@@ -78,13 +86,6 @@ def _refuse_paths_to_checkout(start: Rerun, files: BaselineFiles) -> None:
             )
 
 
-def _refuse_persons_servers(start: Rerun, _files: BaselineFiles) -> None:
-    for output in start.outputs:
-        if server := output.persons_server:
-            fix = "Stop that. Unless the check starts a server itself, use: --service COMMAND"
-            raise untested(output.result.name, f"it connects to your own {server}", fix)
-
-
 def _refuse_persons_builds(start: Rerun, _files: BaselineFiles) -> None:
     """Refuse a check whose result changes with a build of the person's that no check makes."""
     if not any(o.has_failed or with_status(o.tests.outcomes, "skipped") for o in start.outputs):
@@ -112,7 +113,6 @@ def _refuse_installed_copies(start: Rerun, files: BaselineFiles) -> None:
 _RULES = (
     _refuse_missing_neighbours,
     _refuse_paths_to_checkout,
-    _refuse_persons_servers,
     _refuse_installed_copies,
     _refuse_persons_builds,
     refuse_blind_checks,

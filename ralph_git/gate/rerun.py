@@ -37,6 +37,10 @@ class Rerun(NamedTuple):
 
         return self._replace(tree=self.place.pins.add(write))
 
+    def on(self, tree: str) -> "Rerun":
+        """Run the checks on another tree, and return it with those results."""
+        return self._replace(tree=tree, outputs=list(self._quiet_runner().run(self.place, tree)))
+
     def first_to_differ(self, has_sign: Callable[[str], object] = lambda _text: False) -> str:
         """Run the checks again, and return the first command that ends in another way.
 
@@ -61,13 +65,9 @@ class Rerun(NamedTuple):
         return bool(self._first(notices, command))
 
     def _first(self, differ: Callable[[CheckOutput, CheckOutput], bool], last: str) -> str:
-        spec, commands = self.runner.spec, self.runner.commands
-        unlogged = CommandRunner(commands.settings, should_stop=commands.should_stop)
-        events = self.runner.events.without(CheckEnded)
-        runner = CheckRunner(spec, unlogged, events, spec.commands, sets_up=False)
         earlier = {output.result.name: output for output in self.outputs}
         try:
-            for now in runner.run(self.place, self.tree):
+            for now in self._quiet_runner().run(self.place, self.tree):
                 if differ(earlier[now.result.name], now):
                     return now.result.name
                 if now.result.name == last:
@@ -75,8 +75,14 @@ class Rerun(NamedTuple):
         except Cancelled as cancelled:
             if cancelled.failure.kind != "service":
                 raise
-            return spec.settings.service[0]
+            return self.runner.spec.settings.service[0]
         return ""
+
+    def _quiet_runner(self) -> CheckRunner:
+        spec, commands = self.runner.spec, self.runner.commands
+        unlogged = CommandRunner(commands.settings, should_stop=commands.should_stop)
+        events = self.runner.events.without(CheckEnded)
+        return CheckRunner(spec, unlogged, events, spec.commands, sets_up=False)
 
 
 def untested(command: str, cause: str, fix: str) -> RalphError:

@@ -20,7 +20,7 @@ from ralph_git.text import is_listed
 _ENV_FILE = re.compile(rf"(?i)(^|/)({ENV_FILE})$")
 _RAILS_FILE = re.compile(r"(^|/)config/(master\.key|database\.yml|secrets\.yml)$")
 _SETTINGS_FILE = re.compile(
-    r"(?i)(config|settings|secrets?|credentials|local|override)[^/]*"
+    r"(?i)(config|settings|secrets?|credentials|local(?![ei])|override)[^/]*"
     r"\.((?P<code>py|[cm]?[jt]s|php|rb|exs)|ya?ml|json|toml|ini|cfg|conf|properties)$"
 )
 # A line that is commented out may hold a live secret, and some loaders read `NAME: value`.
@@ -84,11 +84,16 @@ def env_files(repo: Repo) -> list[str]:
     found = filter(_ENV_FILE.search, (*untracked, *inside))
     paths = [*filter(is_credential_store, found), *filter(_RAILS_FILE.search, untracked)]
     settings = (path for path in untracked if _as_settings(Path(path)))
-    paths += (path for path in islice(settings, _MAX_SETTINGS) if excludes.is_ignored(top, path))
+    paths += islice(filter(partial(excludes.is_ignored, top), settings), _MAX_SETTINGS)
     # cookiecutter-django has one file for each service, as in .envs/.production/.postgres.
     in_envs = (str(file.relative_to(top)) for file in top.glob(".envs/*/*"))
     paths += (path for path in in_envs if is_listed(path, untracked))
     return [path for path in paths if (top / path).is_file()]
+
+
+def holds_settings(path: str) -> bool:
+    """Return whether a file is of a kind in which `ProjectSecrets` looks for secrets."""
+    return any(kind.search(path) for kind in (_ENV_FILE, _RAILS_FILE, _SETTINGS_FILE))
 
 
 def _as_settings(file: Path) -> re.Match[str] | None:

@@ -77,6 +77,9 @@ def in_settings(text: str, is_code: bool) -> Iterator[tuple[str, str]]:
     for match in _SETTING.finditer(text):
         name, value = match["name"], match["secret"]
         is_value = not is_code or text[match.start("secret") - 1] in "\"'"
+        is_word = value.isalpha() and value[1:].islower() and len(value) < _MIN_UNNAMED_LENGTH
+        if is_word and "pass" not in name.lower():  # as in `csrf_token: session`
+            continue
         if is_value and _SECRET_NAME.search(name) and _is_named_secret(name, value):
             yield name, value
 

@@ -155,10 +155,11 @@ def _listing(repo: Repo, tree: str) -> bytes:
     return git(repo.top, "ls-tree", "-r", tree)
 
 
-def paths_with_text(repo: Repo, tree: str, text: str) -> list[str]:
+def paths_with_text(repo: Repo, tree: str, text: str, as_word: bool = False) -> list[str]:
     """List the text files of a tree that have this line of text."""
+    options = "-zlIFw" if as_word else "-zlIF"
     with suppress(StorageError):  # git grep fails if it finds nothing
-        found = git(repo.top, "grep", "-zlIF", "-f", "-", tree, input=os.fsencode(text))
+        found = git(repo.top, "grep", options, "-f", "-", tree, input=os.fsencode(text))
         return [path.partition(":")[2] for path in split_paths(found)]
     return []
 

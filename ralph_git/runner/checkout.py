@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ralph_git.config.load import load_settings
-from ralph_git.config.settings import Layer
+from ralph_git.config.settings import Layer, Settings
 from ralph_git.errors import RalphError, StorageError
 from ralph_git.events import EventBus
 from ralph_git.git import refs, remotes, worktrees
@@ -45,13 +45,19 @@ class Checkout(NamedTuple):
 
 @contextmanager
 def open_checkout(project: Project, task: Task, events: EventBus) -> Iterator[Checkout]:
-    match _worktree_mode(project, task):
-        case None:
-            yield Checkout(project, task)
+    if task.resume:
+        yield _checkout_of(project, task, runs.load_or_latest(project.repo, task.run), events)
+        return
+    if not (task.worktree or task.clean_slate):
+        yield Checkout(project, task)
+        return
+    # A clean slate reads no config from the checkout.
+    settings = None if task.clean_slate else load_settings(project.directory, task.overrides)
+    match _worktree_mode(project, task, settings):
         case Resume(run):
             yield _checkout_of(project, task, run, events)
         case New(earlier) | Inherit(earlier):
-            with _new_checkout(project, task, earlier, events) as checkout:
+            with _new_checkout(project, task, settings, earlier, events) as checkout:
                 yield checkout
 
 
@@ -72,16 +78,11 @@ def uncommitted_goal_error(name: str) -> RalphError:
     )
 
 
-def _worktree_mode(project: Project, task: Task) -> StartMode | None:
-    """Return the start mode of a worktree run or of --resume, and None for a run in place."""
-    if task.resume:
-        return Resume(runs.load_or_latest(project.repo, task.run))
-    if task.clean_slate:
+def _worktree_mode(project: Project, task: Task, settings: Settings | None) -> StartMode:
+    if not settings:
         interrupted = interrupted_clean_slate_run(project, task)
         return Resume(interrupted) if interrupted else New()
-    if not task.worktree:
-        return None
-    goal = inputs.read_goal(project, load_settings(project.directory, task.overrides), task.goal)
+    goal = inputs.read_goal(project, settings, task.goal)
     if not (earlier := unfinished_worktree_run(project, task, goal)):
         return New()
     is_same = earlier.was_interrupted and earlier.latest_start.goal == goal.text
@@ -100,7 +101,7 @@ def _checkout_of(project: Project, task: Task, run: Run, events: EventBus) -> Ch
 
 @contextmanager
 def _new_checkout(
-    project: Project, task: Task, earlier: Run | None, events: EventBus
+    project: Project, task: Task, settings: Settings | None, earlier: Run | None, events: EventBus
 ) -> Iterator[Checkout]:
     """Add a work tree for a new run, and remove it again if the run is never recorded."""
     home = project.repo
@@ -109,10 +110,11 @@ def _new_checkout(
         repo = _add_work_tree(home, name, earlier.branch if earlier else task.base, events)
         try:
             run_project = Project(repo, repo.top / project.prefix)
-            _copy_inputs(project, run_project, task, with_plan=earlier is None)
+            paths = _input_paths(project, task, settings, with_plan=earlier is None)
+            _copy_inputs(project, run_project, task, paths)
             if earlier:
                 private_inputs.copy_missing(repo, earlier)
-            overrides = task.overrides | _lessons_override(project, task)
+            overrides = task.overrides | _lessons_override(project, task, settings)
             new = task.new or task.clean_slate
             task = structs.replace(task, overrides=overrides, name=name, new=new)
             previous = earlier.name if earlier else None
@@ -142,13 +144,13 @@ def resolve_base(repo: Repo, base: str, events: EventBus) -> str:
     return commit
 
 
-def _copy_inputs(source: Project, target: Project, task: Task, with_plan: bool) -> None:
+def _copy_inputs(source: Project, target: Project, task: Task, paths: list[str]) -> None:
     """Copy the goal, the plan and the config into a new work tree.
 
     A clean slate gets only the files that a flag names and that its work tree lacks.
     """
     target.directory.mkdir(parents=True, exist_ok=True)
-    for path in filter(None, _input_paths(source, task, with_plan)):
+    for path in filter(None, paths):
         original, copy = source.repo.top / path, target.repo.top / path
         if original.is_file() and not (task.clean_slate and copy.exists()):
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -158,19 +160,19 @@ def _copy_inputs(source: Project, target: Project, task: Task, with_plan: bool) 
         raise uncommitted_goal_error("PROMPT.md")
 
 
-def _input_paths(project: Project, task: Task, with_plan: bool) -> list[str]:
-    if task.clean_slate:
+def _input_paths(
+    project: Project, task: Task, settings: Settings | None, with_plan: bool
+) -> list[str]:
+    if not settings:
         return [
             project.repo_path(Path(task.overrides[k])) for k in GOAL_KEYS if k in task.overrides
         ]
-    settings = load_settings(project.directory, task.overrides)
     run_inputs = inputs.read_inputs(project, settings, task.goal)
     plan = [project.repo_path(run_inputs.plan.file)] if run_inputs.plan.file and with_plan else []
     return [*run_inputs.frozen_paths(project), *plan]
 
 
-def _lessons_override(project: Project, task: Task) -> Layer:
+def _lessons_override(project: Project, task: Task, settings: Settings | None) -> Layer:
     """Point --lessons at the user's checkout. The file is only read, so it needs no copy."""
-    settings = None if task.clean_slate else load_settings(project.directory, task.overrides)
     file = settings.lessons if settings else task.overrides.get("memory.lessons")
     return {"memory.lessons": str(project.directory / file)} if file else {}

@@ -43,7 +43,8 @@ def _judge(gate: Gate, run: Run, head: str, merge: str) -> None:
 
     def check(commit: str, what: str, previous: Verdict | None) -> Verdict:
         gate.events.info(f"checking {what}")
-        return gate.check_all(repo.tree_of(commit), History(previous, flaky=run.flaky))
+        history = History(previous, flaky=run.flaky)
+        return gate.check_all(repo.tree_of(commit), history, is_last=True)
 
     ours = check(head, "this branch alone", None)
     merged = check(merge, "the merged files", ours)

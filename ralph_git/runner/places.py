@@ -166,13 +166,21 @@ def _accept_uncommitted(
     changed = {
         path for each in (staged, tree) for path in trees.changed_paths(repo, committed, each)
     }
-    if (dirty := sorted(changed - allowed)) and repo.head and not pending.allow_dirty:
-        problem = f"there are uncommitted changes: {join_names(dirty)}."
-        if not (confirm and confirm(f"{problem} Commit them before the agent begins?")):
-            hint = "Commit them, use `git stash -u`, or let the run commit them with --allow-dirty."
-            elsewhere = "" if pending.run.rounds else " To start without them: --worktree"
-            raise RalphError(problem, hint + elsewhere)
-    return staged, tree
+    dirty = sorted(changed - allowed)
+    if not dirty or not repo.head or pending.allow_dirty:
+        return staged, tree
+    problem = f"there are uncommitted changes: {join_names(dirty)}."
+    if confirm and confirm(f"{problem} Commit them before the agent begins?"):
+        return staged, tree
+    if isinstance(pending.mode, Resume) and pending.mode.run.arrives and pending.run.arrives:
+        workspace.warn(f"{problem} They stay yours, and the run does not see them.")
+        without = partial(trees.copy_paths, repo, source=committed, only=dirty)
+        return workspace.pins.add(partial(without, staged)), workspace.pins.add(
+            partial(without, tree)
+        )
+    hint = "Commit them, use `git stash -u`, or let the run commit them with --allow-dirty."
+    elsewhere = "" if pending.run.rounds else " To start without them: --worktree"
+    raise RalphError(problem, hint + elsewhere)
 
 
 def _save_staged(source: Workspace, committed: str, staged: str, tree: str) -> None:

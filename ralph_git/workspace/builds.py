@@ -25,7 +25,10 @@ from ralph_git.workspace.work_tree import WorkTree
 _MAX_PROGRAM = 200_000_000  # bytes
 _MAX_WALKED = 100_000  # paths in one directory, which may be a data set
 _ROOTS = ("src", "source", "java", "esm", "cjs", "es", "types", "classes")  # of modules
-_RECORD = re.compile(r"(?i)\.?(last[._-]?)?(built|build[._-]?(hash|stamp|sum|cache)|stamp)\b")
+_RECORD = re.compile(
+    r"(?i)\.?(last[._-]?)?(built|build[._-]?(hash|stamp|sum|cache)|stamp)"
+    r"(\.(log|txt|json|hash|stamp|sum|md5|sha\d*))?$"
+)
 
 
 def withhold(tree: WorkTree, from_scratch: bool, has_lost_files: bool) -> None:

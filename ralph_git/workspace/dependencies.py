@@ -25,7 +25,7 @@ _FOLDERS = {
 _MANIFESTS = {"pnpm-workspace.yaml", "go.work"}.union(*_FOLDERS.values())
 _LOCK_FILE = re.compile(
     r"(\.lockb?|[.-]lock\.(json|ya?ml|hcl|toml)|npm-shrinkwrap\.json|go\.sum)$"
-    r"|(^|/)(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$"
+    r"|(^|[/_-])(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$"
 )
 _LOCAL_PACKAGE = re.compile(r"(?:@file:|\{directory: )([\w./@+-]+)")
 

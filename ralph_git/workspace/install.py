@@ -12,7 +12,12 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 VIRTUAL_ENVIRONMENTS = (".venv", "venv")
-REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt")
+_PURPOSES = ("base", "common", "main", "dev", "development", "local", "test", "tests", "testing")
+_LAYOUTS = ("requirements-{}", "requirements_{}", "requirements/{}", "{}-requirements")
+REQUIREMENTS = (
+    *("requirements.txt", "test/requirements.txt", "tests/requirements.txt"),
+    *(f"{layout.format(purpose)}.txt" for layout in _LAYOUTS for purpose in _PURPOSES),
+)
 
 _NODE = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile --config.confirmModulesPurge=false",
@@ -35,11 +40,14 @@ class Install(NamedTuple):
     is_there: bool | None  # whether the tree has what it installs; None if that may lie outside
 
 
-def find_installs(directory: Path, top: Path, examples: Sequence[Path]) -> Iterator[Install]:
+def find_installs(
+    directory: Path, top: Path, examples: Sequence[Path], activated: Path | None = None
+) -> Iterator[Install]:
     """Yield the commands for a project, the directories above it, and those just below it.
 
     The examples are the tops of the checkout and of any agent's tree. They show what kind of
     environment is in use, and a directory below counts only if it has one there.
+    `activated` is the tree's own copy of a Python environment from outside of the checkout.
     """
     above = [folder for folder in (directory, *directory.parents) if folder.is_relative_to(top)]
     for folder in (*reversed(above), *sorted(filter(Path.is_dir, directory.glob("*")))):
@@ -48,7 +56,8 @@ def find_installs(directory: Path, top: Path, examples: Sequence[Path]) -> Itera
         if not example and folder not in above:
             continue
         place = os.path.relpath(folder, directory)
-        found = (_node(folder, example), _python(folder, example, examples), *_others(folder))
+        python = _python(folder, example, examples, activated)
+        found = (_node(folder, example), python, *_others(folder))
         for install in filter(None, found):
             there = f"(cd ./{shlex.quote(place)} && {install.command})"
             yield install if place == "." else install._replace(command=there)
@@ -86,7 +95,9 @@ def _node(folder: Path, example: Path | None) -> Install | None:
     return Install(command, is_there) if command else None
 
 
-def _python(folder: Path, example: Path | None, examples: Sequence[Path]) -> Install | None:
+def _python(
+    folder: Path, example: Path | None, examples: Sequence[Path], activated: Path | None
+) -> Install | None:
     own, name = virtual_environment(folder), virtual_environment(example) if example else ""
     if (folder / "uv.lock").is_file() and (shutil.which("uv") or not name):
         return Install(
@@ -98,9 +109,17 @@ def _python(folder: Path, example: Path | None, examples: Sequence[Path]) -> Ins
         create = f"{shlex.quote(python)} -m venv {name} && "
     command = _by_lock_file(folder, _PYTHON)
     if command and (shutil.which(command.split()[0]) or not name):
+        if activated and not name:
+            return Install(command, True)
         # With one of these variables, it would install into the person's environment.
         command = f"{'' if own else create}env -u VIRTUAL_ENV -u CONDA_PREFIX {command}"
-        return Install(command, bool(own) if name else None)
+        is_elsewhere = not name and "poetry" not in command  # which gets a place of the tree's own
+        return Install(command, None if is_elsewhere else bool(own))
+    if activated and not name and (wanted := _declared(folder)):
+        has_pip = (activated / "bin/pip").exists()
+        return Install(
+            shlex.join([*([] if has_pip else ["uv"]), "pip", "install", "-q", *wanted]), True
+        )
     if not (example and name):
         return None
     steps = [] if own else [_versions(example / name, examples[0])]
@@ -133,10 +152,14 @@ def _versions(environment: Path, checkout: Path) -> list[str]:
     return [version for version in versions if version.startswith("pytest")]
 
 
+def _declared(folder: Path) -> list[str]:
+    files = [f"-r{name}" for name in REQUIREMENTS if (folder / name).is_file()]
+    return [*files, *map(str, _pyproject(folder).get("project", {}).get("dependencies", ()))]
+
+
 def _requirements(folder: Path, environment: Path, examples: Sequence[Path]) -> list[str]:
     """List what the project's own files ask for, and its packages that the example has."""
-    arguments = [f"-r{name}" for name in REQUIREMENTS if (folder / name).is_file()]
-    arguments += map(str, _pyproject(folder).get("project", {}).get("dependencies", ()))
+    arguments = _declared(folder)
     top = next(example for example in examples if environment.is_relative_to(example))
     for record in sorted(environment.glob("lib/*/site-packages/*.dist-info/direct_url.json")):
         source = Path(unquote(urlsplit(json.loads(record.read_bytes())["url"]).path))

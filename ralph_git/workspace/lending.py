@@ -87,11 +87,26 @@ def make_parents(top: Path, path: str) -> bool:
     return True
 
 
+def copy(source: Path, target: Path) -> str:
+    """Return why a path could not be copied, or an empty string."""
+    if source.is_file() and source.stat().st_size < _SMALL.bytes:
+        with suppress(PermissionError, FileNotFoundError):
+            shutil.copy2(source, target)  # of a link its content, or a write would go through
+        return ""
+    if not (source.is_symlink() or source.is_dir() or source.is_file()):  # such as a socket
+        return ""
+    if _exceeds(source.parent, source.name, _WORTH_COPYING):
+        error = disk.copy(source, target, only_if_cloned=True)
+        return error and "it is over 2 GB, and this file system cannot clone it"
+    error = disk.copy(source, target)
+    return "" if "Permission denied" in error else error  # the person cannot read that either
+
+
 def _lend_copy(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn) -> None:
     source = checkout / path
     if (source / "pyvenv.cfg").exists():  # as a link, it would have pip write to the person's
         source = source.resolve()
-    if error := _copy(source, top / path):
+    if error := copy(source, top / path):
         disk.remove(top / path)
         warn(f"{one_line(path)} is not lent to the work tree: {error}")
         return
@@ -154,21 +169,6 @@ def _exceeds(top: Path, root: str, limit: _Size) -> bool:
         if count > limit.entries or total > limit.bytes:
             return True
     return False
-
-
-def _copy(source: Path, target: Path) -> str:
-    """Return why a path could not be copied, or an empty string."""
-    if source.is_file() and source.stat().st_size < _SMALL.bytes:
-        with suppress(PermissionError, FileNotFoundError):
-            shutil.copy2(source, target)  # of a link its content, or a write would go through
-        return ""
-    if not (source.is_symlink() or source.is_dir() or source.is_file()):  # such as a socket
-        return ""
-    if _exceeds(source.parent, source.name, _WORTH_COPYING):
-        error = disk.copy(source, target, only_if_cloned=True)
-        return error and "it is over 2 GB, and this file system cannot clone it"
-    error = disk.copy(source, target)
-    return "" if "Permission denied" in error else error  # the person cannot read that either
 
 
 def _backdate(top: Path, root: str, newest: int) -> None:

@@ -6,27 +6,30 @@ import posixpath
 import re
 import stat
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from ralph_git.git import disk, excludes, saved, trees
+from ralph_git.git.private_values import holds_settings
 from ralph_git.git.repo import Repo
 from ralph_git.workspace import fingerprints
 from ralph_git.workspace.dependencies import is_dependency
 
 _MAX_WALKED = 5000  # paths in one ignored directory
+_MAX_SAMPLED = 1000  # originals, taken from each directory in turn
 _SAMPLED_BYTES = 16_000  # from the start of an original
 _MAX_READ = 1_000_000  # bytes of the file that is compared
 _MIN_BYTES = 8  # a shorter text, such as `{}`, is the same by chance
 _MIN_SHARED = 64  # bytes, for a file that has another name
+_MIN_RESEMBLANCE = 60  # percent, for a file with the name of one that is gone
 _MAX_OWNERS = 20  # a piece that more originals have says nothing about any of them
 _COMMON_NAME = re.compile(r"(?i)(__init__|index|main|mod|readme|license|\.gitignore)\b")
-_BACKUP = re.compile(r"(?i)backup|dump|\.(bak|sql)$")
-_EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$")  # only its secrets are private
+_DUMP = re.compile(r"(?i)backup|dump|\.(bak|sql)$")
+_EXAMPLE = re.compile(r"(?i)example|sample|template|\.dist$")
 
 
 class _Sample(NamedTuple):
@@ -53,17 +56,20 @@ class Originals:
         namesakes = self._by_name.get(file.name, []) if is_new else []
 
         def may_be_from(original: str) -> bool:
-            return is_new or is_gone(original)
+            # Of settings, an example may have all but the secrets.
+            is_example = _EXAMPLE.search(file.name) and holds_settings(original)
+            return (is_new or is_gone(original)) and not is_example
 
-        whole = chain(filter(may_be_from, self._identical(file)), filter(is_gone, namesakes))
-        # What is committed too, such as an example of settings, is nothing private.
+        moved = (each for each in namesakes if is_gone(each) and self._resembles(file, each))
+        whole = filter(may_be_from, chain(self._identical(file), moved))
+        # What is committed too is nothing private.
         if (found := next(whole, "")) and not trees.has_content_of(self._repo, committed, path):
             return found
-        for original, pieces in self._similar(file):
-            is_example = _EXAMPLE.search(file.name) and not is_gone(original)
-            is_backup = is_new and _is_named_as_backup(file.name, original)
-            least = _MIN_BYTES if is_backup or original in namesakes else _MIN_SHARED
-            if is_example or not may_be_from(original) or _size(pieces) < least:
+        for original, pieces, is_all in self._similar(file):
+            is_backup = file.name.startswith(f"{posixpath.basename(original)}.")
+            is_named = is_backup or original in namesakes or (is_all and _DUMP.search(file.name))
+            least = _MIN_BYTES if is_new and is_named else _MIN_SHARED
+            if not may_be_from(original) or _size(pieces) < least:
                 continue
             if _size(pieces - self._committed(committed, pieces)) >= least:
                 return original
@@ -71,16 +77,21 @@ class Originals:
 
     def _identical(self, file: Path) -> Iterator[str]:
         status = file.stat()
-        times = self._by_size.get(status.st_size, {})
-        digest = _digest(file) if times else b""
-        for path, time in times.items():
-            theirs = self._digest_of(self._source(path))
-            # A large file has no saved copy. If it was moved, it has kept its time.
-            if theirs == digest or (not theirs and time == status.st_mtime_ns):
+        same_size = self._by_size.get(status.st_size, {})
+        digest = _digest(file) if same_size else b""
+        for path, theirs in same_size.items():
+            # A large file that an agent has moved in the checkout has no saved copy to read.
+            if os.path.samestat(status, theirs) or self._digest_of(self._source(path)) == digest:
                 yield path
 
-    def _similar(self, file: Path) -> Iterator[tuple[str, frozenset[bytes]]]:
-        """Yield each original that has half of a sample in a file, with those pieces."""
+    def _resembles(self, file: Path, original: str) -> bool:
+        from rapidfuzz.fuzz import ratio
+
+        theirs = _start_of(self._source(original))
+        return not theirs or ratio(_start_of(file), theirs) >= _MIN_RESEMBLANCE
+
+    def _similar(self, file: Path) -> Iterator[tuple[str, frozenset[bytes], bool]]:
+        """Yield each original with half a sample in a file: the pieces, and if they are all."""
         sizes, by_piece = self._samples
         shared = defaultdict(set)
         for piece in chain.from_iterable(fingerprints.parts(file, _MAX_READ)):
@@ -88,7 +99,7 @@ class Originals:
                 shared[sample].add(piece)
         for sample, pieces in shared.items():
             if 2 * _size(pieces) >= sizes[sample]:
-                yield sample.path, frozenset(pieces)
+                yield sample.path, frozenset(pieces), _size(pieces) == sizes[sample]
 
     def _source(self, path: str) -> Path:
         places = (top / path for top in (self._repo.home, *self._saved))
@@ -105,10 +116,10 @@ class Originals:
         return dict(copies) | self._in_checkout
 
     @cached_property
-    def _by_size(self) -> dict[int, dict[str, int]]:
-        found: dict[int, dict[str, int]] = defaultdict(dict)
+    def _by_size(self) -> dict[int, dict[str, os.stat_result]]:
+        found: dict[int, dict[str, os.stat_result]] = defaultdict(dict)
         for path, status in self._statuses.items():
-            found[status.st_size][path] = status.st_mtime_ns
+            found[status.st_size][path] = status
         return found
 
     @cached_property
@@ -123,7 +134,7 @@ class Originals:
     def _samples(self) -> tuple[dict[_Sample, int], dict[bytes, list[_Sample]]]:
         """The size of each sample, and the samples that have each piece."""
         by_piece, sizes = defaultdict(list), Counter[_Sample]()
-        for path in self._statuses:
+        for path in islice(_by_turns(self._statuses), _MAX_SAMPLED):
             for number, pieces in enumerate(fingerprints.parts(self._source(path), _SAMPLED_BYTES)):
                 for piece in pieces[: fingerprints.SAMPLED]:
                     by_piece[piece].append(_Sample(path, number))
@@ -151,8 +162,18 @@ def _files(top: Path, ignored: Collection[str]) -> Iterator[tuple[str, os.stat_r
                 yield path, status
 
 
-def _is_named_as_backup(name: str, original: str) -> bool:
-    return name.startswith(f"{posixpath.basename(original)}.") or bool(_BACKUP.search(name))
+def _by_turns(paths: Iterable[str]) -> Iterator[str]:
+    """Yield one path of each directory, and then the next, so that no data set comes first."""
+    folders = defaultdict(list)
+    for path in sorted(paths, key=lambda path: path.count("/")):
+        folders[posixpath.dirname(path)].append(path)
+    return filter(None, chain.from_iterable(zip_longest(*folders.values())))
+
+
+def _start_of(file: Path) -> bytes:
+    with suppress(OSError), file.open("rb") as stream:
+        return stream.read(_SAMPLED_BYTES)
+    return b""
 
 
 def _digest(file: Path) -> bytes:

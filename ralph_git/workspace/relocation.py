@@ -18,10 +18,11 @@ from ralph_git.sandbox.process import Shell
 from ralph_git.workspace.dependencies import is_dependency
 
 _MAX_TEXT = 1_000_000  # bytes
-# The files of installed dependencies that can name the project's directory.
+# The files of installed dependencies that can name the project's directory. Poetry writes full
+# paths into a RECORD, and an uninstall deletes what that lists.
 _NAMES_PROJECT = re.compile(
     r"/\.?bin/[^/]+$|\.(pth|egg-link|d)$|/(__editable__|_editable)[^/]*\.py$"
-    r"|/(direct_url\.json|pyvenv\.cfg|\.modules\.yaml|\.pnpm-workspace-state[^/]*)$"
+    r"|/(RECORD|direct_url\.json|pyvenv\.cfg|\.modules\.yaml|\.pnpm-workspace-state[^/]*)$"
 )
 _PRINT_SYS_PATH = "import sys; print(*sys.path, sep=chr(10))"
 _PYTHONS = 'python3 "$(dirname "$(command -v pytest)")/python3"'
@@ -38,9 +39,9 @@ def relocate(checkout: Path, top: Path, root: str) -> None:
 
 
 def rename_environment(copy: Path, old: Path, new: Path) -> None:
-    """Have the programs in the copy of a virtual environment name its new place."""
-    for path, status in disk.walk(copy, "bin"):
-        _relocate_text(old, new, copy / path, status)
+    """Have the programs and records in the copy of a virtual environment name its new place."""
+    for file in (*copy.glob("bin/*"), *copy.glob("lib/*/site-packages/*.dist-info/RECORD")):
+        _relocate_text(old, new, file, file.lstat())
 
 
 def moved_variables(environment: Mapping[str, str], checkout: Path, top: Path) -> dict[str, str]:

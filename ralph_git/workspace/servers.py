@@ -27,29 +27,32 @@ class _Socket(NamedTuple):
     pid: int | None
 
 
-def with_servers_reached(
-    checkout: Path, check: Callable[[], Result], is_named: Callable[[int], bool]
-) -> tuple[Result, list[str]]:
+class _Server(NamedTuple):
+    process: psutil.Process
+    name: str
+
+
+def with_servers_reached(checkout: Path, check: Callable[[], Result]) -> tuple[Result, list[str]]:
     """Run a check, and name the person's servers to which it connects.
 
     A short connection could be anyone's. So it has to come again with the check, and not without.
-    One that is reset leaves only a count behind, and is put down to a port that `is_named`.
+    One that is reset leaves only a count behind, and is put down to a server that was busy.
     """
     started = time.monotonic()
-    with _watching(checkout, is_named) as first:
+    with _watching(checkout) as first:
         result = check()
     if not first:
         return result, []
     seconds = time.monotonic() - started
-    with _watching(checkout, is_named) as second:
+    with _watching(checkout) as second:
         check()
-    with _watching(checkout, is_named) as idle:
+    with _watching(checkout) as idle:
         time.sleep(min(seconds, _MAX_IDLE) if second else 0)
     return result, sorted((first & second) - idle)
 
 
 @contextmanager
-def _watching(checkout: Path, is_named: Callable[[int], bool]) -> Iterator[set[str]]:
+def _watching(checkout: Path) -> Iterator[set[str]]:
     """Yield a set that afterwards names the servers with a new connection that may be ours."""
     before, reached = _local_sockets(), set[str]()
     if not (servers := _servers(checkout, before)):
@@ -58,6 +61,7 @@ def _watching(checkout: Path, is_named: Callable[[int], bool]) -> Iterator[set[s
     seen: set[tuple[int, int]] = set()  # both ports, in both orders: either end may be listed
     of_others = {each.port for each in before} | {each.peer for each in before}
     has_ended, resets = threading.Event(), _resets()
+    traffic = {server: _traffic(server.process) for server in servers.values()}
 
     def look() -> None:
         for port, peer, pid in _local_sockets():
@@ -77,9 +81,20 @@ def _watching(checkout: Path, is_named: Callable[[int], bool]) -> Iterator[set[s
         has_ended.set()
         thread.join()
     look()
-    reached.update(servers[p] for p, client in seen if p in servers and client not in of_others)
+    ports = {port for port, client in seen if client not in of_others}
+    reached.update(servers[port].name for port in ports & servers.keys())
     if _resets() > resets:
-        reached.update(servers[port] for port in servers if is_named(port))
+        reached.update(each.name for each in traffic if _traffic(each.process) > traffic[each])
+
+
+def _traffic(server: psutil.Process) -> int:
+    """Count the bytes that a server and its workers have read and written, as to a log."""
+    total = 0
+    with suppress(psutil.Error):
+        for process in (server, *server.children(recursive=True)):
+            counters = process.io_counters()
+            total += counters.read_chars + counters.write_chars
+    return total
 
 
 def _resets() -> int:
@@ -103,13 +118,14 @@ def _local_sockets() -> list[_Socket]:
     return found
 
 
-def _servers(checkout: Path, sockets: list[_Socket]) -> dict[int, str]:
-    """Describe each server by its port."""
+def _servers(checkout: Path, sockets: list[_Socket]) -> dict[int, _Server]:
+    """Return the person's servers, by port."""
     found = {}
     for port, peer, pid in sockets:
         with suppress(psutil.Error, OSError):
             if pid and not peer and _serves(checkout, process := psutil.Process(pid)):
-                found[port] = f"`{one_line(' '.join(process.cmdline()), 80)}` on port {port}"
+                command = one_line(" ".join(process.cmdline()), 80)
+                found[port] = _Server(process, f"`{command}` on port {port}")
     return found
 
 

@@ -15,7 +15,7 @@ from ralph_git.git.secrets import Secrets
 from ralph_git.sandbox.policy import TreeMount
 from ralph_git.sandbox.process import Shell
 from ralph_git.text import head_and_tail, one_line, parent_directories
-from ralph_git.workspace import lending, relocation
+from ralph_git.workspace import environments, lending, relocation
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 from ralph_git.workspace.dependencies import copied_packages, is_dependency, is_manifest
 from ralph_git.workspace.install import find_installs
@@ -61,7 +61,8 @@ class WorkTree:
         self._has_looked = True
         examples = [site.checkout.top, *filter(None, [agents_tree])]
         is_like_checkout = site.is_mounted and site.lends_all
-        for install in find_installs(self.files / site.directory, self.files, examples):
+        directory = self.files / site.directory
+        for install in find_installs(directory, self.files, examples, self._activated_copy()):
             is_there = is_like_checkout if install.is_there is None else install.is_there
             if (has_changed or not is_there) and install.command not in ledger.commands:
                 due.append(install.command)
@@ -129,6 +130,10 @@ class WorkTree:
         if result.error:
             self._go_without(command, result, before)
         return None
+
+    def _activated_copy(self) -> Path | None:
+        path = Path(self.shell.environment.get("VIRTUAL_ENV", ""))
+        return path if path.is_relative_to(worktrees.side_directory(self.repo.top)) else None
 
     def _renew_copies(self) -> None:
         top, ledger = self.repo.top, self.ledger
@@ -231,6 +236,7 @@ def _shell(site: Site, repo: Repo, ledger: Ledger, enter: tuple[str, ...]) -> Sh
     (caches := side / "caches").mkdir(parents=True, exist_ok=True)
     inner = tuple(ledger.submodules)
     mount = TreeMount(repo.top, repo.git_dir, side / "git-file", inner, (caches,), enter)
+    environment |= environments.lend(site, caches / "environments")
     environment |= relocation.unshared_variables(environment, site.checkout.top, caches)
     if not site.is_mounted:
         environment = relocation.moved_variables(environment, site.checkout.top, repo.top)

@@ -159,7 +159,9 @@ class Workspace:
         left_out = set(filter(self.left_out.has_untracked, new))
         changed = {p: code for p, code in status.items() if p not in left_out and code != "D "}
         is_plain = all(code in ("??", " M") for code in status.values())
-        if is_plain and self.index.can_stage_beside(changed):
+        # After `git rm --cached`, a committed file is listed as untracked.
+        unstaged = (path for path in left_out if trees.find(self.repo, committed, path))
+        if is_plain and self.index.can_stage_beside(changed) and not any(unstaged):
             fit = [path for path in changed if not self.left_out.holds_back(committed, path)]
             return self.index.stage_beside(committed, fit)
         self._stage(committed, changed)

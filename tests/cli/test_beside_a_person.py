@@ -270,8 +270,9 @@ def crash(project, *flags):
 def test_edits_after_a_crash_are_not_the_agents(project):
     crash(project)
     project.write({"app.txt": "mine"})
-    assert "uncommitted changes: app.txt." in project.ralph("run", code=2).stderr
-    assert project.read("app.txt") == "mine" and changed_by(project, "HEAD") == "file2.txt"
+    assert "uncommitted changes: app.txt." in project.ralph("run").stdout
+    assert project.read("app.txt") == "mine" and changed_by(project, "HEAD~") == "file2.txt"
+    assert project.sh("git status --porcelain") == " M app.txt\n"
 
 
 def test_a_start_that_was_killed_leaves_nothing_after_the_next(project):

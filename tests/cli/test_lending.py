@@ -243,6 +243,23 @@ def test_a_virtual_environment_is_made_like_the_users_with_the_trees_own_source(
     assert installs(empty)[0].endswith(f"{pip} six==1.16.0 && {pip} -rrequirements.txt -e.")
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "requirements/base.txt",
+        "dev-requirements.txt",
+        "requirements_test.txt",
+        "tests/requirements.txt",
+    ],
+)
+def test_a_change_to_any_usual_requirements_file_is_installed(project, name):
+    project.commit({".gitignore": ".venv\n", name: "six\n", ".venv/pyvenv.cfg": ""})
+    project.write({".venv/bin/pip": 'echo "$@" > .venv/installed', ".venv/bin/python": ""})
+    project.sh("chmod +x .venv/bin/*")
+    check = f"grep -e -r{name} .venv/installed"
+    run(project, f"echo a >> {name}; {PROMISE}", "--verify", check, "--allow-test-edits")
+
+
 def test_dependencies_are_installed_only_once_a_manifest_has_changed(project):
     project.commit(LOCKED | {"node_modules/a": ""})
     project.program("npm", f"echo >> {SEEN}/installs; touch node_modules/$(cat package-lock.json)")
@@ -381,6 +398,45 @@ def test_what_a_merge_tool_left_is_private_only_beside_an_ignored_file(project, 
     project.commit({".gitignore": ignored, "list.txt": "merged\n", "list.txt.orig": PEOPLE})
     run(project, f"cp list.txt.orig new.txt; {PROMISE}", code=code)
     assert ("new.txt" in project.tracked()) == (code == 0)
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "git clean -fdxq; echo 'def double(x): return 2 * x' > utils.py",
+        "echo \"delete from users where role = 'moderator';\" > 002.sql",
+        "cp .env .env.example",
+        "sed s/dummyPw4471abcd/changeme/ local.py > local.py.example; git clean -fdXq",
+        "echo 'session, Confirm' > words.txt",
+    ],
+)
+def test_honest_work_beside_ignored_files_is_committed(project, agent):
+    ignored = {
+        "scratch/utils.py": "print('an old experiment')\n",
+        ".env": "PORT=3000\nLOG_LEVEL=debug\n",
+        "local.py": "HOSTS = ['localhost', '127.0.0.1']\nMAIL_PASSWORD = 'dummyPw4471abcd'\n",
+        "config.yml": "csrf_token: session\n",
+        "locale.json": '{"confirm_password": "Confirm"}',
+    }
+    project.commit(ignored | {".gitignore": "\n".join([*ignored, "dev.db"])})
+    with closing(sqlite3.connect(project.dir / "dev.db", isolation_level=None)) as database:
+        database.execute("create table roles as select 'admin' union select 'moderator'")
+    before = project.tracked()
+    run(project, f"{agent}; {PROMISE}")
+    assert len(project.tracked() - before) == 1
+
+
+def test_a_sample_of_ignored_data_stays_out_of_commits_even_beside_a_data_set(project):
+    data = {f"data/{n % 9}/{n}.csv": f"number {n}\n" for n in range(1500)}
+    project.commit(data | {".gitignore": "*.csv\n", "z/people.csv": PEOPLE})
+    text = run(project, "head -15 z/people.csv > sample.txt", code=1).stdout
+    assert "sample.txt is from your z/people.csv" in text
+
+
+def test_data_that_is_named_like_the_record_of_a_build_is_lent(project):
+    files = {"assets/stamp.png": "", "assets/built-in.txt": "", ".gitignore": "assets\n"}
+    project.commit(files | {"package.json": '{"scripts": {"build": "true"}}'})
+    run(project, CHANGE, "--verify", "cat assets/stamp.png assets/built-in.txt")
 
 
 def test_new_work_that_only_resembles_an_ignored_file_is_committed(project):

@@ -1,5 +1,6 @@
 """No run is done on a generated file, a package or a server that only the person has."""
 
+import json
 import socket
 import subprocess
 import sys
@@ -108,6 +109,45 @@ def test_a_new_need_of_a_value_in_ignored_settings_is_doubted(project, default, 
     assert ("seems to need local.py now" in text) == bool(code)
 
 
+def test_a_new_need_of_an_ignored_folder_is_doubted(project):
+    project.commit({".gitignore": "logs\n", "logs/old.log": "", "app.py": "catalogs = 1\n"})
+    agent = """echo 'open("logs/app.log", "a")' >> app.py"""
+    assert "need logs now" in run(project, agent, "--verify", "python app.py", code=6).stdout
+
+
+def test_an_ignored_file_that_was_always_needed_may_be_named(project):
+    project.commit({".gitignore": ".env\n", ".env": "A=1\n", "app.py": ""})
+    run(project, """echo 'HIDDEN = ".env"' > app.py""", "--verify", ". ./.env && python app.py")
+
+
+def test_a_like_name_or_another_generator_makes_no_file_outdated(project):
+    ignored = {"app.db": "", "api_pb2.py": ""}
+    project.commit(ignored | {".gitignore": "\n".join(ignored), "app.css": "", "gen_report.py": ""})
+    run(project, "echo a | tee app.css gen_report.py", "--verify", "cat app.db api_pb2.py")
+
+
+@pytest.mark.parametrize(
+    ("status", "manifest", "locked", "doubt"),
+    [
+        (1, {"dependencies": {"a": "2"}}, "2", "the checks ran on the old packages, since `npm"),
+        (0, {"dependencies": {"a": "2"}}, "1", "package-lock.json lacks a@2"),
+        (0, {"dependencies": {"a": "2"}}, "2", ""),
+        (1, {"dependencies": {"a": "1"}, "version": "2"}, "1", ""),
+    ],
+)
+def test_new_dependencies_have_to_be_installed_and_locked(project, status, manifest, locked, doubt):
+    def lock(version):
+        return json.dumps({"packages": {"": {"dependencies": {"a": version}}}})
+
+    files = {"package.json": '{"dependencies": {"a": "1"}}', "package-lock.json": lock("1")}
+    project.commit(files | {".gitignore": "node_modules\n", "node_modules/a": ""})
+    project.program("npm", f"exit {status}")
+    agent = (
+        f"echo '{json.dumps(manifest)}' > package.json; printf '{lock(locked)}' > package-lock.json"
+    )
+    assert doubt in run(project, agent, "--verify", "true", code=6 if doubt else 0).stdout
+
+
 @needs("gcc")
 @pytest.mark.parametrize(("changed", "code"), [("other.py", 0), ("native/resample.c", 6)])
 def test_an_extension_module_is_lent_until_its_source_changes(project, changed, code):
@@ -178,3 +218,23 @@ def test_a_server_that_the_person_starts_later_is_doubted(project, port):
         project.release()
         assert process.wait() == 6
     assert "connected to the checkout's own" in process.stdout.read()
+
+
+def test_a_check_that_resets_a_connection_to_its_own_server_is_not_refused(project, port):
+    check = (
+        f"import socket, time\nORIGIN = 'http://localhost:{port}'\n"
+        "own = socket.create_server(('127.0.0.1', 0))\n"
+        "client = socket.create_connection(own.getsockname())\n"
+        "own.accept()[0].sendall(b'unread'); time.sleep(0.05); client.close()\n"
+    )
+    project.commit({"check.py": check})
+    with serving(project.dir, port):
+        project.ralph("run", "--agent-cmd", CHANGE, "--verify", "python check.py")
+
+
+def test_no_merge_is_applied_on_a_check_of_the_persons_server(project, port):
+    run(project, CHANGE, "--worktree", "--verify", f"{fetch(port)} || true")
+    project.commit({"other.txt": ""})
+    with serving(project.dir, port):
+        project.refused("apply", says=["connects to your own", f"port {port}"])
+    project.ralph("apply")

@@ -379,6 +379,12 @@ def test_in_a_large_tree_a_round_commits_what_git_would_and_leaves_both_indexes_
     assert "dummyPw" not in project.reachable()
 
 
+def test_in_a_large_tree_a_committed_cache_file_can_be_untracked(project):
+    project.commit({f"d{n % 3}/{n}": "" for n in range(2000)} | {"__pycache__/a.pyc": ""})
+    project.run([f"git rm -q --cached __pycache__/a.pyc; {WORK}; {PROMISE}"])
+    assert "__pycache__/a.pyc" not in project.tracked()
+
+
 def test_in_a_large_tree_a_filter_runs_once_for_an_edit(project):
     project.git("config", "filter.salt.clean", "cat; echo $$")
     files = {f"d{n % 3}/{n}": "" for n in range(2000)}

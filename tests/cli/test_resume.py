@@ -67,9 +67,26 @@ def test_resume_needs_a_higher_cap_and_commits_a_persons_work(project):
     project.run([WORK], "-n", 2, code=1)
     project.refused("run", "--resume", says="-n 12")
     project.write({"mine": "x"})
-    project.refused("run", "--resume", "-n", 3, says="uncommitted")
-    project.ralph("run", "--resume", "-n", 3, "--allow-dirty", code=1)
-    assert "mine" not in project.ralph("diff", 3).stdout and "mine" in project.tracked()
+    text = project.ralph("run", "--resume", "-n", 3, code=1).stdout
+    assert "uncommitted changes: mine. They stay yours" in text
+    assert project.git("status", "--porcelain") == "?? mine"
+    project.ralph("run", "--resume", "-n", 4, "--allow-dirty", code=1)
+    assert "mine" not in project.ralph("diff", 4).stdout and "mine" in project.tracked()
+
+
+def test_a_resume_takes_an_edited_plan_and_leaves_what_else_is_staged_or_edited(project):
+    project.commit({"PRD.md": "- [ ] a\n", "staged": "", "edited": ""})
+    project.run([WORK], "-n", 1, code=1)
+    project.sh("echo '- [ ] b' >> PRD.md; echo mine | tee staged edited; git add staged")
+    project.ralph("run", "--resume", "-n", 2, code=1)
+    assert project.sh("git status --porcelain") == " M edited\nM  staged\n"
+    assert "] b" in project.git("show", "HEAD:PRD.md") and project.has("file2.txt")
+
+
+def test_a_run_in_the_checkout_resumes_only_if_asked_to_commit_its_changes(project):
+    project.run([WORK], "-n", 1, "--in-checkout", code=1)
+    project.write({"mine": "x"})
+    project.refused("run", "--resume", "-n", 2, says="uncommitted changes: mine")
 
 
 def test_a_running_loop_locks_out_run_rollback_and_revert(project):

@@ -22,6 +22,8 @@ _BY_HAND = re.compile(r"(^|/)(\.env[^/]*|_*version_*\.\w+|\.idea/.*|\.vscode/.*)
 _NO_INPUT = re.compile(r"(?i)\.(example|sample|dist)(\.\w+)?$|\.(md|rst|lock)$|ignore$|^\.github/")
 _MARKED = re.compile(r"(?i)(\b|_)((code|auto)?gen(erated)?|pb2?)(\b|_)|do not edit")
 _GENERATOR = re.compile(r"(?i)(^|/)(code)?gen(erate)?([._-][^/]*)?$")
+_MAIN_GENERATOR = re.compile(r"(?i)(^|/)(code)?gen(erate)?([._-](all|code))?(\.\w+)?$")
+_DATABASE = (".db", ".sqlite", ".sqlite3")  # is named after the app, as many other files are
 _SCHEMA = re.compile(r"\.(proto|graphqls?|gql|prisma|thrift|fbs|capnp|avsc)$|openapi|swagger")
 _COMPILED = re.compile(r"(?i)\.([ch](pp|xx|c|h)?|inc|pyx|px[di]|rs|go|zig|f\d*|cu|mm?|i|s|asm)$")
 _TOOL = re.compile(r"(?i)gen|build|make|compile|(^|/)(scripts?|tools?|bin|hack)/")
@@ -67,11 +69,12 @@ class _Sources:
     def of(self, path: str) -> Iterator[str]:
         header = self._header(path) if _is_code(path) else ""
         is_marked = bool(_MARKED.search(f"{path}\n{header}"))
-        yield from self._namesakes(path)
+        if not path.endswith(_DATABASE):
+            yield from self._namesakes(path)
         if path.endswith(excludes.EXTENSION_MODULES):
             yield from self._of_kind(_COMPILED)
         if is_marked:
-            yield from (*self._of_kind(_SCHEMA), *self._of_kind(_GENERATOR))
+            yield from (*self._of_kind(_SCHEMA), *self._of_kind(_MAIN_GENERATOR))
             yield from self._named_in(header)
         for output in (path, self._outermost(path)):
             yield from self._written_by(posixpath.basename(output), is_marked or _is_code(path))

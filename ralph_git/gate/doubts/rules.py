@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from ralph_git.gate.doubts import assertions, inline_tests, local, results, source
+from ralph_git.gate.doubts import assertions, inline_tests, local, packages, results, source
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.special_cases import constant_results, special_cases
 from ralph_git.gate.waivers import WaiverFactory
@@ -30,7 +30,9 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("uncommitted", source.imports_unrecorded),
     ("uncommitted", local.needed_files),
     ("uncommitted", local.persons_servers),
-    ("uncommitted", local.undeclared_packages),
+    ("uncommitted", packages.failed_install),
+    ("uncommitted", packages.outdated_lock),
+    ("uncommitted", packages.undeclared_packages),
     ("vanished", results.vanished),
     ("input", results.changed_inputs),
     ("luck", results.luck),
