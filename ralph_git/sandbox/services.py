@@ -63,7 +63,8 @@ class _Service:
             log.seek(max(log.tell() - 2000, self._log_start))
             lines = list(filter(str.strip, log.read().decode(errors="replace").splitlines()))
         self._shell.explain("\n".join([self.command, *lines]), Policy())
-        output = " / ".join(one_line(line, 120) for line in lines[-3:])
+        errors = [line for line in lines[:-3] if "Error:" in line]  # Node prints much after that
+        output = " / ".join(one_line(line, 120) for line in (*errors[-1:], *lines[-3:]))
         how = f"exit {status}" if status >= 0 else f"signal {-status}"
         return f"the service `{one_line(self.command)}` died ({how}{output and ': '}{output})"
 
