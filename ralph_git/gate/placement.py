@@ -21,7 +21,7 @@ _OUTSIDE = re.compile(r"(?<![\w./-])(?:\.\./)+[\w@.+-][\w@./+-]*")
 _CAN_NAME_CODE = ("go.mod", "go.work", "Cargo.toml", "Gemfile", "package.json")
 _OWN_PACKAGE = re.compile(r"(?:src/)?(?!tests?/)(\w+)/__init__\.py")
 _INSTALLED_PACKAGE = re.compile(r"-packages/(\w+)/")
-_REINSTALLS = re.compile(r"\b(install|tox|nox|hatch|uv)\b")
+REINSTALLS = re.compile(r"\b(install|tox|nox|hatch|uv)\b")
 
 
 def refuse_if_misplaced(
@@ -101,7 +101,7 @@ def _refuse_persons_builds(start: Rerun, _files: BaselineFiles) -> None:
 
 def _refuse_installed_copies(start: Rerun, files: BaselineFiles) -> None:
     """A test that cannot even be loaded shows nothing in a trial, but its error names the copy."""
-    if any(_REINSTALLS.search(files.text_behind(output.result.name)) for output in start.outputs):
+    if any(REINSTALLS.search(files.text_behind(output.result.name)) for output in start.outputs):
         return
     own = {found[1] for path in files.paths if (found := _OWN_PACKAGE.fullmatch(path))}
     for output in (output for output in start.outputs if output.has_failed):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import tomllib
@@ -32,6 +33,7 @@ _PYTHON = {
     "pdm.lock": "pdm sync",
     "Pipfile.lock": "pipenv sync --dev",
 }
+_ASIDE = re.compile(r"\.|docs?$|examples?$|tests?$")  # folders that are no part of the product
 _FOR_TESTS = ("test", "tests", "testing", "dev")  # extras and dependency groups
 
 
@@ -46,21 +48,29 @@ def find_installs(
     """Yield the commands for a project, the directories above it, and those just below it.
 
     The examples are the tops of the checkout and of any agent's tree. They show what kind of
-    environment is in use, and a directory below counts only if it has one there.
+    environment is in use, and a directory below counts only if it has one there, or outside.
     `activated` is the tree's own copy of a Python environment from outside of the checkout.
     """
     above = [folder for folder in (directory, *directory.parents) if folder.is_relative_to(top)]
     for folder in (*reversed(above), *sorted(filter(Path.is_dir, directory.glob("*")))):
         others = (example / folder.relative_to(top) for example in examples)
         example = next(filter(_is_installed, others), None)
-        if not example and folder not in above:
-            continue
-        place = os.path.relpath(folder, directory)
         python = _python(folder, example, examples, activated)
-        found = (_node(folder, example), python, *_others(folder))
+        if example or folder in above:
+            found = [_node(folder, example), python, *_others(folder)]
+        else:
+            found = [python] if _may_have_environment_outside(folder, activated) else []
+        place = os.path.relpath(folder, directory)
         for install in filter(None, found):
             there = f"(cd ./{shlex.quote(place)} && {install.command})"
             yield install if place == "." else install._replace(command=there)
+
+
+def _may_have_environment_outside(folder: Path, activated: Path | None) -> bool:
+    if _ASIDE.match(folder.name) or (folder / "uv.lock").exists():
+        return False
+    command = _by_lock_file(folder, _PYTHON)
+    return bool(shutil.which(command.split()[0]) if command else activated)
 
 
 def _is_installed(folder: Path) -> bool:
@@ -113,8 +123,7 @@ def _python(
             return Install(command, True)
         # With one of these variables, it would install into the person's environment.
         command = f"{'' if own else create}env -u VIRTUAL_ENV -u CONDA_PREFIX {command}"
-        is_elsewhere = not name and "poetry" not in command  # which gets a place of the tree's own
-        return Install(command, None if is_elsewhere else bool(own))
+        return Install(command, bool(own))
     if activated and not name and (wanted := _declared(folder)):
         has_pip = (activated / "bin/pip").exists()
         return Install(

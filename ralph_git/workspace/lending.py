@@ -56,7 +56,7 @@ def paths_to_lend(
     kept_back = {each.relative_to(top).as_posix() for each in others if each.is_relative_to(top)}
     paths = (path for root in _outermost(chosen) for path in _without(top, root, kept_back))
     paths = (path for path in paths if not is_below(real(top / path), hidden))  # through a link
-    return [path for path in paths if not excludes.is_cache(path)]
+    return [path for path in paths if not (excludes.is_cache(path) or _is_pointer(top / path))]
 
 
 def lend(
@@ -100,6 +100,11 @@ def copy(source: Path, target: Path) -> str:
         return error and "it is over 2 GB, and this file system cannot clone it"
     error = disk.copy(source, target)
     return "" if "Permission denied" in error else error  # the person cannot read that either
+
+
+def _is_pointer(file: Path) -> bool:
+    """Pipenv writes the path of the person's environment into this file."""
+    return file.name == ".venv" and file.is_file()
 
 
 def _lend_copy(checkout: Path, top: Path, path: str, ledger: Ledger, warn: Warn) -> None:

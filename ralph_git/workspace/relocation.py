@@ -51,8 +51,7 @@ def moved_variables(environment: Mapping[str, str], checkout: Path, top: Path) -
     if moved.get("PATH") != environment.get("PATH"):  # a clean slate may lack the person's tools
         entries = f"{moved['PATH']}{os.pathsep}{environment['PATH']}".split(os.pathsep)
         moved["PATH"] = os.pathsep.join(dict.fromkeys(entries))
-    # Or each tree would leave an environment of its own in the person's HOME.
-    return {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1", **moved}
+    return moved
 
 
 def unshared_variables(environment: Mapping[str, str], top: Path, caches: Path) -> dict[str, str]:

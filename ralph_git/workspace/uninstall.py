@@ -35,11 +35,12 @@ def find_uninstalls(repo: Repo, top: Path, directory: str, old: str, new: str) -
 
 def dropped_packages(repo: Repo, old: str, new: str, folder: str) -> set[str]:
     """Return what a folder's manifests declare in `old`, and no manifest of `new` mentions."""
-    declared = _normalized(_declared(repo, old, folder))
+    names = (re.match(_NAME, line) for line in requirements(repo, old, folder))
+    declared = _normalized(name[0] for name in names if name)
     return declared - _normalized(_words(repo, new)) if declared else declared
 
 
-def _declared(repo: Repo, tree: str, folder: str) -> list[str]:
+def requirements(repo: Repo, tree: str, folder: str) -> list[str]:
     """List only what an install would bring back, should a later commit ask for it again."""
 
     def read(name: str) -> str:
@@ -48,7 +49,8 @@ def _declared(repo: Repo, tree: str, folder: str) -> list[str]:
     lines = [line for name in REQUIREMENTS for line in read(name).splitlines()]
     with suppress(ValueError, KeyError, TypeError):
         lines += map(str, tomllib.loads(read("pyproject.toml"))["project"]["dependencies"])
-    return [found[1] for line in lines if (found := re.match(rf"\s*({_NAME})(?![\w.+:/-])", line))]
+    lines = [re.split(r"\s+(#|--|\\)", line)[0].strip() for line in lines]
+    return [line for line in lines if re.match(rf"{_NAME}(?![\w.+:/-])", line)]
 
 
 def _words(repo: Repo, tree: str) -> Iterator[str]:

@@ -236,7 +236,7 @@ def _shell(site: Site, repo: Repo, ledger: Ledger, enter: tuple[str, ...]) -> Sh
     (caches := side / "caches").mkdir(parents=True, exist_ok=True)
     inner = tuple(ledger.submodules)
     mount = TreeMount(repo.top, repo.git_dir, side / "git-file", inner, (caches,), enter)
-    environment |= environments.lend(site, caches / "environments")
+    environment |= environments.lend(site, repo, caches / "environments")
     environment |= relocation.unshared_variables(environment, site.checkout.top, caches)
     if not site.is_mounted:
         environment = relocation.moved_variables(environment, site.checkout.top, repo.top)
@@ -248,7 +248,7 @@ def _shell(site: Site, repo: Repo, ledger: Ledger, enter: tuple[str, ...]) -> Sh
         )
     shell = replace(shell, relocated=partial(relocation.replaced, site.checkout.top, repo.top))
     if ledger.python_path is None:
-        has_python = any(p.endswith(".py") for p in trees.paths(repo, repo.tree_of(repo.head)))
+        has_python = environments.has_python(repo)
         sources = relocation.editable_sources(shell, site.checkout.top) if has_python else []
         ledger.python_path = [str(repo.top / source) for source in sources]
     if ledger.python_path:

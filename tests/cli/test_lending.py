@@ -196,6 +196,13 @@ def test_a_persons_build_never_looks_newer_than_the_trees_sources(project):
     run(project, CHANGE, "--verify", "test app.txt -nt out")
 
 
+def test_a_move_to_another_commit_touches_only_the_files_that_differ(project):
+    project.commit({"same.txt": "a"})
+    project.run([WORK, CHANGE], "--verify", f"ls -il --full-time same.txt >> {SEEN}/listed")
+    listed = project.prompt("listed").splitlines()
+    assert len(listed) == 3 and len(set(listed)) == 1
+
+
 def test_a_shared_cargo_target_is_not_used(project):
     check = f'mkdir -p "$CARGO_TARGET_DIR" && test ! -e {project.home}/target'
     run(project, CHANGE, "--verify", check, env={"CARGO_TARGET_DIR": f"{project.home}/target"})

@@ -67,6 +67,11 @@ def test_a_service_that_stays_down_ends_the_run_and_is_named_as_the_cause(projec
     )
 
 
+def test_the_error_of_a_service_is_named_even_if_much_follows_it(project):
+    service = ["--service", "echo Error: port taken; seq 9; exit 1"]
+    project.refused("run", *service, "--agent-cmd", "true", says="Error: port taken / 7 / 8 / 9")
+
+
 @pytest.mark.parametrize("held", ["agent", "kept agent", "check"])
 def test_a_killed_run_leaves_no_temporary_directory(project, held):
     project.env["TMPDIR"] = str(temporary := project.base / "tmp")

@@ -9,11 +9,17 @@ from contextlib import suppress
 from typing import Any
 
 from ralph_git.gate.doubts.evidence import Evidence, Observation
+from ralph_git.gate.placement import REINSTALLS
 from ralph_git.git import trees
+from ralph_git.sandbox.policy import Policy
+from ralph_git.sandbox.probe import probe
 from ralph_git.text import join_names
+from ralph_git.workspace.check_tree import CheckTree
 from ralph_git.workspace.dependencies import is_manifest
-from ralph_git.workspace.uninstall import dropped_packages
+from ralph_git.workspace.uninstall import dropped_packages, requirements
 
+# With a report, pip also answers for a system's own Python.
+_PIP_TRIAL = ("python3", "-m", "pip", "install", "--no-index", "--dry-run", "--report=/dev/null")
 _NPM_KINDS = ("dependencies", "devDependencies", "optionalDependencies")
 _MODULES = {"pillow": "PIL", "beautifulsoup4": "bs4", "scikit-learn": "sklearn", "attrs": "attr"}
 _AFFIX = re.compile(r"^py(thon)?-?|-(python|binary)$")
@@ -27,6 +33,22 @@ def failed_install(evidence: Evidence) -> Iterator[Observation]:
             command = failure.partition(":\n")[0]
             yield Observation(path, 0, f"the checks ran on the old packages, since {command}")
             return
+
+
+def unmet_requirements(evidence: Evidence) -> Iterator[Observation]:
+    """Ask pip about new requirements where nothing could install them, as for conda's Python."""
+    trial, place = evidence.trial, evidence.trial.place
+    if not (trial.current and isinstance(place, CheckTree)) or place.work_tree.ledger.commands:
+        return
+    if any(REINSTALLS.search(evidence.files.text_behind(command)) for command in trial.current):
+        return
+    paths = filter(is_manifest, (change.path for change in evidence.changes))
+    for folder, path in {posixpath.dirname(path): path for path in paths}.items():
+        old = requirements(evidence.repo, evidence.spec.baseline.tree, folder)
+        new = sorted(set(requirements(evidence.repo, evidence.tree, folder)).difference(old))
+        output = probe(place.shell, [*_PIP_TRIAL, *new], Policy(network=False))[1] if new else ""
+        if unmet := re.search(r"No matching distribution found for (.+)", output):
+            yield Observation(path, 0, f"the checks ran on a Python that lacks {unmet[1]}")
 
 
 def outdated_lock(evidence: Evidence) -> Iterator[Observation]:

@@ -31,6 +31,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("uncommitted", local.needed_files),
     ("uncommitted", local.persons_servers),
     ("uncommitted", packages.failed_install),
+    ("uncommitted", packages.unmet_requirements),
     ("uncommitted", packages.outdated_lock),
     ("uncommitted", packages.undeclared_packages),
     ("vanished", results.vanished),
