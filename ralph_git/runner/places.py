@@ -174,10 +174,11 @@ def _accept_uncommitted(
         return staged, tree
     if isinstance(pending.mode, Resume) and pending.mode.run.arrives and pending.run.arrives:
         workspace.warn(f"{problem} They stay yours, and the run does not see them.")
-        without = partial(trees.copy_paths, repo, source=committed, only=dirty)
-        return workspace.pins.add(partial(without, staged)), workspace.pins.add(
-            partial(without, tree)
-        )
+
+        def without_them(files: str) -> str:
+            return workspace.pins.add(partial(trees.copy_paths, repo, files, committed, dirty))
+
+        return without_them(staged), without_them(tree)
     hint = "Commit them, use `git stash -u`, or let the run commit them with --allow-dirty."
     elsewhere = "" if pending.run.rounds else " To start without them: --worktree"
     raise RalphError(problem, hint + elsewhere)

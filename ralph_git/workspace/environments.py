@@ -18,6 +18,8 @@ from ralph_git.sandbox.policy import env_directory
 from ralph_git.workspace import lending, relocation
 from ralph_git.workspace.site import Site
 
+_CACHE = "Library/Caches" if sys.platform == "darwin" else ".cache"
+# Where these tools would write outside of the project.
 _PLACES = ("POETRY_VIRTUALENVS_PATH", "HATCH_DATA_DIR", "PDM_LOG_DIR")
 
 
@@ -32,13 +34,16 @@ def lend(site: Site, repo: Repo, directory: Path) -> dict[str, str]:
     for source, name in names.items():
         copy, is_hidden = directory / name, is_below(real(source), site.shell.sandbox.hidden)
         if copy.exists() or (not is_hidden and _copy(site, source, copy)):
-            variables = {
-                key: relocation.replaced(source, copy, variables[key]) for key in variables
-            }
+            for key, value in variables.items():
+                variables[key] = relocation.replaced(source, copy, value)
     project = repo.top / site.directory
     if (project / "Pipfile").exists() or any(project.glob("*/Pipfile")):
         variables["WORKON_HOME"] = str(directory)  # which virtualenvwrapper reads too
     return variables | dict.fromkeys(_PLACES, str(directory))
+
+
+def has_python(repo: Repo) -> bool:
+    return any(path.endswith(".py") for path in trees.paths(repo, repo.tree_of(repo.head)))
 
 
 def _activated(site: Site, repo: Repo) -> Iterator[tuple[Path, str]]:
@@ -48,16 +53,9 @@ def _activated(site: Site, repo: Repo) -> Iterator[tuple[Path, str]]:
         yield source, "activated"
 
 
-def has_python(repo: Repo) -> bool:
-    return any(path.endswith(".py") for path in trees.paths(repo, repo.tree_of(repo.head)))
-
-
 def _of_poetry(site: Site, repo: Repo, directory: Path) -> Iterator[tuple[Path, str]]:
     """Yield each with its name for the tree. Poetry puts a hash of the project's path into that."""
-    cache = env_directory(
-        "XDG_CACHE_HOME", "Library/Caches" if sys.platform == "darwin" else ".cache"
-    )
-    cache = env_directory("POETRY_CACHE_DIR", cache / "pypoetry")
+    cache = env_directory("POETRY_CACHE_DIR", env_directory("XDG_CACHE_HOME", _CACHE) / "pypoetry")
     home = env_directory("POETRY_VIRTUALENVS_PATH", cache / "virtualenvs")
     if not home.is_dir():
         return

@@ -125,16 +125,14 @@ def _python(
         command = f"{'' if own else create}env -u VIRTUAL_ENV -u CONDA_PREFIX {command}"
         return Install(command, bool(own))
     if activated and not name and (wanted := _declared(folder)):
-        has_pip = (activated / "bin/pip").exists()
-        return Install(
-            shlex.join([*([] if has_pip else ["uv"]), "pip", "install", "-q", *wanted]), True
-        )
+        pip = ["pip"] if (activated / "bin/pip").exists() else ["uv", "pip"]
+        return Install(shlex.join([*pip, "install", "-q", *wanted]), True)
     if not (example and name):
         return None
     steps = [] if own else [_versions(example / name, examples[0])]
     steps.append(_requirements(folder, example / name, examples))
-    pip = (shlex.join([f"{name}/bin/pip", "install", "-q", *step]) for step in steps if step)
-    return Install(create + (" && ".join(pip) or "true"), bool(own))
+    calls = (shlex.join([f"{name}/bin/pip", "install", "-q", *step]) for step in steps if step)
+    return Install(create + (" && ".join(calls) or "true"), bool(own))
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from ralph_git.gate import syntax
@@ -12,7 +12,7 @@ from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.generated import changed_sources
 from ralph_git.gate.rerun import Rerun
 from ralph_git.git import trees
-from ralph_git.text import join_names
+from ralph_git.text import join_names, parent_directories
 from ralph_git.workspace.check_tree import CheckTree
 
 _MAX_NAMED = 10  # names, for each of which the baseline is searched
@@ -61,7 +61,9 @@ def _first_to_need(checks: Rerun, paths: Collection[str]) -> str:
 
 def _by_name(evidence: Evidence, lent: list[str], mounted: list[str]) -> dict[str, str]:
     """Return the files and the folders that no commit has, by name. A mount cannot be moved."""
-    folders = set(map(posixpath.dirname, lent)).difference(["", *mounted])
+    in_mounts = tuple(f"{path}/" for path in mounted)
+    folders = {posixpath.dirname(path) for path in lent if not path.startswith(in_mounts)}
+    folders -= {"", *chain.from_iterable(map(parent_directories, mounted))}
     untracked = (p for p in sorted(folders) if not trees.has_path(evidence.repo, evidence.tree, p))
     files = (path for path in lent if "." in posixpath.basename(path))
     return {posixpath.basename(path): path for path in (*untracked, *files)}
