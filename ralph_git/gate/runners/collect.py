@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from ralph_git.gate.pipes import keeping_status
-from ralph_git.gate.runners import junit, probes, report_files
+from ralph_git.gate.runners import caches, go, junit, probes, report_files
+from ralph_git.gate.runners.bun import BunReader
+from ralph_git.gate.runners.nextest import NextestReader
 from ralph_git.gate.runners.cargo import CargoReader
 from ralph_git.gate.runners.go import GoReader
 from ralph_git.gate.runners.results import Report, TestResults, combine
@@ -26,7 +28,7 @@ class OutputReader(Protocol):
     def report(self) -> Report: ...
 
 
-_READERS: tuple[type[OutputReader], ...] = (GoReader, CargoReader)
+_READERS: tuple[type[OutputReader], ...] = (GoReader, CargoReader, NextestReader, BunReader)
 
 
 class Collector:
@@ -41,13 +43,15 @@ class Collector:
         self._readers: dict[type[OutputReader], OutputReader] = {}
         self._pytest_reports: list[Path] = []
         self._old = self._named_reports() | report_files.build_reports(self._directory)
-        self.variables = (
-            probes.variables(shell.environment, scratch, self._directory) if use_probes else {}
-        )
+        self._use_probes = use_probes
+        self.variables = caches.variables(shell.environment)
+        if use_probes:
+            environment = {**shell.environment, **self.variables}
+            self.variables |= probes.variables(environment, scratch, self._directory)
 
     def adapt(self, command: str) -> str:
         command = keeping_status(command)
-        return probes.keeping_probes(command) if self.variables else command
+        return probes.keeping_probes(command) if self._use_probes else command
 
     def read_output(self, lines: bytes) -> None:
         self._keep_pytest_report()
@@ -81,6 +85,7 @@ class Collector:
         self._keep_pytest_report()
         yield from probes.read_reports(self.scratch, self._top_inside)
         yield from (junit.read_report(f, self._directory, self._top) for f in self._pytest_reports)
+        yield go.read_events(self.scratch / probes.GO_EVENTS)
         yield from (reader.report() for reader in self._readers.values())
         yield from self._read_new(report_files.build_reports(self._directory))
 

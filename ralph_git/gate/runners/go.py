@@ -17,7 +17,7 @@ _PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)\s(.*)")
 
 
 class _GoEvent(msgspec.Struct, rename="pascal"):
-    action: Literal["pass", "fail", "skip"]
+    action: Literal["run", "pass", "fail", "skip"]
     package: str
     test: str = ""
     failed_build: str = ""
@@ -29,6 +29,7 @@ class GoReader:
     def __init__(self) -> None:
         self._tests: list[ReportedTest] = []
         self._running: dict[str, ReportedTest] = {}  # their package is named only after them
+        self._started: set[tuple[str, str]] = set()  # by package, with no result in the JSON yet
         self._current = ""
         self._is_verbose = self._has_silent_pass = False
 
@@ -52,7 +53,9 @@ class GoReader:
         """Return nothing if the command turned -v off, since only failures are named then."""
         has_failure = any(test.status != "empty" for test in self._tests)
         is_known = self._is_verbose or (has_failure and not self._has_silent_pass)
-        return Report(self._tests if is_known else [])
+        unended = sorted(self._started)  # they have crashed or timed out
+        hung = [ReportedTest(f"{package}::{name}", "failed", package) for package, name in unended]
+        return Report([*self._tests, *hung] if is_known else [])
 
     def _end_package(self, package: str, has_failed: bool, is_unbuilt: bool) -> None:
         tests, self._running = list(self._running.values()), {}
@@ -66,14 +69,28 @@ class GoReader:
             )
 
     def _read_event(self, event: _GoEvent) -> None:
-        package, status = event.package, _STATUS[event.action]
         self._is_verbose = True
+        if event.action == "run":
+            if not event.test.startswith("Benchmark"):  # which gets no result if it passes
+                self._started.add((event.package, event.test))
+            return
+        package, status = event.package, _STATUS[event.action]
+        self._started.discard((package, event.test))
         if event.test:
             self._tests.append(ReportedTest(f"{package}::{event.test}", status, package))
         elif status != "failed":
             self._tests.append(ReportedTest(package, "empty", package))
         elif event.failed_build:
             self._tests.append(ReportedTest(package, "unloaded", package))
+
+
+def read_events(file: Path) -> Report:
+    """Read the file into which gotestsum copies what `go test -json` prints."""
+    reader = GoReader()
+    with suppress(OSError), file.open(encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            reader.read(line)
+    return reader.report()
 
 
 def configured_flags(environment: Mapping[str, str]) -> str:

@@ -15,13 +15,14 @@ from pathlib import Path
 
 import msgspec
 
-from ralph_git.gate.runners import go
 from ralph_git.gate.runners.results import MAX_REPORT_BYTES, Report, ReportedTest, Status
 from ralph_git.text import sanitize
 
 PROBES = Path(__file__).with_name("probe_files")
 # pytest expands the variable only when a test starts it, which keeps those reports apart.
 PYTEST_REPORT = "pytest$PYTEST_CURRENT_TEST.xml"
+GO_EVENTS = "go-events.json"
+_TOX_SECTIONS = ("testenv", "env_run_base", "tool.tox.env_run_base")  # one for each kind of file
 _SETS_PYTHONPATH = re.compile(r"""^(?:[^'"#<]*[;&] *)?(?:\w+=[\w./:-]* +)*PYTHONPATH=(?=[\w./])""")
 _PYTEST_CONFIGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
 
@@ -47,7 +48,14 @@ def variables(environment: Mapping[str, str], results: Path, project: Path) -> d
     if not _configures_junit(project):  # this would replace the project's own report
         # For a command that sets PYTHONPATH itself. The probe removes it again.
         added["PYTEST_ADDOPTS"] = shlex.quote(f"--junitxml={results / PYTEST_REPORT}")
-    own = {"GOFLAGS": go.configured_flags(environment), **environment, "RALPH_RESULTS": ""}
+    passed = ["RALPH_RESULTS", "RALPH_ADDED", "PYTHONPATH"]  # tox passes on only what it is told to
+    settings = {
+        "GOTESTSUM_JSONFILE": str(results / GO_EVENTS),
+        "TOX_TESTENV_PASSENV": " ".join(passed),
+        "TOX_OVERRIDE": ";".join(f"{each}.pass_env+={','.join(passed)}" for each in _TOX_SECTIONS),
+    }
+    added |= {name: value for name, value in settings.items() if name not in environment}
+    own = {**environment, "RALPH_RESULTS": ""}
 
     def joined(name: str) -> str:
         separator = os.pathsep if name == "PYTHONPATH" else " "

@@ -19,11 +19,12 @@ const recordingJest = (runCLI) => async (...options) => {
   const outcome = await runCLI(...options);
   for (const file of outcome.results.testResults) {
     const error = file.testExecError;
-    if (error) session.add(file.testFilePath, [], "unloaded", error.message);
+    const project = file.displayName && (file.displayName.name || file.displayName);
+    if (error) session.add(file.testFilePath, [], "unloaded", error.message, project);
     for (const test of file.testResults) {
       const status = ["passed", "failed"].includes(test.status) ? test.status : "skipped";
       const titles = [...test.ancestorTitles, test.title];
-      session.add(file.testFilePath, titles, status, test.failureMessages[0]);
+      session.add(file.testFilePath, titles, status, test.failureMessages[0], project);
     }
   }
   session.end();

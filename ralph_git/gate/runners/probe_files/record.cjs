@@ -26,8 +26,9 @@ function startSession() {
   restoreEnvironment();
   write({ event: "start" });
   return {
-    add(file, titles, status, message) {
-      const name = titles.filter(Boolean).join(" > ");
+    // Several projects may run one file, and end in any order.
+    add(file, titles, status, message, project) {
+      const name = titles.filter(Boolean).join(" > ") + (project ? `[${project}]` : "");
       write({ file: file || "", name, status, message: String(message || "").slice(0, 1000) });
     },
     end: () => write({ event: "end" }),

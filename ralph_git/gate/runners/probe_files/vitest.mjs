@@ -20,7 +20,7 @@ export default class Recorder {
 
   onTestRunEnd() {
     if (!this.session) return;
-    for (const file of this.vitest.state.getFiles()) this.add(file.filepath, [], file);
+    for (const file of this.vitest.state.getFiles()) this.add(file, [], file);
     this.session.end();
     this.session = undefined;
   }
@@ -28,9 +28,10 @@ export default class Recorder {
   add(file, titles, task) {
     const [error] = task.result?.errors ?? [];
     if (!task.tasks) {
-      this.session.add(file, titles, STATUS[task.result?.state] ?? "skipped", error?.message);
+      const status = STATUS[task.result?.state] ?? "skipped";
+      this.session.add(file.filepath, titles, status, error?.message, file.projectName);
     } else if (error) {
-      this.session.add(file, titles, "unloaded", error.message);
+      this.session.add(file.filepath, titles, "unloaded", error.message, file.projectName);
     } else {
       for (const child of task.tasks) this.add(file, [...titles, child.name], child);
     }

@@ -69,6 +69,8 @@ class PytestPlugin:
             self.add(report, "unloaded" if report.failed else "skipped")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.skipped and type(report).__name__.lower() == "subtestreport":
+            return  # the other subtests ran
         if report.failed or report.skipped or (report.passed and report.when == "call"):
             self.add(report, report.outcome)
 
@@ -116,7 +118,9 @@ def hook_unittest(runner: Any) -> None:
 
 
 def unittest_outcomes(result: Any) -> Iterator[tuple[tuple[str, str], str, str]]:
-    problems = [*result.errors, *result.failures, *((t, "") for t in result.unexpectedSuccesses)]
+    # Django's --debug-sql adds a third item.
+    problems = [problem[:2] for problem in (*result.errors, *result.failures)]
+    problems += [(test, "") for test in result.unexpectedSuccesses]
     stand_ins = ("_FailedTest", "_ErrorHolder")  # for a module or a class that could not start
     unloaded = {unittest_place(test) for test, _ in problems if type(test).__name__ in stand_ins}
     for place in vars(result).get("_ralph_started", ()):
