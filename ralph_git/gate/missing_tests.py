@@ -27,7 +27,7 @@ def find_missing(
     skipped = [id for id in ran if id in now and now[id].status == "skipped"]
     absent = [id for id in ran if id not in now]
     new = [id for id in with_status(now, "passed", "failed") if id not in start]
-    unmatched, new = _unmatched(absent, new, _without_parameters)
+    unmatched, new = _unmatched(absent, new, without_parameters)
     unproven = {id for id in absent if start[id].status == "failed" and id not in proven}
     renamed = [id for id in unmatched if id not in unproven]
     both = now | start
@@ -51,15 +51,15 @@ def find_missing(
 
 def short_name(id: str) -> str:
     """Return a test's own name, without its file, its suite and its parameters."""
-    name = re.split(r"::| > ", _without_parameters(id))[-1]
+    name = re.split(r"::| > ", without_parameters(id))[-1]
     return name if " " in name else name.rpartition(".")[2]
 
 
 def _suite(id: str) -> str:
-    return _without_parameters(id).removesuffix(short_name(id))
+    return without_parameters(id).removesuffix(short_name(id))
 
 
-def _without_parameters(id: str) -> str:
+def without_parameters(id: str) -> str:
     place, separator, name = id.partition("[")[0].rpartition("::")
     return place + separator + name.partition("/")[0]  # Go's subtests follow a slash
 

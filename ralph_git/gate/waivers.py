@@ -30,7 +30,11 @@ class WaiverFactory:
         return Patterns(self._spec.reasons)
 
     def for_file(
-        self, change: BaselineChange, evidence: str, ids: Sequence[str], messages: Mapping[str, str]
+        self,
+        change: BaselineChange,
+        evidence: str,
+        tests: Mapping[str, str],
+        first_of_group: BaselineChange | None = None,
     ) -> Waiver:
         """Make the waiver for a changed baseline file, and for the tests that depend on it."""
         waiver = Waiver(
@@ -38,15 +42,13 @@ class WaiverFactory:
             kind="changed",
             subject=sanitize(change.path),
             evidence=evidence,
-            tests=_shown({id: messages[id] for id in ids[:_SHOWN_TESTS]}),
+            tests=_shown(tests),
+            group=_file_digest(first_of_group or change)[:7],
             is_file=True,
             moved_to=sanitize(change.moved_to.path) if change.moved_to else "",
             allowed_by=self._edit_flag([change.path]),
         )
-        return self._complete(waiver, [*waiver.subjects, *ids[:_MAX_SUBJECTS]])
-
-    def is_granted(self, change: BaselineChange) -> bool:
-        return bool(self._edit_flag([change.path])) or _file_digest(change) in self._spec.granted
+        return self._complete(waiver, [*waiver.subjects, *tests])
 
     def for_missing(self, ids: Sequence[str], start: Outcomes) -> Iterator[Waiver]:
         for subject, group in _grouped(ids, start).items():

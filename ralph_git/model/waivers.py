@@ -36,6 +36,7 @@ class Waiver(Grantable, frozen=True, kw_only=True):
     subject: str  # a path or a test id
     evidence: str  # what the loop saw
     tests: tuple[str, ...] = ()  # the first few that it is about, with their messages
+    group: str = ""  # the same for the files that were undone together, as the evidence is of all
     is_file: bool = False  # the subject is a file that differs from the baseline
     moved_to: str = ""  # that file's new path
     allowed_by: str = ""  # the flag that granted it beforehand

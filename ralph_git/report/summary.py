@@ -33,6 +33,9 @@ class WaiverFields(msgspec.Struct, frozen=True):
     subject: str
     reason: str
     granted: bool
+    evidence: str
+    tests: list[str]
+    group: str
 
 
 class DoubtFields(msgspec.Struct, frozen=True):

@@ -189,7 +189,9 @@ def test_many_waivers_of_one_cause_are_grouped_and_an_odd_one_comes_first(fixtur
     assert text.index("tests/test_parser.py: changed") < text.index(
         "200 files deleted in tests/invalid"
     )
-    assert len(text.splitlines()) < 45 and text.count("1 baseline test does not pass") == 2
+    assert len(text.splitlines()) < 45
+    assert "without this change, 1 baseline test does not pass" in text
+    assert "without this and 199 other changes, undone together, 200 baseline tests do" in text
     report = fixtures.ralph("report").stdout
     assert all(id in report for [id] in waivers(fixtures, "id"))
     assert fixtures.json("approve", "tests/invalid/*")["reason"].endswith("approval of 1 waiver")

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline import makefile, scripts, sections
+from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.test_code import tests_in
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import FileChange
@@ -18,7 +20,7 @@ CHECKERS = re.compile(
     r"ruff|mypy|pyright|flake8|pylint|pycodestyle|\bblack\b|isort|bandit|lint|prettier|biome"
     r"|\btsc\b|tsconfig|typecheck|clippy|\bfmt\b|gofmt|\bvet\b|golangci|rubocop|shellcheck"
 )
-_SET_UP_CODE = re.compile(r"conftest\.py$|[sS]etup(Tests)?\.[cm]?[jt]sx?$")
+SET_UP_CODE = re.compile(r"conftest\.py$|[sS]etup(Tests)?\.[cm]?[jt]sx?$")
 _SET_UP_OPTION = re.compile(
     r"""(?:setupFiles\w*|globalSetup|"?require"?|pytest_plugins|testEnvironment|testRunner)"""
     r"""["']?\s*[:=]\s*(\[[^\]]*|\S+)|(?:--require|--import|--file| -[rp])[ =](\S+)"""
@@ -41,6 +43,18 @@ class BaselineChange(NamedTuple):
     def is_added(self) -> bool:
         return self.change.old is None
 
+    @property
+    def is_added_test(self) -> bool:
+        return self.is_added and self.is_test
+
+    def only_adds_tests(self, repo: Repo) -> bool:
+        """Return whether a test file still has each of its old tests, word for word."""
+        if not (self.is_test and syntax.is_source(self.path)):
+            return False
+        old, new = (SourceFile(self.path, trees.content(repo, f)) for f in self.change[1:])
+        before, now = ({syntax.code(test.node) for test in tests_in(each)} for each in (old, new))
+        return before < now
+
 
 class BaselineFiles:
     """Tells which files belong to a gate's baseline."""
@@ -57,7 +71,7 @@ class BaselineFiles:
         return self._with_moves(_without_new_rust_modules(changes), tree)
 
     def is_test(self, path: str) -> bool:
-        is_set_up = self._is_config(path) and _SET_UP_CODE.search(path)
+        is_set_up = self._is_config(path) and SET_UP_CODE.search(path)
         return bool(self._has_test_name(path) or is_set_up)
 
     def is_setting(self, path: str) -> bool:
@@ -103,7 +117,9 @@ class BaselineFiles:
         is_allowed = glob_matcher(self._spec.settings.allow_test_edits_in, self._spec.directory)
         every = trees.renames(self._repo, self._tree, tree)
         renames = {old: new for old, new in every.items() if is_allowed(new) or not is_allowed(old)}
-        return [each._replace(moved_to=added.get(renames.get(each.path, ""))) for each in changes]
+        moves = [each._replace(moved_to=added.get(renames.get(each.path, ""))) for each in changes]
+        targets = {each.moved_to for each in moves}
+        return [each for each in moves if each.change not in targets]
 
     def _may_stay(self, found: BaselineChange) -> bool:
         """Return whether a file was added for the checks to have anything to run."""
@@ -196,6 +212,7 @@ def with_restored(repo: Repo, tree: str, changes: list[BaselineChange]) -> str:
     files = {
         c.path: trees.new_file(repo, c.content) if c.content else c.change.old for c in changes
     }
+    files |= dict.fromkeys(each.moved_to.path for each in changes if each.moved_to)
     return trees.edit(repo, tree, files)
 
 

@@ -1,30 +1,37 @@
-"""Running the checks with the baseline in place, to find the changes that they depend on.
+"""Running the checks with changes to the baseline undone, to find those that they depend on.
 
-All changes are undone first. While a check then fails, the likeliest causes get waivers and are put
-back, so the waived changes are always enough for the checks to pass.
+All are undone first. While a check then goes wrong, its causes are searched for and put back, so
+the waived changes are always enough for the baseline tests to pass.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from ralph_git.gate import stored_results
-from ralph_git.gate.baseline.causes import RULES, BaselineFailure, Rule
+from ralph_git.gate.baseline import suspects
+from ralph_git.gate.baseline.causes import Cause, Effect, Effects, Search
 from ralph_git.gate.baseline.files import BaselineChange, BaselineFiles, with_restored
-from ralph_git.gate.baseline.new_tests import AllowedTests, allowed_tests, moved_tests, select_tests
+from ralph_git.gate.baseline.suspects import Suspect
 from ralph_git.gate.checks import CheckOutput, CheckRunner
-from ralph_git.gate.missing_tests import MissingTests, find_missing, short_name
+from ralph_git.gate.missing_tests import MissingTests, find_missing, short_name, without_parameters
 from ralph_git.gate.runners.results import Outcomes, failed, with_status
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import tests_in
-from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import trees
 from ralph_git.model.verdict import History, TestRun
-from ralph_git.model.waivers import Waiver
 from ralph_git.workspace.check_tree import CheckPlace
 
 _DECLARES_SKIP = re.compile(rb"(?i)skip|xfail|expectedFailure|\bx(it|describe)\b|\.todo|pending")
+# Groups are split further while there have been few trials, or while they have been quick.
+_FEW_TRIALS, _MAX_TRIALS, _QUICK_SECONDS = 5, 40, 120
+
+
+class Problem(NamedTuple):
+    message: str
+    suspects: Suspect
 
 
 @dataclass
@@ -33,23 +40,38 @@ class BaselineTrial:
     place: CheckPlace
     tree: str
     current: dict[str, CheckOutput]  # by command, on the tree as it is
-    waivers: list[Waiver] = field(default_factory=list)
-    failure: BaselineFailure | None = None  # the first that needs a waiver
-    explained: set[str] = field(default_factory=set)  # the tests that the waivers are about
-    proven: set[str] = field(default_factory=set)  # passed in some trial, or moved with a waiver
+    causes: list[Cause] = field(default_factory=list)  # which need waivers
+    proven: set[str] = field(default_factory=set)  # pass as they were, or moved with a waiver
     flaky: set[str] = field(default_factory=set)
     seconds: float = 0.0
-    _files_that_ran: set[str] = field(default_factory=set)
+    _trials: dict[frozenset[str], list[CheckOutput]] = field(default_factory=dict)  # by paths
 
     def run(self, changes: list[BaselineChange]) -> None:
-        rules = iter(RULES)  # each gets one turn, so the number of trials has a limit
-        while changes and (failures := self._failures_without(changes)):
-            failure = min(failures, key=lambda failure: failure.allowed_tests)
-            tests = select_tests(changes, failure.allowed_tests, self._files_that_ran)
-            tests += moved_tests(changes) if failure.is_load_error else []
-            kept = set(tests or self._waive_causes(changes, failure, rules))
-            moved = {each.moved_to for each in kept}
-            changes = [each for each in changes if each not in kept and each.change not in moved]
+        first = problems = self._on_baseline(changes)
+        while problems:
+            found = self._suspects(changes, problems, first)
+            causes = self._causes(found, problems)
+            self.causes += causes
+            put_back = {change for cause in causes for change in cause.changes}
+            self.proven.update(self._moved_tests(put_back))
+            changes = [each for each in (changes if causes else found) if each not in put_back]
+            problems = self._on_baseline(changes) if changes else {}
+
+    @property
+    def explained(self) -> set[str]:
+        """The tests that the causes are about."""
+        return {effect.test for cause in self.causes for effect in cause.effects}
+
+    def may_go_on(self) -> bool:
+        count = len(self._trials)
+        return count < _FEW_TRIALS or (count < _MAX_TRIALS and self.seconds < _QUICK_SECONDS)
+
+    def without(self, changes: list[BaselineChange], retries: bool = False) -> list[CheckOutput]:
+        """Return what the checks give with these changes undone, and no others."""
+        key = frozenset(change.path for change in changes)
+        if key not in self._trials:
+            self._trials[key] = self._try_without(changes, retries)
+        return self._trials[key]
 
     def missing(self, command: str, now: Outcomes) -> MissingTests:
         repo, baseline = self.place.repo, self.runner.spec.baseline
@@ -65,54 +87,115 @@ class BaselineTrial:
     def at_start(self, command: str) -> Outcomes:
         return stored_results.load(self.place.repo, self.runner.spec.baseline.tests.get(command))
 
-    def _failures_without(self, changes: list[BaselineChange]) -> list[BaselineFailure]:
+    def _try_without(self, changes: list[BaselineChange], retries: bool) -> list[CheckOutput]:
         restored = self.place.pins.add(partial(with_restored, self.place.repo, self.tree, changes))
         flaky = self.runner.history.flaky.union(*(o.result.flaky for o in self.current.values()))
+
+        def should_retry(output: CheckOutput) -> bool:
+            if not (retries and output.has_failed):
+                return False
+            problems = dict(self._problems_of(output))
+            new = {e: problem for e, problem in problems.items() if e.test not in self.explained}
+            return bool(_among(changes, new.values(), [output]))
+
         runner = self.runner._replace(
             always_run=self.current,
             history=History(flaky=flaky),
-            should_retry=self._would_block,
+            should_retry=should_retry,
             sets_up=False,
         )
         outputs = list(runner.run(self.place, restored))
         for output in outputs:
-            self.proven.update(with_status(output.tests.outcomes, "passed"), output.result.flaky)
-            self._files_that_ran.update(test.file for test in output.tests.outcomes.values())
             self.flaky.update(output.result.flaky)
             self.seconds += output.result.seconds
-        return [failure for output in outputs for failure in self._judge(output)]
+        return outputs
 
-    def _would_block(self, output: CheckOutput) -> bool:
-        is_first = not (self.waivers or self.runner.spec.settings.allow_test_edits)
-        failures = self._judge(output) if is_first and output.has_failed else ()
-        return any(not failure.allowed_tests for failure in failures)
+    def _on_baseline(self, changes: list[BaselineChange]) -> dict[Effect, Problem]:
+        """Try it with all changes undone that have not been put back, which is what counts."""
+        outputs = self.without(changes, retries=not self.runner.spec.settings.allow_test_edits)
+        # Such a test has shown what it can. It fails now only among files that do not fit together.
+        passed_before = set(self.proven)
+        for output in outputs:
+            self.proven.update(with_status(output.tests.outcomes, "passed"), output.result.flaky)
+        problems = self._problems_without(changes)
+        return {e: problem for e, problem in problems.items() if e.test not in passed_before}
 
-    def _judge(self, output: CheckOutput) -> Iterator[BaselineFailure]:
+    def _suspects(
+        self,
+        changes: list[BaselineChange],
+        problems: dict[Effect, Problem],
+        first: dict[Effect, Problem],
+    ) -> list[BaselineChange]:
+        """A waived file may need an added one, and that is no further reason to ask."""
+        unexplained = first.keys() - {effect for cause in self.causes for effect in cause.effects}
+        narrowed = (
+            each
+            if effect in unexplained
+            else each._replace(suspects=each.suspects & Suspect.EDITED)
+            for effect, each in problems.items()
+        )
+        return _among(changes, narrowed, self.without(changes))
+
+    def _causes(self, changes: list[BaselineChange], wanted: dict[Effect, Problem]) -> list[Cause]:
+        def undo(some: list[BaselineChange]) -> Effects:
+            problems = self._problems_without(some)
+            return {effect: each.message for effect, each in problems.items() if effect in wanted}
+
+        search = Search(undo, self.may_go_on)
+        edited = [change for change in changes if not change.is_added_test]
+        added = [change for change in changes if change.is_added_test]
+        return (
+            search.causes_among(edited)
+            or search.causes_among(added)
+            or search.causes_among(changes)
+        )
+
+    def _problems_without(self, changes: list[BaselineChange]) -> dict[Effect, Problem]:
+        outputs = self.without(changes)
+        return dict(each for output in outputs for each in self._problems_of(output))
+
+    def _problems_of(self, output: CheckOutput) -> Iterator[tuple[Effect, Problem]]:
         """Judge the baseline tests by their own outcomes, and other checks by their result."""
         result, outcomes = output.result, output.tests.outcomes
-        current = self.current[result.name]
+        command, current = result.name, self.current[result.name]
         excused = {*failed(current.tests.outcomes), *result.flaky}
-        if tests := [id for id in failed(outcomes) if id not in excused]:
-            yield BaselineFailure(
-                result, {t: output.tests.messages.get(t, "") for t in tests}, outcomes
-            )
+        if failing := self._of_baseline(command, outcomes, excused):
+            for id, was_fine in failing.items():
+                found = suspects.for_test(outcomes[id].status, was_fine)
+                yield Effect(command, id), Problem(output.tests.messages.get(id, ""), found)
         elif result.blocks and not failed(outcomes):
-            yield BaselineFailure(result, {}, outcomes, self._allowed_tests(output, current))
-        elif lost := self._lost_only_here(result.name, outcomes, current):
-            places = self.at_start(result.name) | outcomes
-            yield BaselineFailure(result, dict.fromkeys(lost, "does not run"), places)
+            yield Effect(command, ""), Problem("", self._suspects_for_command(output))
+        else:
+            for id in self._lost_only_here(command, outcomes):
+                yield Effect(command, id), Problem("does not run", suspects.for_test("", True))
 
-    def _allowed_tests(self, output: CheckOutput, current: CheckOutput) -> AllowedTests:
+    def _of_baseline(self, command: str, now: Outcomes, excused: set[str]) -> dict[str, bool]:
+        """Return the baseline tests that fail, each with whether it was fine at the start."""
+        start = self.at_start(command)
+        ran = with_status(start, "passed", "failed", "skipped")
+        names, loaded = set(map(without_parameters, ran)), {start[id].file for id in ran}
+        found = {}
+        for id in failed(now):
+            is_new = now[id].status == "failed" and without_parameters(id) not in names
+            if id in excused or (is_new and now[id].file in loaded):
+                continue
+            found[id] = start[id].status == "passed" if id in start else now[id].file in loaded
+        return found
+
+    def _suspects_for_command(self, output: CheckOutput) -> Suspect:
         command, outcomes = output.result.name, output.tests.outcomes
         had_tests = with_status(self.at_start(command), "passed", "failed")
-        if current.tests.outcomes and not outcomes and (self.waivers or not had_tests):
-            return allowed_tests(output, has_results=True, ran_all=True)  # none is left to run
-        ran_all = not self._lost_only_here(command, outcomes, current)
-        return allowed_tests(output, bool(outcomes), ran_all)
+        if self.current[command].tests.outcomes and not outcomes and (self.causes or not had_tests):
+            return Suspect.SETTING | Suspect.SUPPORT  # no test is left to run
+        start = self.runner.spec.baseline.tree
+        verdicts = (verdict for verdict in self.runner.history.kept if verdict.tree == start)
+        was_fine = any(c.name == command and c.passed for each in verdicts for c in each.checks)
+        return suspects.for_command(output, not self._lost_only_here(command, outcomes), was_fine)
 
-    def _lost_only_here(self, command: str, outcomes: Outcomes, current: CheckOutput) -> list[str]:
-        lost = self.missing(command, outcomes).lost
-        also_now = set(self.missing(command, current.tests.outcomes).lost) if lost else set()
+    def _lost_only_here(self, command: str, outcomes: Outcomes) -> list[str]:
+        if not (lost := self.missing(command, outcomes).lost):
+            return []
+        also_now = set(self.missing(command, self.current[command].tests.outcomes).lost)
         only_here = (id for id in lost if id not in also_now)
         return [id for id in only_here if short_name(id) not in self._moved_out_of_source]
 
@@ -128,22 +211,6 @@ class BaselineTrial:
                 names |= old - new
         return names
 
-    def _waive_causes(
-        self, changes: list[BaselineChange], failure: BaselineFailure, rules: Iterator[Rule]
-    ) -> list[BaselineChange]:
-        """Make waivers for the granted changes, or else for those that the next rule finds."""
-        factory, repo = WaiverFactory(self.runner.spec), self.place.repo
-        granted = [each for each in changes if factory.is_granted(each)]
-        found = (rule(repo, changes, failure) for rule in rules)
-        causes = failure.blame(_without_added_tests(granted)) or next(filter(None, found))
-        self.failure = self.failure or failure
-        self.explained.update(failure.tests)
-        for change, ids in causes.items():
-            evidence = failure.describe(len(ids))
-            self.waivers.append(factory.for_file(change, evidence, ids, failure.tests))
-        self.proven.update(self._moved_tests(causes))
-        return granted or list(causes)
-
     def _moved_tests(self, changes: Iterable[BaselineChange]) -> Iterator[str]:
         """Yield the tests of moved files that have kept their name there."""
         new_paths = {each.path: each.moved_to.path for each in changes if each.moved_to}
@@ -156,6 +223,12 @@ class BaselineTrial:
                     yield id
 
 
-def _without_added_tests(changes: list[BaselineChange]) -> list[BaselineChange]:
-    """Leave out the added tests, which seldom cause a failure, unless there is nothing else."""
-    return [change for change in changes if not (change.is_added and change.is_test)] or changes
+def _among(
+    changes: list[BaselineChange], problems: Iterable[Problem], outputs: list[CheckOutput]
+) -> list[BaselineChange]:
+    """Select the changes that are suspect for one of these problems."""
+    kinds = Suspect(0)
+    for problem in problems:
+        kinds |= problem.suspects
+    ran = {test.file for output in outputs for test in output.tests.outcomes.values()}
+    return [change for change in changes if suspects.kind_of(change, ran) in kinds]

@@ -9,9 +9,9 @@ from typing import ClassVar, Protocol
 from ralph_git.gate.pipes import keeping_status
 from ralph_git.gate.runners import caches, go, junit, probes, report_files
 from ralph_git.gate.runners.bun import BunReader
-from ralph_git.gate.runners.nextest import NextestReader
 from ralph_git.gate.runners.cargo import CargoReader
 from ralph_git.gate.runners.go import GoReader
+from ralph_git.gate.runners.nextest import NextestReader
 from ralph_git.gate.runners.results import Report, TestResults, combine
 from ralph_git.git.secrets import replace_secrets
 from ralph_git.sandbox.reaper import scratch_directory
