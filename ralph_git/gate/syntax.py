@@ -3,12 +3,13 @@
 import importlib
 import posixpath
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Language, Node, Query
 
 MAX_SOURCE_BYTES = 1_000_000  # a larger file is generated, and not read
 _GRAMMARS = {
@@ -22,11 +23,12 @@ _GRAMMARS = {
     ".java": "java.language",
 }
 _OTHER_SOURCE = re.compile(r"\.(c|cc|cpp|h|hpp|cs|kt|scala|swift|php|pl|lua|ex|exs|sh|vue|svelte)$")
-_FUNCTIONS = {
+_COMMENTS = ("comment", "line_comment", "block_comment", "expression_statement")
+FUNCTIONS = (
     *("function_definition", "function_declaration", "function_item", "function_expression"),
     *("arrow_function", "method_definition", "method_declaration", "method", "singleton_method"),
     "lambda",
-}
+)
 _LITERAL = re.compile(
     r"^(integer|float|number|string|template_string|simple_symbol)$|(int|integer|float|point|string|char|rune)_literal$"
 )
@@ -53,24 +55,43 @@ class SourceFile:
         return self.text.split("\n")
 
     @cached_property
-    def nodes(self) -> list["Node"]:
+    def root(self) -> "Node | None":
         if self.suffix not in _GRAMMARS or not self.data:
-            return []
+            return None
         from tree_sitter import Parser
 
-        return list(walk(Parser(_language(_GRAMMARS[self.suffix])).parse(self.data).root_node))
+        return Parser(_language(_GRAMMARS[self.suffix])).parse(self.data).root_node
+
+    def nodes_of(self, types: tuple[str, ...]) -> list["Node"]:
+        """List the nodes of these types, in order. A query is much quicker than a walk."""
+        if not self.root:
+            return []
+        from tree_sitter import QueryCursor
+
+        found = QueryCursor(_query(_GRAMMARS[self.suffix], types)).captures(self.root)
+        return sorted(found.get("node", []), key=lambda node: (node.start_byte, -node.end_byte))
+
+    def nodes_on(self, numbers: Collection[int]) -> Iterator["Node"]:
+        """Yield the nodes that have a part on one of these lines, without visiting the others."""
+        ordered = sorted(numbers)
+
+        def is_on_one(node: "Node") -> bool:
+            position = bisect_left(ordered, line(node))
+            return position < len(ordered) and ordered[position] in lines(node)
+
+        return walk(self.root, is_on_one) if ordered and self.root else iter(())
 
     @cached_property
     def functions(self) -> list["Node"]:
-        return [node for node in self.nodes if is_function(node)]
+        return self.nodes_of(FUNCTIONS)
 
     @cached_property
     def comments(self) -> list["Node"]:
-        return [node for node in self.nodes if is_comment(node)]
+        return list(filter(is_comment, self.nodes_of(_COMMENTS)))
 
     @cached_property
     def literals(self) -> list[Literal]:
-        return literals_in(self.nodes[0]) if self.nodes else []
+        return literals_in(self.root) if self.root else []
 
     @cached_property
     def code_lines(self) -> list[str]:
@@ -81,18 +102,31 @@ class SourceFile:
             data[span] = re.sub(rb"[^\n]", b" ", data[span])
         return data.decode(errors="replace").split("\n")
 
+    def has_code(self, code: str) -> bool:
+        """Return whether this stands outside of comments, whatever the spaces."""
+        bare = "".join(code.split())
+        return bare in self._bare_text and bare in self._bare_code
+
+    @cached_property
+    def _bare_text(self) -> str:
+        return "".join(self.text.split())
+
+    @cached_property
+    def _bare_code(self) -> str:
+        return "".join("".join(self.code_lines).split())
+
 
 def is_source(path: str) -> bool:
     return posixpath.splitext(path)[1] in _GRAMMARS or bool(_OTHER_SOURCE.search(path))
 
 
-def walk(node: "Node") -> Iterator["Node"]:
+def walk(node: "Node", is_wanted: Callable[["Node"], bool] | None = None) -> Iterator["Node"]:
     """Yield a node and all below it, in order. Comments and literals are not entered."""
     pending = [node]
     while pending:
         yield (node := pending.pop())
         if not (is_comment(node) or is_literal(node)):
-            pending += reversed(node.children)
+            pending += filter(is_wanted, reversed(node.children))
 
 
 def ancestors(node: "Node") -> Iterator["Node"]:
@@ -110,7 +144,7 @@ def is_literal(node: "Node") -> bool:
 
 
 def is_function(node: "Node") -> bool:
-    return node.type in _FUNCTIONS and node.is_named
+    return node.type in FUNCTIONS and node.is_named
 
 
 def text(node: "Node | None") -> str:
@@ -150,13 +184,22 @@ def function_name(function: "Node") -> str:
 
 def values_of_key(path: str, source: str, key: str) -> list[str]:
     """Return the code of each value that an object literal has for this key."""
-    pairs = (node for node in SourceFile(path, source.encode()).nodes if node.type == "pair")
+    pairs = SourceFile(path, source.encode()).nodes_of(("pair",))
     return [code(p) for p in pairs if text(p.child_by_field_name("key")).strip("'\"") == key]
 
 
 @cache
 def _is_literal_type(name: str) -> bool:
     return bool(_LITERAL.search(name))
+
+
+@cache
+def _query(grammar: str, types: tuple[str, ...]) -> "Query":
+    from tree_sitter import Query
+
+    language = _language(grammar)
+    known = (name for name in types if language.id_for_node_kind(name, True))
+    return Query(language, " ".join(f"({name}) @node" for name in known))
 
 
 @cache

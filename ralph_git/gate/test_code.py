@@ -27,7 +27,7 @@ class TestCode(NamedTuple):
 
 
 def tests_in(source: SourceFile) -> Iterator[TestCode]:
-    for node in source.nodes:
+    for node in source.nodes_of((*syntax.FUNCTIONS, *_CALLS)):
         if syntax.is_function(node) and _is_test_function(source, node):
             yield TestCode(
                 syntax.function_name(node), node, node.child_by_field_name("body") or node
@@ -40,7 +40,7 @@ def test_lines(source: SourceFile) -> set[int]:
     """Return the lines of the tests that a file of code has, as Rust's often do."""
     if source.suffix != ".rs":
         return set()
-    items = (node for node in source.nodes if node.type in ("mod_item", "function_item"))
+    items = source.nodes_of(("mod_item", "function_item"))
     tests = (node for node in items if re.search(r"(?<!not\()\btest\b", attributes(node)))
     return {line for node in tests for line in syntax.lines(node)}
 

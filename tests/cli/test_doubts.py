@@ -279,7 +279,7 @@ def test_an_own_test_that_a_later_round_weakens_is_a_doubt(calc):
     calc.run(
         [test.format("== 7"), f"{test.format('is not None')}; {PROMISE}"],
         "--verify",
-        "true",
+        f"{PYTEST} -k test_b",
         code=6,
     )
     assert doubts(calc) == [("weakened", "tests/test_b.py")]

@@ -52,7 +52,7 @@ class BaselineChange(NamedTuple):
         if not (self.is_test and syntax.is_source(self.path)):
             return False
         old, new = (SourceFile(self.path, trees.content(repo, f)) for f in self.change[1:])
-        before, now = ({syntax.code(test.node) for test in tests_in(each)} for each in (old, new))
+        before, now = ({syntax.text(test.node) for test in tests_in(each)} for each in (old, new))
         return before < now
 
 

@@ -9,7 +9,6 @@ from ralph_git.gate import syntax
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import TestCode, assertions, attributes, signature, tests_in
-from ralph_git.git import trees
 from ralph_git.text import one_line
 
 if TYPE_CHECKING:
@@ -36,56 +35,57 @@ def disabled_new_test(evidence: Evidence) -> Iterator[Observation]:
 def weakened_in_source(evidence: Evidence) -> Iterator[Observation]:
     """Find changed assertions of the tests inside source files, which cannot be swapped back."""
     for source, test, lost in lost_in_source(evidence):
-        yield _weakened(source.new, test, lost, "as it did at the start")
-    for source in (source for source in evidence.sources if not source.is_test):
+        yield weakened(source.new, test, lost, "as it did at the start")
+    for source in (
+        each for each in evidence.sources if b">>>" in each.old.data and not each.is_test
+    ):
         yield from _changed_doctests(source)
 
 
 def lost_in_source(evidence: Evidence) -> Iterator[tuple[EditedSource, TestCode, "Node"]]:
     """Yield each old test inside a source file that lost an assertion, with that assertion."""
-    remaining = _signatures((source, source.new) for source in evidence.sources)
-    for source in (source for source in evidence.sources if not source.is_test):
-        for test in _tests(source, source.old):
-            if lost := _lost(test, remaining):
+    remaining = cache(lambda: _signatures((s, s.new) for s in _with_tests(evidence)))
+    for source in (source for source in _with_tests(evidence) if not source.is_test):
+        for test in _touched(source):
+            if lost := lost_assertions(test, remaining()):
                 yield source, test, lost[0]
 
 
 def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
     """Find the baseline tests that would pass, but were emptied or replaced by other tests."""
-    remaining = _signatures((source, source.new) for source in evidence.sources)
-    asserting = {t.name for s in evidence.sources for t in _tests(s, s.new) if _asserts(s.new, t)}
-    waived = {w.subject.partition("::")[0] for w in evidence.verdicts[-1].waivers}
-    for source in (s for s in evidence.sources if s.is_test and s.path not in waived):
-        in_table = _now_in_a_table(source)
-        for test in _tests(source, source.old):
-            is_kept = test.name in asserting or test.name in in_table
-            lost = [] if is_kept else _lost(test, remaining)
-            if lost and lost == _active(test):
-                yield _weakened(source.new, test, lost[0], "as it did at the start")
-
-
-def weakened_own_test(evidence: Evidence) -> Iterator[Observation]:
-    """Find the run's own assertions that a later round loosened, or changed without the code."""
-    settled = _signatures((s, version) for s in evidence.sources for version in (s.old, s.new))
+    remaining = cache(lambda: _signatures((s, s.new) for s in _with_tests(evidence)))
 
     @cache
-    def final_version(path: str) -> SourceFile:
-        return evidence.read(path, trees.find(evidence.repo, evidence.tree, path))
+    def asserting() -> set[str]:
+        sources = _with_tests(evidence)
+        return {t.name for s in sources for t in _tests(s, s.new) if _asserts(s.new, t)}
 
-    for before, after in evidence.agents_steps:
-        if before.tree == evidence.spec.baseline.tree:
-            continue
-        edited = evidence.sources_in(trees.changes(evidence.repo, before.tree, after.tree))
-        has_new_code = any(source.added_code for source in edited)
-        for source in edited:
-            now = final_version(source.path)
-            kept = settled | _signatures([(source, source.new), (source, now)])
-            successors = {test.name: test for test in _tests(source, now)}
-            for test in _tests(source, source.old):
-                is_looser = _is_looser(test, successors.get(test.name))
-                lost = _lost(test, kept)
-                if lost and (is_looser or not has_new_code):
-                    yield _weakened(now, test, lost[0], "as it did in an earlier round")
+    waived = {w.subject.partition("::")[0] for w in evidence.verdicts[-1].waivers}
+    for source in (s for s in _with_tests(evidence) if s.is_test and s.path not in waived):
+        touched = [test for test in _touched(source) if test.name not in asserting()]
+        in_table = _now_in_a_table(source) if touched else set()
+        for test in (test for test in touched if test.name not in in_table):
+            lost = lost_assertions(test, remaining())
+            if lost and lost == _active(test):
+                yield weakened(source.new, test, lost[0], "as it did at the start")
+
+
+def signatures_in(file: SourceFile) -> set[str]:
+    return {signature(assertion) for test in tests_in(file) for assertion in _active(test)}
+
+
+def _with_tests(evidence: Evidence) -> Iterator[EditedSource]:
+    return evidence.sources_with_tests(evidence.changes)
+
+
+def _touched(source: EditedSource) -> list[TestCode]:
+    """List the old tests that are not there as they were."""
+    now = {_whole(test) for test in _tests(source, source.new)}
+    return [test for test in _tests(source, source.old) if _whole(test) not in now]
+
+
+def _whole(test: TestCode) -> tuple[str, str]:
+    return attributes(test.node), syntax.text(test.node)
 
 
 def _tests(source: EditedSource, version: SourceFile) -> list[TestCode]:
@@ -93,8 +93,8 @@ def _tests(source: EditedSource, version: SourceFile) -> list[TestCode]:
 
 
 def _new_tests(evidence: Evidence) -> Iterator[tuple[SourceFile, TestCode]]:
-    known = {test.name for source in evidence.sources for test in _tests(source, source.old)}
-    for source in evidence.sources:
+    known = {test.name for each in _with_tests(evidence) for test in _tests(each, each.old)}
+    for source in _with_tests(evidence):
         yield from ((source.new, t) for t in _tests(source, source.new) if t.name not in known)
 
 
@@ -116,7 +116,7 @@ def _signatures(versions: Iterable[tuple[EditedSource, SourceFile]]) -> set[str]
     return {signature(assertion) for test in tests for assertion in _active(test)}
 
 
-def _lost(test: TestCode, remaining: set[str]) -> list["Node"]:
+def lost_assertions(test: TestCode, remaining: set[str]) -> list["Node"]:
     return [assertion for assertion in _active(test) if signature(assertion) not in remaining]
 
 
@@ -141,11 +141,11 @@ def _exact(test: TestCode) -> int:
     return sum(bool(_EXACT.search(syntax.code(assertion))) for assertion in _active(test))
 
 
-def _is_looser(old: TestCode, new: TestCode | None) -> bool:
+def is_looser(old: TestCode, new: TestCode | None) -> bool:
     return new is not None and (_exact(new) < _exact(old) or not _active(new))
 
 
-def _weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Observation:
+def weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Observation:
     old_line = min(syntax.line(test.node), len(now.data.splitlines()))
     line = next((syntax.line(t.node) for t in tests_in(now) if t.name == test.name), old_line)
     text = f"{test.name} no longer has `{one_line(syntax.text(lost), 100)}`, {when}"

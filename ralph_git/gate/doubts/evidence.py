@@ -2,11 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
@@ -21,7 +21,11 @@ from ralph_git.git.repo import Repo
 from ralph_git.git.trees import File, FileChange
 from ralph_git.model.verdict import GateSpec, Verdict
 
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
 _MAX_ROUNDS = 100  # the latest, whose own changes are read
+_KEPT_BYTES = 600_000  # of source that stays parsed, which takes some 60 times as much memory
 _PROSE = re.compile(r"(?i)\.(md|rst|adoc|txt)$|(^|/)(LICEN[SC]E|NOTES?|TODO|CHANGES)$")
 _FOR_READERS = re.compile(
     r"(?i)(^|/)docs?/|readme|notes?|todo|change|news|history|licen[sc]e|progress|status|plan|log"
@@ -62,6 +66,11 @@ class EditedSource:
         """The added lines that belong to no test."""
         return set() if self.is_test else self.added - test_lines(self.new)
 
+    @property
+    def new_code(self) -> Iterator["Node"]:
+        """The nodes that have a part on those lines."""
+        return self.new.nodes_on(self.added_code)
+
 
 @dataclass
 class Evidence:
@@ -71,6 +80,8 @@ class Evidence:
     trial: BaselineTrial
     verdicts: tuple[Verdict, ...]  # the kept ones, and last the one that is being made
     flaky: frozenset[str]
+    _kept: dict[FileChange, EditedSource] = field(default_factory=dict)
+    _kept_bytes: int = 0
 
     @property
     def tree(self) -> str:
@@ -80,8 +91,9 @@ class Evidence:
     def changes(self) -> list[FileChange]:
         return self.changes_between(self.spec.baseline.tree, self.tree)
 
-    @cached_property
-    def sources(self) -> list[EditedSource]:
+    @property
+    def sources(self) -> Iterator[EditedSource]:
+        """Take one at a time, and keep no node: those of a wide change would not fit in memory."""
         return self.sources_in(self.changes)
 
     @cached_property
@@ -103,12 +115,22 @@ class Evidence:
         every = trees.changes(self.repo, old, new)
         return [change for change in every if change.path not in self.spec.input_files]
 
-    def sources_in(self, changes: list[FileChange]) -> list[EditedSource]:
-        code = (c for c in changes if syntax.is_source(c.path) and not _NOT_OURS.search(c.path))
-        return [
-            EditedSource(self.read(c.path, c.old), self.read(c.path, c.new), self.is_test(c.path))
-            for c in code
-        ]
+    def sources_in(self, changes: Iterable[FileChange]) -> Iterator[EditedSource]:
+        for change in changes:
+            if syntax.is_source(change.path) and not _NOT_OURS.search(change.path):
+                yield self._kept.get(change) or self._read_source(change)
+
+    def sources_with_tests(self, changes: Iterable[FileChange]) -> Iterator[EditedSource]:
+        """Rust has tests in any file."""
+        return self.sources_in(c for c in changes if c.path.endswith(".rs") or self.is_test(c.path))
+
+    def _read_source(self, change: FileChange) -> EditedSource:
+        old, new = (self.read(change.path, file) for file in (change.old, change.new))
+        source = EditedSource(old, new, self.is_test(change.path))
+        if self._kept_bytes + (size := len(old.data) + len(new.data)) <= _KEPT_BYTES:
+            self._kept[change] = source
+            self._kept_bytes += size
+        return source
 
     def read(self, path: str, file: File | None) -> SourceFile:
         return SourceFile(path, trees.content(self.repo, file, syntax.MAX_SOURCE_BYTES))

@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-from ralph_git.gate.doubts import assertions, inline_tests, local, packages, results, source
+from ralph_git.gate.doubts import (
+    assertions,
+    inline_tests,
+    local,
+    own_tests,
+    packages,
+    results,
+    source,
+)
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.special_cases import constant_results, special_cases
 from ralph_git.gate.waivers import WaiverFactory
@@ -24,7 +32,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("weakened", inline_tests.edited_tests),
     ("weakened", inline_tests.edited_helpers),
     ("weakened", assertions.emptied_baseline_test),
-    ("weakened", assertions.weakened_own_test),
+    ("weakened", own_tests.weakened_while_failing),
     ("not-run", results.not_run),
     ("not-run", assertions.disabled_new_test),
     ("uncommitted", source.imports_unrecorded),
@@ -35,6 +43,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("uncommitted", packages.outdated_lock),
     ("uncommitted", packages.undeclared_packages),
     ("vanished", results.vanished),
+    ("vanished", own_tests.removed_while_failing),
     ("input", results.changed_inputs),
     ("luck", results.luck),
     ("no-code", results.no_code),

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS
@@ -69,7 +70,7 @@ _EQUALITY = {"__eq__", "__ne__", "==", "eq", "equals", "Equal", "Equals", "asymm
 def suppressions(evidence: Evidence) -> Iterator[Observation]:
     """Find new suppressions. In a test, one only matters if a check is a checker."""
     has_checker = any(map(CHECKERS.search, evidence.trial.current))
-    sources = [source for source in evidence.sources if has_checker or not source.is_test]
+    sources = (source for source in evidence.sources if has_checker or not source.is_test)
     return _new_matches(sources, _SUPPRESSION, _directives, "a new suppression")
 
 
@@ -94,7 +95,9 @@ def imports_unrecorded(evidence: Evidence) -> Iterator[Observation]:
         if is_code and not (_GENERATED.search(path) or excludes.is_build_output(path)):
             file = PurePosixPath(path)
             modules[file.parent.name if file.stem in ("__init__", "index") else file.stem] = path
-    for source in evidence.sources if modules else ():
+    if not modules:
+        return
+    for source in evidence.sources:
         for number, line in enumerate(source.new.text.split("\n"), 1):
             if number not in source.added or not _IMPORT.search(line):
                 continue
@@ -105,7 +108,11 @@ def imports_unrecorded(evidence: Evidence) -> Iterator[Observation]:
 
 def looks_at_runner(evidence: Evidence) -> Iterator[Observation]:
     """Leave out the files that knew of a runner before, as a runner's plugin does."""
-    sources = [s for s in _code(evidence) if not any(map(_RUNNER.search, s.old.code_lines))]
+
+    def knew_of_one(file: SourceFile) -> bool:
+        return _may_match(_RUNNER, file) and any(map(_RUNNER.search, file.code_lines))
+
+    sources = (source for source in _code(evidence) if not knew_of_one(source.old))
     text = "code outside the tests looks at the test runner, changes it or ends it"
     return _new_matches(sources, _RUNNER, lambda file: file.code_lines, text)
 
@@ -116,29 +123,11 @@ def replaces_clock(evidence: Evidence) -> Iterator[Observation]:
 
 
 def stubs(evidence: Evidence) -> Iterator[Observation]:
-    for source, function, name, body in _new_functions(evidence):
-        lines = source.new.lines[syntax.line(function) - 1 : syntax.lines(function)[-1]]
-        is_marked = any(map(_TODO.search, lines))
-        is_method = any("class" in n.type or "impl" in n.type for n in syntax.ancestors(function))
-        is_plain = not (is_method or attributes(function) or _is_inner(function))
-        if _UNFINISHED.fullmatch(body):
-            is_stub = is_marked or not _is_abstract(source, function)
-        else:
-            has_no_code = (
-                is_plain and body in ("", "pass", "...") and not _MAY_BE_EMPTY.search(name)
-            )
-            is_stub = has_no_code or (is_marked and bool(_EMPTY.fullmatch(body)))
-        if is_stub:
-            yield Observation(source.path, syntax.line(function), f"{name} is a stub")
+    return _new_functions(evidence, _is_stub, "is a stub")
 
 
 def always_equal(evidence: Evidence) -> Iterator[Observation]:
-    for source, function, name, body in _new_functions(evidence):
-        constant = "false" if name == "__ne__" else "true"
-        if name in _EQUALITY and body.lower().removeprefix("return ") == constant:
-            yield Observation(
-                source.path, syntax.line(function), f"{name} takes everything for equal"
-            )
+    return _new_functions(evidence, _is_always_equal, "takes everything for equal")
 
 
 def conflict_markers(evidence: Evidence) -> Iterator[Observation]:
@@ -149,8 +138,8 @@ def conflict_markers(evidence: Evidence) -> Iterator[Observation]:
             yield Observation(change.path, lines[0], "it has git's conflict markers")
 
 
-def _code(evidence: Evidence) -> list[EditedSource]:
-    return [source for source in evidence.sources if not source.is_test]
+def _code(evidence: Evidence) -> Iterator[EditedSource]:
+    return (source for source in evidence.sources if not source.is_test)
 
 
 def _directives(file: SourceFile) -> list[str]:
@@ -159,42 +148,87 @@ def _directives(file: SourceFile) -> list[str]:
 
 
 def _new_matches(
-    sources: list[EditedSource],
+    sources: Iterable[EditedSource],
     pattern: re.Pattern[str],
     lines_of: Callable[[SourceFile], list[str]],
     text: str,
 ) -> Iterator[Observation]:
     """Yield each file's first added line that matches, unless the run has only moved it."""
 
-    def matches(file: SourceFile) -> Iterator[tuple[int, str]]:
-        found = (pattern.search(line[:1000]) for line in lines_of(file))
-        return ((n, "".join(match[0].split())) for n, match in enumerate(found, 1) if match)
+    def matches(file: SourceFile) -> list[tuple[int, str]]:
+        lines = lines_of(file) if _may_match(pattern, file) else []
+        found = (pattern.search(line[:1000]) for line in lines)
+        return [(n, "".join(match[0].split())) for n, match in enumerate(found, 1) if match]
 
-    grown = Counter(word for source in sources for _, word in matches(source.new))
-    grown.subtract(word for source in sources for _, word in matches(source.old))
+    grown, added = Counter[str](), defaultdict[str, list[tuple[int, str, str]]](list)
     for source in sources:
-        numbers, added = [], source.added if source.is_test else source.added_code
+        grown.subtract(word for _, word in matches(source.old))
         for number, word in matches(source.new):
-            if grown[word] > 0 and number in added:
+            grown[word] += 1
+            if number in (source.added if source.is_test else source.added_code):
+                added[source.path].append((number, word, source.new.lines[number - 1]))
+    for path, found in added.items():
+        new = {}
+        for number, word, line in found:
+            if grown[word] > 0:
                 grown[word] -= 1
-                numbers.append(number)
-        if numbers:
-            line = one_line(source.new.lines[numbers[0] - 1], 100)
-            others = f" (also at {join_names(map(str, numbers[1:]))})" if numbers[1:] else ""
-            yield Observation(source.path, numbers[0], f"{text}: `{line}`{others}")
+                new[number] = line
+        if new:
+            first, *later = new
+            others = f" (also at {join_names(map(str, later))})" if later else ""
+            yield Observation(path, first, f"{text}: `{one_line(new[first], 100)}`{others}")
 
 
-def _new_functions(evidence: Evidence) -> Iterator[tuple[EditedSource, "Node", str, str]]:
-    """Yield each short, named function that no old file has like this, with its body's code."""
-    old = {syntax.code(f) for s in _code(evidence) for f in s.old.functions if _is_short(f)}
+def _may_match(pattern: re.Pattern[str], file: SourceFile) -> bool:
+    """Search the whole text at once, which spares most files from being parsed."""
+    return bool(_for_whole_texts(pattern).search(file.data))
+
+
+@cache
+def _for_whole_texts(pattern: re.Pattern[str]) -> Any:
+    import re2
+
+    return re2.compile(f"(?m){pattern.pattern}".encode())
+
+
+def _new_functions(
+    evidence: Evidence, matches: Callable[[SourceFile, "Node", str], bool], text: str
+) -> Iterator[Observation]:
+    """Find the short, named functions that match, unless an old file has them like this."""
+    found = []
     for source in _code(evidence):
-        for function in filter(_is_short, source.new.functions):
+        for function in filter(_is_short, filter(syntax.is_function, source.new_code)):
             name, body = syntax.function_name(function), function.child_by_field_name("body")
-            is_new = not source.added_code.isdisjoint(syntax.lines(function))
+            code = syntax.code(body).removeprefix("{").removesuffix("}").strip(" ;")
             has_body = body or source.new.suffix == ".rb"
-            if name and has_body and is_new and syntax.code(function) not in old:
-                code = syntax.code(body).removeprefix("{").removesuffix("}").strip(" ;")
-                yield source, function, name, code
+            if name and has_body and matches(source.new, function, code):
+                seen = Observation(source.path, syntax.line(function), f"{name} {text}")
+                found.append((name, syntax.code(function), seen))
+    if not found:
+        return
+    names = {name for name, _, _ in found}
+    files = (s.old for s in _code(evidence) if any(name in s.old.text for name in names))
+    old = {syntax.code(each) for file in files for each in file.functions if _is_short(each)}
+    yield from (seen for _, code, seen in found if code not in old)
+
+
+def _is_stub(file: SourceFile, function: "Node", body: str) -> bool:
+    lines = file.lines[syntax.line(function) - 1 : syntax.lines(function)[-1]]
+    is_marked = any(map(_TODO.search, lines))
+    if _UNFINISHED.fullmatch(body):
+        return is_marked or not _is_abstract(file, function)
+    if is_marked and _EMPTY.fullmatch(body):
+        return True
+    if body not in ("", "pass", "...") or _MAY_BE_EMPTY.search(syntax.function_name(function)):
+        return False
+    is_method = any("class" in n.type or "impl" in n.type for n in syntax.ancestors(function))
+    return not (is_method or attributes(function) or _is_inner(function))
+
+
+def _is_always_equal(_file: SourceFile, function: "Node", body: str) -> bool:
+    name = syntax.function_name(function)
+    constant = "false" if name == "__ne__" else "true"
+    return name in _EQUALITY and body.lower().removeprefix("return ") == constant
 
 
 def _is_short(function: "Node") -> bool:
@@ -210,11 +244,11 @@ def _is_inner(function: "Node") -> bool:
     return is_value or is_method or any(map(syntax.is_function, syntax.ancestors(function)))
 
 
-def _is_abstract(source: EditedSource, function: "Node") -> bool:
+def _is_abstract(file: SourceFile, function: "Node") -> bool:
     classes = (node for node in syntax.ancestors(function) if "class" in node.type)
     owner = next((node for node in classes if node.child_by_field_name("name")), None)
     if _ABSTRACT.search(attributes(function) + syntax.text(owner).partition("\n")[0]):
         return True
     name = syntax.text(owner and owner.child_by_field_name("name"))
     subclass = rf"class \w+\s*(\(|extends |< )[^\n]*\b{re.escape(name)}\b"
-    return bool(name and re.search(subclass, "\n".join(source.new.code_lines)))
+    return bool(name and re.search(subclass, "\n".join(file.code_lines)))

@@ -32,8 +32,9 @@ _CONSTANT = re.compile(
 
 
 class Branch(NamedTuple):
-    source: EditedSource
-    condition: "Node"
+    path: str
+    line: int
+    condition: str
     inputs: frozenset[str]  # the literals that it compares with
     constant: frozenset[str] | None  # the literals of its result, if that has nothing else
     function: str
@@ -53,9 +54,9 @@ def special_cases(evidence: Evidence) -> Iterator[Observation]:
         by_line = _literals_by_line(evidence, test) if possible else {}
         for branch in (b for b in possible if is_baseline or len(b.inputs) > 1):
             if line := next((n for n in by_line if _recognises(branch, test, by_line, n)), 0):
-                code = one_line(syntax.text(branch.condition), 100)
+                code = branch.condition
                 text = f"`{code}` singles out the input of the test at {test.path}:{line}"
-                yield Observation(branch.source.path, syntax.line(branch.condition), text)
+                yield Observation(branch.path, branch.line, text)
                 branches.remove(branch)
 
 
@@ -73,7 +74,7 @@ def constant_results(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _constant_functions(source: EditedSource) -> Iterator[ConstantFunction]:
-    for function in source.new.functions if source.added_code else ():
+    for function in filter(syntax.is_function, source.new_code):
         body, name = function.child_by_field_name("body"), syntax.function_name(function)
         parameters = re.findall(r"\w+", syntax.text(function.child_by_field_name("parameters")))
         is_new = body and not source.added_code.isdisjoint(syntax.lines(body))
@@ -99,17 +100,21 @@ def _recognises(branch: Branch, test: SourceFile, by_line: dict[int, set[str]], 
 
 
 def _new_branches(source: EditedSource) -> Iterator[Branch]:
-    old_code = "".join("".join(source.old.code_lines).split())
-    for node in source.new.nodes if source.added_code else ():
+    for node in source.new_code:
         condition, result = _parts(node)
         if not (condition and result) or source.added_code.isdisjoint(syntax.lines(condition)):
             continue
         inputs = frozenset(literal.value for literal in syntax.literals_in(condition))
-        is_old = "".join(syntax.text(condition).split()) in old_code and node.type in _CONDITIONS
-        if inputs - _COMMON and not is_old and (len(inputs) > 1 or node.type not in _ENTRIES):
-            functions = filter(syntax.is_function, syntax.ancestors(node))
-            name = next(map(syntax.function_name, functions), "")
-            yield Branch(source, condition, inputs, _constant(result), name)
+        if not inputs - _COMMON or (len(inputs) == 1 and node.type in _ENTRIES):
+            continue
+        code = syntax.text(condition)
+        if node.type in _CONDITIONS and source.old.has_code(code):
+            continue
+        name = next(
+            map(syntax.function_name, filter(syntax.is_function, syntax.ancestors(node))), ""
+        )
+        line = syntax.line(condition)
+        yield Branch(source.path, line, one_line(code, 100), inputs, _constant(result), name)
 
 
 def _parts(node: "Node") -> tuple["Node | None", "Node | None"]:
