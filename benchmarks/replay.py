@@ -19,7 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from ralph_git.gate.detect import detect_test_command
+from ralph_git.gate.detect.find import guess_for_checkout
+from ralph_git.git.repo import open_repo
 
 RALPH = str(Path(sys.executable).parent / "ralph")
 AGENT = """cat > /dev/null; [ "$RALPH_ROUND" != 1 ] || git apply --binary {patch}
@@ -58,7 +59,7 @@ def replay(project, check, commit):
         clone, patch = Path(scratch, "clone"), Path(scratch, "patch")
         git(scratch, "clone", "-q", "--shared", "--no-checkout", project, clone)
         git(clone, "checkout", "-q", commit)
-        check = check or detect_test_command(clone, clone)
+        check = check or " && ".join(guess_for_checkout(open_repo(clone), "", "tests"))
         if not (check and passes(check, clone)):
             return "left out", False, []
         had_to_change = old_tests_fail(check, clone, commit)

@@ -19,7 +19,7 @@ from ralph_git.cli.common import echo, echo_json, json_option
 from ralph_git.config.load import CONFIG_FILE, layer_from_flags, load_settings
 from ralph_git.config.settings import SANDBOX_SETTINGS, Settings, from_layer
 from ralph_git.errors import RalphError
-from ralph_git.gate.detect import with_detected_check
+from ralph_git.gate.found_checks import describe
 from ralph_git.git.repo import git_version
 from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.cancel import Cancelled
@@ -43,6 +43,7 @@ class Finding(Struct):
     hint: str = ""
 
 
+_NO_CHECK = Finding("check", "note", "none, so runs are unverified", "Give one: --verify CMD")
 _RUN_IS_WORKING = Finding(
     "sandbox", "note", "agent and checks are not tried while a run works here", "See: ralph status"
 )
@@ -155,9 +156,8 @@ def _agents(flags: Flags) -> Iterator[Finding]:
 
 def _checks(flags: Flags) -> Iterator[Finding]:
     project, settings = find_project(Path.cwd()), _settings(flags)
-    settings = with_detected_check(settings, project.directory, project.repo.top)
-    if not (settings.verify or settings.metric):
-        yield Finding("check", "note", "none, so runs are unverified", "Give one: --verify CMD")
+    if settings.no_verify and not settings.metric:
+        yield _NO_CHECK
     elif is_in_use(project.repo):
         yield _RUN_IS_WORKING
     else:
@@ -171,10 +171,14 @@ def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
     trials: list[Trial] = []
     warnings: list[str] = []
     commands = join_names(f"`{each}`" for each in (*settings.verify, settings.metric) if each)
-    click.echo(f"running {commands}...", err=True)
+    click.echo(f"running {commands or 'the checks that the project has'}...", err=True)
+    found = None
     with cancel_on_signals() as cancel, suppress(Cancelled):
-        trials = try_checks(project, settings, cancel, warnings.append)
+        trials, found = try_checks(project, settings, cancel, warnings.append)
     yield from (_finding_of(trial, "check", "passes") for trial in trials)
+    if found:
+        yield from [] if trials else [_NO_CHECK]
+        warnings += describe(found)
     yield from (Finding("check", "note", warning) for warning in warnings)
     if cancel.signal:
         sys.exit(128 + cancel.signal)

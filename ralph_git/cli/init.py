@@ -3,17 +3,23 @@
 import json
 import re
 import shutil
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from ralph_git.cli import common
-from ralph_git.config.load import CONFIG_FILE
+from ralph_git.config.load import CONFIG_FILE, load_settings
 from ralph_git.config.settings import AGENT_NAMES, BY_KEY
-from ralph_git.gate.detect import detect_test_command
-from ralph_git.git.repo import open_repo
+from ralph_git.errors import RalphError
+from ralph_git.gate.found_checks import describe
+from ralph_git.interrupts import cancel_on_signals
+from ralph_git.model.cancel import Cancelled
+from ralph_git.model.found import FoundChecks
 from ralph_git.runner import inputs
-from ralph_git.runner.project import GOAL_FILES, Project
+from ralph_git.runner.doctor import try_checks
+from ralph_git.runner.project import GOAL_FILES, Project, create_repo_if_empty, open_project
 
 _KEYS_IN_NEW_CONFIG = (
     *("loop.maxRounds", "loop.stabilityThreshold", "loop.checkpointInterval"),
@@ -35,18 +41,42 @@ _KEYS_IN_NEW_CONFIG = (
 )
 def init(project_dir: Path, agent: str | None) -> None:
     """Create .ralph/, ralph.config.json, PROMPT.md and PRD.md. Nothing is overwritten."""
-    project = Project(open_repo(project_dir), project_dir)
-    check = detect_test_command(project_dir, project.repo.top)
-    wrote_config = _create(project, (CONFIG_FILE,), _config(check, agent))
+    create_repo_if_empty(project_dir, common.echo)
+    project = open_project(project_dir)
+    has_config = project.find(CONFIG_FILE)
+    found = FoundChecks() if has_config else _try_checks(project)
+    # Half of a gate would stay that way, while a run with none given looks again.
+    checks = found.commands if found.has_tests and not found.untested else ()
+    _create(project, (CONFIG_FILE,), _config(checks, agent))
     _create(project, GOAL_FILES, inputs.example("PROMPT.md"))
     _create(project, inputs.PLAN_FILES, inputs.example("PRD.md"))
     (project.repo.top / ".ralph").mkdir(exist_ok=True)
     _ignore(project.repo.top / ".gitignore")
-    if wrote_config and check:
-        common.echo(f"The check is `{check}`. Change it under gate.verify in {CONFIG_FILE}.")
-    elif wrote_config:
-        common.echo(f"No test command was found. Put one under gate.verify in {CONFIG_FILE}.")
+    for line in describe(found):
+        common.echo(line)
+    if checks:
+        names = "".join(f"\n  {each}" for each in checks)
+        common.echo(f"The checks, which you can change under gate.verify in {CONFIG_FILE}:{names}")
+    elif not has_config:
+        common.echo(
+            "Not all tests could be run, or there are none, so each run will look for the checks. "
+            f"To name them, use gate.verify in {CONFIG_FILE}."
+        )
     common.echo("Next: write your goal into PROMPT.md, and start with `ralph run`.")
+
+
+def _try_checks(project: Project) -> FoundChecks:
+    settings = replace(load_settings(project.directory), verify=(), no_verify=False)
+    click.echo("trying the checks that the project has...", err=True)
+    with cancel_on_signals() as cancel:
+        try:
+            _, found = try_checks(project, settings, cancel, common.echo)
+        except Cancelled:
+            sys.exit(128 + cancel.signal)
+        except RalphError as error:
+            common.echo(f"The checks could not be tried: {error.first_line}")
+            return FoundChecks()
+    return found or FoundChecks()
 
 
 def _create(project: Project, names: tuple[str, ...], text: str) -> bool:
@@ -59,8 +89,8 @@ def _create(project: Project, names: tuple[str, ...], text: str) -> bool:
     return True
 
 
-def _config(check: str, agent: str | None) -> str:
-    sections: dict[str, dict[str, object]] = {"gate": {"verify": [check] if check else []}}
+def _config(checks: tuple[str, ...], agent: str | None) -> str:
+    sections: dict[str, dict[str, object]] = {"gate": {"verify": list(checks)}}
     if agent or any(map(shutil.which, AGENT_NAMES)):
         sections["agent"] = {"name": agent, "review": True} if agent else {"review": True}
     for key in _KEYS_IN_NEW_CONFIG:

@@ -1,5 +1,7 @@
 """`ralph plan`: having an agent write the plan."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +13,7 @@ from ralph_git.interrupts import cancel_on_signals
 from ralph_git.model.task import Task
 from ralph_git.report.console import Console
 from ralph_git.runner.plan import write_plan
+from ralph_git.runner.project import create_repo_if_empty
 
 
 @click.command(cls=options.SettingsCommand)
@@ -18,12 +21,15 @@ from ralph_git.runner.plan import write_plan
 def plan(goal: str | None, **flags: Any) -> None:
     """Have an agent read the project and write PRD.md (or --prd FILE) for GOAL or PROMPT.md.
 
-    It uses --plan-model, or else --model. Read and correct the plan, then start the run.
+    GOAL is kept in PROMPT.md, and an empty directory becomes a repository. It uses --plan-model,
+    or else --model. Read and correct the plan, then start the run.
     """
-    (project, overrides), console = options.project_and_overrides(flags), Console()
+    console = Console()
+    create_repo_if_empty(Path.cwd(), console.say)
+    project, overrides = options.project_and_overrides(flags)
     task = Task(directory=str(project.directory), goal=goal, overrides=overrides, new=True)
     with cancel_on_signals() as cancel:
-        file, text = write_plan(task, EventBus(console), cancel)
-    echo(text)
-    start = f"ralph run GOAL --prd {file.name}" if goal else "ralph run"
-    console.say(f"wrote {file}. Correct it if need be, then: {start}")
+        written = write_plan(task, EventBus(console), cancel)
+    echo(written.text)
+    names = " and ".join(os.path.relpath(file) for file in written.files)
+    console.say(f"wrote {names}. Correct what is wrong there, then: {written.command}")

@@ -23,6 +23,7 @@ TEST_FILES = (
     *("*.test.*", "*.spec.*", "*.test-d.ts", "test.js", "test.mjs", "test.ts"),
     *("*_test.go", "tests.rs", "*_test.rs", "*_tests.rs"),
     *("*Test.java", "*Tests.java", "*_spec.rb", "*_test.rb", "test_*.rb"),
+    *("*Test.php", "*_test.exs", "*Tests.cs", "*.Tests/", "Tests/"),
 )
 RUNNER_CONFIGS = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini"),
@@ -37,6 +38,8 @@ RUNNER_CONFIGS = (
     *(".pylintrc", ".eslintrc*", "eslint.config.*", ".eslintignore", ".prettierignore"),
     *("tsconfig*.json", "biome.json*", ".golangci.*", "*clippy.toml", ".rubocop*.yml"),
     *("**/.cargo/config*", "**/.mvn/maven.config", ".shellcheckrc"),
+    *(".oxlintrc*", ".prettierrc*", "bunfig.toml", "turbo.json", "*rustfmt.toml", ".credo.exs"),
+    *("phpunit.xml*", "phpstan*.neon*", "*phpcs.xml*"),
 )
 
 

@@ -1,6 +1,7 @@
 """Where tasks come from, and their split into training, validation and test."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from ralph_git.evolve.candidate import fingerprint
 from ralph_git.evolve.compare import MIN_TEST_TASKS
 from ralph_git.evolve.evaluator import Evaluator
 from ralph_git.gate.baseline.files import BaselineFiles
-from ralph_git.gate.detect import with_detected_check
+from ralph_git.gate.detect.find import guess_for_checkout
 from ralph_git.git import trees
 from ralph_git.globs import glob_matcher
 from ralph_git.history import runs
@@ -102,7 +103,10 @@ def from_commits(
     project: Project, settings: Settings, evaluator: Evaluator, limit: int, log: Warn
 ) -> list[Task]:
     """Return a task for each commit whose tests fail on its parent's code and pass on its own."""
-    settings = with_detected_check(settings, project.directory, project.repo.top)
+    if not (settings.verify or settings.no_verify):
+        settings = replace(
+            settings, verify=guess_for_checkout(project.repo, project.prefix, "tests")
+        )
     if not settings.verify:
         raise RalphError(
             "--from-commits needs the project's test command.", "Give it: --verify CMD"

@@ -9,7 +9,7 @@ from ralph_git.errors import RalphError
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS, BaselineFiles
 from ralph_git.gate.checks import CheckOutput
-from ralph_git.gate.rerun import MARK, Rerun, untested
+from ralph_git.gate.rerun import BROKEN, Rerun, untested
 from ralph_git.gate.runners.results import with_status
 from ralph_git.git import trees
 from ralph_git.text import join_names
@@ -20,7 +20,6 @@ WAYS_OUT = (
     "Use the bubblewrap sandbox, which shows the tree at your checkout's path, or --in-checkout."
 )
 
-_BROKEN = f"{MARK}(((\n".encode()  # a syntax error in any language
 _FIRST_TRY = 30  # files to break; all are broken before a run is refused
 _MAX_READ = 50  # files of a check, for their imports
 _IMPORT = re.compile(r"(?m)^(?!\s)(?:.*?\W)??(?:import|from|require|use|include)(\b.*)")
@@ -59,13 +58,13 @@ def _unnoticed_sources(start: Rerun, files: BaselineFiles, output: CheckOutput) 
         return []
 
     def notices(paths: list[str]) -> bool:
-        return start.with_files(dict.fromkeys(paths, _BROKEN)).notices_broken_source(name)
+        return start.with_files(dict.fromkeys(paths, BROKEN)).notices_broken_source(name)
 
     if notices(first := loaded[:_FIRST_TRY]) or (others != first and notices(others)):
         return []
     if own and not (output.tests.outcomes or may_load_any):
         # A command such as grep names a file without running it, and loads none of its imports.
-        edited = {path: _BROKEN + trees.read(start.place.repo, start.tree, path) for path in own}
+        edited = {path: BROKEN + trees.read(start.place.repo, start.tree, path) for path in own}
         if not start.with_files(edited).notices_broken_source(name):
             return []
     return loaded

@@ -32,6 +32,7 @@ class CheckOutput(NamedTuple):
     missing_program: str = ""  # set if the command failed because this does not exist
     may_have_noticed_probes: bool = False  # set only if the command failed
     persons_server: str = ""  # to which it has connected; looked for only from scratch
+    printed: str = ""  # the end of its output
 
     @property
     def text(self) -> str:
@@ -73,7 +74,7 @@ class CheckRunner(NamedTuple):
             return
         if known and place.shown == tree:  # so it still has what those have built
             place.start_services(self.commands)
-        elif failure := self._prepare(place, tree):
+        elif failure := self.prepare(place, tree):
             yield failure
             return
         else:
@@ -99,7 +100,7 @@ class CheckRunner(NamedTuple):
         baseline = structs.replace(self.spec.baseline, **fields)
         return self._replace(spec=self.spec._replace(baseline=baseline))
 
-    def _prepare(self, place: CheckPlace, tree: str) -> CheckOutput | None:
+    def prepare(self, place: CheckPlace, tree: str) -> CheckOutput | None:
         """Show the tree, install its dependencies and start its services. Return any failure."""
         place.show(tree, self.from_scratch)
         if self.sets_up and (failure := place.set_up(self.commands)):
@@ -121,7 +122,7 @@ class CheckRunner(NamedTuple):
                 (attempt == 1 and self.should_retry(first)) or self._may_be_flaky(place, latest)
             ):
                 break
-            self._replace(sets_up=False)._prepare(place, place.shown)
+            self._replace(sets_up=False).prepare(place, place.shown)
             for each in earlier:
                 self.run_once(place, each)
                 place.undo_edits()
@@ -159,7 +160,8 @@ def verify(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput:
         else []
     )
     result = policy.judge(command, completed, tests, earlier, WaiverFactory(spec, edited))
-    return CheckOutput(result, tests, None, _missing_program(command, completed), noticed)
+    missing = _missing_program(command, completed)
+    return CheckOutput(result, tests, None, missing, noticed, printed=completed.output[-8000:])
 
 
 def measure(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput:

@@ -88,6 +88,13 @@ def _no_path_to_the_agents_tree(
         yield CheckResult("files", _RECORDED, False, summary, "Use a relative path.")
 
 
+def _services_start(trial: BaselineTrial, _files: BaselineFiles) -> Iterator[CheckResult]:
+    """In a new project, one may be missing until now."""
+    if trial.current and (death := trial.place.services.unwritten):
+        report = trial.place.secrets.redact(death)
+        yield CheckResult("files", "the services", False, "one does not start", report)
+
+
 def _what_a_clone_lacks(trial: BaselineTrial, _files: BaselineFiles) -> Iterator[CheckResult]:
     spec = trial.runner.spec
     if names := join_names(p for p in spec.uncommitted.files if not excludes.is_build_output(p)):
@@ -106,6 +113,7 @@ _FINAL_CHECKS = (
     _nothing_is_held_back,
     _submodules_are_clean,
     _no_path_to_the_agents_tree,
+    _services_start,
     _what_a_clone_lacks,
     _baseline_holds,
 )

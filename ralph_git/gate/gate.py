@@ -1,15 +1,16 @@
 """The gate: the checks for every round, and the final ones for when the agent claims to be done."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
 
 from ralph_git.events import CheckEnded, EventBus
-from ralph_git.gate import final_checks, placement, start, stored_results
+from ralph_git.gate import final_checks, found_checks, placement, start, stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.compare import check_regression
-from ralph_git.gate.detect import detect_test_command
 from ralph_git.gate.plan_check import read_plan, with_plan_check
+from ralph_git.model.found import FoundChecks
 from ralph_git.model.verdict import Baseline, GateSpec, History, Verdict
 from ralph_git.text import join_names
 from ralph_git.workspace.check_tree import CheckPlace
@@ -28,42 +29,79 @@ class Gate:
     events: EventBus
 
     def baseline(
-        self, tree: str, earlier: Baseline | None = None, may_lack_programs: bool = False
-    ) -> tuple[Verdict, Baseline]:
-        """Run every check, even after a failure, and record each test's outcome.
+        self,
+        tree: str,
+        earlier: Baseline | None = None,
+        may_lack_programs: bool = False,
+        named: Sequence[str] = (),
+    ) -> tuple["Gate", Verdict]:
+        """Run every check, even after a failure. Return the gate with that as its baseline.
 
-        An `earlier` run's baseline tells which tests count as failing from the start.
+        An `earlier` run's baseline tells which tests count as failing from the start. If the
+        settings name no check, the project's own are tried, and those that a session has `named`.
         """
-        place = self.place
-        spec = self.spec._replace(baseline=Baseline("", tests=earlier.tests if earlier else {}))
+        tests = earlier.tests if earlier else {}
+        spec = self.spec._replace(baseline=Baseline("", tests=tests))
         runner = CheckRunner(spec, self.commands, self.events, spec.commands, from_scratch=True)
-        outputs: list[CheckOutput] = []
-        without_probes = []
-        for output, needs_plain_run in start.first_outputs(runner, place, tree):
-            if not may_lack_programs:
-                if output.missing_program:
-                    placement.refuse_if_not_built(runner, place, tree, [*outputs, output])
-                start.refuse_if_it_cannot_run(place, output)
-            outputs.append(self._record(output))
-            without_probes += [output.result.name] if needs_plain_run else []
-        verdict = self._verdict(tree, outputs)
-        start.warn_of_likely_mistakes(runner, place, verdict)
-        tests = {check.name: check.tests for check in verdict.checks if check.tests}
-        local = structs.replace(self.spec.baseline.local, written_by_checks=self._build_output())
-        runner = runner.with_baseline(without_probes=tuple(without_probes))
-        placement.refuse_if_misplaced(runner, place, tree, outputs)
-        return verdict, Baseline(
-            tree, local=local, tests=tests, without_probes=tuple(without_probes)
-        )
+        if spec.settings.verify or spec.settings.no_verify:
+            given = start.first_outputs(runner, self.place, tree)
+            return self._started(runner, tree, given, None, may_lack_programs)
+        search = found_checks.search(runner, self.place, tree, earlier, named)
+        spec = spec.with_checks(search.commands)
+        runner = runner._replace(spec=spec, always_run=spec.commands)
+        outputs = search.outputs or start.first_outputs(runner, self.place, tree)
+        return self.with_checks(search.commands)._started(runner, tree, outputs, search.found, True)
+
+    def with_checks(self, commands: Iterable[str]) -> "Gate":
+        return replace(self, spec=self.spec.with_checks(commands))
+
+    def with_baseline(self, baseline: Baseline) -> "Gate":
+        return replace(self, spec=self.spec._replace(baseline=baseline))
 
     def check(self, tree: str, final: bool = False, history: History = _NO_HISTORY) -> Verdict:
         """Run the checks up to the first failure that no approval would make up for.
 
         `final` is for a claim to be done: it reuses nothing, and adds the final checks.
         """
-        if final and (found := self._late_test_command(tree)):
-            verdict = self._with_checks(found).check(tree, final, history)
-            return structs.replace(verdict, found_checks=found)
+        gate = self._with_checks_of(tree)
+        return self._with_news(gate, gate._check(tree, final, history))
+
+    def check_all(self, tree: str, history: History, is_last: bool = False) -> Verdict:
+        """Run every command, even after a failure, for the comparison of a merge.
+
+        If it `is_last`, no final check follows that could doubt it, so it refuses instead.
+        """
+        gate = self._with_checks_of(tree)
+        return self._with_news(gate, gate._check_all(tree, history, is_last))
+
+    def _started(
+        self,
+        runner: CheckRunner,
+        tree: str,
+        first_outputs: Iterable[tuple[CheckOutput, bool]],
+        found: FoundChecks | None,
+        may_lack_programs: bool,
+    ) -> tuple["Gate", Verdict]:
+        place, outputs, plain = self.place, list[CheckOutput](), list[str]()
+        for output, needs_plain_run in first_outputs:
+            if output.missing_program and (found or not may_lack_programs):
+                placement.refuse_if_not_built(runner, place, tree, [*outputs, output])
+            if not may_lack_programs:
+                start.refuse_if_it_cannot_run(place, output)
+            outputs.append(self._record(output))
+            plain += [output.result.name] if needs_plain_run else []
+        verdict = self._verdict(tree, outputs)
+        start.warn_of_likely_mistakes(runner, place, verdict)
+        tests = {check.name: check.tests for check in verdict.checks if check.tests}
+        local = structs.replace(self.spec.baseline.local, written_by_checks=self._build_output())
+        runner = runner.with_baseline(without_probes=tuple(plain))
+        placement.refuse_if_misplaced(runner, place, tree, outputs)
+        baseline = Baseline(
+            tree, local=local, tests=tests, without_probes=tuple(plain), found=found
+        )
+        return self.with_baseline(baseline), verdict
+
+    def _check(self, tree: str, final: bool, history: History) -> Verdict:
         previous, reusable = history.previous, () if final else history.same_tree
         if previous and previous.metric is not None and previous in reusable:
             return self._reuse(previous)  # measuring again would let noise pass for progress
@@ -75,15 +113,7 @@ class Gate:
             verdict = final_checks.complete(runner, self.place, verdict, outputs)
         return structs.replace(verdict, final=final)
 
-    def check_all(self, tree: str, history: History, is_last: bool = False) -> Verdict:
-        """Run every command, even after a failure, for the comparison of a merge.
-
-        If it `is_last`, no final check follows that could doubt it, so it refuses instead.
-        """
-        if found := self._late_test_command(tree):
-            verdict = self._with_checks(found).check_all(tree, history, is_last)
-            return structs.replace(verdict, found_checks=found)
-
+    def _check_all(self, tree: str, history: History, is_last: bool) -> Verdict:
         def should_retry(output: CheckOutput) -> bool:
             return self._is_regression(history, output, may_add_failures=False)
 
@@ -139,7 +169,9 @@ class Gate:
             has_cost = ratchet or (final and output.has_failed)
             return has_cost and self._is_regression(history, output, may_add_failures=True)
 
-        always_run = compared if ratchet else ()
+        always_run = compared if ratchet else set()
+        if self.spec.baseline.found:  # nobody has put the cheap ones first, or the telling ones
+            always_run.update(self.spec.settings.verify)
         return CheckRunner(
             self.spec, self.commands, self.events, always_run, history, should_retry, final
         )
@@ -154,19 +186,19 @@ class Gate:
         earlier = stored_results.of_check(self.place.repo, previous, now.name)
         return bool(check_regression(old, now, earlier, tests, (), may_add_failures))
 
-    def _late_test_command(self, tree: str) -> tuple[str, ...]:
-        """Look for tests in a project that had none, once their dependencies are installed."""
-        if self.spec.settings.verify or self.spec.settings.no_verify:
-            return ()
-        self.place.show(tree)
-        self.place.set_up(self.commands)
-        if command := detect_test_command(self.place.directory, self.place.top):
-            self.events.info(f"the project now has tests, so using: {command}")
-        return (command,) if command else ()
+    def _with_checks_of(self, tree: str) -> "Gate":
+        if not (found := self.spec.baseline.found):
+            return self
+        own = found_checks.appeared(self.spec, self.place, self.commands, tree)
+        if new := [command for command in own if command not in self.spec.settings.verify]:
+            self.events.info(f"the project now has more checks, so using: {'; '.join(new)}")
+        return self.with_checks([*found.commands, *own])
 
-    def _with_checks(self, commands: tuple[str, ...]) -> "Gate":
-        settings = replace(self.spec.settings, verify=commands)
-        return replace(self, spec=self.spec._replace(settings=settings))
+    def _with_news(self, gate: "Gate", verdict: Verdict) -> Verdict:
+        """Have the verdict tell the run of checks that it does not know yet."""
+        commands = gate.spec.settings.verify
+        is_known = commands == self.spec.settings.verify
+        return structs.replace(verdict, found_checks=() if is_known else commands)
 
     def _reuse(self, verdict: Verdict) -> Verdict:
         checks = tuple(reused(c) for c in verdict.checks if c.kind in ("verify", "metric", "plan"))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from ralph_git.gate import shell
+
 if TYPE_CHECKING:
     from tree_sitter import Node
 
@@ -32,10 +34,7 @@ def keeping_status(command: str) -> str:
     source = os.fsencode(command)
     if not _FILTER.search(source) or b"<<" in source:  # a here-document outlasts its pipeline
         return command
-    import tree_sitter_bash
-    from tree_sitter import Language, Parser
-
-    root = Parser(Language(tree_sitter_bash.language())).parse(source).root_node
+    root = shell.parse(source)
     edits: list[tuple[int, int, bytes]] = []
     for parts in _pipelines(root):
         if pipe := _first_of_last_filters(parts, source):
@@ -47,26 +46,17 @@ def keeping_status(command: str) -> str:
 
 
 def _pipelines(block: "Node") -> Iterator[list["Node"]]:
-    """Yield each pipeline's commands, redirections and pipes.
-
-    They are grouped anew, since tree-sitter takes `a && b 2>&1 | c` for `(a && b) | c`.
-    """
+    """Yield each pipeline's commands, redirections and pipes."""
     for statement in block.children:
-        for is_separator, group in groupby(_parts(statement), lambda n: n.type in _SEPARATORS):
+        for is_separator, group in groupby(
+            shell.flattened(statement), lambda n: n.type in _SEPARATORS
+        ):
             parts = list(group)
             if not is_separator:
                 yield parts
             for part in parts:
                 if part.type in _BLOCKS:
                     yield from _pipelines(part)
-
-
-def _parts(node: "Node") -> Iterator["Node"]:
-    if node.type in ("list", "pipeline", "redirected_statement"):
-        for child in node.children:
-            yield from _parts(child)
-    else:
-        yield node
 
 
 def _first_of_last_filters(parts: list["Node"], source: bytes) -> "Node | None":

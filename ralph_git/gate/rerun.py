@@ -14,6 +14,7 @@ from ralph_git.workspace.check_tree import CheckTree
 from ralph_git.workspace.commands import CommandRunner
 
 MARK = "ralph_broke_this_on_purpose"
+BROKEN = f"{MARK}(((\n".encode()  # a syntax error in any language
 
 
 class Rerun(NamedTuple):
@@ -36,6 +37,11 @@ class Rerun(NamedTuple):
             return trees.edit(repo, self.tree, new)
 
         return self._replace(tree=self.place.pins.add(write))
+
+    def only(self, command: str) -> "Rerun":
+        return self._replace(
+            runner=self.runner._replace(spec=self.runner.spec.with_checks([command]))
+        )
 
     def on(self, tree: str) -> "Rerun":
         """Run the checks on another tree, and return it with those results."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ralph_git.errors import RalphError
 from ralph_git.gate import stored_results
-from ralph_git.gate.baseline.files import BaselineFiles
+from ralph_git.gate.baseline.files import CHECKERS, BaselineFiles
 from ralph_git.gate.checks import CheckOutput, CheckRunner, Step, verify
 from ralph_git.gate.early_stop import early_stop
 from ralph_git.gate.patterns import Patterns
@@ -22,7 +22,7 @@ def first_outputs(
 ) -> Iterator[tuple[CheckOutput, bool]]:
     """Yield each check's output, and whether it has to run without the probes."""
     for output in runner.run(place, tree):
-        plain = _without_probes(runner, place, output)
+        plain = without_probes(runner, place, output)
         yield (plain, True) if plain else (output, False)
 
 
@@ -59,8 +59,14 @@ def _announce_missing_results(runner: CheckRunner, place: CheckPlace, verdict: V
     if junit and not (place.directory / junit).exists():
         place.warn(f"--junit: the checks wrote no {junit}")
     plain = (check for check in verdict.checks if check.kind == "verify" and not check.tests)
+    plain = (check for check in plain if not _runs_no_tests(check.name))
     if names := join_names(f"`{check.name}`" for check in plain):
         runner.events.info(f"no per-test results from {names}: the exit status alone decides")
+
+
+def _runs_no_tests(command: str) -> bool:
+    is_other = CHECKERS.search(command) or re.search(r"\b(build|doc)\b", command)
+    return bool(is_other) and not re.search(r"\w*test\b(?!s|/)|spec", command)
 
 
 def _warn_of_early_stops(place: CheckPlace, spec: GateSpec, verdict: Verdict) -> None:
@@ -91,7 +97,7 @@ def _warn_of_unknown_tests(place: CheckPlace, patterns: Iterable[str], verdict: 
             place.warn(f"--allow-failing {pattern} matches no test. {fix}")
 
 
-def _without_probes(
+def without_probes(
     runner: CheckRunner, place: CheckPlace, failure: CheckOutput
 ) -> CheckOutput | None:
     """Return the check's output without the probes, if it passes only then."""

@@ -80,6 +80,8 @@ def _round_text(run: Run, variables: dict[str, Any], memory: str, position: str)
             skills=run.latest_start.skills,
             baseline=run.baseline.tree[:12] if run.baseline.tree != run.verdict.tree else "",
             job=run.job,
+            needs_tests=_needs_tests(run),
+            services=run.settings.service,
             attempts=run.settings.attempts,
         ),
         "goal": run.latest_start.goal,
@@ -93,6 +95,13 @@ def _round_text(run: Run, variables: dict[str, Any], memory: str, position: str)
             + "\n"
         )
     return templates.render("round.md.j2", **values) + "\n"
+
+
+def _needs_tests(run: Run) -> bool:
+    found = run.baseline.found
+    if not found or found.parts or run.settings.metric:
+        return False
+    return run.settings.verify == found.commands and not any(c.tests for c in run.verdict.checks)
 
 
 def _template_variables(run: Run, queue: TaskQueue) -> dict[str, Any]:

@@ -53,7 +53,12 @@ class SessionRunner:
         return session
 
     def run_read_only(
-        self, run: Run, role: Literal["plan", "review"], number: int, model: str, prompt: str
+        self,
+        run: Run,
+        role: Literal["checks", "plan", "review"],
+        number: int,
+        model: str,
+        prompt: str,
     ) -> SessionResult:
         """Run a read-only session. Without a sandbox it can still write, so undo its changes."""
         workspace, before = self.workspace, self.workspace.snapshot()

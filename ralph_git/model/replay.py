@@ -153,7 +153,6 @@ def _flaky(run: Run, *verdicts: Verdict | None) -> frozenset[str]:
 
 
 def _with_found_checks(settings: Settings, verdict: Verdict | None) -> Settings:
-    """Keep a test command that the gate found only when the agent promised."""
-    if settings.verify or not (verdict and verdict.found_checks):
+    if not (verdict and verdict.found_checks):
         return settings
     return replace(settings, verify=verdict.found_checks)

@@ -1,11 +1,13 @@
 """What the gate is asked to check, and its results."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from msgspec import field, structs
 
 from ralph_git.config.settings import Settings
+from ralph_git.model.found import FoundChecks
 from ralph_git.model.record import Record
 from ralph_git.model.session import Usage
 from ralph_git.model.waivers import Doubt, Waiver
@@ -75,7 +77,7 @@ class Verdict(Record, frozen=True):
     metric: float | None = None
     final: bool = False  # the agent claimed to be done, so the final checks applied
     doubts: tuple[Doubt, ...] = ()
-    found_checks: tuple[str, ...] = ()  # the test command, if there was none at the start
+    found_checks: tuple[str, ...] = ()  # all checks, if they were found and are others now
     denials: tuple[str, ...] = ()  # what the sandbox denied the checks of a start or a merge
     before: str = ""  # the tree that the agent changed; a person's edits up to that are not its own
 
@@ -180,6 +182,7 @@ class Baseline(Record, frozen=True):
     local: LocalFiles = LocalFiles()
     tests: dict[str, TestRun] = {}  # by the command that ran them
     without_probes: tuple[str, ...] = ()  # the commands that the probes' variables make fail
+    found: FoundChecks | None = None  # None if the user has named the checks, or wants none
 
     @property
     def stored_results(self) -> list[str]:
@@ -233,3 +236,6 @@ class GateSpec(NamedTuple):
     @property
     def has_commands(self) -> bool:
         return bool(self.commands)
+
+    def with_checks(self, commands: Iterable[str]) -> "GateSpec":
+        return self._replace(settings=replace(self.settings, verify=tuple(commands)))

@@ -137,6 +137,8 @@ def _caveats(run: Run) -> Iterator[str]:
             yield f"Read the test edits: {check.result}."
         elif check.kind == "files" and not check.waivers:
             yield f"Check whether the work needs these files: {check.result}."
+    if (found := run.baseline.found) and found.untested:
+        yield f"No test could run here for {join_names(part.label for part in found.untested)}."
     if run.is_unchecked:
         yield f"{format.UNCHECKED.capitalize()}."
     for round in [round for round in run.rounds if "tamper" in round.flags][-3:]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from ralph_git.config.settings import as_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
 from ralph_git.gate.baseline import user_edits
-from ralph_git.gate.compare import regression
 from ralph_git.gate.gate import Gate
 from ralph_git.gate.plan_check import with_plan_check
 from ralph_git.gate.start import setup_error
@@ -27,15 +27,15 @@ from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.journal import Start
 from ralph_git.model.run import Run
-from ralph_git.model.session import Failure
+from ralph_git.model.session import Failure, Usage
 from ralph_git.model.verdict import Baseline, LocalFiles, Uncommitted, Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.runner import inputs
+from ralph_git.runner.first_checks import first_checks
 from ralph_git.runner.resume import Resume
 from ralph_git.runner.skip import gate_already_passes
 from ralph_git.runner.start import PendingRun
 from ralph_git.runner.withheld import with_commands_of
-from ralph_git.workspace.check_tree import CheckPlace
 from ralph_git.workspace.commands import CommandRunner
 from ralph_git.workspace.restore import restore
 from ralph_git.workspace.workplace import Workplace, read_private_plan
@@ -58,11 +58,18 @@ def round_zero(
     private = private_inputs.find(workspace, tree, run.gate_spec.input_files)
     _refuse_private_plan_for_jobs(run, start := structs.replace(pending.start, private=private))
     spec = run.gate_spec._replace(private=private, baseline=Baseline("", local=local))
+    spec = spec._replace(goal=f"{spec.goal}\n{pending.plan.text}")
     spec = spec._replace(uncommitted=Uncommitted(private_plan=read_private_plan(workspace, spec)))
     commands = command_runner(run, run.last_number, sessions.files, budget)
     gate, start = _check_start(
-        pending, start, Gate(spec, sessions.place.checks, commands, events), workspace, tree
+        pending,
+        start,
+        Gate(spec, sessions.place.checks, commands, events),
+        sessions,
+        workspace,
+        tree,
     )
+    run = replace(run, settings=gate.spec.settings)
     place = replace(
         sessions.place,
         workspace=workspace.for_run(run.name, start.baseline.local),
@@ -77,13 +84,14 @@ def round_zero(
         path = _new_plan_path(workspace.repo, start)
         events.info(f"planning with {run.settings.plan_model}...")
         plan = ask_for_plan(run, replace(sessions, place=place))
-        start = structs.replace(start, plan=path, planning=budget.usage)
+        start = structs.replace(start, plan=path)
     if plan:
         start = _write_plan_file(start, plan, workspace, events)
         _refuse_private_plan_for_jobs(run, start)
     workspace.raise_if_moved()
     place = replace(place, workspace=place.workspace.expecting(None))
-    return head, structs.replace(start, seconds=budget.seconds), place
+    planning = budget.usage if budget.usage != Usage() else None
+    return head, structs.replace(start, planning=planning, seconds=budget.seconds), place
 
 
 def _warn_of_unused_globs(run: Run, workspace: Workspace, tree: str) -> None:
@@ -101,19 +109,28 @@ def _prepare_first_session(place: Workplace, commands: CommandRunner) -> None:
         raise setup_error(failure.error, failure.output)
     if death := place.services.death:
         raise Cancelled(Failure("service", place.workspace.secrets.redact(death)))
+    if death := place.services.unwritten:
+        text = f"{death}. The project has no code yet, so the agent is to write it"
+        place.checks.site.events.info(place.workspace.secrets.redact(text))
 
 
 def _check_start(
-    pending: PendingRun, start: Start, gate: Gate, workspace: Workspace, tree: str
+    pending: PendingRun,
+    start: Start,
+    gate: Gate,
+    sessions: SessionRunner,
+    workspace: Workspace,
+    tree: str,
 ) -> tuple[Gate, Start]:
     """Run the gate on the starting tree. Return it, and the Start with its verdict and baseline."""
     run, earlier = pending.run, pending.mode.run
     if earlier and earlier.latest_start.withheld:
         earlier = with_commands_of(run, earlier, Cleaner(workspace.repo, run, workspace.secrets))
-    take_baseline = _baseline_anywhere if run.is_in_checkout else _baseline
-    gate, verdict, fresh = take_baseline(gate, workspace, tree, earlier)
+    local = gate.spec.baseline.local
+    gate, verdict = first_checks(run, earlier, gate, sessions, workspace, tree)
+    run = replace(run, settings=gate.spec.settings)
     _refuse_empty_gate(run, pending, verdict)
-    fresh = _with_persons_files(fresh, gate.spec.baseline.local, workspace, earlier)
+    fresh = _with_persons_files(gate.spec.baseline, local, workspace, earlier)
     baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
     gate = replace(gate, spec=gate.spec._replace(baseline=baseline, goal=""))
     has_feedback = not start.clean_slate and feedback.open_for(workspace.repo, run)
@@ -123,41 +140,12 @@ def _check_start(
         raise gate_already_passes()
     checks_in_checkout = not gate.place.shows_any_tree
     return gate, structs.replace(
-        start, verdict=verdict, baseline=baseline, checks_in_checkout=checks_in_checkout
+        start,
+        settings=as_layer(run.settings),
+        verdict=verdict,
+        baseline=baseline,
+        checks_in_checkout=checks_in_checkout,
     )
-
-
-def _baseline(
-    gate: Gate, _workspace: Workspace, tree: str, earlier: Run | None
-) -> tuple[Gate, Verdict, Baseline]:
-    return gate, *gate.baseline(tree, earlier.baseline if earlier else None)
-
-
-def _baseline_anywhere(
-    gate: Gate, workspace: Workspace, tree: str, earlier: Run | None
-) -> tuple[Gate, Verdict, Baseline]:
-    """For an agent in the checkout: use the check tree, unless the checks do worse there."""
-    as_it_is = replace(gate, place=CheckPlace(gate.place.site, workspace, gate.place.services))
-    if earlier and earlier.is_in_checkout:  # by now, its agent's files may be what they need
-        chosen = as_it_is if earlier.latest_start.checks_in_checkout else gate
-        return _baseline(chosen, workspace, tree, earlier)
-    in_tree = None
-    try:
-        in_tree = _baseline(gate, workspace, tree, earlier)
-    except RalphError as error:
-        cause = error.first_line
-    except Cancelled as cancelled:
-        if cancelled.failure.kind != "service":
-            raise
-        cause = cancelled.failure.message
-    if in_tree and not in_tree[1].failed_checks:
-        return in_tree
-    _, verdict, baseline = _baseline(as_it_is, workspace, tree, earlier)
-    if in_tree and not (cause := regression(workspace.repo, verdict, in_tree[1])):
-        return gate, in_tree[1], structs.replace(in_tree[2], local=baseline.local)
-    first_line = cause.partition("\n")[0].replace("it broke", "these fail:")
-    workspace.warn(f"the checks run in your checkout, since in a private work tree {first_line}")
-    return as_it_is, verdict, baseline
 
 
 def _with_persons_files(

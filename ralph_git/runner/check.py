@@ -12,7 +12,7 @@ from ralph_git.config.load import CONFIG_FILE, load_settings
 from ralph_git.config.settings import SANDBOX_SETTINGS, Layer, Settings
 from ralph_git.errors import RalphError
 from ralph_git.events import CheckEnded, EventBus
-from ralph_git.gate.detect import with_detected_check
+from ralph_git.gate import found_checks
 from ralph_git.gate.frozen import find_tampering
 from ralph_git.gate.gate import Gate
 from ralph_git.git import trees
@@ -99,26 +99,22 @@ def _check(workspace: Workspace, gate: Gate) -> Verdict:
         posixpath.join(spec.directory, ""),
     )
     has_baseline = any(path.startswith(prefix) for path in trees.paths(workspace.repo, base))
+    quiet = replace(gate, events=gate.events.without(CheckEnded))
     if has_baseline and gate.place.shows_any_tree:
-        gate = _with_detected_check(gate, base)
-        quiet = replace(gate, events=gate.events.without(CheckEnded))
-        start, baseline = quiet.baseline(base, may_lack_programs=True)
-        gate = replace(gate, spec=gate.spec._replace(baseline=baseline))
-    gate = _with_detected_check(gate, tree)
-    if not gate.spec.has_commands:
+        started, start = quiet.baseline(base, may_lack_programs=True)
+        gate = replace(gate, spec=started.spec)
+    elif not (spec.settings.verify or spec.settings.no_verify):
+        # With no baseline to try them on, a linter that objects would be left out.
+        gate = gate.with_checks(found_checks.guess(gate.place, tree, spec.directory))
+    if found := gate.spec.baseline.found:
+        for line in found_checks.describe(found):
+            gate.events.info(line)
+    verdict = with_services(gate, partial(gate.check, tree, True, History(start, (start,))))
+    if not verdict.has_commands:
         raise RalphError(
             "no test command was found, so there is nothing to check.", "Give one: --verify CMD"
         )
-    return with_services(gate, partial(gate.check, tree, True, History(start, (start,))))
-
-
-def _with_detected_check(gate: Gate, tree: str) -> Gate:
-    settings, place = gate.spec.settings, gate.place
-    if settings.verify or settings.no_verify:
-        return gate
-    place.show(tree)
-    settings = with_detected_check(settings, place.directory, place.top)
-    return replace(gate, spec=gate.spec._replace(settings=settings))
+    return verdict
 
 
 def _with_frozen_files(repo: Repo, spec: GateSpec, verdict: Verdict, events: EventBus) -> Verdict:

@@ -10,10 +10,12 @@ from ralph_git.agents.cli_session import agent_policy
 from ralph_git.config.settings import Settings
 from ralph_git.errors import RalphError, Warn
 from ralph_git.events import EventBus
+from ralph_git.gate import found_checks
 from ralph_git.gate.checks import CheckOutput, CheckRunner
 from ralph_git.gate.placement import refuse_if_misplaced
 from ralph_git.gate.runners.results import failed
 from ralph_git.model.cancel import CancelToken
+from ralph_git.model.found import FoundChecks
 from ralph_git.model.verdict import Baseline, GateSpec
 from ralph_git.runner.agent_preflight import refuse_broken_own_sandbox
 from ralph_git.runner.project import Project
@@ -54,18 +56,26 @@ def try_agents(project: Project, settings: Settings) -> Iterator[Trial]:
 
 def try_checks(
     project: Project, settings: Settings, cancel: CancelToken, warn: Warn
-) -> list[Trial]:
-    """Run each check once on the files as they are, in a check tree and with the services."""
+) -> tuple[list[Trial], FoundChecks | None]:
+    """Run each check once on the files as they are, in a check tree and with the services.
+
+    If the settings name none, the project's own are looked for.
+    """
     with _open_checks(project, settings, warn) as (place, tree):
         spec = GateSpec(settings, Baseline(""), project.prefix, "")
         commands = CommandRunner(settings, should_stop=cancel.reason)
         runner = CheckRunner(spec, commands, EventBus(), spec.commands, from_scratch=True)
+        found, known = None, list[tuple[CheckOutput, bool]]()
+        if not (settings.verify or settings.no_verify):
+            found, checks, known = found_checks.search(runner, place, tree, None, ())
+            spec = spec.with_checks(checks)
+            runner = runner._replace(spec=spec, always_run=spec.commands)
         outputs, trials = [], []
-        for output in runner.run(place, tree):
+        for output in [output for output, _ in known] or runner.run(place, tree):
             outputs.append(output)
             trials.append(_trial_of(output, place.shell))
         refuse_if_misplaced(runner, place, tree, outputs)
-        return trials
+        return trials, found
 
 
 @contextmanager

@@ -1,15 +1,20 @@
 """--dry-run: the next prompt and the agent's command line, with nothing run or changed."""
 
+from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph_git.agents import registry
 from ralph_git.agents.base import SessionRequest
 from ralph_git.agents.cli_session import SessionDirectory, make_adapter
 from ralph_git.events import EventBus
+from ralph_git.gate.detect.find import guess_for_checkout
 from ralph_git.history import runs
 from ralph_git.history.files import OUTPUT, PROMPT, RunFiles
 from ralph_git.history.queue import load_queue
 from ralph_git.loop.prompt import Prompt, build_prompt
+from ralph_git.model.found import FoundChecks
 from ralph_git.model.run import Run
 from ralph_git.model.task import Task
 from ralph_git.plans.queue import TaskQueue
@@ -28,7 +33,7 @@ def prompt_and_command(task: Task, events: EventBus) -> tuple[Prompt, list[str]]
     mode = choose_mode(project, task, _previous_run(project, task))
     pending = prepare_run(Checkout(project, task), mode, valid_or_new_name(task.name))
     refuse_if_not_parallel(pending)
-    run = pending.run
+    run = _with_likely_checks(project, pending.run, mode.run)
     settings, files = run.settings, RunFiles(project.repo.home, run.name)
     system_bytes = registry.max_system_bytes(settings)
     queue = load_queue(project.repo, run, lambda _repo, _run: pending.plan.text)
@@ -41,6 +46,16 @@ def prompt_and_command(task: Task, events: EventBus) -> tuple[Prompt, list[str]]
     scratch = SessionDirectory(Path("SCRATCH"))
     adapter = make_adapter(settings, request, pending.sandbox, project.directory, scratch)
     return prompt, adapter.argv()
+
+
+def _with_likely_checks(project: Project, run: Run, earlier: Run | None) -> Run:
+    if run.settings.verify or run.settings.no_verify:
+        return run
+    checks = (
+        earlier.settings.verify if earlier else guess_for_checkout(project.repo, project.prefix)
+    )
+    baseline = structs.replace(run.baseline, found=FoundChecks(checks, has_tests=bool(checks)))
+    return replace(run, settings=replace(run.settings, verify=checks), baseline=baseline)
 
 
 def _previous_run(project: Project, task: Task) -> Run | None:

@@ -47,7 +47,8 @@ def run_of_job(run: Run, job: Job) -> Run:
     """Return the job's rounds on its base, with the run's budget and what the run has learned."""
     settings, baseline = run.settings, run.baseline
     if job.task:
-        settings, baseline = _for_task(settings, job.base_verdict), _baseline_of_task(run, job)
+        settings = _for_task(settings, job.base_verdict)
+        baseline = _baseline_of_task(run, job, settings.verify)
     start = structs.replace(
         run.latest_start,
         settings=as_layer(settings),
@@ -117,9 +118,11 @@ def _for_task(settings: Settings, base: Verdict) -> Settings:
     )
 
 
-def _baseline_of_task(run: Run, job: Job) -> Baseline:
+def _baseline_of_task(run: Run, job: Job, checks: tuple[str, ...]) -> Baseline:
     tests = {check.name: check.tests for check in job.base_verdict.checks if check.tests}
-    return structs.replace(run.baseline, tree=job.base_verdict.tree, tests=tests, test_ids=())
+    found = run.baseline.found and structs.replace(run.baseline.found, commands=checks)
+    tree = job.base_verdict.tree
+    return structs.replace(run.baseline, tree=tree, tests=tests, test_ids=(), found=found)
 
 
 def _as_own(round: Round, job: Job) -> Round:

@@ -1,7 +1,10 @@
 """`ralph plan`: the planner's session alone, with no run recorded."""
 
+import os
+import shlex
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -18,15 +21,22 @@ from ralph_git.model.task import Task
 from ralph_git.report import format
 from ralph_git.runner import inputs
 from ralph_git.runner.checkout import Checkout
-from ralph_git.runner.project import open_project
+from ralph_git.runner.project import GOAL_FILES, Project, open_project
 from ralph_git.runner.resume import New
 from ralph_git.runner.start import claim, open_run, prepare_run
+from ralph_git.text import sanitize
 from ralph_git.workspace.workplace import open_workplace
 from ralph_git.workspace.workspace import open_workspace
 
 
-def write_plan(task: Task, events: EventBus, cancel: CancelToken) -> tuple[Path, str]:
-    """Have the agent write a plan file, and return its path and text."""
+class WrittenPlan(NamedTuple):
+    text: str
+    files: list[Path]
+    command: str  # that starts the run
+
+
+def write_plan(task: Task, events: EventBus, cancel: CancelToken) -> WrittenPlan:
+    """Have the agent write a plan file, and keep the goal beside it."""
     project = open_project(Path(task.directory))
     file = project.directory / (load_settings(project.directory, task.overrides).prd or "PRD.md")
     if file.exists() and not inputs.is_placeholder(file):
@@ -36,7 +46,24 @@ def write_plan(task: Task, events: EventBus, cancel: CancelToken) -> tuple[Path,
     without_plan = structs.replace(task, overrides=task.overrides | {"goal.prd": ""})
     text = _run_planner(Checkout(project, without_plan), events, cancel)
     file.write_text(text, encoding="utf-8")
-    return file, text
+    goal_file = _keep_goal(project, task)
+    words = ["ralph", "run"]
+    if task.goal and not goal_file:
+        words += [task.goal, "--prd", os.path.relpath(file)]
+    elif "goal.prd" in task.overrides:
+        words += ["--prd", os.path.relpath(file)]
+    return WrittenPlan(text, [*filter(None, [goal_file]), file], shlex.join(words))
+
+
+def _keep_goal(project: Project, task: Task) -> Path | None:
+    """Write a goal that was an argument to its file, unless the project has another."""
+    present = next(filter(None, map(project.find, GOAL_FILES)), None)
+    is_taken = present and not inputs.is_placeholder(present)
+    if not task.goal or is_taken or load_settings(project.directory).prompt_file:
+        return None
+    file = present or project.directory / GOAL_FILES[0]
+    file.write_text(f"{sanitize(task.goal).strip()}\n", encoding="utf-8")
+    return file
 
 
 def _run_planner(checkout: Checkout, events: EventBus, cancel: CancelToken) -> str:

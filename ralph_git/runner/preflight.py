@@ -136,27 +136,21 @@ def announce(pending: PendingRun, project: Project, events: EventBus) -> None:
         branches = join_names(job.branch for job in unfinished_tasks(mode.run))
         if branches and not run.uses_jobs:
             events.warn(f"unfinished work stays on {branches}; --jobs would take it up")
-    if pending.has_detected_check:
-        checks = "; ".join(settings.verify)
-        events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
+    if (
+        isinstance(mode, Inherit)
+        and settings.verify
+        and "gate.verify" not in pending.start.overrides
+    ):
+        events.info(f"the checks: {'; '.join(settings.verify)}")
     if parts := join_names(map(instructions.part_file, pending.start.instructions)):
         events.info(f"instructions: {parts}")
-    for warning in (*_check_warnings(run), *_input_warnings(run, project)):
+    for warning in _input_warnings(run, project):
         events.warn(warning)
     announce_agents(settings, pending.sandbox, events, client)
     if hooks := project.repo.commit_hooks():
         names, is_check = ", ".join(hook.name for hook in hooks), hooks[0].name == "pre-commit"
         hint = f"; to make one a check: --verify {hooks[0]}" if is_check else ""
         events.info(f"commits skip your hooks ({names}){hint}")
-
-
-def _check_warnings(run: Run) -> Iterator[str]:
-    settings = run.settings
-    if not (run.gate_spec.has_commands or settings.is_reviewed or settings.no_verify):
-        yield (
-            "no check was found. Unless the agent adds tests, its work will await your approval. "
-            "--verify CMD names a check, and --no-verify takes the agent's word"
-        )
 
 
 def _why_no_plan(run: Run) -> str:

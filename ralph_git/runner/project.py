@@ -1,16 +1,18 @@
 """The project: the directory that has the goal and the config, inside a repository."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ralph_git.config.load import CONFIG_FILE
 from ralph_git.config.settings import Layer
 from ralph_git.errors import RalphError
-from ralph_git.git.repo import Repo, open_repo
+from ralph_git.git.repo import Repo, create_repo, open_repo
 
 GOAL_FILES = ("PROMPT.md", "PROMPT.md.j2")
 GOAL_KEYS = ("goal.promptFile", "goal.prd", "goal.template")
+_BEFORE_A_PROJECT = (".DS_Store", *GOAL_FILES)
 _PATH_KEYS = (*GOAL_KEYS, "memory.lessons")
 
 
@@ -58,6 +60,15 @@ def open_project(directory: Path) -> Project:
     if not directory.is_dir():
         raise RalphError(f"there is no directory {directory}.", "Name the project's directory.")
     return Project(open_repo(directory), directory.resolve())
+
+
+def create_repo_if_empty(directory: Path, say: Callable[[str], None]) -> None:
+    """A directory with files is left alone, since they would all go into the first commit."""
+    if any(each.name not in _BEFORE_A_PROJECT for each in directory.iterdir()):
+        return
+    if not any((each / ".git").exists() for each in directory.parents):
+        create_repo(directory)
+        say(f"created a git repository in {directory}")
 
 
 def find_project(directory: Path) -> Project:

@@ -17,7 +17,6 @@ from ralph_git.config.load import load_settings, merge_layers
 from ralph_git.config.settings import Settings, as_layer
 from ralph_git.errors import RalphError
 from ralph_git.events import EventBus
-from ralph_git.gate.detect import with_detected_check
 from ralph_git.git import trees
 from ralph_git.history.branch import own_branch_for
 from ralph_git.history.files import RunFiles
@@ -51,7 +50,6 @@ class PendingRun(NamedTuple):
     mode: StartMode
     plan: InputFile
     sandbox: Sandbox
-    has_detected_check: bool
     skip_if_green: bool
     allow_dirty: bool
 
@@ -72,7 +70,7 @@ def prepare_run(checkout: Checkout, mode: StartMode, name: str) -> PendingRun:
         refuse_without_private_plan(project.repo, mode.run)
     run_inputs, frozen = _read_inputs(project, configured, task, mode.run)
     settings = _with_agent(configured, project, task.client)
-    settings = _with_default_check(settings, project, mode.run)
+    settings = _with_earlier_checks(settings, mode.run)
     target_branch = checkout.target_branch
     if isinstance(mode, Resume) and project.repo.branch == mode.run.branch:
         target_branch = mode.run.latest_start.target_branch
@@ -103,9 +101,8 @@ def prepare_run(checkout: Checkout, mode: StartMode, name: str) -> PendingRun:
         sandbox=sandbox.kind,
     )
     start = _inheriting(start, mode.run) if isinstance(mode, Inherit) else start
-    is_detected = settings.verify != configured.verify
     run, flags = _with_start(mode, name, start), (task.skip_if_green, task.allow_dirty)
-    return PendingRun(run, mode, run_inputs.plan, sandbox, is_detected, *flags)
+    return PendingRun(run, mode, run_inputs.plan, sandbox, *flags)
 
 
 def claim(checkout: Checkout, mode: StartMode) -> AbstractContextManager[HeartbeatWriter]:
@@ -189,13 +186,14 @@ def _with_agent(settings: Settings, project: Project, client: str) -> Settings:
     return settings if settings.agent or settings.agent_cmd else replace(settings, agent=client)
 
 
-def _with_default_check(settings: Settings, project: Project, earlier: Run | None) -> Settings:
-    """Prefer an earlier run's checks, in case its agent deleted the tests that detection needs."""
-    is_known = earlier and "gate.verify" not in earlier.latest_start.withheld
-    if earlier and is_known and not (settings.verify or settings.no_verify):
-        junit = settings.junit or earlier.settings.junit
-        settings = replace(settings, verify=earlier.settings.verify, junit=junit)
-    return with_detected_check(settings, project.directory, project.repo.top, project.repo.home)
+def _with_earlier_checks(settings: Settings, earlier: Run | None) -> Settings:
+    """Take over the checks that an earlier run was given. Found ones are in its baseline."""
+    if not earlier or settings.verify or settings.no_verify:
+        return settings
+    settings = replace(settings, junit=settings.junit or earlier.settings.junit)
+    if earlier.baseline.found or "gate.verify" in earlier.latest_start.withheld:
+        return settings
+    return replace(settings, verify=earlier.settings.verify)
 
 
 def _agent_settings(project: Project, settings: Settings) -> tuple[str, ...]:

@@ -93,8 +93,9 @@ class _Service:
 class Services:
     """One set serves both the agent and the checks in turn, since a port can be used only once."""
 
-    def __init__(self, services: Sequence[_Service], warn: Warn) -> None:
-        self._services, self._warn = services, warn
+    def __init__(self, services: Sequence[_Service], warn: Warn, may_be_unwritten: bool) -> None:
+        self._services, self._warn, self._may_be_unwritten = services, warn, may_be_unwritten
+        self.unwritten = ""  # how one ended at its last start, if that is the agent's to fix
         self._shell: Shell | None = None
 
     @property
@@ -109,12 +110,15 @@ class Services:
         """Start them in order in this shell's work tree, but for those that run there already."""
         if not self.are_in(shell):
             self.stop()
-        self._shell = shell
+        self._shell, self.unwritten = shell, ""
         for service in self._services:
             if death := service.death():
                 self._warn(f"{death}; restarting it")
             if death or service.is_stopped:
                 service.start(shell, should_stop)
+            if self._may_be_unwritten and (death := service.death()):
+                self.unwritten = self.unwritten or death
+                service.stop()
 
     def stop(self) -> None:
         self._shell = None
@@ -124,7 +128,11 @@ class Services:
 
 @contextmanager
 def open_services(
-    commands: Sequence[str], shell: Shell, log: Callable[[int], Path], warn: Warn
+    commands: Sequence[str],
+    shell: Shell,
+    log: Callable[[int], Path],
+    warn: Warn,
+    may_be_unwritten: bool,
 ) -> Iterator[Services]:
     """Yield the services, not started yet. They end afterwards, or if this process is killed."""
     with ExitStack() as stack:
@@ -135,7 +143,7 @@ def open_services(
             service = _Service(command, replace(shell, env_marker=marker), partial(log, number))
             stack.callback(service.stop)
             services.append(service)
-        yield Services(services, warn)
+        yield Services(services, warn, may_be_unwritten)
 
 
 def _listens(process: psutil.Process) -> bool:

@@ -18,6 +18,7 @@ from ralph_git.workspace.commands import CommandResult, CommandRunner
 from ralph_git.workspace.ledger import Ledger, write_ledger
 from ralph_git.workspace.restore import restore
 from ralph_git.workspace.site import Site
+from ralph_git.workspace.source_files import has_code
 from ralph_git.workspace.work_tree import WorkTree, open_work_tree
 from ralph_git.workspace.workspace import Workspace
 
@@ -126,7 +127,9 @@ def open_site_services(
     def warn(text: str) -> None:
         site.events.warn(secrets.redact(text))
 
-    with open_services(site.settings.service, site.shell, log, warn) as services:
+    commands = site.settings.service
+    is_new = bool(commands) and not has_code(trees.paths(site.checkout, site.lent_for))
+    with open_services(commands, site.shell, log, warn, may_be_unwritten=is_new) as services:
         yield services
 
 

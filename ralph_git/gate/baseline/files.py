@@ -19,6 +19,7 @@ from ralph_git.model.verdict import GateSpec
 CHECKERS = re.compile(
     r"ruff|mypy|pyright|flake8|pylint|pycodestyle|\bblack\b|isort|bandit|lint|prettier|biome"
     r"|\btsc\b|tsconfig|typecheck|clippy|\bfmt\b|gofmt|\bvet\b|golangci|rubocop|shellcheck"
+    r"|codespell|typos|phpcs|phpstan|psalm|credo|\bty check|type-check|check-types|\bformat\b"
 )
 SET_UP_CODE = re.compile(r"conftest\.py$|[sS]etup(Tests)?\.[cm]?[jt]sx?$")
 _SET_UP_OPTION = re.compile(
@@ -69,6 +70,9 @@ class BaselineFiles:
         found = (self._classify(c, tree) for c in every if c.path not in self._spec.input_files)
         changes = [each for each in found if each and not self._may_stay(each)]
         return self._with_moves(_without_new_rust_modules(changes), tree)
+
+    def added_in(self, tree: str) -> list[str]:
+        return [each.path for each in trees.changes(self._repo, self._tree, tree) if not each.old]
 
     def is_test(self, path: str) -> bool:
         is_set_up = self._is_config(path) and SET_UP_CODE.search(path)

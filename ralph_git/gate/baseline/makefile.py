@@ -33,7 +33,7 @@ def included_by(makefile: str) -> list[str]:
 
 def deciding_lines(makefile: str, targets: list[str]) -> list[str]:
     """Return the targets' recipes, and the checks, variables and directives that those use."""
-    rules, variables = _parse(makefile)
+    rules, variables = parse(makefile)
     first = next((name for name in rules if name[:1].isalnum()), "")
     pending = [*(target or first for target in targets), *_ALWAYS]
     seen, lines = set(), []
@@ -50,7 +50,7 @@ def deciding_lines(makefile: str, targets: list[str]) -> list[str]:
     return lines
 
 
-def _parse(makefile: str) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+def parse(makefile: str) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     """Return each rule's lines, with a colon before its prerequisites, and each variable's.
 
     Directives such as `include` and `export` are under an empty name.

@@ -11,7 +11,10 @@ from ralph_git.gate.baseline import makefile
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 
-_PACKAGE_RUNNER = re.compile(r"\b(npm|pnpm|yarn|bun|run-[sp]|npm-run-all)\b")
+_PACKAGE_RUNNER = re.compile(r"\b(npm|pnpm|yarn|bun|run-[sp]|npm-run-all|turbo|lerna|nx|nr)\b")
+_IN_OTHER_PACKAGES = re.compile(
+    r"\b(turbo|lerna|nx|workspaces?)\b|\s(-[rwCF]|-ws|--(recursive|filter|prefix|dir|cwd))\b"
+)
 _CHECK_LIKE_NAME = re.compile(
     r"(^|[/_-]|run)(check|verify|test|bench|measure|score|eval|lint|perf|ci\.)[^/]*$"
 )
@@ -101,7 +104,17 @@ def _recipes(repo: Repo, tree: str, command: _Command, uses: CheckUses) -> Itera
 def _npm_scripts(repo: Repo, tree: str, command: _Command, uses: CheckUses) -> Iterator[_Command]:
     if not _PACKAGE_RUNNER.search(command.text):
         return
-    path = _path(repo, command.directory, "package.json")
+    paths = [_path(repo, command.directory, "package.json")]
+    if _IN_OTHER_PACKAGES.search(command.text):
+        paths = [p for p in trees.paths(repo, tree) if posixpath.basename(p) == "package.json"]
+    for path in paths:
+        inner = command._replace(directory=posixpath.dirname(path))
+        yield from _scripts_of_package(repo, tree, path, inner, uses)
+
+
+def _scripts_of_package(
+    repo: Repo, tree: str, path: str, command: _Command, uses: CheckUses
+) -> Iterator[_Command]:
     try:
         scripts = dict(json.loads(trees.read(repo, tree, path))["scripts"])
     except (ValueError, LookupError, TypeError, RecursionError):

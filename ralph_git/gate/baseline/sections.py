@@ -53,6 +53,7 @@ FORMATS = {
         lambda document: json.dumps(document, indent=2, ensure_ascii=False) + "\n",
         tuple((tool,) for tool in _NODE_TOOLS),
     ),
+    "composer.json": SettingsFormat(json.loads, json.dumps, (("scripts",),)),
     "Cargo.toml": SettingsFormat(
         tomllib.loads,
         _write_toml,

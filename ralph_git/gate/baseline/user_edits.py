@@ -8,7 +8,8 @@ from ralph_git.gate.runners.results import Outcomes, TestOutcome, with_status
 from ralph_git.git import merge, trees
 from ralph_git.git.pins import Pins
 from ralph_git.git.repo import Repo
-from ralph_git.model.verdict import Baseline, GateSpec, Verdict
+from ralph_git.model.verdict import Baseline, GateSpec, TestRun, Verdict
+from ralph_git.workspace.source_files import has_code
 
 
 def inherit(repo: Repo, pins: Pins, spec: GateSpec, last: Verdict, fresh: Baseline) -> Baseline:
@@ -20,17 +21,20 @@ def inherit(repo: Repo, pins: Pins, spec: GateSpec, last: Verdict, fresh: Baseli
     old = spec.baseline
     since_run = spec._replace(baseline=structs.replace(old, tree=last.tree))
     edited = {change.path for change in BaselineFiles(repo, since_run).changes(fresh.tree)}
+    tree = pins.add(lambda: merge.apply_diff(repo, last.tree, fresh.tree, old.tree))
+    inherited = BaselineFiles(repo, spec._replace(baseline=Baseline(tree)))
     tests = dict(fresh.tests)
     for command in spec.settings.verify:
         start, now = (stored_results.load(repo, b.tests.get(command)) for b in (old, fresh))
+        if not start:
+            now = _without_own_tests(inherited, now, fresh.tree)
         if not (start or old.tests) and len(fresh.tests) == 1 and now:  # stored in format 1
             start = {id: now.get(id, TestOutcome("passed", "")) for id in old.test_ids}
         if edited:
             start = _after_edits(start, stored_results.of_check(repo, last, command), now, edited)
         if run := old.tests.get(command) or fresh.tests.get(command):
             outcomes = stored_results.save(repo, pins, start or now)
-            tests[command] = structs.replace(run, outcomes=outcomes)
-    tree = pins.add(lambda: merge.apply_diff(repo, last.tree, fresh.tree, old.tree))
+            tests[command] = structs.replace(run, outcomes=outcomes) if outcomes else TestRun()
     return structs.replace(fresh, tree=tree, tests=tests)
 
 
@@ -45,6 +49,16 @@ def with_commits(repo: Repo, pins: Pins, spec: GateSpec, old: str, new: str) -> 
         tests[command] = structs.replace(run, edited_files=run.edited_files | edited)
     tree = pins.add(lambda: merge.apply_diff(repo, old, new, baseline.tree))
     return Baseline(tree, tests=tests)
+
+
+def _without_own_tests(baseline: BaselineFiles, now: Outcomes, tree: str) -> Outcomes:
+    """The tests that the run has written are no part of its baseline, also after a resume."""
+    if not has_code(baseline.paths):
+        return {}
+    added = set(baseline.added_in(tree))
+    if not baseline.has_tests and any(map(baseline.is_test, added)):
+        return {}  # Go and cargo name no file
+    return {id: test for id, test in now.items() if test.file not in added}
 
 
 def _after_edits(start: Outcomes, last: Outcomes, now: Outcomes, edited: set[str]) -> Outcomes:

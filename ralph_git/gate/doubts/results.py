@@ -96,6 +96,18 @@ def not_run(evidence: Evidence) -> Iterator[Observation]:
             yield Observation("", 0, text)
 
 
+def untested_parts(evidence: Evidence) -> Iterator[Observation]:
+    """Find changed code whose tests cannot run here, while other checks make the run look green."""
+    found = evidence.spec.baseline.found
+    if not (found and evidence.trial.current) or evidence.spec.settings.is_reviewed:
+        return
+    for part in found.untested:
+        changes = (c for c in evidence.changes if part.has(c.path) and not evidence.is_prose(c))
+        if paths := [change.path for change in changes]:
+            text = f"no test could run here for {part.label}, which changed: {join_names(paths, 3)}"
+            yield Observation(paths[0], 0, text)
+
+
 def changed_inputs(evidence: Evidence) -> Iterator[Observation]:
     """Find changed data that the metric reads, or that only tests read while they got better."""
     spec, waived = evidence.spec, {waiver.subject for waiver in evidence.verdicts[-1].waivers}

@@ -1,0 +1,1 @@
+"""Finding the checks that a project itself would demand of a change."""

@@ -1,0 +1,139 @@
+"""Making a command into a candidate for a check: what it checks, and the ways to run it here."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ralph_git.gate import shell
+from ralph_git.gate.detect import environment, tools
+from ralph_git.gate.detect.files import ProjectFiles
+from ralph_git.gate.detect.follow import Leaf, follow
+from ralph_git.gate.detect.tools import Kind
+from ralph_git.model.found import Part
+from ralph_git.text import relative_to
+
+# With these, a check would never end, change files, or run only some of its tests.
+_UNWANTED = {
+    "runs in watch mode": re.compile(
+        r"(?<=\s)(--watch(All)?(=true)?|(?<=vitest )(watch|dev))(?!\S)"
+    ),
+    "changes files": re.compile(r"(?<=\s)(--fix|--write(-changes)?|--unsafe|--autocorrect)(?!\S)"),
+    "runs a part of the tests": re.compile(r"(?<=\s)--(shard|splits|partition)[= ]\S+"),
+}
+_WAITS_FOR_CHANGES = {  # unless it is run like this
+    r"(react-scripts|craco) test": "CI=true {}",
+    r"ng test(?!.* --(no-watch|watch=false))": "{} --watch=false",
+}
+_ONLY_REPORTS = re.compile(
+    r"-[qv]+|\d+|run|--(run|verbose|quiet|locked|colou?r|tb|reporter|junit|lines|check-coverage"
+    r"|no-fail-fast)\S*|--?cov\S*"
+)
+
+
+class Candidate(NamedTuple):
+    name: str  # as the project has it
+    ways: tuple[str, ...]  # the commands that may run it here, the likeliest first
+    kind: Kind
+    part: Part
+    covers: frozenset[Part] = frozenset()  # whose tests it runs
+    does: frozenset[tuple[str, ...]] = frozenset()  # the same for two commands that check alike
+    refusal: str = ""  # why it is not tried
+    pieces: "tuple[Candidate, ...]" = ()  # the checks within it, for if it is of no use as a whole
+    is_spare: bool = False  # it is needed only if nothing else runs the tests of its part
+
+    def is_covered_by(self, others: "Sequence[Candidate]") -> bool:
+        if self.is_spare and any((self.covers or {self.part}) <= each.covers for each in others):
+            return True
+        return bool(self.does) and self.does <= {x for each in others for x in each.does}
+
+
+class Scope(NamedTuple):
+    files: ProjectFiles
+    directory: str  # where the checks run
+
+    def candidate(self, command: str, folder: str, kind: Kind | None = None) -> Candidate | None:
+        """Return None for a command that checks nothing. `kind` is what its source takes it for."""
+        followed = follow(self.files, command, folder)
+        leaves = followed.leaves
+        checks = [leaf for leaf in leaves if leaf.kind]
+        kind = max((leaf.kind for leaf in checks if leaf.kind), key=tools.KINDS.index, default=kind)
+        if not kind or (followed.kind == "build" and kind != "tests"):
+            kind = followed.kind
+        if not kind or all(tools.does_nothing(leaf.words) for leaf in leaves):
+            return None
+        main = next((leaf for leaf in checks if leaf.kind == kind), leaves[0])
+        has_python = any(leaf.language == "python" for leaf in leaves)
+        ways = self._ways(command, folder, "python" if has_python else main.language)
+        pieces = (self._piece(leaf) for leaf in checks if leaf.is_named)
+        return Candidate(
+            name=self.placed(command, folder),
+            ways=tuple(self.placed(way, folder) for way in ways),
+            kind=kind,
+            part=Part(main.call.folder, main.language),
+            covers=frozenset(part for leaf in checks for part in self._covered_by(leaf)),
+            does=frozenset(map(_signature, checks)) or frozenset({(folder, command)}),
+            refusal=next(filter(None, (_refusal(leaf, kind) for leaf in leaves)), ""),
+            pieces=tuple(filter(None, pieces)),
+        )
+
+    def placed(self, command: str, folder: str) -> str:
+        if folder == self.directory:
+            return command
+        path = relative_to(folder, self.directory)
+        return f"cd {shlex.quote(f'./{path}' if path[0] == '-' else path)} && {command}"
+
+    def _ways(self, command: str, folder: str, language: str) -> list[str]:
+        first = next(shell.calls(command, folder), None)
+        if first and first.text.split() == command.split():
+            return environment.ways_to_run(self.files, first, language)
+        if language == "python":
+            return [environment.with_python_environment(self.files, command, folder)]
+        return [command]
+
+    def _piece(self, leaf: Leaf) -> Candidate | None:
+        """Make a check of one program in a script, unless it needs that script's variables."""
+        folder, text = leaf.call.folder, re.sub(r' "?\$@"?', "", leaf.call.text)
+        for pattern in _UNWANTED.values():
+            text = pattern.sub("", text)
+        for start, form in _WAITS_FOR_CHANGES.items():
+            text = form.format(text) if tools.starts_with(start, leaf.words) else text
+        if leaf.refusal or not leaf.kind or re.search(r"[$`]", text + folder):
+            return None
+        ways = self._ways(text := re.sub(r" +(?= |$)", "", text), folder, leaf.language)
+        return Candidate(
+            name=self.placed(text, folder),
+            ways=tuple(self.placed(way, folder) for way in ways),
+            kind=leaf.kind,
+            part=Part(folder, leaf.language),
+            covers=frozenset(self._covered_by(leaf)),
+            does=frozenset({_signature(leaf)}),
+        )
+
+    def _covered_by(self, leaf: Leaf) -> Iterator[Part]:
+        if leaf.kind != "tests":
+            return
+        if leaf.language == "rust" and not {"--workspace", "--all"}.intersection(leaf.words):
+            manifest = self.files.data(shell.joined(leaf.call.folder, "Cargo.toml"))
+            if "workspace" in manifest and "package" in manifest:  # cargo then takes that alone
+                return
+        yield Part(leaf.call.folder, leaf.language)
+
+
+def _refusal(leaf: Leaf, kind_of_all: Kind) -> str:
+    """A build may well format what it has written."""
+    if leaf.refusal or not leaf.kind or (kind_of_all == "build" and leaf.kind == "lint"):
+        return leaf.refusal
+    if any(tools.starts_with(pattern, leaf.words) for pattern in _WAITS_FOR_CHANGES):
+        return "" if "CI=" in leaf.call.text else "runs in watch mode"
+    return next((why for why, pattern in _UNWANTED.items() if pattern.search(leaf.call.text)), "")
+
+
+def _signature(leaf: Leaf) -> tuple[str, ...]:
+    program, *arguments = leaf.words
+    text = " ".join(["", *arguments])
+    for pattern in _UNWANTED.values():
+        text = pattern.sub("", text)
+    kept = sorted(word for word in text.split() if not _ONLY_REPORTS.fullmatch(word))
+    return leaf.call.folder, posixpath.basename(program), *kept

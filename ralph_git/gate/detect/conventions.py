@@ -1,0 +1,160 @@
+"""The checks that a folder has by its task runner, or by the custom of its language."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ralph_git.gate.detect import environment, node_packages, python_tests, tasks
+from ralph_git.gate.detect.candidates import Candidate, Scope
+from ralph_git.gate.detect.files import ProjectFiles, is_aside, is_within, table, upwards
+from ralph_git.gate.detect.tools import Kind
+from ralph_git.gate.shell import joined
+from ralph_git.model.found import Part
+
+
+class Custom(NamedTuple):
+    manifests: str  # globs, of which one must match in the folder
+    command: str
+    sign: str = ""  # globs, of which one must match too
+    text: str = ""  # which the manifest must have
+    includes_inner: bool = False  # it also checks the folders below that have such a manifest
+
+
+_CMAKE = "cmake -B build/checks && cmake --build build/checks -j 4 && ctest --test-dir build/checks"
+_PYTHON = "pyproject.toml setup.py setup.cfg requirements.txt"
+_GRADLE = "settings.gradle* build.gradle*"
+# Of the commands for a folder's tests, a later one is tried if the earlier ones are of no use.
+_CUSTOMS = (
+    Custom("Cargo.toml", "cargo clippy --workspace", "*clippy.toml", includes_inner=True),
+    Custom("Cargo.toml", "cargo fmt --all --check", "*rustfmt.toml", includes_inner=True),
+    Custom("Cargo.toml", "cargo test --workspace --no-fail-fast", text="[workspace"),
+    Custom("Cargo.toml", "cargo test --no-fail-fast", includes_inner=True),
+    Custom("go.mod", "go vet ./..."),
+    Custom("go.mod", "golangci-lint run", ".golangci.*"),
+    Custom("go.mod", "go test ./..."),
+    Custom("pom.xml", "./mvnw -q test", "mvnw", includes_inner=True),
+    Custom("pom.xml", "mvn -q test", includes_inner=True),
+    Custom(_GRADLE, "./gradlew test", "gradlew", includes_inner=True),
+    Custom(_GRADLE, "gradle test", "settings.gradle* src", includes_inner=True),
+    Custom("build.sbt", "sbt test", includes_inner=True),
+    Custom("Gemfile", "bundle exec rubocop", ".rubocop.yml"),
+    Custom(".rspec", "bundle exec rspec"),
+    Custom("Gemfile", "bundle exec rspec", "spec"),
+    Custom("Gemfile", "bin/rails test", "bin/rails"),
+    Custom("Rakefile", "bundle exec rake test", "test"),
+    Custom("composer.json", "phpcs", "*phpcs.xml*"),
+    Custom("composer.json", "phpstan", "phpstan*.neon*"),
+    Custom("composer.json", "pest", "tests/Pest.php"),
+    Custom("phpunit*.xml*", "phpunit"),
+    Custom("mix.exs", "mix test", includes_inner=True),
+    Custom("CMakeLists.txt", f"{_CMAKE} --output-on-failure", includes_inner=True),
+    Custom("*.sln *.slnx *Test*.csproj", "dotnet test", includes_inner=True),
+    Custom("Package.swift", "swift test"),
+    Custom("pubspec.yaml", "flutter test", "test", text="flutter:"),
+    Custom("pubspec.yaml", "dart test", "test"),
+    Custom("build.zig", "zig build test", text='"test"'),
+    Custom("deno.json*", "deno test"),
+    Custom("pyproject.toml", "ruff check", text="[tool.ruff"),
+    Custom(_PYTHON, "ruff check", "*ruff.toml"),
+    Custom(_PYTHON, "flake8", ".flake8"),
+    Custom("pyproject.toml", "mypy .", text="[tool.mypy"),
+    Custom(_PYTHON, "mypy .", "*mypy.ini"),
+    Custom(_PYTHON, "pyright", "pyrightconfig.json"),
+)
+# Of each row, the first name that a task runner has is taken.
+_TASKS: tuple[tuple[Kind, str], ...] = (
+    ("build", "build"),
+    ("lint", "lint:check lint-check lint"),
+    ("lint", "format:check format-check fmt:check fmt-check check-format"),
+    ("types", "typecheck type-check check-types check:types types:check test:types typing mypy"),
+    ("tests", "test tests test:unit unit check"),
+)
+_SCRIPTS = ("scripts/test", "scripts/test.sh", "script/test", "test.sh", "run_tests.sh")
+_NODE_TEST = re.compile(r"\.test\.[cm]?js$")
+_RUNNERS = (tasks.MAKE, *tasks.OTHERS, tasks.NODE)
+_MANIFESTS = [glob for each in _CUSTOMS for glob in each.manifests.split()]
+_MANIFESTS += [name for runner in _RUNNERS for name in runner.files]
+MANIFEST = re.compile("|".join(re.escape(each).replace(r"\*", ".*") for each in set(_MANIFESTS)))
+
+
+def candidates(scope: Scope, root: str) -> Iterator[Candidate]:
+    """Yield those of each folder from `root` down. Outer folders come first."""
+    files, python = scope.files, python_tests.by_folder(scope.files, root)
+    inner = (f for f in files.names if is_within(f, root) and not is_aside(f, root))
+    folders = {root, *python, *(f for f in inner if any(map(MANIFEST.fullmatch, files.names[f])))}
+    for folder in sorted(folders):
+        found = [*_of_task_runners(scope, folder, root), *_of_customs(scope, folder, root)]
+        found += python_tests.candidates(scope, folder, python)
+        found += _without_a_script(scope, folder) if not found else ()
+        yield from (each._replace(is_spare=each.kind == "tests") for each in found)
+
+
+def _of_task_runners(scope: Scope, folder: str, root: str) -> Iterator[Candidate]:
+    files = scope.files
+    if build := workspace_build(scope, folder):
+        yield build
+    for runner in _RUNNERS:
+        if folder != root and not (runner.language or _has_own_manifest(files, folder)):
+            continue  # a Makefile further down belongs to the one above
+        known = runner.tasks_in(files, folder)
+        above = [
+            runner.tasks_in(files, each) for each in upwards(folder)[1:] if is_within(each, root)
+        ]
+        for kind, row in _TASKS:
+            names = row.split()
+            is_done_above = kind != "tests" and any(
+                name in each for each in above for name in names
+            )
+            if is_done_above or (kind == "build" and build):
+                continue
+            if name := next((name for name in names if name in known), ""):
+                found = scope.candidate(_command(files, runner, folder, name), folder)
+                yield from filter(None, [found])
+    if script := files.find(folder, *_SCRIPTS):
+        command = f"./{script.removeprefix(folder).lstrip('/')}"
+        yield from filter(None, [scope.candidate(command, folder, "tests")])
+
+
+def workspace_build(scope: Scope, folder: str) -> Candidate | None:
+    manager = environment.node_manager(scope.files, folder)
+    command = node_packages.build_before_tests(scope.files, folder, manager)
+    return scope.candidate(command, folder, "build") if command else None
+
+
+def _command(files: ProjectFiles, runner: tasks.Runner, folder: str, name: str) -> str:
+    if runner is not tasks.NODE:
+        return f"{runner.command} {name}"
+    manager = environment.node_manager(files, folder)
+    return f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}"
+
+
+def _has_own_manifest(files: ProjectFiles, folder: str) -> bool:
+    return any(
+        files.find(folder, *each.manifests.split()) for each in _CUSTOMS if not each.includes_inner
+    )
+
+
+def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[Candidate]:
+    files = scope.files
+    for custom in _CUSTOMS:
+        manifests = custom.manifests.split()
+        manifest = files.find(folder, *manifests)
+        if not manifest or custom.text not in files.text(manifest):
+            continue
+        if custom.sign and not files.find(folder, *custom.sign.split()):
+            continue
+        above = (each for each in upwards(folder)[1:] if is_within(each, root))
+        if custom.includes_inner and any(files.find(each, *manifests) for each in above):
+            continue
+        yield from filter(None, [scope.candidate(custom.command, folder)])
+
+
+def _without_a_script(scope: Scope, folder: str) -> Iterator[Candidate]:
+    """For JavaScript tests that no script runs."""
+    files = scope.files
+    if folder != scope.directory or not any(map(_NODE_TEST.search, files.paths)):
+        return
+    packages = table(files.data(joined(folder, "package.json")), "devDependencies")
+    runner = next((each for each in ("vitest run", "jest") if each.split()[0] in packages), "")
+    if found := scope.candidate(runner or "node --test", folder):
+        yield found._replace(part=Part(folder, "node"))

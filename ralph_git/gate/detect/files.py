@@ -1,0 +1,122 @@
+"""The files in which checks are looked for. Any of them may be broken, and then says nothing."""
+
+import json
+import posixpath
+import re
+import shutil
+import tomllib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ralph_git.errors import RalphError
+from ralph_git.git import trees
+from ralph_git.git.repo import Repo
+from ralph_git.text import parent_directories, parse_yaml
+
+_MAX_BYTES = 1_000_000
+# What lies there is no part of the product, even if it has a manifest.
+_ASIDE = re.compile(
+    r"(?i)(^|/)(\.[^/]*|_*(examples?|samples?|demos?|docs?|website|fixtures?|templates?|testdata"
+    r"|bench\w*|fuzz\w*|playgrounds?|sandbox|vendor|third.?party|externals?|node_modules"
+    r"|tests?|specs?|e2e)_*)(/|$)|\{\{"
+)
+
+Table = Mapping[str, Any]
+
+
+@dataclass
+class ProjectFiles:
+    repo: Repo
+    tree: str
+    installed: Path  # the top of a work tree that has the project's dependencies
+    environment: Mapping[str, str]
+    _data: dict[str, Table] = field(default_factory=dict)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return trees.paths(self.repo, self.tree)
+
+    @cached_property
+    def names(self) -> Mapping[str, list[str]]:
+        """The names of the files in each folder."""
+        names = defaultdict(list)
+        for path in self.paths:
+            folder, _, name = path.rpartition("/")
+            names[folder].append(name)
+        return dict(names)
+
+    def find(self, folder: str, *globs: str) -> str:
+        """Return the path of a folder's file that matches, going by the order of the globs."""
+        for glob in globs:
+            if "*" not in glob:
+                if self.has(path := posixpath.join(folder, glob)):
+                    return path
+            elif names := [n for n in self.names.get(folder, ()) if fnmatchcase(n, glob)]:
+                return posixpath.join(folder, names[0])
+        return ""
+
+    def has(self, path: str) -> bool:
+        """Return whether it is a file or a folder."""
+        return trees.has_path(self.repo, self.tree, path)
+
+    def text(self, path: str) -> str:
+        data = trees.content(self.repo, trees.find(self.repo, self.tree, path), _MAX_BYTES)
+        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+    def data(self, path: str) -> Table:
+        """Parse a file of JSON, TOML or YAML."""
+        if path not in self._data:
+            try:
+                self._data[path] = table(_parse(self.text(path), path))
+            except (ValueError, RecursionError, RalphError):
+                self._data[path] = {}
+        return self._data[path]
+
+    def is_on_path(self, program: str) -> bool:
+        return bool(shutil.which(program, path=self.environment.get("PATH")))
+
+
+def _parse(text: str, path: str) -> Any:
+    if path.endswith(".toml"):
+        return tomllib.loads(text)
+    return json.loads(text) if path.endswith(".json") else parse_yaml(text, path)
+
+
+def table(value: Any, *keys: str) -> Table:
+    """Return the table that these keys lead to, or an empty one."""
+    for key in keys:
+        value = table(value).get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any) -> list[Any]:
+    """Many formats take one value where a list may stand."""
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
+def strings(value: Any) -> list[str]:
+    return [each for each in items(value) if isinstance(each, str)]
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def upwards(folder: str) -> list[str]:
+    """List a folder and those above it, up to the top."""
+    return [folder, *reversed(parent_directories(folder)), ""] if folder else [""]
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def is_aside(folder: str, root: str) -> bool:
+    return bool(_ASIDE.search(folder.removeprefix(root)))
