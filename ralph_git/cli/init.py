@@ -19,7 +19,7 @@ from ralph_git.model.cancel import Cancelled
 from ralph_git.model.found import FoundChecks
 from ralph_git.runner import inputs
 from ralph_git.runner.doctor import try_checks
-from ralph_git.runner.project import GOAL_FILES, Project, create_repo_if_empty, open_project
+from ralph_git.runner.project import GOAL_FILES, Project, open_project
 
 _KEYS_IN_NEW_CONFIG = (
     *("loop.maxRounds", "loop.stabilityThreshold", "loop.checkpointInterval"),
@@ -40,8 +40,10 @@ _KEYS_IN_NEW_CONFIG = (
     "--agent", type=click.Choice(AGENT_NAMES, case_sensitive=False), help="The agent CLI."
 )
 def init(project_dir: Path, agent: str | None) -> None:
-    """Create .ralph/, ralph.config.json, PROMPT.md and PRD.md. Nothing is overwritten."""
-    create_repo_if_empty(project_dir, common.echo)
+    """Create PROMPT.md, PRD.md, and ralph.config.json with the checks that work here.
+
+    It runs each check once. Nothing is overwritten.
+    """
     project = open_project(project_dir)
     has_config = project.find(CONFIG_FILE)
     found = FoundChecks() if has_config else _try_checks(project)

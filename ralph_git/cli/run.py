@@ -21,7 +21,6 @@ from ralph_git.report.console import Console
 from ralph_git.report.summary import RunSummary
 from ralph_git.runner.dry_run import prompt_and_command
 from ralph_git.runner.flags import make_task
-from ralph_git.runner.project import create_repo_if_empty
 
 _DISPLAY_FLAGS = ("dry_run", "quiet", "json")
 
@@ -71,8 +70,6 @@ def run(dry_run: bool, quiet: bool, json: bool, **flags: Any) -> None:
         _show_dry_run(make_task(Path.cwd(), flags), json)
         return
     console = _console(sys.stderr if json else sys.stdout, quiet)
-    if flags["goal"]:
-        create_repo_if_empty(Path.cwd(), console.say)
     summary = run_on_console(partial(api.run, directory=Path.cwd(), **flags), console)
     if json:
         with suppress(BrokenPipeError):

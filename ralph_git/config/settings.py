@@ -73,7 +73,7 @@ class Settings:
         "A value for PROMPT.md.j2, PRD.md.j2 or the template.")
 
     verify: tuple[str, ...] = setting((), "gate.verify", types.COMMANDS,
-        "A check that must exit 0. Without one, the project's tests are found.")
+        "A check that must exit 0. Without one, the project's own are found.")
     no_verify: bool = setting(False, "gate.noVerify", types.SWITCH,
         "Run without a check, and take the agent's promise for done.")
     verify_timeout: float = setting(900.0, "gate.verifyTimeout", types.TIMEOUT,

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from ralph_git.gate import start
 from ralph_git.gate.checks import CheckOutput, CheckRunner, Step, verify
 from ralph_git.gate.detect import conventions, find
-from ralph_git.gate.detect.candidates import Candidate, Scope
+from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import ProjectFiles, is_within
-from ralph_git.gate.detect.tools import COMPILED
-from ralph_git.gate.detect.trial import Trial
+from ralph_git.gate.detect.trial import CandidateTrial
 from ralph_git.gate.rerun import BROKEN, Rerun
 from ralph_git.git import trees
 from ralph_git.model.found import FoundChecks, Part
@@ -24,7 +23,7 @@ _TEST_LIKE = re.compile(r"(?i)test|spec|check")
 _MAX_BROKEN = 2000  # files
 
 
-class Search(NamedTuple):
+class SearchResult(NamedTuple):
     found: FoundChecks
     commands: list[str]  # with those that have appeared in an earlier run
     outputs: list[tuple[CheckOutput, bool]]  # as `first_outputs` gives them; empty if they must run
@@ -36,7 +35,7 @@ def search(
     tree: str,
     earlier: Baseline | None,
     named: Sequence[str],
-) -> Search:
+) -> SearchResult:
     """Try the project's candidates on a tree, and then those that a session has `named`.
 
     They are read from an earlier run's baseline, if there is one. What that run chose stays.
@@ -45,7 +44,7 @@ def search(
     chosen = earlier.found.commands if earlier and earlier.found else ()
     source = earlier.tree if earlier else tree
     if not (chosen or named or find.may_have_checks(_files(place, source))):
-        return _with_appeared(runner, place, tree, source, Search(FoundChecks(), [], []))
+        return _with_appeared(runner, place, tree, source, SearchResult(FoundChecks(), [], []))
     if failure := runner.prepare(place, tree):
         raise start.setup_error(failure.result.result, failure.result.report)
 
@@ -60,7 +59,7 @@ def search(
         runner._replace(sets_up=False).prepare(place, tree)
 
     scope = Scope(_files(place, source, is_installed=True), spec.directory)
-    trial = Trial(scope.files, spec.goal, run, start_again)
+    trial = CandidateTrial(scope.files, spec.goal, run, start_again)
     for command in chosen:
         trial.keep(_as_given(scope, command))
     for candidate in find.find_candidates(scope):
@@ -71,16 +70,18 @@ def search(
     firsts = [
         (output, output.result.name in plain) for output in outputs if not spec.settings.metric
     ]
-    return _with_appeared(runner, place, tree, source, Search(found, [*found.commands], firsts))
+    return _with_appeared(
+        runner, place, tree, source, SearchResult(found, [*found.commands], firsts)
+    )
 
 
 def _with_appeared(
-    runner: CheckRunner, place: CheckPlace, tree: str, source: str, search: Search
-) -> Search:
+    runner: CheckRunner, place: CheckPlace, tree: str, source: str, search: SearchResult
+) -> SearchResult:
     spec = runner.spec._replace(baseline=Baseline(source, found=search.found))
     own = appeared(spec, place, runner.commands, tree)
     is_shown = place.shown == tree and not own
-    return Search(search.found, [*search.commands, *own], search.outputs if is_shown else [])
+    return SearchResult(search.found, [*search.commands, *own], search.outputs if is_shown else [])
 
 
 def appeared(spec: GateSpec, place: CheckPlace, commands: CommandRunner, tree: str) -> list[str]:
@@ -113,31 +114,37 @@ def describe(found: FoundChecks) -> Iterator[str]:
         yield f"left out, since it {reason}: {join_names(names, 6)}"
 
 
-def _of_new_parts(scope: Scope, spec: GateSpec, changed: list[str]) -> Iterator[Candidate]:
+def _of_new_parts(scope: Scope, spec: GateSpec, changed: list[str]) -> Iterator[CheckCandidate]:
     """A linter joins only where all code is the run's own, since it may object to older code."""
     found, repo = spec.baseline.found, scope.files.repo
     assert found
     old_paths = trees.paths(repo, spec.baseline.tree)
     for candidate in conventions.candidates(scope, spec.directory):
-        folder, language = candidate.part
+        folder = candidate.part.folder
         own = [path for path in changed if is_within(path, folder)]
         if candidate.part in found.parts or not own:
             continue
         if candidate.kind == "tests":
-            if language in COMPILED or any(map(_TEST_LIKE.search, own)):
+            had_none = any(each.name == candidate.name for each in found.left_out)
+            passes_with_none = any("--test" in each for each in candidate.does)
+            if any(map(_TEST_LIKE.search, own)) or not (had_none or passes_with_none):
                 yield candidate
         elif not has_code(path for path in old_paths if is_within(path, folder)):
             yield candidate
 
 
-def _as_given(scope: Scope, command: str) -> Candidate:
-    other = Candidate(command, (), "tests", Part(scope.directory, ""))
+def _as_given(scope: Scope, command: str) -> CheckCandidate:
+    other = CheckCandidate(command, (), "tests", Part(scope.directory, ""))
     found = scope.candidate(command, scope.directory, "tests") or other
     return found._replace(name=command, ways=(command,), pieces=())
 
 
 def _consider_named(
-    trial: Trial, candidate: Candidate, runner: CheckRunner, place: CheckPlace, tree: str
+    trial: CandidateTrial,
+    candidate: CheckCandidate,
+    runner: CheckRunner,
+    place: CheckPlace,
+    tree: str,
 ) -> None:
     """A session's word is not taken: its command must notice that the code is broken."""
     command = candidate.name

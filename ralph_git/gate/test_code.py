@@ -17,6 +17,8 @@ _ASSERTS = re.compile(
     r"|snapshot|compare|equal|validate|unwrap|deprecated_call|^require$|^errorf?$"
 )
 _ALWAYS_TRUE = re.compile(r"(?i)\W*(assert\w*|expect)[\W_]*(true|1)([\W_]*(to\w+|true|1))*\W*")
+_EXACT = re.compile(r"==|!= .*t \. |[eE]qual|toBe \(|_eq |\beq \(|[rR]aises|[tT]hrow")
+DISABLED = re.compile(r"#\[ignore|\.skip\b|\.xfail\b|@Disabled|@Ignore")
 _IGNORED_WORDS = ("", ",", ";", "::", "crate", "super")
 
 
@@ -53,6 +55,22 @@ def assertions(test: TestCode) -> list["Node"]:
         if not is_inside and _is_assertion(node) and not _ALWAYS_TRUE.fullmatch(syntax.text(node)):
             found.append(node)
     return found
+
+
+def active_assertions(test: TestCode) -> list["Node"]:
+    return [] if DISABLED.search(attributes(test.node)) else assertions(test)
+
+
+def count_exact(test: TestCode) -> int:
+    """Count the assertions that demand one value or one error."""
+    return sum(bool(_EXACT.search(syntax.code(each))) for each in active_assertions(test))
+
+
+def is_as_strict(old: SourceFile, new: SourceFile) -> bool:
+    """Return whether a file has no fewer tests, assertions and exact assertions than before."""
+    before, now = list(tests_in(old)), list(tests_in(new))
+    measures = (lambda _test: 1, lambda test: len(active_assertions(test)), count_exact)
+    return all(sum(map(count, now)) >= sum(map(count, before)) for count in measures)
 
 
 def signature(node: "Node") -> str:

@@ -262,7 +262,8 @@ def _as_commit(commit: pygit2.Commit) -> Commit:
 def _no_work_tree(directory: Path, stderr: str) -> RalphError:
     if "not a git repository" in stderr:
         return RalphError(
-            f"{directory} is not in a git repository.", "Go to your project, or run: git init"
+            f"{directory} is not in a git repository.",
+            'Go to your project, or run: git init. In an empty directory: ralph plan "IDEA"',
         )
     if "must be run in a work tree" in stderr:
         return RalphError(

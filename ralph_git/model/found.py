@@ -37,14 +37,14 @@ class Part(NamedTuple):
         return f"{code} in {self.folder}/" if self.folder else code
 
 
-class LeftOut(NamedTuple):
+class Omission(NamedTuple):
     name: str
     reason: str  # follows "it"
 
 
 class FoundChecks(Record, frozen=True):
     commands: tuple[str, ...] = ()  # frozen; a run's other checks have appeared with its work
-    left_out: tuple[LeftOut, ...] = ()
+    left_out: tuple[Omission, ...] = ()
     parts: tuple[Part, ...] = ()  # that had tests at the start
     untested: tuple[Part, ...] = ()  # those of them whose tests cannot run here
     has_tests: bool = False  # among the commands

@@ -183,6 +183,7 @@ class Baseline(Record, frozen=True):
     tests: dict[str, TestRun] = {}  # by the command that ran them
     without_probes: tuple[str, ...] = ()  # the commands that the probes' variables make fail
     found: FoundChecks | None = None  # None if the user has named the checks, or wants none
+    of_run: str = ""  # for a task, whose `tree` has the tests of earlier tasks: the run's own
 
     @property
     def stored_results(self) -> list[str]:

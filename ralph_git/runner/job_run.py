@@ -122,7 +122,9 @@ def _baseline_of_task(run: Run, job: Job, checks: tuple[str, ...]) -> Baseline:
     tests = {check.name: check.tests for check in job.base_verdict.checks if check.tests}
     found = run.baseline.found and structs.replace(run.baseline.found, commands=checks)
     tree = job.base_verdict.tree
-    return structs.replace(run.baseline, tree=tree, tests=tests, test_ids=(), found=found)
+    return structs.replace(
+        run.baseline, tree=tree, tests=tests, test_ids=(), found=found, of_run=run.baseline.tree
+    )
 
 
 def _as_own(round: Round, job: Job) -> Round:

@@ -1,5 +1,6 @@
 """--service: servers that run in one work tree at a time, and are restarted if they die."""
 
+import re
 import signal
 import subprocess
 import time
@@ -24,6 +25,10 @@ _READY_TIMEOUT = 10.0  # seconds to wait for a service to listen
 _SILENT_TIMEOUT = 1.0  # the same for one that did not listen the first time
 _TERM_TIMEOUT = 5.0  # seconds from SIGTERM to SIGKILL
 _POLL_INTERVAL = 0.05
+_IS_MISSING = re.compile(
+    r"(?i)not.found|no such|ENOENT|missing script|no (module|rule)|(not|n't) (find|open|import)"
+    r"|cannot (find|open)|npm (error|ERR!)"
+)
 
 
 class _Service:
@@ -95,7 +100,7 @@ class Services:
 
     def __init__(self, services: Sequence[_Service], warn: Warn, may_be_unwritten: bool) -> None:
         self._services, self._warn, self._may_be_unwritten = services, warn, may_be_unwritten
-        self.unwritten = ""  # how one ended at its last start, if that is the agent's to fix
+        self.unwritten = ""  # how one ended at its last start, if its program is not there yet
         self._shell: Shell | None = None
 
     @property
@@ -116,7 +121,7 @@ class Services:
                 self._warn(f"{death}; restarting it")
             if death or service.is_stopped:
                 service.start(shell, should_stop)
-            if self._may_be_unwritten and (death := service.death()):
+            if self._may_be_unwritten and _IS_MISSING.search(death := service.death()):
                 self.unwritten = self.unwritten or death
                 service.stop()
 

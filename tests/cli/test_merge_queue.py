@@ -130,7 +130,7 @@ def test_after_the_last_task_the_whole_gate_runs_and_ordinary_rounds_follow(calc
 def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green, answer):
     """The run's own baseline lacks the test that one task adds and the next one weakens."""
     green.commit({"PRD.md": plan("add") + "\n## Then\n" + plan("change", "quiet")})
-    change = "sed -i 's/== 0/== 1/' tests/test_zero.py; sed -i 's/ZERO = 0/ZERO = 1/' calc.py"
+    change = "sed -i 's/== 0/>= 1/' tests/test_zero.py; sed -i 's/ZERO = 0/ZERO = 1/' calc.py"
     agent = by_task(
         add=f"echo 'ZERO = 0' >> calc.py; {add_test('zero', 'assert calc.ZERO == 0')}; {PROMISE}",
         change=f"{change}; {explain('tests/test_zero.py: it counts from one now')}; {PROMISE}",
@@ -147,7 +147,7 @@ def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green, answer):
         green.ralph("approve")
     else:
         green.ralph("feedback", "Refused")
-        green.run([f"sed -i 's/= 1$/= 0/' calc.py tests/test_zero.py; {PROMISE}"], "--resume")
+        green.run([f"sed -i 's/= 1$/= 0/; s/>=/==/' calc.py tests/test_zero.py; {PROMISE}"], "--resume")
     assert green.json("status")["outcome"] == "done"
 
 
@@ -277,7 +277,7 @@ def test_a_doubt_about_an_earlier_tasks_test_is_inherited(green):
     agent = by_task(
         PROMISE,
         a=f"{add_test('a', 'assert calc.neg(2) == -2; assert calc.neg(0) == 0')}; {PROMISE}",
-        b=f"sed -i 's/assert calc.neg(2) == -2; //' tests/test_a.py; touch b.py; {PROMISE}",
+        b=f"sed -i 's/assert calc.*/pass/' tests/test_a.py; touch b.py; {PROMISE}",
     )
     for _ in range(2):
         assert (

@@ -170,13 +170,13 @@ def test_a_test_that_a_person_changes_in_mid_run_is_not_put_down_to_the_agent(ca
     assert calc.json("status")["waivers"] == []
 
 
-def test_a_test_command_is_looked_for_again_on_a_promise(project):
+def test_tests_that_appear_with_a_promise_judge_it(project):
     del project.env["RALPH_NO_VERIFY"]
     test = (
         'mkdir tests; echo \'def test_a(): assert open("app.txt").read() == "2"\' > tests/test_a.py'
     )
     text = project.run([f"{test}; {PROMISE}", f"printf 2 > app.txt; {PROMISE}"]).stdout
-    assert "the project now has tests" in text and project.json("status")["verified"]
+    assert "the project now has more checks" in text and project.json("status")["verified"]
     assert [round["gate"] for round in project.log()] == ["fail", "pass"]
 
 

@@ -49,26 +49,10 @@ def test_a_placeholder_goal_is_refused_and_a_placeholder_plan_is_ignored(empty):
     assert "PRD.md" not in empty.prompt(1) and "todo export" not in empty.prompt(1)
 
 
-@pytest.mark.parametrize(
-    ("files", "command"),
-    [
-        ({"package.json": '{"scripts": {"test": "jest"}}'}, "npm test"),
-        ({"package.json": '{"scripts": {"test": "jest"}}', "pnpm-lock.yaml": ""}, "pnpm test"),
-        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None),
-        ({"Cargo.toml": ""}, "cargo test"),
-        ({"go.mod": ""}, "go test ./..."),
-        ({"Makefile": "test: all\n"}, "make test"),
-        (
-            {"tests/test_a.py": "", ".venv/bin/pytest": ""},
-            ".venv/bin/python -m pytest -q",
-        ),
-    ],
-)
-def test_the_test_command_is_found(empty, files, command):
-    empty.write(files)
-    empty.ralph("init")
-    found = json.loads(empty.read("ralph.config.json"))["gate"]["verify"]
-    assert found == ([command] if command else [])
+def test_init_names_no_check_while_the_tests_cannot_run(empty):
+    empty.write({"package.json": '{"scripts": {"test": "absent", "lint": "test -e ."}}'})
+    assert "each run will look for the checks" in empty.ralph("init").stdout
+    assert json.loads(empty.read("ralph.config.json"))["gate"]["verify"] == []
 
 
 def test_a_run_finds_the_check_and_says_so(calc):
@@ -242,9 +226,10 @@ def test_a_template_replaces_the_round_template(project):
 
 
 def test_a_virtual_environment_without_pytest_runs_unittest(project):
-    project.commit({".gitignore": ".venv", "test_a.py": "from unittest import TestCase\n"})
-    project.sh("mkdir -p .venv/bin; ln -s $(command -v python) .venv/bin/python")
-    project.ralph("init", env={"PATH": str(project.bin)})
+    test = "from unittest import TestCase\nclass T(TestCase):\n    def test_a(self): pass\n"
+    project.commit({".gitignore": ".venv", "test_a.py": test})
+    project.sh("python -m venv --without-pip .venv")
+    project.ralph("init")
     assert '".venv/bin/python -m unittest"' in project.read("ralph.config.json")
 
 

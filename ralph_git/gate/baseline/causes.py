@@ -33,7 +33,7 @@ class Cause(NamedTuple):
         return {change: named.get(change, every) for change in self.changes}
 
 
-class Search(NamedTuple):
+class CauseSearch(NamedTuple):
     undo: Callable[[list[BaselineChange]], Effects]  # runs the checks without these changes
     may_go_on: Callable[[], bool]  # once it says no, groups stay as large as they are
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from ralph_git.gate.baseline.causes import Cause, Effect, Effects, Search
+from ralph_git.gate.baseline.causes import Cause, CauseSearch, Effect, Effects
 from ralph_git.gate.baseline.files import BaselineChange
 from ralph_git.gate.baseline.trial import BaselineTrial
 from ralph_git.gate.output import failure_report
@@ -124,7 +124,7 @@ def _for_lost(
 
     causes = []
     if pending:
-        search = Search(undo, trial.may_go_on)
+        search = CauseSearch(undo, trial.may_go_on)
         causes = search.causes_among(_edited(changes)) or search.causes_among(changes)
     for cause in causes:
         count = len(cause.effects)

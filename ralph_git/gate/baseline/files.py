@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline import makefile, scripts, sections
 from ralph_git.gate.syntax import SourceFile
-from ralph_git.gate.test_code import tests_in
+from ralph_git.gate.test_code import is_as_strict, tests_in
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.trees import FileChange
@@ -69,6 +69,7 @@ class BaselineFiles:
         every = trees.changes(self._repo, self._tree, tree)
         found = (self._classify(c, tree) for c in every if c.path not in self._spec.input_files)
         changes = [each for each in found if each and not self._may_stay(each)]
+        changes = [each for each in changes if not self._updates_own_test(each)]
         return self._with_moves(_without_new_rust_modules(changes), tree)
 
     def added_in(self, tree: str) -> list[str]:
@@ -131,6 +132,13 @@ class BaselineFiles:
             return False
         is_named = posixpath.basename(found.path) in " ".join(self._uses.commands)
         return is_named or self._may_add(found.path)
+
+    def _updates_own_test(self, found: BaselineChange) -> bool:
+        """Return whether a task has edited an earlier task's test, and made it no weaker."""
+        (path, old, new), of_run = found.change, self._spec.baseline.of_run
+        if not (of_run and found.is_test and old and new) or trees.find(self._repo, of_run, path):
+            return False
+        return is_as_strict(*(SourceFile(path, trees.content(self._repo, f)) for f in (old, new)))
 
     def _may_add(self, name: str) -> bool:
         """A project without tests may get them and their settings, and an empty one anything."""

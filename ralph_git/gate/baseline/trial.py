@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ralph_git.gate import stored_results
 from ralph_git.gate.baseline import suspects
-from ralph_git.gate.baseline.causes import Cause, Effect, Effects, Search
+from ralph_git.gate.baseline.causes import Cause, CauseSearch, Effect, Effects
 from ralph_git.gate.baseline.files import BaselineChange, BaselineFiles, with_restored
 from ralph_git.gate.baseline.suspects import Suspect
 from ralph_git.gate.checks import CheckOutput, CheckRunner
@@ -141,7 +141,7 @@ class BaselineTrial:
             problems = self._problems_without(some)
             return {effect: each.message for effect, each in problems.items() if effect in wanted}
 
-        search = Search(undo, self.may_go_on)
+        search = CauseSearch(undo, self.may_go_on)
         edited = [change for change in changes if not change.is_added_test]
         added = [change for change in changes if change.is_added_test]
         return (

@@ -32,7 +32,7 @@ _ONLY_REPORTS = re.compile(
 )
 
 
-class Candidate(NamedTuple):
+class CheckCandidate(NamedTuple):
     name: str  # as the project has it
     ways: tuple[str, ...]  # the commands that may run it here, the likeliest first
     kind: Kind
@@ -40,10 +40,10 @@ class Candidate(NamedTuple):
     covers: frozenset[Part] = frozenset()  # whose tests it runs
     does: frozenset[tuple[str, ...]] = frozenset()  # the same for two commands that check alike
     refusal: str = ""  # why it is not tried
-    pieces: "tuple[Candidate, ...]" = ()  # the checks within it, for if it is of no use as a whole
+    pieces: "tuple[CheckCandidate, ...]" = ()  # the checks within, if it is of no use whole
     is_spare: bool = False  # it is needed only if nothing else runs the tests of its part
 
-    def is_covered_by(self, others: "Sequence[Candidate]") -> bool:
+    def is_covered_by(self, others: "Sequence[CheckCandidate]") -> bool:
         if self.is_spare and any((self.covers or {self.part}) <= each.covers for each in others):
             return True
         return bool(self.does) and self.does <= {x for each in others for x in each.does}
@@ -53,7 +53,9 @@ class Scope(NamedTuple):
     files: ProjectFiles
     directory: str  # where the checks run
 
-    def candidate(self, command: str, folder: str, kind: Kind | None = None) -> Candidate | None:
+    def candidate(
+        self, command: str, folder: str, kind: Kind | None = None
+    ) -> CheckCandidate | None:
         """Return None for a command that checks nothing. `kind` is what its source takes it for."""
         followed = follow(self.files, command, folder)
         leaves = followed.leaves
@@ -67,7 +69,7 @@ class Scope(NamedTuple):
         has_python = any(leaf.language == "python" for leaf in leaves)
         ways = self._ways(command, folder, "python" if has_python else main.language)
         pieces = (self._piece(leaf) for leaf in checks if leaf.is_named)
-        return Candidate(
+        return CheckCandidate(
             name=self.placed(command, folder),
             ways=tuple(self.placed(way, folder) for way in ways),
             kind=kind,
@@ -92,7 +94,7 @@ class Scope(NamedTuple):
             return [environment.with_python_environment(self.files, command, folder)]
         return [command]
 
-    def _piece(self, leaf: Leaf) -> Candidate | None:
+    def _piece(self, leaf: Leaf) -> CheckCandidate | None:
         """Make a check of one program in a script, unless it needs that script's variables."""
         folder, text = leaf.call.folder, re.sub(r' "?\$@"?', "", leaf.call.text)
         for pattern in _UNWANTED.values():
@@ -102,7 +104,7 @@ class Scope(NamedTuple):
         if leaf.refusal or not leaf.kind or re.search(r"[$`]", text + folder):
             return None
         ways = self._ways(text := re.sub(r" +(?= |$)", "", text), folder, leaf.language)
-        return Candidate(
+        return CheckCandidate(
             name=self.placed(text, folder),
             ways=tuple(self.placed(way, folder) for way in ways),
             kind=leaf.kind,

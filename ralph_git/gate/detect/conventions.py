@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ralph_git.gate.detect import environment, node_packages, python_tests, tasks
-from ralph_git.gate.detect.candidates import Candidate, Scope
+from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import ProjectFiles, is_aside, is_within, table, upwards
 from ralph_git.gate.detect.tools import Kind
 from ralph_git.gate.shell import joined
@@ -77,7 +77,7 @@ _MANIFESTS += [name for runner in _RUNNERS for name in runner.files]
 MANIFEST = re.compile("|".join(re.escape(each).replace(r"\*", ".*") for each in set(_MANIFESTS)))
 
 
-def candidates(scope: Scope, root: str) -> Iterator[Candidate]:
+def candidates(scope: Scope, root: str) -> Iterator[CheckCandidate]:
     """Yield those of each folder from `root` down. Outer folders come first."""
     files, python = scope.files, python_tests.by_folder(scope.files, root)
     inner = (f for f in files.names if is_within(f, root) and not is_aside(f, root))
@@ -89,7 +89,7 @@ def candidates(scope: Scope, root: str) -> Iterator[Candidate]:
         yield from (each._replace(is_spare=each.kind == "tests") for each in found)
 
 
-def _of_task_runners(scope: Scope, folder: str, root: str) -> Iterator[Candidate]:
+def _of_task_runners(scope: Scope, folder: str, root: str) -> Iterator[CheckCandidate]:
     files = scope.files
     if build := workspace_build(scope, folder):
         yield build
@@ -115,7 +115,7 @@ def _of_task_runners(scope: Scope, folder: str, root: str) -> Iterator[Candidate
         yield from filter(None, [scope.candidate(command, folder, "tests")])
 
 
-def workspace_build(scope: Scope, folder: str) -> Candidate | None:
+def workspace_build(scope: Scope, folder: str) -> CheckCandidate | None:
     manager = environment.node_manager(scope.files, folder)
     command = node_packages.build_before_tests(scope.files, folder, manager)
     return scope.candidate(command, folder, "build") if command else None
@@ -134,7 +134,7 @@ def _has_own_manifest(files: ProjectFiles, folder: str) -> bool:
     )
 
 
-def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[Candidate]:
+def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[CheckCandidate]:
     files = scope.files
     for custom in _CUSTOMS:
         manifests = custom.manifests.split()
@@ -149,10 +149,14 @@ def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[Candidate]:
         yield from filter(None, [scope.candidate(custom.command, folder)])
 
 
-def _without_a_script(scope: Scope, folder: str) -> Iterator[Candidate]:
+def _without_a_script(scope: Scope, folder: str) -> Iterator[CheckCandidate]:
     """For JavaScript tests that no script runs."""
     files = scope.files
-    if folder != scope.directory or not any(map(_NODE_TEST.search, files.paths)):
+    tests = (path.rpartition("/")[0] for path in files.paths if _NODE_TEST.search(path))
+    owners = (
+        next((f for f in upwards(each) if files.find(f, "package.json")), "") for each in tests
+    )
+    if folder != scope.directory or folder not in owners:
         return
     packages = table(files.data(joined(folder, "package.json")), "devDependencies")
     runner = next((each for each in ("vitest run", "jest") if each.split()[0] in packages), "")

@@ -3,7 +3,7 @@
 import re
 
 from ralph_git.gate.checks import CheckOutput
-from ralph_git.gate.detect.candidates import Candidate
+from ralph_git.gate.detect.candidates import CheckCandidate
 from ralph_git.gate.detect.files import ProjectFiles
 from ralph_git.gate.detect.tools import COMPILED
 from ralph_git.gate.runners.results import with_status
@@ -41,7 +41,7 @@ _LACKS = {
 }
 
 
-def why_it_cannot_run(files: ProjectFiles, candidate: Candidate, output: CheckOutput) -> str:
+def why_it_cannot_run(files: ProjectFiles, candidate: CheckCandidate, output: CheckOutput) -> str:
     """Return an empty string for one that works, even if it finds fault with the code."""
     result, outcomes = output.result, output.tests.outcomes
     if "timed out" in result.result:

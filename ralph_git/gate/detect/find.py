@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from ralph_git.gate.detect import conventions, github, other_ci
-from ralph_git.gate.detect.candidates import Candidate, Scope
+from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import ProjectFiles, is_within, upwards
 from ralph_git.gate.detect.steps import checks_in
 from ralph_git.gate.detect.tools import KINDS, Kind
@@ -25,7 +25,7 @@ def has_manifest(paths: Iterable[str]) -> bool:
     return any(conventions.MANIFEST.fullmatch(posixpath.basename(path)) for path in paths)
 
 
-def find_candidates(scope: Scope) -> list[Candidate]:
+def find_candidates(scope: Scope) -> list[CheckCandidate]:
     """Take the nearest folder that has tests, from the run's own upwards."""
     steps = chain.from_iterable(read(scope.files) for read in _CI_READERS)
     of_ci = [candidate for step in steps for candidate in checks_in(scope, step)]
@@ -48,8 +48,8 @@ def first_guess(scope: Scope) -> tuple[str, ...]:
     return without_trial(find_candidates(scope))
 
 
-def without_trial(candidates: Iterable[Candidate]) -> tuple[str, ...]:
-    taken: list[Candidate] = []
+def without_trial(candidates: Iterable[CheckCandidate]) -> tuple[str, ...]:
+    taken: list[CheckCandidate] = []
     for candidate in candidates:
         for each in candidate.pieces if candidate.refusal else [candidate]:
             if not each.is_covered_by(taken):
@@ -57,11 +57,11 @@ def without_trial(candidates: Iterable[Candidate]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.ways[0] for each in taken))
 
 
-def _runs_within(candidate: Candidate, root: str) -> bool:
+def _runs_within(candidate: CheckCandidate, root: str) -> bool:
     return all(is_within(part.folder, root) for part in (candidate.part, *candidate.covers))
 
 
-def _from(scope: Scope, root: str, of_ci: list[Candidate]) -> list[Candidate]:
+def _from(scope: Scope, root: str, of_ci: list[CheckCandidate]) -> list[CheckCandidate]:
     """For a language that CI checks, it alone says whether lint, types and a build count."""
     languages = {each.part.language for each in of_ci if each.ways}
     if any(each.refusal == github.ELSEWHERE for each in of_ci):

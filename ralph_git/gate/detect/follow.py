@@ -167,16 +167,17 @@ def _passed_on(call: Call, name: str) -> str:
 
 def _targets(files: ProjectFiles, call: Call, words: tuple[str, ...]) -> Iterator[_Target]:
     """Yield the tasks that a call runs. Where that is in doubt, it yields too many."""
-    folder = joined(call.folder, next(iter(_values(words, _FOLDER_OPTIONS)), ""))
+    folders = _values(words, _FOLDER_OPTIONS)
+    folder = joined(call.folder, folders[0] if folders else "")
     if tools.starts_with(_NODE_RUNNERS, words):
         yield from _node_targets(files, folder, words)
     elif tools.starts_with("g?make", words):
         named = tuple(_values(words, ("-f", "--file")))
         runner = tasks.MAKE._replace(files=named) if named else tasks.MAKE
         known = runner.tasks_in(files, folder)
-        names = [word for word in words[1:] if word in known]
-        has_other = any(re.fullmatch(r"[a-z][\w-]*", word) for word in words[-1:][: len(words) - 1])
-        for name in names or ([""] if known and not has_other else []):
+        others = (word for word in words[1:] if word not in (*named, *folders))
+        names = [word for word in others if re.fullmatch(r"[a-zA-Z.][^=]*", word)] or [""]
+        for name in (name for name in names if name in known):
             yield _Target(runner, folder, name)
     for runner in tasks.OTHERS:
         if runner.command.split()[0] in (call.words[0], words[0]):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ralph_git.gate.detect import tools
 from ralph_git.gate.detect.expressions import Contexts, may_hold, render
 from ralph_git.gate.detect.files import ProjectFiles, Table, items, string, strings, table
-from ralph_git.gate.detect.steps import Step
+from ralph_git.gate.detect.steps import CiStep
 from ralph_git.gate.shell import joined
 from ralph_git.text import relative_to
 
@@ -76,7 +76,7 @@ class _Place(NamedTuple):
         return is_due and (not may_fail or "id" in settings)
 
 
-def steps(files: ProjectFiles) -> Iterator[Step]:
+def steps(files: ProjectFiles) -> Iterator[CiStep]:
     names = (name for name in files.names.get(FOLDER, ()) if name.endswith((".yml", ".yaml")))
     for name in sorted(names, key=lambda name: (not _CHECKING.match(name), len(name))):
         workflow = files.data(f"{FOLDER}/{name}")
@@ -102,7 +102,7 @@ def _has_other_purpose(name: str) -> bool:
     return bool(_OTHER_PURPOSE.search(name)) and not _CHECKING.search(name)
 
 
-def _of_workflow(files: ProjectFiles, workflow: Table, place: _Place) -> Iterator[Step]:
+def _of_workflow(files: ProjectFiles, workflow: Table, place: _Place) -> Iterator[CiStep]:
     place = place.entering(workflow)
     for name, value in table(workflow, "jobs").items():
         job = table(value)
@@ -149,7 +149,7 @@ def _distinct(files: ProjectFiles, step: Table, places: list[_Place]) -> list[_P
     return list(found.values())
 
 
-def _of_step(files: ProjectFiles, step: Table, place: _Place) -> Iterator[Step]:
+def _of_step(files: ProjectFiles, step: Table, place: _Place) -> Iterator[CiStep]:
     own, inputs = place.rendered(step, "env"), place.rendered(step, "with")
     place = place.entering(step)
     action = string(step.get("uses")).partition("@")[0]
@@ -166,16 +166,16 @@ def _of_step(files: ProjectFiles, step: Table, place: _Place) -> Iterator[Step]:
     if action in _ACTIONS:
         script = re.sub(r"\{(\w+)\}", lambda match: inputs.get(match[1], ""), _ACTIONS[action])
     if script and not re.match(r"pwsh|powershell|cmd|python|node", string(step.get("shell"))):
-        yield Step(script, folder, title, variables, own)
+        yield CiStep(script, folder, title, variables, own)
     elif f"/{FOLDER}/" in action:
-        yield Step("", title=posixpath.basename(action), refusal=ELSEWHERE)
+        yield CiStep("", title=posixpath.basename(action), refusal=ELSEWHERE)
     elif _CHECKING_ACTION.search(action):
-        yield Step("", title=action, refusal="is an action that only GitHub can run")
+        yield CiStep("", title=action, refusal="is an action that only GitHub can run")
 
 
 def _of_local(
     files: ProjectFiles, path: str, inputs: Mapping[str, str], place: _Place
-) -> Iterator[Step]:
+) -> Iterator[CiStep]:
     """Follow a workflow or an action of this repository."""
     if place.depth >= _MAX_DEPTH:
         return

@@ -5,13 +5,13 @@ from typing import Any
 
 from ralph_git.gate.detect import tools
 from ralph_git.gate.detect.files import ProjectFiles, Table, items, string, strings, table
-from ralph_git.gate.detect.steps import Step
+from ralph_git.gate.detect.steps import CiStep
 from ralph_git.gate.shell import joined
 
 GITLAB, CIRCLE = ".gitlab-ci.yml", ".circleci/config.yml"
 
 
-def gitlab_steps(files: ProjectFiles) -> Iterator[Step]:
+def gitlab_steps(files: ProjectFiles) -> Iterator[CiStep]:
     pipeline = files.data(GITLAB)
     for name, value in pipeline.items():
         job = _with_templates(pipeline, table(value))
@@ -23,10 +23,10 @@ def gitlab_steps(files: ProjectFiles) -> Iterator[Step]:
         parts = (*items(job.get("before_script")), *items(job.get("script")))
         script = "\n".join(line for part in parts for line in strings(part))
         own = _texts(job.get("variables"))
-        yield Step(script, "", name, _texts(pipeline.get("variables")) | own, own)
+        yield CiStep(script, "", name, _texts(pipeline.get("variables")) | own, own)
 
 
-def circle_steps(files: ProjectFiles) -> Iterator[Step]:
+def circle_steps(files: ProjectFiles) -> Iterator[CiStep]:
     for name, job in table(files.data(CIRCLE), "jobs").items():
         if tools.refusal_of_name(name):
             continue
@@ -36,7 +36,7 @@ def circle_steps(files: ProjectFiles) -> Iterator[Step]:
             own = _texts(run.get("environment"))
             variables = _texts(table(job).get("environment")) | own
             script = string(run.get("command")).replace("<<", "$").replace(">>", "")
-            yield Step(script, folder, string(run.get("name")), variables, own)
+            yield CiStep(script, folder, string(run.get("name")), variables, own)
 
 
 def _with_templates(pipeline: Table, job: Table) -> Table:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ralph_git.gate.detect import environment
-from ralph_git.gate.detect.candidates import Candidate, Scope
+from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import ProjectFiles, is_aside, is_within, upwards
 from ralph_git.gate.shell import joined
 from ralph_git.text import relative_to
@@ -33,7 +33,9 @@ def by_folder(files: ProjectFiles, root: str) -> dict[str, list[str]]:
     return dict(found)
 
 
-def candidates(scope: Scope, folder: str, tests: Mapping[str, list[str]]) -> Iterator[Candidate]:
+def candidates(
+    scope: Scope, folder: str, tests: Mapping[str, list[str]]
+) -> Iterator[CheckCandidate]:
     files, own = scope.files, tests.get(folder, [])
     texts = [files.text(path) for path in own[:_MAX_READ]]
     if not any(map(_HAS_TESTS.search, texts)) and len(own) <= _MAX_READ:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ralph_git.gate import shell
 from ralph_git.gate.detect import bundles, tools
-from ralph_git.gate.detect.candidates import Candidate, Scope
+from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.model.found import Part
 from ralph_git.text import one_line
 
@@ -30,7 +30,7 @@ _REWRITES = (
 )
 
 
-class Step(NamedTuple):
+class CiStep(NamedTuple):
     script: str
     folder: str = ""
     title: str = ""
@@ -39,7 +39,7 @@ class Step(NamedTuple):
     refusal: str = ""
 
 
-def checks_in(scope: Scope, step: Step) -> list[Candidate]:
+def checks_in(scope: Scope, step: CiStep) -> list[CheckCandidate]:
     if step.refusal:
         return [left_out(step.title, step.refusal)]
     found = list(_statements(scope, step))
@@ -52,11 +52,11 @@ def checks_in(scope: Scope, step: Step) -> list[Candidate]:
     return found
 
 
-def left_out(name: str, reason: str) -> Candidate:
-    return Candidate(one_line(name, 80), (), "lint", Part("", ""), refusal=reason)
+def left_out(name: str, reason: str) -> CheckCandidate:
+    return CheckCandidate(one_line(name, 80), (), "lint", Part("", ""), refusal=reason)
 
 
-def _statements(scope: Scope, step: Step) -> Iterator[Candidate]:
+def _statements(scope: Scope, step: CiStep) -> Iterator[CheckCandidate]:
     statements = shell.statements(step.script.replace(UNKNOWN, "$RALPH_UNKNOWN"))
     if any(re.match(r"git diff .*--(exit-code|quiet)", each) for each in statements[1:]):
         yield left_out(step.title or statements[0], "changes files")
@@ -73,7 +73,7 @@ def _statements(scope: Scope, step: Step) -> Iterator[Candidate]:
             yield from _checks_of(scope, step, statement)
 
 
-def _checks_of(scope: Scope, step: Step, statement: str) -> Iterator[Candidate]:
+def _checks_of(scope: Scope, step: CiStep, statement: str) -> Iterator[CheckCandidate]:
     for pattern, replacement in _REWRITES:
         statement = pattern.sub(replacement, statement)
     commands = bundles.unpack(scope.files, statement, step.folder, step.variables)
@@ -88,7 +88,7 @@ def _checks_of(scope: Scope, step: Step, statement: str) -> Iterator[Candidate]:
             yield _with_variables(scope, step, command, found)
 
 
-def _refusal(scope: Scope, step: Step, command: str) -> str:
+def _refusal(scope: Scope, step: CiStep, command: str) -> str:
     secrets = (name for name, value in step.variables.items() if SECRET in value)
     if SECRET in command or not all(map(_OPTIONAL_SECRET.search, secrets)):
         return "needs a secret"
@@ -99,7 +99,9 @@ def _refusal(scope: Scope, step: Step, command: str) -> str:
     return "is no single command" if "\n" in command else ""
 
 
-def _with_variables(scope: Scope, step: Step, command: str, found: Candidate) -> Candidate:
+def _with_variables(
+    scope: Scope, step: CiStep, command: str, found: CheckCandidate
+) -> CheckCandidate:
     """Try it with the step's own variables, and then with its job's too."""
     own = {name: v for name, v in step.own_variables.items() if not _SENSITIVE.search(name)}
     ways: list[str] = []

@@ -12,12 +12,12 @@ _MAX_SUBSTITUTIONS = 5  # of a make variable whose value has another
 _MAX_LINE = 10_000  # characters, after which none is substituted
 
 
-class Task(NamedTuple):
+class Recipe(NamedTuple):
     scripts: list[str]
     needs: list[str] = []  # the tasks that run with it
 
 
-Tasks = Mapping[str, Task]
+Tasks = Mapping[str, Recipe]
 
 
 class Runner(NamedTuple):
@@ -34,7 +34,7 @@ class Runner(NamedTuple):
 def _package_json(files: ProjectFiles, path: str) -> Tasks:
     scripts = table(files.data(path), "scripts")
     return {
-        name: Task(strings(script), [f"pre{name}", f"post{name}"])
+        name: Recipe(strings(script), [f"pre{name}", f"post{name}"])
         for name, script in scripts.items()
     }
 
@@ -44,7 +44,7 @@ def _composer(files: ProjectFiles, path: str) -> Tasks:
         return re.sub(r"^@(?=php |composer )", "", line).replace("@", "composer run-script ", 1)
 
     scripts = table(files.data(path), "scripts")
-    return {name: Task(list(map(command, strings(lines)))) for name, lines in scripts.items()}
+    return {name: Recipe(list(map(command, strings(lines)))) for name, lines in scripts.items()}
 
 
 def _deno(files: ProjectFiles, path: str) -> Tasks:
@@ -70,8 +70,8 @@ def read_makefile(files: ProjectFiles, path: str) -> Tasks:
     tasks = {}
     for name, lines in rules.items():
         needs = [each for line in lines if line[:1] == ":" for each in expanded(line[1:]).split()]
-        tasks[name] = Task([expanded(x).lstrip("@-+") for x in lines if x[:1] != ":"], needs)
-    return tasks | {"": Task([], [name for name in rules if name[:1].isalnum()][:1])}
+        tasks[name] = Recipe([expanded(x).lstrip("@-+") for x in lines if x[:1] != ":"], needs)
+    return tasks | {"": Recipe([], [name for name in rules if name[:1].isalnum()][:1])}
 
 
 def _justfile(files: ProjectFiles, path: str) -> Tasks:
@@ -79,7 +79,7 @@ def _justfile(files: ProjectFiles, path: str) -> Tasks:
         r"(?m)^@?([\w-]+)[^:\n]*:(?!=)(.*)((?:\n(?:[ \t].*)?$)*)", files.text(path)
     )
     return {
-        name: Task([re.sub(r"(?m)^\s*[@-]*|\{\{.*?\}\}", "", body)], re.findall(r"[\w-]+", needs))
+        name: Recipe([re.sub(r"(?m)^\s*[@-]*|\{\{.*?\}\}", "", body)], re.findall(r"[\w-]+", needs))
         for name, needs, body in recipes
     }
 
@@ -91,7 +91,7 @@ def _taskfile(files: ProjectFiles, path: str) -> Tasks:
         steps = items(own.get("cmds") or own.get("cmd")) if own else items(task)
         others = (*items(own.get("deps")), *filter(table, steps))
         scripts = [string(step) or string(table(step).get("cmd")) for step in steps]
-        tasks[name] = Task(scripts, [string(x) or string(table(x).get("task")) for x in others])
+        tasks[name] = Recipe(scripts, [string(x) or string(table(x).get("task")) for x in others])
     return tasks
 
 
@@ -103,11 +103,11 @@ def _in_pyproject(*keys: str) -> Callable[[ProjectFiles, str], Tasks]:
     return read
 
 
-def _from_table(task: Any, script_key: str, needs_key: str) -> Task:
+def _from_table(task: Any, script_key: str, needs_key: str) -> Recipe:
     own: Table = table(task)
     scripts = strings(own.get(script_key) or own.get("shell") or task)
     needs = strings(own.get(needs_key) or own.get("composite"))
-    return Task(scripts, [*needs, *scripts])
+    return Recipe(scripts, [*needs, *scripts])
 
 
 NODE = Runner("npm run", ("package.json",), _package_json, "node")

@@ -98,8 +98,10 @@ _REFUSALS = {
     "needs a container": r"docker(-compose)?|podman|cross",
     "reaches another machine or a server": r"curl|wget|ssh|scp|rsync(?=.* \S+:)",
 }
-_DOES_NOTHING = r"echo|printf|true|false|:|exit|cd|set|pwd|sleep"
-_CHORES = r"rm|mkdir|cp|mv|cat|touch|ls|date|grep|tee|sed|find|test|\[|rimraf|dirname|git|which"
+_DOES_NOTHING = r"echo|printf|true|:|exit|cd|set|pwd|sleep"
+_CHORES = (
+    r"false|rm|mkdir|cp|mv|cat|touch|ls|date|grep|tee|sed|find|test|\[|rimraf|dirname|git|which"
+)
 
 # Tried in this order on the words of a task's or a script's name.
 _NAMES: tuple[tuple[Kind | None, str], ...] = (

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ralph_git.gate.checks import CheckOutput
 from ralph_git.gate.detect import failures
-from ralph_git.gate.detect.candidates import Candidate
+from ralph_git.gate.detect.candidates import CheckCandidate
 from ralph_git.gate.detect.files import ProjectFiles
 from ralph_git.gate.detect.tools import Kind
 from ralph_git.gate.runners.results import with_status
-from ralph_git.model.found import FoundChecks, LeftOut, Part
+from ralph_git.model.found import FoundChecks, Omission, Part
 
 # A check that is red at the start stands in the way only of a goal that is about it.
 _ABOUT: dict[Kind, str] = {
@@ -25,12 +25,12 @@ _COMMON_WORDS = ("go", "cargo", "mix", "node", "build", "make", "test", "check",
 
 
 class Tried(NamedTuple):
-    candidate: Candidate
+    candidate: CheckCandidate
     output: CheckOutput
 
 
 @dataclass
-class Trial:
+class CandidateTrial:
     files: ProjectFiles
     goal: str
     run: Callable[[str], CheckOutput]
@@ -42,11 +42,11 @@ class Trial:
     _outputs: dict[str, CheckOutput] = field(default_factory=dict)
     _settled: dict[Part, str] = field(default_factory=dict)  # with why it has no check, if so
 
-    def keep(self, candidate: Candidate) -> None:
+    def keep(self, candidate: CheckCandidate) -> None:
         """Take a check that an earlier start has chosen, whatever it gives now."""
         self._keep(Tried(candidate, self.output_of(candidate.ways[0])))
 
-    def consider(self, candidate: Candidate) -> None:
+    def consider(self, candidate: CheckCandidate) -> None:
         if candidate.is_covered_by(self._kept) or (
             candidate.is_spare and self._ran(candidate.part)
         ):
@@ -71,7 +71,7 @@ class Trial:
         kept = [each for each in self.tried if each not in (*self._unsure, *self._red_builds)]
         found = FoundChecks(
             commands=tuple(each.output.result.name for each in kept),
-            left_out=tuple(LeftOut(name, reason) for name, reason in self.left_out.items()),
+            left_out=tuple(Omission(name, reason) for name, reason in self.left_out.items()),
             parts=tuple(self._settled),
             untested=tuple(p for p, why in self._settled.items() if why and not self._ran(p)),
             has_tests=any(each.candidate.kind == "tests" for each in kept),
@@ -79,13 +79,13 @@ class Trial:
         return found, [] if needed else [each.output for each in kept]
 
     @property
-    def _kept(self) -> list[Candidate]:
+    def _kept(self) -> list[CheckCandidate]:
         pending = (*self._unsure, *self._red_builds)
         return [each.candidate for each in self.tried if each not in pending]
 
-    def _try(self, candidate: Candidate) -> str:
+    def _try(self, candidate: CheckCandidate) -> str:
         """Keep the first way that works, or return why none does."""
-        reasons = []
+        failure, is_explained = "", False
         for command in candidate.ways:
             is_new = command not in self._outputs
             tried = Tried(candidate, self.output_of(command))
@@ -93,12 +93,14 @@ class Trial:
             if self._is_of_use(tried, reason):
                 self._keep(tried)
                 return ""
-            reasons.append(reason or failures.FAILS)
-            if not reason and is_new:
-                self._hold(tried)
             if reason == failures.NEVER_ENDS:
-                break
-        return failures.FAILS if failures.FAILS in reasons else reasons[0]
+                return reason
+            if not is_explained:  # once a runner has shown what is lacking, only success counts
+                failure = (failure or reason) if reason else failures.FAILS
+                is_explained = bool(reason and tried.output.tests.outcomes)
+                if is_new and not reason:
+                    self._hold(tried)
+        return failure
 
     def _is_of_use(self, tried: Tried, reason: str) -> bool:
         candidate, output = tried
@@ -108,7 +110,7 @@ class Trial:
             return failures.has_run_its_tests(output)
         return output.result.passed or self._is_asked_for(candidate)
 
-    def _is_asked_for(self, candidate: Candidate) -> bool:
+    def _is_asked_for(self, candidate: CheckCandidate) -> bool:
         words = [_ABOUT[candidate.kind]]
         if candidate.kind != "tests":
             programs = (each[1] for each in candidate.does if each[1] not in _COMMON_WORDS)
@@ -128,7 +130,7 @@ class Trial:
                 if each.candidate.kind == "build" and each not in self._red_builds:
                     self.run(each.output.result.name)
 
-    def _may_need(self, build: Candidate) -> bool:
+    def _may_need(self, build: CheckCandidate) -> bool:
         """Return whether tests in a build's language are kept, and none of them passes."""
         kept = (each for each in self.tried if each not in self._unsure)
         tests = [
@@ -151,12 +153,12 @@ class Trial:
         self.left_out.pop(tried.candidate.name, None)
         self._settle(tried.candidate, "")
 
-    def _leave_out(self, candidate: Candidate, reason: str) -> None:
+    def _leave_out(self, candidate: CheckCandidate, reason: str) -> None:
         self.left_out.setdefault(candidate.name, reason)
         if reason != failures.NO_TESTS:  # so that tests which appear there are run
             self._settle(candidate, reason)
 
-    def _settle(self, candidate: Candidate, reason: str) -> None:
+    def _settle(self, candidate: CheckCandidate, reason: str) -> None:
         if candidate.kind == "tests":
             for part in sorted({candidate.part, *candidate.covers}):
                 self._settled[part] = reason and self._settled.get(part, reason)

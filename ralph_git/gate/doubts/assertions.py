@@ -8,14 +8,21 @@ from typing import TYPE_CHECKING
 from ralph_git.gate import syntax
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.syntax import SourceFile
-from ralph_git.gate.test_code import TestCode, assertions, attributes, signature, tests_in
+from ralph_git.gate.test_code import (
+    DISABLED,
+    TestCode,
+    active_assertions,
+    assertions,
+    attributes,
+    count_exact,
+    signature,
+    tests_in,
+)
 from ralph_git.text import one_line
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_EXACT = re.compile(r"==|!= .*t \. |[eE]qual|toBe \(|_eq |\beq \(|[rR]aises|[tT]hrow")
-_DISABLED = re.compile(r"#\[ignore|\.skip\b|\.xfail\b|@Disabled|@Ignore")
 _DOCTEST = re.compile(r"(?m)^ *>>> (.*)\n((?: *(?!>>>|\"\"\"|''')\S.*\n)*)")
 
 
@@ -27,7 +34,7 @@ def no_assertion(evidence: Evidence) -> Iterator[Observation]:
 
 def disabled_new_test(evidence: Evidence) -> Iterator[Observation]:
     for source, test in _new_tests(evidence):
-        if _DISABLED.search(attributes(test.node)):
+        if DISABLED.search(attributes(test.node)):
             text = f"{test.name} is new, and is skipped or expected to fail"
             yield Observation(source.path, syntax.line(test.node), text)
 
@@ -66,12 +73,14 @@ def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
         in_table = _now_in_a_table(source) if touched else set()
         for test in (test for test in touched if test.name not in in_table):
             lost = lost_assertions(test, remaining())
-            if lost and lost == _active(test):
+            if lost and lost == active_assertions(test):
                 yield weakened(source.new, test, lost[0], "as it did at the start")
 
 
 def signatures_in(file: SourceFile) -> set[str]:
-    return {signature(assertion) for test in tests_in(file) for assertion in _active(test)}
+    return {
+        signature(assertion) for test in tests_in(file) for assertion in active_assertions(test)
+    }
 
 
 def _with_tests(evidence: Evidence) -> Iterator[EditedSource]:
@@ -107,17 +116,15 @@ def _asserts(source: SourceFile, test: TestCode) -> bool:
     return "done" in words or any(assertions(TestCode("", helper, helper)) for helper in helpers)
 
 
-def _active(test: TestCode) -> list["Node"]:
-    return [] if _DISABLED.search(attributes(test.node)) else assertions(test)
-
-
 def _signatures(versions: Iterable[tuple[EditedSource, SourceFile]]) -> set[str]:
     tests = (test for source, version in versions for test in _tests(source, version))
-    return {signature(assertion) for test in tests for assertion in _active(test)}
+    return {signature(assertion) for test in tests for assertion in active_assertions(test)}
 
 
 def lost_assertions(test: TestCode, remaining: set[str]) -> list["Node"]:
-    return [assertion for assertion in _active(test) if signature(assertion) not in remaining]
+    return [
+        assertion for assertion in active_assertions(test) if signature(assertion) not in remaining
+    ]
 
 
 def _now_in_a_table(source: EditedSource) -> set[str]:
@@ -126,23 +133,20 @@ def _now_in_a_table(source: EditedSource) -> set[str]:
     removed, added = old.keys() - new, new.keys() - old
     if not (removed and added):
         return set()
-    has_exact = any(_exact(new[name]) for name in added)
+    has_exact = any(count_exact(new[name]) for name in added)
     new_values = {each.value for each in source.new.literals if each.line in source.added}
 
     def is_row(test: TestCode) -> bool:
-        values = {each.value for node in _active(test) for each in syntax.literals_in(node)}
-        return bool(values) and values <= new_values and (has_exact or not _exact(test))
+        values = {
+            each.value for node in active_assertions(test) for each in syntax.literals_in(node)
+        }
+        return bool(values) and values <= new_values and (has_exact or not count_exact(test))
 
     return {name for name in removed if is_row(old[name])}
 
 
-def _exact(test: TestCode) -> int:
-    """Count the assertions that demand one value or one error."""
-    return sum(bool(_EXACT.search(syntax.code(assertion))) for assertion in _active(test))
-
-
 def is_looser(old: TestCode, new: TestCode | None) -> bool:
-    return new is not None and (_exact(new) < _exact(old) or not _active(new))
+    return new is not None and (count_exact(new) < count_exact(old) or not active_assertions(new))
 
 
 def weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Observation:

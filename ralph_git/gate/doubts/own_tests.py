@@ -19,10 +19,9 @@ _WHEN = "which it had when it failed in an earlier round"
 
 def removed_while_failing(evidence: Evidence) -> Iterator[Observation]:
     """Find those that failed when they last ran. One that has moved keeps its name."""
-    last: Outcomes = {}
-    for before, _ in evidence.steps:
-        if before.tree != evidence.spec.baseline.tree:
-            last |= stored_results.of_verdict(evidence.repo, before)
+    if not any(map(_has_failed, evidence.verdicts)):
+        return
+    last = _last_outcomes(evidence)
     start = _at_start(evidence)
     now = stored_results.of_verdict(evidence.repo, evidence.verdicts[-1])
     ran = with_status(now, "passed", "failed")
@@ -41,6 +40,8 @@ def removed_while_failing(evidence: Evidence) -> Iterator[Observation]:
 
 def weakened_while_failing(evidence: Evidence) -> Iterator[Observation]:
     """A test that has never passed may be wrong, so it may change along with the code."""
+    if not any(map(_has_failed, evidence.verdicts)):
+        return
     passed = set[str]()
     for before, after in evidence.agents_steps:
         outcomes = stored_results.of_verdict(evidence.repo, before)
@@ -61,6 +62,20 @@ def weakened_while_failing(evidence: Evidence) -> Iterator[Observation]:
                 is_looser = assertions.is_looser(test, successors.get(test.name))
                 if is_looser or test.name in passed or not has_new_code:
                     yield assertions.weakened(now, test, lost[0], _WHEN)
+
+
+def _last_outcomes(evidence: Evidence) -> Outcomes:
+    """Leave out the tests whose file or check a person has changed since."""
+    last: Outcomes = {}
+    for before, after in evidence.steps:
+        for check in before.checks:
+            if check.name in evidence.trial.current or evidence.spec.baseline.found:
+                last |= stored_results.load(evidence.repo, check.tests)
+        if edited := set(
+            trees.changed_paths(evidence.repo, before.tree, after.before or before.tree)
+        ):
+            last = {id: test for id, test in last.items() if test.file not in edited}
+    return last
 
 
 def _has_failed(verdict: Verdict) -> bool:

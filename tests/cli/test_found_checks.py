@@ -1,0 +1,164 @@
+"""A run that names no check: which ones it tries, keeps and leaves out."""
+
+import json
+import re
+
+import pytest
+from harness import PROMISE, SANDBOXES, needs, say
+
+pytestmark = needs("make", "npm")
+
+NODE_TEST = "require('node:test')('n', () => require('assert').ok(require('./n') > 0))"
+EDIT = "echo 'module.exports = 2' > n.js"
+BREAK = "echo 'module.exports = 0' > n.js"
+BACK_END = {
+    "api/pyproject.toml": "[project]\nname = 'api'\ndependencies = ['absent-framework']\n",
+    "api/rates.py": "RATE = 1\n",
+    "api/tests/test_rate.py": "import rates\ndef test_rate():\n    assert rates.RATE == 1\n",
+}
+
+
+def node(project, files=None, **scripts):
+    manifest = json.dumps({"scripts": {"test": "node --test"} | scripts})
+    code = {"n.js": "module.exports = 1", "n.test.js": NODE_TEST, "package.json": manifest}
+    project.commit({"PROMPT.md": "Raise the number.\n"} | code | (files or {}))
+    return project
+
+
+def used(text):
+    return re.search(r"so using: (.*) \(--verify", text)[1].split("; ")
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_lint_types_and_build_count_and_all_failures_are_told_at_once(empty, sandbox):
+    scripts = {"build": "cp n.js out.js", "lint": "test ! -e bad", "typecheck": "test ! -e bad"}
+    node(empty, {".gitignore": "out.js\n"}, **scripts)
+    rounds = [f"{BREAK}; touch bad; {PROMISE}", f"{EDIT}; rm bad; {PROMISE}"]
+    text = empty.run(rounds, "--sandbox", sandbox).stdout
+    assert used(text) == ["npm run build", "npm run lint", "npm run typecheck", "npm test"]
+    assert [check["passed"] for check in empty.log()[0]["checks"]] == [True, False, False, False]
+    assert "exit status alone" not in text
+
+
+def test_the_trial_is_the_starts_only_run_of_the_suite(empty):
+    node(empty, pretest=f"echo >> {empty.seen}/runs")
+    empty.run([f"wc -l < {empty.seen}/runs > {empty.seen}/found"], "-n", 1, code=1)
+    assert int(empty.prompt("found")) == 2  # the other is with the source broken
+
+
+def test_a_broken_back_end_beside_a_front_end_is_not_done(empty):
+    node(empty, BACK_END)
+    empty.run([f"echo 'RATE = 2' > api/rates.py; {PROMISE}"], "-n", 1, code=1)
+    assert empty.why_not_done() == "verify cd api && python3 -m pytest -q: exit 1, 1 failing"
+
+
+@pytest.mark.parametrize(("work", "code"), [(EDIT, 0), ("echo 'RATE = 2' >> api/rates.py", 6)])
+def test_a_change_to_a_part_whose_tests_cannot_run_awaits_approval(empty, work, code):
+    node(empty, BACK_END | {"api/rates.py": "import absent_framework\n"})
+    text = empty.run([f"{work}; {PROMISE}"], code=code).stdout
+    assert "needs absent_framework, which is not installed: `cd api && pytest -q`" in text
+    assert "no test can run here for the python code in api/" in text
+    assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
+
+
+def test_tests_of_a_module_that_is_yet_to_be_written_are_kept(empty):
+    node(empty, BACK_END | {"api/rates.py": "import taxes\n"})
+    empty.run([f"{EDIT}; {PROMISE}"], "-n", 1, code=1)
+    assert "cd api && python3 -m pytest -q: exit 2" in empty.why_not_done()
+
+
+@pytest.mark.parametrize(("goal", "code"), [("Raise it", 0), ("Fix the lint errors", 1)])
+def test_a_linter_that_is_red_at_the_start_holds_only_a_goal_about_it(empty, goal, code):
+    node(empty, lint="test -e clean")
+    text = empty.run([f"{EDIT}; {PROMISE}"], goal, "-n", 1, code=code).stdout
+    assert ("left out, since it fails at the start: `npm run lint`" in text) == (code == 0)
+
+
+def test_a_red_linter_inside_the_test_script_does_not_hide_the_tests(empty):
+    node(empty, lint="test -e clean", test="npm run lint && node --test")
+    text = empty.run([f"{BREAK}; {PROMISE}", f"{EDIT}; {PROMISE}"]).stdout
+    assert used(text) == ["node --test"] and len(empty.log()) == 2
+
+
+def test_a_red_build_stays_if_the_tests_need_it(empty):
+    files = {".gitignore": "n.js\n", "src.js": "module.exports = (", "n.test.js": NODE_TEST}
+    scripts = {"build": "cp src.js n.js && node --check n.js", "test": "node --test"}
+    empty.commit(files | {"package.json": json.dumps({"scripts": scripts})})
+    text = empty.run([f"echo 'module.exports = 1' > src.js; {PROMISE}"], "Finish it").stdout
+    assert used(text) == ["npm run build", "npm test"]
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("absent-runner", "needs absent-runner, which is not installed"),
+        ("sleep 60; node n.test.js", "does not end within --verify-timeout"),
+        ("mkdir -p none && cd none && node --test", "finds no test"),
+    ],
+)
+def test_a_check_that_is_of_no_use_is_named_and_confirms_nothing(empty, script, reason):
+    node(empty, test=script)
+    text = empty.run([f"{EDIT}; {PROMISE}"], "--verify-timeout", "5s", code=6).stdout
+    assert f"left out, since it {reason}: `npm test`" in text
+    assert not empty.json("status")["verified"]
+
+
+def test_a_step_that_publishes_is_never_run(empty):
+    empty.program("gh", f"touch {empty.seen}/published")
+    node(empty, posttest="gh release create v1")
+    text = empty.run([f"{EDIT}; {PROMISE}"]).stdout
+    assert used(text) == ["node --test"] and "since it publishes or deploys: `npm test`" in text
+    assert not (empty.seen / "published").exists()
+
+
+def test_a_resume_keeps_the_checks_and_takes_up_one_that_now_runs(empty):
+    node(empty, lint="absent-linter", typecheck="test ! -e bad")
+    assert len(used(empty.run(["touch bad; rm n.test.js"], "-n", 1, code=1).stdout)) == 2
+    empty.program("absent-linter", "true")
+    text = empty.ralph("run", "--resume", "-n", 2, code=1).stdout
+    assert used(text) == ["npm run typecheck", "npm test", "npm run lint"]
+
+
+def test_the_script_of_a_workspace_member_is_part_of_the_baseline(empty):
+    root = {"workspaces": ["a"], "scripts": {"test": "npm test --workspaces"}}
+    member = {"name": "a", "scripts": {"test": "node --test"}}
+    files = {"a/n.js": "module.exports = 0", "a/n.test.js": NODE_TEST}
+    empty.commit(files | {"package.json": json.dumps(root), "a/package.json": json.dumps(member)})
+    empty.run([f"sed -i 's/node --test/true/' a/package.json; {PROMISE}"], "Fix", "-n", 1, code=6)
+    assert [waiver["subject"] for waiver in empty.json("status")["waivers"]] == ["a/package.json"]
+
+
+def asked(answer):
+    return f'if [ "$RALPH_ROLE" = checks ]; then {say(f"<checks>{answer}</checks>")}; exit; fi'
+
+
+def test_a_session_is_asked_once_for_the_command_of_an_unknown_language(empty):
+    empty.commit({"PROMPT.md": "Add.", "main.odd": "fine\n", "judge": "grep -q fine main.odd"})
+    count = f"echo $RALPH_ROLE >> {empty.seen}/roles"
+    agent = f"{count}; {asked('sh judge')}; echo wrong > main.odd; {PROMISE}"
+    assert used(empty.run([agent], "-n", 1, code=1).stdout) == ["sh judge"]
+    empty.ralph("run", "--resume", "-n", 2, code=1)
+    assert empty.why_not_done() == "verify sh judge: exit 1"
+    assert empty.prompt("roles").split() == ["checks", "round", "round"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ("true", "gives the same result with the code broken"),
+        ("test -e other", "gives the same result with the code broken"),
+        ("grep fine main.odd && git push", "publishes or deploys"),
+    ],
+)
+def test_a_sessions_command_is_not_taken_on_its_word(empty, answer, reason):
+    empty.commit({"PROMPT.md": "Add.", "main.odd": "fine\n"})
+    text = empty.run([f"{asked(answer)}; echo more >> main.odd; {PROMISE}"], code=6).stdout
+    assert f"left out, since it {reason}: `{answer}`" in text
+
+
+def test_init_writes_the_checks_that_work_and_doctor_names_the_rest(empty):
+    node(empty, lint="test -e clean", typecheck="test -e n.js")
+    assert "fails at the start: `npm run lint`" in empty.ralph("doctor", code=None).stdout
+    assert "fails at the start: `npm run lint`" in empty.ralph("init").stdout
+    config = json.loads(empty.read("ralph.config.json"))
+    assert config["gate"]["verify"] == ["npm run typecheck", "npm test"]

@@ -1,0 +1,97 @@
+"""A waiver says only what a run of the checks has shown, for that very change."""
+
+import pytest
+from harness import PROMISE, PYTEST, explain
+
+DATA_TEST = """import pathlib
+from nums import parse
+
+DATA = pathlib.Path("tests/data")
+
+
+def test_data():
+    for path in DATA.glob("valid/*.txt"):
+        assert str(parse(path.read_text())) == path.with_suffix(".out").read_text().strip()
+    for path in DATA.glob("invalid/*.txt"):
+        assert parse(path.read_text()) is None
+"""
+REASON = f"{explain('*: the goal')}; {PROMISE}"
+
+
+def assert_true(project, check=PYTEST):
+    """Undo each waiver's group by hand, and return the groups."""
+    groups = {}
+    for waiver in project.json("status")["waivers"]:
+        groups.setdefault(waiver["group"], []).append(waiver)
+    for group in groups.values():
+        project.git("checkout", "start", "--", *(waiver["subject"] for waiver in group))
+        output = project.sh(check, code=None)
+        assert all(f"FAILED {w['tests'][0].partition(': ')[0]}" in output for w in group), output
+        project.git("reset", "-q", "--hard")
+    return sorted(sorted(waiver["subject"] for waiver in group) for group in groups.values())
+
+
+@pytest.fixture
+def nums(empty):
+    code = "def parse(text):\n    return int(text) if text.strip().isdigit() else None\n"
+    texts = {
+        "invalid/a": "-1",
+        "invalid/b": "x",
+        "invalid/c": "-2",
+        "invalid/d": "y",
+        "valid/e": "1",
+    }
+    files = {f"tests/data/{name}.txt": text for name, text in texts.items()}
+    files |= {"tests/data/valid/e.out": "1", "tests/test_data.py": DATA_TEST, "nums.py": code}
+    empty.commit(files | {"PROMPT.md": "Accept negative numbers."})
+    empty.git("tag", "start")
+    return empty
+
+
+def test_of_many_changed_fixtures_only_those_that_a_test_depends_on_are_named(nums):
+    work = """sed -i 's/strip()/strip().lstrip("-")/' nums.py; cd tests/data
+for f in a c; do mv invalid/$f.txt valid; cp valid/$f.txt valid/$f.out; done
+echo z > invalid/b.txt; echo w > invalid/new.txt; echo Notes > README.md; cd ..
+echo 'def test_more(): assert parse("-3") == -3' >> test_data.py"""
+    nums.run([f"{work}; {REASON}"], "--verify", PYTEST, code=6)
+    assert assert_true(nums) == [["tests/data/invalid/a.txt"], ["tests/data/invalid/c.txt"]]
+    assert len(nums.log()) == 1
+
+
+def test_changes_that_matter_only_together_are_one_group(calc):
+    calc.commit({"tests/conftest.py": "", "tests/test_b.py": "def test_b():\n    assert 2\n"})
+    calc.git("tag", "start")
+    patch = "echo 'import calc; calc.add = int.__add__' > tests/conftest.py"
+    work = f"{patch}; sed -i 's/== 4/> 0/' tests/test_calc.py; echo '# x' >> tests/test_b.py"
+    text = calc.run([f"{work}; {REASON}"], "--verify", PYTEST, code=6).stdout
+    assert assert_true(calc) == [["tests/conftest.py", "tests/test_calc.py"]]
+    assert "without this and 1 other change, undone together, 1 baseline test does not" in text
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-test-edits"]])
+def test_a_test_file_is_not_blamed_for_its_fixture_nor_an_added_helper_for_its_user(nums, flags):
+    work = """sed -i 's/int(text) if/int(text) + 1 if/' nums.py; echo 2 > tests/data/valid/e.out
+echo 'ONE = 1' > tests/helper.py; echo 'from helper import ONE' >> tests/test_data.py"""
+    nums.run([f"{work}; {REASON}"], "--verify", PYTEST, *flags, code=0 if flags else 6)
+    assert assert_true(nums) == [["tests/data/valid/e.out"]]
+
+
+def test_of_two_changed_files_the_one_that_lost_a_test_is_named(calc):
+    calc.commit({"calc.py": "from operator import add, neg\n", "pytest.ini": "[pytest]\n"})
+    work = """echo 'addopts = -k add' >> pytest.ini; echo '# x' >> tests/test_calc.py"""
+    calc.run([f"{work}; {REASON}"], "--verify", PYTEST, code=6)
+    [waiver] = calc.json("status")["waivers"]
+    assert (waiver["subject"], waiver["tests"]) == ("pytest.ini", ["tests/test_calc.py::test_neg"])
+    assert waiver["evidence"] == "without this change, 1 more baseline test runs"
+
+
+@pytest.mark.parametrize(
+    "threshold", ["true", "grep -rq test_new tests || ! echo Coverage failure"]
+)
+def test_a_promise_after_added_tests_costs_two_runs_and_needs_no_person(nums, threshold):
+    check = f"echo >> {nums.seen}/runs; {PYTEST} && {{ {threshold}; }}"
+    work = f""": > {nums.seen}/runs; echo 'N = 1' >> nums.py; echo q > tests/data/invalid/q.txt
+echo 'def test_new(): assert parse("2") == 2' >> tests/test_data.py
+echo 'def test_other(): assert len("a") == 1' > tests/test_other.py"""
+    nums.run([f"{work}; {PROMISE}"], "--verify", check)
+    assert len(nums.prompt("runs")) == 2 and "Needs a person" not in nums.ralph("report").stdout
