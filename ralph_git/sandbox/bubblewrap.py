@@ -62,6 +62,8 @@ class Bubblewrap(Sandbox):
         directory = self.top / directory.relative_to(self._source)
         secrets, settings = self._secrets(policy), self._project_settings(directory, policy)
         allowed = [p for p in self.writable if mounts.is_below(p, map(mounts.real, secrets))]
+        if policy.read_only and self.tree:  # where bubblewrap cannot make this mount point
+            mounts.create_if_missing(self._source, ".ralph/")
         return [
             *self._bwrap_with_network(policy),
             *mounts.hidden(_TEMPORARY),

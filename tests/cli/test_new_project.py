@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from harness import PROMISE, PYTEST, TICK, Project, needs, plan, say
+from harness import PROMISE, PYTEST, SANDBOXES, TICK, Project, needs, plan, say
 
 CODE = "printf 'def mul(a, b):\\n    return a * b\\n' > m.py"
 BUG = "sed -i 's/a \\* b/a * b + 1/' m.py"
@@ -23,8 +23,10 @@ def new(empty):
     return empty
 
 
-def test_plan_and_a_plain_run_lead_from_no_repository_to_verified_work(tmp_path):
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+def test_plan_and_a_plain_run_lead_from_no_repository_to_verified_work(tmp_path, sandbox):
     project = Project(tmp_path, init=False)
+    project.env |= {"RALPH_SANDBOX": sandbox, "RALPH_WRITABLE": str(project.seen)}
     agent = project.agent(f"{FIRST}; {TICK}; {PROMISE}")
     planner = ["--agent-cmd", say(f"<plan>\n{plan('multiply')}</plan>")]
     text = project.ralph("plan", 'Write a "calculator"', *planner).stdout
