@@ -45,6 +45,7 @@ def search(
     source = earlier.tree if earlier else tree
     if not (chosen or named or find.may_have_checks(_files(place, source))):
         return _with_appeared(runner, place, tree, source, SearchResult(FoundChecks(), [], []))
+    runner.events.info("trying the checks that the project has...")
     if failure := runner.prepare(place, tree):
         raise start.setup_error(failure.result.result, failure.result.report)
 

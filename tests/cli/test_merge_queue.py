@@ -147,7 +147,9 @@ def test_the_waivers_and_doubts_of_a_task_reach_the_ending(green, answer):
         green.ralph("approve")
     else:
         green.ralph("feedback", "Refused")
-        green.run([f"sed -i 's/= 1$/= 0/; s/>=/==/' calc.py tests/test_zero.py; {PROMISE}"], "--resume")
+        green.run(
+            [f"sed -i 's/= 1$/= 0/; s/>=/==/' calc.py tests/test_zero.py; {PROMISE}"], "--resume"
+        )
     assert green.json("status")["outcome"] == "done"
 
 

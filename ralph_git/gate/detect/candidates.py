@@ -60,12 +60,13 @@ class Scope(NamedTuple):
         followed = follow(self.files, command, folder)
         leaves = followed.leaves
         checks = [leaf for leaf in leaves if leaf.kind]
+        known = [leaf for leaf in checks if leaf.language] or checks
         kind = max((leaf.kind for leaf in checks if leaf.kind), key=tools.KINDS.index, default=kind)
         if not kind or (followed.kind == "build" and kind != "tests"):
             kind = followed.kind
         if not kind or all(tools.does_nothing(leaf.words) for leaf in leaves):
             return None
-        main = next((leaf for leaf in checks if leaf.kind == kind), leaves[0])
+        main = next((leaf for leaf in (*known, *checks) if leaf.kind == kind), leaves[0])
         has_python = any(leaf.language == "python" for leaf in leaves)
         ways = self._ways(command, folder, "python" if has_python else main.language)
         pieces = (self._piece(leaf) for leaf in checks if leaf.is_named)
@@ -74,7 +75,7 @@ class Scope(NamedTuple):
             ways=tuple(self.placed(way, folder) for way in ways),
             kind=kind,
             part=Part(main.call.folder, main.language),
-            covers=frozenset(part for leaf in checks for part in self._covered_by(leaf)),
+            covers=frozenset(part for leaf in known for part in self._covered_by(leaf)),
             does=frozenset(map(_signature, checks)) or frozenset({(folder, command)}),
             refusal=next(filter(None, (_refusal(leaf, kind) for leaf in leaves)), ""),
             pieces=tuple(filter(None, pieces)),

@@ -32,6 +32,8 @@ def ways_to_run(files: ProjectFiles, call: Call, language: str) -> list[str]:
     if words[0] == "nr":
         runner = node_manager(files, call.folder)
         return [call._replace(written=(runner, "run", *call.written[1:])).text]
+    if words[0] == "bundle":  # without it, other versions of the gems would load
+        return [call.text]
     if position := tools.after(tools.FETCHERS, words):
         return list(_located(files, call._replace(written=call.written[position:]), language))
     if position := tools.after(tools.LAUNCHERS, words):

@@ -23,16 +23,19 @@ _NOT_INSTALLED = re.compile(
     r"(?:(?:command )?not found|No such file or directory)$"
     r"|python[\d.]*: No module named (\S+)|no such (?:sub)?command: `(.+?)`"
     r"|'(cargo-\w+)' is not installed|command not found: (\S+)|Command \"(\S+)\" not found"
-    r"|Failed to spawn: `(\S+)`|[Cc]ould not find gem '(\S+)|unrecognized arguments: (--[\w-]+)"
+    r"|Failed to spawn: `(\S+)`|[Cc]ould not find gem '([\w-]+)|unrecognized arguments: (--[\w-]+)"
 )
 _NO_MODULE = re.compile(
     r"No module named '(\w+)|Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)"
 )
-_LACKS = {
+_LACKS_OTHERS = {
     "needs a server": r"Connection refused|ECONNREFUSED|could not translate host"
     r"|Docker (daemon|env)|connection to server .* failed|Can't connect to",
     "needs a browser": r"Executable doesn't exist|No binary for \w+ browser"
     r"|Cypress .*not installed",
+    "writes outside the sandbox": r"Read-only file system|EROFS",
+}
+_LACKS_TOOLS = {
     "cannot download what it needs": r"Could not resolve host|failed to (download|get `)|dial tcp"
     r"|ENOTFOUND|EAI_AGAIN|UnknownHostException|Could not (transfer artifact|find Hex)"
     r"|(?i:failed to fetch|temporary failure in name resolution)|the dependency is not available",
@@ -52,13 +55,13 @@ def why_it_cannot_run(files: ProjectFiles, candidate: CheckCandidate, output: Ch
         is_a_build = result.passed and candidate.part.language in COMPILED
         if _NO_TESTS.search(output.printed) and not is_a_build:
             return NO_TESTS
-    if result.passed:
-        return ""
     text = f"{output.printed}\n{output.text}"
-    has_failed_test = with_status(outcomes, "failed")
-    if name := "" if has_failed_test else _missing(files, text):
+    if result.passed:  # a script may loop over no package at all, and so cannot fail
+        is_empty = candidate.kind == "tests" and not outcomes
+        return _first_sign(_LACKS_TOOLS, text) if is_empty else ""
+    if not with_status(outcomes, "failed") and (name := _missing(files, text)):
         return f"needs {name}, which is not installed"
-    return next((why for why, sign in _LACKS.items() if re.search(sign, text)), "")
+    return _first_sign(_LACKS_TOOLS | _LACKS_OTHERS, text)
 
 
 def has_run_its_tests(output: CheckOutput) -> bool:
@@ -66,6 +69,10 @@ def has_run_its_tests(output: CheckOutput) -> bool:
     outcomes = output.tests.outcomes
     has_loaded_some = with_status(outcomes, "passed") and with_status(outcomes, "unloaded")
     return bool(output.result.passed or with_status(outcomes, "failed") or has_loaded_some)
+
+
+def _first_sign(signs: dict[str, str], text: str) -> str:
+    return next((reason for reason, sign in signs.items() if re.search(sign, text)), "")
 
 
 def _missing(files: ProjectFiles, text: str) -> str:

@@ -39,6 +39,7 @@ class CandidateTrial:
     left_out: dict[str, str] = field(default_factory=dict)  # the reasons, by name
     _unsure: list[Tried] = field(default_factory=list)  # red tests that show no failing test
     _red_builds: list[Tried] = field(default_factory=list)
+    _lacking: set[Part] = field(default_factory=set)  # where tests could not run, for a known cause
     _outputs: dict[str, CheckOutput] = field(default_factory=dict)
     _settled: dict[Part, str] = field(default_factory=dict)  # with why it has no check, if so
 
@@ -61,7 +62,9 @@ class CandidateTrial:
         """Return the checks, and their outputs if those are what a run of just these would give."""
         for each in sorted(self._unsure, key=lambda each: not each.output.tests.outcomes):
             is_replaced = any(each.candidate.part in kept.covers for kept in self._kept)
-            if not (is_replaced or self._ran(each.candidate.part)):
+            # With no word of any test, it most likely lacks what another candidate has lacked.
+            is_hopeless = each.candidate.part in self._lacking and not _shows_tests(each.output)
+            if not (is_replaced or is_hopeless or self._ran(each.candidate.part)):
                 self._unsure.remove(each)
                 self._keep(each)
         needed = [each for each in self._red_builds if self._may_need(each.candidate)]
@@ -154,7 +157,10 @@ class CandidateTrial:
         self._settle(tried.candidate, "")
 
     def _leave_out(self, candidate: CheckCandidate, reason: str) -> None:
-        self.left_out.setdefault(candidate.name, reason)
+        if not (candidate.is_spare and self._settled.get(candidate.part)):  # which says it again
+            self.left_out.setdefault(candidate.name, reason)
+        if candidate.kind == "tests" and not candidate.refusal and reason != failures.FAILS:
+            self._lacking.add(candidate.part)
         if reason != failures.NO_TESTS:  # so that tests which appear there are run
             self._settle(candidate, reason)
 
@@ -168,3 +174,7 @@ class CandidateTrial:
         kept = (each for each in self.tried if each not in self._unsure)
         files = {test.file for each in kept for test in each.output.tests.outcomes.values()}
         return any(map(part.has, files))
+
+
+def _shows_tests(output: CheckOutput) -> bool:
+    return bool(output.tests.outcomes or output.result.failing)
