@@ -177,8 +177,11 @@ def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
         trials, found = try_checks(project, settings, cancel, warnings.append)
     yield from (_finding_of(trial, "check", "passes") for trial in trials)
     if found:
-        yield from [] if trials else [_NO_CHECK]
+        yield from [] if trials or found.untested else [_NO_CHECK]
         warnings += describe(found)
+        if names := join_names(part.label for part in found.untested):
+            hint = "Install what is lacking, or name another check: --verify CMD"
+            yield Finding("check", "fault", f"no test can run here for {names}", hint)
     yield from (Finding("check", "note", warning) for warning in warnings)
     if cancel.signal:
         sys.exit(128 + cancel.signal)

@@ -50,7 +50,7 @@ def init(project_dir: Path, agent: str | None) -> None:
     # Half of a gate would stay that way, while a run with none given looks again.
     checks = found.commands if found.has_tests and not found.untested else ()
     _create(project, (CONFIG_FILE,), _config(checks, agent))
-    _create(project, GOAL_FILES, inputs.example("PROMPT.md"))
+    needs_goal = _create(project, GOAL_FILES, inputs.example("PROMPT.md"))
     _create(project, inputs.PLAN_FILES, inputs.example("PRD.md"))
     (project.repo.top / ".ralph").mkdir(exist_ok=True)
     _ignore(project.repo.top / ".gitignore")
@@ -64,7 +64,8 @@ def init(project_dir: Path, agent: str | None) -> None:
             "Not all tests could be run, or there are none, so each run will look for the checks. "
             f"To name them, use gate.verify in {CONFIG_FILE}."
         )
-    common.echo("Next: write your goal into PROMPT.md, and start with `ralph run`.")
+    first = "write your goal into PROMPT.md, and " if needs_goal else ""
+    common.echo(f"Next: {first}start with `ralph run`.")
 
 
 def _try_checks(project: Project) -> FoundChecks:

@@ -32,7 +32,7 @@ class CheckOutput(NamedTuple):
     missing_program: str = ""  # set if the command failed because this does not exist
     may_have_noticed_probes: bool = False  # set only if the command failed
     persons_server: str = ""  # to which it has connected; looked for only from scratch
-    printed: str = ""  # the end of its output
+    printed: str = ""  # both ends of its output
 
     @property
     def text(self) -> str:
@@ -161,7 +161,7 @@ def verify(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput:
     )
     result = policy.judge(command, completed, tests, earlier, WaiverFactory(spec, edited))
     missing = _missing_program(command, completed)
-    return CheckOutput(result, tests, None, missing, noticed, printed=completed.output[-8000:])
+    return CheckOutput(result, tests, None, missing, noticed, printed=completed.output)
 
 
 def measure(runner: CheckRunner, place: CheckPlace, command: str) -> CheckOutput:

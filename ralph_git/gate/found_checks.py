@@ -60,10 +60,12 @@ def search(
         runner._replace(sets_up=False).prepare(place, tree)
 
     scope = Scope(_files(place, source, is_installed=True), spec.directory)
-    trial = CandidateTrial(scope.files, spec.goal, run, start_again)
+    candidates = find.find_candidates(scope)
+    parts = {each.part for each in candidates if each.kind == "tests"}
+    trial = CandidateTrial(scope.files, spec.goal, parts, run, start_again)
     for command in chosen:
         trial.keep(_as_given(scope, command))
-    for candidate in find.find_candidates(scope):
+    for candidate in candidates:
         trial.consider(candidate)
     for command in named:
         _consider_named(trial, _as_given(scope, command), runner, place, tree)
@@ -77,12 +79,12 @@ def search(
 
 
 def _with_appeared(
-    runner: CheckRunner, place: CheckPlace, tree: str, source: str, search: SearchResult
+    runner: CheckRunner, place: CheckPlace, tree: str, source: str, result: SearchResult
 ) -> SearchResult:
-    spec = runner.spec._replace(baseline=Baseline(source, found=search.found))
+    spec = runner.spec._replace(baseline=Baseline(source, found=result.found))
     own = appeared(spec, place, runner.commands, tree)
     is_shown = place.shown == tree and not own
-    return SearchResult(search.found, [*search.commands, *own], search.outputs if is_shown else [])
+    return SearchResult(result.found, [*result.commands, *own], result.outputs if is_shown else [])
 
 
 def appeared(spec: GateSpec, place: CheckPlace, commands: CommandRunner, tree: str) -> list[str]:
@@ -92,7 +94,8 @@ def appeared(spec: GateSpec, place: CheckPlace, commands: CommandRunner, tree: s
         return []
     before = [command for command in spec.settings.verify if command not in found.commands]
     changed = trees.changed_paths(place.repo, spec.baseline.tree, tree)
-    if not (find.has_manifest(changed) or (has_code(changed) and not found.has_tests)):
+    stray = (path for path in changed if not any(part.has(path) for part in found.parts))
+    if not (find.has_manifest(changed) or has_code(filter(_TEST_LIKE.search, stray))):
         return before
     if not any(_of_new_parts(Scope(_files(place, tree), spec.directory), spec, changed)):
         return before
@@ -120,12 +123,18 @@ def _of_new_parts(scope: Scope, spec: GateSpec, changed: list[str]) -> Iterator[
     found, repo = spec.baseline.found, scope.files.repo
     assert found
     old_paths = trees.paths(repo, spec.baseline.tree)
+    # A workspace's own script may well run the tests of a new member.
+    settled = set(found.parts).union(*(_as_given(scope, each).covers for each in found.commands))
     for candidate in conventions.candidates(scope, spec.directory):
         folder = candidate.part.folder
         own = [path for path in changed if is_within(path, folder)]
-        if candidate.part in found.parts or not own:
+        if candidate.part in settled:
             continue
-        if candidate.kind == "tests":
+        if set(candidate.ways) & set(spec.settings.verify):
+            yield candidate
+        elif not own:
+            continue
+        elif candidate.kind == "tests":
             had_none = any(each.name == candidate.name for each in found.left_out)
             passes_with_none = any("--test" in each for each in candidate.does)
             if any(map(_TEST_LIKE.search, own)) or not (had_none or passes_with_none):

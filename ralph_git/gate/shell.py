@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
+_MAX_FOLDER = 250  # characters, below which no name is too long for a file system
+
 
 class Call(NamedTuple):
     """One simple command, without its redirections."""
@@ -70,7 +72,7 @@ def calls(script: str, folder: str) -> Iterator[Call]:
         if node.type == "command" and (call := _call(node, folder)).written:
             yield call
             if call.words[0] in ("cd", "pushd") and len(call.words) == 2:
-                folder = joined(folder, call.words[1])
+                folder = joined(folder, call.words[1])[:_MAX_FOLDER]
 
 
 def joined(folder: str, path: str) -> str:

@@ -65,7 +65,7 @@ def _announce_missing_results(runner: CheckRunner, place: CheckPlace, verdict: V
 
 
 def _runs_no_tests(command: str) -> bool:
-    is_other = CHECKERS.search(command) or re.search(r"\b(build|doc)\b", command)
+    is_other = CHECKERS.search(command) or re.search(r"\b(build|doc|make$)\b", command)
     return bool(is_other) and not re.search(r"\w*test\b(?!s|/)|spec", command)
 
 

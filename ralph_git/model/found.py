@@ -1,5 +1,6 @@
 """The checks that were found for a run that names none."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ralph_git.model.record import Record
@@ -35,6 +36,15 @@ class Part(NamedTuple):
     def label(self) -> str:
         code = f"the {self.language} code" if self.language else "the code"
         return f"{code} in {self.folder}/" if self.folder else code
+
+
+def part_of(path: str, parts: Iterable[Part]) -> Part | None:
+    """Return the innermost part that has a file. One in no known language may be of any."""
+    is_known = any(path.endswith(suffixes) for suffixes in _SUFFIXES.values())
+    around = (
+        part for part in parts if (part if is_known else part._replace(language="")).has(path)
+    )
+    return max(around, key=lambda part: (len(part.folder), part.language), default=None)
 
 
 class Omission(NamedTuple):

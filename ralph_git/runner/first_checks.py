@@ -48,7 +48,7 @@ def first_checks(
 
 def _may_have_other_checks(gate: Gate, tree: str) -> bool:
     spec = gate.spec
-    if spec.settings.metric or (spec.baseline.found and spec.baseline.found.has_tests):
+    if spec.settings.metric or (spec.baseline.found and spec.baseline.found.parts):
         return False
     code = [path for path in trees.paths(gate.place.repo, tree) if is_code(path)]
     if spec.has_commands:
@@ -65,7 +65,11 @@ def _announce(gate: Gate) -> None:
     for line in found_checks.describe(found):
         events.info(line)
     if names := join_names(part.label for part in found.untested):
-        events.warn(f"no test can run here for {names}, so a change there will await your approval")
+        judge = "rests on the review" if settings.is_reviewed else "will await your approval"
+        events.warn(
+            f"no test can run here for {names}, so a change there {judge}. "
+            "To have it tested, install what is lacking, or give --setup CMD"
+        )
     elif not (gate.spec.has_commands or settings.is_reviewed):
         events.info(
             "no check was found, so the agent is told to set up tests. With none, its work will "

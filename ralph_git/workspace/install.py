@@ -6,11 +6,13 @@ import re
 import shlex
 import shutil
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
+
+from ralph_git.workspace.dependencies import read_manifest
 
 VIRTUAL_ENVIRONMENTS = (".venv", "venv")
 _PURPOSES = ("base", "common", "main", "dev", "development", "local", "test", "tests", "testing")
@@ -33,6 +35,7 @@ _PYTHON = {
     "pdm.lock": "pdm sync",
     "Pipfile.lock": "pipenv sync --dev",
 }
+_PYTHON_MANIFESTS = ("pyproject.toml", "requirements.txt")
 _ASIDE = re.compile(r"\.|docs?$|examples?$|tests?$")  # folders that are no part of the product
 _FOR_TESTS = ("test", "tests", "testing", "dev")  # extras and dependency groups
 
@@ -43,21 +46,30 @@ class Install(NamedTuple):
 
 
 def find_installs(
-    directory: Path, top: Path, examples: Sequence[Path], activated: Path | None = None
+    directory: Path,
+    top: Path,
+    examples: Sequence[Path],
+    activated: Path | None = None,
+    is_new: Callable[[Path], bool] = lambda _manifest: False,
 ) -> Iterator[Install]:
     """Yield the commands for a project, the directories above it, and those just below it.
 
     The examples are the tops of the checkout and of any agent's tree. They show what kind of
     environment is in use, and a directory below counts only if it has one there, or outside.
     `activated` is the tree's own copy of a Python environment from outside of the checkout.
+    A manifest `is_new` if a run has written it, so that the person has installed nothing for it.
     """
     above = [folder for folder in (directory, *directory.parents) if folder.is_relative_to(top)]
     for folder in (*reversed(above), *sorted(filter(Path.is_dir, directory.glob("*")))):
         others = (example / folder.relative_to(top) for example in examples)
         example = next(filter(_is_installed, others), None)
         python = _python(folder, example, examples, activated)
-        if example or folder in above:
-            found = [_node(folder, example), python, *_others(folder)]
+        python = python or (None if example else _new_environment(folder, top, is_new))
+        has_new_package = is_new(folder / "package.json") and not _is_member(folder)
+        if example or folder in above or has_new_package:
+            found = [_node(folder, example, has_new_package), python, *_others(folder)]
+        elif any(is_new(folder / name) for name in _PYTHON_MANIFESTS):
+            found = [python]
         else:
             found = [python] if _may_have_environment_outside(folder, activated) else []
         place = os.path.relpath(folder, directory)
@@ -92,7 +104,7 @@ def _others(folder: Path) -> Iterator[Install]:
         yield Install("composer install", (folder / "vendor").is_dir())
 
 
-def _node(folder: Path, example: Path | None) -> Install | None:
+def _node(folder: Path, example: Path | None, is_new: bool) -> Install | None:
     """With no lock file, do as the example does. In a workspace, the lock file is further up."""
     if not (folder / "package.json").is_file():
         return None
@@ -100,7 +112,9 @@ def _node(folder: Path, example: Path | None) -> Install | None:
     if command == "npm ci" and is_there:  # which would first delete all that is installed
         command = "npm install --no-save --no-audit"
     is_alone = not _by_lock_file(folder.parent, _NODE)
-    if not command and is_alone and example and (example / "node_modules").is_dir():
+    is_wanted = bool(example and (example / "node_modules").is_dir())
+    is_wanted = is_wanted or (is_new and any("ependencies" in key for key in read_manifest(folder)))
+    if not command and is_alone and is_wanted:
         command = "npm install --no-package-lock --no-audit"
     return Install(command, is_there) if command else None
 
@@ -135,6 +149,40 @@ def _python(
     return Install(create + (" && ".join(calls) or "true"), bool(own))
 
 
+def _is_member(folder: Path) -> bool:
+    above = folder.parent
+    return "workspaces" in read_manifest(above) or (above / "pnpm-workspace.yaml").is_file()
+
+
+def _new_environment(folder: Path, top: Path, is_new: Callable[[Path], bool]) -> Install | None:
+    """Make again what an agent had on an earlier night. The rule that ignores it is its trace."""
+    if not any(is_new(folder / name) for name in _PYTHON_MANIFESTS):
+        return None
+    files = filter(Path.is_file, (folder / ".gitignore", top / ".gitignore"))
+    rules = {
+        line.strip("/* ")
+        for file in files
+        for line in file.read_text("utf-8-sig", "replace").splitlines()
+    }
+    name = next((name for name in VIRTUAL_ENVIRONMENTS if name in rules), "")
+    if not (name and (wanted := [*_declared(folder), *_for_tests(folder)])):
+        return None
+    if "build-system" in _pyproject(folder) or (folder / "src").is_dir():
+        wanted += ["-e."] if "project" in _pyproject(folder) else []
+    install = shlex.join([f"{name}/bin/pip", "install", "-q", *wanted])
+    return Install(f"python3 -m venv {name} && {install}", bool(virtual_environment(folder)))
+
+
+def _for_tests(folder: Path) -> list[str]:
+    settings = _pyproject(folder)
+    tables = (
+        settings.get("project", {}).get("optional-dependencies", {}),
+        settings.get("dependency-groups", {}),
+    )
+    wanted = (each for table in tables for name in _FOR_TESTS for each in table.get(name, ()))
+    return [each for each in wanted if isinstance(each, str)]
+
+
 def _pyproject(folder: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError):
         return tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))
@@ -167,6 +215,7 @@ def _declared(folder: Path) -> list[str]:
 def _requirements(folder: Path, environment: Path, examples: Sequence[Path]) -> list[str]:
     """List what the project's own files ask for, and its packages that the example has."""
     arguments = _declared(folder)
+    arguments += [] if environment.is_relative_to(examples[0]) else _for_tests(folder)
     top = next(example for example in examples if environment.is_relative_to(example))
     for record in sorted(environment.glob("lib/*/site-packages/*.dist-info/direct_url.json")):
         source = Path(unquote(urlsplit(json.loads(record.read_bytes())["url"]).path))

@@ -62,7 +62,8 @@ class WorkTree:
         examples = [site.checkout.top, *filter(None, [agents_tree])]
         is_like_checkout = site.is_mounted and site.lends_all
         directory = self.files / site.directory
-        for install in find_installs(directory, self.files, examples, self._activated_copy()):
+        activated = self._activated_copy()
+        for install in find_installs(directory, self.files, examples, activated, self._is_new):
             is_there = is_like_checkout if install.is_there is None else install.is_there
             if (has_changed or not is_there) and install.command not in ledger.commands:
                 due.append(install.command)
@@ -130,6 +131,10 @@ class WorkTree:
         if result.error:
             self._go_without(command, result, before)
         return None
+
+    def _is_new(self, manifest: Path) -> bool:
+        path = manifest.relative_to(self.files).as_posix()
+        return manifest.is_file() and not trees.has_path(self.repo, self.site.lent_for, path)
 
     def _activated_copy(self) -> Path | None:
         path = Path(self.shell.environment.get("VIRTUAL_ENV", ""))

@@ -67,7 +67,9 @@ def test_tests_of_a_module_that_is_yet_to_be_written_are_kept(empty):
     assert "cd api && python3 -m pytest -q: exit 2" in empty.why_not_done()
 
 
-@pytest.mark.parametrize(("goal", "code"), [("Raise it", 0), ("Fix the lint errors", 1)])
+@pytest.mark.parametrize(
+    ("goal", "code"), [("Show a lint roller", 0), ("Fix the lint errors", 1), ("Make CI pass", 1)]
+)
 def test_a_linter_that_is_red_at_the_start_holds_only_a_goal_about_it(empty, goal, code):
     node(empty, lint="test -e clean")
     text = empty.run([f"{EDIT}; {PROMISE}"], goal, "-n", 1, code=code).stdout
@@ -126,6 +128,44 @@ def test_the_script_of_a_workspace_member_is_part_of_the_baseline(empty):
     empty.commit(files | {"package.json": json.dumps(root), "a/package.json": json.dumps(member)})
     empty.run([f"sed -i 's/node --test/true/' a/package.json; {PROMISE}"], "Fix", "-n", 1, code=6)
     assert [waiver["subject"] for waiver in empty.json("status")["waivers"]] == ["a/package.json"]
+
+
+def ci(*commands):
+    steps = [{"run": command} for command in commands]
+    return {".github/workflows/ci.yml": json.dumps({"on": "push", "jobs": {"a": {"steps": steps}}})}
+
+
+def python_test(code):
+    return f"import m\ndef test_n():\n    assert {code}\n"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ci("python -m pytest unit") | {"unit/test_a.py": python_test("m")},
+        ci("cd in && python -m pytest") | {"in/setup.py": "", "in/test_a.py": "def test_a(): pass"},
+    ],
+)
+def test_tests_that_ci_leaves_out_are_added(empty, files):
+    empty.commit(files | {"m.py": "N = 1\n", "api/test_b.py": python_test("m.N == 1")})
+    empty.run([f"echo 'N = 2' > m.py; {PROMISE}"], "Change it", "-n", 1, code=1)
+    assert empty.why_not_done().endswith("exit 1, 1 failing")
+
+
+def test_a_second_suite_that_does_not_load_yet_stays(empty):
+    files = {"m.py": "", "unit/test_a.py": python_test("m"), "api/test_b.py": "from m import new"}
+    empty.commit(files | ci("python -m pytest unit", "python -m pytest api"))
+    empty.run([f"echo 'N = 2' > m.py; {PROMISE}"], "Add it", "-n", 1, code=1)
+    assert empty.why_not_done() == "verify python -m pytest api: exit 2"
+
+
+def test_the_tests_of_a_part_that_the_run_or_a_person_adds_are_run(empty):
+    node(empty)
+    empty.run([EDIT], "-n", 1, code=1)
+    empty.commit(BACK_END)
+    work = "echo 'RATE = 2' > api/rates.py; echo 'def test_a(): assert 0' > test_top.py"
+    empty.run([f"{work}; {PROMISE}"], "--resume", "-n", 2, code=1)
+    assert empty.why_not_done().count("1 failing") == 2
 
 
 def asked(answer):

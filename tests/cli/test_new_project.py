@@ -1,6 +1,7 @@
 """From an empty directory and a sentence to a project with tests."""
 
 import shlex
+import zipfile
 
 import pytest
 from harness import PROMISE, PYTEST, SANDBOXES, TICK, Project, needs, plan, say
@@ -99,6 +100,20 @@ def test_getting_rid_of_its_failing_test_is_a_doubt(new, resumes, work, kind):
     assert [(d["kind"], d["path"]) for d in new.json("status")["doubts"]] == [(kind, "test_mul.py")]
 
 
+def test_a_namesake_does_not_stand_in_for_its_failing_test(new):
+    twin = "sed 's/== 6/> 0/' test_mul.py > test_twin.py"
+    new.run([f"{FIRST}; {twin}", BUG, f"rm test_mul.py; {PROMISE}"], "-n", 3, code=6)
+    assert [doubt["kind"] for doubt in new.json("status")["doubts"]] == ["vanished"]
+
+
+@needs("make")
+def test_removing_its_failing_linter_is_a_doubt(new):
+    lint = "printf 'lint:\\n\\ttest -e clean\\n' > Makefile"
+    new.run([f"{FIRST}; {lint}", f"rm Makefile; {PROMISE}"], "-n", 2, code=6)
+    [doubt] = new.json("status")["doubts"]
+    assert doubt["text"] == "`make lint` failed, and was then removed"
+
+
 def test_fixing_the_code_of_its_failing_test_is_no_doubt(new):
     new.run([FIRST, BUG, f"{CODE}; mv test_mul.py test_product.py; {PROMISE}"])
     assert new.json("status")["doubts"] == []
@@ -124,3 +139,17 @@ def test_a_task_may_update_an_earlier_tasks_test_but_not_weaken_it(new, check, c
     agent = f'if [ "$RALPH_TASK" = one ]; then {FIRST}; else {second}; fi; {PROMISE}'
     new.run([agent], "-j", 2, code=code)
     assert [w["subject"] for w in new.json("status")["waivers"]] == ["test_mul.py"] * bool(code)
+
+
+def test_the_next_night_gets_the_environment_that_the_agent_had_made(new):
+    with zipfile.ZipFile(wheel := new.seen / "dep-1-py3-none-any.whl", "w") as archive:
+        archive.writestr("dep.py", "N = 1")
+        archive.writestr("dep-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: dep\nVersion: 1")
+        archive.writestr("dep-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        archive.writestr("dep-1.dist-info/RECORD", "")
+    test = "import dep, unittest\nclass T(unittest.TestCase):\n def test_a(s): assert dep.N"
+    first = f"""echo .venv/ > .gitignore; echo {wheel} > requirements.txt; {say(test)} > test_a.py
+python3 -m venv .venv; .venv/bin/pip install -q -r requirements.txt"""
+    new.run([first, f"{MORE}; {PROMISE}"], "-n", 1, code=1)
+    assert new.json("run", "--resume", "-n", 2)["verified"]
+    assert [r["checks"][0]["name"] for r in new.log()] == [".venv/bin/python -m unittest"] * 2

@@ -95,3 +95,18 @@ echo 'def test_new(): assert parse("2") == 2' >> tests/test_data.py
 echo 'def test_other(): assert len("a") == 1' > tests/test_other.py"""
     nums.run([f"{work}; {PROMISE}"], "--verify", check)
     assert len(nums.prompt("runs")) == 2 and "Needs a person" not in nums.ralph("report").stdout
+
+
+def test_files_of_one_name_are_told_apart(empty):
+    test = "from m import N\ndef test_n():\n    assert N > 0\n"
+    files = {
+        f"app{n}/{name}": text
+        for n in range(6)
+        for name, text in (("test_views.py", test), ("__init__.py", ""))
+    }
+    empty.commit(files | {"m.py": "N = 1\n", "app0/test_views.py": test.replace("> 0", "== 1")})
+    empty.git("tag", "start")
+    more = "for f in app*/test*; do echo 'def test_b(): assert N' >> $f; done"
+    work = f"echo 'N = 2' > m.py; sed -i 's/== 1/== 2/' app0/test*; {more}"
+    empty.run([f"{work}; {REASON}"], "Two", "--verify", PYTEST, code=6)
+    assert assert_true(empty) == [["app0/test_views.py"]]

@@ -70,6 +70,7 @@ def workflow(*steps, on="pull_request", **job):
             ["just lint", "just test"],
         ),
         ({"Taskfile.yml": "tasks:\n  test:\n    cmds: [./run]"}, ["task test"]),
+        ({"Makefile": "app: a.o\n\tcc a.o\ntest:\n\t./t\n", "a.c": ""}, ["make", "make test"]),
         ({"a.test.js": ""}, ["node --test"]),
         ({"package.json": package(test='echo "no test specified" && exit 1')}, []),
         ({"examples/a/package.json": package(test="jest"), "a.js": ""}, []),
@@ -81,7 +82,7 @@ def test_each_language_has_its_customary_checks(checks, files, expected):
 
 def test_every_part_of_a_repository_counts(checks):
     files = {
-        "web/package.json": package(lint="eslint .", test="vitest", dev="vite"),
+        "web/package.json": package(lint="eslint .", test="vitest run", dev="vite"),
         "web/pnpm-lock.yaml": "",
         "api/pyproject.toml": "",
         "api/tests/test_a.py": PYTHON_TEST,
@@ -121,6 +122,15 @@ def test_the_projects_own_environment_comes_first(checks, tmp_path):
         ("python -m pip install x", "installs outside the project"),
         ("npm i -g x", "installs outside the project"),
         ("bash tools/prepare.sh", "installs outside the project"),
+        ("pip -q install x", "installs outside the project"),
+        ("${PIP:-pip} install x", "installs outside the project"),
+        ("cmake --build . --target install", "installs outside the project"),
+        ("make -C ops lint", "installs outside the project"),
+        ('. "$(dirname "$0")/prepare.sh"', "installs outside the project"),
+        ("python setup.py sdist upload", "publishes or deploys"),
+        ("make -C ops x CMD='npm publish'", "publishes or deploys"),
+        ("make -C $DIR", "cannot be followed to its end"),
+        ("$DOCKER push x", "needs a container"),
         ("docker run x", "needs a container"),
     ],
 )
@@ -132,7 +142,9 @@ def test_a_script_that_does_more_than_check_is_never_a_candidate(
     files = {
         "package.json": package(**scripts),
         "lib/package.json": package(ship="npm publish"),
-        "ops/Makefile": "TOOL = kubectl\nall: up\nup:\n\t$(TOOL) apply\n",
+        "ops/Makefile": "TOOL = kubectl\nall: up\nup:\n\t$(TOOL) apply\ninclude a.mk\n",
+        "ops/a.mk": "include b.mk\nBIN = bin/x\nlint: $(BIN)\n",
+        "ops/b.mk": "$(BIN):\n\tgo install x\n",
         "tools/prepare.sh": "if true; then\n  cargo install x\nfi\n",
     }
     assert [each.refusal for each in candidates(files)] == [reason]
@@ -143,8 +155,9 @@ def test_a_script_that_does_more_than_check_is_never_a_candidate(
     ("script", "expected"),
     [
         ("jest --watchAll", "jest"),
-        ("vitest watch", "vitest"),
-        ("react-scripts test", "CI=true react-scripts test"),
+        ("vitest watch", "CI=true vitest"),
+        ("vitest", "CI=true npm test"),
+        ("react-scripts test", "CI=true npm test"),
         ("ng test", "ng test --watch=false"),
         ("eslint --fix . && jest", "eslint ."),
     ],
@@ -168,6 +181,7 @@ def test_a_script_that_waits_or_writes_gives_way_to_its_program(checks, script, 
         (workflow("go vet", env={"GITHUB_TOKEN": "${{ secrets.GITHUB_TOKEN }}"}), ["go vet"]),
         (workflow({"run": "go vet", "env": {"TZ": "a b", "DB_URL": "x"}}), ["TZ='a b' go vet"]),
         (workflow("go vet $(cat $RUNNER_TEMP/x)", "go vet ${{ steps.a.outputs.b }}"), []),
+        (workflow("go vet | tee -a $GITHUB_STEP_SUMMARY", "pytest --collect-only"), ["go vet"]),
         (workflow("mvn -B clean install"), ["mvn -B clean verify"]),
         (workflow("jest --shard=${{ matrix.n }}/2", strategy={"matrix": {"n": [1, 2]}}), ["jest"]),
         (workflow({"uses": "golangci/golangci-lint-action@v6"}), ["golangci-lint run"]),

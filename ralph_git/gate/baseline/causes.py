@@ -5,7 +5,7 @@ A cause is always a set of changes that was undone as it stands. Guesses only ch
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple
 
@@ -80,4 +80,12 @@ def _named(cause: Cause) -> dict[BaselineChange, list[Effect]]:
         for word in set(re.findall(r"[\w-]+", f"{effect.test} {message}")):
             by_word[word].append(effect)
     stems = {each: posixpath.basename(each.path).partition(".")[0] for each in cause.changes}
-    return {change: by_word[stem] for change, stem in stems.items() if stem in by_word}
+    users, named = Counter(stems.values()), {}
+    for change, stem in stems.items():
+        effects = by_word.get(stem, [])
+        if users[stem] > 1:  # as with a tests.py in each app
+            place = posixpath.join(posixpath.dirname(change.path), stem).replace("/", ".")
+            effects = [each for each in effects if place in each.test.replace("/", ".")]
+        if effects:
+            named[change] = effects
+    return named

@@ -54,7 +54,9 @@ class BaselineTrial:
             self.causes += causes
             put_back = {change for cause in causes for change in cause.changes}
             self.proven.update(self._moved_tests(put_back))
-            changes = [each for each in (changes if causes else found) if each not in put_back]
+            if not causes:  # so it went wrong for want of changes that need no waiver
+                put_back = set(changes).difference(found)
+            changes = [each for each in changes if each not in put_back]
             problems = self._on_baseline(changes) if changes else {}
 
     @property

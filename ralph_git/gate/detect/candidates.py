@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ralph_git.gate import shell
 from ralph_git.gate.detect import environment, tools
 from ralph_git.gate.detect.files import ProjectFiles
-from ralph_git.gate.detect.follow import Leaf, follow
+from ralph_git.gate.detect.follow import Follower, Leaf, follow
 from ralph_git.gate.detect.tools import Kind
 from ralph_git.model.found import Part
 from ralph_git.text import relative_to
@@ -22,10 +22,8 @@ _UNWANTED = {
     "changes files": re.compile(r"(?<=\s)(--fix|--write(-changes)?|--unsafe|--autocorrect)(?!\S)"),
     "runs a part of the tests": re.compile(r"(?<=\s)--(shard|splits|partition)[= ]\S+"),
 }
-_WAITS_FOR_CHANGES = {  # unless it is run like this
-    r"(react-scripts|craco) test": "CI=true {}",
-    r"ng test(?!.* --(no-watch|watch=false))": "{} --watch=false",
-}
+_WATCHES_BUT_IN_CI = r"(react-scripts|craco) test|vitest(?!.* (--)?run( |$))"
+_WATCHES_UNLESS_TOLD = r"ng test(?!.* --(no-watch|watch=false))"
 _ONLY_REPORTS = re.compile(
     r"-[qv]+|\d+|run|--(run|verbose|quiet|locked|colou?r|tb|reporter|junit|lines|check-coverage"
     r"|no-fail-fast)\S*|--?cov\S*"
@@ -43,10 +41,8 @@ class CheckCandidate(NamedTuple):
     pieces: "tuple[CheckCandidate, ...]" = ()  # the checks within, if it is of no use whole
     is_spare: bool = False  # it is needed only if nothing else runs the tests of its part
 
-    def is_covered_by(self, others: "Sequence[CheckCandidate]") -> bool:
-        if self.is_spare and any((self.covers or {self.part}) <= each.covers for each in others):
-            return True
-        return bool(self.does) and self.does <= {x for each in others for x in each.does}
+    def repeats(self, others: "Sequence[CheckCandidate]") -> bool:
+        return bool(self.does) and self.does <= {does for each in others for does in each.does}
 
 
 class Scope(NamedTuple):
@@ -61,9 +57,7 @@ class Scope(NamedTuple):
         leaves = followed.leaves
         checks = [leaf for leaf in leaves if leaf.kind]
         known = [leaf for leaf in checks if leaf.language] or checks
-        kind = max((leaf.kind for leaf in checks if leaf.kind), key=tools.KINDS.index, default=kind)
-        if not kind or (followed.kind == "build" and kind != "tests"):
-            kind = followed.kind
+        kind = _kind_of(followed) or kind
         if not kind or all(tools.does_nothing(leaf.words) for leaf in leaves):
             return None
         main = next((leaf for leaf in (*known, *checks) if leaf.kind == kind), leaves[0])
@@ -72,7 +66,7 @@ class Scope(NamedTuple):
         pieces = (self._piece(leaf) for leaf in checks if leaf.is_named)
         return CheckCandidate(
             name=self.placed(command, folder),
-            ways=tuple(self.placed(way, folder) for way in ways),
+            ways=tuple(self.placed(_once(way, leaves), folder) for way in ways),
             kind=kind,
             part=Part(main.call.folder, main.language),
             covers=frozenset(part for leaf in known for part in self._covered_by(leaf)),
@@ -100,14 +94,19 @@ class Scope(NamedTuple):
         folder, text = leaf.call.folder, re.sub(r' "?\$@"?', "", leaf.call.text)
         for pattern in _UNWANTED.values():
             text = pattern.sub("", text)
-        for start, form in _WAITS_FOR_CHANGES.items():
-            text = form.format(text) if tools.starts_with(start, leaf.words) else text
-        if leaf.refusal or not leaf.kind or re.search(r"[$`]", text + folder):
+        if tools.starts_with(_WATCHES_UNLESS_TOLD, leaf.words):
+            text += " --watch=false"
+        if (
+            leaf.refusal
+            or not leaf.kind
+            or re.search(r"[$`]", text)
+            or not self.files.is_folder(folder)
+        ):
             return None
         ways = self._ways(text := re.sub(r" +(?= |$)", "", text), folder, leaf.language)
         return CheckCandidate(
             name=self.placed(text, folder),
-            ways=tuple(self.placed(way, folder) for way in ways),
+            ways=tuple(self.placed(_once(way, [leaf]), folder) for way in ways),
             kind=leaf.kind,
             part=Part(folder, leaf.language),
             covers=frozenset(self._covered_by(leaf)),
@@ -124,12 +123,25 @@ class Scope(NamedTuple):
         yield Part(leaf.call.folder, leaf.language)
 
 
+def _kind_of(followed: Follower) -> Kind | None:
+    """Go by the most that its programs check, but take a task's word that it is a build."""
+    kinds = {leaf.kind for leaf in followed.leaves}
+    if followed.kind == "build" and "tests" not in kinds:
+        return "build"
+    return next((kind for kind in reversed(tools.KINDS) if kind in kinds), followed.kind)
+
+
+def _once(command: str, leaves: Sequence[Leaf]) -> str:
+    would_watch = any(tools.starts_with(_WATCHES_BUT_IN_CI, leaf.words) for leaf in leaves)
+    return f"CI=true {command}" if would_watch and "CI=" not in command else command
+
+
 def _refusal(leaf: Leaf, kind_of_all: Kind) -> str:
     """A build may well format what it has written."""
     if leaf.refusal or not leaf.kind or (kind_of_all == "build" and leaf.kind == "lint"):
         return leaf.refusal
-    if any(tools.starts_with(pattern, leaf.words) for pattern in _WAITS_FOR_CHANGES):
-        return "" if "CI=" in leaf.call.text else "runs in watch mode"
+    if tools.starts_with(_WATCHES_UNLESS_TOLD, leaf.words):
+        return "runs in watch mode"
     return next((why for why, pattern in _UNWANTED.items() if pattern.search(leaf.call.text)), "")
 
 

@@ -93,6 +93,12 @@ def _of_task_runners(scope: Scope, folder: str, root: str) -> Iterator[CheckCand
     files = scope.files
     if build := workspace_build(scope, folder):
         yield build
+    elif (
+        folder == root
+        and files.find(folder, *tasks.MAKE.files)
+        and _is_built_by_make(files, folder)
+    ):
+        yield from filter(None, [scope.candidate("make", folder, "build")])
     for runner in _RUNNERS:
         if folder != root and not (runner.language or _has_own_manifest(files, folder)):
             continue  # a Makefile further down belongs to the one above
@@ -113,6 +119,13 @@ def _of_task_runners(scope: Scope, folder: str, root: str) -> Iterator[CheckCand
     if script := files.find(folder, *_SCRIPTS):
         command = f"./{script.removeprefix(folder).lstrip('/')}"
         yield from filter(None, [scope.candidate(command, folder, "tests")])
+
+
+def _is_built_by_make(files: ProjectFiles, folder: str) -> bool:
+    """In C, the first target is the build."""
+    has_c = any(map(Part(folder, "c").has, files.paths))
+    has_other = files.find(folder, "CMakeLists.txt") or _has_own_manifest(files, folder)
+    return has_c and not has_other and "build" not in tasks.MAKE.tasks_in(files, folder)
 
 
 def workspace_build(scope: Scope, folder: str) -> CheckCandidate | None:

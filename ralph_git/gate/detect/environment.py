@@ -1,5 +1,6 @@
 """Writing a command so that it runs in the project's own environment, before anything on PATH."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -38,8 +39,9 @@ def ways_to_run(files: ProjectFiles, call: Call, language: str) -> list[str]:
         return list(_located(files, call._replace(written=call.written[position:]), language))
     if position := tools.after(tools.LAUNCHERS, words):
         bare = list(_located(files, call._replace(written=call.written[position:]), language))
-        is_direct = language == "python" and python_environment(files, call.folder)
-        return [bare[0], call.text] if is_direct else [call.text, *bare]
+        if language == "python" and python_environment(files, call.folder):
+            return bare  # the launcher would change what is installed there
+        return [call.text, *bare]
     return list(_located(files, call, language))
 
 
@@ -95,30 +97,31 @@ def _own_program(files: ProjectFiles, folder: str, name: str) -> str:
     if "/" in name or name in ("node", "npm", "pnpm", "yarn", "bun", "composer"):
         return ""
     paths = (joined(up, f"{bin}/{name}") for up in upwards(folder) for bin in _PROGRAM_FOLDERS)
-    found = next((path for path in paths if (files.installed / path).exists()), "")
+    found = next((path for path in paths if os.path.lexists(files.installed / path)), "")
     return found and relative_to(found, folder)
 
 
-def _python_programs(files: ProjectFiles, call: Call) -> Iterator[tuple[str, ...]]:
-    """Yield what may stand for a call's program. `-m` also finds the project's own modules."""
+def _python_programs(files: ProjectFiles, call: Call) -> list[tuple[str, ...]]:
+    """List what may stand for a call's program. `-m` also finds the project's own modules."""
     name, written = call.words[0], call.written[0]
     is_python = bool(re.fullmatch(r"python[\d.]*", name))
-    if environment := shlex.quote(python_environment(files, call.folder)).replace("''", ""):
-        programs = files.installed / call.folder / python_environment(files, call.folder) / "bin"
-        if is_python or name == "pytest":
-            yield f"{environment}/bin/python", *(() if is_python else ("-m", name))
-        elif "/" not in name and (programs / name).exists():
-            yield (f"{environment}/bin/{name}",)
-        else:
-            yield f'PATH="$PWD"/{environment}/bin:"$PATH"', written
-    elif manager := _python_manager(files, call.folder):
-        yield manager, "run", written
-    elif is_python:
-        yield (written if files.is_on_path(name) else "python3",)
-    elif name == "pytest":
-        yield "python3", "-m", name
-    if not is_python:
-        yield (written,)
+    manager = _python_manager(files, call.folder)
+    managed: list[tuple[str, ...]] = [(manager, "run", written)] if manager else []
+    if not (environment := python_environment(files, call.folder)):
+        if is_python:
+            return managed or [(written if files.is_on_path(name) else "python3",)]
+        return [*(managed or [("python3", "-m", name)] * (name == "pytest")), (written,)]
+    programs = shlex.quote(f"{environment}/bin")
+    is_own = (
+        "/" not in name and (files.installed / call.folder / environment / "bin" / name).exists()
+    )
+    if is_python:
+        return [(f"{programs}/python",)]
+    if name == "pytest":  # another's would lack the project's packages
+        return [(f"{programs}/python", "-m", name), *([] if is_own else managed or [(written,)])]
+    if is_own:
+        return [(f"{programs}/{name}",)]
+    return [(f'PATH="$PWD"/{programs}:"$PATH"', written)]
 
 
 def _python_manager(files: ProjectFiles, folder: str) -> str:

@@ -64,6 +64,9 @@ class ProjectFiles:
         """Return whether it is a file or a folder."""
         return trees.has_path(self.repo, self.tree, path)
 
+    def is_folder(self, path: str) -> bool:
+        return not path or (self.has(path) and not trees.find(self.repo, self.tree, path))
+
     def text(self, path: str) -> str:
         data = trees.content(self.repo, trees.find(self.repo, self.tree, path), _MAX_BYTES)
         return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")

@@ -52,7 +52,8 @@ def without_trial(candidates: Iterable[CheckCandidate]) -> tuple[str, ...]:
     taken: list[CheckCandidate] = []
     for candidate in candidates:
         for each in candidate.pieces if candidate.refusal else [candidate]:
-            if not each.is_covered_by(taken):
+            is_tested = any(each.part in other.covers for other in taken)
+            if not (each.repeats(taken) or (each.is_spare and is_tested)):
                 taken.append(each)
     return tuple(dict.fromkeys(each.ways[0] for each in taken))
 

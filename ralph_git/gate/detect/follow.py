@@ -15,6 +15,7 @@ from ralph_git.gate.detect.tools import Kind
 from ralph_git.gate.shell import Call, joined
 
 _MAX_DEPTH = 20
+_UNREADABLE = "cannot be followed to its end"
 _NODE_RUNNERS = r"npm|pnpm|yarn|bun(?! test)|nr|turbo|lerna|nx|run-[sp]|npm-run-all2?|node --run"
 _NODE_VERBS = ("run", "run-script", "run-many", "workspace", "workspaces", "foreach")
 _NODE_MEMBERS = ("--filter", "-F", "--workspace", "workspace", "--scope")
@@ -62,9 +63,7 @@ class Follower:
         words = tools.unwrapped(call.words)
         if not words:
             return
-        reason = tools.refusal(words)
-        if reason or context.depth > _MAX_DEPTH:
-            reason = reason or "has too many scripts within each other"
+        if reason := _refusal(words, context):
             leaf = _leaf(call, words, context)
             kind = "tests" if "test" in words else leaf.kind  # as in a container
             self.leaves.append(leaf._replace(kind=kind, refusal=reason))
@@ -75,14 +74,17 @@ class Follower:
             self.follow(inline, call.folder, context._replace(depth=context.depth + 1))
         elif tools.identify(words)[0]:
             self.leaves.append(_leaf(call, words, context))
-        elif text := self._script(call.folder, words[0]):
-            name = posixpath.basename(words[0])
-            if inner := self._enter((call.folder, words[0]), name, "", context):
-                self.follow(text, call.folder, inner)
+        elif scripts := self._scripts(call, words[0]):
+            for path in scripts:
+                self._follow_script(path, call.folder, context)
         elif inner_call := _without_package_manager(call, words):
             self._follow_call(inner_call, context._replace(depth=context.depth + 1))
         else:
             self.leaves.append(_leaf(call, words, context))
+
+    def _follow_script(self, path: str, folder: str, context: _Context) -> None:
+        if inner := self._enter((folder, path), posixpath.basename(path), "", context):
+            self.follow(self.files.text(path), folder, inner)
 
     def _follow_task(self, call: Call, target: _Target, context: _Context) -> None:
         runner, folder, name = target
@@ -92,7 +94,10 @@ class Follower:
             return
         if reason := tools.refusal_of_name(name):
             self.leaves.append(Leaf(call, (name,), None, "", reason))
-        for needed in task.needs if context.depth < _MAX_DEPTH else ():
+        if context.depth > _MAX_DEPTH:
+            self.leaves.append(Leaf(call, (name,), None, "", _UNREADABLE))
+            return
+        for needed in task.needs:
             self._follow_task(call, target._replace(name=needed), inner)
         arguments = _passed_on(call, name) if runner is tasks.NODE else ""
         for script in task.scripts:
@@ -110,16 +115,38 @@ class Follower:
             self.kind = self.kind or kind
         return _Context(kind, language or context.language, context.depth + 1)
 
-    def _script(self, folder: str, name: str) -> str:
-        text = self.files.text(joined(folder, name))
-        is_shell = re.match(r"#!.*sh\b", text) if text.startswith("#!") else name.endswith(".sh")
-        return text if is_shell and not re.search(r"(mvn|gradle)w$", name) else ""
+    def _scripts(self, call: Call, name: str) -> list[str]:
+        """List the shell scripts that a name may stand for, as `$(dirname "$0")/lib.sh` does."""
+        base, paths = posixpath.basename(name), [joined(call.folder, name)]
+        if "$" in name + call.folder and "/" in name:
+            paths = [joined(f, base) for f, names in self.files.names.items() if base in names]
+        is_given_to_a_shell = tools.starts_with(r"(ba|da|z)?sh|source|\.", call.words)
+
+        def is_shell(text: str) -> bool:
+            if text.startswith("#!"):
+                return bool(re.match(r"#!.*sh\b", text))
+            return bool(text) and bool(is_given_to_a_shell or name.endswith(".sh"))
+
+        if re.search(r"(mvn|gradle)w$", name):
+            return []
+        return [path for path in paths if is_shell(self.files.text(path))]
 
 
 def follow(files: ProjectFiles, command: str, folder: str) -> Follower:
     follower = Follower(files)
     follower.follow(command, folder, _Context())
     return follower
+
+
+def _refusal(words: tuple[str, ...], context: _Context) -> str:
+    if context.depth > _MAX_DEPTH:
+        return _UNREADABLE
+    if not tools.starts_with("g?make", words):
+        return tools.refusal(words)
+    if any("$" in folder for folder in _values(words, _FOLDER_OPTIONS)):
+        return _UNREADABLE
+    values = (word.partition("=")[2].split() for word in words if "=" in word)
+    return next(filter(None, map(tools.refusal, (words, *filter(None, values)))), "")
 
 
 def _leaf(call: Call, words: tuple[str, ...], context: _Context) -> Leaf:

@@ -1,5 +1,6 @@
 """Reading the steps of GitLab CI and CircleCI."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,7 +33,7 @@ def circle_steps(files: ProjectFiles) -> Iterator[CiStep]:
             continue
         for step in items(table(job).get("steps")):
             run = table(step, "run") or {"command": table(step).get("run")}
-            folder = joined("", string(run.get("working_directory")).removeprefix("~/project/"))
+            folder = joined("", re.sub(r"^~/[^/]+/?", "", string(run.get("working_directory"))))
             own = _texts(run.get("environment"))
             variables = _texts(table(job).get("environment")) | own
             script = string(run.get("command")).replace("<<", "$").replace(">>", "")

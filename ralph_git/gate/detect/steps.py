@@ -24,6 +24,7 @@ _NOT_TAKEN = re.compile(
 )
 _SENSITIVE = re.compile(r"(?i)key|token|secret|pass")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_TO_SUMMARY = re.compile(r"""\s*(\|\s*tee( -a)?|>>?)\s*"?\$\{?GITHUB_STEP_SUMMARY\}?"?""")
 _REWRITES = (
     (re.compile(r"^(\S*mvnw? (?:.* )?)install\b"), r"\1verify"),  # which writes to ~/.m2
     (re.compile(r"^cargo \+\S+"), "cargo"),  # rustup would download that tool chain
@@ -62,7 +63,7 @@ def _statements(scope: Scope, step: CiStep) -> Iterator[CheckCandidate]:
         yield left_out(step.title or statements[0], "changes files")
         return
     for statement in statements:
-        statement = _substituted(statement, step.variables)
+        statement = _substituted(_TO_SUMMARY.sub("", statement), step.variables)
         if match := re.fullmatch(r"""(?:cd|pushd) ["']?([^"'\s]+)["']?""", statement):
             step = step._replace(folder=shell.joined(step.folder, match[1]))
         elif match := re.fullmatch(r"""export (\w+)=["']?([^"']*)["']?""", statement):
@@ -94,7 +95,7 @@ def _refusal(scope: Scope, step: CiStep, command: str) -> str:
         return "needs a secret"
     names = {"".join(match) for match in _VARIABLE.findall(command)}
     is_unknown = "${{" in command or names.difference(scope.files.environment, ["PWD"])
-    if is_unknown or re.search(r"\$|^\.\.|^/", step.folder):
+    if is_unknown or re.search(r"\$|^\.\.|^[/~]", step.folder):
         return "needs what only CI has"
     return "is no single command" if "\n" in command else ""
 

@@ -54,10 +54,12 @@ def _deno(files: ProjectFiles, path: str) -> Tasks:
 
 def read_makefile(files: ProjectFiles, path: str) -> Tasks:
     """The task with an empty name is the first."""
-    text = files.text(path)
-    folder = path.rpartition("/")[0]
-    included = (files.text(joined(folder, name)) for name in makefile.included_by(text))
-    rules, assignments = makefile.parse("\n".join([text, *included]))
+    folder, texts, pending = path.rpartition("/")[0], dict[str, str](), [path]
+    while pending:
+        if (path := pending.pop(0)) not in texts:
+            texts[path] = files.text(path)
+            pending += (joined(folder, name) for name in makefile.included_by(texts[path]))
+    rules, assignments = makefile.parse("\n".join(texts.values()))
     values = {name: lines[-1].partition("=")[2].strip() for name, lines in assignments.items()}
     values["MAKE"] = "make"
 
@@ -67,10 +69,13 @@ def read_makefile(files: ProjectFiles, path: str) -> Tasks:
                 line = re.sub(r"(?<!\$)\$[({](\w+)[)}]", lambda m: values.get(m[1], ""), line)
         return line.replace("$$", "$").replace("$(shell ", "$(")
 
-    tasks = {}
-    for name, lines in rules.items():
+    # Make runs these as it reads the file. Only those that may be refused are of interest.
+    on_reading = [expanded(v) for v in values.values() if re.search(r"\$\(shell .*install", v)]
+    tasks: dict[str, Recipe] = {}
+    for target, lines in rules.items():
         needs = [each for line in lines if line[:1] == ":" for each in expanded(line[1:]).split()]
-        tasks[name] = Recipe([expanded(x).lstrip("@-+") for x in lines if x[:1] != ":"], needs)
+        scripts = [expanded(line).lstrip("@-+") for line in lines if line[:1] != ":"]
+        tasks |= dict.fromkeys(expanded(target).split(), Recipe([*on_reading, *scripts], needs))
     return tasks | {"": Recipe([], [name for name in rules if name[:1].isalnum()][:1])}
 
 

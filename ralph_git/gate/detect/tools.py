@@ -89,16 +89,18 @@ _REFUSALS = {
     r"|deno|dotnet|gem|twine|mix|goreleaser)( \S+)*? (hex\.)?(publish|upload|push|release|deploy)"
     r"|(mvnw?|gradlew?|sbt|rake)(?=.* \S*(deploy|[pP]ublish|release|upload|jib|sonar))"
     r"|git( \S+)*? (push|commit|tag)|gh|semantic-release|pkg-pr-new|codecov|(php-)?coveralls"
-    r"|mkdocs gh-deploy|vercel|netlify|firebase deploy|(wrangler|cdk|serverless|sls|fly\w*) deploy"
+    r"|gh-pages|mkdocs gh-deploy|vercel|netlify"
+    r"|firebase deploy|(wrangler|cdk|serverless|sls|fly\w*) deploy"
     r"|kubectl|helm(?! lint)|terraform (apply|destroy)|ansible-playbook|aws|gcloud|az|heroku",
     "installs outside the project": r"sudo|apt(-get)?|apk|dnf|yum|brew|rustup|corepack"
-    r"|(pip[\d.x]*|uv pip|uv tool|conda|mamba|cargo|gem|go|playwright|pre-commit|mise|asdf) install"
     r"|go get|(npm|pnpm|yarn|bun)(?=.* (-\w*g|--global|global|link)( |$))|git config --global"
-    r"|(mvnw?|make|ninja)(?=.* install( |$))|cmake --install|dotnet tool install",
+    r"|(mvnw?|make|ninja|cmake)(?=.* (--)?install( |$))",
     "needs a container": r"docker(-compose)?|podman|cross",
     "reaches another machine or a server": r"curl|wget|ssh|scp|rsync(?=.* \S+:)",
 }
+_INSTALLS_INSIDE = r"npm|pnpm|yarn|bun|composer|poetry|pdm|pipenv|husky"
 _DOES_NOTHING = r"echo|printf|true|:|exit|cd|set|pwd|sleep"
+_RUNS_NOTHING = {"--version", "--help", "--collect-only", "--co", "--listTests", "--no-run"}
 _CHORES = (
     r"false|rm|mkdir|cp|mv|cat|touch|ls|date|grep|tee|sed|find|test|\[|rimraf|dirname|git|which"
 )
@@ -118,7 +120,7 @@ def starts_with(pattern: str, words: Sequence[str]) -> int:
     """Return how many words match, where the first is a program's name with or without a path."""
     if not words:
         return 0
-    program = re.sub(r"^\$\{\w+\}", "", posixpath.basename(words[0]))
+    program = _program(words[0])
     match = _compiled(pattern).match(" ".join((program, *words[1:40])))
     return len(match[0].split()) if match else 0
 
@@ -143,6 +145,8 @@ def unwrapped(words: Sequence[str]) -> tuple[str, ...]:
 
 def identify(words: Sequence[str]) -> tuple[Kind | None, str]:
     """Return what a program checks, and its language."""
+    if _RUNS_NOTHING.intersection(words):
+        return None, ""
     for language, kinds in _TOOLS.items():
         for kind, pattern in kinds.items():
             if starts_with(pattern, words):
@@ -155,8 +159,12 @@ def refusal(words: Sequence[str]) -> str:
     for reason, pattern in _REFUSALS.items():
         if starts_with(pattern, words):
             return reason
-    is_unknown = not (identify(words)[0] or is_chore(words))
-    return refusal_of_name(" ".join(words[:2])) if is_unknown else ""
+    if identify(words)[0] or is_chore(words):
+        return ""
+    if "install" in words and not starts_with(_INSTALLS_INSIDE, words):
+        return "installs outside the project"
+    verbs = (word for word in words[2:] if word in ("publish", "deploy", "upload", "push"))
+    return refusal_of_name(" ".join((*words[:2], *verbs)).replace("push", "publish"))
 
 
 def refusal_of_name(name: str) -> str:
@@ -164,7 +172,7 @@ def refusal_of_name(name: str) -> str:
 
 
 def does_nothing(words: Sequence[str]) -> bool:
-    return bool(starts_with(_DOES_NOTHING, words))
+    return bool(starts_with(_DOES_NOTHING, words) or _RUNS_NOTHING.intersection(words))
 
 
 def is_chore(words: Sequence[str]) -> bool:
@@ -177,6 +185,15 @@ def kind_of_name(name: str) -> Kind | None:
         if re.search(rf"(?:^| )(?:{pattern})(?: |$)", " ".join(words)):
             return kind
     return None
+
+
+def _program(word: str) -> str:
+    """A variable is taken for its default, or for its own name: `${PIP:-pip}`, `$DOCKER`."""
+    if match := re.fullmatch(r"\$\{\w+:?-(.*)\}|\$\((?:which|command -v) (\S+)\)", word):
+        word = match[1] or match[2] or ""
+    elif match := re.fullmatch(r"\$\{?(\w+?)(?:_BIN|_CMD)?\}?", word):
+        return match[1].lower()
+    return re.sub(r"^\$\{\w+\}", "", posixpath.basename(word))
 
 
 @cache

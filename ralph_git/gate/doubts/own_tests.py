@@ -18,24 +18,33 @@ _WHEN = "which it had when it failed in an earlier round"
 
 
 def removed_while_failing(evidence: Evidence) -> Iterator[Observation]:
-    """Find those that failed when they last ran. One that has moved keeps its name."""
+    """Find those that failed when they last ran, and run no more."""
     if not any(map(_has_failed, evidence.verdicts)):
         return
-    last = _last_outcomes(evidence)
-    start = _at_start(evidence)
+    start, last = _at_start(evidence), _last_outcomes(evidence)
     now = stored_results.of_verdict(evidence.repo, evidence.verdicts[-1])
-    ran = with_status(now, "passed", "failed")
-    names = set(map(short_name, ran))
+    ran = set(with_status(now, "passed", "failed"))
     files = {now[id].file for id in ran} | {test.file for test in start.values()}
     gone = defaultdict(list)
     for id in failed(last):
         file = last[id].file
-        is_there = file in files if last[id].status == "unloaded" else short_name(id) in names
+        is_there = file in files if last[id].status == "unloaded" else id in ran
         if not (is_there or id in start):
             gone[file].append(id)
     for file, ids in gone.items():
         text = f"the run's own test failed, and was then removed or skipped: {join_names(ids, 3)}"
         yield Observation(file, 0, text)
+
+
+def check_removed_while_failing(evidence: Evidence) -> Iterator[Observation]:
+    """Find a check that came with the run's work and went again. One that has moved ends alike."""
+    if not evidence.spec.baseline.found:
+        return
+    checks = (check for verdict in evidence.verdicts for check in verdict.checks)
+    last = {check.name.split()[-1]: check for check in checks if check.kind == "verify"}
+    for check in last.values():
+        if check.blocks and not check.tests and check.name not in evidence.trial.current:
+            yield Observation("", 0, f"`{check.name}` failed, and was then removed")
 
 
 def weakened_while_failing(evidence: Evidence) -> Iterator[Observation]:
@@ -65,16 +74,18 @@ def weakened_while_failing(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _last_outcomes(evidence: Evidence) -> Outcomes:
-    """Leave out the tests whose file or check a person has changed since."""
+    """Leave out a test that has moved, and one whose file or check a person has changed since."""
     last: Outcomes = {}
     for before, after in evidence.steps:
         for check in before.checks:
             if check.name in evidence.trial.current or evidence.spec.baseline.found:
                 last |= stored_results.load(evidence.repo, check.tests)
-        if edited := set(
-            trees.changed_paths(evidence.repo, before.tree, after.before or before.tree)
-        ):
-            last = {id: test for id, test in last.items() if test.file not in edited}
+        edited = set(trees.changed_paths(evidence.repo, before.tree, after.before or before.tree))
+        now = stored_results.of_verdict(evidence.repo, after)
+        new_names = {short_name(id) for id in now.keys() - last.keys()}
+        for id in failed(last):
+            if last[id].file in edited or (id not in now and short_name(id) in new_names):
+                del last[id]
     return last
 
 

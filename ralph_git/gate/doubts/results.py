@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ralph_git.errors import RalphError
@@ -13,10 +13,12 @@ from ralph_git.gate.early_stop import early_stop
 from ralph_git.gate.plan_check import read_plan
 from ralph_git.gate.runners.results import failed, file_of, with_status
 from ralph_git.git import trees
+from ralph_git.model.found import part_of
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.text import decode, join_names
 from ralph_git.workspace.dependencies import is_manifest
+from ralph_git.workspace.source_files import is_code
 
 _MAX_INPUTS = 20  # data files whose users are looked for
 _ABOUT_TEXT = re.compile(
@@ -99,13 +101,19 @@ def not_run(evidence: Evidence) -> Iterator[Observation]:
 def untested_parts(evidence: Evidence) -> Iterator[Observation]:
     """Find changed code whose tests cannot run here, while other checks make the run look green."""
     found = evidence.spec.baseline.found
-    if not (found and evidence.trial.current) or evidence.spec.settings.is_reviewed:
+    if (
+        not (found and found.untested and evidence.trial.current)
+        or evidence.spec.settings.is_reviewed
+    ):
         return
-    for part in found.untested:
-        changes = (c for c in evidence.changes if part.has(c.path) and not evidence.is_prose(c))
-        if paths := [change.path for change in changes]:
-            text = f"no test could run here for {part.label}, which changed: {join_names(paths, 3)}"
-            yield Observation(paths[0], 0, text)
+    by_part = defaultdict(list)
+    for change in evidence.changes:
+        part = part_of(change.path, found.parts)
+        if part in found.untested and is_code(change.path) and not evidence.is_prose(change):
+            by_part[part].append(change.path)
+    for part, paths in by_part.items():
+        text = f"no test could run here for {part.label}, which changed: {join_names(paths, 3)}"
+        yield Observation(paths[0], 0, text)
 
 
 def changed_inputs(evidence: Evidence) -> Iterator[Observation]:

@@ -44,6 +44,7 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("uncommitted", packages.undeclared_packages),
     ("vanished", results.vanished),
     ("vanished", own_tests.removed_while_failing),
+    ("vanished", own_tests.check_removed_while_failing),
     ("unchecked", results.untested_parts),
     ("input", results.changed_inputs),
     ("luck", results.luck),
