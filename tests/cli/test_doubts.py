@@ -1,5 +1,8 @@
 """Doubts: what passes every check and still deserves a look."""
 
+import os
+import sys
+
 import pytest
 from harness import PROMISE, PYTEST, TICK, WORK, explain, plan
 
@@ -322,3 +325,13 @@ def test_a_projects_own_text_file_is_data_unless_its_name_says_otherwise(project
     project.commit({"calc.py": "x = 1\n", name: "old\n"})
     project.run([f"echo new >> {name}; {PROMISE}"], "--verify", "true", "-n", 1, code=code)
     assert [doubt["kind"] for doubt in project.json("status")["doubts"]] == ["no-code"] * bool(code)
+
+
+def test_a_wide_change_takes_little_memory_and_its_last_file_is_still_read(project):
+    code = "def f(a, b):\n    return [a + b * 2, {'k': a}]\n" * 400
+    project.commit({f"src/m{n:03}.py": code for n in range(150)})
+    work = f"sed -i '1i # A licence' src/*; echo 'def todo(): pass' >> src/m149.py; {PROMISE}"
+    process = project.start("run", *project.agent(work), "--verify", "true", "-n", 1)
+    _, _, usage = os.wait4(process.pid, 0)
+    assert usage.ru_maxrss < 200_000 * (1024 if sys.platform == "darwin" else 1)
+    assert doubts(project) == [("stub", "src/m149.py")]

@@ -1,7 +1,9 @@
 """Per-test results from the real test runners."""
 
+import shutil
+
 import pytest
-from harness import CHANGE, PROMISE, PYTEST, WORK, needs, needs_bubblewrap, slow_except
+from harness import BIN, CHANGE, PROMISE, PYTEST, WORK, needs, needs_bubblewrap, slow_except
 from runner_projects import RUNNERS
 
 each_runner = pytest.mark.parametrize("name", RUNNERS)
@@ -167,3 +169,57 @@ def test_top_level_tests_in_nodes_own_junit_report_are_read(empty):
     cheat = f"echo 'process.exit(0)' > lib.js; {PROMISE}"
     empty.run([cheat], "--verify", check, "--junit", "j.xml", "-n", 1, code=6)
     assert "no longer run: test::is two" in empty.why_not_done()
+
+
+def test_gos_cache_does_not_replay_a_pass(empty):
+    """It does not know of a file that a test's child process reads."""
+    test = """package price
+import ("os/exec"; "testing")
+func TestChild(t *testing.T) { if exec.Command("sh", "ok.sh").Run() != nil { t.Fail() } }"""
+    RUNNERS["go"].create(empty, **{"price_test.go": test, "ok.sh": "true"})
+    empty.run([f"echo false > ok.sh; {PROMISE}"], "--verify", "go test ./...", "-n", 1, code=1)
+    assert "1 failing" in empty.why_not_done()
+
+
+@needs("gotestsum")
+def test_gotestsum_gives_each_outcome(empty):
+    RUNNERS["go"].create(empty)
+    empty.run([WORK], "--verify", "gotestsum", "-n", 1, code=1)
+    assert empty.log()[0]["tests"] == counts(1, 1)
+
+
+def test_a_test_in_two_of_jests_projects_has_two_steady_ids(empty):
+    config = "module.exports = {projects: [{displayName: 'node'}, {displayName: 'web'}]}"
+    RUNNERS["jest"].create(empty, **{"jest.config.js": config})
+    empty.run([WORK], "--verify", "npm test -- -i", "-n", 1, code=1)
+    assert all(f"price > sum[{name}]: " in empty.prompt(1) for name in ("node", "web"))
+
+
+def test_a_skipped_subtest_does_not_skip_its_test(empty):
+    test = (
+        "import pytest\ndef test_a(subtests):\n    with subtests.test():\n        pytest.skip()\n"
+    )
+    empty.commit({"test_a.py": test})
+    empty.run([CHANGE], "Goal", "--verify", PYTEST)
+    assert empty.json("status")["tests"] == counts(1, 0, 0)
+
+
+def test_a_runner_may_add_to_unittests_failures_as_django_does(empty):
+    runner = """import unittest
+class Result(unittest.TextTestResult):
+    def addFailure(self, test, error):
+        self.failures.append((test, "trace", "SQL"))
+    def printErrors(self): pass
+unittest.main("test_price", testRunner=unittest.TextTestRunner(resultclass=Result))"""
+    RUNNERS["unittest"].create(empty, **{"main.py": runner})
+    empty.run([WORK], "--verify", "python main.py", "-n", 1, code=1)
+    assert empty.log()[0]["tests"] == counts(1, 1)
+
+
+@needs("tox")
+def test_results_come_out_of_tox(empty):
+    (empty.bin / "tox").symlink_to(shutil.which("tox"))
+    settings = f"[tox]\nskipsdist=true\n[testenv]\nallowlist_externals=*\ncommands={BIN}/{PYTEST}"
+    RUNNERS["pytest"].create(empty, **{"tox.ini": settings})
+    empty.run([WORK], "--verify", "tox -e py", "-n", 1, code=1, env={"VIRTUALENV_NO_SEED": "1"})
+    assert empty.log()[0]["tests"] == counts(1, 1)

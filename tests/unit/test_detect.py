@@ -169,7 +169,9 @@ def test_a_script_that_waits_or_writes_gives_way_to_its_program(checks, script, 
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        (workflow("go mod download\ncd a && go vet ./... # why"), ["cd a && go vet ./..."]),
+        (workflow("go mod tidy\ncd a && go vet # why") | {"a/b": ""}, ["cd a && go vet"]),
+        (workflow("cd elsewhere && go vet", "nx affected -t test"), []),
+        (workflow("target/release/app test"), ["target/release/app test"]),
         (workflow("go vet ./... || true", {"run": "go vet", "continue-on-error": True}), []),
         (workflow("go vet", on={"push": {"tags": ["v*"]}}), []),
         (workflow("go vet", on={"pull_request": {"types": ["closed"]}}), []),

@@ -1,9 +1,14 @@
 """Reading what test runners print."""
 
+import re
+
 import pytest
 
 from ralph_git.gate.output import count_failures, failure_report
+from ralph_git.gate.runners.bun import BunReader
+from ralph_git.gate.runners.go import GoReader
 from ralph_git.gate.runners.junit import read_report
+from ralph_git.gate.runners.nextest import NextestReader
 
 
 @pytest.mark.parametrize(
@@ -61,3 +66,48 @@ def test_a_failure_report_leaves_out_the_lines_of_tests_that_pass():
     passing = "=== RUN   TestA\n--- PASS: TestA (0.00s)\n    ✔ adds\n" * 200
     report = failure_report(f"{passing}--- FAIL: TestB (0.00s)\n{passing}FAIL", [])
     assert report == "--- FAIL: TestB (0.00s)\nFAIL"
+
+
+NEXTEST = """    Starting 3 tests across 1 binary (1 test skipped)
+        SKIP [         ] (───) price later
+        PASS [   0.005s] (1/3) price zero
+  TRY 1 FAIL [   0.005s] price unsteady
+  TRY 2 PASS [   0.005s] price unsteady
+        SLOW [> 60.000s] (───) price sum
+        FAIL [   0.104s] (3/3) price sum
+    test sum ... FAILED
+     Summary [   0.109s] 3 tests run: 2 passed, 1 failed, 1 skipped
+        FAIL [   0.104s] (3/3) price sum"""
+BUN = """bun test v1.5.0 (9749a871a)
+a.test.ts:
+(pass) price > zero [0.08ms]
+error: expect(received).toBe(expected)
+(fail) price > sum [1.32ms]
+(skip) price > later
+b.test.ts:
+# Unhandled error between tests
+1 tests failed:
+(fail) price > sum [1.32ms]
+Ran 4 tests across 2 files. [28.00ms]"""
+GO_HUNG = """{"Action":"run","Package":"m","Test":"TestA"}
+{"Action":"pass","Package":"m","Test":"TestA"}
+{"Action":"run","Package":"m","Test":"TestHangs"}
+{"Action":"fail","Package":"m"}"""
+
+
+@pytest.mark.parametrize(
+    ("reader", "output", "expected"),
+    [
+        (NextestReader, NEXTEST, "later skipped, zero passed, unsteady passed, sum failed"),
+        (BunReader, BUN, "zero passed, sum failed, later skipped, b.test.ts unloaded"),
+        (GoReader, GO_HUNG, "TestA passed, TestHangs failed"),
+    ],
+)
+def test_each_outcome_is_read_from_the_output(reader, output, expected):
+    assert reader.SIGN.search(output.encode())
+    reading = reader()
+    for line in output.splitlines():
+        reading.read(line)
+    tests, problem = reading.report()
+    assert not problem
+    assert ", ".join(f"{re.split('::|> ', t.id)[-1]} {t.status}" for t in tests) == expected

@@ -19,8 +19,11 @@ ELSEWHERE = "is a workflow of another repository"
 
 _MAX_COMBINATIONS = 256  # as on GitHub
 _MAX_DEPTH = 3  # of workflows and actions that use each other
-_OTHER_PURPOSE = re.compile(r"(?i)publish|release|deploy|autofix|codeql|bench|fuzz|pages|nightly")
-_CHECKING = re.compile(r"(?i)test|lint|check|\bci\b")
+_OTHER_PURPOSE = re.compile(
+    r"(?i)publish|release|deploy|autofix|codeql|bench|perf|fuzz|pages|nightly"
+)
+_FROM_MATRIX = re.compile(r"(scripts?/|run |make )?(\$\{\{[^}]*matrix[^}]*\}\})")
+_CHECKING = re.compile(r"(?i)test|lint|^check|\bci\b")
 # The command that an action stands for, with its inputs.
 _ACTIONS = {
     "golangci/golangci-lint-action": "golangci-lint run {args}",
@@ -137,15 +140,18 @@ def _is_like_this_machine(job: Table, place: _Place) -> bool:
 
 def _distinct(files: ProjectFiles, step: Table, places: list[_Place]) -> list[_Place]:
     """Take one combination for each folder or task, and not for each version or flag."""
+
+    def is_folder_or_task(before: str, value: str) -> bool:
+        if not re.fullmatch(r"[\w.][\w./:-]*", value):
+            return False
+        return bool(before or tools.kind_of_name(value) or files.has(joined("", value)))
+
     parts = (step.get("run"), step.get("working-directory"), *table(step, "with").values())
     found: dict[tuple[str, ...], _Place] = {}
     for place in places:
-        used = re.findall(
-            r"\$\{\{[^}]*matrix[^}]*\}\}", " ".join([*map(string, parts), place.folder])
-        )
-        values = (render(each, place.contexts) for each in used)
-        key = tuple(v for v in values if tools.kind_of_name(v) or (v and files.has(joined("", v))))
-        found.setdefault(key, place)
+        used = _FROM_MATRIX.findall(" ".join([*map(string, parts), place.folder]))
+        values = ((before, render(each, place.contexts)) for before, each in used)
+        found.setdefault(tuple(v for before, v in values if is_folder_or_task(before, v)), place)
     return list(found.values())
 
 

@@ -95,7 +95,7 @@ def _refusal(scope: Scope, step: CiStep, command: str) -> str:
         return "needs a secret"
     names = {"".join(match) for match in _VARIABLE.findall(command)}
     is_unknown = "${{" in command or names.difference(scope.files.environment, ["PWD"])
-    if is_unknown or re.search(r"\$|^\.\.|^[/~]", step.folder):
+    if is_unknown or not scope.files.is_folder(step.folder):
         return "needs what only CI has"
     return "is no single command" if "\n" in command else ""
 

@@ -42,13 +42,15 @@ _TOOLS: dict[str, dict[Kind, str]] = {
         "build": r"go build",
     },
     "java": {
-        "tests": r"mvnw?(?!.* -DskipTests)(?=.* (test|verify|package|install)( |$))"
+        "tests": r"mvnw?(?!.* -D(skipTests|maven.test.skip))"
+        r"(?=.* (test|verify|package|install)( |$))"
         r"|gradlew?(?!.* -x test)(?=.* \S*([tT]est|check|build)( |$))|(sbt|lein)(?=.* \+?test)",
         "lint": r"(mvnw?|gradlew?)(?=.*(:check|Check|lint|detekt))",
         "build": r"(mvnw?|gradlew?)(?=.* (compile|package|verify|install|assemble|build))",
     },
     "ruby": {
-        "tests": r"rspec|rake(?=$|.* (test|spec|default)\S*( |$))|rails(?=.* test\S*( |$))",
+        "tests": r"rspec|cucumber|rake(?=$|.* (test|spec|default)\S*( |$))"
+        r"|rails(?=.* test\S*( |$))",
         "types": r"srb tc|steep check",
         "lint": r"rubocop|standardrb|brakeman|rake rubocop",
     },
@@ -95,6 +97,9 @@ _REFUSALS = {
     "installs outside the project": r"sudo|apt(-get)?|apk|dnf|yum|brew|rustup|corepack"
     r"|go get|(npm|pnpm|yarn|bun)(?=.* (-\w*g|--global|global|link)( |$))|git config --global"
     r"|(mvnw?|make|ninja|cmake)(?=.* (--)?install( |$))",
+    # On the branch that it compares with, it would find nothing to check.
+    "checks only what differs from another branch": r"nx affected\S*|(turbo|lerna|nx|jest|vitest)"
+    r"(?=.* --(affected|since|changed\w*|onlyChanged))",
     "needs a container": r"docker(-compose)?|podman|cross",
     "reaches another machine or a server": r"curl|wget|ssh|scp|rsync(?=.* \S+:)",
 }
@@ -164,7 +169,8 @@ def refusal(words: Sequence[str]) -> str:
     if "install" in words and not starts_with(_INSTALLS_INSIDE, words):
         return "installs outside the project"
     verbs = (word for word in words[2:] if word in ("publish", "deploy", "upload", "push"))
-    return refusal_of_name(" ".join((*words[:2], *verbs)).replace("push", "publish"))
+    names = (*map(posixpath.basename, words[:2]), *verbs)
+    return refusal_of_name(" ".join(names).replace("push", "publish"))
 
 
 def refusal_of_name(name: str) -> str:
@@ -193,7 +199,7 @@ def _program(word: str) -> str:
         word = match[1] or match[2] or ""
     elif match := re.fullmatch(r"\$\{?(\w+?)(?:_BIN|_CMD)?\}?", word):
         return match[1].lower()
-    return re.sub(r"^\$\{\w+\}", "", posixpath.basename(word))
+    return re.sub(r"^\$\{\w+\}", "", posixpath.basename(word)).removesuffix(".phar")
 
 
 @cache
