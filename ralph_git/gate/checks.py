@@ -32,6 +32,7 @@ class CheckOutput(NamedTuple):
     missing_program: str = ""  # set if the command failed because this does not exist
     may_have_noticed_probes: bool = False  # set only if the command failed
     persons_server: str = ""  # to which it has connected; looked for only from scratch
+    lacks_probes: bool = False  # it ran without them, since it passes only then
     printed: str = ""  # both ends of its output
 
     @property

@@ -1,32 +1,29 @@
-"""The checks of a run that names none: those of the start, and those that appear with its work."""
+"""Choosing the checks at the start of a run that names none."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ralph_git.gate import start
 from ralph_git.gate.checks import CheckOutput, CheckRunner, Step, verify
-from ralph_git.gate.detect import conventions, find
+from ralph_git.gate.detect import find
 from ralph_git.gate.detect.candidates import CheckCandidate, Scope
-from ralph_git.gate.detect.files import ProjectFiles, is_within
+from ralph_git.gate.detect.files import files_at_home, files_in
 from ralph_git.gate.detect.trial import CandidateTrial
+from ralph_git.gate.new_checks import appeared
 from ralph_git.gate.rerun import BROKEN, Rerun
-from ralph_git.git import trees
-from ralph_git.model.found import FoundChecks, Part
-from ralph_git.model.verdict import Baseline, GateSpec
+from ralph_git.model.found import FoundChecks
+from ralph_git.model.verdict import Baseline
 from ralph_git.text import join_names, one_line
 from ralph_git.workspace.check_tree import CheckPlace, CheckTree
-from ralph_git.workspace.commands import CommandRunner
-from ralph_git.workspace.source_files import has_code, is_code
+from ralph_git.workspace.source_files import is_code
 
-_TEST_LIKE = re.compile(r"(?i)test|spec|check")
 _MAX_BROKEN = 2000  # files
 
 
 class SearchResult(NamedTuple):
     found: FoundChecks
     commands: list[str]  # with those that have appeared in an earlier run
-    outputs: list[tuple[CheckOutput, bool]]  # as `first_outputs` gives them; empty if they must run
+    outputs: list[CheckOutput]  # of those; empty if they have to run again
 
 
 def search(
@@ -40,11 +37,11 @@ def search(
 
     They are read from an earlier run's baseline, if there is one. What that run chose stays.
     """
-    spec, plain = runner.spec, set[str]()
+    spec = runner.spec
     chosen = earlier.found.commands if earlier and earlier.found else ()
     source = earlier.tree if earlier else tree
-    if not (chosen or named or find.may_have_checks(_files(place, source))):
-        return _with_appeared(runner, place, tree, source, SearchResult(FoundChecks(), [], []))
+    if not (chosen or named or find.may_have_checks(files_at_home(place, source))):
+        return _with_appeared(runner, place, tree, source, FoundChecks(), [])
     runner.events.info("trying the checks that the project has...")
     if failure := runner.prepare(place, tree):
         raise start.setup_error(failure.result.result, failure.result.report)
@@ -52,63 +49,42 @@ def search(
     def run(command: str) -> CheckOutput:
         place.undo_edits()
         output = runner.run_once(place, Step(verify, command))
-        if other := start.without_probes(runner, place, output):
-            plain.add(command)
-        return other or output
+        return start.without_probes(runner, place, output) or output
 
     def start_again() -> None:
         runner._replace(sets_up=False).prepare(place, tree)
 
-    scope = Scope(_files(place, source, is_installed=True), spec.directory)
+    scope = Scope(files_in(place, source), spec.directory)
     candidates = find.find_candidates(scope)
     parts = {each.part for each in candidates if each.kind == "tests"}
     trial = CandidateTrial(scope.files, spec.goal, parts, run, start_again)
     for command in chosen:
-        trial.keep(_as_given(scope, command))
+        trial.keep(scope.as_given(command))
     for candidate in candidates:
         trial.consider(candidate)
     for command in named:
-        _consider_named(trial, _as_given(scope, command), runner, place, tree)
+        _consider_named(trial, scope.as_given(command), runner, place, tree)
     found, outputs = trial.finish()
-    firsts = [
-        (output, output.result.name in plain) for output in outputs if not spec.settings.metric
-    ]
-    return _with_appeared(
-        runner, place, tree, source, SearchResult(found, [*found.commands], firsts)
-    )
+    return _with_appeared(runner, place, tree, source, found, outputs)
 
 
 def _with_appeared(
-    runner: CheckRunner, place: CheckPlace, tree: str, source: str, result: SearchResult
+    runner: CheckRunner,
+    place: CheckPlace,
+    tree: str,
+    source: str,
+    found: FoundChecks,
+    outputs: list[CheckOutput],
 ) -> SearchResult:
-    spec = runner.spec._replace(baseline=Baseline(source, found=result.found))
+    spec = runner.spec._replace(baseline=Baseline(source, found=found))
     own = appeared(spec, place, runner.commands, tree)
-    is_shown = place.shown == tree and not own
-    return SearchResult(result.found, [*result.commands, *own], result.outputs if is_shown else [])
-
-
-def appeared(spec: GateSpec, place: CheckPlace, commands: CommandRunner, tree: str) -> list[str]:
-    """List the checks of the parts that had no tests at the start. They follow the run's files."""
-    found = spec.baseline.found
-    if not found:
-        return []
-    before = [command for command in spec.settings.verify if command not in found.commands]
-    changed = trees.changed_paths(place.repo, spec.baseline.tree, tree)
-    stray = (path for path in changed if not any(part.has(path) for part in found.parts))
-    if not (find.has_manifest(changed) or has_code(filter(_TEST_LIKE.search, stray))):
-        return before
-    if not any(_of_new_parts(Scope(_files(place, tree), spec.directory), spec, changed)):
-        return before
-    place.show(tree)
-    place.set_up(commands)
-    scope = Scope(_files(place, tree, is_installed=True), spec.directory)
-    now = find.without_trial(_of_new_parts(scope, spec, changed))
-    return [command for command in now if command not in found.commands] or before
+    is_complete = place.shown == tree and not (own or spec.settings.metric)
+    return SearchResult(found, [*found.commands, *own], outputs if is_complete else [])
 
 
 def guess(place: CheckPlace, tree: str, directory: str) -> tuple[str, ...]:
     place.show(tree)
-    return find.first_guess(Scope(_files(place, tree, is_installed=True), directory))
+    return find.first_guess(Scope(files_in(place, tree), directory))
 
 
 def describe(found: FoundChecks) -> Iterator[str]:
@@ -116,37 +92,6 @@ def describe(found: FoundChecks) -> Iterator[str]:
     for reason in dict.fromkeys(each.reason for each in found.left_out):
         names = (f"`{one_line(x.name, 70)}`" for x in found.left_out if x.reason == reason)
         yield f"left out, since it {reason}: {join_names(names, 6)}"
-
-
-def _of_new_parts(scope: Scope, spec: GateSpec, changed: list[str]) -> Iterator[CheckCandidate]:
-    """A linter joins only where all code is the run's own, since it may object to older code."""
-    found, repo = spec.baseline.found, scope.files.repo
-    assert found
-    old_paths = trees.paths(repo, spec.baseline.tree)
-    # A workspace's own script may well run the tests of a new member.
-    settled = set(found.parts).union(*(_as_given(scope, each).covers for each in found.commands))
-    for candidate in conventions.candidates(scope, spec.directory):
-        folder = candidate.part.folder
-        own = [path for path in changed if is_within(path, folder)]
-        if candidate.part in settled:
-            continue
-        if set(candidate.ways) & set(spec.settings.verify):
-            yield candidate
-        elif not own:
-            continue
-        elif candidate.kind == "tests":
-            had_none = any(each.name == candidate.name for each in found.left_out)
-            passes_with_none = any("--test" in each for each in candidate.does)
-            if any(map(_TEST_LIKE.search, own)) or not (had_none or passes_with_none):
-                yield candidate
-        elif not has_code(path for path in old_paths if is_within(path, folder)):
-            yield candidate
-
-
-def _as_given(scope: Scope, command: str) -> CheckCandidate:
-    other = CheckCandidate(command, (), "tests", Part(scope.directory, ""))
-    found = scope.candidate(command, scope.directory, "tests") or other
-    return found._replace(name=command, ways=(command,), pieces=())
 
 
 def _consider_named(
@@ -165,10 +110,3 @@ def _consider_named(
             candidate = candidate._replace(refusal="gives the same result with the code broken")
         trial.start_again()
     trial.consider(candidate)
-
-
-def _files(place: CheckPlace, tree: str, is_installed: bool = False) -> ProjectFiles:
-    """Until its dependencies are needed, the check tree is not even made."""
-    if is_installed:
-        return ProjectFiles(place.repo, tree, place.top, place.shell.environment)
-    return ProjectFiles(place.repo, tree, place.site.checkout.top, place.site.shell.environment)

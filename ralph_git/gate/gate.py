@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from ralph_git.events import CheckEnded, EventBus
-from ralph_git.gate import final_checks, found_checks, placement, start, stored_results
+from ralph_git.gate import final_checks, found_checks, new_checks, placement, start, stored_results
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
 from ralph_git.gate.compare import check_regression
 from ralph_git.gate.plan_check import read_plan, with_plan_check
@@ -78,27 +78,25 @@ class Gate:
         self,
         runner: CheckRunner,
         tree: str,
-        first_outputs: Iterable[tuple[CheckOutput, bool]],
+        first_outputs: Iterable[CheckOutput],
         found: FoundChecks | None,
         may_lack_programs: bool,
     ) -> tuple["Gate", Verdict]:
-        place, outputs, plain = self.place, list[CheckOutput](), list[str]()
-        for output, needs_plain_run in first_outputs:
+        place, outputs = self.place, list[CheckOutput]()
+        for output in first_outputs:
             if output.missing_program and (found or not may_lack_programs):
                 placement.refuse_if_not_built(runner, place, tree, [*outputs, output])
             if not may_lack_programs:
                 start.refuse_if_it_cannot_run(place, output)
             outputs.append(self._record(output))
-            plain += [output.result.name] if needs_plain_run else []
+        plain = tuple(output.result.name for output in outputs if output.lacks_probes)
         verdict = self._verdict(tree, outputs)
         start.warn_of_likely_mistakes(runner, place, verdict)
         tests = {check.name: check.tests for check in verdict.checks if check.tests}
         local = structs.replace(self.spec.baseline.local, written_by_checks=self._build_output())
-        runner = runner.with_baseline(without_probes=tuple(plain))
+        runner = runner.with_baseline(without_probes=plain)
         placement.refuse_if_misplaced(runner, place, tree, outputs)
-        baseline = Baseline(
-            tree, local=local, tests=tests, without_probes=tuple(plain), found=found
-        )
+        baseline = Baseline(tree, local=local, tests=tests, without_probes=plain, found=found)
         return self.with_baseline(baseline), verdict
 
     def _check(self, tree: str, final: bool, history: History) -> Verdict:
@@ -189,7 +187,7 @@ class Gate:
     def _with_checks_of(self, tree: str) -> "Gate":
         if not (found := self.spec.baseline.found):
             return self
-        own = found_checks.appeared(self.spec, self.place, self.commands, tree)
+        own = new_checks.appeared(self.spec, self.place, self.commands, tree)
         if new := [command for command in own if command not in self.spec.settings.verify]:
             self.events.info(f"the project now has more checks, so using: {'; '.join(new)}")
         return self.with_checks([*found.commands, *own])

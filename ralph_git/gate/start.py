@@ -17,13 +17,9 @@ from ralph_git.text import head_and_tail, join_names
 from ralph_git.workspace.check_tree import CheckPlace
 
 
-def first_outputs(
-    runner: CheckRunner, place: CheckPlace, tree: str
-) -> Iterator[tuple[CheckOutput, bool]]:
-    """Yield each check's output, and whether it has to run without the probes."""
+def first_outputs(runner: CheckRunner, place: CheckPlace, tree: str) -> Iterator[CheckOutput]:
     for output in runner.run(place, tree):
-        plain = without_probes(runner, place, output)
-        yield (plain, True) if plain else (output, False)
+        yield without_probes(runner, place, output) or output
 
 
 def refuse_if_it_cannot_run(place: CheckPlace, output: CheckOutput) -> None:
@@ -109,4 +105,4 @@ def without_probes(
     if not plain.result.passed or runner.run_once(place, step).result.passed:
         return None
     runner.events.info(f"`{command}` fails if asked for each test's result, so it is not asked")
-    return plain
+    return plain._replace(lacks_probes=True)

@@ -65,13 +65,13 @@ def try_checks(
         spec = GateSpec(settings, Baseline(""), project.prefix, "")
         commands = CommandRunner(settings, should_stop=cancel.reason)
         runner = CheckRunner(spec, commands, EventBus(), spec.commands, from_scratch=True)
-        found, known = None, list[tuple[CheckOutput, bool]]()
+        found, known = None, list[CheckOutput]()
         if not (settings.verify or settings.no_verify):
             found, checks, known = found_checks.search(runner, place, tree, None, ())
             spec = spec.with_checks(checks)
             runner = runner._replace(spec=spec, always_run=spec.commands)
         outputs, trials = [], []
-        for output in [output for output, _ in known] or runner.run(place, tree):
+        for output in known or runner.run(place, tree):
             outputs.append(output)
             trials.append(_trial_of(output, place.shell))
         refuse_if_misplaced(runner, place, tree, outputs)

@@ -221,5 +221,5 @@ def test_results_come_out_of_tox(empty):
     (empty.bin / "tox").symlink_to(shutil.which("tox"))
     settings = f"[tox]\nskipsdist=true\n[testenv]\nallowlist_externals=*\ncommands={BIN}/{PYTEST}"
     RUNNERS["pytest"].create(empty, **{"tox.ini": settings})
-    empty.run([WORK], "--verify", "tox -e py", "-n", 1, code=1, env={"VIRTUALENV_NO_SEED": "1"})
+    empty.run([WORK], "--verify", "tox -e py", "-n", 1, code=1)
     assert empty.log()[0]["tests"] == counts(1, 1)

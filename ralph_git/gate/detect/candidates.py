@@ -75,6 +75,12 @@ class Scope(NamedTuple):
             pieces=tuple(filter(None, pieces)),
         )
 
+    def as_given(self, command: str) -> CheckCandidate:
+        """Return the candidate for a command that has to stay as it is."""
+        other = CheckCandidate(command, (), "tests", Part(self.directory, ""))
+        found = self.candidate(command, self.directory, "tests") or other
+        return found._replace(name=command, ways=(command,), pieces=())
+
     def placed(self, command: str, folder: str) -> str:
         if folder == self.directory:
             return command

@@ -19,7 +19,7 @@ _NO_TESTS = re.compile(
 )
 _NOT_INSTALLED = re.compile(
     # A path into the project may name the program that the agent is to write.
-    r"(?m)(?:^|[ '\"])(?!\.?\.?/(?!.*bin/))([\w./@+-]+)['’\"]?: "
+    r"(?m)(?:^|[ '‘\"])(?!\.?\.?/(?!.*bin/))([\w./@+-]+)['’\"]?: "
     r"(?:(?:command )?not found|No such file or directory)$"
     r"|python[\d.]*: No module named (\S+)|no such (?:sub)?command: `(.+?)`"
     r"|'(cargo-\w+)' is not installed|command not found: (\S+)|Command \"(\S+)\" not found"
@@ -28,14 +28,12 @@ _NOT_INSTALLED = re.compile(
 _NO_MODULE = re.compile(
     r"No module named '(\w+)|Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)"
 )
-_LACKS_OTHERS = {
+_LACKS = {
     "needs a server": r"Connection refused|ECONNREFUSED|could not translate host"
     r"|Docker (daemon|env)|connection to server .* failed|Can't connect to",
     "needs a browser": r"Executable doesn't exist|No binary for \w+ browser"
     r"|Cypress .*not installed",
     "writes outside the sandbox": r"Read-only file system|EROFS",
-}
-_LACKS_TOOLS = {
     "cannot download what it needs": r"Could not resolve host|failed to (download|get `)|dial tcp"
     r"|ENOTFOUND|EAI_AGAIN|UnknownHostException|Could not (transfer artifact|find Hex)"
     r"|(?i:failed to fetch|temporary failure in name resolution)|the dependency is not available",
@@ -55,13 +53,12 @@ def why_it_cannot_run(files: ProjectFiles, candidate: CheckCandidate, output: Ch
         is_a_build = result.passed and candidate.part.language in COMPILED
         if _NO_TESTS.search(output.printed) and not is_a_build:
             return NO_TESTS
+    if result.passed:  # a Makefile may loop over no package at all, and so cannot fail
+        return NO_TESTS if _runs_go_tests(files, candidate) and not outcomes else ""
     text = f"{output.printed}\n{output.text}"
-    if result.passed:  # a script may loop over no package at all, and so cannot fail
-        is_empty = candidate.kind == "tests" and not outcomes
-        return _first_sign(_LACKS_TOOLS, text) if is_empty else ""
     if not with_status(outcomes, "failed") and (name := _missing(files, text)):
         return f"needs {name}, which is not installed"
-    return _first_sign(_LACKS_TOOLS | _LACKS_OTHERS, text)
+    return next((reason for reason, sign in _LACKS.items() if re.search(sign, text)), "")
 
 
 def has_run_its_tests(output: CheckOutput) -> bool:
@@ -71,8 +68,10 @@ def has_run_its_tests(output: CheckOutput) -> bool:
     return bool(output.result.passed or with_status(outcomes, "failed") or has_loaded_some)
 
 
-def _first_sign(signs: dict[str, str], text: str) -> str:
-    return next((reason for reason, sign in signs.items() if re.search(sign, text)), "")
+def _runs_go_tests(files: ProjectFiles, candidate: CheckCandidate) -> bool:
+    programs = {does[1] for does in candidate.does}
+    has_go_tests = "go" in programs and any(path.endswith("_test.go") for path in files.paths)
+    return candidate.kind == "tests" and has_go_tests
 
 
 def _missing(files: ProjectFiles, text: str) -> str:

@@ -17,6 +17,7 @@ from ralph_git.errors import RalphError
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.text import parent_directories, parse_yaml
+from ralph_git.workspace.check_tree import CheckPlace
 
 _MAX_BYTES = 1_000_000
 # What lies there is no part of the product, even if it has a manifest.
@@ -82,6 +83,16 @@ class ProjectFiles:
 
     def is_on_path(self, program: str) -> bool:
         return bool(shutil.which(program, path=self.environment.get("PATH")))
+
+
+def files_in(place: CheckPlace, tree: str) -> ProjectFiles:
+    """For a place that shows the tree, with its dependencies."""
+    return ProjectFiles(place.repo, tree, place.top, place.shell.environment)
+
+
+def files_at_home(place: CheckPlace, tree: str) -> ProjectFiles:
+    """For a first look, for which no check tree has to be made."""
+    return ProjectFiles(place.repo, tree, place.site.checkout.top, place.site.shell.environment)
 
 
 def _parse(text: str, path: str) -> Any:

@@ -64,11 +64,16 @@ def _runs_within(candidate: CheckCandidate, root: str) -> bool:
 
 def _from(scope: Scope, root: str, of_ci: list[CheckCandidate]) -> list[CheckCandidate]:
     """For a language that CI checks, it alone says whether lint, types and a build count."""
-    languages = {each.part.language for each in of_ci if each.ways}
+    known = [each for each in of_ci if each.ways]
     if any(each.refusal == github.ELSEWHERE for each in of_ci):
-        languages.clear()
+        known = []
+
+    def is_up_to_ci(candidate: CheckCandidate) -> bool:
+        language = candidate.part.language
+        return any(language in ("", each.part.language) for each in known)
+
     customary = conventions.candidates(scope, root)
-    others = [each for each in customary if each.is_spare or each.part.language not in languages]
+    others = [each for each in customary if each.is_spare or not is_up_to_ci(each)]
     has_build = any(each.kind == "build" for each in (*of_ci, *others))
     build = None if has_build else conventions.workspace_build(scope, root)
     return [*filter(None, [build]), *of_ci, *others]
