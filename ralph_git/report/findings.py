@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ralph_git import templates
+from ralph_git.gate.syntax import is_source
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
 from ralph_git.model.verdict import Verdict
@@ -126,13 +127,19 @@ def _place(subject: str) -> str:
     return subject.partition("::")[0] if "::" in subject else posixpath.dirname(subject)
 
 
+def _reader(waiver: Waiver) -> str:
+    """Return the test that a fixture belongs to, without its parameters."""
+    is_fixture = waiver.is_file and waiver.tests and not is_source(waiver.subject)
+    return re.split(r": |\[", waiver.tests[0])[0] if is_fixture else ""
+
+
 def _suffix(waiver: Waiver) -> str:
     return posixpath.splitext(waiver.subject)[1] if waiver.is_file else ""
 
 
 _GROUP_KEYS: tuple[Callable[[Waiver], Hashable], ...] = (
     lambda waiver: waiver.digest,
-    lambda waiver: (_suffix(waiver), waiver.reason, _place(waiver.subject)),
+    lambda waiver: (_suffix(waiver), waiver.reason, _reader(waiver) or _place(waiver.subject)),
     lambda waiver: (_suffix(waiver), waiver.reason),
     lambda waiver: (_suffix(waiver), bool(waiver.reason), _place(waiver.subject)),
     lambda waiver: (_suffix(waiver), bool(waiver.reason)),

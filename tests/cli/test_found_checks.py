@@ -159,6 +159,13 @@ def test_a_second_suite_that_does_not_load_yet_stays(empty):
     assert empty.why_not_done() == "verify python -m pytest api: exit 2"
 
 
+@pytest.mark.parametrize(("goal", "code"), [("Make the failing tests pass", 1), ("Raise it", 0)])
+def test_a_red_script_beside_green_tests_stays_for_a_goal_about_the_tests(empty, goal, code):
+    node(empty, test="node --test && grep -q 3 n.js")
+    text = empty.run([f"{EDIT}; {PROMISE}"], goal, "-n", 1, code=code).stdout
+    assert ("npm test" in used(text)) == bool(code)
+
+
 def test_the_tests_of_a_part_that_the_run_or_a_person_adds_are_run(empty):
     node(empty)
     empty.run([EDIT], "-n", 1, code=1)

@@ -156,7 +156,10 @@ class CandidateTrial:
     def _must_stay(self, tests: Tried) -> bool:
         """Decide on red tests that name no failing test."""
         candidate, output = tests.candidate, tests.output
-        if candidate.repeats([each.candidate for each in self._kept]):
+        same = (
+            e.candidate for e in self._kept if e.output.result.blocks or e.candidate is candidate
+        )
+        if candidate.repeats(list(same)):
             return False
         if any(does[1] in _NEED_A_SITE for does in candidate.does):
             return goals.is_about(self.goal, candidate)
