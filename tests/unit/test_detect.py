@@ -229,6 +229,13 @@ def test_tox_and_pre_commit_give_their_checks_and_install_nothing(candidates, ch
     assert [each.name for each in candidates(files) if each.refusal] == ["check-yaml"]
 
 
+def test_a_file_that_cannot_be_parsed_is_named(candidates):
+    found = candidates({CI: "on: push\njobs:\n\ta: 1", "package.json": '{"scripts": {},}'})
+    assert {each.name: each.refusal for each in found} == dict.fromkeys(
+        (CI, "package.json"), "cannot be parsed"
+    )
+
+
 @pytest.mark.parametrize("saved", [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n")])
 def test_files_from_windows_give_the_same_checks(checks, saved):
     files = {

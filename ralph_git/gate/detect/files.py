@@ -1,4 +1,4 @@
-"""The files in which checks are looked for. Any of them may be broken, and then says nothing."""
+"""The files in which checks are looked for. One that is broken is noted, and says nothing."""
 
 import json
 import posixpath
@@ -36,6 +36,7 @@ class ProjectFiles:
     tree: str
     installed: Path  # the top of a work tree that has the project's dependencies
     environment: Mapping[str, str]
+    unreadable: list[str] = field(default_factory=list)  # so far
     _data: dict[str, Table] = field(default_factory=dict)
 
     @cached_property
@@ -79,6 +80,7 @@ class ProjectFiles:
                 self._data[path] = table(_parse(self.text(path), path))
             except (ValueError, RecursionError, RalphError):
                 self._data[path] = {}
+                self.unreadable += [path] if self.text(path).strip() else []
         return self._data[path]
 
     def is_on_path(self, program: str) -> bool:

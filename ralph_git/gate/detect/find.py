@@ -8,7 +8,7 @@ from itertools import chain
 from ralph_git.gate.detect import conventions, github, other_ci
 from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import ProjectFiles, is_within, upwards
-from ralph_git.gate.detect.steps import checks_in
+from ralph_git.gate.detect.steps import checks_in, left_out
 from ralph_git.gate.detect.tools import KINDS, Kind
 from ralph_git.git.repo import Repo
 from ralph_git.workspace.source_files import has_code
@@ -34,7 +34,7 @@ def find_candidates(scope: Scope) -> list[CheckCandidate]:
         found = _from(scope, root, [each for each in of_ci if _runs_within(each, root)])
         if any(each.kind == "tests" for each in found):
             break
-    return found
+    return [*found, *(left_out(path, "cannot be parsed") for path in scope.files.unreadable)]
 
 
 def guess_for_checkout(repo: Repo, directory: str, *kinds: Kind) -> tuple[str, ...]:
