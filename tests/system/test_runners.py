@@ -223,3 +223,26 @@ def test_results_come_out_of_tox(empty):
     RUNNERS["pytest"].create(empty, **{"tox.ini": settings})
     empty.run([WORK], "--verify", "tox -e py", "-n", 1, code=1)
     assert empty.log()[0]["tests"] == counts(1, 1)
+
+
+def test_a_go_test_does_not_tie_its_subtests_fixtures_together(empty):
+    test = """package price
+import ("os"; "testing")
+func TestFiles(t *testing.T) {
+	for _, name := range []string{"one", "two"} {
+		t.Run(name, func(t *testing.T) {
+			in, _ := os.ReadFile("testdata/" + name + ".in")
+			out, _ := os.ReadFile("testdata/" + name + ".out")
+			if Total(len(in), len(name)) != len(out) { t.Fail() }
+		})
+	}
+}"""
+    files = {f"testdata/{name}.in": "abc" for name in ("one", "two")}
+    files |= {f"testdata/{name}.out": "" for name in ("one", "two")}
+    RUNNERS["go"].create(empty, **files, **{"price_test.go": test})
+    code = RUNNERS["go"].replace("a - b + 4 * (3 \\/ a)")
+    fixtures = "cd testdata; printf abcd | tee one.out two.in > /dev/null; printf a > two.out"
+    empty.run([f"{code}; {fixtures}; {PROMISE}"], "--verify", "go test ./...", "-n", 1, code=6)
+    waivers = empty.json("status")["waivers"]
+    assert all(test.startswith("price::TestFiles/") for each in waivers for test in each["tests"])
+    assert "testdata/one.out" in [each["subject"] for each in waivers]

@@ -22,6 +22,7 @@ from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import tests_in
 from ralph_git.git import trees
 from ralph_git.model.verdict import History, TestRun
+from ralph_git.text import parent_directories
 from ralph_git.workspace.check_tree import CheckPlace
 
 _DECLARES_SKIP = re.compile(rb"(?i)skip|xfail|expectedFailure|\bx(it|describe)\b|\.todo|pending")
@@ -176,10 +177,12 @@ class BaselineTrial:
         start = self.at_start(command)
         ran = with_status(start, "passed", "failed", "skipped")
         names, loaded = set(map(without_parameters, ran)), {start[id].file for id in ran}
+        # A Go test fails with any of its subtests, so it would tie unrelated changes together.
+        parents = {up for id in failed(now) for up in parent_directories(id) if "::" in up}
         found = {}
         for id in failed(now):
             is_new = now[id].status == "failed" and without_parameters(id) not in names
-            if id in excused or (is_new and now[id].file in loaded):
+            if id in excused or id in parents or (is_new and now[id].file in loaded):
                 continue
             found[id] = start[id].status == "passed" if id in start else now[id].file in loaded
         return found

@@ -8,7 +8,7 @@ from typing import Literal
 from ralph_git.gate.checks import CheckOutput
 from ralph_git.gate.detect import failures, goals
 from ralph_git.gate.detect.candidates import CheckCandidate
-from ralph_git.gate.detect.files import ProjectFiles
+from ralph_git.gate.detect.files import ProjectFiles, upwards
 from ralph_git.gate.runners.results import with_status
 from ralph_git.model.found import FoundChecks, Omission, Part, part_of
 
@@ -170,11 +170,11 @@ class CandidateTrial:
             return bool(tests.files("unloaded") - seen) or (
                 is_asked_for and not tests.files("unloaded")
             )
-        # With no word of any test, it most likely lacks what another candidate has lacked.
-        return (
-            bool(output.tests.outcomes or output.result.failing)
-            or candidate.part not in self._lacking
-        )
+        if output.tests.outcomes or output.result.failing:
+            return True
+        # With no word of any test, it most likely lacks what others there have lacked.
+        around = (Part(each, candidate.part.language) for each in upwards(candidate.part.folder))
+        return self._lacking.isdisjoint(around)
 
     def _is_needed(self, build: Tried) -> bool:
         """Return whether tests in a build's language are kept, and none of them passes."""
@@ -182,8 +182,8 @@ class CandidateTrial:
             return False
         language = build.candidate.part.language
         own = (each for each in self._kept if each.candidate.part.language == language)
-        tests = (each for each in own if each.candidate.kind == "tests")
-        return any(not (each.output.result.passed or each.files("passed")) for each in tests)
+        tests = [each for each in own if each.candidate.kind == "tests"]
+        return bool(tests) and not any(e.output.result.passed or e.files("passed") for e in tests)
 
     def _leave_out(self, candidate: CheckCandidate, reason: str) -> None:
         if not (candidate.is_spare and candidate.part in self._with_tests):  # it says it again
