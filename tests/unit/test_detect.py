@@ -71,6 +71,8 @@ def workflow(*steps, on="pull_request", **job):
         ),
         ({"Taskfile.yml": "tasks:\n  test:\n    cmds: [./run]"}, ["task test"]),
         ({"Makefile": "app: a.o\n\tcc a.o\ntest:\n\t./t\n", "a.c": ""}, ["make", "make test"]),
+        ({"pyproject.toml": "[tool.mypy]\nstrict = true\nfiles = ['a']\n"}, ["mypy"]),
+        ({"pyproject.toml": "[tool.mypy]\n[tool.other]\nfiles = ['a']\n"}, ["mypy ."]),
         ({"a.test.js": ""}, ["node --test"]),
         ({"package.json": package(test='echo "no test specified" && exit 1')}, []),
         ({"examples/a/package.json": package(test="jest"), "a.js": ""}, []),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ralph_git.gate import shell
 from ralph_git.gate.detect import environment, tools
-from ralph_git.gate.detect.files import ProjectFiles
+from ralph_git.gate.detect.files import ProjectFiles, upwards
 from ralph_git.gate.detect.follow import Follower, Leaf, follow
 from ralph_git.gate.detect.tools import Kind
 from ralph_git.model.found import Part
@@ -68,7 +68,7 @@ class Scope(NamedTuple):
             name=self.placed(command, folder),
             ways=tuple(self.placed(_once(way, leaves), folder) for way in ways),
             kind=kind,
-            part=Part(main.call.folder, main.language),
+            part=self._part(main),
             covers=frozenset(part for leaf in known for part in self._covered_by(leaf)),
             does=frozenset(map(_signature, checks)) or frozenset({(folder, command)}),
             refusal=next(filter(None, (_refusal(leaf, kind) for leaf in leaves)), ""),
@@ -102,14 +102,11 @@ class Scope(NamedTuple):
             text = pattern.sub("", text)
         if tools.starts_with(_WATCHES_UNLESS_TOLD, leaf.words):
             text += " --watch=false"
-        if (
-            leaf.refusal
-            or not leaf.kind
-            or re.search(r"[$`]", text)
-            or not self.files.is_folder(folder)
-        ):
+        text = re.sub(r" +(?= |$)", "", text)
+        stands_alone = self.files.is_folder(folder) and not re.search(r"[$`]", text)
+        if leaf.refusal or not (leaf.kind and stands_alone):
             return None
-        ways = self._ways(text := re.sub(r" +(?= |$)", "", text), folder, leaf.language)
+        ways = self._ways(text, folder, leaf.language)
         return CheckCandidate(
             name=self.placed(text, folder),
             ways=tuple(self.placed(_once(way, [leaf]), folder) for way in ways),
@@ -126,7 +123,12 @@ class Scope(NamedTuple):
             manifest = self.files.data(shell.joined(leaf.call.folder, "Cargo.toml"))
             if "workspace" in manifest and "package" in manifest:  # cargo then takes that alone
                 return
-        yield Part(leaf.call.folder, leaf.language)
+        yield self._part(leaf)
+
+    def _part(self, leaf: Leaf) -> Part:
+        """A script may change to a folder that only it can work out."""
+        folder = next(filter(self.files.is_folder, upwards(leaf.call.folder)))
+        return Part(folder, leaf.language)
 
 
 def _kind_of(followed: Follower) -> Kind | None:

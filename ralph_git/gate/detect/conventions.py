@@ -7,27 +7,29 @@ from typing import NamedTuple
 from ralph_git.gate.detect import environment, node_packages, python_tests, tasks
 from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import ProjectFiles, is_aside, is_within, table, upwards
-from ralph_git.gate.detect.tools import Kind
+from ralph_git.gate.detect.tools import KINDS, Kind
 from ralph_git.gate.shell import joined
 from ralph_git.model.found import Part
+from ralph_git.text import relative_to
 
 
 class Custom(NamedTuple):
     manifests: str  # globs, of which one must match in the folder
     command: str
     sign: str = ""  # globs, of which one must match too
-    text: str = ""  # which the manifest must have
+    text: str = ""  # a pattern that the manifest must have
     includes_inner: bool = False  # it also checks the folders below that have such a manifest
 
 
 _CMAKE = "cmake -B build/checks && cmake --build build/checks -j 4 && ctest --test-dir build/checks"
 _PYTHON = "pyproject.toml setup.py setup.cfg requirements.txt"
+_NAMES_FILES = r"(\n(?!\[).*)*?\n(files|packages) *="  # in the same section
 _GRADLE = "settings.gradle* build.gradle*"
 # Of the commands for a folder's tests, a later one is tried if the earlier ones are of no use.
 _CUSTOMS = (
     Custom("Cargo.toml", "cargo clippy --workspace", "*clippy.toml", includes_inner=True),
     Custom("Cargo.toml", "cargo fmt --all --check", "*rustfmt.toml", includes_inner=True),
-    Custom("Cargo.toml", "cargo test --workspace --no-fail-fast", text="[workspace"),
+    Custom("Cargo.toml", "cargo test --workspace --no-fail-fast", text=r"\[workspace"),
     Custom("Cargo.toml", "cargo test --no-fail-fast", includes_inner=True),
     Custom("go.mod", "go vet ./..."),
     Custom("go.mod", "golangci-lint run", ".golangci.*"),
@@ -54,10 +56,11 @@ _CUSTOMS = (
     Custom("pubspec.yaml", "dart test", "test"),
     Custom("build.zig", "zig build test", text='"test"'),
     Custom("deno.json*", "deno test"),
-    Custom("pyproject.toml", "ruff check", text="[tool.ruff"),
+    Custom("pyproject.toml", "ruff check", text=r"\[tool\.ruff"),
     Custom(_PYTHON, "ruff check", "*ruff.toml"),
     Custom(_PYTHON, "flake8", ".flake8"),
-    Custom("pyproject.toml", "mypy .", text="[tool.mypy"),
+    Custom("pyproject.toml", "mypy", text=rf"\[tool\.mypy\](?={_NAMES_FILES})"),
+    Custom("pyproject.toml", "mypy .", text=rf"\[tool\.mypy\](?!{_NAMES_FILES})"),
     Custom(_PYTHON, "mypy .", "*mypy.ini"),
     Custom(_PYTHON, "pyright", "pyrightconfig.json"),
 )
@@ -91,41 +94,41 @@ def candidates(scope: Scope, root: str) -> Iterator[CheckCandidate]:
 
 def _of_task_runners(scope: Scope, folder: str, root: str) -> Iterator[CheckCandidate]:
     files = scope.files
-    if build := workspace_build(scope, folder):
-        yield build
-    elif (
-        folder == root
-        and files.find(folder, *tasks.MAKE.files)
-        and _is_built_by_make(files, folder)
-    ):
-        yield from filter(None, [scope.candidate("make", folder, "build")])
+    found = [workspace_build(scope, folder)]
+    kinds = [kind for kind in KINDS if not (kind == "build" and found[0])]
+    if folder == root and _is_built_by_make(files, folder):
+        found.append(scope.candidate("make", folder, "build"))
     for runner in _RUNNERS:
-        if folder != root and not (runner.language or _has_own_manifest(files, folder)):
-            continue  # a Makefile further down belongs to the one above
-        known = runner.tasks_in(files, folder)
-        above = [
-            runner.tasks_in(files, each) for each in upwards(folder)[1:] if is_within(each, root)
-        ]
-        for kind, row in _TASKS:
-            names = row.split()
-            is_done_above = kind != "tests" and any(
-                name in each for each in above for name in names
+        # A Makefile further down belongs to the one above.
+        if folder == root or runner.language or _has_own_manifest(files, folder):
+            names = (
+                name for kind, name in _task_names(files, runner, folder, root) if kind in kinds
             )
-            if is_done_above or (kind == "build" and build):
-                continue
-            if name := next((name for name in names if name in known), ""):
-                found = scope.candidate(_command(files, runner, folder, name), folder)
-                yield from filter(None, [found])
+            found += (scope.candidate(_command(files, runner, folder, x), folder) for x in names)
     if script := files.find(folder, *_SCRIPTS):
-        command = f"./{script.removeprefix(folder).lstrip('/')}"
-        yield from filter(None, [scope.candidate(command, folder, "tests")])
+        found.append(scope.candidate(f"./{relative_to(script, folder)}", folder, "tests"))
+    return filter(None, found)
+
+
+def _task_names(
+    files: ProjectFiles, runner: tasks.Runner, folder: str, root: str
+) -> Iterator[tuple[Kind, str]]:
+    """Leave the lint, types and build of a workspace's member to its root, if that has them."""
+    known = runner.tasks_in(files, folder)
+    outer = (each for each in upwards(folder)[1:] if known and is_within(each, root))
+    above = {name for each in outer for name in runner.tasks_in(files, each)}
+    for kind, row in _TASKS:
+        names = [name for name in row.split() if name in known]
+        if names and (kind == "tests" or above.isdisjoint(row.split())):
+            yield kind, names[0]
 
 
 def _is_built_by_make(files: ProjectFiles, folder: str) -> bool:
     """In C, the first target is the build."""
-    has_c = any(map(Part(folder, "c").has, files.paths))
-    has_other = files.find(folder, "CMakeLists.txt") or _has_own_manifest(files, folder)
-    return has_c and not has_other and "build" not in tasks.MAKE.tasks_in(files, folder)
+    known = tasks.MAKE.tasks_in(files, folder)
+    if not known or "build" in known or files.find(folder, "CMakeLists.txt"):
+        return False
+    return any(map(Part(folder, "c").has, files.paths)) and not _has_own_manifest(files, folder)
 
 
 def workspace_build(scope: Scope, folder: str) -> CheckCandidate | None:
@@ -152,7 +155,7 @@ def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[CheckCandidate
     for custom in _CUSTOMS:
         manifests = custom.manifests.split()
         manifest = files.find(folder, *manifests)
-        if not manifest or custom.text not in files.text(manifest):
+        if not manifest or not re.search(custom.text, files.text(manifest)):
             continue
         if custom.sign and not files.find(folder, *custom.sign.split()):
             continue
@@ -165,11 +168,13 @@ def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[CheckCandidate
 def _without_a_script(scope: Scope, folder: str) -> Iterator[CheckCandidate]:
     """For JavaScript tests that no script runs."""
     files = scope.files
-    tests = (path.rpartition("/")[0] for path in files.paths if _NODE_TEST.search(path))
-    owners = (
-        next((f for f in upwards(each) if files.find(f, "package.json")), "") for each in tests
-    )
-    if folder != scope.directory or folder not in owners:
+
+    def owner(path: str) -> str:
+        return next((each for each in upwards(path)[1:] if files.find(each, "package.json")), "")
+
+    if folder != scope.directory or folder not in map(
+        owner, filter(_NODE_TEST.search, files.paths)
+    ):
         return
     packages = table(files.data(joined(folder, "package.json")), "devDependencies")
     runner = next((each for each in ("vitest run", "jest") if each.split()[0] in packages), "")

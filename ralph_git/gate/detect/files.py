@@ -6,12 +6,12 @@ import re
 import shutil
 import tomllib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ralph_git.errors import RalphError
 from ralph_git.git import trees
@@ -28,6 +28,7 @@ _ASIDE = re.compile(
 )
 
 Table = Mapping[str, Any]
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -37,7 +38,7 @@ class ProjectFiles:
     installed: Path  # the top of a work tree that has the project's dependencies
     environment: Mapping[str, str]
     unreadable: list[str] = field(default_factory=list)  # so far
-    _data: dict[str, Table] = field(default_factory=dict)
+    _read: dict[tuple[object, str], object] = field(default_factory=dict)
 
     @cached_property
     def paths(self) -> list[str]:
@@ -52,6 +53,10 @@ class ProjectFiles:
             names[folder].append(name)
         return dict(names)
 
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {"", *(each for folder in self.names for each in upwards(folder))}
+
     def find(self, folder: str, *globs: str) -> str:
         """Return the path of a folder's file that matches, going by the order of the globs."""
         for glob in globs:
@@ -64,24 +69,26 @@ class ProjectFiles:
 
     def has(self, path: str) -> bool:
         """Return whether it is a file or a folder."""
-        return trees.has_path(self.repo, self.tree, path)
+        folder, _, name = path.rpartition("/")
+        return name in self.names.get(folder, ()) or path in self._folders
 
     def is_folder(self, path: str) -> bool:
-        return not path or (self.has(path) and not trees.find(self.repo, self.tree, path))
+        return path in self._folders
 
     def text(self, path: str) -> str:
+        if not self.has(path):
+            return ""
         data = trees.content(self.repo, trees.find(self.repo, self.tree, path), _MAX_BYTES)
         return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
     def data(self, path: str) -> Table:
         """Parse a file of JSON, TOML or YAML."""
-        if path not in self._data:
-            try:
-                self._data[path] = table(_parse(self.text(path), path))
-            except (ValueError, RecursionError, RalphError):
-                self._data[path] = {}
-                self.unreadable += [path] if self.text(path).strip() else []
-        return self._data[path]
+        return self.read_once(_read_data, path)
+
+    def read_once(self, read: "Callable[[ProjectFiles, str], _T]", path: str) -> _T:
+        if (read, path) not in self._read:
+            self._read[read, path] = read(self, path)
+        return cast("_T", self._read[read, path])
 
     def is_on_path(self, program: str) -> bool:
         return bool(shutil.which(program, path=self.environment.get("PATH")))
@@ -95,6 +102,15 @@ def files_in(place: CheckPlace, tree: str) -> ProjectFiles:
 def files_at_home(place: CheckPlace, tree: str) -> ProjectFiles:
     """For a first look, for which no check tree has to be made."""
     return ProjectFiles(place.repo, tree, place.site.checkout.top, place.site.shell.environment)
+
+
+def _read_data(files: ProjectFiles, path: str) -> Table:
+    text = files.text(path)
+    try:
+        return table(_parse(text, path)) if text.strip() else {}
+    except (ValueError, RecursionError, RalphError):
+        files.unreadable.append(path)
+        return {}
 
 
 def _parse(text: str, path: str) -> Any:

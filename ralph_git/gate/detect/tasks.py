@@ -28,7 +28,7 @@ class Runner(NamedTuple):
 
     def tasks_in(self, files: ProjectFiles, folder: str) -> Tasks:
         path = files.find(folder, *self.files)
-        return self.read(files, path) if path else {}
+        return files.read_once(self.read, path) if path else {}
 
 
 def _package_json(files: ProjectFiles, path: str) -> Tasks:
