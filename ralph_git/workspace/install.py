@@ -63,15 +63,19 @@ def find_installs(
     for folder in (*reversed(above), *sorted(filter(Path.is_dir, directory.glob("*")))):
         others = (example / folder.relative_to(top) for example in examples)
         example = next(filter(_is_installed, others), None)
-        python = _python(folder, example, examples, activated)
-        python = python or (None if example else _new_environment(folder, top, is_new))
+        if not (example or folder in above) and _ASIDE.match(folder.name):
+            continue
         has_new_package = is_new(folder / "package.json") and not _is_member(folder)
+        has_new_python = any(is_new(folder / name) for name in _PYTHON_MANIFESTS)
+        python = _python(folder, example, examples, activated)
+        if has_new_python and not (python or example):
+            python = _new_environment(folder, top)
         if example or folder in above or has_new_package:
             found = [_node(folder, example, has_new_package), python, *_others(folder)]
-        elif any(is_new(folder / name) for name in _PYTHON_MANIFESTS):
+        elif has_new_python or _may_have_environment_outside(folder, activated):
             found = [python]
         else:
-            found = [python] if _may_have_environment_outside(folder, activated) else []
+            continue
         place = os.path.relpath(folder, directory)
         for install in filter(None, found):
             there = f"(cd ./{shlex.quote(place)} && {install.command})"
@@ -79,7 +83,7 @@ def find_installs(
 
 
 def _may_have_environment_outside(folder: Path, activated: Path | None) -> bool:
-    if _ASIDE.match(folder.name) or (folder / "uv.lock").exists():
+    if (folder / "uv.lock").exists():
         return False
     command = _by_lock_file(folder, _PYTHON)
     return bool(shutil.which(command.split()[0]) if command else activated)
@@ -154,10 +158,8 @@ def _is_member(folder: Path) -> bool:
     return "workspaces" in read_manifest(above) or (above / "pnpm-workspace.yaml").is_file()
 
 
-def _new_environment(folder: Path, top: Path, is_new: Callable[[Path], bool]) -> Install | None:
+def _new_environment(folder: Path, top: Path) -> Install | None:
     """Make again what an agent had on an earlier night. The rule that ignores it is its trace."""
-    if not any(is_new(folder / name) for name in _PYTHON_MANIFESTS):
-        return None
     files = filter(Path.is_file, (folder / ".gitignore", top / ".gitignore"))
     rules = {
         line.strip("/* ")

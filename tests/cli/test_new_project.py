@@ -153,3 +153,11 @@ python3 -m venv .venv; .venv/bin/pip install -q -r requirements.txt"""
     new.run([first, f"{MORE}; {PROMISE}"], "-n", 1, code=1)
     assert new.json("run", "--resume", "-n", 2)["verified"]
     assert [r["checks"][0]["name"] for r in new.log()] == [".venv/bin/python -m unittest"] * 2
+
+
+def test_a_new_manifest_of_the_docs_is_not_installed(new):
+    docs = """mkdir docs; echo .venv > .gitignore; echo ./no-such.whl > docs/requirements.txt
+echo '{"dependencies": {"theme": "file:no-such.tgz"}}' > docs/package.json"""
+    result = new.run([f"{FIRST}; {docs}; {PROMISE}"])
+    assert "setting up" not in result.stdout + result.stderr
+    assert new.json("status")["doubts"] == []
