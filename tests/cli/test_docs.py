@@ -5,7 +5,18 @@ import re
 import click
 import pytest
 import yaml
-from harness import PROMISE, ROOT, decide, explain, needs, needs_bubblewrap
+from harness import (
+    PROMISE,
+    ROOT,
+    TICK,
+    Project,
+    decide,
+    explain,
+    needs,
+    needs_bubblewrap,
+    plan,
+    say,
+)
 from stand_ins import result
 
 from ralph_git.cli import COMMANDS_BY_NAME, ralph
@@ -124,7 +135,8 @@ def test_the_first_run_goes_from_a_goal_to_a_merge(empty, generated):
     work = "sed -i 's/floor/ceil/; s/== 5/== 6/' *.py"
     reason = explain("test_price.py: totals are now rounded up")
     _, agent = empty.agent(f"{work}; echo Round totals up; {reason}; {PROMISE}")
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/first-run.md").read_text())
+    page = (ROOT / "docs/first-run.md").read_text().partition("## A new project")[0]
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", page)
     texts = [
         empty.sh(block, env={"RALPH_AGENT_CMD": agent}, code=6 if "ralph run" in block else 0)
         for block in blocks
@@ -132,6 +144,19 @@ def test_the_first_run_goes_from_a_goal_to_a_merge(empty, generated):
     waiver = re.search(r"(?s)1 waiver:\n.*?\n\n(?=  accept)", texts[2])[0]
     generated("first-run.md", "waiver", f"```text\n{waiver.strip()}\n```\n")
     assert "ceil" in empty.read("price.py") and empty.git("branch") == "* main"
+
+
+def test_a_new_project_goes_from_a_sentence_to_done(tmp_path):
+    page = (ROOT / "docs/first-run.md").read_text().partition("## A new project")[2]
+    planning, running = page.split("```sh\n")[1].split("```")[0].splitlines()
+    project = Project(tmp_path, init=False)
+    project.sh(planning, env={"RALPH_AGENT_CMD": say(f"<plan>\n{plan('lend')}</plan>")})
+    work = (
+        "echo 'N = 1' > books.py; printf 'from books import N\\ndef test_n(): assert N' > test_a.py"
+    )
+    _, agent = project.agent(f"{work}; {TICK}; {PROMISE}")
+    project.sh(running, env={"RALPH_AGENT_CMD": agent})
+    assert "lending books" in project.prompt(1) and project.has("books.py")
 
 
 def workflow_steps(number):
