@@ -24,6 +24,7 @@ TEST_FILES = (
     *("*_test.go", "tests.rs", "*_test.rs", "*_tests.rs"),
     *("*Test.java", "*Tests.java", "*_spec.rb", "*_test.rb", "test_*.rb"),
     *("*Test.php", "*_test.exs", "*Tests.cs", "*.Tests/", "Tests/"),
+    *("*_test.c", "*_test.cc", "*_test.cpp", "test_*.c", "test_*.cpp"),
 )
 RUNNER_CONFIGS = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini"),

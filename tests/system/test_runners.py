@@ -188,6 +188,17 @@ def test_gotestsum_gives_each_outcome(empty):
     assert empty.log()[0]["tests"] == counts(1, 1)
 
 
+@needs("cmake")
+def test_a_test_that_is_taken_out_of_cmakelists_is_missed(empty):
+    tests = [
+        f"add_test(NAME {name} COMMAND test -e ${{CMAKE_SOURCE_DIR}}/{name}.c)" for name in "ab"
+    ]
+    head = ["cmake_minimum_required(VERSION 3.20)", "project(p NONE)", "enable_testing()"]
+    empty.commit({"CMakeLists.txt": "\n".join([*head, *tests]), "a.c": "", "b.c": ""})
+    empty.run([f"rm b.c; sed -i '$d' CMakeLists.txt; {PROMISE}"], "Goal", "-n", 1, code=6)
+    assert [each["subject"] for each in empty.json("status")["waivers"]] == ["b"]
+
+
 def test_a_test_in_two_of_jests_projects_has_two_steady_ids(empty):
     config = "module.exports = {projects: [{displayName: 'node'}, {displayName: 'web'}]}"
     RUNNERS["jest"].create(empty, **{"jest.config.js": config})

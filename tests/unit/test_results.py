@@ -6,6 +6,7 @@ import pytest
 
 from ralph_git.gate.output import count_failures, failure_report
 from ralph_git.gate.runners.bun import BunReader
+from ralph_git.gate.runners.ctest import CTestReader
 from ralph_git.gate.runners.go import GoReader
 from ralph_git.gate.runners.junit import read_report
 from ralph_git.gate.runners.nextest import NextestReader
@@ -93,6 +94,14 @@ GO_HUNG = """{"Action":"run","Package":"m","Test":"TestA"}
 {"Action":"pass","Package":"m","Test":"TestA"}
 {"Action":"run","Package":"m","Test":"TestHangs"}
 {"Action":"fail","Package":"m"}"""
+CTEST = """Test project /price/build
+      Start  1: a sum.
+ 1/10 Test  #1: a sum. ......   Passed    0.01 sec
+ 2/10 Test  #2: unsteady ....***Failed    0.00 sec
+      Test  #2: unsteady ....   Passed    0.00 sec
+ 3/10 Test  #3: off .........***Not Run (Disabled)   0.00 sec
+10/10 Test #10: unbuilt .....***Not Run   0.00 sec
+Total Test time (real) =   1.10 sec"""
 
 
 @pytest.mark.parametrize(
@@ -101,6 +110,7 @@ GO_HUNG = """{"Action":"run","Package":"m","Test":"TestA"}
         (NextestReader, NEXTEST, "later skipped, zero passed, unsteady passed, sum failed"),
         (BunReader, BUN, "zero passed, sum failed, later skipped, b.test.ts unloaded"),
         (GoReader, GO_HUNG, "TestA passed, TestHangs failed"),
+        (CTestReader, CTEST, "a sum. passed, unsteady passed, off skipped, unbuilt failed"),
     ],
 )
 def test_each_outcome_is_read_from_the_output(reader, output, expected):
@@ -111,3 +121,9 @@ def test_each_outcome_is_read_from_the_output(reader, output, expected):
     tests, problem = reading.report()
     assert not problem
     assert ", ".join(f"{re.split('::|> ', t.id)[-1]} {t.status}" for t in tests) == expected
+
+
+def test_a_pattern_that_go_cannot_expand_is_no_package():
+    reader = GoReader()
+    reader.read("FAIL\t./... [setup failed]")
+    assert reader.report().tests == []

@@ -10,6 +10,7 @@ from ralph_git.gate.pipes import keeping_status
 from ralph_git.gate.runners import caches, go, junit, probes, report_files
 from ralph_git.gate.runners.bun import BunReader
 from ralph_git.gate.runners.cargo import CargoReader
+from ralph_git.gate.runners.ctest import CTestReader
 from ralph_git.gate.runners.go import GoReader
 from ralph_git.gate.runners.nextest import NextestReader
 from ralph_git.gate.runners.results import Report, TestResults, combine
@@ -28,7 +29,13 @@ class OutputReader(Protocol):
     def report(self) -> Report: ...
 
 
-_READERS: tuple[type[OutputReader], ...] = (GoReader, CargoReader, NextestReader, BunReader)
+_READERS: tuple[type[OutputReader], ...] = (
+    GoReader,
+    CargoReader,
+    NextestReader,
+    BunReader,
+    CTestReader,
+)
 
 
 class Collector:

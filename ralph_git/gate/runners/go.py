@@ -51,11 +51,13 @@ class GoReader:
 
     def report(self) -> Report:
         """Return nothing if the command turned -v off, since only failures are named then."""
-        has_failure = any(test.status != "empty" for test in self._tests)
+        # A pattern such as ./... fails in place of its packages if there is no module.
+        tests = [test for test in self._tests if "..." not in test.file]
+        has_failure = any(test.status != "empty" for test in tests)
         is_known = self._is_verbose or (has_failure and not self._has_silent_pass)
         unended = sorted(self._started)  # they have crashed or timed out
         hung = [ReportedTest(f"{package}::{name}", "failed", package) for package, name in unended]
-        return Report([*self._tests, *hung] if is_known else [])
+        return Report([*tests, *hung] if is_known else [])
 
     def _end_package(self, package: str, has_failed: bool, is_unbuilt: bool) -> None:
         tests, self._running = list(self._running.values()), {}
