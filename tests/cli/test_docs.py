@@ -151,9 +151,8 @@ def test_a_new_project_goes_from_a_sentence_to_done(tmp_path):
     planning, running = page.split("```sh\n")[1].split("```")[0].splitlines()
     project = Project(tmp_path, init=False)
     project.sh(planning, env={"RALPH_AGENT_CMD": say(f"<plan>\n{plan('lend')}</plan>")})
-    work = (
-        "echo 'N = 1' > books.py; printf 'from books import N\\ndef test_n(): assert N' > test_a.py"
-    )
+    test = say("import books\ndef test_count(): assert books.COUNT")
+    work = f"echo 'COUNT = 1' > books.py; {test} > test_books.py"
     _, agent = project.agent(f"{work}; {TICK}; {PROMISE}")
     project.sh(running, env={"RALPH_AGENT_CMD": agent})
     assert "lending books" in project.prompt(1) and project.has("books.py")
