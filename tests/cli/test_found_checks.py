@@ -46,6 +46,23 @@ def test_the_trial_is_the_starts_only_run_of_the_suite(empty):
     assert int(empty.prompt("found")) == 2  # the other is with the source broken
 
 
+def test_a_red_suite_with_no_results_is_not_tried_again_under_other_names(empty):
+    empty.program("ava", f"echo >> {empty.seen}/runs; echo '  2 failing'; exit 1")
+    node(empty, ci("npm run cover", "npm run unit"), cover="c8 ava", unit="ava", test="ava")
+    empty.program("c8", '"$@"')
+    text = empty.run([f"wc -l < {empty.seen}/runs > {empty.seen}/found"], "-n", 1, code=1).stdout
+    assert used(text) == ["npm run cover"] and "left out" not in text
+    assert int(empty.prompt("found")) == 1
+
+
+@pytest.mark.parametrize(("files", "is_untested"), [({}, False), ({"n.c": "int n;"}, True)])
+def test_a_script_that_cannot_run_leaves_only_other_code_untested(empty, files, is_untested):
+    node(empty, files | {"test.sh": "curl localhost"} | ci("npm test", "sh test.sh"))
+    text = empty.run([f"{EDIT}; {PROMISE}"]).stdout
+    assert "since it reaches another machine or a server: `sh test.sh`" in text
+    assert ("no test can run here for the code" in text) == is_untested
+
+
 def test_a_broken_back_end_beside_a_front_end_is_not_done(empty):
     node(empty, BACK_END)
     empty.run([f"echo 'RATE = 2' > api/rates.py; {PROMISE}"], "-n", 1, code=1)

@@ -199,6 +199,15 @@ def test_a_test_that_is_taken_out_of_cmakelists_is_missed(empty):
     assert [each["subject"] for each in empty.json("status")["waivers"]] == ["b"]
 
 
+@needs("node")
+def test_node_test_gives_each_outcome_when_borp_starts_it(empty):
+    tests = "const test = require('node:test'); test('a', () => {}); test('b', () => { throw 1 })"
+    borp = "require('node:test').run({files: ['a.js']}).on('test:fail', () => process.exitCode = 1)"
+    empty.commit({"a.js": tests, "borp.js": f"{borp}.resume()"})
+    empty.run(["true"], "Goal", "--verify", "node borp.js", "-n", 1, code=1)
+    assert empty.log()[0]["tests"] == counts(1, 1, 0)
+
+
 def test_a_test_in_two_of_jests_projects_has_two_steady_ids(empty):
     config = "module.exports = {projects: [{displayName: 'node'}, {displayName: 'web'}]}"
     RUNNERS["jest"].create(empty, **{"jest.config.js": config})

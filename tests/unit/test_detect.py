@@ -52,6 +52,7 @@ def workflow(*steps, on="pull_request", **job):
     ("files", "expected"),
     [
         (GO, ["go vet ./...", "go test ./..."]),
+        (workflow("python scripts/latest_version.py"), []),
         ({"Cargo.toml": "[package]"}, ["cargo test --no-fail-fast"]),
         (
             {"Cargo.toml": "[package]\n[workspace]", "crates/a/Cargo.toml": "[package]"},

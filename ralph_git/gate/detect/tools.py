@@ -114,7 +114,7 @@ _CHORES = (
 _NAMES: tuple[tuple[Kind | None, str], ...] = (
     (None, r"watch|dev|fix|update|bench\w*|fuzz\w*|serve|start|install|setup|prepare|clean|ui"),
     ("types", r"type(s|check)?|typing|tsc|mypy"),
-    ("tests", r"\w*tests?|specs?|unit|e2e|integration|^(check|verify|validate|ci)$"),
+    ("tests", r"(?!latest)\w*tests?|specs?|unit|e2e|integration|^(check|verify|validate|ci)$"),
     ("lint", r"\w*lint|check\w*|vet|style|analy[sz]e|verify|validate"),
     ("build", r"build|compile"),
 )

@@ -11,6 +11,7 @@ from ralph_git.gate.detect.candidates import CheckCandidate
 from ralph_git.gate.detect.files import ProjectFiles, upwards
 from ralph_git.gate.runners.results import with_status
 from ralph_git.model.found import FoundChecks, Omission, Part, part_of
+from ralph_git.workspace.source_files import is_code
 
 _NEED_A_SITE = ("playwright", "cypress")  # which CI sets up in ways that cannot be followed
 _TEST_FILE = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.(test|spec)\.\w+$")
@@ -22,6 +23,12 @@ class Tried:
     output: CheckOutput
     # A red build, and red tests that name no failing test, wait until all else is known.
     state: Literal["kept", "held"]
+
+    @property
+    def has_run(self) -> bool:
+        """A count of failures shows that too, where the runner gives no results test by test."""
+        has_count = bool(self.output.result.failing) and not self.output.tests.outcomes
+        return self.state == "kept" or has_count
 
     def files(self, *statuses: Literal["passed", "failed", "skipped", "unloaded"]) -> set[str]:
         outcomes = self.output.tests.outcomes
@@ -46,7 +53,7 @@ class CandidateTrial:
         self._tried.append(Tried(candidate, self.output_of(candidate.ways[0]), "kept"))
 
     def consider(self, candidate: CheckCandidate) -> None:
-        if candidate.repeats([each.candidate for each in self._kept]):
+        if candidate.repeats([each.candidate for each in self._tried if each.has_run]):
             return
         if candidate.is_spare and self._is_tested(candidate.part):
             self._add_if_it_runs_more(candidate)
@@ -54,9 +61,10 @@ class CandidateTrial:
         if not (reason := candidate.refusal or self._try(candidate)):
             return
         self._leave_out(candidate, reason)
-        if reason != failures.NEVER_ENDS:
-            for piece in candidate.pieces:
-                self.consider(piece._replace(is_spare=candidate.is_spare and piece.kind == "tests"))
+        if reason == failures.NEVER_ENDS:
+            return
+        for piece in candidate.pieces:
+            self.consider(piece._replace(is_spare=candidate.is_spare and piece.kind == "tests"))
 
     def finish(self) -> tuple[FoundChecks, list[CheckOutput]]:
         """Return the checks, and their outputs unless those lacked a build that is now kept."""
@@ -77,7 +85,9 @@ class CandidateTrial:
                 Omission(*each) for each in self._left_out.items() if each[0] not in names
             ),
             parts=tuple(sorted(self._with_tests | tested)),
-            untested=tuple(sorted(self._with_tests - tested)),
+            untested=tuple(
+                each for each in sorted(self._with_tests - tested) if self._has_code(each, tested)
+            ),
             has_tests=any(each.candidate.kind == "tests" for each in self._kept),
         )
         return found, [] if builds else [self._outputs[command] for command in found.commands]
@@ -102,6 +112,12 @@ class CandidateTrial:
         return any(
             part.has(file) and part_of(file, self.parts) == part for file in self._files_that_ran
         )
+
+    def _has_code(self, part: Part, tested: set[Part]) -> bool:
+        """A script in no known language may be for code that other tests run too."""
+        peers = [part, *(each for each in tested if each.folder == part.folder)]
+        code = filter(is_code, self.files.paths)
+        return bool(part.language) or any(part_of(path, peers) == part for path in code)
 
     def _try(self, candidate: CheckCandidate) -> str:
         """Keep the first way that works, or return why none does."""

@@ -102,7 +102,7 @@ function hookVitest() {
 
 const program = path.basename(process.argv[1] || "");
 if (process.env.RALPH_ADDED && !process.env.NODE_TEST_CONTEXT) {
-  if (process.execArgv.includes("--test")) hookNodeTest();
+  if (process.execArgv.includes("--test") || /^borp(\.js)?$/.test(program)) hookNodeTest();
   else if (/^_?mocha(\.c?js)?$/.test(program)) hookMocha();
   else if (/^vitest(\.mjs)?$/.test(program)) hookVitest();
   else if (/(^|[._-])(test|spec)s?\.[cm]?[jt]s$/.test(program)) hookNodeTest(), hookJest();
