@@ -56,5 +56,5 @@ class FoundChecks(Record, frozen=True):
     commands: tuple[str, ...] = ()  # frozen; a run's other checks have appeared with its work
     left_out: tuple[Omission, ...] = ()
     parts: tuple[Part, ...] = ()  # that had tests at the start
-    untested: tuple[Part, ...] = ()  # those of them whose tests cannot run here
+    untested: tuple[Part, ...] = ()  # whose tests, or else whose build, cannot run here
     has_tests: bool = False  # among the commands

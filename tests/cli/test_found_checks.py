@@ -78,6 +78,47 @@ def test_a_change_to_a_part_whose_tests_cannot_run_awaits_approval(empty, work, 
     assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
 
 
+WEB = {"web/package.json": '{"scripts": {"build": "absent-bundler"}}', "web/main.js": ""}
+WEB_TESTS = """cd web; echo '{"scripts": {"test": "node --test"}}' > package.json
+echo "require('node:test')('a', () => {})" > a.test.js"""
+
+
+@pytest.mark.parametrize(
+    ("work", "code"),
+    [("echo { > web/main.js", 6), ("echo { > web/en.json", 6), (EDIT, 0), (WEB_TESTS, 0)],
+)
+def test_a_change_to_a_part_with_only_a_build_that_cannot_run_awaits_approval(empty, work, code):
+    node(empty, WEB, test="node --test n.test.js")
+    text = empty.run([f"{work}; {PROMISE}"], code=code).stdout
+    assert "no test can run here for the node code in web/" in text
+    assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
+
+
+CMAKE = """cmake_minimum_required(VERSION 3.20)
+project(p NONE)
+option({} "Whether to test" OFF)
+if({})
+enable_testing()
+add_test(NAME n COMMAND grep -q 1 ${{CMAKE_SOURCE_DIR}}/n.c)
+endif()"""
+
+
+@needs("cmake")
+@pytest.mark.parametrize(
+    ("option", "steps", "code"),
+    [
+        ("P_BUILD_TESTS", [], 1),
+        ("P_EXTRAS", ["cmake -B build -DP_EXTRAS=ON", "cd build\nctest"], 1),
+        ("P_EXTRAS", [], 6),
+    ],
+)
+def test_tests_behind_an_option_of_cmake_run_or_are_missed(empty, option, steps, code):
+    files = {"CMakeLists.txt": CMAKE.format(option, option), "n.c": "int n = 1;", "tests/t.c": ""}
+    empty.commit(files | ci(*steps))
+    empty.run([f"echo 'int n = 2;' > n.c; {PROMISE}"], "Change it", "-n", 1, code=code)
+    assert ("1 failing" if code == 1 else "no test could run here") in empty.ralph("status").stdout
+
+
 def test_tests_of_a_module_that_is_yet_to_be_written_are_kept(empty):
     node(empty, BACK_END | {"api/rates.py": "import taxes\n"})
     empty.run([f"{EDIT}; {PROMISE}"], "-n", 1, code=1)

@@ -58,6 +58,25 @@ echo 'def test_more(): assert parse("-3") == -3' >> test_data.py"""
     assert len(nums.log()) == 1
 
 
+def test_a_fixture_that_moved_and_changed_is_shown_with_its_change(nums):
+    work = """sed -i 's/int(text)/int(text) + 41/' nums.py; cd tests; mv data cases
+sed -i s,tests/data,tests/cases, test_data.py; echo 42 > cases/valid/e.out"""
+    test = DATA_TEST + "    assert parse((DATA / 'valid/e.txt').read_text())\n"
+    nums.commit({"tests/test_data.py": test})
+    text = nums.run([f"{work}; {REASON}"], "--verify", PYTEST, code=6).stdout
+    assert "tests/cases/valid/e.out" in text and "| +42" in text
+
+
+def test_a_new_helper_that_only_an_edited_test_uses_needs_none(nums):
+    nums.commit({"tests/conftest.py": "import pytest\n"})
+    nums.git("tag", "-f", "start")
+    work = """sed -i 's/int(text)/int(text) + 1/' nums.py; cd tests; echo 2 > data/valid/e.out
+printf '@pytest.fixture\\ndef new(): pass' >> conftest.py
+sed -i 's/data()/data(new)/' test_data.py"""
+    nums.run([f"{work}; {REASON}"], "--verify", PYTEST, code=6)
+    assert assert_true(nums) == [["tests/data/valid/e.out"]]
+
+
 def test_changes_that_matter_only_together_are_one_group(calc):
     calc.commit({"tests/conftest.py": "", "tests/test_b.py": "def test_b():\n    assert 2\n"})
     calc.git("tag", "start")

@@ -53,10 +53,10 @@ def workflow(*steps, on="pull_request", **job):
     [
         (GO, ["go vet ./...", "go test ./..."]),
         (workflow("python scripts/latest_version.py"), []),
-        ({"Cargo.toml": "[package]"}, ["cargo test --no-fail-fast"]),
+        ({"Cargo.toml": "[package]"}, ["cargo build --workspace", "cargo test --no-fail-fast"]),
         (
             {"Cargo.toml": "[package]\n[workspace]", "crates/a/Cargo.toml": "[package]"},
-            ["cargo test --workspace --no-fail-fast"],
+            ["cargo build --workspace", "cargo test --workspace --no-fail-fast"],
         ),
         ({"pom.xml": "", "mvnw": "", "core/pom.xml": ""}, ["./mvnw -q test"]),
         ({"mix.exs": "", "apps/a/mix.exs": ""}, ["mix test"]),

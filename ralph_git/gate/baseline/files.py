@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -121,6 +122,7 @@ class BaselineFiles:
         # An allowance for the old path must not reach a new one that it does not cover.
         is_allowed = glob_matcher(self._spec.settings.allow_test_edits_in, self._spec.directory)
         every = trees.renames(self._repo, self._tree, tree)
+        every |= _moved_fixtures(changes, {*every, *every.values()})
         renames = {old: new for old, new in every.items() if is_allowed(new) or not is_allowed(old)}
         moves = [each._replace(moved_to=added.get(renames.get(each.path, ""))) for each in changes]
         targets = {each.moved_to for each in moves}
@@ -204,6 +206,21 @@ class BaselineFiles:
 
     def _texts(self, change: FileChange) -> Iterator[str]:
         return (trees.text(self._repo, file) for file in (change.old, change.new))
+
+
+def _moved_fixtures(changes: list[BaselineChange], renamed: set[str]) -> dict[str, str]:
+    """Pair by name those that changed too much for git, so that a waiver can show the change."""
+    by_name = defaultdict(list)
+    for each in changes:
+        if each.is_test and not (each.path in renamed or syntax.is_source(each.path)):
+            by_name[posixpath.basename(each.path)].append(each)
+    moves = {}
+    for namesakes in by_name.values():
+        deleted = [each.path for each in namesakes if not each.change.new]
+        added = [each.path for each in namesakes if each.is_added]
+        if len(deleted) == len(added) == 1:
+            moves[deleted[0]] = added[0]
+    return moves
 
 
 def _without_new_rust_modules(changes: list[BaselineChange]) -> list[BaselineChange]:

@@ -59,6 +59,7 @@ class BaselineTrial:
                 put_back = set(changes).difference(found)
             changes = [each for each in changes if each not in put_back]
             problems = self._on_baseline(changes) if changes else {}
+        self._drop_needless_causes(changes)
 
     @property
     def explained(self) -> set[str]:
@@ -152,6 +153,18 @@ class BaselineTrial:
             or search.causes_among(added)
             or search.causes_among(changes)
         )
+
+    def _drop_needless_causes(self, undone: list[BaselineChange]) -> None:
+        """Undoing a new helper fails the edited test that calls it, but not the baseline's."""
+        for cause in list(self.causes):
+            others = {
+                effect for each in self.causes if each is not cause for effect in each.effects
+            }
+            if not (undone and cause.effects.keys() <= others and self.may_go_on()):
+                continue
+            if not self._problems_without([*undone, *cause.changes]):
+                self.causes.remove(cause)
+                undone = [*undone, *cause.changes]
 
     def _problems_without(self, changes: list[BaselineChange]) -> dict[Effect, Problem]:
         outputs = self.without(changes)

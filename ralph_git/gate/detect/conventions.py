@@ -21,12 +21,19 @@ class Custom(NamedTuple):
     includes_inner: bool = False  # it also checks the folders below that have such a manifest
 
 
-_CMAKE = "cmake -B build/checks && cmake --build build/checks -j 4 && ctest --test-dir build/checks"
+_CMAKE = (
+    "cmake -B build/checks{options} && cmake --build build/checks -j 4"
+    " && ctest --test-dir build/checks --output-on-failure"
+)
+_TESTS_OPTION = re.compile(
+    r'(?i)\boption\(\s*((?:[a-z0-9]+_)?(?:BUILD_|ENABLE_|WITH_)?TEST(?:S|ING)?)\s+"[^"]*"\s*(OFF\s*)?\)'
+)
 _PYTHON = "pyproject.toml setup.py setup.cfg requirements.txt"
 _NAMES_FILES = r"(\n(?!\[).*)*?\n(files|packages) *="  # in the same section
 _GRADLE = "settings.gradle* build.gradle*"
 # Of the commands for a folder's tests, a later one is tried if the earlier ones are of no use.
 _CUSTOMS = (
+    Custom("Cargo.toml", "cargo build --workspace", includes_inner=True),  # with no cfg(test)
     Custom("Cargo.toml", "cargo clippy --workspace", "*clippy.toml", includes_inner=True),
     Custom("Cargo.toml", "cargo fmt --all --check", "*rustfmt.toml", includes_inner=True),
     Custom("Cargo.toml", "cargo test --workspace --no-fail-fast", text=r"\[workspace"),
@@ -49,7 +56,7 @@ _CUSTOMS = (
     Custom("composer.json", "pest", "tests/Pest.php"),
     Custom("phpunit*.xml*", "phpunit"),
     Custom("mix.exs", "mix test", includes_inner=True),
-    Custom("CMakeLists.txt", f"{_CMAKE} --output-on-failure", includes_inner=True),
+    Custom("CMakeLists.txt", _CMAKE, includes_inner=True),
     Custom("*.sln *.slnx *Test*.csproj", "dotnet test", includes_inner=True),
     Custom("Package.swift", "swift test"),
     Custom("pubspec.yaml", "flutter test", "test", text="flutter:"),
@@ -162,7 +169,14 @@ def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[CheckCandidate
         above = (each for each in upwards(folder)[1:] if is_within(each, root))
         if custom.includes_inner and any(files.find(each, *manifests) for each in above):
             continue
-        yield from filter(None, [scope.candidate(custom.command, folder)])
+        command = custom.command.format(options=_cmake_options(files.text(manifest)))
+        yield from filter(None, [scope.candidate(command, folder)])
+
+
+def _cmake_options(manifest: str) -> str:
+    """Turn the tests on, if an option has them off."""
+    match = _TESTS_OPTION.search(manifest)
+    return f" -D{match[1]}=ON" if match else ""
 
 
 def _without_a_script(scope: Scope, folder: str) -> Iterator[CheckCandidate]:

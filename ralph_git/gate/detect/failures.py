@@ -5,7 +5,6 @@ import re
 from ralph_git.gate.checks import CheckOutput
 from ralph_git.gate.detect.candidates import CheckCandidate
 from ralph_git.gate.detect.files import ProjectFiles
-from ralph_git.gate.detect.tools import COMPILED
 from ralph_git.gate.runners.results import with_status
 from ralph_git.workspace.dependencies import is_manifest
 
@@ -33,7 +32,8 @@ _LACKS = {
     r"|Docker (daemon|env)|connection to server .* failed|Can't connect to",
     "needs a browser": r"Executable doesn't exist|No binary for \w+ browser"
     r"|Cypress .*not installed",
-    "writes outside the sandbox": r"Read-only file system|EROFS",
+    "writes outside the sandbox": r"[Rr]ead-only file system|EROFS",
+    "needs what only CI has": r"can't cd to ",
     "cannot download what it needs": r"Could not resolve host|failed to (download|get `)|dial tcp"
     r"|ENOTFOUND|EAI_AGAIN|UnknownHostException|Could not (transfer artifact|find Hex)"
     r"|(?i:failed to fetch|temporary failure in name resolution)|the dependency is not available",
@@ -49,10 +49,9 @@ def why_it_cannot_run(files: ProjectFiles, candidate: CheckCandidate, output: Ch
         return NEVER_ENDS
     if with_status(outcomes, "passed"):
         return ""
-    if candidate.kind == "tests" and not with_status(outcomes, "failed", "unloaded"):
-        is_a_build = result.passed and candidate.part.language in COMPILED
-        if _NO_TESTS.search(output.printed) and not is_a_build:
-            return NO_TESTS
+    names_none = not with_status(outcomes, "failed", "unloaded")
+    if candidate.kind == "tests" and names_none and _NO_TESTS.search(output.printed):
+        return NO_TESTS
     if result.passed:  # a Makefile may loop over no package at all, and so cannot fail
         return NO_TESTS if _runs_go_tests(files, candidate) and not outcomes else ""
     text = f"{output.printed}\n{output.text}"

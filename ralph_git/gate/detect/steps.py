@@ -95,7 +95,8 @@ def _refusal(scope: Scope, step: CiStep, command: str) -> str:
         return "needs a secret"
     names = {"".join(match) for match in _VARIABLE.findall(command)}
     is_unknown = "${{" in command or names.difference(scope.files.environment, ["PWD"])
-    if is_unknown or not scope.files.is_folder(step.folder):
+    is_in_build = command.startswith("ctest") and re.fullmatch(r"\w[\w/-]*", step.folder)
+    if is_unknown or not (is_in_build or scope.files.is_folder(step.folder)):
         return "needs what only CI has"
     return "is no single command" if "\n" in command else ""
 

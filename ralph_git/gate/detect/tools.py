@@ -72,7 +72,6 @@ _TOOLS: dict[str, dict[Kind, str]] = {
     "zig": {"tests": "zig build test"},
     "": {"tests": r"bats|prove|bazel(isk)? test", "lint": r"shellcheck|typos|yamllint|actionlint"},
 }
-COMPILED = ("rust", "go", "java", "c", "dotnet", "swift", "zig")  # so their tests are a build too
 
 # These run a program from the project's environment, and the fetchers download one if need be.
 LAUNCHERS = r"(uv|poetry|pdm|pipenv|hatch|rye|pixi) run|(pnpm|yarn|bundle|composer) exec"

@@ -1,6 +1,5 @@
 """Trying each candidate at the start, to keep those that can judge a change here."""
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,13 +7,12 @@ from typing import Literal
 from ralph_git.gate.checks import CheckOutput
 from ralph_git.gate.detect import failures, goals
 from ralph_git.gate.detect.candidates import CheckCandidate
-from ralph_git.gate.detect.files import ProjectFiles, upwards
+from ralph_git.gate.detect.files import ProjectFiles
+from ralph_git.gate.detect.gaps import TEST_FILE, Gaps
 from ralph_git.gate.runners.results import with_status
 from ralph_git.model.found import FoundChecks, Omission, Part, part_of
-from ralph_git.workspace.source_files import is_code
 
 _NEED_A_SITE = ("playwright", "cypress")  # which CI sets up in ways that cannot be followed
-_TEST_FILE = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.(test|spec)\.\w+$")
 
 
 @dataclass
@@ -45,8 +43,9 @@ class CandidateTrial:
     _tried: list[Tried] = field(default_factory=list)
     _outputs: dict[str, CheckOutput] = field(default_factory=dict)  # by command
     _left_out: dict[str, str] = field(default_factory=dict)  # the reasons, by name
-    _with_tests: set[Part] = field(default_factory=set)  # whether or not they can run
-    _lacking: set[Part] = field(default_factory=set)  # their tests cannot run, for a known cause
+
+    def __post_init__(self) -> None:
+        self._gaps = Gaps(self.files)
 
     def keep(self, candidate: CheckCandidate) -> None:
         """Take a check that an earlier start has chosen, whatever it gives now."""
@@ -79,15 +78,14 @@ class CandidateTrial:
         tested = set(filter(self._is_tested, self.parts)).union(
             *(k.candidate.covers for k in self._kept)
         )
+        built = {each.candidate.part for each in self._kept if each.candidate.kind != "lint"}
         found = FoundChecks(
             commands=tuple(dict.fromkeys(each.output.result.name for each in self._kept)),
             left_out=tuple(
                 Omission(*each) for each in self._left_out.items() if each[0] not in names
             ),
-            parts=tuple(sorted(self._with_tests | tested)),
-            untested=tuple(
-                each for each in sorted(self._with_tests - tested) if self._has_code(each, tested)
-            ),
+            parts=tuple(sorted(self._gaps.with_tests | tested)),
+            untested=tuple(self._gaps.untested(tested, built)),
             has_tests=any(each.candidate.kind == "tests" for each in self._kept),
         )
         return found, [] if builds else [self._outputs[command] for command in found.commands]
@@ -112,12 +110,6 @@ class CandidateTrial:
         return any(
             part.has(file) and part_of(file, self.parts) == part for file in self._files_that_ran
         )
-
-    def _has_code(self, part: Part, tested: set[Part]) -> bool:
-        """A script in no known language may be for code that other tests run too."""
-        peers = [part, *(each for each in tested if each.folder == part.folder)]
-        code = filter(is_code, self.files.paths)
-        return bool(part.language) or any(part_of(path, peers) == part for path in code)
 
     def _try(self, candidate: CheckCandidate) -> str:
         """Keep the first way that works, or return why none does."""
@@ -149,7 +141,7 @@ class CandidateTrial:
     def _add_if_it_runs_more(self, spare: CheckCandidate) -> None:
         """CI may have a reason to leave some test files out, so those join only if green."""
         ran, part = self._files_that_ran, spare.part
-        tests = (path for path in self.files.paths if _TEST_FILE.search(path) and part.has(path))
+        tests = (path for path in self.files.paths if TEST_FILE.search(path) and part.has(path))
         unseen = {path for path in tests if path not in ran and part_of(path, self.parts) == part}
         if spare.refusal or not (unseen and any(map(part.has, ran))):
             return
@@ -189,8 +181,7 @@ class CandidateTrial:
         if output.tests.outcomes or output.result.failing:
             return True
         # With no word of any test, it most likely lacks what others there have lacked.
-        around = (Part(each, candidate.part.language) for each in upwards(candidate.part.folder))
-        return self._lacking.isdisjoint(around)
+        return not self._gaps.lacks_something_around(candidate.part)
 
     def _is_needed(self, build: Tried) -> bool:
         """Return whether tests in a build's language are kept, and none of them passes."""
@@ -202,9 +193,6 @@ class CandidateTrial:
         return bool(tests) and not any(e.output.result.passed or e.files("passed") for e in tests)
 
     def _leave_out(self, candidate: CheckCandidate, reason: str) -> None:
-        if not (candidate.is_spare and candidate.part in self._with_tests):  # it says it again
+        if not (candidate.is_spare and candidate.part in self._gaps.with_tests):  # it says it again
             self._left_out.setdefault(candidate.name, reason)
-        if candidate.kind == "tests" and reason != failures.NO_TESTS:  # which may yet appear
-            self._with_tests.update(candidate.covers or [candidate.part])
-            if not candidate.refusal and reason != failures.FAILS:
-                self._lacking.add(candidate.part)
+        self._gaps.add(candidate, reason)
