@@ -348,6 +348,23 @@ def memory():
         assert '"tokens": 7500' in output(RALPH, "status", "--json", cwd=top)
         print(f"peak memory with 300 MB of output {kind}: {peak:.0f} MB")
     large_file(top)
+    wide_change()
+
+
+def wide_change():
+    top = repository("wide", 100)
+    for file in range(5000):
+        code = (
+            f"def f{file}_{n}(a, b):\n    return [a + b * {n}, {{'k': a}}]\n" for n in range(170)
+        )
+        (top / f"d0/m{file}.py").write_text("\n\n".join(code))
+    call("sh", "-c", "git add -A; git commit -qm code", cwd=top)
+    work = "sed -i '1i X = 1' d0/*.py; echo '<promise>DONE</promise>'"
+    argv = [RALPH, "run", "--agent-cmd", work, "--verify", "true", "--sandbox", "none"]
+    process = subprocess.Popen(argv, cwd=top, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    print(f"peak memory with a line added to 5,000 source files: {usage.ru_maxrss // 1024} MB")
 
 
 def large_file(top):

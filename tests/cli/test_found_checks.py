@@ -94,6 +94,14 @@ def test_a_change_to_a_part_with_only_a_build_that_cannot_run_awaits_approval(em
     assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
 
 
+def test_a_root_that_finds_no_test_is_not_blamed_for_a_members_tests(empty):
+    member = {"a/package.json": '{"scripts": {"test": "node --test"}}', "a/n.test.js": NODE_TEST}
+    root = {"package.json": '{"scripts": {"test": "mkdir -p none; cd none; node --test"}}'}
+    empty.commit(root | member | {"a/n.js": "module.exports = 1", "n.js": ""})
+    text = empty.run([f"{EDIT}; {PROMISE}"], "Raise it").stdout
+    assert "finds no test: `npm test`" in text and "no test can run" not in text
+
+
 CMAKE = """cmake_minimum_required(VERSION 3.20)
 project(p NONE)
 option({} "Whether to test" OFF)

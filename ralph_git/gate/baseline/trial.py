@@ -157,10 +157,9 @@ class BaselineTrial:
     def _drop_needless_causes(self, undone: list[BaselineChange]) -> None:
         """Undoing a new helper fails the edited test that calls it, but not the baseline's."""
         for cause in list(self.causes):
-            others = {
-                effect for each in self.causes if each is not cause for effect in each.effects
-            }
-            if not (undone and cause.effects.keys() <= others and self.may_go_on()):
+            others = [each for each in self.causes if each is not cause]
+            explained = {effect for each in others for effect in each.effects}
+            if not (undone and cause.effects.keys() <= explained and self.may_go_on()):
                 continue
             if not self._problems_without([*undone, *cause.changes]):
                 self.causes.remove(cause)

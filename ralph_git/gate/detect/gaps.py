@@ -18,7 +18,7 @@ class Gaps:
     files: ProjectFiles
     with_tests: set[Part] = field(default_factory=set)  # whose command for them does not work
     _lacking: set[Part] = field(default_factory=set)  # those of them with a known cause
-    _not_found: set[Part] = field(default_factory=set)  # it works, but misses their test files
+    _found_none: set[Part] = field(default_factory=set)  # it works, but runs no test
     _unbuilt: set[Part] = field(default_factory=set)
 
     def add(self, candidate: CheckCandidate, reason: str) -> None:
@@ -26,8 +26,7 @@ class Gaps:
         part = candidate.part
         lacks_something = not candidate.refusal and reason != failures.FAILS
         if reason == failures.NO_TESTS:
-            if self._has_test_files(part):
-                self._not_found.add(part)
+            self._found_none.add(part)
         elif candidate.kind == "tests":
             self.with_tests.update(candidate.covers or [part])
             if lacks_something:
@@ -39,7 +38,9 @@ class Gaps:
         return any(Part(each, part.language) in self._lacking for each in upwards(part.folder))
 
     def untested(self, tested: set[Part], built: set[Part]) -> list[Part]:
-        missed = (self.with_tests | self._not_found | (self._unbuilt - built)) - tested
+        known = self.with_tests | self._found_none | tested
+        overlooked = {part for part in self._found_none if self._has_test_files(part, known)}
+        missed = (self.with_tests | overlooked | (self._unbuilt - built)) - tested
         return [part for part in sorted(missed) if self._has_code(part, missed | tested)]
 
     def _has_code(self, part: Part, parts: set[Part]) -> bool:
@@ -50,6 +51,7 @@ class Gaps:
         code = filter(is_code, filter(part.has, self.files.paths))
         return any(part_of(path, peers) == part for path in code)
 
-    def _has_test_files(self, part: Part) -> bool:
+    def _has_test_files(self, part: Part, parts: set[Part]) -> bool:
         code = filter(is_code, filter(part.has, self.files.paths))
-        return any(TEST_FILE.search(path) or _IN_TEST_FOLDER.search(path) for path in code)
+        tests = (path for path in code if TEST_FILE.search(path) or _IN_TEST_FOLDER.search(path))
+        return any(part_of(path, parts) == part for path in tests)
