@@ -50,3 +50,8 @@ def command_to_show(commit: str, paths: Iterable[str]) -> str:
 
 def directory(repo: Repo, owner: str) -> Path:
     return repo.common_dir / "ralph" / "saved" / owner
+
+
+def name_for_stash(commit: str) -> str:
+    """Shorten an id, unless that leaves only digits, which `git stash` takes for stash@{N}."""
+    return commit if commit[:10].isdigit() else commit[:10]

@@ -158,7 +158,8 @@ def _command_to_restore(
     steps = [] if Path.cwd() == repo.top else [["cd", str(repo.top)]]
     if unstaged:  # `git stash apply` merges with staged work only
         steps.append(["git", "add", "--", *unstaged])
-    return " && ".join(map(shlex.join, [*steps, ["git", "stash", "apply", commit[:10]]]))
+    steps.append(["git", "stash", "apply", saved.name_for_stash(commit)])
+    return " && ".join(map(shlex.join, steps))
 
 
 def _move(workspace: Workspace, run: Run, entry: Rollback) -> Run:

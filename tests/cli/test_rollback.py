@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from harness import CHANGE, PROMISE, WORK, decide
 
+from ralph_git.git.saved import name_for_stash
+
 
 def files(project):
     return sorted(int(path.stem[4:]) for path in project.dir.glob("file*.txt"))
@@ -265,6 +267,15 @@ def test_the_advice_after_an_undo_keeps_the_runs_work_in_an_edited_file(project)
     project.write({"app.txt": "header\n1\n2\n3\n4\n"})
     project.sh(re.search("Get it: (.*)", project.ralph("rollback", "--undo").text)[1])
     assert project.read("app.txt") == "header\n1\n2\n3\n4\nagent\n" and project.has("mine")
+
+
+def test_saved_work_whose_id_starts_with_digits_can_be_applied(project):
+    project.write({"app.txt": "mine"})
+    stashes = (project.git("stash", "create", f"try {n}") for n in range(5000))
+    stash = next(each for each in stashes if each[:10].isdigit())
+    project.git("reset", "--hard")
+    project.git("stash", "apply", name_for_stash(stash))
+    assert project.read("app.txt") == "mine"
 
 
 def test_a_rollback_names_the_conflicts_that_a_stash_has_left(project):
