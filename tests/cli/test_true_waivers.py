@@ -1,5 +1,7 @@
 """A waiver says only what a run of the checks has shown, for that very change."""
 
+from pathlib import Path
+
 import pytest
 from harness import PROMISE, PYTEST, explain
 
@@ -56,6 +58,23 @@ echo 'def test_more(): assert parse("-3") == -3' >> test_data.py"""
     nums.run([f"{work}; {REASON}"], "--verify", PYTEST, code=6)
     assert assert_true(nums) == [["tests/data/invalid/a.txt"], ["tests/data/invalid/c.txt"]]
     assert len(nums.log()) == 1
+
+
+def test_a_few_fixtures_are_found_among_hundreds_by_the_names_of_subtests(nums):
+    test = """import pathlib, nums
+def test_invalid(subtests):
+    for path in pathlib.Path("tests/data/invalid").glob("*.txt"):
+        with subtests.test(path.stem):  # but not stale
+            assert nums.parse(path.read_text()) is None"""
+    files = {f"tests/data/invalid/case{n}.txt": "x" if n % 40 else "-1" for n in range(240)}
+    nums.commit(files | {"tests/test_data.py": test, "tests/data/stale.txt": ""})
+    # Putting stale.txt back keeps the new test file from loading, which hides the other failures.
+    work = """sed -i 's/strip()/strip().lstrip("-")/' nums.py; cd tests/data
+rm stale.txt invalid/[ac]*
+sed -i '1a assert not pathlib.Path("tests/data/stale.txt").exists()' ../test_data.py"""
+    nums.run([f"{work}; {REASON}"], "--verify", PYTEST, code=6)
+    names = {Path(each["subject"]).stem for each in nums.json("status")["waivers"]}
+    assert names == {"a", "c", *(f"case{n}" for n in range(0, 240, 40))}
 
 
 def test_a_fixture_that_moved_and_changed_is_shown_with_its_change(nums):

@@ -13,6 +13,7 @@ from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import BaselineChange
 
 _FEW = 4  # more changes than this stay one group if each is named by a test
+_WORD = re.compile(r"[\w-]+")
 
 
 class Effect(NamedTuple):
@@ -36,50 +37,69 @@ class Cause(NamedTuple):
 class CauseSearch(NamedTuple):
     undo: Callable[[list[BaselineChange]], Effects]  # runs the checks without these changes
     may_go_on: Callable[[], bool]  # once it says no, groups stay as large as they are
+    printed: Callable[[list[BaselineChange]], str]  # by checks that failed with these undone
 
     def causes_among(self, changes: list[BaselineChange]) -> list[Cause]:
         if not (changes and (effects := self.undo(changes))):
             return []
         whole = Cause(changes, effects)
-        if not (self.may_go_on() and (parts := _parts(whole))):
+        if not (self.may_go_on() and (parts := _parts(whole, self.printed(changes)))):
             return [whole]
+        return self._causes_in(parts) or [self._without_bystanders(whole)]
+
+    def _causes_in(self, parts: list[list[BaselineChange]]) -> list[Cause]:
         found = [cause for part in parts for cause in self.causes_among(part)]
-        return found or [self._without_bystanders(whole)]
+        for part in sorted(parts, key=len):
+            # Another failure, as of a test file that no longer loads, may have hidden the effect.
+            if not found and self.may_go_on() and self.printed(part):
+                found = self._causes_in(_halves(part))
+        return found
 
     def _without_bystanders(self, cause: Cause) -> Cause:
         """For changes that have an effect only together."""
-        for change in list(cause.changes):
-            others = [each for each in cause.changes if each != change]
-            if others and self.may_go_on() and (effects := self.undo(others)):
+        pending = _halves(cause.changes)
+        while pending and self.may_go_on():
+            left_out = set(part := pending.pop(0))
+            others = [each for each in cause.changes if each not in left_out]
+            if others and (effects := self.undo(others)):
                 cause = Cause(others, effects)
+            else:
+                pending += _halves(part)
         return cause
 
 
-def _parts(cause: Cause) -> list[list[BaselineChange]]:
+def _parts(cause: Cause, printed: str) -> list[list[BaselineChange]]:
     """Split a group so that the likely causes stay together."""
     changes, named = cause.changes, _named(cause)
+    words = set(_WORD.findall(printed))  # which has the names of subtests, too
 
     def kind(change: BaselineChange) -> Hashable:
         is_gone = change.change.new is None
-        return change in named, syntax.is_source(change.path), is_gone
+        return change in named, _stem(change) in words, syntax.is_source(change.path), is_gone
 
     by_kind = defaultdict(list)
     for change in changes:
         by_kind[kind(change)].append(change)
     if len(by_kind) > 1:
         return list(by_kind.values())
-    if len(changes) == 1 or len(named) > _FEW:
-        return []
+    return [] if len(named) > _FEW else _halves(changes)
+
+
+def _halves(changes: list[BaselineChange]) -> list[list[BaselineChange]]:
     middle = len(changes) // 2
-    return [changes[:middle], changes[middle:]]
+    return [changes[:middle], changes[middle:]] if middle else []
+
+
+def _stem(change: BaselineChange) -> str:
+    return posixpath.basename(change.path).partition(".")[0]
 
 
 def _named(cause: Cause) -> dict[BaselineChange, list[Effect]]:
     by_word = defaultdict(list)
     for effect, message in cause.effects.items():
-        for word in set(re.findall(r"[\w-]+", f"{effect.test} {message}")):
+        for word in set(_WORD.findall(f"{effect.test} {message}")):
             by_word[word].append(effect)
-    stems = {each: posixpath.basename(each.path).partition(".")[0] for each in cause.changes}
+    stems = {each: _stem(each) for each in cause.changes}
     users, named = Counter(stems.values()), {}
     for change, stem in stems.items():
         effects = by_word.get(stem, [])

@@ -124,7 +124,7 @@ def _for_lost(
 
     causes = []
     if pending:
-        search = CauseSearch(undo, trial.may_go_on)
+        search = CauseSearch(undo, trial.may_go_on, trial.printed_without)
         causes = search.causes_among(_edited(changes)) or search.causes_among(changes)
     for cause in causes:
         count = len(cause.effects)

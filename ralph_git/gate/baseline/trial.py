@@ -77,6 +77,9 @@ class BaselineTrial:
             self._trials[key] = self._try_without(changes, retries)
         return self._trials[key]
 
+    def printed_without(self, changes: list[BaselineChange]) -> str:
+        return "\n".join(output.printed for output in self.without(changes) if output.has_failed)
+
     def missing(self, command: str, now: Outcomes) -> MissingTests:
         repo, baseline = self.place.repo, self.runner.spec.baseline
 
@@ -145,7 +148,7 @@ class BaselineTrial:
             problems = self._problems_without(some)
             return {effect: each.message for effect, each in problems.items() if effect in wanted}
 
-        search = CauseSearch(undo, self.may_go_on)
+        search = CauseSearch(undo, self.may_go_on, self.printed_without)
         edited = [change for change in changes if not change.is_added_test]
         added = [change for change in changes if change.is_added_test]
         return (
