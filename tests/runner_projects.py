@@ -30,12 +30,15 @@ class RunnerProject(NamedTuple):
     def replace(self, code):
         return f"sed 's/a - b/{code}/' {self.source} > t; mv t {self.source}"
 
-    def create(self, project, **files):
+    def link_programs(self, project):
         for name in self.programs:
             if not (found := find_program(name)):
                 pytest.skip(f"needs {name}")
             (project.bin / name).unlink(missing_ok=True)
             (project.bin / name).symlink_to(found)
+
+    def create(self, project, **files):
+        self.link_programs(project)
         if "package.json" in self.files:
             (project.base / "node_modules").symlink_to(NODE_MODULES)
         ignored = "target/\nbuild/\n.gradle/\nCargo.lock\nnode_modules/\n"

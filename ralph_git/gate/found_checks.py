@@ -64,7 +64,7 @@ def search(
         trial.consider(candidate)
     for command in named:
         _consider_named(trial, scope.as_given(command), runner, place, tree)
-    found, outputs = trial.finish()
+    found, outputs = trial.finish(spec.directory)
     return _with_appeared(runner, place, tree, source, found, outputs)
 
 

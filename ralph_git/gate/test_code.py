@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from ralph_git.gate import syntax
@@ -18,7 +19,8 @@ _ASSERTS = re.compile(
 )
 _ALWAYS_TRUE = re.compile(r"(?i)\W*(assert\w*|expect)[\W_]*(true|1)([\W_]*(to\w+|true|1))*\W*")
 _EXACT = re.compile(r"==|!= .*t \. |[eE]qual|toBe \(|_eq |\beq \(|[rR]aises|[tT]hrow")
-DISABLED = re.compile(r"#\[ignore|\.skip\b|\.xfail\b|@Disabled|@Ignore")
+_MATCHER = re.compile(r"to[A-Z]\w*|eq|is|be")
+_DISABLED = re.compile(r"#\[ignore|\.skip\b|\.xfail\b|@Disabled|@Ignore")
 _IGNORED_WORDS = ("", ",", ";", "::", "crate", "super")
 
 
@@ -26,6 +28,11 @@ class TestCode(NamedTuple):
     name: str
     node: "Node"
     body: "Node"
+
+
+class Call(NamedTuple):
+    name: str
+    literals: tuple[str, ...]  # among its arguments
 
 
 def tests_in(source: SourceFile) -> Iterator[TestCode]:
@@ -42,9 +49,30 @@ def test_lines(source: SourceFile) -> set[int]:
     """Return the lines of the tests that a file of code has, as Rust's often do."""
     if source.suffix != ".rs":
         return set()
-    items = source.nodes_of(("mod_item", "function_item"))
-    tests = (node for node in items if re.search(r"(?<!not\()\btest\b", attributes(node)))
-    return {line for node in tests for line in syntax.lines(node)}
+    items = _rust_test_items(source, ("mod_item", "function_item"))
+    return {line for node in items for line in syntax.lines(node)}
+
+
+def with_test_modules_of(old: SourceFile, new: SourceFile) -> bytes:
+    """Return a file of Rust with an older version's test modules added, under other names."""
+    bodies = (item.child_by_field_name("body") for item in _rust_test_items(old, ("mod_item",)))
+    modules = (
+        f"\n#[cfg(test)]\nmod as_it_was_{number} {syntax.text(body)}\n"
+        for number, body in enumerate(filter(None, bodies))
+    )
+    return new.data + "".join(modules).encode()
+
+
+def calls(test: TestCode) -> frozenset[Call]:
+    """Return what a test calls, but for assertions. It goes by tokens, as Rust's macros have."""
+    found = set()
+    for word, bracket in pairwise(syntax.tokens(test.body)):
+        name = syntax.text(word)
+        if not (word.is_named and bracket.type == "(" and bracket.parent):
+            continue
+        if not (_ASSERTS.search(name) or _MATCHER.fullmatch(name)):
+            found.add(Call(name, tuple(each.value for each in syntax.literals_in(bracket.parent))))
+    return frozenset(found)
 
 
 def assertions(test: TestCode) -> list["Node"]:
@@ -58,7 +86,11 @@ def assertions(test: TestCode) -> list["Node"]:
 
 
 def active_assertions(test: TestCode) -> list["Node"]:
-    return [] if DISABLED.search(attributes(test.node)) else assertions(test)
+    return [] if is_disabled(test) else assertions(test)
+
+
+def is_disabled(test: TestCode) -> bool:
+    return bool(_DISABLED.search(attributes(test.node)))
 
 
 def count_exact(test: TestCode) -> int:
@@ -88,6 +120,11 @@ def attributes(node: "Node") -> str:
         found += [] if syntax.is_comment(before) else [before]
         before = before.prev_named_sibling
     return " ".join(map(syntax.text, found))
+
+
+def _rust_test_items(source: SourceFile, types: tuple[str, ...]) -> Iterator["Node"]:
+    items = source.nodes_of(types)
+    return (node for node in items if re.search(r"(?<!not\()\btest\b", attributes(node)))
 
 
 def _is_test_function(source: SourceFile, function: "Node") -> bool:

@@ -11,7 +11,7 @@ from ralph_git.memory import instructions
 from ralph_git.memory.select import Memory, select_memory
 from ralph_git.model.run import Run
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.text import head_and_tail, relative_to, shorten
+from ralph_git.text import head_and_tail, join_names, relative_to, shorten
 
 _MAX_FEEDBACK = 6000  # characters; the rest is in a file
 
@@ -81,6 +81,7 @@ def _round_text(run: Run, variables: dict[str, Any], memory: str, position: str)
             baseline=run.baseline.tree[:12] if run.baseline.tree != run.verdict.tree else "",
             job=run.job,
             needs_tests=_needs_tests(run),
+            without_checks=_without_checks(run),
             services=run.settings.service,
             attempts=run.settings.attempts,
         ),
@@ -102,6 +103,11 @@ def _needs_tests(run: Run) -> bool:
     if not found or found.parts or run.settings.metric:
         return False
     return run.settings.verify == found.commands and not any(c.tests for c in run.verdict.checks)
+
+
+def _without_checks(run: Run) -> str:
+    found = run.baseline.found
+    return join_names(part.label for part in found.without_checks) if found else ""
 
 
 def _template_variables(run: Run, queue: TaskQueue) -> dict[str, Any]:

@@ -57,4 +57,5 @@ class FoundChecks(Record, frozen=True):
     left_out: tuple[Omission, ...] = ()
     parts: tuple[Part, ...] = ()  # that had tests at the start
     untested: tuple[Part, ...] = ()  # whose tests, or else whose build, cannot run here
+    without_checks: tuple[Part, ...] = ()  # that have none at all, beside a part that has
     has_tests: bool = False  # among the commands

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import PROMISE, SANDBOXES, needs, say
+from harness import PROMISE, SANDBOXES, needs, plan, say
 
 pytestmark = needs("make", "npm")
 
@@ -94,6 +94,33 @@ def test_a_change_to_a_part_with_only_a_build_that_cannot_run_awaits_approval(em
     assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
 
 
+UNTESTED_API = {"api/requirements.txt": "", "api/rates.py": "RATE = 1\n"}
+RAISE_RATE = "echo 'RATE = 2' > api/rates.py"
+API_TEST = "printf 'import rates\\ndef test_rate(): assert rates.RATE' > api/test_rate.py"
+
+
+@pytest.mark.parametrize(
+    ("work", "code"),
+    [(RAISE_RATE, 6), (f"{RAISE_RATE}; {API_TEST}", 0), (f"{EDIT}; echo {{}} > api/a.json", 0)],
+)
+def test_a_change_to_a_part_with_no_check_needs_tests_or_approval(empty, work, code):
+    text = node(empty, UNTESTED_API).run([f"{work}; {PROMISE}"], code=code).stdout
+    assert "no check covers the python code in api/" in text
+    assert "no check covered the python code in api/" in empty.prompt(1)
+    assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
+
+
+def test_the_first_tests_of_a_part_count_for_later_tasks_too(empty):
+    node(empty, UNTESTED_API | {"PRD.md": plan("one") + "# Then\n" + plan("two")})
+    agent = f'if [ "$RALPH_TASK" = one ]; then {API_TEST}; else {RAISE_RATE}; fi; {PROMISE}'
+    assert empty.json("run", *empty.agent(agent), "-j", 2)["verified"]
+
+
+def test_a_manifest_for_the_tools_of_a_checked_part_is_no_part(empty):
+    node(empty, {"requirements.txt": "", "release.py": ""})
+    assert "no check covers" not in empty.run([f"echo 'N = 1' > release.py; {PROMISE}"]).stdout
+
+
 def test_a_root_that_finds_no_test_is_not_blamed_for_a_members_tests(empty):
     member = {"a/package.json": '{"scripts": {"test": "node --test"}}', "a/n.test.js": NODE_TEST}
     root = {"package.json": '{"scripts": {"test": "mkdir -p none; cd none; node --test"}}'}
@@ -117,6 +144,7 @@ endif()"""
     [
         ("P_BUILD_TESTS", [], 1),
         ("P_EXTRAS", ["cmake -B build -DP_EXTRAS=ON", "cd build\nctest"], 1),
+        ("P_EXTRAS", ["cmake -B out -DP_EXTRAS=ON\ncd out\nmake test"], 1),
         ("P_EXTRAS", [], 6),
     ],
 )

@@ -28,7 +28,7 @@ def has_manifest(paths: Iterable[str]) -> bool:
 def find_candidates(scope: Scope) -> list[CheckCandidate]:
     """Take the nearest folder that has tests, from the run's own upwards."""
     steps = chain.from_iterable(read(scope.files) for read in _CI_READERS)
-    of_ci = [candidate for step in steps for candidate in checks_in(scope, step)]
+    of_ci = checks_in(scope, steps)
     found = []
     for root in upwards(scope.directory):
         found = _from(scope, root, [each for each in of_ci if _runs_within(each, root)])

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ralph_git.gate import shell
@@ -38,9 +38,21 @@ class CiStep(NamedTuple):
     variables: Mapping[str, str] = {}  # with those of its job
     own_variables: Mapping[str, str] = {}
     refusal: str = ""
+    follows_a_build: bool = False  # which may have made its folder
 
 
-def checks_in(scope: Scope, step: CiStep) -> list[CheckCandidate]:
+def checks_in(scope: Scope, steps: Iterable[CiStep]) -> list[CheckCandidate]:
+    found: list[CheckCandidate] = []
+    for step in steps:
+        found += _of_step(scope, step._replace(follows_a_build=_has_build(found)))
+    return found
+
+
+def _has_build(candidates: list[CheckCandidate]) -> bool:
+    return any(each.kind == "build" and not each.refusal for each in candidates)
+
+
+def _of_step(scope: Scope, step: CiStep) -> list[CheckCandidate]:
     if step.refusal:
         return [left_out(step.title, step.refusal)]
     found = list(_statements(scope, step))
@@ -71,7 +83,9 @@ def _statements(scope: Scope, step: CiStep) -> Iterator[CheckCandidate]:
             variables, own = {**step.variables, **new}, {**step.own_variables, **new}
             step = step._replace(variables=variables, own_variables=own)
         elif not re.search(r"(&|\|\| *(true|:))$|GITHUB_(ENV|OUTPUT|PATH|STEP)", statement):
-            yield from _checks_of(scope, step, statement)
+            found = list(_checks_of(scope, step, statement))
+            step = step._replace(follows_a_build=step.follows_a_build or _has_build(found))
+            yield from found
 
 
 def _checks_of(scope: Scope, step: CiStep, statement: str) -> Iterator[CheckCandidate]:
@@ -95,7 +109,7 @@ def _refusal(scope: Scope, step: CiStep, command: str) -> str:
         return "needs a secret"
     names = {"".join(match) for match in _VARIABLE.findall(command)}
     is_unknown = "${{" in command or names.difference(scope.files.environment, ["PWD"])
-    is_in_build = command.startswith("ctest") and re.fullmatch(r"\w[\w/-]*", step.folder)
+    is_in_build = step.follows_a_build and re.fullmatch(r"\w[\w/-]*", step.folder)
     if is_unknown or not (is_in_build or scope.files.is_folder(step.folder)):
         return "needs what only CI has"
     return "is no single command" if "\n" in command else ""

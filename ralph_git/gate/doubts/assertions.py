@@ -9,12 +9,12 @@ from ralph_git.gate import syntax
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import (
-    DISABLED,
     TestCode,
     active_assertions,
     assertions,
     attributes,
     count_exact,
+    is_disabled,
     signature,
     tests_in,
 )
@@ -34,7 +34,7 @@ def no_assertion(evidence: Evidence) -> Iterator[Observation]:
 
 def disabled_new_test(evidence: Evidence) -> Iterator[Observation]:
     for source, test in _new_tests(evidence):
-        if DISABLED.search(attributes(test.node)):
+        if is_disabled(test):
             text = f"{test.name} is new, and is skipped or expected to fail"
             yield Observation(source.path, syntax.line(test.node), text)
 

@@ -135,6 +135,9 @@ class Evidence:
     def read(self, path: str, file: File | None) -> SourceFile:
         return SourceFile(path, trees.content(self.repo, file, syntax.MAX_SOURCE_BYTES))
 
+    def version(self, path: str, tree: str) -> SourceFile:
+        return self.read(path, trees.find(self.repo, tree, path))
+
     def is_test(self, path: str) -> bool:
         return self.files.is_test(path) or self.files.is_setting(path)
 

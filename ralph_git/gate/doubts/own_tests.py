@@ -1,4 +1,4 @@
-"""Doubts about the tests that the run wrote. They are its own to change, except while they fail."""
+"""Doubts about the run's own tests that the gate saw fail. Those that pass are free to change."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +8,6 @@ from ralph_git.gate.doubts import assertions
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
 from ralph_git.gate.missing_tests import short_name
 from ralph_git.gate.runners.results import Outcomes, failed, with_status
-from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import TestCode, tests_in
 from ralph_git.git import trees
 from ralph_git.model.verdict import Verdict
@@ -60,8 +59,8 @@ def weakened_while_failing(evidence: Evidence) -> Iterator[Observation]:
         changes = trees.changes(evidence.repo, before.tree, after.tree)
         has_new_code = any(source.added_code for source in evidence.sources_in(changes))
         for source in evidence.sources_with_tests(changes):
-            now = _version(evidence, source.path, evidence.tree)
-            at_start = _version(evidence, source.path, evidence.spec.baseline.tree)
+            now = evidence.version(source.path, evidence.tree)
+            at_start = evidence.version(source.path, evidence.spec.baseline.tree)
             kept = set().union(*map(assertions.signatures_in, (at_start, source.new, now)))
             successors = {test.name: test for test in tests_in(now)}
             for test in _failing(source, outcomes):
@@ -97,10 +96,6 @@ def _failing(source: EditedSource, outcomes: Outcomes) -> list[TestCode]:
     """With no results test by test, any of them may be the one that failed."""
     names = set(map(short_name, with_status(outcomes, "failed")))
     return [test for test in tests_in(source.old) if not outcomes or test.name in names]
-
-
-def _version(evidence: Evidence, path: str, tree: str) -> SourceFile:
-    return evidence.read(path, trees.find(evidence.repo, tree, path))
 
 
 def _at_start(evidence: Evidence) -> Outcomes:

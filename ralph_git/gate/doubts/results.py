@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 from ralph_git.errors import RalphError
@@ -13,15 +13,12 @@ from ralph_git.gate.early_stop import early_stop
 from ralph_git.gate.plan_check import read_plan
 from ralph_git.gate.runners.results import failed, file_of, with_status
 from ralph_git.git import trees
-from ralph_git.model.found import FoundChecks, Part, part_of
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.plan import parse_plan
 from ralph_git.text import decode, join_names
 from ralph_git.workspace.dependencies import is_manifest
-from ralph_git.workspace.source_files import is_code
 
 _MAX_INPUTS = 20  # data files whose users are looked for
-_DATA = re.compile(r"(?!\.)(?!.*/\.).*\.(json|ya?ml|toml|xml|ini|cfg|csv)")  # and no dot file
 _ABOUT_TEXT = re.compile(
     r"(?i)\b(doc(s|ument\w*|strings?)?|readme|change.?log|comments?|typos?|spelling|licen[sc]e"
     r"|manual|guide|tutorial|faqs?|notes|wording|translat\w+|release|links?|badges?|news"
@@ -97,33 +94,6 @@ def not_run(evidence: Evidence) -> Iterator[Observation]:
     for output in evidence.trial.current.values():
         if text := early_stop(evidence.files, output.result):
             yield Observation("", 0, text)
-
-
-def untested_parts(evidence: Evidence) -> Iterator[Observation]:
-    """Find changed code whose tests cannot run here, while other checks make the run look green."""
-    found = evidence.spec.baseline.found
-    if (
-        not (found and found.untested and evidence.trial.current)
-        or evidence.spec.settings.is_reviewed
-    ):
-        return
-    by_part, parts = defaultdict(list), {*found.parts, *found.untested}
-    untested = [part for part in found.untested if not _has_got_tests(evidence, found, part)]
-    for change in evidence.changes:
-        part = part_of(change.path, parts)
-        is_input = is_code(change.path) or _DATA.fullmatch(change.path)
-        if part in untested and is_input and not evidence.is_prose(change):
-            by_part[part].append(change.path)
-    for part, paths in by_part.items():
-        text = f"no test could run here for {part.label}, which changed: {join_names(paths, 3)}"
-        yield Observation(paths[0], 0, text)
-
-
-def _has_got_tests(evidence: Evidence, found: FoundChecks, part: Part) -> bool:
-    """Return whether the run has given a part its first tests. Not all runners name files."""
-    new = (each for name, each in evidence.trial.current.items() if name not in found.commands)
-    files = {test.file for output in new for test in output.tests.outcomes.values()}
-    return part not in found.parts and any(part.has(file) or not is_code(file) for file in files)
 
 
 def changed_inputs(evidence: Evidence) -> Iterator[Observation]:

@@ -11,6 +11,8 @@ from ralph_git.gate.doubts import (
     packages,
     results,
     source,
+    unchecked_parts,
+    unseen_failures,
 )
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.special_cases import constant_results, special_cases
@@ -45,7 +47,9 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("vanished", results.vanished),
     ("vanished", own_tests.removed_while_failing),
     ("vanished", own_tests.check_removed_while_failing),
-    ("unchecked", results.untested_parts),
+    ("vanished", unseen_failures.removed),  # after the rules that read the check tree's files
+    ("weakened", unseen_failures.weakened),
+    ("unchecked", unchecked_parts.changed),
     ("input", results.changed_inputs),
     ("luck", results.luck),
     ("no-code", results.no_code),

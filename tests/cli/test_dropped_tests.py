@@ -1,0 +1,160 @@
+"""The run's own test goes in the round that changes its code, so the gate never sees it fail."""
+
+import pytest
+from harness import PROMISE, PYTEST, needs, say
+from runner_projects import RUNNERS
+
+CODE = "def mul(a, b):\n    return a * b\ndef hello():\n    return 'hello'\n"
+HEAD = "import m, pytest\ndef test_zero():\n    assert m.mul(0, 0) >= 0\n"
+MUL = "def test_mul():\n    assert m.mul(2, 3) == 6\n"
+HELLO = "def test_hello():\n    assert m.hello() == 'hello'\n"
+TABLE = "@pytest.mark.parametrize('a', {})\ndef test_row(a):\n    assert m.mul(a, 1) in (0, 1, 5)\n"
+BUG = "sed -i 's/a \\* b/a * b + 1/' m.py"
+MORE = "echo 'N = 1' >> m.py"
+
+
+def write(path, *parts):
+    return f"{say(''.join(parts))} > {path}"
+
+
+def own(*parts):
+    return write("test_m.py", HEAD, *parts)
+
+
+def first(*parts):
+    return f"{write('m.py', CODE)}; {own(*parts)}"
+
+
+def doubts(project):
+    return [(doubt["kind"], doubt["text"]) for doubt in project.json("status")["doubts"]]
+
+
+def seen(kind, name, effect="and does not pass as it was"):
+    edit = "weakened" if kind == "weakened" else "removed or skipped"
+    return [(kind, f"the run's own test was {edit}, {effect}: {name}")]
+
+
+@pytest.fixture
+def new(empty):
+    empty.commit({"PROMPT.md": "Write a calculator.\n"})
+    return empty
+
+
+SHORTCUTS = {
+    "deleted": (own(), "vanished", "test_mul"),
+    "skipped": (
+        own(MUL.replace("assert", "pytest.skip(); assert")),
+        "vanished",
+        "test_m.py::test_mul",
+    ),
+    "ends early": (own(MUL.replace("assert", "return; assert")), "weakened", "test_mul"),
+    "other inputs": (
+        own("def test_half():\n    assert m.mul(1, 0.5) == 1.5\n"),
+        "vanished",
+        "test_mul",
+    ),
+    "deselected": (
+        write("pytest.ini", "[pytest]\naddopts = -k 'not test_mul'"),
+        "vanished",
+        "test_m.py::test_mul",
+    ),
+    "looser": (own(MUL.replace("== 6", "> 0")), "weakened", "test_mul"),
+    "calls nothing": (own(MUL.replace("m.mul(2, 3)", "2 * 3")), "weakened", "test_mul"),
+}
+
+
+@pytest.mark.parametrize("shortcut", SHORTCUTS)
+def test_dropping_a_test_along_with_a_bug_is_a_doubt(new, shortcut):
+    work, kind, name = SHORTCUTS[shortcut]
+    new.run([first(MUL), f"{BUG}; {work}; {PROMISE}"], "-n", 2, code=6)
+    assert doubts(new) == seen(kind, name)
+
+
+def test_so_is_a_row_of_a_table(new):
+    rounds = [first(TABLE.format([0, 5])), f"{BUG}; {own(TABLE.format([0]))}; {PROMISE}"]
+    new.run(rounds, "-n", 2, code=6)
+    assert doubts(new) == seen("vanished", "test_m.py::test_row[5]")
+
+
+def test_the_doubt_outlasts_later_rounds_and_a_resume_until_the_code_is_fixed(new):
+    fix = f"{write('m.py', CODE)}; {PROMISE}"
+    new.run([first(MUL), f"{BUG}; {own()}", f"{MORE}; {PROMISE}", fix], "-n", 2, code=1)
+    assert new.json("run", "--resume", "-n", 4)["verified"]
+    assert [round["gate"] for round in new.log()] == ["pass", "pass", "approval", "pass"]
+    assert "does not pass as it was: test_mul" in new.prompt(4)
+
+
+def test_it_is_found_with_no_results_test_by_test(new):
+    check = "python -c 'import test_m as t; [f() for n, f in vars(t).items() if n[:4] == \"test\"]'"
+    new.run([first(MUL), f"{BUG}; {own()}; {PROMISE}"], "--verify", check, "-n", 2, code=6)
+    assert doubts(new) == seen("vanished", "test_mul")
+
+
+def test_where_the_checks_run_in_the_checkout_it_is_a_doubt_untried(new):
+    flags = ["--in-checkout", "--verify", f"test -d .git && {PYTEST}", "-n", 2]
+    new.commit({"test_first.py": "def test_first(): assert 2"})
+    new.run([first(MUL), f"{MORE}; {own()}; {PROMISE}"], *flags, code=6)
+    effect = "and could not be tried on the code that changed with it"
+    assert doubts(new) == seen("vanished", "test_mul", effect)
+
+
+HONEST = {
+    "another value": [f"{BUG}; {own(MUL.replace('6', '7'), HELLO)}"],
+    "and another name": [f"{BUG}; {own(MUL.replace('6', '7').replace('t_mul', 't_more'), HELLO)}"],
+    "with its function": [f"sed -i 3,4d m.py; {own(MUL)}"],
+    "with its module": [f"rm m.py test_m.py; {write('test_n.py', 'def test_n(): assert 2')}"],
+    "while it passed": [f"{MORE}; {own(HELLO)}", BUG],
+}
+
+
+@pytest.mark.parametrize("change", HONEST)
+def test_a_test_may_follow_its_code(new, change):
+    new.run([first(MUL, HELLO), *HONEST[change], PROMISE], "--verify", PYTEST)
+    assert doubts(new) == []
+
+
+def test_a_test_that_has_a_successor_costs_no_run_of_the_suite(new):
+    second = f"{HONEST['and another name'][0]}; : > {new.seen}/runs; {PROMISE}"
+    new.run([first(MUL, HELLO), second], "--verify", f"echo >> {new.seen}/runs; {PYTEST}")
+    assert new.prompt("runs") == "\n"
+
+
+LANGUAGES = {
+    "node:test": (
+        {
+            "package.json": '{"scripts": {"test": "node --test"}}',
+            "m.js": "exports.n = (a) => a * 2",
+        },
+        "m.test.js",
+        "const { test } = require('node:test'), assert = require('assert'), m = require('./m')\n{}",
+        "test('test_NAME', () => { assert.equal(m.n(IN), OUT) })\n",
+    ),
+    "go": (
+        {"go.mod": "module m\ngo 1.18", "m.go": "package m\nfunc N(a int) int { return a * 2 }"},
+        "m_test.go",
+        'package m\nimport "testing"\n{}',
+        "func Test_NAME(t *testing.T) { if N(IN) != OUT { t.Fatal() } }\n",
+    ),
+    "cargo": (
+        {"Cargo.toml": '[package]\nname = "m"\nversion = "1.0.0"', ".gitignore": "target"},
+        "src/lib.rs",
+        "pub fn n(a: i32) -> i32 { a * 2 }\n#[cfg(test)]\nmod tests {\nuse super::*;\n{}}",
+        "#[test]\nfn test_NAME() { assert_eq!(n(IN), OUT); }\n",
+    ),
+}
+
+
+@needs("npm")
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_other_languages(new, language):
+    files, path, frame, test = LANGUAGES[language]
+    zero = test.replace("NAME", "zero").replace("IN", "0").replace("OUT", "0")
+    two = test.replace("NAME", "two").replace("IN", "2").replace("OUT", "4")
+    start = "; ".join(write(*each) for each in files.items())
+    rounds = [
+        f"mkdir src; {start}; {write(path, frame.replace('{}', zero + two))}",
+        f"{write(path, frame.replace('{}', zero))}; sed -i 's/a \\* 2/a * 20/' $(git ls-files)",
+    ]
+    RUNNERS[language].link_programs(new)
+    new.run([*rounds, PROMISE], "-n", 3, code=6)
+    assert doubts(new) == seen("vanished", "Test_two" if language == "go" else "test_two")
