@@ -1,10 +1,10 @@
 """The checks that a folder has by its task runner, or by the custom of its language."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ralph_git.gate.detect import environment, node_packages, python_tests, tasks
+from ralph_git.gate.detect import cmake, environment, node_packages, python_tests, tasks
 from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import ProjectFiles, is_aside, is_within, table, upwards
 from ralph_git.gate.detect.tools import KINDS, Kind
@@ -15,19 +15,12 @@ from ralph_git.text import relative_to
 
 class Custom(NamedTuple):
     manifests: str  # globs, of which one must match in the folder
-    command: str
+    command: str | Callable[[str], str]  # or what makes it from the manifest
     sign: str = ""  # globs, of which one must match too
     text: str = ""  # a pattern that the manifest must have
     includes_inner: bool = False  # it also checks the folders below that have such a manifest
 
 
-_CMAKE = (
-    "cmake -B build/checks{options} && cmake --build build/checks -j 4"
-    " && ctest --test-dir build/checks --output-on-failure"
-)
-_TESTS_OPTION = re.compile(
-    r'(?i)\boption\(\s*((?:[a-z0-9]+_)?(?:BUILD_|ENABLE_|WITH_)?TEST(?:S|ING)?)\s+"[^"]*"\s*(OFF\s*)?\)'
-)
 _PYTHON = "pyproject.toml setup.py setup.cfg requirements.txt"
 _NAMES_FILES = r"(\n(?!\[).*)*?\n(files|packages) *="  # in the same section
 _GRADLE = "settings.gradle* build.gradle*"
@@ -56,7 +49,7 @@ _CUSTOMS = (
     Custom("composer.json", "pest", "tests/Pest.php"),
     Custom("phpunit*.xml*", "phpunit"),
     Custom("mix.exs", "mix test", includes_inner=True),
-    Custom("CMakeLists.txt", _CMAKE, includes_inner=True),
+    Custom("CMakeLists.txt", cmake.command, includes_inner=True),
     Custom("*.sln *.slnx *Test*.csproj", "dotnet test", includes_inner=True),
     Custom("Package.swift", "swift test"),
     Custom("pubspec.yaml", "flutter test", "test", text="flutter:"),
@@ -169,14 +162,10 @@ def _of_customs(scope: Scope, folder: str, root: str) -> Iterator[CheckCandidate
         above = (each for each in upwards(folder)[1:] if is_within(each, root))
         if custom.includes_inner and any(files.find(each, *manifests) for each in above):
             continue
-        command = custom.command.format(options=_cmake_options(files.text(manifest)))
+        command = custom.command
+        if callable(command):
+            command = command(files.text(manifest))
         yield from filter(None, [scope.candidate(command, folder)])
-
-
-def _cmake_options(manifest: str) -> str:
-    """Turn the tests on, if an option has them off."""
-    match = _TESTS_OPTION.search(manifest)
-    return f" -D{match[1]}=ON" if match else ""
 
 
 def _without_a_script(scope: Scope, folder: str) -> Iterator[CheckCandidate]:
