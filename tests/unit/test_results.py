@@ -123,6 +123,15 @@ def test_each_outcome_is_read_from_the_output(reader, output, expected):
     assert ", ".join(f"{re.split('::|> ', t.id)[-1]} {t.status}" for t in tests) == expected
 
 
+def test_a_namesake_in_another_build_of_ctest_hides_no_failure():
+    reader = CTestReader()
+    for folder, word in (("a", "***Failed"), ("b", "   Passed")):
+        reader.read(f"Test project /{folder}")
+        reader.read(f"1/1 Test #1: sum ....{word}    0.00 sec")
+        reader.read("Total Test time (real) =   0.00 sec")
+    assert [test.status for test in reader.report().tests] == ["failed", "passed"]
+
+
 def test_a_pattern_that_go_cannot_expand_is_no_package():
     reader = GoReader()
     reader.read("FAIL\t./... [setup failed]")

@@ -13,11 +13,15 @@ class CTestReader:
     SIGN: ClassVar = re.compile(rb"(?m)^Test project ")
 
     def __init__(self) -> None:
-        self._tests: dict[str, ReportedTest] = {}  # a repeat replaces the try before it
+        # By build directory and name, so that a repeat replaces the try before it.
+        self._tests: dict[tuple[str, str], ReportedTest] = {}
+        self._project = ""
         self._has_ended = False
 
     def read(self, line: str) -> None:
-        self._has_ended |= line.startswith("Total Test time")
+        if line.startswith("Test project "):
+            self._project, self._has_ended = line, False
+        self._has_ended |= line.startswith(("Total Test time", "No tests were found"))
         if not (match := _RESULT.search(line)):
             return
         name, word = match.groups()
@@ -26,7 +30,7 @@ class CTestReader:
             status = "passed"
         elif word.startswith(_SKIPS):
             status = "skipped"
-        self._tests[name] = ReportedTest(name, status)
+        self._tests[self._project, name] = ReportedTest(name, status)
 
     def report(self) -> Report:
         is_cut_short = self._tests and not self._has_ended
