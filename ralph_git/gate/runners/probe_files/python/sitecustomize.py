@@ -81,6 +81,7 @@ class PytestPlugin:
         file, _, name = report.nodeid.partition("::")
         crash = getattr(report.longrepr, "reprcrash", None)
         message = crash.message if crash else str(report.longrepr or "").rpartition("\n")[2]
+        message = getattr(report.longrepr, "errorstring", message)  # of a fixture that is missing
         self.session.add(os.path.join(self.root, file), status, message, name=name)
 
 
