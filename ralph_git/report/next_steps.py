@@ -146,10 +146,16 @@ def _remedies(run: Run, outcome: str) -> Steps:
 def resume_command(overview: Overview, with_pr: bool = False) -> str:
     """Raise the cap if the rounds that are left are too few for the open tasks."""
     run, tasks = overview.run, overview.queue.counts
-    needed = len(run.rounds) + max(tasks.open if tasks else 0, not run.was_interrupted)
-    more = f" -n {needed + _SPARE_ROUNDS - 1}" if needed > run.settings.max_iterations else ""
+    open_tasks = tasks.open if tasks else 0
+    needed = len(run.rounds) + max(open_tasks, not run.was_interrupted)
+    more = f" -n {advised_cap(run, open_tasks)}" if needed > run.settings.max_iterations else ""
     pr = " --pr" if with_pr or overview.pull_request else ""
     return f"ralph run --resume --run {run.name}{more}{pr}"
+
+
+def advised_cap(run: Run, open_tasks: int) -> int:
+    """Leave room for tasks that take a second round."""
+    return len(run.rounds) + max(_SPARE_ROUNDS, open_tasks * 3 // 2)
 
 
 def _allow_failing(verdict: Verdict) -> str:

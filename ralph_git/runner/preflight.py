@@ -14,6 +14,7 @@ from ralph_git.model.run import Run
 from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.plans.waves import waves
+from ralph_git.report.next_steps import advised_cap
 from ralph_git.runner import inputs
 from ralph_git.runner.agent_preflight import announce_agents, refuse_broken_own_sandbox
 from ralph_git.runner.job_run import unfinished_tasks
@@ -61,7 +62,7 @@ def announce_plan(run: Run, queue: TaskQueue, events: EventBus) -> None:
         events.warn(
             f"{run.plan} has {plural(tasks.open, 'open task')}, and a round takes one, but the cap "
             f"leaves {plural(left, 'round')}. To finish, raise it: "
-            f"-n {len(run.rounds) + tasks.open * 3 // 2}"
+            f"-n {advised_cap(run, tasks.open)}"
         )
     for item, skipped in islice(queue.after_skipped(), 5):
         events.warn(
@@ -111,9 +112,10 @@ def _refuse_if_limit_reached(pending: PendingRun) -> None:
         return
     run = pending.run
     if (end := stop.decide(run)) and end.outcome == "cap":
+        cap = advised_cap(run, run.verdict.tasks.open if run.verdict.tasks else 0)
         raise RalphError(
             f"{run.name} has reached its cap of {plural(len(run.rounds), 'round')}.",
-            f"Raise the cap: ralph run --resume --run {run.name} -n {len(run.rounds) + 10}",
+            f"Raise the cap: ralph run --resume --run {run.name} -n {cap}",
         )
     if end:
         raise RalphError(

@@ -89,7 +89,7 @@ def test_what_keeps_a_run_from_finishing_is_said_first_and_the_ending_has_the_fi
     project.commit({"PRD.md": PLAN, "PROMPT.md": "End with <promise>ALL SET</promise>"})
     start, ending = project.run([WORK], "-n", 1, code=1).stdout.split("iteration 1/")
     assert "2 open tasks, and a round takes one, but the cap leaves 1 round" in start
-    assert "--completion-promise 'ALL SET'" in start and "-n 12 --completion-promise" in ending
+    assert "--completion-promise 'ALL SET'" in start and "-n 11 --completion-promise" in ending
 
 
 @needs_bubblewrap
