@@ -117,6 +117,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ralph(arguments, prog_name="ralph", max_content_width=100)
     except RalphError as error:
         _fail(str(error), error.exit_code)
+    except UnicodeEncodeError:
+        if (encoding := sys.getfilesystemencoding()) == "utf-8":
+            _fail_on_bug()
+        cause = (
+            f"a command or a path has a character that the locale's encoding, {encoding}, lacks."
+        )
+        _fail(f"{cause}\nRun it again with PYTHONUTF8=1.", RalphError.exit_code)
     except Exception as error:
         if not isinstance(error, StorageError | OSError) and not _is_from_pygit2(error):
             _fail_on_bug()

@@ -121,6 +121,13 @@ def test_a_manifest_for_the_tools_of_a_checked_part_is_no_part(empty):
     assert "no check covers" not in empty.run([f"echo 'N = 1' > release.py; {PROMISE}"]).stdout
 
 
+def test_a_part_in_a_folder_whose_name_is_not_utf8_is_named(empty):
+    files = {path.replace("api", "caf\udce9"): text for path, text in BACK_END.items()}
+    node(empty, files, test="node --test n.test.js")
+    text = empty.run([f"{EDIT}; {PROMISE}"]).stdout
+    assert "since it has a path that is no valid text: `caf?/pyproject.toml`" in text
+
+
 def test_a_root_that_finds_no_test_is_not_blamed_for_a_members_tests(empty):
     member = {"a/package.json": '{"scripts": {"test": "node --test"}}', "a/n.test.js": NODE_TEST}
     root = {"package.json": '{"scripts": {"test": "mkdir -p none; cd none; node --test"}}'}

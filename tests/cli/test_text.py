@@ -18,6 +18,14 @@ def test_bom_crlf_chinese_and_the_c_locale_work(project):
     assert "好了" in project.ralph("log", env={"LANG": "C", "LC_ALL": "C"}).stdout
 
 
+def test_a_command_that_an_ascii_locale_cannot_hold_is_refused(project):
+    project.commit({"ralph.config.json": '{"gate": {"verify": ["echo é"]}}'})
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = project.ralph("run", *project.agent(PROMISE), env=env, code=2)
+    assert "the locale's encoding, ascii, lacks" in done.stderr
+    project.run([f"{WORK}; touch work; {PROMISE}"], env=env | {"PYTHONUTF8": "1"})
+
+
 def test_goal_and_plan_are_found_in_another_letter_case(empty):
     empty.commit({"prompt.md": "Lower.", "prd.md": "- [ ] open"})
     empty.run([PROMISE], "-n", 1, code=1)

@@ -42,6 +42,15 @@ class ProjectFiles:
 
     @cached_property
     def paths(self) -> list[str]:
+        """A name that is no text, as one that is not UTF-8, fits in no command and no journal."""
+        return list(filter(str.isprintable, self._all_paths))
+
+    @property
+    def misnamed(self) -> list[str]:
+        return [path for path in self._all_paths if not path.isprintable()]
+
+    @cached_property
+    def _all_paths(self) -> list[str]:
         return trees.paths(self.repo, self.tree)
 
     @cached_property

@@ -34,7 +34,9 @@ def find_candidates(scope: Scope) -> list[CheckCandidate]:
         found = _from(scope, root, [each for each in of_ci if _runs_within(each, root)])
         if any(each.kind == "tests" for each in found):
             break
-    return [*found, *(left_out(path, "cannot be parsed") for path in scope.files.unreadable)]
+    found += (left_out(path, "cannot be parsed") for path in scope.files.unreadable)
+    manifests = (path for path in scope.files.misnamed if has_manifest([path]))
+    return [*found, *(left_out(path, "has a path that is no valid text") for path in manifests)]
 
 
 def guess_for_checkout(repo: Repo, directory: str, *kinds: Kind) -> tuple[str, ...]:
