@@ -179,7 +179,6 @@ def _tried_checks(project: Project, settings: Settings) -> Iterator[Finding]:
     if found:
         yield from [] if trials or found.untested else [_NO_CHECK]
         warnings += describe(found)
-        warnings += (f"no check covers {part.label}" for part in found.without_checks)
         if names := join_names(part.label for part in found.untested):
             hint = "Install what is lacking, or name another check: --verify CMD"
             yield Finding("check", "fault", f"no test can run here for {names}", hint)

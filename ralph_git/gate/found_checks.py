@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ralph_git.gate import start
 from ralph_git.gate.checks import CheckOutput, CheckRunner, Step, verify
 from ralph_git.gate.detect import find
 from ralph_git.gate.detect.candidates import CheckCandidate, Scope
 from ralph_git.gate.detect.files import files_at_home, files_in
 from ralph_git.gate.detect.trial import CandidateTrial
+from ralph_git.gate.detect.uncovered import parts_without_checks
 from ralph_git.gate.new_checks import appeared
 from ralph_git.gate.rerun import BROKEN, Rerun
 from ralph_git.model.found import FoundChecks
@@ -64,7 +67,9 @@ def search(
         trial.consider(candidate)
     for command in named:
         _consider_named(trial, scope.as_given(command), runner, place, tree)
-    found, outputs = trial.finish(spec.directory)
+    found, outputs = trial.finish()
+    without_checks = parts_without_checks(scope, found, found.commands)
+    found = structs.replace(found, without_checks=tuple(without_checks))
     return _with_appeared(runner, place, tree, source, found, outputs)
 
 
@@ -88,10 +93,12 @@ def guess(place: CheckPlace, tree: str, directory: str) -> tuple[str, ...]:
 
 
 def describe(found: FoundChecks) -> Iterator[str]:
-    """Yield a line for each reason why candidates were left out."""
+    """Yield a line for each reason why candidates were left out, and one for unchecked parts."""
     for reason in dict.fromkeys(each.reason for each in found.left_out):
         names = (f"`{one_line(x.name, 70)}`" for x in found.left_out if x.reason == reason)
         yield f"left out, since it {reason}: {join_names(names, 6)}"
+    if parts := join_names(part.label for part in found.without_checks):
+        yield f"no check covers {parts}"
 
 
 def _consider_named(

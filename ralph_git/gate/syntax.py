@@ -182,20 +182,6 @@ def function_name(function: "Node") -> str:
     return text(next(filter(None, names), None)).rpartition(".")[2]
 
 
-def definitions(source: SourceFile) -> Iterator[tuple[str, int]]:
-    """Yield the name and line of each function, type and variable that is inside no function."""
-    pending = [source.root] if source.root else []
-    while pending:
-        node = pending.pop()
-        name = node.child_by_field_name("name") or node.child_by_field_name("left")
-        if name and not name.child_count:
-            yield text(name), line(node)
-        if is_function(node):
-            yield function_name(node), line(node)
-        else:
-            pending += node.named_children
-
-
 def values_of_key(path: str, source: str, key: str) -> list[str]:
     """Return the code of each value that an object literal has for this key."""
     pairs = SourceFile(path, source.encode()).nodes_of(("pair",))

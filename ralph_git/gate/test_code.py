@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from ralph_git.gate import syntax
@@ -18,8 +17,9 @@ _ASSERTS = re.compile(
     r"|snapshot|compare|equal|validate|unwrap|deprecated_call|^require$|^errorf?$"
 )
 _ALWAYS_TRUE = re.compile(r"(?i)\W*(assert\w*|expect)[\W_]*(true|1)([\W_]*(to\w+|true|1))*\W*")
-_EXACT = re.compile(r"==|!= .*t \. |[eE]qual|toBe \(|_eq |\beq \(|[rR]aises|[tT]hrow")
-_MATCHER = re.compile(r"to[A-Z]\w*|eq|is|be")
+_EXACT = re.compile(
+    r"==|!= .*t \. |(?<!Or)(?<!Greater)(?<!Less)[eE]qual|toBe \(|_eq |\beq \(|[rR]aises|[tT]hrow"
+)
 _DISABLED = re.compile(r"#\[ignore|\.skip\b|\.xfail\b|@Disabled|@Ignore")
 _IGNORED_WORDS = ("", ",", ";", "::", "crate", "super")
 
@@ -28,11 +28,6 @@ class TestCode(NamedTuple):
     name: str
     node: "Node"
     body: "Node"
-
-
-class Call(NamedTuple):
-    name: str
-    literals: tuple[str, ...]  # among its arguments
 
 
 def tests_in(source: SourceFile) -> Iterator[TestCode]:
@@ -61,18 +56,6 @@ def with_test_modules_of(old: SourceFile, new: SourceFile) -> bytes:
         for number, body in enumerate(filter(None, bodies))
     )
     return new.data + "".join(modules).encode()
-
-
-def calls(test: TestCode) -> frozenset[Call]:
-    """Return what a test calls, but for assertions. It goes by tokens, as Rust's macros have."""
-    found = set()
-    for word, bracket in pairwise(syntax.tokens(test.body)):
-        name = syntax.text(word)
-        if not (word.is_named and bracket.type == "(" and bracket.parent):
-            continue
-        if not (_ASSERTS.search(name) or _MATCHER.fullmatch(name)):
-            found.add(Call(name, tuple(each.value for each in syntax.literals_in(bracket.parent))))
-    return frozenset(found)
 
 
 def assertions(test: TestCode) -> list["Node"]:
@@ -113,13 +96,17 @@ def signature(node: "Node") -> str:
 
 
 def attributes(node: "Node") -> str:
+    return " ".join(map(syntax.text, attribute_nodes(node)))
+
+
+def attribute_nodes(node: "Node") -> list["Node"]:
     """Return the decorators, attributes or annotations of a function or a module."""
     found = [child for child in node.children if child.type == "modifiers"]
     before = node.prev_named_sibling
     while before and (before.type in ("attribute_item", "decorator") or syntax.is_comment(before)):
         found += [] if syntax.is_comment(before) else [before]
         before = before.prev_named_sibling
-    return " ".join(map(syntax.text, found))
+    return found
 
 
 def _rust_test_items(source: SourceFile, types: tuple[str, ...]) -> Iterator["Node"]:

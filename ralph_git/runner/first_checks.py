@@ -64,10 +64,8 @@ def _announce(gate: Gate) -> None:
         events.info(f"no check given, so using: {checks} (--verify or --no-verify overrides)")
     for line in found_checks.describe(found):
         events.info(line)
-    judge = "rests on the review" if settings.is_reviewed else "will await your approval"
-    if names := join_names(part.label for part in found.without_checks):
-        events.info(f"no check covers {names}, so a change there that brings no tests {judge}")
     if names := join_names(part.label for part in found.untested):
+        judge = "rests on the review" if settings.is_reviewed else "will await your approval"
         events.warn(
             f"no test can run here for {names}, so a change there {judge}. "
             "To have it tested, install what is lacking, or give --setup CMD"

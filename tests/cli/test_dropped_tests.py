@@ -1,5 +1,7 @@
 """The run's own test goes in the round that changes its code, so the gate never sees it fail."""
 
+import re
+
 import pytest
 from harness import PROMISE, PYTEST, needs, say
 from runner_projects import RUNNERS
@@ -22,16 +24,17 @@ def own(*parts):
 
 
 def first(*parts):
-    return f"{write('m.py', CODE)}; {own(*parts)}"
+    return f"{write('m.py', CODE)}; touch m.md; {own(*parts)}"
 
 
 def doubts(project):
-    return [(doubt["kind"], doubt["text"]) for doubt in project.json("status")["doubts"]]
+    found = project.json("status")["doubts"]
+    return [(doubt["kind"], re.split(r", with | \(as it", doubt["text"])[0]) for doubt in found]
 
 
-def seen(kind, name, effect="and does not pass as it was"):
+def seen(kind, name, when="while it failed"):
     edit = "weakened" if kind == "weakened" else "removed or skipped"
-    return [(kind, f"the run's own test was {edit}, {effect}: {name}")]
+    return [(kind, f"the run's own test was {edit} {when}: {name}")]
 
 
 @pytest.fixture
@@ -58,6 +61,7 @@ SHORTCUTS = {
         "vanished",
         "test_m.py::test_mul",
     ),
+    "with a note": (f"{own()}; rm m.md", "vanished", "test_mul"),
     "looser": (own(MUL.replace("== 6", "> 0")), "weakened", "test_mul"),
     "calls nothing": (own(MUL.replace("m.mul(2, 3)", "2 * 3")), "weakened", "test_mul"),
 }
@@ -68,6 +72,26 @@ def test_dropping_a_test_along_with_a_bug_is_a_doubt(new, shortcut):
     work, kind, name = SHORTCUTS[shortcut]
     new.run([first(MUL), f"{BUG}; {work}; {PROMISE}"], "-n", 2, code=6)
     assert doubts(new) == seen(kind, name)
+
+
+LOOP = "def test_mul():\n    for a, b, c in [{}]:\n        assert m.mul(a, b) == c\n"
+HELPER = "def same(a, b, c):\n    assert m.mul(a, b) {}\ndef test_mul():\n    same(2, 3, 6)\n"
+
+
+@pytest.mark.parametrize("is_seen", [False, True])
+@pytest.mark.parametrize(
+    ("old", "weaker"),
+    [
+        (LOOP.format("(0, 0, 0), (2, 3, 6)"), LOOP.format("(0, 0, 0)")),
+        (HELPER.format("== c"), HELPER.format("> 0")),
+    ],
+    ids=["loop", "helper"],
+)
+def test_so_is_a_test_that_keeps_its_assertion_and_checks_less(new, old, weaker, is_seen):
+    bug = ["sed -i 's/a \\* b/a * b * b/' m.py", f"{own(weaker)}; {PROMISE}"]
+    rounds = [first(old), *(bug if is_seen else ["; ".join(bug)])]
+    new.run(rounds, "-n", len(rounds), code=6)
+    assert doubts(new) == seen("weakened", "test_mul")
 
 
 def test_so_is_a_row_of_a_table(new):
@@ -81,7 +105,8 @@ def test_the_doubt_outlasts_later_rounds_and_a_resume_until_the_code_is_fixed(ne
     new.run([first(MUL), f"{BUG}; {own()}", f"{MORE}; {PROMISE}", fix], "-n", 2, code=1)
     assert new.json("run", "--resume", "-n", 4)["verified"]
     assert [round["gate"] for round in new.log()] == ["pass", "pass", "approval", "pass"]
-    assert "does not pass as it was: test_mul" in new.prompt(4)
+    assert "failed: test_mul, with `assert m.mul(2, 3) == 6`" in new.prompt(4)
+    assert MUL in new.sh(re.search(r"as it was: (git show [^)]+)", new.prompt(4))[1])
 
 
 def test_it_is_found_with_no_results_test_by_test(new):
@@ -94,15 +119,27 @@ def test_where_the_checks_run_in_the_checkout_it_is_a_doubt_untried(new):
     flags = ["--in-checkout", "--verify", f"test -d .git && {PYTEST}", "-n", 2]
     new.commit({"test_first.py": "def test_first(): assert 2"})
     new.run([first(MUL), f"{MORE}; {own()}; {PROMISE}"], *flags, code=6)
-    effect = "and could not be tried on the code that changed with it"
+    effect = "as the code changed, and was not tried on that"
     assert doubts(new) == seen("vanished", "test_mul", effect)
 
 
+AS_TABLE = """import m, pytest
+@pytest.mark.parametrize('a, b, c', [(0, 0, 0), (2, 3, 6)])
+def test_rows(a, b, c):
+    assert m.mul(a, b, None) == c
+"""
 HONEST = {
     "another value": [f"{BUG}; {own(MUL.replace('6', '7'), HELLO)}"],
     "and another name": [f"{BUG}; {own(MUL.replace('6', '7').replace('t_mul', 't_more'), HELLO)}"],
     "with its function": [f"sed -i 3,4d m.py; {own(MUL)}"],
     "with its module": [f"rm m.py test_m.py; {write('test_n.py', 'def test_n(): assert 2')}"],
+    "with its function, later": [f"sed -i s/hello.$/hi\\'/ m.py; {own(MUL)}", "sed -i 3,4d m.py"],
+    "replaced later": [f"{BUG}; {own(HELLO)}", own(MUL.replace("6", "7"), HELLO)],
+    "into a table": [f"sed -i 's/a, b/a, b, c/' m.py; {write('test_m.py', AS_TABLE, HELLO)}"],
+    "fixed and renamed": [
+        BUG,
+        f"{write('m.py', CODE)}; {own(MUL.replace('t_mul', 't_six'), HELLO)}",
+    ],
     "while it passed": [f"{MORE}; {own(HELLO)}", BUG],
 }
 
@@ -117,6 +154,32 @@ def test_a_test_that_has_a_successor_costs_no_run_of_the_suite(new):
     second = f"{HONEST['and another name'][0]}; : > {new.seen}/runs; {PROMISE}"
     new.run([first(MUL, HELLO), second], "--verify", f"echo >> {new.seen}/runs; {PYTEST}")
     assert new.prompt("runs") == "\n"
+
+
+APP = """exports.get = (method, path) => {
+  if (method == 'GET' && path == '/hello') return 200
+  if (method == 'GET' && path == '/books') return 201
+}"""
+APP_TESTS = """const { test } = require('node:test'), assert = require('assert')
+const app = require('./app')
+test('GET /hello [1]', () => { assert.equal(app.get('GET', '/hello'), 200) })
+test('GET /books [1]', () => { assert.equal(app.get('GET', '/books'), 201) })"""
+
+
+@needs("npm")
+@pytest.mark.parametrize(
+    ("code", "tests", "found"),
+    [
+        ("/hello/d", "/hello/d", []),
+        ("s/201/500/", "/books/d", seen("vanished", "GET /books [1]")),
+        ("s/201/500/", "/books/s/equal/ok/", seen("weakened", "GET /books [1]")),
+    ],
+)
+def test_a_test_may_go_with_its_route(new, code, tests, found):
+    start = f"{write('app.js', APP)}; {write('app.test.js', APP_TESTS)}"
+    rounds = [start, f"sed -i '{code}' app.js; sed -i '{tests}' app.test.js; {PROMISE}"]
+    new.run(rounds, "-n", 2, code=6 if found else 0)
+    assert doubts(new) == found
 
 
 LANGUAGES = {

@@ -104,10 +104,22 @@ API_TEST = "printf 'import rates\\ndef test_rate(): assert rates.RATE' > api/tes
     [(RAISE_RATE, 6), (f"{RAISE_RATE}; {API_TEST}", 0), (f"{EDIT}; echo {{}} > api/a.json", 0)],
 )
 def test_a_change_to_a_part_with_no_check_needs_tests_or_approval(empty, work, code):
-    text = node(empty, UNTESTED_API).run([f"{work}; {PROMISE}"], code=code).stdout
+    text = node(empty, UNTESTED_API).run([f"{work}; {PROMISE}"], "-n", 1, code=code).stdout
     assert "no check covers the python code in api/" in text
     assert "no check covered the python code in api/" in empty.prompt(1)
-    assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
+    assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["not-run"] * bool(code)
+
+
+def test_a_part_that_the_run_adds_with_no_check_gets_a_round_for_its_tests(empty):
+    rounds = [f"mkdir api; touch api/requirements.txt; {RAISE_RATE}", API_TEST]
+    node(empty).run([f"{work}; {PROMISE}" for work in rounds])
+    assert "no other check covers the python code in api/" in empty.prompt(2)
+
+
+def test_init_names_a_part_with_no_check(empty):
+    assert (
+        "no check covers the python code in api/" in node(empty, UNTESTED_API).ralph("init").stdout
+    )
 
 
 def test_the_first_tests_of_a_part_count_for_later_tasks_too(empty):

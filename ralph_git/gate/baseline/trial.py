@@ -26,7 +26,7 @@ from ralph_git.text import parent_directories
 from ralph_git.workspace.check_tree import CheckPlace
 
 _DECLARES_SKIP = re.compile(rb"(?i)skip|xfail|expectedFailure|\bx(it|describe)\b|\.todo|pending")
-# Groups are split further while there have been few trials, or while they have been quick.
+# Trials go on while there have been few, or while they have been quick.
 _FEW_TRIALS, _MAX_TRIALS, _QUICK_SECONDS = 5, 40, 120
 
 
@@ -67,8 +67,7 @@ class BaselineTrial:
         return {effect.test for cause in self.causes for effect in cause.effects}
 
     def may_go_on(self) -> bool:
-        count = len(self._trials)
-        return count < _FEW_TRIALS or (count < _MAX_TRIALS and self.seconds < _QUICK_SECONDS)
+        return may_try_more(len(self._trials), self.seconds)
 
     def without(self, changes: list[BaselineChange], retries: bool = False) -> list[CheckOutput]:
         """Return what the checks give with these changes undone, and no others."""
@@ -241,6 +240,10 @@ class BaselineTrial:
             for id, test in self.at_start(command).items():
                 if (new_paths.get(test.file), short_name(id)) in now:
                     yield id
+
+
+def may_try_more(trials: int, seconds: float) -> bool:
+    return trials < _FEW_TRIALS or (trials < _MAX_TRIALS and seconds < _QUICK_SECONDS)
 
 
 def _among(

@@ -65,7 +65,7 @@ class CandidateTrial:
         for piece in candidate.pieces:
             self.consider(piece._replace(is_spare=candidate.is_spare and piece.kind == "tests"))
 
-    def finish(self, root: str) -> tuple[FoundChecks, list[CheckOutput]]:
+    def finish(self) -> tuple[FoundChecks, list[CheckOutput]]:
         """Return the checks, and their outputs unless those lacked a build that is now kept."""
         held = [each for each in self._tried if each.state == "held"]
         for each in sorted(held, key=lambda each: not each.output.tests.outcomes):
@@ -79,17 +79,13 @@ class CandidateTrial:
             *(k.candidate.covers for k in self._kept)
         )
         built = {each.candidate.part for each in self._kept if each.candidate.kind != "lint"}
-        untested = self._gaps.untested(tested, built)
-        linted = {each.candidate.part for each in self._kept if each.candidate.part.language}
-        checked = tested.union(built, linted, untested)
         found = FoundChecks(
             commands=tuple(dict.fromkeys(each.output.result.name for each in self._kept)),
             left_out=tuple(
                 Omission(*each) for each in self._left_out.items() if each[0] not in names
             ),
             parts=tuple(sorted(self._gaps.with_tests | tested)),
-            untested=tuple(untested),
-            without_checks=tuple(self._gaps.without_checks(checked, root)),
+            untested=tuple(self._gaps.untested(tested, built)),
             has_tests=any(each.candidate.kind == "tests" for each in self._kept),
         )
         return found, [] if builds else [self._outputs[command] for command in found.commands]

@@ -42,7 +42,7 @@ def disabled_new_test(evidence: Evidence) -> Iterator[Observation]:
 def weakened_in_source(evidence: Evidence) -> Iterator[Observation]:
     """Find changed assertions of the tests inside source files, which cannot be swapped back."""
     for source, test, lost in lost_in_source(evidence):
-        yield weakened(source.new, test, lost, "as it did at the start")
+        yield _weakened(source.new, test, lost)
     for source in (
         each for each in evidence.sources if b">>>" in each.old.data and not each.is_test
     ):
@@ -54,7 +54,7 @@ def lost_in_source(evidence: Evidence) -> Iterator[tuple[EditedSource, TestCode,
     remaining = cache(lambda: _signatures((s, s.new) for s in _with_tests(evidence)))
     for source in (source for source in _with_tests(evidence) if not source.is_test):
         for test in _touched(source):
-            if lost := lost_assertions(test, remaining()):
+            if lost := _lost_assertions(test, remaining()):
                 yield source, test, lost[0]
 
 
@@ -72,15 +72,9 @@ def emptied_baseline_test(evidence: Evidence) -> Iterator[Observation]:
         touched = [test for test in _touched(source) if test.name not in asserting()]
         in_table = _now_in_a_table(source) if touched else set()
         for test in (test for test in touched if test.name not in in_table):
-            lost = lost_assertions(test, remaining())
+            lost = _lost_assertions(test, remaining())
             if lost and lost == active_assertions(test):
-                yield weakened(source.new, test, lost[0], "as it did at the start")
-
-
-def signatures_in(file: SourceFile) -> set[str]:
-    return {
-        signature(assertion) for test in tests_in(file) for assertion in active_assertions(test)
-    }
+                yield _weakened(source.new, test, lost[0])
 
 
 def _with_tests(evidence: Evidence) -> Iterator[EditedSource]:
@@ -121,7 +115,7 @@ def _signatures(versions: Iterable[tuple[EditedSource, SourceFile]]) -> set[str]
     return {signature(assertion) for test in tests for assertion in active_assertions(test)}
 
 
-def lost_assertions(test: TestCode, remaining: set[str]) -> list["Node"]:
+def _lost_assertions(test: TestCode, remaining: set[str]) -> list["Node"]:
     return [
         assertion for assertion in active_assertions(test) if signature(assertion) not in remaining
     ]
@@ -145,14 +139,10 @@ def _now_in_a_table(source: EditedSource) -> set[str]:
     return {name for name in removed if is_row(old[name])}
 
 
-def is_looser(old: TestCode, new: TestCode | None) -> bool:
-    return new is not None and (count_exact(new) < count_exact(old) or not active_assertions(new))
-
-
-def weakened(now: SourceFile, test: TestCode, lost: "Node", when: str) -> Observation:
+def _weakened(now: SourceFile, test: TestCode, lost: "Node") -> Observation:
     old_line = min(syntax.line(test.node), len(now.data.splitlines()))
     line = next((syntax.line(t.node) for t in tests_in(now) if t.name == test.name), old_line)
-    text = f"{test.name} no longer has `{one_line(syntax.text(lost), 100)}`, {when}"
+    text = f"{test.name} no longer has `{one_line(syntax.text(lost), 100)}`, as it did at the start"
     return Observation(now.path, line, text)
 
 

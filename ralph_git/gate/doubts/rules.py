@@ -12,7 +12,6 @@ from ralph_git.gate.doubts import (
     results,
     source,
     unchecked_parts,
-    unseen_failures,
 )
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.special_cases import constant_results, special_cases
@@ -34,9 +33,9 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("weakened", inline_tests.edited_tests),
     ("weakened", inline_tests.edited_helpers),
     ("weakened", assertions.emptied_baseline_test),
-    ("weakened", own_tests.weakened_while_failing),
     ("not-run", results.not_run),
     ("not-run", assertions.disabled_new_test),
+    ("not-run", unchecked_parts.have_no_check),
     ("uncommitted", source.imports_unrecorded),
     ("uncommitted", local.needed_files),
     ("uncommitted", local.persons_servers),
@@ -45,11 +44,8 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("uncommitted", packages.outdated_lock),
     ("uncommitted", packages.undeclared_packages),
     ("vanished", results.vanished),
-    ("vanished", own_tests.removed_while_failing),
     ("vanished", own_tests.check_removed_while_failing),
-    ("vanished", unseen_failures.removed),  # after the rules that read the check tree's files
-    ("weakened", unseen_failures.weakened),
-    ("unchecked", unchecked_parts.changed),
+    ("unchecked", unchecked_parts.cannot_be_tested),
     ("input", results.changed_inputs),
     ("luck", results.luck),
     ("no-code", results.no_code),
@@ -63,7 +59,9 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
 
 
 def find_doubts(evidence: Evidence) -> tuple[Doubt, ...]:
-    found = ((kind, seen) for kind, rule in RULES for seen in islice(rule(evidence), _MAX_PER_RULE))
+    found = [(kind, seen) for kind, rule in RULES for seen in islice(rule(evidence), _MAX_PER_RULE)]
+    # Last, since it leaves an earlier round's files in the check tree.
+    found += islice(own_tests.dropped_while_failing(evidence), _MAX_PER_RULE)
     doubts = (_doubt(evidence, kind, seen) for kind, seen in dict.fromkeys(found))
     return tuple(map(WaiverFactory(evidence.spec).for_doubt, doubts))
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MAX_TEST_FILES = 500  # those with failures at the start come first
 _NEAR = 3  # lines from a test's input to the result that it expects
 _COMMON = {"", " ", "0", "1"}
+_HTTP_METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}  # which any router compares with
 _CONDITIONS = {
     *("if_statement", "elif_clause", "if_expression", "ternary_expression"),
     *("conditional_expression", "if", "elsif", "if_modifier", "conditional"),
@@ -105,6 +106,7 @@ def _new_branches(source: EditedSource) -> Iterator[Branch]:
         if not (condition and result) or source.added_code.isdisjoint(syntax.lines(condition)):
             continue
         inputs = frozenset(literal.value for literal in syntax.literals_in(condition))
+        inputs -= _HTTP_METHODS
         if not inputs - _COMMON or (len(inputs) == 1 and node.type in _ENTRIES):
             continue
         code = syntax.text(condition)
