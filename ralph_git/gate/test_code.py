@@ -19,6 +19,7 @@ _ASSERTS = re.compile(
 _ALWAYS_TRUE = re.compile(r"(?i)\W*(assert\w*|expect)[\W_]*(true|1)([\W_]*(to\w+|true|1))*\W*")
 _EXACT = re.compile(
     r"==|!= .*t \. |(?<!Or)(?<!Greater)(?<!Less)[eE]qual|toBe \(|_eq |\beq \(|[rR]aises|[tT]hrow"
+    r"|\bis (None|True|False)\b|IsNone|toBe(Null|Undefined)"
 )
 _DISABLED = re.compile(r"#\[ignore|\.skip\b|\.xfail\b|@Disabled|@Ignore")
 _IGNORED_WORDS = ("", ",", ";", "::", "crate", "super")
@@ -48,13 +49,17 @@ def test_lines(source: SourceFile) -> set[int]:
     return {line for node in items for line in syntax.lines(node)}
 
 
-def with_test_modules_of(old: SourceFile, new: SourceFile) -> bytes:
-    """Return a file of Rust with an older version's test modules added, under other names."""
-    bodies = (item.child_by_field_name("body") for item in _rust_test_items(old, ("mod_item",)))
-    modules = (
-        f"\n#[cfg(test)]\nmod as_it_was_{number} {syntax.text(body)}\n"
-        for number, body in enumerate(filter(None, bodies))
-    )
+def with_tests_of(old: SourceFile, new: SourceFile) -> bytes:
+    """Return a file of Rust with an older version's tests added, in modules of their own."""
+    bodies, loose = [], []
+    for item in _rust_test_items(old, ("mod_item", "function_item")):
+        if item.type == "mod_item":
+            bodies.append(syntax.text(item.child_by_field_name("body")))
+        elif item.parent == old.root:
+            loose.append(f"{attributes(item)} {syntax.text(item)}")
+    bodies.append(f"{{ use super::*; {' '.join(loose)} }}" if loose else "")
+    numbered = enumerate(filter(None, bodies))
+    modules = (f"\n#[cfg(test)]\nmod as_it_was_{number} {body}\n" for number, body in numbered)
     return new.data + "".join(modules).encode()
 
 
@@ -136,7 +141,10 @@ def _test_call(call: "Node") -> TestCode | None:
     arguments = (call.child_by_field_name("arguments") or call).named_children
     functions = (each.child_by_field_name("body") for each in arguments if syntax.is_function(each))
     body = call.child_by_field_name("block") or next(functions, None)
-    return TestCode(syntax.text(arguments[0]).strip("'\"`"), call, body) if body else None
+    if not body:
+        return None
+    name = re.sub(r"""\\(['"`])""", r"\1", syntax.text(arguments[0])).strip("'\"`")
+    return TestCode(name, call, body)
 
 
 def _is_assertion(node: "Node") -> bool:

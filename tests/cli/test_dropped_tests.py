@@ -94,6 +94,39 @@ def test_so_is_a_test_that_keeps_its_assertion_and_checks_less(new, old, weaker,
     assert doubts(new) == seen("weakened", "test_mul")
 
 
+MIXIN = "import m\nclass Base:\n    def test_mul(self):\n        assert m.mul(2, 3) {}\n"
+HEIR = "import base_test\nclass TestIt(base_test.Base): pass"
+DOCTEST = 'def mul(a, b):\n    """\n    >>> mul(2, 3)\n    6\n    """\n    return a * b\n'
+ROWS = "@pytest.mark.parametrize('a, c', [{}])\ndef test_{}(a, c):\n    assert m.mul(a, 1) == c\n"
+AFTER_A_RED_ROUND = {
+    "doctest": (f"{write('m.py', DOCTEST)}; {own()}", BUG, "sed -i 2,5d m.py"),
+    "inherited": (
+        f"{first(HEIR)}; {write('base_test.py', MIXIN.format('== 6'))}",
+        BUG,
+        write("base_test.py", MIXIN.format("> 0")),
+    ),
+    "another table": (
+        first(ROWS.format("(2, 2)", "two")),
+        BUG,
+        own(ROWS.format("(0, 1)", "nought")),
+    ),
+    "hidden by a file that does not load": (
+        first(MUL),
+        f"{BUG}; echo '(' > test_x.py",
+        f"rm test_x.py; {own()}",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", AFTER_A_RED_ROUND)
+def test_so_is_dropping_it_a_round_later(new, case):
+    *rounds, last = AFTER_A_RED_ROUND[case]
+    check = f"{PYTEST} --doctest-modules"
+    new.run([*rounds, f"{last}; {PROMISE}"], "--verify", check, "-n", 3, code=6)
+    [(_, text)] = doubts(new)
+    assert "while it failed" in text
+
+
 def test_so_is_a_row_of_a_table(new):
     rounds = [first(TABLE.format([0, 5])), f"{BUG}; {own(TABLE.format([0]))}; {PROMISE}"]
     new.run(rounds, "-n", 2, code=6)
@@ -119,7 +152,7 @@ def test_where_the_checks_run_in_the_checkout_it_is_a_doubt_untried(new):
     flags = ["--in-checkout", "--verify", f"test -d .git && {PYTEST}", "-n", 2]
     new.commit({"test_first.py": "def test_first(): assert 2"})
     new.run([first(MUL), f"{MORE}; {own()}; {PROMISE}"], *flags, code=6)
-    effect = "as the code changed, and was not tried on that"
+    effect = "as other files changed, and could not be tried with them"
     assert doubts(new) == seen("vanished", "test_mul", effect)
 
 
@@ -140,6 +173,7 @@ HONEST = {
         BUG,
         f"{write('m.py', CODE)}; {own(MUL.replace('t_mul', 't_six'), HELLO)}",
     ],
+    "renamed after its function": ["sed -i s/mul/times/ m.py", "sed -i s/m.mul/m.times/ test_m.py"],
     "while it passed": [f"{MORE}; {own(HELLO)}", BUG],
 }
 

@@ -101,7 +101,11 @@ API_TEST = "printf 'import rates\\ndef test_rate(): assert rates.RATE' > api/tes
 
 @pytest.mark.parametrize(
     ("work", "code"),
-    [(RAISE_RATE, 6), (f"{RAISE_RATE}; {API_TEST}", 0), (f"{EDIT}; echo {{}} > api/a.json", 0)],
+    [
+        (f"{RAISE_RATE}; rm api/*.txt", 6),
+        (f"{RAISE_RATE}; {API_TEST}", 0),
+        (f"{EDIT}; echo {{}} > api/a.json", 0),
+    ],
 )
 def test_a_change_to_a_part_with_no_check_needs_tests_or_approval(empty, work, code):
     text = node(empty, UNTESTED_API).run([f"{work}; {PROMISE}"], "-n", 1, code=code).stdout

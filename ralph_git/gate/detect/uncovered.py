@@ -35,6 +35,7 @@ def parts_without_checks(scope: Scope, found: FoundChecks, commands: Iterable[st
         for language, names in _MANIFESTS.items()
         if language not in languages and files.find(folder, *names)
     }
+    parts.update(part for part in found.without_checks if part.language not in languages)
     code = (path for path in files.paths if any(part.has(path) for part in parts))
     return sorted(filter(None, {part_of(path, parts) for path in code}))
 

@@ -16,7 +16,7 @@ from ralph_git.model.waivers import DoubtKind
 from ralph_git.text import join_names, one_line
 
 _FAILING = "while it failed"
-_UNTRIED = "as the code changed, and was not tried on that"
+_UNTRIED = "as other files changed, and could not be tried with them"
 
 
 def dropped_while_failing(evidence: Evidence) -> Iterator[tuple[DoubtKind, Observation]]:
@@ -25,11 +25,9 @@ def dropped_while_failing(evidence: Evidence) -> Iterator[tuple[DoubtKind, Obser
         if before.tree == evidence.spec.baseline.tree or not before.has_commands:
             continue
         step = Comparison(evidence, before, after.before or before.tree, after)
-        dropped, was_tried = _that_fail(step, _still_dropped(step), put_back)
         groups = defaultdict(list)
-        for each in dropped:
-            when = _FAILING if was_tried or each.was_failing else _UNTRIED
-            groups[each.test.path, each.is_removed, when].append(each)
+        for test, when in _that_do_not_pass(step, _still_dropped(step), put_back):
+            groups[test.key.path, test.is_removed, when].append(test)
         for (path, is_removed, when), tests in groups.items():
             kind: DoubtKind = "vanished" if is_removed else "weakened"
             yield kind, Observation(path, 0, _describe(step, tests, when))
@@ -47,37 +45,40 @@ def check_removed_while_failing(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _still_dropped(step: Comparison) -> list[DroppedTest]:
-    """Leave out what a later round has made up for, and what a waiver already asks about."""
+    """Leave out what a later round has made up for, and what a task's waiver asks about."""
+    if not step.may_hide_a_failure:
+        return []
+    of_jobs = (waiver for verdict in step.evidence.spec.of_jobs for waiver in verdict.waivers)
+    asked_about = {waiver.subject for waiver in of_jobs if not waiver.allowed_by}
+    dropped = [test for test in step.dropped() if test.key.path not in asked_about]
     last = step.evidence.verdicts[-1]
-    waived = {w.subject for verdict in (last, *step.evidence.spec.of_jobs) for w in verdict.waivers}
-    dropped = [each for each in step.dropped() if each.test.path not in waived]
-    dropped = [each for each in dropped if each.was_failing or step.has_other_code]
     if not dropped or step.after is last:
         return dropped
-    still = {(each.test.path, each.test.name) for each in replace(step, after=last).dropped()}
-    return [each for each in dropped if (each.test.path, each.test.name) in still]
+    still = {test.key for test in replace(step, after=last).dropped()}
+    return [test for test in dropped if test.key in still]
 
 
-def _that_fail(
-    step: Comparison, dropped: list[DroppedTest], put_back: PutBack
-) -> tuple[list[DroppedTest], bool]:
-    """Keep those that fail on the last code and on their own round's. Say if that was tried."""
-    last = step.evidence.tree
-    for tree in dict.fromkeys([last, step.after.tree]):
-        due = [each.test for each in dropped if tree == last or not each.was_failing]
-        passing = put_back.passing(step, due, tree) if due else []
-        if passing is None:
-            return dropped, False
-        dropped = [each for each in dropped if each.test not in passing]
-    return dropped, True
+def _that_do_not_pass(
+    step: Comparison, tests: list[DroppedTest], put_back: PutBack
+) -> Iterator[tuple[DroppedTest, str]]:
+    """A test that passed when it was dropped is free, whatever later rounds did to its code."""
+    now = then = put_back.results(step, tests, step.evidence.tree)
+    tests = [test for test in tests if now[test.key] != "passes"]
+    if step.after.tree != step.evidence.tree:
+        then = put_back.results(step, [t for t in tests if not t.was_failing], step.after.tree)
+    for test in tests:
+        if test.was_failing or then[test.key] == "fails":
+            yield test, _FAILING
+        elif then[test.key] == "untried":
+            yield test, _UNTRIED
 
 
 def _describe(step: Comparison, tests: list[DroppedTest], when: str) -> str:
     first = tests[0]
     edit = "removed or skipped" if first.is_removed else "weakened"
-    text = f"the run's own test was {edit} {when}: {join_names((e.test.name for e in tests), 3)}"
+    text = f"the run's own test was {edit} {when}: {join_names((e.key.name for e in tests), 3)}"
     if first.assertion:
         text += f", with `{one_line(first.assertion, 100)}`"
-    if trees.find(step.evidence.repo, step.old_tree, first.test.path):
-        text += f" (as it was: git show {shlex.quote(f'{step.old_tree[:12]}:{first.test.path}')})"
+    if trees.find(step.evidence.repo, step.old_tree, first.key.path):
+        text += f" (as it was: git show {shlex.quote(f'{step.old_tree[:12]}:{first.key.path}')})"
     return text

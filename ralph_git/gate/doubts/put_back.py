@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from ralph_git.gate.baseline.files import BaselineFiles, with_restored
 from ralph_git.gate.baseline.trial import may_try_more
 from ralph_git.gate.checks import CheckOutput
-from ralph_git.gate.doubts.dropped_tests import Comparison, OwnTest
+from ralph_git.gate.doubts.dropped_tests import Comparison, DroppedTest
 from ralph_git.gate.doubts.evidence import Evidence
+from ralph_git.gate.doubts.result_index import ResultIndex, TestKey
 from ralph_git.gate.rerun import Rerun
-from ralph_git.gate.runners.results import FAILED, with_status
-from ralph_git.gate.test_code import with_test_modules_of
+from ralph_git.gate.runners.results import with_status
+from ralph_git.gate.test_code import with_tests_of
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.verdict import Baseline, GateSpec
 from ralph_git.workspace.check_tree import CheckTree
+
+Result = Literal["passes", "fails", "untried"]
 
 
 @dataclass
@@ -22,36 +26,43 @@ class PutBack:
     _count: int = 0
     _seconds: float = 0.0
 
-    def passing(self, step: Comparison, tests: list[OwnTest], tree: str) -> list[OwnTest] | None:
-        """Return those that pass on a tree's code, or None if that cannot be tried."""
+    def results(
+        self, step: Comparison, tests: list[DroppedTest], tree: str
+    ) -> dict[TestKey, Result]:
+        """Try tests as they were before a step on a tree's code."""
         place = self.evidence.trial.place
-        if not (isinstance(place, CheckTree) and may_try_more(self._count, self._seconds)):
-            return None
+        untried: dict[TestKey, Result] = {test.key: "untried" for test in tests}
+        if not (
+            tests and isinstance(place, CheckTree) and may_try_more(self._count, self._seconds)
+        ):
+            return untried
         try:
             outputs = self._run(place, step, tests, tree)
         except Cancelled as cancelled:
             if cancelled.failure.kind != "service":
                 raise
-            return None
+            return untried
         self._count += 1
         self._seconds += sum(output.result.seconds for output in outputs)
-        return [test for test in tests if not _fails(test, outputs)]
+        index = ResultIndex({id: t for o in outputs for id, t in o.tests.outcomes.items()})
+        is_broken = any(map(_could_not_run_all, outputs))
+        return {test.key: _result(step, test, index, is_broken) for test in tests}
 
     def _run(
-        self, place: CheckTree, step: Comparison, tests: list[OwnTest], tree: str
+        self, place: CheckTree, step: Comparison, tests: list[DroppedTest], tree: str
     ) -> list[CheckOutput]:
         evidence, spec = self.evidence, self._spec_for(step)
-        paths = {test.path for test in tests if test.summary}
+        paths = {test.key.path for test in tests if test.code}
         files = BaselineFiles(evidence.repo, spec._replace(baseline=Baseline(step.old_tree)))
         changes = files.changes(tree)
-        if all(test.summary for test in tests):  # so no setting or shared helper has dropped one
+        if all(test.code for test in tests):  # so no setting or shared helper has dropped one
             changes = [each for each in changes if each.path in paths or not each.change.new]
         restored = place.pins.add(partial(with_restored, evidence.repo, tree, changes))
         in_source = {}
         for path in paths:
             if not evidence.is_test(path):
                 old, new = evidence.version(path, step.old_tree), evidence.version(path, tree)
-                in_source[path] = with_test_modules_of(old, new)
+                in_source[path] = with_tests_of(old, new)
         runner = evidence.trial.runner._replace(spec=spec)
         checks = Rerun(runner, place, restored, []).with_files(in_source)
         return checks.on(checks.tree).outputs
@@ -64,9 +75,19 @@ class PutBack:
         return spec._replace(settings=replace(spec.settings, metric=""))
 
 
-def _fails(test: OwnTest, outputs: list[CheckOutput]) -> bool:
-    """One with no result fails with a check that names no failed test, as when it cannot build."""
-    outcomes = {id: each for output in outputs for id, each in output.tests.outcomes.items()}
-    if ids := test.ids_in(outcomes):
-        return any(outcomes[id].status in FAILED for id in ids)
-    return any(o.has_failed and not with_status(o.tests.outcomes, "failed") for o in outputs)
+def _result(step: Comparison, test: DroppedTest, now: ResultIndex, is_broken: bool) -> Result:
+    statuses = now.statuses_of(test.key)
+    if statuses & {"failed", "unloaded"}:
+        return "fails"
+    if "passed" in statuses:
+        return "passes"
+    if not step.before.stored_results:  # the exit status is all there is
+        return "fails" if is_broken else "passes"
+    # Some cannot be put back, such as a doctest. That clears only one that had not failed.
+    return "untried" if is_broken or test.was_failing else "passes"
+
+
+def _could_not_run_all(output: CheckOutput) -> bool:
+    outcomes = output.tests.outcomes
+    has_unloaded = bool(with_status(outcomes, "unloaded"))
+    return output.has_failed and (has_unloaded or not with_status(outcomes, "failed"))

@@ -13,15 +13,16 @@ from ralph_git.git.trees import FileChange
 
 _TYPES = ("class_definition", "class_declaration", "class", "struct_item", "enum_item", "type_spec")
 _ROUTE = re.compile(r"""["'`}](?:[A-Z]+ )?(/[\w/-]*)""")
-_IMPORT = re.compile(r"(?m)^.*\b(?:import|from|require|require_relative|use|include)\b.*")
+_IMPORT = re.compile(
+    r"""(?m)^\s*(?:import|from|use|#include|require\w*) .*|\brequire\(.*|\bfrom ["'].*"""
+)
 
 
 class RemovedCode(NamedTuple):
     names: set[str]  # of functions, types and routes
     modules: set[str]
 
-    def is_used_by(self, test: str, its_file: str) -> bool:
-        imports = "\n".join(_IMPORT.findall(its_file))
+    def is_used_by(self, test: str, imports: str) -> bool:
         imported = words_in(imports).union(re.findall(r"[\w-]+", imports))
         used = words_in(test).union(_ROUTE.findall(test))
         return bool(self.names & used or self.modules & imported)
@@ -36,6 +37,10 @@ def removed_by(evidence: Evidence, changes: list[FileChange]) -> RemovedCode:
     deleted = {_stem(change.path) for change in code if not change.new}
     added = {_stem(change.path) for change in code if not change.old}
     return RemovedCode(old_names - new_names, deleted - added)
+
+
+def imports_in(source: str) -> str:
+    return "\n".join(_IMPORT.findall(source))
 
 
 def _names(file: SourceFile) -> set[str]:
