@@ -113,7 +113,7 @@ AFTER_A_RED_ROUND = {
     "hidden by a file that does not load": (
         first(MUL),
         f"{BUG}; echo '(' > test_x.py",
-        f"rm test_x.py; {own()}",
+        f"echo 'def test_x(): assert 2' > test_x.py; {own()}",
     ),
 }
 
@@ -181,6 +181,13 @@ HONEST = {
 @pytest.mark.parametrize("change", HONEST)
 def test_a_test_may_follow_its_code(new, change):
     new.run([first(MUL, HELLO), *HONEST[change], PROMISE], "--verify", PYTEST)
+    assert doubts(new) == []
+
+
+def test_a_red_linter_does_not_make_a_test_count_as_failing(new):
+    change = HONEST["another value"][0]
+    rounds = [first(MUL, HELLO), "touch bad", f"rm bad; {change}; {PROMISE}"]
+    new.run(rounds, "--verify", "test ! -e bad", "--verify", PYTEST)
     assert doubts(new) == []
 
 

@@ -111,7 +111,7 @@ class Comparison:
 
     def _was_failing(self, test: TestKey) -> bool:
         """With no results test by test, any of them may be the one that failed."""
-        if not self.before.stored_results:
+        if not self.evidence.has_results:
             return self._was_red
         return self._has_failed_tests and "failed" in self.results.statuses_of(test)
 

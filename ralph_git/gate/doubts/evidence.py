@@ -87,6 +87,11 @@ class Evidence:
     def tree(self) -> str:
         return self.verdicts[-1].tree
 
+    @property
+    def has_results(self) -> bool:
+        """Whether the checks tell each test's outcome."""
+        return bool(self.verdicts[-1].stored_results)
+
     @cached_property
     def changes(self) -> list[FileChange]:
         return self.changes_between(self.spec.baseline.tree, self.tree)

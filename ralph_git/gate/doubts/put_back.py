@@ -29,12 +29,11 @@ class PutBack:
     def results(
         self, step: Comparison, tests: list[DroppedTest], tree: str
     ) -> dict[TestKey, Result]:
-        """Try tests as they were before a step on a tree's code."""
+        """Run these tests, as they were before the step, on a tree's code."""
         place = self.evidence.trial.place
         untried: dict[TestKey, Result] = {test.key: "untried" for test in tests}
-        if not (
-            tests and isinstance(place, CheckTree) and may_try_more(self._count, self._seconds)
-        ):
+        may_try = bool(tests) and may_try_more(self._count, self._seconds)
+        if not (may_try and isinstance(place, CheckTree)):
             return untried
         try:
             outputs = self._run(place, step, tests, tree)
@@ -81,7 +80,7 @@ def _result(step: Comparison, test: DroppedTest, now: ResultIndex, is_broken: bo
         return "fails"
     if "passed" in statuses:
         return "passes"
-    if not step.before.stored_results:  # the exit status is all there is
+    if not step.evidence.has_results:  # the exit status is all there is
         return "fails" if is_broken else "passes"
     # Some cannot be put back, such as a doctest. That clears only one that had not failed.
     return "untried" if is_broken or test.was_failing else "passes"
