@@ -251,3 +251,11 @@ def test_the_journal_stores_only_what_changed_among_many_results(project):
     start, third, fourth = (size(f"refs/ralph/runs/job~{n}") for n in (5, 2, 1))
     assert 0 < fourth - third < start / 20
     assert project.log()[-1]["tests"] == {"passed": 19_999, "failed": 1, "skipped": 0}
+
+
+def test_a_fixture_that_pytest_lacks_is_named_as_the_cause(calc):
+    calc.commit({"tests/conftest.py": "import pytest\n@pytest.fixture\ndef rate(): return 1\n"})
+    calc.commit({"tests/test_rate.py": "def test_rate(rate): assert rate\n"})
+    work = "sed -i 's/def rate/def tax/' tests/conftest.py"
+    calc.run([work], "--verify", PYTEST, "-n", 2, code=1)
+    assert "test_rate: fixture 'rate' not found" in calc.prompt(2)

@@ -5,10 +5,12 @@ import tomllib
 
 import pytest
 
+from ralph_git.gate import test_code
 from ralph_git.gate.baseline import makefile, sections
 from ralph_git.gate.missing_tests import find_missing
 from ralph_git.gate.patterns import Patterns
 from ralph_git.gate.runners import results
+from ralph_git.gate.syntax import SourceFile
 from ralph_git.loop.reply import parse_reply
 
 
@@ -118,3 +120,18 @@ def test_a_makefile_counts_only_where_it_decides_what_a_check_does(old, new, cou
         makefile.deciding_lines(t, ["test"]) for t in (MAKEFILE, MAKEFILE.replace(old, new))
     )
     assert (before != after) == counts
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "count"),
+    [
+        ("a.js", "it('a', () => { expect(n).toEqual(5) })", 1),
+        ("a.js", "it('a', () => { expect(n).toBeGreaterThanOrEqual(5) })", 0),
+        ("a.py", "def test_a(self): self.assertLessEqual(n, 5)", 0),
+        ("a.py", "def test_a(): assert n is None", 1),
+        ("a.py", "def test_a(): assert n is not None", 0),
+    ],
+)
+def test_an_exact_assertion_demands_one_value(path, source, count):
+    [test] = test_code.tests_in(SourceFile(path, source.encode()))
+    assert test_code.count_exact(test) == count
