@@ -144,6 +144,12 @@ def test_a_part_in_a_folder_whose_name_is_not_utf8_is_named(empty):
     assert "since it has a path that is no valid text: `caf?/pyproject.toml`" in text
 
 
+def test_a_part_in_a_folder_with_a_wide_space_is_checked(empty):
+    node(empty, {path.replace("api", "a\u3000b"): text for path, text in BACK_END.items()})
+    empty.run([f"echo 'RATE = 2' | tee a*b/rates.py; {PROMISE}"], "-n", 1, code=1)
+    assert empty.why_not_done().endswith("exit 1, 1 failing")
+
+
 def test_a_root_that_finds_no_test_is_not_blamed_for_a_members_tests(empty):
     member = {"a/package.json": '{"scripts": {"test": "node --test"}}', "a/n.test.js": NODE_TEST}
     root = {"package.json": '{"scripts": {"test": "mkdir -p none; cd none; node --test"}}'}

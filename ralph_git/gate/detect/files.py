@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 from ralph_git.errors import RalphError
 from ralph_git.git import trees
 from ralph_git.git.repo import Repo
-from ralph_git.text import parent_directories, parse_yaml
+from ralph_git.text import parent_directories, parse_yaml, sanitize
 from ralph_git.workspace.check_tree import CheckPlace
 
 _MAX_BYTES = 1_000_000
@@ -43,11 +43,11 @@ class ProjectFiles:
     @cached_property
     def paths(self) -> list[str]:
         """A name that is no text, as one that is not UTF-8, fits in no command and no journal."""
-        return list(filter(str.isprintable, self._all_paths))
+        return [path for path in self._all_paths if sanitize(path) == path]
 
     @property
     def misnamed(self) -> list[str]:
-        return [path for path in self._all_paths if not path.isprintable()]
+        return [path for path in self._all_paths if sanitize(path) != path]
 
     @cached_property
     def _all_paths(self) -> list[str]:
