@@ -26,7 +26,7 @@ class DroppedTest(NamedTuple):
 
 
 @dataclass
-class Comparison:
+class VerdictPair:
     """An earlier verdict beside a later one."""
 
     evidence: Evidence

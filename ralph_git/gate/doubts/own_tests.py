@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ralph_git.gate.doubts.dropped_tests import Comparison, DroppedTest
+from ralph_git.gate.doubts.dropped_tests import DroppedTest, VerdictPair
 from ralph_git.gate.doubts.evidence import Evidence, Observation
 from ralph_git.gate.doubts.put_back import PutBack
 from ralph_git.git import trees
@@ -24,7 +24,7 @@ def dropped_while_failing(evidence: Evidence) -> Iterator[tuple[DoubtKind, Obser
     for before, after in evidence.steps:
         if before.tree == evidence.spec.baseline.tree or not before.has_commands:
             continue
-        step = Comparison(evidence, before, after.before or before.tree, after)
+        step = VerdictPair(evidence, before, after.before or before.tree, after)
         groups = defaultdict(list)
         for test, when in _that_do_not_pass(step, _still_dropped(step), put_back):
             groups[test.key.path, test.is_removed, when].append(test)
@@ -44,7 +44,7 @@ def check_removed_while_failing(evidence: Evidence) -> Iterator[Observation]:
             yield Observation("", 0, f"`{check.name}` failed, and was then removed")
 
 
-def _still_dropped(step: Comparison) -> list[DroppedTest]:
+def _still_dropped(step: VerdictPair) -> list[DroppedTest]:
     """Leave out what a later round has made up for, and what a task's waiver asks about."""
     if not step.may_hide_a_failure:
         return []
@@ -59,7 +59,7 @@ def _still_dropped(step: Comparison) -> list[DroppedTest]:
 
 
 def _that_do_not_pass(
-    step: Comparison, tests: list[DroppedTest], put_back: PutBack
+    step: VerdictPair, tests: list[DroppedTest], put_back: PutBack
 ) -> Iterator[tuple[DroppedTest, str]]:
     """A test that passed when it was dropped is free, whatever later rounds did to its code."""
     now = then = put_back.results(step, tests, step.evidence.tree)
@@ -73,7 +73,7 @@ def _that_do_not_pass(
             yield test, _UNTRIED
 
 
-def _describe(step: Comparison, tests: list[DroppedTest], when: str) -> str:
+def _describe(step: VerdictPair, tests: list[DroppedTest], when: str) -> str:
     first = tests[0]
     edit = "removed or skipped" if first.is_removed else "weakened"
     text = f"the run's own test was {edit} {when}: {join_names((e.key.name for e in tests), 3)}"

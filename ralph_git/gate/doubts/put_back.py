@@ -7,7 +7,7 @@ from typing import Literal
 from ralph_git.gate.baseline.files import BaselineFiles, with_restored
 from ralph_git.gate.baseline.trial import may_try_more
 from ralph_git.gate.checks import CheckOutput
-from ralph_git.gate.doubts.dropped_tests import Comparison, DroppedTest
+from ralph_git.gate.doubts.dropped_tests import DroppedTest, VerdictPair
 from ralph_git.gate.doubts.evidence import Evidence
 from ralph_git.gate.doubts.result_index import ResultIndex, TestKey
 from ralph_git.gate.rerun import Rerun
@@ -27,7 +27,7 @@ class PutBack:
     _seconds: float = 0.0
 
     def results(
-        self, step: Comparison, tests: list[DroppedTest], tree: str
+        self, step: VerdictPair, tests: list[DroppedTest], tree: str
     ) -> dict[TestKey, Result]:
         """Run these tests, as they were before the step, on a tree's code."""
         place = self.evidence.trial.place
@@ -48,7 +48,7 @@ class PutBack:
         return {test.key: _result(step, test, index, is_broken) for test in tests}
 
     def _run(
-        self, place: CheckTree, step: Comparison, tests: list[DroppedTest], tree: str
+        self, place: CheckTree, step: VerdictPair, tests: list[DroppedTest], tree: str
     ) -> list[CheckOutput]:
         evidence, spec = self.evidence, self._spec_for(step)
         paths = {test.key.path for test in tests if test.code}
@@ -66,7 +66,7 @@ class PutBack:
         checks = Rerun(runner, place, restored, []).with_files(in_source)
         return checks.on(checks.tree).outputs
 
-    def _spec_for(self, step: Comparison) -> GateSpec:
+    def _spec_for(self, step: VerdictPair) -> GateSpec:
         """Checks that were found follow the files, so the tests may have had others."""
         spec = self.evidence.spec
         if spec.baseline.found:
@@ -74,7 +74,7 @@ class PutBack:
         return spec._replace(settings=replace(spec.settings, metric=""))
 
 
-def _result(step: Comparison, test: DroppedTest, now: ResultIndex, is_broken: bool) -> Result:
+def _result(step: VerdictPair, test: DroppedTest, now: ResultIndex, is_broken: bool) -> Result:
     statuses = now.statuses_of(test.key)
     if statuses & {"failed", "unloaded"}:
         return "fails"
