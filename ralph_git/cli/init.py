@@ -48,7 +48,8 @@ def init(project_dir: Path, agent: str | None) -> None:
     has_config = project.find(CONFIG_FILE)
     found = FoundChecks() if has_config else _try_checks(project)
     # Half of a gate would stay that way, while a run with none given looks again.
-    checks = found.commands if found.has_tests and not found.untested else ()
+    is_whole = found.has_tests and not (found.untested or found.without_checks)
+    checks = found.commands if is_whole else ()
     _create(project, (CONFIG_FILE,), _config(checks, agent))
     needs_goal = _create(project, GOAL_FILES, inputs.example("PROMPT.md"))
     _create(project, inputs.PLAN_FILES, inputs.example("PRD.md"))
@@ -61,7 +62,7 @@ def init(project_dir: Path, agent: str | None) -> None:
         common.echo(f"The checks, which you can change under gate.verify in {CONFIG_FILE}:{names}")
     elif not has_config:
         common.echo(
-            "Not all tests could be run, or there are none, so each run will look for the checks. "
+            "Some code has no tests that run here, so each run will look for the checks. "
             f"To name them, use gate.verify in {CONFIG_FILE}."
         )
     first = "write your goal into PROMPT.md, and " if needs_goal else ""

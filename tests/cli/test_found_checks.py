@@ -120,10 +120,12 @@ def test_a_part_that_the_run_adds_with_no_check_gets_a_round_for_its_tests(empty
     assert "no other check covers the python code in api/" in empty.prompt(2)
 
 
-def test_init_names_a_part_with_no_check(empty):
+def test_init_names_a_part_with_no_check_and_leaves_it_in_the_gate(empty):
     assert (
         "no check covers the python code in api/" in node(empty, UNTESTED_API).ralph("init").stdout
     )
+    empty.run([f"{RAISE_RATE}; {PROMISE}"], "-n", 1, code=6)
+    assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["not-run"]
 
 
 def test_the_first_tests_of_a_part_count_for_later_tasks_too(empty):
