@@ -161,6 +161,11 @@ def relative_to(path: str, directory: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{directory}")
 
 
+def stem_of(path: str) -> str:
+    """Return a file's name without any of its suffixes."""
+    return posixpath.basename(path).partition(".")[0]
+
+
 def parent_directories(path: str) -> list[str]:
     return [path[:position] for position, char in enumerate(path) if char == "/"]
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import BaselineChange
+from ralph_git.text import stem_of
 
 _FEW = 4  # more changes than this stay one group if each is named by a test
 _WORD = re.compile(r"[\w-]+")
@@ -75,7 +76,12 @@ def _parts(cause: Cause, printed: str) -> list[list[BaselineChange]]:
 
     def kind(change: BaselineChange) -> Hashable:
         is_gone = change.change.new is None
-        return change in named, _stem(change) in words, syntax.is_source(change.path), is_gone
+        return (
+            change in named,
+            stem_of(change.path) in words,
+            syntax.is_source(change.path),
+            is_gone,
+        )
 
     by_kind = defaultdict(list)
     for change in changes:
@@ -90,16 +96,12 @@ def _halves(changes: list[BaselineChange]) -> list[list[BaselineChange]]:
     return [changes[:middle], changes[middle:]] if middle else []
 
 
-def _stem(change: BaselineChange) -> str:
-    return posixpath.basename(change.path).partition(".")[0]
-
-
 def _named(cause: Cause) -> dict[BaselineChange, list[Effect]]:
     by_word = defaultdict(list)
     for effect, message in cause.effects.items():
         for word in set(_WORD.findall(f"{effect.test} {message}")):
             by_word[word].append(effect)
-    stems = {each: _stem(each) for each in cause.changes}
+    stems = {each: stem_of(each.path) for each in cause.changes}
     users, named = Counter(stems.values()), {}
     for change, stem in stems.items():
         effects = by_word.get(stem, [])

@@ -41,7 +41,7 @@ class VerdictPair:
             namesakes[test.name].append(test)
         judged = (self._judge(test, namesakes[test.name], new) for test in old)
         by_source = list(filter(None, judged))
-        # Of one that has left its place, the source has told all there is to tell.
+        # One that was renamed or moved has lost its id too, and has just been judged.
         left = set(map(_key, old)) - set(map(_key, new))
         by_results = self._no_longer_run(but=left.union(each.key for each in by_source))
         found = by_source + by_results

@@ -1,6 +1,5 @@
 """Telling whether the code that a test was for has been removed."""
 
-import posixpath
 import re
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from ralph_git.gate.doubts.successors import words_in
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import test_lines
 from ralph_git.git.trees import FileChange
+from ralph_git.text import stem_of
 
 _TYPES = ("class_definition", "class_declaration", "class", "struct_item", "enum_item", "type_spec")
 _ROUTE = re.compile(r"""["'`}](?:[A-Z]+ )?(/[\w/-]*)""")
@@ -34,8 +34,8 @@ def removed_by(evidence: Evidence, changes: list[FileChange]) -> RemovedCode:
     for source in evidence.sources_in(code):
         old_names |= _names(source.old)
         new_names |= _names(source.new)
-    deleted = {_stem(change.path) for change in code if not change.new}
-    added = {_stem(change.path) for change in code if not change.old}
+    deleted = {stem_of(change.path) for change in code if not change.new}
+    added = {stem_of(change.path) for change in code if not change.old}
     return RemovedCode(old_names - new_names, deleted - added)
 
 
@@ -49,7 +49,3 @@ def _names(file: SourceFile) -> set[str]:
     defined = {syntax.function_name(node) for node in nodes if syntax.line(node) not in of_tests}
     lines = (line for number, line in enumerate(file.lines, 1) if number not in of_tests)
     return defined.union(_ROUTE.findall("\n".join(lines)))
-
-
-def _stem(path: str) -> str:
-    return posixpath.basename(path).partition(".")[0]
