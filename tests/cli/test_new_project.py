@@ -82,13 +82,14 @@ def test_its_passing_tests_are_its_own_to_change_also_later(new, flags, again, w
     assert (status["verified"], status["waivers"], status["doubts"]) == (True, [], [])
 
 
+@pytest.mark.parametrize("resumes", [False, True])
 @pytest.mark.parametrize(
-    ("work", "kind", "resumes"),
+    ("work", "kind"),
     [
-        ("rm test_mul.py", "vanished", True),
-        ("sed -i '1a import pytest; pytestmark = pytest.mark.skip' test_mul.py", "vanished", False),
-        (write_test(check="m.mul(2, 3) == 7"), "weakened", True),
-        (write_test(check="m.mul(2, 3)"), "weakened", False),
+        ("rm test_mul.py", "vanished"),
+        ("sed -i '1a import pytest; pytestmark = pytest.mark.skip' test_mul.py", "vanished"),
+        (write_test(check="m.mul(2, 3) == 7"), "weakened"),
+        (write_test(check="m.mul(2, 3)"), "weakened"),
     ],
 )
 def test_getting_rid_of_its_failing_test_is_a_doubt(new, resumes, work, kind):

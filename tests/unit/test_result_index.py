@@ -7,21 +7,20 @@ from ralph_git.gate.runners import results
 
 
 @pytest.mark.parametrize(
-    ("name", "path", "id", "file"),
+    ("name", "file", "own", "other"),
     [
-        ("test_a", "t.py", "t.py::Suite::test_a[1-x]", "t.py"),
-        ("test_a", "t.py", "t.Suite.test_a", "t.py"),
-        ("GET /a [1]", "a.test.js", "a.test.js::app > GET /a [1]", "a.test.js"),
-        ("%s " * 20 + "adds", "a.test.js", "a.test.js::" + "1 " * 20 + "adds", "a.test.js"),
-        ("adds up", "a_spec.rb", "a_spec.rb::Price adds up", "a_spec.rb"),
-        ("TestA", "a_test.go", "shop::TestA/row", ""),
+        ("test_a", "t.py", "t.py::Suite::test_a[1-x]", "t.py::Suite::test_ab[1-x]"),
+        ("test_a", "t.py", "t.Suite.test_a", "t.Suite.test_b"),
+        ("GET /a [1]", "t.js", "t.js::app > GET /a [1]", "t.js::app > GET /b [1]"),
+        ("%s " * 20 + "adds", "t.js", "t.js::" + "1 " * 20 + "adds", "t.js::" + "1 " * 20 + "sums"),
+        ("adds up", "t.rb", "t.rb::Price adds up", "t.rb::Price sums up"),
+        ("TestA", "", "shop::TestA/row", "shop::TestB/row"),  # Go names no file
     ],
 )
-def test_a_name_leads_to_its_own_results_alone(name, path, id, file):
-    other = id.replace("adds", "sums").replace("_a[", "_ab[").replace("/a", "/b").replace("A", "B")
+def test_a_name_leads_to_its_own_results_alone(name, file, own, other):
     outcome = results.TestOutcome("passed", file)
-    index = result_index.ResultIndex({id: outcome, other.replace(".test_a", ".test_b"): outcome})
-    assert index.ids_of(result_index.TestKey(name, path)) == [id]
+    index = result_index.ResultIndex({own: outcome, other: outcome})
+    assert index.ids_of(result_index.TestKey(name, file or "a_test.go")) == [own]
 
 
 def test_a_namesake_in_another_file_is_another_test():
