@@ -62,7 +62,7 @@ def init(project_dir: Path, agent: str | None) -> None:
         common.echo(f"The checks, which you can change under gate.verify in {CONFIG_FILE}:{names}")
     elif not has_config:
         common.echo(
-            "Some code has no tests that run here, so each run will look for the checks. "
+            "Some tests are missing or cannot run here, so each run will look for the checks. "
             f"To name them, use gate.verify in {CONFIG_FILE}."
         )
     first = "write your goal into PROMPT.md, and " if needs_goal else ""
