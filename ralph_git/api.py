@@ -14,7 +14,7 @@ from ralph_git.model.task import Task
 from ralph_git.report.overview import current_overview
 from ralph_git.report.summary import CheckSummary, RunSummary, summarize
 from ralph_git.runner import runner
-from ralph_git.runner.check import CHECK_SETTINGS, check_project
+from ralph_git.runner.check import CHECK_SETTINGS, CheckRequest, check_project
 from ralph_git.runner.flags import make_task, project_and_overrides, refuse_unknown
 from ralph_git.runner.places import Confirm
 from ralph_git.runner.project import open_project
@@ -41,6 +41,7 @@ def check(
     directory: str | PathLike[str] = ".",
     base: str | None = None,
     *,
+    review: str | None = None,
     on_event: EventHandler | None = None,
     cancel: CancelToken | None = None,
     **settings: object,
@@ -48,11 +49,12 @@ def check(
     """Run the gate on the files in a directory, as `ralph check` does.
 
     `base` names the commit with the baseline; by default the merge base with the default branch.
+    `review` is a goal, against which a session then reviews the change.
     """
     refuse_unknown(settings, CHECK_SETTINGS, "check")
     project, overrides = project_and_overrides(Path(directory), settings)
     with _open_events(on_event, cancel := cancel or CancelToken()) as events:
-        return check_project(project, base, overrides, events, cancel)
+        return check_project(project, CheckRequest(base, overrides, review), events, cancel)
 
 
 def load_run(directory: str | PathLike[str] = ".", name: str | None = None) -> RunSummary:

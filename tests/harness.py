@@ -49,6 +49,16 @@ def explain(*lines):
     return say("<waivers>\n" + "".join(f"- {line}\n" for line in lines) + "</waivers>")
 
 
+def points(*lines):
+    return say("<points>\n" + "".join(f"- {line}\n" for line in lines) + "</points>")
+
+
+def by_round(*scripts):
+    """One script for each round, and the last from then on."""
+    cases = "".join(f"{n})\n{script}\n;;\n" for n, script in enumerate(scripts[:-1], 1))
+    return f'case "$RALPH_ROUND" in\n{cases}*)\n{scripts[-1]}\n;;\nesac'
+
+
 def slow_except(quick, values):
     """Parameters, of which only the quick ones run by default."""
     return [
@@ -198,10 +208,18 @@ class Project:
 
     def agent(self, *rounds):
         """Options for an agent that runs one script a round, and the last from then on."""
-        cases = "".join(f"{n})\n{script}\n;;\n" for n, script in enumerate(rounds[:-1], 1))
-        keep_prompt = f'cat 2>/dev/null > "{self.seen}/$RALPH_ROUND" || :\n'
-        script = f'{keep_prompt}case "$RALPH_ROUND" in\n{cases}*)\n{rounds[-1]}\n;;\nesac'
+        script = f'cat 2>/dev/null > "{self.seen}/$RALPH_ROUND" || :\n{by_round(*rounds)}'
         return ["--agent-cmd", shlex.quote(str(self.program("agent", script)))]
+
+    def roles(self, **scripts):
+        """Options for an agent with a script for each role. The latest prompt of each is kept."""
+        cases = "".join(f"{role}) {script}\n;;\n" for role, script in scripts.items())
+        log = f'echo "$RALPH_ROLE $RALPH_MODEL" >> {self.seen}/roles'
+        log += f"; cp $RALPH_ROUND_PROMPT {self.seen}/$RALPH_ROLE"
+        return self.agent(f"{log}\ncase $RALPH_ROLE in\n{cases}esac")
+
+    def sessions(self):
+        return [line.split()[0] for line in self.prompt("roles").splitlines()]
 
     def run(self, rounds, *arguments, **options):
         return self.ralph("run", *self.agent(*rounds), *arguments, **options)

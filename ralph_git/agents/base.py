@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ralph_git.model.session import Failure, Usage
+from ralph_git.model.session import Failure, Role, Usage
 from ralph_git.workspace.workspace import Workspace
 
 
@@ -13,8 +13,12 @@ class SessionRequest(NamedTuple):
     variables: dict[str, str]
     model: str
     system_prompt: Path | None = None
-    read_only: bool = False
+    role: Role = "round"
     dollars_left: float | None = None
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.role in ("plan", "checks")
 
 
 class SessionResult(NamedTuple):

@@ -39,7 +39,7 @@ def source(value: str, directory: Path) -> Path | str:
 
 
 def _settings(options: SessionOptions) -> Json:
-    # No rule covers all MCP servers. What their tools change cannot be undone for a reviewer.
+    # No rule covers all MCP servers. What their tools change cannot be undone for a planner.
     hooks = [] if options.read_only else [command_hook("mcp__.*", _ALLOW_COMMAND)]
     if options.guard:
         hooks.append(command_hook("Bash|Monitor", options.guard))

@@ -87,7 +87,7 @@ class CliAgent:
     def _directory(
         self, shell: Shell, label: str, request: SessionRequest
     ) -> Iterator[SessionDirectory]:
-        if self._first.session != "keep" or request.read_only:  # a reviewer must start fresh
+        if self._first.session != "keep" or request.role != "round":  # a review starts fresh
             with scratch_directory(shell.env_marker) as path:
                 yield SessionDirectory(path)
             return
@@ -100,7 +100,7 @@ class CliAgent:
         previous, self._latest = self._latest, label
         if self.agents[label] is self._first and previous not in ("", label):
             self.events.info(f"trying {label} again")
-        if not request.read_only:
+        if request.role == "round":
             self.events.emit(SessionStarted(label))
 
     def _max_retry_seconds(self) -> float:

@@ -48,7 +48,7 @@ def make_adapter(
         sandbox="ours" if sandbox.kind == "bwrap" else "own" if has_own else "none",
         top=sandbox.top,
         writable=sandbox.writable,
-        read_only=request.read_only,
+        read_only=request.is_read_only,
         dollars_left=request.dollars_left,
         keep=scratch.is_kept,
         resumed=scratch.latest,
@@ -70,7 +70,7 @@ def agent_policy(settings: Settings, shell: Shell) -> Policy:
 def run_session(
     shell: Shell, policy: Policy, adapter: Adapter, monitor: SessionMonitor, request: SessionRequest
 ) -> SessionResult:
-    policy = policy._replace(read_only=request.read_only, scratch=adapter.options.scratch)
+    policy = policy._replace(read_only=request.is_read_only, scratch=adapter.options.scratch)
     variables = {**request.variables, **adapter.prepare()}
 
     def on_output(output: Output) -> None:

@@ -26,9 +26,12 @@ class CheckCommand(options.SettingsCommand):
     metavar="REF",
     help="The commit that has the baseline. [the merge base with the default branch]",
 )
+@click.option(
+    "--review", metavar="GOAL", help="Also have a session review the change against this goal."
+)
 @common.json_option
 def check(base: str | None, as_json: bool, **flags: Any) -> None:
-    """Run the gate once on the work tree, with no agent and no run.
+    """Run the gate once on the work tree, with no run.
 
     Exits 0 if it passes, 1 if it fails, and 6 if only an approval is missing. The checks run in a
     private work tree, on your files as they are and on the baseline.

@@ -39,7 +39,7 @@ from ralph_git.workers.executors import require_extra
 
 Command = Callable[..., None]
 _SETTINGS = (
-    *("agent", "agent_cmd", "agent_args", "model", "max_iterations", "verify", "setup"),
+    *("agent", "agent_cmd", "agent_args", "model", "review", "max_iterations", "verify", "setup"),
     *("max_tokens", "max_cost", "max_wait", "round_timeout", "verify_timeout"),
     *SANDBOX_SETTINGS,
 )

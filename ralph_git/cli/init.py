@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -95,8 +94,8 @@ def _create(project: Project, names: tuple[str, ...], text: str) -> bool:
 
 def _config(checks: tuple[str, ...], agent: str | None) -> str:
     sections: dict[str, dict[str, object]] = {"gate": {"verify": list(checks)}}
-    if agent or any(map(shutil.which, AGENT_NAMES)):
-        sections["agent"] = {"name": agent, "review": True} if agent else {"review": True}
+    if agent:
+        sections["agent"] = {"name": agent}
     for key in _KEYS_IN_NEW_CONFIG:
         section, name = key.split(".")
         sections.setdefault(section, {})[name] = BY_KEY[key].default

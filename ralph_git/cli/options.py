@@ -102,6 +102,8 @@ def _completions(
 ) -> list[CompletionItem]:
     if "|" in metavar:
         return [CompletionItem(word) for word in metavar.split("|") if word.startswith(typed)]
+    if metavar == "DIR":
+        return [CompletionItem(typed, "dir")]
     return [CompletionItem(typed, "file")] if metavar in ("PATH", "GLOB", "PATTERN", "CMD") else []
 
 

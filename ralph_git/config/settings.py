@@ -97,6 +97,8 @@ class Settings:
         "Tests that may go on failing if they fail at the start: an id, a path or a glob.")
     strict: bool = setting(False, "gate.strict", types.SWITCH,
         "Make the doubts that are only notes wait for `ralph approve` too.")
+    holdout: str = setting("", "gate.holdout", types.DIRECTORY,
+        "Your own tests, which the agent never sees. They must pass for a run to be done.")
     test_files: tuple[str, ...] = setting(TEST_FILES, "gate.testFiles", types.GLOBS,
         "Which files are tests.")
     runner_configs: tuple[str, ...] = setting(RUNNER_CONFIGS, "gate.runnerConfigs", types.GLOBS,
@@ -121,9 +123,9 @@ class Settings:
     plan_model: str = setting("", "agent.planModel", types.NAME,
         "A model that first turns the goal into a plan, if there is none.")
     review_model: str = setting("", "agent.reviewModel", types.NAME,
-        "A model that reads the diff of a finished run and may veto it.")
-    review: bool = setting(False, "agent.review", types.SWITCH,
-        "Have the rounds' own model review a finished run, as --review-model does.")
+        "The model for the review, in place of the rounds' own.")
+    review: bool | None = setting(None, "agent.review", types.SWITCH,
+        "Have a fresh session try the finished work. It is on, except for --agent-cmd.")
 
     max_tokens: int = setting(5_000_000, "budget.maxTokens", types.POSITIVE,
         "Stop at this many tokens (input, cache writes and output).")
@@ -188,6 +190,8 @@ class Settings:
         "Run this when the run ends, with its summary as JSON on standard input.")
     auto_apply: bool = setting(False, "execution.autoApply", types.SWITCH,
         "Merge a worktree run that ends done and verified.")
+    squash: bool = setting(False, "execution.squash", types.SWITCH,
+        "Have `ralph apply` and --auto-apply land a run as one commit.")
     skip_if_pending: bool = setting(False, "execution.skipIfPending", types.SWITCH,
         "Start no clean slate while an unmerged one has done this goal from the same commit.")
     verify_files: bool = setting(True, "execution.verifyFiles", types.SWITCH,
@@ -203,7 +207,14 @@ class Settings:
 
     @property
     def is_reviewed(self) -> bool:
-        return self.review or bool(self.review_model)
+        if self.review is None:
+            return bool(self.review_model) or not self.agent_cmd
+        return self.review
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The paths that neither an agent nor a check may read."""
+        return (*self.hide, self.holdout) if self.holdout else self.hide
 
     @property
     def is_parallel(self) -> bool:
@@ -228,7 +239,7 @@ class Option(NamedTuple):
     @property
     def has_negation(self) -> bool:
         """Whether it is a switch that is often on, by default or in a config."""
-        return self.default is True or self.name in ("review", "pr")
+        return self.default is True or self.name in ("review", "pr", "squash")
 
     @property
     def flag(self) -> str:

@@ -98,6 +98,7 @@ SUBJECT = ValueType(
     _matching(r"([^{}\n]|\{(round|summary|run)\})+", "one line with {round}, {summary} or {run}"),
 )
 PATH = ValueType("PATH", _text)
+DIRECTORY = ValueType("DIR", _text)
 PATHS = ValueType("PATH", _text, many=True)
 HOSTS = ValueType("HOST", lambda text: str(hosts.parse_host(text)), many=True)
 VARIABLES = ValueType("NAME", _matching(r"[^\W\d]\w*", "a variable's name alone"), many=True)

@@ -175,7 +175,9 @@ def split(tasks: list[Task], seed: int) -> Splits:
 
 
 def _gate_settings(settings: Layer) -> Layer:
-    return {k: v for k, v in settings.items() if k.startswith("gate.") or k == "execution.setup"}
+    """A holdout is for one goal, and no worker has it."""
+    gate = {k: v for k, v in settings.items() if k.startswith("gate.") or k == "execution.setup"}
+    return gate | {"gate.holdout": ""}
 
 
 def _setup(command: str) -> Layer:

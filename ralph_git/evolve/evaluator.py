@@ -21,7 +21,12 @@ from ralph_git.text import one_line
 from ralph_git.workers import worker
 from ralph_git.workers.worker import WorkerRequest, WorkerResult
 
-_QUESTION_SETTINGS = {"gate.noVerify": True, "loop.maxRounds": 1, "goal.template": "question.j2"}
+_QUESTION_SETTINGS = {
+    "gate.noVerify": True,
+    "agent.review": False,
+    "loop.maxRounds": 1,
+    "goal.template": "question.j2",
+}
 
 
 @dataclass

@@ -31,7 +31,15 @@ from ralph_git.workers.executors import open_executor
 DEFAULT_ROUNDS = 5  # for each rollout, unless -n is given
 _IN_FLIGHT_ON_DASK = 16  # unless --jobs is higher
 _AGENT_SETTINGS = (
-    *("agent.name", "agent.command", "agent.args", "agent.model", "loop.maxRounds", "sandbox."),
+    *(
+        "agent.name",
+        "agent.command",
+        "agent.args",
+        "agent.model",
+        "agent.review",
+        "loop.maxRounds",
+        "sandbox.",
+    ),
     *("budget.roundTimeout", "budget.idleTimeout", "budget.maxWait"),
 )
 
@@ -129,6 +137,7 @@ def _rollout_settings(project: Project, options: ExperimentOptions) -> Settings:
     defaults = {"loop.maxRounds": DEFAULT_ROUNDS, "loop.minRounds": 0}
     settings = load_settings(project.directory, defaults, options.overrides)
     settings = replace(settings, fallback_agent="")  # scores of two agents cannot be compared
+    settings = replace(settings, review=bool(options.overrides.get("agent.review")))
     if not (settings.agent_cmd or (options.scheduler and settings.agent)):
         settings = registry.choose_agent(settings, project.directory)
     if settings.sandbox_cmd or settings.sandbox == "none":

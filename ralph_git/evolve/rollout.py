@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import field, structs
 
-from ralph_git.loop.stop import exceeded_limit
+from ralph_git.loop.allowance import for_rounds
 from ralph_git.model.record import Record
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
@@ -60,7 +60,7 @@ def rollout_result(role: Role, worker: WorkerResult) -> RolloutResult:
     if role == "probe":
         reports = "\n".join(check.report for check in run.verdict.failures)
         return RolloutResult(verified=run.verdict.verified, feedback=reports)
-    is_over_budget = not run.done and bool(exceeded_limit(run.settings, run.usage, 0))
+    is_over_budget = not run.done and bool(for_rounds(run).exceeded(run.usage, 0))
     result = RolloutResult(run.verified, len(run.rounds), run.usage, is_over_budget=is_over_budget)
     if not (run.done or is_over_budget) and (error := _error(run)):
         return structs.replace(result, error=error)

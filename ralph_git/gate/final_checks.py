@@ -1,50 +1,36 @@
 """The checks that run only when the agent claims to be done."""
 
 import stat
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import structs
 
 from ralph_git.events import CheckEnded
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.check import check_baseline
-from ralph_git.gate.baseline.files import BaselineFiles
-from ralph_git.gate.baseline.trial import BaselineTrial
-from ralph_git.gate.checks import CheckOutput, CheckRunner
+from ralph_git.gate.claim import Claim, FinalCheck
 from ralph_git.gate.doubts.evidence import Evidence
 from ralph_git.gate.doubts.rules import find_doubts
+from ralph_git.gate.findings import check_findings
+from ralph_git.gate.holdout import check_holdout
 from ralph_git.gate.job_findings import with_findings_of_jobs
-from ralph_git.gate.waivers import WaiverFactory
+from ralph_git.gate.proof import with_proof
+from ralph_git.gate.waivers import with_doubt
 from ralph_git.git import excludes, trees
 from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
 from ralph_git.model.waivers import Doubt, digest_of
 from ralph_git.text import head_and_tail, join_names, one_line
-from ralph_git.workspace.check_tree import CheckPlace
 
 _RECORDED = "all work is recorded"
 
 
-def complete(
-    runner: CheckRunner, place: CheckPlace, verdict: Verdict, outputs: list[CheckOutput]
-) -> Verdict:
-    """Add the final checks in order, up to one that blocks, and then the doubts."""
-    spec, repo = runner.spec, place.repo
-    files = BaselineFiles(repo, spec)
-    trial = BaselineTrial(runner, place, verdict.tree, {o.result.name: o for o in outputs})
-    for result in chain.from_iterable(check(trial, files) for check in _FINAL_CHECKS):
-        runner.events.emit(CheckEnded(result))
-        verdict = structs.replace(verdict, checks=(*verdict.checks, result))
-        if result.blocks:
-            return verdict
-    verdicts, flaky = (*runner.history.kept, verdict), runner.history.flaky.union(verdict.flaky)
-    doubts = find_doubts(Evidence(repo, spec, files, trial, verdicts, flaky))
-    return with_findings_of_jobs(repo, spec, structs.replace(verdict, doubts=doubts), final=True)
-
-
-def with_doubt(spec: GateSpec, verdict: Verdict, doubt: Doubt) -> Verdict:
-    doubts = (*verdict.doubts, WaiverFactory(spec).for_doubt(doubt))
-    return structs.replace(verdict, doubts=doubts)
+def complete(claim: Claim, verdict: Verdict, last: FinalCheck | None) -> Verdict:
+    """Apply the final checks in order, up to one that blocks."""
+    for check in filter(None, (*_FINAL_CHECKS, last)):
+        verdict = check(claim, verdict)
+        if not verdict.passes_if_approved:
+            break
+    return verdict
 
 
 def with_doubt_if_unchecked(spec: GateSpec, verdict: Verdict) -> Verdict:
@@ -57,29 +43,41 @@ def with_doubt_if_unchecked(spec: GateSpec, verdict: Verdict) -> Verdict:
     return with_doubt(spec, verdict, doubt)
 
 
-def _nothing_is_held_back(trial: BaselineTrial, _files: BaselineFiles) -> Iterator[CheckResult]:
-    if held := trial.runner.spec.uncommitted.held_back:
+def _adding(check: Callable[[Claim], Iterable[CheckResult]]) -> FinalCheck:
+    """Make a final check of a function that only yields results."""
+
+    def add(claim: Claim, verdict: Verdict) -> Verdict:
+        for result in check(claim):
+            claim.runner.events.emit(CheckEnded(result))
+            verdict = structs.replace(verdict, checks=(*verdict.checks, result))
+            if result.blocks:
+                break
+        return verdict
+
+    return add
+
+
+def _nothing_is_held_back(claim: Claim) -> Iterator[CheckResult]:
+    if held := claim.spec.uncommitted.held_back:
         report = "\n".join(f"{one_line(path)} {reason}." for path, reason in held.items())
         report += "\nIf a file has to be committed as it is, ask a person to, in <blocked>."
         summary = f"no commit has the changes to {join_names(held)}"
         yield CheckResult("files", _RECORDED, False, summary, head_and_tail(report, 4000))
 
 
-def _submodules_are_clean(trial: BaselineTrial, _files: BaselineFiles) -> Iterator[CheckResult]:
-    if names := join_names(trial.runner.spec.uncommitted.in_submodules):
+def _submodules_are_clean(claim: Claim) -> Iterator[CheckResult]:
+    if names := join_names(claim.spec.uncommitted.in_submodules):
         summary = f"{names} changed inside another repository, so no commit has it"
         hint = "Undo that. If the goal needs it, say so in <blocked>."
         yield CheckResult("files", _RECORDED, False, summary, hint)
 
 
-def _no_path_to_the_agents_tree(
-    trial: BaselineTrial, _files: BaselineFiles
-) -> Iterator[CheckResult]:
+def _no_path_to_the_agents_tree(claim: Claim) -> Iterator[CheckResult]:
     """Through one, a check could pass on a file that no commit has."""
-    repo, start = trial.place.repo, trial.runner.spec.baseline.tree
-    if trial.place.site.is_mounted or not repo.is_added_by_ralph:
+    repo, start = claim.place.repo, claim.spec.baseline.tree
+    if claim.place.site.is_mounted or not repo.is_added_by_ralph:
         return
-    changes, private = trees.changes(repo, start, trial.tree), bytes(repo.top.parent)
+    changes, private = trees.changes(repo, start, claim.trial.tree), bytes(repo.top.parent)
     links = (change for change in changes if change.new and stat.S_ISLNK(change.new.mode))
     sources = (change for change in changes if syntax.is_source(change.path))
     found = (c.path for c in (*links, *sources) if private in trees.content(repo, c.new))
@@ -88,32 +86,50 @@ def _no_path_to_the_agents_tree(
         yield CheckResult("files", _RECORDED, False, summary, "Use a relative path.")
 
 
-def _services_start(trial: BaselineTrial, _files: BaselineFiles) -> Iterator[CheckResult]:
+def _services_start(claim: Claim) -> Iterator[CheckResult]:
     """In a new project, one may be missing until now."""
-    if trial.current and (death := trial.place.services.unwritten):
-        report = trial.place.secrets.redact(death)
+    if claim.trial.current and (death := claim.place.services.unwritten):
+        report = claim.place.secrets.redact(death)
         yield CheckResult("files", "the services", False, "one does not start", report)
 
 
-def _what_a_clone_lacks(trial: BaselineTrial, _files: BaselineFiles) -> Iterator[CheckResult]:
-    spec = trial.runner.spec
+def _what_a_clone_lacks(claim: Claim) -> Iterator[CheckResult]:
+    spec = claim.spec
     if names := join_names(p for p in spec.uncommitted.files if not excludes.is_build_output(p)):
         yield CheckResult("files", "files that the run wrote", True, f"in no commit: {names}")
-    changes = trees.changes(trial.place.repo, spec.baseline.tree, trial.tree)
+    changes = trees.changes(claim.place.repo, spec.baseline.tree, claim.trial.tree)
     if names := join_names(c.path for c in changes if c.old and c.new and c.new.is_repository):
         summary = f"at another commit, which a clone must be able to fetch: {names}"
         yield CheckResult("files", "submodules", True, summary)
 
 
-def _baseline_holds(trial: BaselineTrial, files: BaselineFiles) -> Iterator[CheckResult]:
-    return check_baseline(trial, files.changes(trial.tree) if trial.current else [])
+def _baseline_holds(claim: Claim) -> Iterator[CheckResult]:
+    trial = claim.trial
+    return check_baseline(trial, claim.files.changes(trial.tree) if trial.current else [])
 
 
-_FINAL_CHECKS = (
-    _nothing_is_held_back,
-    _submodules_are_clean,
-    _no_path_to_the_agents_tree,
-    _services_start,
-    _what_a_clone_lacks,
-    _baseline_holds,
+def _with_doubts(claim: Claim, verdict: Verdict) -> Verdict:
+    repo, history = claim.place.repo, claim.runner.history
+    verdicts, flaky = (*history.kept, verdict), history.flaky.union(verdict.flaky)
+    doubts = find_doubts(Evidence(repo, claim.spec, claim.files, claim.trial, verdicts, flaky))
+    verdict = structs.replace(verdict, doubts=doubts)
+    return with_findings_of_jobs(repo, claim.spec, verdict, final=True)
+
+
+def _with_findings(claim: Claim, verdict: Verdict) -> Verdict:
+    return check_findings(claim.runner, claim.place, verdict)
+
+
+# The doubts look at the check tree as the checks have left it, so they come before other commands.
+_FINAL_CHECKS: tuple[FinalCheck, ...] = (
+    _adding(_nothing_is_held_back),
+    _adding(_submodules_are_clean),
+    _adding(_no_path_to_the_agents_tree),
+    _adding(_services_start),
+    _adding(_what_a_clone_lacks),
+    _adding(_baseline_holds),
+    _with_doubts,
+    _with_findings,
+    check_holdout,
+    with_proof,
 )

@@ -7,8 +7,12 @@ from msgspec import structs
 
 from ralph_git.events import CheckEnded, EventBus
 from ralph_git.gate import final_checks, found_checks, new_checks, placement, start, stored_results
+from ralph_git.gate.baseline.files import BaselineFiles
+from ralph_git.gate.baseline.trial import BaselineTrial
 from ralph_git.gate.checks import CheckOutput, CheckRunner, reused
+from ralph_git.gate.claim import Claim, FinalCheck
 from ralph_git.gate.compare import check_regression
+from ralph_git.gate.findings import check_findings
 from ralph_git.gate.plan_check import read_plan, with_plan_check
 from ralph_git.model.found import FoundChecks
 from ralph_git.model.verdict import Baseline, GateSpec, History, Verdict
@@ -27,6 +31,7 @@ class Gate:
     place: CheckPlace
     commands: CommandRunner
     events: EventBus
+    last_check: FinalCheck | None = None  # follows the other final checks, as a review does
 
     def baseline(
         self,
@@ -108,7 +113,11 @@ class Gate:
         outputs = list(map(self._record, runner.run(self.place, tree, passed)))
         verdict = structs.replace(self._verdict(tree, outputs), before=history.before)
         if final and verdict.passes_if_approved:
-            verdict = final_checks.complete(runner, self.place, verdict, outputs)
+            trial = BaselineTrial(runner, self.place, tree, {o.result.name: o for o in outputs})
+            claim = Claim(runner, self.place, trial, BaselineFiles(self.place.repo, self.spec))
+            verdict = final_checks.complete(claim, verdict, self.last_check)
+        else:
+            verdict = check_findings(runner, self.place, verdict)
         return structs.replace(verdict, final=final)
 
     def _check_all(self, tree: str, history: History, is_last: bool) -> Verdict:
@@ -199,7 +208,8 @@ class Gate:
         return structs.replace(verdict, found_checks=() if is_known else commands)
 
     def _reuse(self, verdict: Verdict) -> Verdict:
-        checks = tuple(reused(c) for c in verdict.checks if c.kind in ("verify", "metric", "plan"))
+        kinds = ("verify", "metric", "plan", "finding")
+        checks = tuple(reused(check) for check in verdict.checks if check.kind in kinds)
         for check in checks:
             self.events.emit(CheckEnded(check))
-        return structs.replace(verdict, checks=checks, final=False, doubts=(), before="")
+        return structs.replace(verdict, checks=checks, final=False, doubts=(), before="", reviews=0)

@@ -45,7 +45,9 @@ class Rerun(NamedTuple):
 
     def on(self, tree: str) -> "Rerun":
         """Run the checks on another tree, and return it with those results."""
-        return self._replace(tree=tree, outputs=list(self._quiet_runner().run(self.place, tree)))
+        return self._replace(
+            tree=tree, outputs=list(quiet_runner(self.runner).run(self.place, tree))
+        )
 
     def first_to_differ(self, has_sign: Callable[[str], object] = lambda _text: False) -> str:
         """Run the checks again, and return the first command that ends in another way.
@@ -73,7 +75,7 @@ class Rerun(NamedTuple):
     def _first(self, differ: Callable[[CheckOutput, CheckOutput], bool], last: str) -> str:
         earlier = {output.result.name: output for output in self.outputs}
         try:
-            for now in self._quiet_runner().run(self.place, self.tree):
+            for now in quiet_runner(self.runner).run(self.place, self.tree):
                 if differ(earlier[now.result.name], now):
                     return now.result.name
                 if now.result.name == last:
@@ -84,11 +86,13 @@ class Rerun(NamedTuple):
             return self.runner.spec.settings.service[0]
         return ""
 
-    def _quiet_runner(self) -> CheckRunner:
-        spec, commands = self.runner.spec, self.runner.commands
-        unlogged = CommandRunner(commands.settings, should_stop=commands.should_stop)
-        events = self.runner.events.without(CheckEnded)
-        return CheckRunner(spec, unlogged, events, spec.commands, sets_up=False)
+
+def quiet_runner(runner: CheckRunner) -> CheckRunner:
+    """Return a runner for a tree that is made up: it runs every check, and logs none."""
+    spec, commands = runner.spec, runner.commands
+    unlogged = CommandRunner(commands.settings, should_stop=commands.should_stop)
+    events = runner.events.without(CheckEnded)
+    return CheckRunner(spec, unlogged, events, spec.commands, sets_up=False)
 
 
 def untested(command: str, cause: str, fix: str) -> RalphError:

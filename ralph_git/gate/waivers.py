@@ -11,7 +11,7 @@ from ralph_git.gate.baseline.files import BaselineChange
 from ralph_git.gate.patterns import Patterns
 from ralph_git.gate.runners.results import Outcomes, file_of
 from ralph_git.globs import glob_matcher
-from ralph_git.model.verdict import CheckResult, GateSpec
+from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
 from ralph_git.model.waivers import Doubt, Waiver, digest_of
 from ralph_git.text import one_line, plural, sanitize
 
@@ -101,6 +101,11 @@ class WaiverFactory:
 
     def _reason(self, names: list[str]) -> str:
         return self._spec.reasons.get(self._reasons.best_match(names), "")
+
+
+def with_doubt(spec: GateSpec, verdict: Verdict, doubt: Doubt) -> Verdict:
+    doubts = (*verdict.doubts, WaiverFactory(spec).for_doubt(doubt))
+    return structs.replace(verdict, doubts=doubts)
 
 
 def with_waivers(failure: CheckResult, waivers: Iterable[Waiver]) -> CheckResult:

@@ -163,6 +163,12 @@ class Repo:
             ids = git_text(self.top, "rev-list", "--topo-order", tip, "--not", *without).split()
             yield from map(self.commit, ids)
 
+    def with_line(self, tip: str | None, since: str, line: str) -> Iterator[Commit]:
+        """Yield the commits that `since` lacks and whose message has this text, newest first."""
+        if tip and self.has_object(since):
+            found = git_text(self.top, "rev-list", "-F", f"--grep={line}", tip, f"^{since}")
+            yield from map(self.commit, found.split())
+
     def first_parents(self, tip: str) -> Iterator[Commit]:
         """Yield a commit and its first parents, as far as this clone has them."""
         id: str | None = tip

@@ -150,6 +150,12 @@ def has_content_of(repo: Repo, tree: str, path: str) -> bool:
     return git(repo.top, "hash-object", "--", path).strip() in _listing(repo, tree)
 
 
+def is_only_in_history(repo: Repo, tree: str, data: bytes) -> bool:
+    """Return whether git has a file with this content, which the tree lacks. Nothing is written."""
+    id = str(pygit2.hash(data))
+    return repo.has_object(id) and id.encode() not in _listing(repo, tree)
+
+
 @lru_cache(maxsize=1)
 def _listing(repo: Repo, tree: str) -> bytes:
     return git(repo.top, "ls-tree", "-r", tree)

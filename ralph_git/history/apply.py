@@ -11,16 +11,12 @@ from ralph_git.git.merge import MergeConflict
 from ralph_git.git.repo import Head, Repo
 from ralph_git.history import plan_edits
 from ralph_git.history.arrival import is_rewritten, merged_with_markers
-from ralph_git.history.branch import followed, line_of
+from ralph_git.history.branch import followed, last_squashed, line_of
 from ralph_git.history.span import Span, span_of
-from ralph_git.history.trailers import commit_message
 from ralph_git.history.unpublished import first_leak, secrets_of
 from ralph_git.model.run import Run
 from ralph_git.text import (
     join_names,
-    one_line,
-    sanitize,
-    without_closing_keywords,
 )
 from ralph_git.workspace import checkout
 from ralph_git.workspace.workspace import Workspace
@@ -38,6 +34,8 @@ def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
         )
     if (arrived := followed(repo, run)) and is_rewritten(repo, run):
         bases = [arrived]  # the person has rebased, amended or dropped the rounds up to there
+    if (squashed := last_squashed(repo, run, head)) and repo.contains(tip, squashed):
+        bases = [squashed]
     try:
         tree = workspace.pins.add(lambda: _merged_tree(repo, run, head, tip, bases))
     except MergeConflict as conflict:
@@ -48,6 +46,12 @@ def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
         ) from None
     signer, message = commits.Signer(repo, workspace.warn), f"Merge ralph run {run.name}\n"
     return workspace.pins.add(lambda: signer.write(tree, [head, tip], message))
+
+
+def squash_commit(workspace: Workspace, head: str, merge: str, message: str) -> str:
+    """Return a child of `head` alone with a merge's files. No branch moves."""
+    signer, tree = commits.Signer(workspace.repo, workspace.warn), workspace.repo.tree_of(merge)
+    return workspace.pins.add(lambda: signer.write(tree, [head], message))
 
 
 def refuse_edits_in_the_way(repo: Repo, run: Run, old: Head, commit: str) -> None:
@@ -79,9 +83,7 @@ def work_alone(repo: Repo, span: Span, default_names: Collection[str]) -> str:
     return trees.copy_paths(repo, repo.tree_of(span.tip), base, (own & added) - ticked)
 
 
-def squash_run(
-    repo: Repo, span: Span, tree: str, branch: str, subject: str, body: str, warn: Warn
-) -> str:
+def squash_run(repo: Repo, span: Span, tree: str, branch: str, message: str, warn: Warn) -> str:
     """Create a branch with the run's work as one commit, and return that commit."""
     ref, run = refs.of_branch(branch), span.parts[-1]
     if not refs.is_valid_name(ref) or refs.target(repo, ref):
@@ -91,8 +93,6 @@ def squash_run(
         )
     if repo.tree_of(span.tip) == span.start_tree or tree == repo.tree_of(span.base):
         raise RalphError(f"{run.name} changed nothing.", "Choose another run with --run.")
-    trailers = {"Run": run.name, "Squash": span.tip}
-    message = commit_message(one_line(subject), trailers, without_closing_keywords(sanitize(body)))
     signer = commits.Signer(repo, warn)
 
     def write() -> str:

@@ -134,7 +134,19 @@ def branch_tip(repo: Repo, run: Run) -> str:
 def is_unmerged(repo: Repo, run: Run) -> bool:
     """Return whether the run's branch has commits that HEAD lacks."""
     tip = refs.target(repo, refs.of_branch(line_of(repo, run)))
-    return tip is not None and not repo.contains(repo.head, tip)
+    return tip is not None and not has_applied(repo, run, repo.head, tip)
+
+
+def has_applied(repo: Repo, run: Run, head: str | None, tip: str) -> bool:
+    """Return whether a branch has a run's work up to `tip`, as it is or squashed."""
+    return repo.contains(head, tip) or last_squashed(repo, run, head) == tip
+
+
+def last_squashed(repo: Repo, run: Run, head: str | None) -> str:
+    """Return the latest commit of the run that a branch has a squash of, or an empty string."""
+    found = repo.with_line(head, run.first_start.commit, f"Ralph-Run: {run.name}")
+    parsed = filter(None, (parse_trailers(commit.message) for commit in found))
+    return next((each.squashes for each in parsed if each.run == run.name and each.squashes), "")
 
 
 def find_checkout(repo: Repo, run: Run) -> Repo:

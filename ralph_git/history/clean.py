@@ -76,7 +76,10 @@ def _work_tree_and_branch(repo: Repo, run: Run, trees: Trees) -> Iterator[Leftov
 def _of_jobs(repo: Repo, run: Run, trees: Trees) -> Iterator[Leftover]:
     for path in worktrees.named(repo, f"{run.name}+"):
         reason = "the run was killed, and a resume records the work there"
-        reason = "" if path.name.endswith(check_tree.SUFFIX) else reason
+        is_disposable = path.name.endswith(check_tree.SUFFIX)
+        reason = (
+            "" if is_disposable or path == check_tree.review_directory(repo, run.name) else reason
+        )
         yield Leftover(f"{run.name}: the work tree {path}", partial(trees.remove, path), reason)
     in_use = worktrees.paths_by_branch(repo) if run.jobs else {}
     for branch in (job.branch for job in run.jobs.values() if job.branch not in in_use):

@@ -14,8 +14,10 @@ from ralph_git.history import journal, runs
 from ralph_git.history.outgoing import Cleaner, map_texts
 from ralph_git.history.trailers import parse_trailers
 from ralph_git.model.journal import RunEntry, Start
+from ralph_git.model.review import FILES_SUBJECT
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import RESULTS_SUBJECT, LocalFiles
+from ralph_git.workspace import review_files
 
 # A reader needs none of these, and a webhook or a key in them can have any shape.
 _NEVER_SENT = (
@@ -83,8 +85,12 @@ def _replaced(new_ids: dict[str, str], text: str) -> str:
 
 
 def _kept_copy(repo: Repo, clean: Cleaner, id: str) -> str:
-    """Return a commit that an entry refers to, or for one with test results, its cleaned copy."""
+    """Return a commit that an entry refers to, or a cleaned copy of the loop's own data."""
     commit = repo.commit(id)
+    if not commit.parents and commit.subject == FILES_SUBJECT:  # no picture can be cleaned
+        texts = review_files.texts(repo, id).items()
+        scripts = {path: _script(repo, clean(text)) for path, text in texts}
+        return commits.write(repo, trees.edit(repo, repo.empty_tree, scripts), [], commit.message)
     if commit.parents or commit.subject != RESULTS_SUBJECT:
         return id
     files = {}
@@ -96,6 +102,10 @@ def _kept_copy(repo: Repo, clean: Cleaner, id: str) -> str:
     if not files:
         return id
     return commits.write(repo, trees.edit(repo, commit.tree, files), [], commit.message)
+
+
+def _script(repo: Repo, text: str) -> trees.File:
+    return trees.new_file(repo, text.encode(), executable=text.startswith("#!"))
 
 
 @cache

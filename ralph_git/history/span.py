@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ralph_git.git import refs, trees
 from ralph_git.git.repo import Repo
 from ralph_git.history import runs
-from ralph_git.history.branch import branch_tip
+from ralph_git.history.branch import branch_tip, has_applied
 from ralph_git.model.run import Run
 
 
@@ -31,7 +31,7 @@ def span_of(repo: Repo, run: Run) -> Span:
         return Span(parts, first.first_parent, first.id, run.tip)
     branch, tip = run.latest_start.target_branch, branch_tip(repo, run)
     target = (branch and refs.target(repo, refs.of_branch(branch))) or repo.head
-    if not target or repo.contains(target, tip):
+    if not target or has_applied(repo, run, target, tip):
         return Span(parts, base, base, tip, is_merged=bool(target))
     shared = next(
         (each for each in repo.merge_bases(target, tip) if repo.contains(each, base)), base

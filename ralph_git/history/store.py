@@ -230,7 +230,7 @@ class RunStore:
 
     def _commits_of(self, baseline: Baseline | None, verdict: Verdict | None) -> list[str]:
         """Return the commits that keep a baseline's files and each test's outcome from gc."""
-        results = verdict.stored_results if verdict else []
+        results = verdict.commits if verdict else []
         if not baseline:
             return results
         write = partial(commits.write, self.repo, baseline.tree, [], "ralph: the baseline tests\n")

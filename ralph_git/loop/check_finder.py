@@ -16,7 +16,7 @@ _MAX_LENGTH = 500
 def ask_for_checks(run: Run, found: FoundChecks, sessions: SessionRunner) -> list[str]:
     """Return the commands that a session names. If it fails, so will round 1, with advice."""
     prompt = templates.render("checks.md.j2", found=found)
-    session = sessions.run_read_only(run, "checks", 0, "", prompt)
+    session = sessions.run_read_only(run, "checks", "", prompt)
     if session.failure:
         return []
     blocks = re.findall(r"(?s)```\w*\n(.*?)```", session.message)

@@ -13,7 +13,7 @@ from ralph_git.history.store import RunStore
 from ralph_git.loop import stop
 from ralph_git.loop.budget import Budget, command_runner
 from ralph_git.loop.prompt import prepare_prompt
-from ralph_git.loop.reviewer import review
+from ralph_git.loop.reviewer import last_check
 from ralph_git.loop.round import (
     Checked,
     RoundChanges,
@@ -98,9 +98,11 @@ def _check_on_latest_commit(
     sessions: SessionRunner,
     events: EventBus,
 ) -> tuple[RoundChanges, Checked]:
+    last = last_check(run, sessions)
     for checks_left in reversed(range(_MAX_CHECKS)):
         final = claims_done(run, reply) and not store.has_conflict
-        checked = _check(run, reply, changes, final, sessions, events)
+        gate = replace(_gate(run, reply, changes, final, sessions, events), last_check=last)
+        checked = _check(run, gate, changes, final, sessions.budget)
         if not (checks_left and store.is_outdated(run, changes.base)):
             break
         events.warn("the branch got new commits meanwhile, so the files are checked again")
@@ -109,22 +111,24 @@ def _check_on_latest_commit(
     return changes, checked
 
 
-def _check(
+def _gate(
     run: Run,
     reply: Reply,
     changes: RoundChanges,
     final: bool,
     sessions: SessionRunner,
     events: EventBus,
-) -> Checked:
+) -> Gate:
     place, budget = sessions.place, sessions.budget
     spec = run.gate_spec_for(reply, changes.baseline, changes.moved_plan)
     spec = spec._replace(uncommitted=place.uncommitted(spec, changes.tree, final))
     commands = command_runner(run, run.next_number, sessions.files, budget)
+    return Gate(spec, place.checks, commands, events)
+
+
+def _check(run: Run, gate: Gate, changes: RoundChanges, final: bool, budget: Budget) -> Checked:
     try:
         budget.raise_if_stopped()
-        checked = check_changes(run, Gate(spec, place.checks, commands, events), changes, final)
-        assert checked.verdict
-        return checked._replace(verdict=review(run, checked.verdict, sessions, events))
+        return check_changes(run, gate, changes, final)
     except Cancelled as cancelled:
         return Checked(failure=cancelled.failure)

@@ -12,7 +12,7 @@ from ralph_git.text import one_line
 def ask_for_plan(run: Run, sessions: SessionRunner) -> str:
     """Return a plan for the run's goal, as Markdown."""
     prompt = templates.render("plan.md.j2", goal=run.latest_start.goal, checks=run.settings.verify)
-    session = sessions.run_read_only(run, "plan", 0, run.settings.plan_model, prompt)
+    session = sessions.run_read_only(run, "plan", run.settings.plan_model, prompt)
     if failure := session.failure:
         raise AgentError(f"the planner failed: {failure.message}", failure.hint or "Try again.")
     text = last_tag(session.message, "plan") or session.message

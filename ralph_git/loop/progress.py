@@ -33,6 +33,11 @@ def _scores(verdict: Verdict, target: str) -> Iterator[tuple[str, float]]:
             yield f"failing: {check.name}", -(check.failing or 0) - missing
         if check.tests and check.tests.fixed:
             yield f"fixed: {check.name}", check.tests.fixed
+    for check in verdict.checks:
+        if check.kind == "finding" and check.passed:
+            yield f"passes: {check.name}", 1
+        elif check.kind == "holdout":
+            yield "holdout", -(check.failing or 0)
     if verdict.tasks:
         yield "tasks", verdict.tasks.done
     if verdict.metric is not None and target:

@@ -9,6 +9,7 @@ from ralph_git.history.files import CHECKS, RunFiles
 from ralph_git.loop import stop
 from ralph_git.memory import instructions
 from ralph_git.memory.select import Memory, select_memory
+from ralph_git.model.review import Point
 from ralph_git.model.run import Run
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import head_and_tail, join_names, relative_to, shorten
@@ -141,7 +142,8 @@ def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
     return {
         "last": last,
         "verdict": run.verdict,
-        "unexplained": [waiver for waiver in run.verdict.waivers if waiver.needs_reason],
+        "unexplained": [w for w in run.verdict.waivers if w.needs_reason and w.kind != "finding"],
+        "findings": [point for point in run.points if _is_open_finding(run, point)],
         "doubts": [doubt for doubt in run.verdict.doubts if doubt.needs_reason],
         "flaky": sorted(run.flaky),
         "discarded_verdict": last.verdict if last and is_discarded else None,
@@ -156,3 +158,7 @@ def _last_round_variables(run: Run, files: RunFiles) -> dict[str, Any]:
             if run.settings.enable_decision_log
         ],
     }
+
+
+def _is_open_finding(run: Run, point: Point) -> bool:
+    return point.is_finding and point.status == "broken" and point.digest not in run.granted

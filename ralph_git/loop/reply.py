@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from ralph_git.loop.promise import has_promise
 from ralph_git.model.session import Reply
-from ralph_git.text import one_line, sanitize, says_nothing, shorten
+from ralph_git.text import head_and_tail, one_line, sanitize, says_nothing, shorten
 
 MAX_SECTION = 8000  # characters
 _MAX_WAIVERS = 100_000  # characters
+_MAX_NOTES = 3000  # characters
 _TAGS = "summary|reflection|decision|resolved|blocked|waiver|promise"
 _TAG = re.compile(rf"`[^`\n]{{0,300}}`|<(/?)({_TAGS})s?>", re.IGNORECASE)
 _CLAIMS_EDITS = re.compile(
@@ -39,7 +40,8 @@ def parse_reply(
         blocked=sections.get("blocked", ""),
         promised=has_promise(text, promise),
         claims_edits=bool(_CLAIMS_EDITS.search(summary)),
-        waivers=_reasons(sections.get("waiver", "")),
+        notes=head_and_tail(_untagged(text[-100_000:]).strip(), _MAX_NOTES),
+        waivers=reasons_by_subject(sections.get("waiver", "")),
     )
 
 
@@ -47,6 +49,18 @@ def last_tag(message: str, tag: str) -> str:
     """Return the text inside the last tag of this name."""
     _, *opened = re.split(f"(?i)<{tag}>", sanitize(message))
     return re.split(f"(?i)</{tag}>", opened[-1])[0].strip() if opened else ""
+
+
+def reasons_by_subject(section: str) -> dict[str, str]:
+    """Return the reasons by subject. A line may name several files, and go on in indented ones."""
+    reasons = {}
+    for line in re.split(r"\n(?![ \t]+[^-*+•\d\s][^:\n]*(?:\n|$))", section):
+        if (match := _WAIVER.fullmatch(one_line(line, 2000))) and not says_nothing(match[5]):
+            subject = match[1] or match[2] or match[3] or match[4]
+            is_list = re.fullmatch(r"[^\s\[]+(, [^\s\[]+)+", subject)
+            for name in subject.split(", ") if is_list else [subject]:
+                reasons[name.strip("`")] = shorten(match[5], 500)
+    return reasons
 
 
 def _sections(text: str, limits: dict[str, int]) -> dict[str, str]:
@@ -65,18 +79,6 @@ def _sections(text: str, limits: dict[str, int]) -> dict[str, str]:
     return {name: body for name, body in found.items() if not _is_placeholder(name, body)}
 
 
-def _reasons(section: str) -> dict[str, str]:
-    """Return the reasons by subject. A line may name several files, and go on in indented ones."""
-    reasons = {}
-    for line in re.split(r"\n(?![ \t]+[^-*+•\d\s][^:\n]*(?:\n|$))", section):
-        if (match := _WAIVER.fullmatch(one_line(line, 2000))) and not says_nothing(match[5]):
-            subject = match[1] or match[2] or match[3] or match[4]
-            is_list = re.fullmatch(r"[^\s\[]+(, [^\s\[]+)+", subject)
-            for name in subject.split(", ") if is_list else [subject]:
-                reasons[name.strip("`")] = shorten(match[5], 500)
-    return reasons
-
-
 def _is_placeholder(name: str, body: str) -> bool:
     """Return whether a tag says only "none". A long one may add more, unless it is <blocked>."""
     return says_nothing(body) and (name == "blocked" or len(body) < 40)
@@ -86,9 +88,12 @@ def _starts_line(text: str, position: int) -> bool:
     return not text[max(position - 20, 0) : position].rpartition("\n")[2].strip(" *_#-")
 
 
+def _untagged(text: str) -> str:
+    return re.sub(rf"(?is)(?<!`)<({_TAGS})s?>.*?(</\1s?>\n?|\Z)", "", text)
+
+
 def _first_prose(text: str) -> str:
-    untagged = re.sub(rf"(?is)<({_TAGS})s?>.*?(</\1s?>|\Z)", "", text[:20_000])
-    lines = (line.strip(" #*`") for line in untagged.split("\n"))
+    lines = (line.strip(" #*`") for line in _untagged(text[:20_000]).split("\n"))
     return next((line for line in lines if line and not line.startswith("<")), "")
 
 

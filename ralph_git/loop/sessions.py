@@ -1,10 +1,10 @@
-"""Starting an agent session: for a round, or a read-only one for the planner or the reviewer."""
+"""Starting an agent session: for a round, a plan, the checks or a review."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from msgspec import structs
 
@@ -15,7 +15,10 @@ from ralph_git.loop.budget import Budget, command_runner
 from ralph_git.loop.prompt import Prompt
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.run import Run
+from ralph_git.model.session import Role
+from ralph_git.sandbox.process import Shell
 from ralph_git.text import head_and_tail, join_names, sanitize
+from ralph_git.workspace import review_files
 from ralph_git.workspace.restore import restore
 from ralph_git.workspace.workplace import Workplace
 from ralph_git.workspace.workspace import Workspace
@@ -40,38 +43,54 @@ class SessionRunner:
         request = self._request(run, "round", number, files.write(number, PROMPT, text))
         system = files.write(number, SYSTEM, system_text) if system_text else None
         variables = {**request.variables, "RALPH_TASK": sanitize(prompt.task)}
+        if run.review and run.review.findings:
+            directory = self.place.checks.review_directory
+            review_files.restore(self.workspace.repo, run.review.files, directory)
+            variables[review_files.VARIABLE] = str(directory)
         with suppress(Cancelled):  # the session is then stopped too
             if failure := self.place.prepare_session(
                 command_runner(run, number, files, self.budget)
             ):
                 output = head_and_tail(failure.output, 600)
                 self.workspace.warn(f"--setup failed ({failure.error}), for now:\n{output}")
-        session = self._run(request._replace(system_prompt=system, variables=variables))
+        request = request._replace(system_prompt=system, variables=variables)
+        session = self._run(request, self.workspace)
         files.write(number, MESSAGE, session.message)  # for recovery, if the loop dies in a check
         if denied := join_names(session.denied, 3):
             self.workspace.warn(f"the agent's permissions denied it: {denied}")
         return session
 
-    def run_read_only(
-        self,
-        run: Run,
-        role: Literal["checks", "plan", "review"],
-        number: int,
-        model: str,
-        prompt: str,
-    ) -> SessionResult:
-        """Run a read-only session. Without a sandbox it can still write, so undo its changes."""
+    def run_read_only(self, run: Run, role: Role, model: str, prompt: str) -> SessionResult:
+        """Run a session before round 1. Without a sandbox it can write, so undo its changes."""
         workspace, before = self.workspace, self.workspace.snapshot()
-        request = self._request(run, role, number, self.files.write(number, f"{role}.md", prompt))
-        session = self._run(request._replace(model=model or request.model, read_only=True))
+        session = self._run_aside(self._request_for(run, role, 0, prompt), model, workspace)
         if paths := trees.changed_paths(workspace.repo, before, workspace.snapshot()):
             restore(workspace, before, paths, f"files changed during the {role} session")
         if session.failure and session.failure.kind in ("interrupted", "budget"):
             raise Cancelled(session.failure)
-        echo = workspace.secrets.redact(prompt)
+        return session
+
+    def run_review(self, run: Run, shell: Shell, prompt: str) -> SessionResult:
+        """Run a review with the shell of its own tree."""
+        request = self._request_for(run, "review", run.next_number, shell.relocated(prompt))
+        workspace = self.workspace.with_shell(shell)
+        session = self._run_aside(request, run.settings.review_model, workspace)
+        if session.failure and session.failure.kind == "interrupted":
+            raise Cancelled(session.failure)
+        return session
+
+    def _request_for(self, run: Run, role: Role, number: int, prompt: str) -> SessionRequest:
+        return self._request(run, role, number, self.files.write(number, f"{role}.md", prompt))
+
+    def _run_aside(
+        self, request: SessionRequest, model: str, workspace: Workspace
+    ) -> SessionResult:
+        """A prompt has the tags of an answer, so an echo of it is dropped."""
+        echo = workspace.secrets.redact(request.prompt.read_bytes().decode())
+        session = self._run(request._replace(model=model or request.model), workspace)
         return session._replace(message=session.message.replace(echo, ""))
 
-    def _request(self, run: Run, role: str, number: int, prompt: Path) -> SessionRequest:
+    def _request(self, run: Run, role: Role, number: int, prompt: Path) -> SessionRequest:
         variables = {
             "RALPH_RUN": run.name,
             "RALPH_ROUND": str(number),
@@ -81,11 +100,12 @@ class SessionRunner:
         if self.workspace.shell.sandbox.kind != "bwrap":  # there it cannot write to git
             variables |= commits.agent_identity(self.workspace.repo)
         log = self.files.path(number, OUTPUT if role == "round" else f"{role}.log")
-        dollars_left = self.budget.dollars_left
-        return SessionRequest(prompt, log, variables, run.settings.model, dollars_left=dollars_left)
+        dollars_left = self.budget.dollars_left(role)
+        return SessionRequest(prompt, log, variables, run.settings.model, None, role, dollars_left)
 
-    def _run(self, request: SessionRequest) -> SessionResult:
-        session = self.agent.run(request, self.workspace, self.budget.session_stop_reason)
+    def _run(self, request: SessionRequest, workspace: Workspace) -> SessionResult:
+        should_stop = partial(self.budget.session_stop_reason, request.role)
+        session = self.agent.run(request, workspace, should_stop)
         worktrees.repair(self.workspace.repo.top)
         self.budget.add(usage := session.usage)
         if request.dollars_left and usage.cost_usd is None and not usage.estimated:

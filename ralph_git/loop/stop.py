@@ -6,15 +6,14 @@ from itertools import takewhile
 from msgspec import structs
 
 from ralph_git.agents.base import SessionResult
-from ralph_git.config.settings import Settings
+from ralph_git.loop.allowance import for_rounds
 from ralph_git.loop.done import end_if_finished
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End, Round
 from ralph_git.model.run import Run
-from ralph_git.model.session import FATAL, Failure, Usage
+from ralph_git.model.session import FATAL, Failure
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.text import join_names, one_line, plural
-from ralph_git.units import format_count, format_duration
 
 FAILURES_IN_A_ROW = 3
 MAX_OSCILLATIONS = 3  # the agent is warned after the first
@@ -41,24 +40,13 @@ def decide(run: Run, signal: int = 0, queue: TaskQueue = _NO_QUEUE) -> End | Non
 
 def end_at_limit(run: Run, signal: int = 0) -> End | None:
     """Return the end for a spent budget, a signal or the cap, if there is one."""
-    if reason := exceeded_limit(run.settings, run.usage, run.seconds):
+    if reason := for_rounds(run).exceeded(run.usage, run.seconds):
         return End(outcome="budget", reason=reason)
     if signal:
         return End(outcome="interrupted", signal=signal)
     if len(run.rounds) >= run.settings.max_iterations:
         return End(outcome="cap")
     return None
-
-
-def exceeded_limit(settings: Settings, usage: Usage, seconds: float) -> str:
-    """Return which limit on tokens, cost or time is reached, or an empty string."""
-    if usage.tokens >= settings.max_tokens:
-        return f"--max-tokens {format_count(settings.max_tokens)} is spent"
-    if settings.max_cost and usage.cost >= settings.max_cost:
-        return f"--max-cost ${settings.max_cost:g} is spent"
-    if settings.max_time and seconds >= settings.max_time:
-        return f"--max-time {format_duration(settings.max_time)} is up"
-    return ""
 
 
 def end_if_never_started(session: SessionResult, signal: int) -> End | None:

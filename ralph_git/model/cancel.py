@@ -30,7 +30,7 @@ class CancelToken:
 
 
 class Cancelled(Exception):
-    """A check, the planner or the reviewer was stopped by a cancellation or by the budget."""
+    """A check, the planner or a review was stopped by a cancellation or by the budget."""
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure

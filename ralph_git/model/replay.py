@@ -63,6 +63,7 @@ def _apply_start(run: Run, start: Start) -> Run:
 def _apply_end(run: Run, end: End) -> Run:
     rounds = run.rounds_at_last_end if end.outcome == "interrupted" else len(run.rounds)
     granted = run.granted.union(end.granted)
+    has_finished = run.verdict.final and run.verdict.passes_if_approved
     return replace(
         run,
         end=end,
@@ -72,6 +73,7 @@ def _apply_end(run: Run, end: End) -> Run:
         seconds=run.seconds + end.seconds,
         rounds_at_last_end=rounds,
         dropped_at_last_end=run.dropped,
+        reviews=0 if has_finished and end.outcome in ("done", "blocked") else run.reviews,
     )
 
 
@@ -87,6 +89,7 @@ def _apply_round(run: Run, round: Round) -> Run:
         usage=run.usage + round.usage,
         seconds=run.seconds + round.seconds,
         flaky=_flaky(run, round.verdict),
+        reviews=run.reviews + (round.verdict.reviews if round.verdict else 0),
     )
 
 
@@ -124,6 +127,7 @@ def _apply_check(run: Run, check: BranchCheck) -> Run:
         usage=run.usage + check.usage,
         seconds=max(run.seconds, check.run_seconds),
         flaky=_flaky(run, check.verdict),
+        reviews=run.reviews + check.verdict.reviews,
     )
 
 

@@ -19,6 +19,7 @@ from ralph_git.model.journal import (
     Round,
     Start,
 )
+from ralph_git.model.review import MAX_REVIEWS, Point, Review
 from ralph_git.model.session import Reply, Usage
 from ralph_git.model.task import Issue
 from ralph_git.model.verdict import Baseline, GateSpec, History, LocalFiles, Verdict
@@ -50,6 +51,7 @@ class Run:
     branch_checks: tuple[BranchCheck, ...] = ()
     job: Job | None = None  # set if this is only one job's part of a run
     reserved_number: int = 0  # for that job's next round
+    reviews: int = 0  # since it last finished, so that work which is sent back is reviewed again
 
     @property
     def branch(self) -> str:
@@ -116,13 +118,34 @@ class Run:
             self.granted,
             self._verdicts_of_jobs,
             start.private,
+            is_job=self.job is not None,
+            review=self.review,
+            reviews_left=self.reviews_left,
         )
 
     def gate_spec_for(self, reply: Reply, user_edits: Baseline | None, moved_plan: str) -> GateSpec:
         """Return the gate for a round that is not recorded yet."""
         baseline = with_user_edits(self.baseline, user_edits)
         reasons, plan = self._reasons | reply.waivers, moved_plan or self.plan
-        return self.gate_spec._replace(baseline=baseline, reasons=reasons, plan=plan)
+        return self.gate_spec._replace(
+            baseline=baseline, reasons=reasons, plan=plan, disputes=reply.waivers
+        )
+
+    @cached_property
+    def review(self) -> Review | None:
+        """What its reviews have said, without those of rounds that were undone."""
+        has_undone_job = any(round.job and round.dropped for round in self.rounds)
+        checks = () if has_undone_job else self.branch_checks
+        verdicts = _in_order([round for round in self.own_rounds if round.kept], (), checks)
+        return next((verdict.review for verdict in reversed(verdicts) if verdict.review), None)
+
+    @property
+    def reviews_left(self) -> int:
+        return max(MAX_REVIEWS - self.reviews, 0) if self.settings.is_reviewed else 0
+
+    @property
+    def points(self) -> list[Point]:
+        return self.review.points_on(self.verdict.tree) if self.review else []
 
     @cached_property
     def _reasons(self) -> dict[str, str]:
@@ -217,7 +240,16 @@ class Run:
 
     @property
     def verified(self) -> bool:
-        return self.done and self.verdict.verified
+        """Checks that the user has named define done. Found ones show only that nothing broke."""
+        verdict, review = self.verdict, self.verdict.review
+        if not (self.done and verdict.passed):
+            return False
+        if any(point.status == "shown" for point in verdict.points):
+            return True
+        is_named = not self.baseline.found or self.settings.metric or self.settings.holdout
+        is_approved = review and not review.points
+        has_proof = verdict.proof and verdict.proof.shows_change
+        return verdict.has_commands and bool(is_named or is_approved or has_proof)
 
     @property
     def changed_nothing(self) -> bool:

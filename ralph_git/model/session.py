@@ -12,6 +12,7 @@ FailureKind = Literal[
     "login", "billing", "config", "denied", "limit", "transient", "failed", "timeout", "budget",
     "interrupted", "service",
 ]  # fmt: skip
+Role = Literal["round", "plan", "checks", "review"]  # of a session
 FATAL = ("login", "billing", "config", "denied")  # neither a retry nor another round can help
 
 
@@ -72,4 +73,5 @@ class Reply(Record, frozen=True):
     promised: bool = False
     claims_edits: bool = False
     waivers: dict[str, str] = {}  # its reasons, by test id, path or glob
+    notes: str = ""  # what it says outside of the tags, which is meant for a person
     lifted: dict[str, str] = {}  # the text of each lesson that it lifts by id

@@ -9,6 +9,7 @@ from msgspec import field, structs
 from ralph_git.config.settings import Settings
 from ralph_git.model.found import FoundChecks
 from ralph_git.model.record import Record
+from ralph_git.model.review import Point, Proof, Review
 from ralph_git.model.session import Usage
 from ralph_git.model.waivers import Doubt, Waiver
 
@@ -33,7 +34,7 @@ class TestRun(Record, frozen=True):
 
 
 class CheckResult(Record, frozen=True):
-    kind: Literal["verify", "plan", "metric", "tests", "files", "review"]
+    kind: Literal["verify", "plan", "metric", "tests", "files", "holdout", "review", "finding"]
     name: str
     passed: bool
     result: str = ""  # in a few words
@@ -80,6 +81,9 @@ class Verdict(Record, frozen=True):
     found_checks: tuple[str, ...] = ()  # all checks, if they were found and are others now
     denials: tuple[str, ...] = ()  # what the sandbox denied the checks of a start or a merge
     before: str = ""  # the tree that the agent changed; a person's edits up to that are not its own
+    proof: Proof | None = None  # one of the final checks looks for it
+    review: Review | None = None  # with all earlier ones
+    reviews: int = 0  # the sessions of review that this verdict took
 
     def result_of(self, kind: str, name: str) -> CheckResult | None:
         return next((c for c in self.checks if (c.kind, c.name) == (kind, name)), None)
@@ -126,8 +130,16 @@ class Verdict(Record, frozen=True):
 
     @property
     def stored_results(self) -> list[str]:
-        """The commits that a journal has to keep for this verdict."""
         return [check.tests.outcomes for check in self.checks if check.tests]
+
+    @property
+    def commits(self) -> list[str]:
+        """What a journal has to keep for this verdict."""
+        return [*self.stored_results, self.review.files if self.review else ""]
+
+    @property
+    def points(self) -> list[Point]:
+        return self.review.points_on(self.tree) if self.review else []
 
     @property
     def failures(self) -> list[CheckResult]:
@@ -224,6 +236,10 @@ class GateSpec(NamedTuple):
     of_jobs: tuple[Verdict, ...] = ()  # the final verdict of each job that has landed
     private: tuple[str, ...] = ()  # the input files that are on disk and in no commit
     uncommitted: Uncommitted = Uncommitted()
+    is_job: bool = False  # it judges one task or attempt, and not a run's work as a whole
+    review: Review | None = None  # what the reviews so far have said
+    reviews_left: int = 0
+    disputes: Mapping[str, str] = {}  # the reasons of this round alone
 
     @property
     def input_files(self) -> list[str]:

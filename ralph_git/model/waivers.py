@@ -13,7 +13,7 @@ from ralph_git.text import plural
 DoubtKind = Literal[
     "no-code", "ticked", "stub", "suppression", "special-case", "always-equal", "runner", "clock",
     "no-assertion", "weakened", "luck", "vanished", "not-run", "input", "dependencies",
-    "conflict", "review", "markers", "unchecked", "uncommitted",
+    "conflict", "review", "holdout", "markers", "unchecked", "uncommitted",
 ]  # fmt: skip
 
 
@@ -32,8 +32,8 @@ class Grantable(Record, frozen=True, kw_only=True):
 
 
 class Waiver(Grantable, frozen=True, kw_only=True):
-    kind: Literal["changed", "failing", "unrecorded"]  # only earlier releases gave the last
-    subject: str  # a path or a test id
+    kind: Literal["changed", "failing", "finding", "unrecorded"]  # the last is of format 1 alone
+    subject: str  # a path, a test id, or the text of a review's finding
     evidence: str  # what the loop saw
     tests: tuple[str, ...] = ()  # the first few that it is about, with their messages
     group: str = ""  # the same for the files that were undone together, as the evidence is of all
@@ -56,6 +56,7 @@ class Doubt(Grantable, frozen=True, kw_only=True):
     line: int  # 0 if it is about no line
     text: str
     holds: bool = False  # it keeps the run from being done until it is granted; else it is a note
+    cleared: str = ""  # a review's reason why it is none
 
     @property
     def is_pending(self) -> bool:
@@ -64,7 +65,8 @@ class Doubt(Grantable, frozen=True, kw_only=True):
     @property
     def needs_reason(self) -> bool:
         """No reason of the agent's can stand in for a check."""
-        return self.is_pending and not self.reason and self.kind != "unchecked"
+        is_for_agent = self.kind not in ("unchecked", "review", "holdout")
+        return self.is_pending and not self.reason and is_for_agent
 
     @property
     def subject(self) -> str:
@@ -76,6 +78,8 @@ class Doubt(Grantable, frozen=True, kw_only=True):
 
     @property
     def state(self) -> str:
+        if self.cleared:
+            return "cleared by the review"
         if not self.holds:
             return "a note"
         return "approved" if self.granted else "needs approval"

@@ -12,7 +12,7 @@ from ralph_git.agents.limits import Limits
 from ralph_git.agents.prices import with_list_price
 from ralph_git.events import EventBus, JobEvent, JobsUpdated
 from ralph_git.history.jobs import JobStore
-from ralph_git.loop.stop import exceeded_limit
+from ralph_git.loop.allowance import Allowance, for_rounds
 from ralph_git.model.activity import Activity
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import End, Job
@@ -94,12 +94,12 @@ class SharedRun:
         """The limit that all jobs together have reached, with the rounds that are under way."""
         settings, running = self.run.settings, [each.usage for each in self.in_round]
         priced = map(with_list_price, running) if settings.max_cost else running
-        return exceeded_limit(settings, sum(priced, self.run.usage), self.run.seconds)
+        return for_rounds(self.run).exceeded(sum(priced, self.run.usage), self.run.seconds)
 
     @property
     def may_check(self) -> bool:
         """Whether checks may run. They need no tokens, and `ralph stop` waits for them."""
-        is_time_up = exceeded_limit(self.run.settings, Usage(), self.run.seconds)
+        is_time_up = Allowance(self.run.settings).exceeded(Usage(), self.run.seconds)
         return not (self.cancel.immediate or self.failure or is_time_up)
 
     def take_ended(self) -> list[Slot]:

@@ -97,7 +97,7 @@ class _SlotLink:
     def record_verdict(self, verdict: Verdict, usage: Usage, upload: Upload) -> None:
         with self.shared.locked():
             pack.unpack(self.shared.workspace.repo, upload.pack)
-            for commit in filter(None, verdict.stored_results):
+            for commit in filter(None, verdict.commits):
                 self.shared.workspace.pins.add(partial(str, commit))
             self.slot.verdict, self.slot.usage = verdict, usage
 

@@ -14,7 +14,7 @@ from ralph_git.model.activity import rounds_begun
 from ralph_git.model.journal import End
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
-from ralph_git.report import findings, format, jobs, next_steps
+from ralph_git.report import findings, format, goal, jobs, next_steps
 from ralph_git.report.overview import Overview
 from ralph_git.text import join_names, one_line
 from ralph_git.units import format_count, format_duration
@@ -25,15 +25,17 @@ def ending(overview: Overview) -> RunEnded:
     run = overview.run
     error = run.end if run.end and run.end.outcome == "agent-error" else None
     details = _agent_fix(run, error) if error else overview.findings_text()
-    parts = (overview.questions_text(), _unlanded(overview), details, _open_feedback(overview))
-    after = (_not_arrived(overview), _new_dependencies(overview))
+    parts = (overview.goal_text(), overview.questions_text(), _unlanded(overview), details)
+    after = (_open_feedback(overview), _not_arrived(overview), _new_dependencies(overview))
     return RunEnded(run, "\n\n".join(filter(None, (*parts, *after))), next_steps.for_run(overview))
 
 
 def gate_ending(repo: Repo, base: str, verdict: Verdict) -> GateEnded:
-    reports = (result.report for result in verdict.checks if result.blocks)
+    reports = [result.report for result in verdict.checks if result.blocks]
+    reports.append(verdict.review.veto if verdict.review else "")
     found = findings.as_text(repo, repo.tree_of(base), verdict, has_agent=False)
-    return GateEnded(verdict, (*reports, found), next_steps.after_check(verdict))
+    shown = goal.as_text(verdict, verdict.points) if verdict.review else ""
+    return GateEnded(verdict, (*reports, shown, found), next_steps.after_check(verdict))
 
 
 def status(overview: Overview) -> Iterator[str]:
@@ -44,7 +46,7 @@ def status(overview: Overview) -> Iterator[str]:
     yield from starmap(format.row, _status_rows(overview))
     if lines := "\n".join(jobs.as_text(overview.job_lines)):
         yield f"\n{lines}\n"
-    if found := overview.findings_text():
+    if found := "\n\n".join(filter(None, (overview.goal_text(), overview.findings_text()))):
         yield f"\n{found}\n"
     yield from starmap(format.row, next_steps.for_run(overview))
 

@@ -47,6 +47,7 @@ class ShownWaiver:
         actions = {
             "changed": "no longer run",
             "failing": "still failing",
+            "finding": "still broken",
             "unrecorded": "in no commit",
         }
         return actions[self.waiver.kind]
@@ -81,6 +82,7 @@ class WaiverGroup(NamedTuple):
     def title(self) -> str:
         first, subjects = self.members[0], [member.waiver.subject for member in self.members]
         noun = "file" if first.waiver.is_file or first.waiver.kind == "unrecorded" else "test"
+        noun = "finding" if first.waiver.kind == "finding" else noun
         shared = posixpath.commonprefix([_place(subject) + "/" for subject in subjects])
         place = shared.rpartition("/")[0]
         return f"{plural(len(subjects), noun)} {first.verb}" + (f" in {place}" if place else "")

@@ -5,6 +5,7 @@ from textwrap import indent
 from typing import Literal
 
 from ralph_git.model.journal import KILLED, Round
+from ralph_git.model.review import Point
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import CheckResult, GateStatus, PlanCounts, Verdict
@@ -24,9 +25,9 @@ def headline(run: Run) -> str:
     if run.end.outcome == "cap":
         return f"hit iteration cap {after}: not done"
     if run.verified:
-        return f"done {after}{_with_doubts(run.verdict)}"
+        return f"done {after}{_with_doubts(run.verdict)}{_with_points(run.points)}"
     if run.done:
-        return f"done {after}, unverified{_with_doubts(run.verdict)}"
+        return f"done {after}, unverified{_with_doubts(run.verdict)}{_with_points(run.points)}"
     if run.end.outcome == "done":
         return f"done {after}, and undone {'in part ' if run.last_round else ''}since"
     return ": ".join(filter(None, (f"{run.end.outcome} {after}", one_line(run.end.reason, 500))))
@@ -43,8 +44,13 @@ def _with_doubts(verdict: Verdict) -> str:
     return f", with {plural(count, 'doubt')}" if count else ""
 
 
+def _with_points(points: list[Point]) -> str:
+    shown = sum(point.status == "shown" for point in points)
+    return f", {shown} of {plural(len(points), 'point')} shown" if points else ""
+
+
 def _open_doubts(verdict: Verdict) -> list[Doubt]:
-    return [doubt for doubt in verdict.doubts if not doubt.granted]
+    return [doubt for doubt in verdict.doubts if not (doubt.granted or doubt.cleared)]
 
 
 def outcome(run: Run) -> str:
@@ -53,7 +59,8 @@ def outcome(run: Run) -> str:
 
 
 def tone(run: Run) -> Literal["good", "unsure", "bad"]:
-    if run.verified and not _open_doubts(run.verdict):
+    is_in_question = any(point.is_unconfirmed for point in run.points)
+    if run.verified and not (_open_doubts(run.verdict) or is_in_question):
         return "good"
     is_waiting = run.end is not None and run.end.outcome == "blocked" and not run.end.failure_kind
     return "unsure" if run.done or run.awaits_approval or is_waiting else "bad"
@@ -178,7 +185,9 @@ def log(run: Run, is_running: bool) -> Iterator[str]:
         yield from [f"     for: {one_line(run.jobs[round.job].title)}"] if round.job else []
         yield from [f"     by: {by}"] if (by := agents(run, round)) else []
         checks = round.verdict.checks if round.verdict else ()
-        yield from (f"     {check_line(check)}" for check in checks if check.kind == "review")
+        yield from (
+            f"     {check_line(check)}" for check in checks if check.kind in ("review", "finding")
+        )
         if round.reply.decision:
             yield indent(round.reply.decision, "     ")
     yield "running" if is_running else headline(run)

@@ -19,7 +19,7 @@ from ralph_git.history.span import Span, span_of
 from ralph_git.model.journal import Feedback, Job
 from ralph_git.model.run import Run
 from ralph_git.plans.queue import Question, TaskQueue, build_queue
-from ralph_git.report import findings
+from ralph_git.report import findings, goal
 from ralph_git.report.jobs import JobLine, job_lines
 from ralph_git.text import join_names
 
@@ -105,6 +105,19 @@ class Overview:
         if not self.questions:
             return ""
         return templates.render("questions.txt.j2", questions=self.questions, queue=self.queue)
+
+    @property
+    def review_hint(self) -> str:
+        """Why a run has had no review, if the user has not said so."""
+        start = self.run.latest_start
+        if self.run.settings.is_reviewed or "agent.review" in start.overrides:
+            return ""
+        if start.client:
+            return f", which needs `{start.client}` on PATH"
+        return " (--review turns it on)"
+
+    def goal_text(self) -> str:
+        return goal.as_text(self.run.verdict, self.run.points, self.review_hint)
 
     def findings_text(self) -> str:
         text = findings.as_text(self.repo, self.run.baseline.tree, self.run.verdict)

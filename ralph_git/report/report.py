@@ -8,20 +8,16 @@ from typing import Any
 
 from ralph_git import templates
 from ralph_git.git import trees
-from ralph_git.git.repo import Repo
-from ralph_git.history.outgoing import Cleaner
 from ralph_git.memory.lessons import current_lessons
 from ralph_git.model.journal import End, LineCounts, Round, Start
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Verdict
 from ralph_git.plans.queue import TaskQueue
-from ralph_git.report import charts, findings, format, next_steps
+from ralph_git.report import changes, charts, findings, format, goal, next_steps
 from ralph_git.report.overview import CleanOverview, Overview, cleaned
 from ralph_git.report.timeline import timeline
-from ralph_git.text import join_names, one_line, plural, sanitize, shorten
+from ralph_git.text import join_names, one_line, plural, sanitize
 
-_DIFF_LINES = 300  # for each round; `ralph diff N` has all
-_DIFF_HEADERS = ("index ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")
 _FLAG_WARNINGS = {
     "dangerous": "A dangerous command was tried",
     "timeout": "The agent timed out",
@@ -54,6 +50,7 @@ def _template_values(overview: CleanOverview) -> dict[str, Any]:
         "earlier": [part for part in span.parts[:-1] if part.rounds],
         "format": format,
         "headline": headline[0].upper() + headline[1:],
+        "is_at_cap": run.end is not None and run.end.outcome == "cap",
         "reason": "" if is_question and overview.questions else reason,
         "tone": "unsure" if is_running else format.tone(run),
         "goal": format.goal(run),
@@ -68,7 +65,14 @@ def _template_values(overview: CleanOverview) -> dict[str, Any]:
         "steps": [step for step in steps if step[0] != next_steps.READ],
         "steps_to_answer": next_steps.to_resume(overview) if overview.questions and steps else [],
         "steps_to_approve": next_steps.to_approve(overview) if may_approve else [],
-        "diff": partial(_round_diff, repo, overview.clean),
+        "points": run.points,
+        "review": run.review,
+        "evidence": goal.evidence(run.verdict, overview.review_hint),
+        "pictures": goal.pictures(repo, run.review),
+        "scripts": goal.scripts(repo, run.review, overview.clean),
+        "notes": changes.closing_notes(span.parts),
+        "whole_diff": changes.whole_diff(repo, overview.clean, start, tip),
+        "diff": partial(changes.round_diff, repo, overview.clean),
         **findings.template_values(repo, run.baseline.tree, run.verdict, overview.clean),
     }
 
@@ -83,7 +87,9 @@ def _attention_items(overview: Overview) -> Iterator[str]:
     if applied := overview.applied_attempt:
         yield f"You have merged {applied.title}. This report's changes and checks are without it."
     if run.done and not run.verified:
-        yield "No check confirmed this. It rests on the agent's word."
+        yield _why_unverified(run.verdict)
+    for point in (point for point in run.points if point.is_unconfirmed):
+        yield f'The review called "{point.text}" {point.claim}, but {point.note}.'
     yield from filter(None, (*_caveats(run), overview.expected_waivers))
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
@@ -95,6 +101,13 @@ def _attention_items(overview: Overview) -> Iterator[str]:
             yield f'"{line.title}" is parked ({line.detail}).'
     if count := overview.span.other_commits:
         yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."
+
+
+def _why_unverified(verdict: Verdict) -> str:
+    if verdict.has_commands:
+        return "The checks pass, but neither a test nor a review shows that the goal is met."
+    whose = "a review's" if verdict.review else "the agent's"
+    return f"No check confirmed this. It rests on {whose} word."
 
 
 def _denials(run: Run) -> list[str]:
@@ -147,10 +160,3 @@ def _caveats(run: Run) -> Iterator[str]:
         yield f"{undone}. If an edit was yours: {where}"
     if run.flaky:
         yield f"Flaky, with two outcomes on the same files: {join_names(sorted(run.flaky))}."
-
-
-def _round_diff(repo: Repo, clean: Cleaner, round: Round) -> findings.DiffExcerpt:
-    text = clean(trees.diff(repo, round.before, round.tree)) if round.changed else ""
-    lines = [line for line in text.splitlines() if not line.startswith(_DIFF_HEADERS)]
-    shown = [sanitize(shorten(line, 400)) for line in lines[:_DIFF_LINES]]
-    return findings.DiffExcerpt(shown, len(lines) - len(shown))

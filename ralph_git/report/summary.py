@@ -6,6 +6,7 @@ import msgspec
 
 from ralph_git.errors import RalphError
 from ralph_git.model.journal import KILLED, End, Outcome, Round
+from ralph_git.model.review import Point
 from ralph_git.model.run import Run
 from ralph_git.model.session import Usage
 from ralph_git.model.verdict import PlanCounts, Verdict
@@ -47,6 +48,13 @@ class DoubtFields(msgspec.Struct, frozen=True):
     reason: str
     holds: bool
     granted: bool
+    cleared: str
+
+
+class PointFields(msgspec.Struct, frozen=True):
+    text: str
+    status: str
+    command: str | None
 
 
 class QuestionFields(msgspec.Struct, frozen=True):
@@ -86,6 +94,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     tests: TestCounts | None = None
     waivers: list[WaiverFields] = []
     doubts: list[DoubtFields] = []
+    points: list[PointFields] = []
     questions: list[QuestionFields] = []
     jobs: list[JobFields] = []
     pull_request: str | None = None
@@ -100,6 +109,7 @@ class CheckSummary(msgspec.Struct, frozen=True, kw_only=True):
     tests: TestCounts | None = None
     waivers: list[WaiverFields] = []
     doubts: list[DoubtFields] = []
+    points: list[PointFields] = []
 
 
 def summarize(overview: Overview) -> RunSummary:
@@ -124,7 +134,7 @@ def summarize(overview: Overview) -> RunSummary:
         questions=[QuestionFields(each.task or None, each.text) for each in overview.questions],
         pull_request=overview.pull_request or None,
         jobs=list(map(_job_fields, overview.job_lines)),
-        **_gate_fields(run.verdict),
+        **_gate_fields(run.verdict, run.points),
     )
 
 
@@ -135,7 +145,7 @@ def summarize_check(base: str, verdict: Verdict) -> CheckSummary:
         exit_code=0 if verdict.passed else 6 if verdict.awaits_approval else 1,
         base=base,
         checks=_checks(verdict),
-        **_gate_fields(verdict),
+        **_gate_fields(verdict, verdict.points),
     )
 
 
@@ -213,8 +223,9 @@ def _job_fields(line: JobLine) -> JobFields:
     )
 
 
-def _gate_fields(verdict: Verdict) -> dict[str, Any]:
+def _gate_fields(verdict: Verdict, points: list[Point]) -> dict[str, Any]:
     return {
+        "points": [PointFields(each.text, each.status, each.command or None) for each in points],
         "tests": _test_counts(verdict),
         "waivers": msgspec.convert(verdict.waivers, list[WaiverFields], from_attributes=True),
         "doubts": msgspec.convert(verdict.doubts, list[DoubtFields], from_attributes=True),

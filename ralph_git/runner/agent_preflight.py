@@ -37,6 +37,8 @@ def announce_agents(settings: Settings, sandbox: Sandbox, events: EventBus, clie
     if client:
         checks = "only the checks are" if sandbox.kind in ("bwrap", "command") else "nothing is"
         events.info(f"{checks} in ralph's sandbox, and the session's tokens are not counted")
+        if settings.holdout:
+            events.warn("this session has no sandbox, so it can read the files of --holdout")
         return
     if settings.fallback_agent:
         events.info(f"fallback agent: {settings.fallback_agent}")
@@ -72,6 +74,8 @@ def ineffective_sandbox_settings(settings: Settings, sandbox: Sandbox) -> Iterat
         yield "with --no-network, checks and --agent-cmd do not reach the allowed hosts either"
     if settings.hide and sandbox.kind != "bwrap":
         yield "without bubblewrap, --hide only keeps files out of the work trees: yours can be read"
+    if settings.holdout and sandbox.kind != "bwrap":
+        yield "without bubblewrap, nothing keeps the agent from reading the files of --holdout"
     for path in sandbox.hidden:
         if not mounts.exists(path):
             yield f"--hide: {one_line(str(path), 500)} does not exist, so check its spelling"

@@ -8,12 +8,18 @@ from ralph_git.git import refs
 from ralph_git.git.locks import lock
 from ralph_git.git.repo import Head, Repo
 from ralph_git.history import old_formats
-from ralph_git.history.apply import merge_commit, move_to_merge, refuse_edits_in_the_way
-from ralph_git.history.branch import branch_tip
+from ralph_git.history.apply import (
+    merge_commit,
+    move_to_merge,
+    refuse_edits_in_the_way,
+    squash_commit,
+)
+from ralph_git.history.branch import branch_tip, has_applied
 from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.run import Run
 from ralph_git.report import format, next_steps
 from ralph_git.report.overview import Overview
+from ralph_git.report.squash import squash_message
 from ralph_git.runner import work_trees
 from ralph_git.runner.merge_check import require_no_regression
 from ralph_git.workspace.checkout import CheckoutMovedError
@@ -23,7 +29,7 @@ _ATTEMPTS = 4
 
 
 def refuse_unless_done(repo: Repo, run: Run) -> None:
-    if repo.contains(repo.head, branch_tip(repo, run)):
+    if has_applied(repo, run, repo.head, branch_tip(repo, run)):
         return
     if run.done:
         _refuse_if_sent_back(Overview(repo, run))
@@ -83,7 +89,7 @@ def _apply(
     repo.refuse_if_mid_operation()
     if not (head := refs.target(repo, refs.of_branch(branch))):
         raise RalphError("this branch has no commit.", "Switch to the branch to merge into.")
-    if repo.contains(head, tip := branch_tip(repo, run)):
+    if has_applied(repo, run, head, tip := branch_tip(repo, run)):
         return f"nothing to apply: this branch has all of {run.name}"
     commit = merge_commit(workspace, run, head, tip)
     is_confirmed = any(v.final and v.passed for v in run.verdicts_on(repo.tree_of(commit)))
@@ -91,6 +97,8 @@ def _apply(
     if verify and run.gate_spec.has_commands and not (is_confirmed or is_arrival):
         refuse_edits_in_the_way(repo, run, Head(branch, head), commit)  # before the checks' time
         require_no_regression(workspace, run, head, commit, cancel, events)
+    if run.settings.squash and branch != run.branch:
+        commit = squash_commit(workspace, head, commit, squash_message(Overview(repo, run)))
     move_to_merge(repo, run, Head(branch, head), commit)
     if branch == run.branch and run.end:
         work_trees.close_run(repo, run, work_trees.tear_down_later(repo, run, events), events.warn)

@@ -57,7 +57,7 @@ def round_zero(
     _warn_of_unused_globs(run, workspace, tree)
     private = private_inputs.find(workspace, tree, run.gate_spec.input_files)
     _refuse_private_plan_for_jobs(run, start := structs.replace(pending.start, private=private))
-    spec = run.gate_spec._replace(private=private, baseline=Baseline("", local=local))
+    spec = run.gate_spec._replace(private=private, baseline=Baseline("", local=local), review=None)
     spec = spec._replace(goal=f"{spec.goal}\n{pending.plan.text}")
     spec = spec._replace(uncommitted=Uncommitted(private_plan=read_private_plan(workspace, spec)))
     commands = command_runner(run, run.last_number, sessions.files, budget)
@@ -130,13 +130,19 @@ def _check_start(
     gate, verdict = first_checks(run, earlier, gate, sessions, workspace, tree)
     run = replace(run, settings=gate.spec.settings)
     _refuse_empty_gate(run, pending, verdict)
+    if run.settings.holdout and not gate.place.shows_any_tree:
+        raise RalphError(
+            "--holdout needs a private work tree, and the checks work only in your checkout.",
+            "Drop --holdout, or make them work there with --setup CMD.",
+        )
     fresh = _with_persons_files(gate.spec.baseline, local, workspace, earlier)
     baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
     gate = replace(gate, spec=gate.spec._replace(baseline=baseline, goal=""))
     has_feedback = not start.clean_slate and feedback.open_for(workspace.repo, run)
     may_skip = pending.skip_if_green and verdict.verified and not has_feedback
     # An earlier run may have left a weakened test or a shortcut.
-    if may_skip and (not earlier or gate.check(tree, final=True).passed):
+    needs_final_checks = earlier or run.settings.holdout
+    if may_skip and (not needs_final_checks or gate.check(tree, final=True).passed):
         raise gate_already_passes()
     checks_in_checkout = not gate.place.shows_any_tree
     return gate, structs.replace(

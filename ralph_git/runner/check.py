@@ -1,13 +1,15 @@
-"""`ralph check`: the gate alone, on a project's files as they are, with no run and no agent."""
+"""`ralph check`: the gate alone, on a project's files as they are, with no run."""
 
 import posixpath
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from msgspec import structs
 
+from ralph_git.agents import registry
 from ralph_git.config.load import CONFIG_FILE, load_settings
 from ralph_git.config.settings import SANDBOX_SETTINGS, Layer, Settings
 from ralph_git.errors import RalphError
@@ -23,9 +25,10 @@ from ralph_git.model.cancel import Cancelled, CancelToken
 from ralph_git.model.verdict import Baseline, CheckResult, GateSpec, History, Uncommitted, Verdict
 from ralph_git.report.ending import gate_ending
 from ralph_git.report.summary import CheckSummary, summarize_check, summary_of_stopped_check
-from ralph_git.runner import inputs
+from ralph_git.runner import check_review, inputs
+from ralph_git.runner.holdout import with_holdout
 from ralph_git.runner.project import Project
-from ralph_git.runner.sandboxing import sandbox_for_checks
+from ralph_git.runner.sandboxing import project_sandbox, sandbox_for_checks
 from ralph_git.runner.work_trees import leave_out_what_was_lent, open_checks, open_site
 from ralph_git.workspace.commands import CommandRunner
 from ralph_git.workspace.workplace import read_private_plan
@@ -35,17 +38,27 @@ CHECK_SETTINGS = (
     *("verify", "verify_timeout", "junit", "metric", "target", "protect", "prd", "strict"),
     *("allow_test_edits", "allow_test_edits_in", "allow_failing", "test_files"),
     *("runner_configs", "setup", "teardown", "copy", "service", "in_checkout", *SANDBOX_SETTINGS),
+    *("holdout", "agent", "agent_cmd", "agent_args", "model", "review_model"),
+    *("max_tokens", "max_cost", "round_timeout"),
 )
 
 
+class CheckRequest(NamedTuple):
+    base: str | None
+    overrides: Layer
+    goal: str | None  # for a review
+
+
 def check_project(
-    project: Project, base: str | None, overrides: Layer, events: EventBus, cancel: CancelToken
+    project: Project, request: CheckRequest, events: EventBus, cancel: CancelToken
 ) -> CheckSummary:
     """Check the files as the gate checks a promise. An edit that a run would undo is a failure."""
     repo = project.repo
-    commit = _baseline_commit(repo, base)
+    if request.goal is not None and not (isinstance(request.goal, str) and request.goal.strip()):
+        raise RalphError("--review needs a goal.", 'Say what the branch is to do: --review "GOAL"')
+    commit = _baseline_commit(repo, request.base)
     try:
-        verdict = _verdict(project, commit, overrides, events, cancel)
+        verdict = _verdict(project, commit, request, events, cancel)
     except Cancelled:
         summary = summary_of_stopped_check(commit, cancel.signal)
         events.info(summary.headline)
@@ -55,7 +68,7 @@ def check_project(
 
 
 def _verdict(
-    project: Project, commit: str, overrides: Layer, events: EventBus, cancel: CancelToken
+    project: Project, commit: str, request: CheckRequest, events: EventBus, cancel: CancelToken
 ) -> Verdict:
     repo = project.repo
     repo.refuse_if_mid_operation()
@@ -64,18 +77,27 @@ def _verdict(
             f"{commit[:7]} is no ancestor of HEAD, so tests that only it has count as missing. "
             "To leave those out, give --base the merge base."
         )
-    settings = _settings_at(project, repo.tree_of(commit), overrides, events)
+    settings = _settings_at(project, repo.tree_of(commit), request.overrides, events)
+    settings = with_holdout(project, replace(settings, review=bool(request.goal)))
+    if request.goal:
+        settings = registry.choose_agent(settings, project.directory)
+    sandbox = (project_sandbox if request.goal else sandbox_for_checks)(project, settings)
     plan_file = inputs.read_plan(project, settings).file
     plan = project.repo_path(plan_file) if plan_file else ""
     spec = GateSpec(settings, Baseline(repo.tree_of(commit)), project.prefix, plan)
     with (
         open_workspace(repo, events.warn, reader="check") as workspace,
-        open_site(project, settings, sandbox_for_checks(project, settings), events) as site,
+        open_site(project, settings, sandbox, events) as site,
         open_checks(site, workspace) as place,
     ):
         events.info(f"the baseline is {commit[:7]}: {repo.commit(commit).subject}")
         gate = Gate(spec, place, CommandRunner(settings, should_stop=cancel.reason), events)
-        verdict = _check(workspace, gate)
+        if not request.goal:
+            verdict = _check(workspace, gate)
+        else:
+            with check_review.reviewing(gate, workspace, request.goal, cancel) as with_review:
+                verdict = _check(workspace, with_review)
+            check_review.keep_scripts(gate, workspace, verdict)
     return _with_frozen_files(repo, spec, verdict, events)
 
 
@@ -110,7 +132,7 @@ def _check(workspace: Workspace, gate: Gate) -> Verdict:
         for line in found_checks.describe(found):
             gate.events.info(line)
     verdict = with_services(gate, partial(gate.check, tree, True, History(start, (start,))))
-    if not verdict.has_commands:
+    if not (verdict.has_commands or gate.last_check):
         raise RalphError(
             "no test command was found, so there is nothing to check.", "Give one: --verify CMD"
         )

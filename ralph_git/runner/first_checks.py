@@ -16,7 +16,6 @@ from ralph_git.model.cancel import Cancelled
 from ralph_git.model.run import Run
 from ralph_git.model.verdict import Baseline, Verdict
 from ralph_git.text import join_names
-from ralph_git.workspace.check_tree import CheckPlace
 from ralph_git.workspace.source_files import is_code
 from ralph_git.workspace.workspace import Workspace
 
@@ -82,7 +81,7 @@ def _anywhere(
 ) -> tuple[Gate, Verdict]:
     """For an agent in the checkout: use the check tree, unless the checks do worse there."""
     old = earlier.baseline if earlier else None
-    as_it_is = replace(gate, place=CheckPlace(gate.place.site, workspace, gate.place.services))
+    as_it_is = replace(gate, place=gate.place.in_workspace(workspace))
     if earlier and earlier.is_in_checkout:  # by now, its agent's files may be what they need
         return (as_it_is if earlier.latest_start.checks_in_checkout else gate).baseline(tree, old)
     try:

@@ -27,6 +27,7 @@ from ralph_git.text import is_listed, join_names, plural
 from ralph_git.workspace import checkout, lending, removal
 from ralph_git.workspace.dependencies import is_dependency
 from ralph_git.workspace.site import Site
+from ralph_git.workspace.work_tree import tear_down
 from ralph_git.workspace.workplace import Workplace, open_workplace
 from ralph_git.workspace.workspace import Workspace, open_workspace
 
@@ -100,7 +101,7 @@ def take_over(place: Workplace, run: Run, earlier: Run) -> None:
 @contextmanager
 def _cleaning_up(site: Site, run: Run) -> Iterator[None]:
     """Afterwards remove the run's trees. If it has failed in mid-round, they are for a recovery."""
-    home, tear = site.checkout, partial(work_trees.tear_down, site)
+    home, tear = site.checkout, partial(tear_down, site)
     journal = refs.target(home, runs.PREFIX + run.name)
     try:
         yield

@@ -135,6 +135,8 @@ def announce(pending: PendingRun, project: Project, events: EventBus) -> None:
         events.info(f"inheriting the memory and baseline of {mode.run.name} (--new starts without)")
         if mode.run.settings.allow_host and not settings.allow_host:
             events.warn("that run had --allow-host, and this one has an open network")
+        if mode.run.settings.holdout and not settings.holdout:
+            events.warn("that run had --holdout, and this one neither runs nor hides those tests")
         branches = join_names(job.branch for job in unfinished_tasks(mode.run))
         if branches and not run.uses_jobs:
             events.warn(f"unfinished work stays on {branches}; --jobs would take it up")

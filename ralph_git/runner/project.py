@@ -53,6 +53,8 @@ class Project:
         resolved: Layer = {key: resolve(overrides[key]) for key in _PATH_KEYS if key in overrides}
         for key in overrides.keys() & {"sandbox.writable", "sandbox.hide"}:
             resolved[key] = [str(cwd / Path(path).expanduser()) for path in overrides[key]]
+        if holdout := overrides.get("gate.holdout"):
+            resolved["gate.holdout"] = str(cwd / Path(holdout).expanduser())
         return overrides | resolved
 
 

@@ -1,6 +1,7 @@
 """Resolving what a run starts with: its settings, inputs, name, sandbox and agent."""
 
 import posixpath
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -32,6 +33,7 @@ from ralph_git.plans.plan import parse_plan
 from ralph_git.plans.queue import TaskQueue
 from ralph_git.runner import inputs
 from ralph_git.runner.checkout import Checkout, valid_or_new_name
+from ralph_git.runner.holdout import refuse_if_not_hidden, with_holdout
 from ralph_git.runner.inputs import InputFile, Inputs
 from ralph_git.runner.issue import issue_plan
 from ralph_git.runner.project import Project
@@ -70,7 +72,7 @@ def prepare_run(checkout: Checkout, mode: StartMode, name: str) -> PendingRun:
         refuse_without_private_plan(project.repo, mode.run)
     run_inputs, frozen = _read_inputs(project, configured, task, mode.run)
     settings = _with_agent(configured, project, task.client)
-    settings = _with_earlier_checks(settings, mode.run)
+    settings = with_holdout(project, _with_earlier_checks(settings, mode.run))
     target_branch = checkout.target_branch
     if isinstance(mode, Resume) and project.repo.branch == mode.run.branch:
         target_branch = mode.run.latest_start.target_branch
@@ -78,6 +80,7 @@ def prepare_run(checkout: Checkout, mode: StartMode, name: str) -> PendingRun:
     settings = replace(settings, in_checkout=is_in_checkout)
     arrives = target_branch is None and not is_in_checkout
     sandbox = project_sandbox(project, settings)
+    refuse_if_not_hidden(settings, sandbox)
     start = Start(
         goal=run_inputs.goal.text,
         settings=as_layer(settings),
@@ -180,10 +183,15 @@ def _keeps_plan(project: Project, settings: Settings, task: Task, earlier: Run) 
 
 
 def _with_agent(settings: Settings, project: Project, client: str) -> Settings:
-    """A client in an editor may not be on PATH, which matters only to a planner or a reviewer."""
-    if not client or settings.is_reviewed or settings.plan_model:
-        return registry.choose_agent(settings, project.directory)
-    return settings if settings.agent or settings.agent_cmd else replace(settings, agent=client)
+    """A client in an editor may not be on PATH. Then no review is held unasked."""
+    is_asked_for = settings.review or settings.review_model or settings.plan_model
+    if client and not (settings.agent or settings.agent_cmd):
+        is_usable = shutil.which(client) or not is_asked_for
+        settings = replace(settings, agent=client if is_usable else "")
+    if client and not (is_asked_for or shutil.which(settings.agent)):
+        return replace(settings, review=False)
+    settings = registry.choose_agent(settings, project.directory)
+    return replace(settings, review=settings.is_reviewed)
 
 
 def _with_earlier_checks(settings: Settings, earlier: Run | None) -> Settings:

@@ -16,6 +16,7 @@ _NEEDED = {
     "agent.command": ("agent_cmd", "agent"),
     "gate.verify": ("verify", "no_verify"),
     "gate.metric": ("metric",),
+    "gate.holdout": ("holdout",),
     "execution.setup": ("setup",),
     "execution.service": ("service",),
     "sandbox.command": ("sandbox_cmd", "sandbox"),
@@ -65,4 +66,6 @@ def _missing_flags(run: Run, settings: Settings, keys: Iterable[str]) -> str:
         return any(getattr(settings, name) != getattr(defaults, name) for name in _NEEDED[key])
 
     missing = (key for key in keys if key in run.latest_start.withheld and not is_given(key))
-    return " ".join(f"{BY_KEY[key].flag} CMD" for key in missing)
+    return " ".join(
+        f"{BY_KEY[key].flag} {'DIR' if key == 'gate.holdout' else 'CMD'}" for key in missing
+    )

@@ -12,7 +12,6 @@ from ralph_git.errors import RalphError, Warn
 from ralph_git.events import EventBus
 from ralph_git.git import excludes, refs, saved, trees, worktrees
 from ralph_git.git.repo import Repo
-from ralph_git.git.secrets import Secrets
 from ralph_git.history import heartbeat, old_formats, runs
 from ralph_git.history.arrival import drop_own_branch, set_followed
 from ralph_git.history.outgoing import given_to
@@ -23,14 +22,12 @@ from ralph_git.runner.project import Project
 from ralph_git.runner.sandboxing import open_shell, sandbox_for_checks, trusted_settings
 from ralph_git.sandbox.policy import Sandbox
 from ralph_git.sandbox.reaper import scratch_directory
-from ralph_git.text import head_and_tail
 from ralph_git.workspace import check_tree, removal
 from ralph_git.workspace.check_tree import CheckPlace, open_check_tree
-from ralph_git.workspace.commands import CommandRunner
 from ralph_git.workspace.ledger import job_branch, read_ledger
 from ralph_git.workspace.removal import TearDown
 from ralph_git.workspace.site import Site
-from ralph_git.workspace.work_tree import open_work_tree
+from ralph_git.workspace.work_tree import tear_down
 from ralph_git.workspace.workplace import open_site_services
 from ralph_git.workspace.workspace import Workspace, open_workspace
 
@@ -70,17 +67,23 @@ def open_checks(site: Site, workspace: Workspace) -> Iterator[CheckPlace]:
     """Yield a check tree for a command with no agent, and remove it afterwards."""
     name = f"@{workspace.id}"  # no run can have this name
     path = worktrees.path_of(workspace.repo, name + check_tree.SUFFIX)
-    worktrees.discard(workspace.repo, path)  # a kill may have left it
+    _discard_all(workspace.repo, name)  # a kill may have left them
     with ExitStack() as stack:
+        stack.callback(_discard_all, workspace.repo, name)
         logs = stack.enter_context(scratch_directory(site.shell.env_marker))
         stack.callback(removal.remove_tree, site.checkout, path, partial(tear_down, site))
         opening = open_site_services(site, workspace.secrets, lambda number: logs / str(number))
         services = stack.enter_context(opening)
         stack.enter_context(refusing_dead_service())
         if site.settings.in_checkout and not workspace.repo.is_added_by_ralph:
-            yield CheckPlace(site, workspace.with_shell(site.shell), services)
+            yield CheckPlace(site, workspace.with_shell(site.shell), services, name)
         else:
             yield stack.enter_context(open_check_tree(site, workspace, services, name))
+
+
+def _discard_all(repo: Repo, name: str) -> None:
+    for path in other_trees(repo, name):
+        worktrees.discard(repo, path)
 
 
 @contextmanager
@@ -95,15 +98,6 @@ def refusing_dead_service() -> Iterator[None]:
             "It must stay in the foreground, on a port that is free and not given to --allow-host. "
             "In the sandbox, it needs --writable for a directory outside the project.",
         ) from None
-
-
-def tear_down(site: Site, repo: Repo) -> None:
-    if not (site.settings.teardown and read_ledger(repo)):
-        return
-    with open_work_tree(site, repo, Secrets()) as tree:
-        result = CommandRunner(site.settings).run_setup(tree, site.settings.teardown)
-    if result.error:
-        site.events.warn(f"--teardown failed ({result.error}): {head_and_tail(result.output, 600)}")
 
 
 def tear_down_later(home: Repo, run: Run, events: EventBus) -> TearDown:

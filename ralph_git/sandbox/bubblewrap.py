@@ -68,7 +68,7 @@ class Bubblewrap(Sandbox):
             *self._bwrap_with_network(policy),
             *mounts.hidden(_TEMPORARY),
             *mounts.read_only(self._named_temporary_paths([*argv, str(directory)])),
-            *toolchains.options(self.top),
+            *toolchains.options(self.top, not self.tree or self.tree.writes_caches),
             *mounts.writable(self.writable),
             *mounts.hidden(self.hidden),
             *mounts.read_only(self._ralph_installation()),

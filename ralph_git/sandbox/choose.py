@@ -31,7 +31,7 @@ def choose_sandbox(
                 top=top,
                 writable=sandbox.writable,
                 protected=protected,
-                hidden=tuple(Path(name).expanduser().resolve() for name in settings.hide),
+                hidden=tuple(Path(name).expanduser().resolve() for name in settings.hidden),
                 all_agent_paths=all_agent_paths,
                 passed_variables=settings.pass_env,
                 given_flags=(

@@ -47,6 +47,7 @@ class TreeMount(NamedTuple):
     submodules: tuple[str, ...] = ()
     writable: tuple[Path, ...] = ()  # its caches outside of the tree
     enter: tuple[str, ...] = ()  # joins the namespace that has its overlays
+    writes_caches: bool = True  # those that all sandboxes share
 
 
 @dataclass(frozen=True)

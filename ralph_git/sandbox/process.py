@@ -6,7 +6,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
@@ -88,6 +88,11 @@ class Shell:
             pipes.drain()
         self.denials.announce()
         return process.returncode
+
+    def with_directory(self, variable: str, path: Path) -> "Shell":
+        """Return a shell that may also write to a directory, which this variable names."""
+        sandbox = replace(self.sandbox, writable=(*self.sandbox.writable, path))
+        return replace(self, sandbox=sandbox, environment={**self.environment, variable: str(path)})
 
     def explain(self, output: str, policy: Policy, is_login: bool = False) -> list[str]:
         """Report and return what the sandbox denied, going by a failed command's output."""

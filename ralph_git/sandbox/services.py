@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -107,6 +107,13 @@ class Services:
     def death(self) -> str:
         """How a service died, if one is down."""
         return next(filter(None, (service.death() for service in self._services)), "")
+
+    def logging_to(self, directory: Path, shell: Shell) -> "AbstractContextManager[Services]":
+        """Return a second set of the same services, whose output stays in this directory."""
+        commands = [service.command for service in self._services]
+        return open_services(
+            commands, shell, lambda number: directory / str(number), lambda _text: None, False
+        )
 
     def are_in(self, shell: Shell) -> bool:
         return self._shell is shell

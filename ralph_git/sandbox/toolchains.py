@@ -23,8 +23,10 @@ _CACHE_VARIABLES = (
 )
 
 
-def options(top: Path) -> list[str]:
+def options(top: Path, may_write: bool) -> list[str]:
     """Return bubblewrap's options for the caches."""
+    if not may_write:
+        return []
     of_uv = list(_uv_directories())
     entries = (entry for place in of_uv for entry in place.glob("[!.]*"))
     installed = (entry for entry in entries if not entry.is_symlink())
@@ -34,6 +36,13 @@ def options(top: Path) -> list[str]:
         *mounts.read_only([Path.home() / ".cache/pre-commit", *installed]),
         *_pnpm_options(top),
     ]
+
+
+def shared_directories() -> list[Path]:
+    """Return the outermost of the directories that every sandbox can write to."""
+    every = (*_caches(), *_uv_directories(), _pnpm_store())
+    found = {mounts.real(path) for path in every if path.is_dir()}
+    return sorted(path for path in found if not mounts.is_below(path, found - {path}))
 
 
 def links_on_path(hidden: Sequence[Path]) -> Iterator[str]:
@@ -69,12 +78,16 @@ def _uv_directories() -> Iterator[Path]:
 
 def _pnpm_options(top: Path) -> list[str]:
     """Name pnpm's default store. It cannot link across mounts, and would start another."""
-    store = env_directory("PNPM_HOME", _data_home() / "pnpm") / "store"
+    store = _pnpm_store()
     if shutil.which("pnpm"):
         create_if_missing(store, "/")
     if not mounts.exists(store) or _has_own_pnpm_store(top):
         return mounts.writable([store])
     return [*mounts.writable([store]), "--setenv", "pnpm_config_store_dir", str(store)]
+
+
+def _pnpm_store() -> Path:
+    return env_directory("PNPM_HOME", _data_home() / "pnpm") / "store"
 
 
 def _has_own_pnpm_store(top: Path) -> bool:

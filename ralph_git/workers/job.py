@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from socket import gethostname
@@ -18,7 +19,7 @@ from ralph_git.git.pack import unpack_commit
 from ralph_git.git.repo import Repo, open_repo
 from ralph_git.loop.budget import Budget
 from ralph_git.loop.loop import run_loop
-from ralph_git.loop.reviewer import review
+from ralph_git.loop.reviewer import last_check
 from ralph_git.loop.round import with_services
 from ralph_git.loop.sessions import SessionRunner
 from ralph_git.model.cancel import Cancelled
@@ -61,11 +62,12 @@ def _check(
     commands = CommandRunner(run.settings, log, budget.check_stop_reason)
     gate, tree = Gate(run.gate_spec, place.checks, commands, events), store.repo.tree_of(run.tip)
     if assignment.kind == "final":
+        gate = replace(gate, last_check=last_check(run, sessions))
         check = partial(gate.check, tree, True, run.history_for(tree, True))
     else:
         check = partial(gate.check_all, tree, History(run.verdict, flaky=run.flaky))
     try:
-        verdict = review(run, with_services(gate, check), sessions, events)
+        verdict = with_services(gate, check)
     except Cancelled as cancelled:
         return _end_for(cancelled.failure, budget)
     verdict = structs.replace(verdict, denials=place.workspace.shell.denials.take())

@@ -3,23 +3,29 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ralph_git.events import EventBus
 from ralph_git.git import commits, disk, excludes, nested, refs, worktrees
+from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import Secrets
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.session import Failure
+from ralph_git.sandbox.denials import Denials
 from ralph_git.sandbox.process import Shell
+from ralph_git.sandbox.reaper import scratch_directory
 from ralph_git.sandbox.services import Services
 from ralph_git.workspace import builds, lending
 from ralph_git.workspace.commands import CommandResult, CommandRunner
 from ralph_git.workspace.ledger import overlay_changes
+from ralph_git.workspace.removal import remove_tree
 from ralph_git.workspace.site import Site
-from ralph_git.workspace.work_tree import WorkTree, open_work_tree
+from ralph_git.workspace.work_tree import WorkTree, open_work_tree, tear_down
 from ralph_git.workspace.workspace import Workspace, untracked
 
 SUFFIX = "+check"  # of a check tree's name
@@ -31,7 +37,8 @@ class CheckPlace:
 
     shows_any_tree = False
 
-    def __init__(self, site: Site, workspace: Workspace, services: Services) -> None:
+    def __init__(self, site: Site, workspace: Workspace, services: Services, owner: str) -> None:
+        self._owner = owner  # the name of a run, a slot or a command
         self.site, self.services, self._workspace = site, services, workspace
         self.repo, self.pins, self.warn = workspace.repo, workspace.pins, workspace.warn
         self.secrets = workspace.secrets
@@ -58,6 +65,42 @@ class CheckPlace:
     def prebuilt(self) -> list[str]:
         """The directories of build output that it was lent, which the person's code has made."""
         return []
+
+    @property
+    def review_directory(self) -> Path:
+        """Where a review's scripts are put for a session or a command. It goes with the trees."""
+        return review_directory(self.repo, self._owner.partition("+")[0])
+
+    def in_workspace(self, workspace: Workspace) -> "CheckPlace":
+        return CheckPlace(self.site, workspace, self.services, self._owner)
+
+    def spare_tree(self, purpose: str) -> "AbstractContextManager[CheckTree]":
+        """Return another tree for a while, which has the services. It is then thrown away."""
+        return self._spare_tree(purpose, self.site, self.services)
+
+    @contextmanager
+    def sealed_tree(self) -> Iterator["CheckTree"]:
+        """Yield a spare tree that leaves nothing behind: no cache, no log and no message."""
+        shell = replace(self.site.shell, denials=Denials())
+        site = replace(self.site, shell=shell, events=EventBus(), is_sealed=True)
+        self.services.stop()
+        with (
+            scratch_directory(shell.env_marker) as logs,
+            self.services.logging_to(logs, shell) as services,
+            self._spare_tree("holdout", site, services) as tree,
+        ):
+            yield tree
+
+    @contextmanager
+    def _spare_tree(self, purpose: str, site: Site, services: Services) -> Iterator["CheckTree"]:
+        owner = f"{self._owner}+{purpose}"
+        path = worktrees.path_of(self.repo, owner + SUFFIX)
+        worktrees.discard(self.repo, path)  # a kill may have left it
+        try:
+            with open_check_tree(site, self._workspace, services, owner) as tree:
+                yield tree
+        finally:
+            remove_tree(self.repo, path, partial(tear_down, site))
 
     def note_on_builds(self, output: str) -> str:
         """Say why one of the person's programs is not there, if a command's output names it."""
@@ -93,10 +136,10 @@ class CheckTree(CheckPlace):
     shows_any_tree = True
 
     def __init__(
-        self, site: Site, workspace: Workspace, services: Services, name: str, stack: ExitStack
+        self, site: Site, workspace: Workspace, services: Services, owner: str, stack: ExitStack
     ) -> None:
-        super().__init__(site, workspace, services)
-        self._name, self._stack = name, stack
+        super().__init__(site, workspace, services, owner)
+        self._name, self._stack = owner + SUFFIX, stack
         self._commit = ""
 
     @cached_property
@@ -202,10 +245,14 @@ class CheckTree(CheckPlace):
             shutil.move(file, self.top / path)
 
 
+def review_directory(repo: Repo, run: str) -> Path:
+    return worktrees.path_of(repo, f"{run}+review")
+
+
 @contextmanager
 def open_check_tree(
     site: Site, workspace: Workspace, services: Services, owner: str
 ) -> Iterator[CheckTree]:
     """The tree stays on disk afterwards, for its next use or for `removal` to remove."""
     with ExitStack() as stack:
-        yield CheckTree(site, workspace, services, owner + SUFFIX, stack)
+        yield CheckTree(site, workspace, services, owner, stack)

@@ -46,6 +46,7 @@ class CommandResult(NamedTuple):
     output: str
     stdout_tail: str
     seconds: float
+    has_timed_out: bool = False
 
 
 class CommandRunner(NamedTuple):
@@ -107,7 +108,8 @@ class CommandRunner(NamedTuple):
         output = place.secrets.redact(capture.text()) if error else capture.text()
         if error:
             place.shell.explain(f"{command}\n{output}", policy)
-        return CommandResult(error, status, output, sanitize(str(capture.stdout)), seconds)
+        stdout = sanitize(str(capture.stdout))
+        return CommandResult(error, status, output, stdout, seconds, stopped_by is timed_out)
 
 
 class _LimitedLog:

@@ -34,6 +34,10 @@ def is_manifest(path: str) -> bool:
     return posixpath.basename(path) in _MANIFESTS or bool(_LOCK_FILE.search(path))
 
 
+def is_generated_lock(path: str) -> bool:
+    return bool(_LOCK_FILE.search(path)) and not path.endswith((".txt", ".in"))
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError, RecursionError):
         manifest = json.loads((folder / "package.json").read_bytes())

@@ -23,7 +23,7 @@ from ralph_git.workspace import relocation
 from ralph_git.workspace.dependencies import is_python_environment
 from ralph_git.workspace.ledger import Ledger
 
-_INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md")
+INSTRUCTIONS = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md")
 
 
 class _Size(NamedTuple):
@@ -42,13 +42,13 @@ def paths_to_lend(
 ) -> list[str]:
     """List the outermost paths. Without `lends_all`, only instructions and what is asked for."""
     top, local = checkout.top, list(_local_paths(checkout.top, ignored))
-    chosen = local if lends_all else list(filter(glob_matcher(_INSTRUCTIONS, ""), local))
+    chosen = local if lends_all else list(filter(glob_matcher(INSTRUCTIONS, ""), local))
     chosen += _matching(top, local, settings.copy, directory)
     if (listing := top / ".worktreeinclude").is_file():
         folders = {f"{path}/" for path in local}
         found = _matching(top, local, tuple(read_text(listing).splitlines()), "")
         chosen += (path for path in found if is_listed(path, folders))
-    named = [Path(name).expanduser().absolute() for name in settings.hide]
+    named = [Path(name).expanduser().absolute() for name in settings.hidden]
     hidden = {
         path for name in named for path in (name.resolve(), name.parent.resolve() / name.name)
     }

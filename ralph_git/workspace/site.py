@@ -21,6 +21,7 @@ class Site:
     lent_for: str  # the tree for which the person has installed and built, as far as git tells
     lends_all: bool = True  # False for a clean slate
     not_lent: frozenset[str] = frozenset()  # ignored paths that are not the person's
+    is_sealed: bool = False  # what its trees write to the shared caches is thrown away
 
     @property
     def is_mounted(self) -> bool:

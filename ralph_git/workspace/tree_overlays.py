@@ -9,6 +9,7 @@ from ralph_git.errors import StorageError
 from ralph_git.git import disk, worktrees
 from ralph_git.git.repo import Repo
 from ralph_git.sandbox.overlays import Namespace, Overlay, open_namespace
+from ralph_git.sandbox.toolchains import shared_directories
 from ralph_git.workspace import lending
 from ralph_git.workspace.ledger import Ledger, overlay_changes, stamp
 from ralph_git.workspace.site import Site
@@ -19,6 +20,7 @@ class TreeOverlays(NamedTuple):
     repo: Repo
     ledger: Ledger
     namespace: Namespace | None = None  # None if there are no overlays
+    caches: tuple[Path, ...] = ()  # outside of the tree; each is covered where it is
 
     @property
     def files(self) -> Path:
@@ -49,7 +51,9 @@ class TreeOverlays(NamedTuple):
         for path in self._changes().keys() - self.ledger.stamps.keys() if without_changes else ():
             disk.remove(overlay_changes(self.repo) / path)
         paths = filter(self._can_mount, self.ledger.overlays)
-        return namespace.mount([self._overlay(path, number) for number, path in enumerate(paths)])
+        overlays = [self._overlay(path, number) for number, path in enumerate(paths)]
+        covers = [self._cover(path, number) for number, path in enumerate(self.caches)]
+        return namespace.mount([*overlays, *covers])
 
     def remove_mount_points(self) -> None:
         for path in self.ledger.overlays:
@@ -72,13 +76,21 @@ class TreeOverlays(NamedTuple):
             directory.mkdir(parents=True, exist_ok=True)
         return Overlay(self.checkout / path, changes, work, self.repo.top / path)
 
+    def _cover(self, path: Path, number: int) -> Overlay:
+        own = worktrees.side_directory(self.repo.top) / "covers" / str(number)
+        disk.remove(own / "work")
+        for name in ("changes", "work"):
+            (own / name).mkdir(parents=True, exist_ok=True)
+        return Overlay(path, own / "changes", own / "work", path)
+
 
 @contextmanager
 def open_overlays(site: Site, repo: Repo, ledger: Ledger) -> Iterator[TreeOverlays]:
     """Mount the ledger's overlays. Where that cannot be done, they become copies."""
-    overlays = TreeOverlays(site.checkout.top, repo, ledger)
+    caches = tuple(shared_directories()) if site.is_sealed and site.is_mounted else ()
+    overlays = TreeOverlays(site.checkout.top, repo, ledger, caches=caches)
     with ExitStack() as stack:
-        if site.is_mounted and ledger.overlays:
+        if site.is_mounted and (ledger.overlays or caches):
             stack.callback(overlays.remove_mount_points)
             namespace = stack.enter_context(open_namespace(site.shell.sandbox.enter_network))
             if namespace and overlays.try_to_mount(namespace):

@@ -199,6 +199,15 @@ def open_work_tree(
         write_ledger(repo, ledger)
 
 
+def tear_down(site: Site, repo: Repo) -> None:
+    if not (site.settings.teardown and read_ledger(repo)):
+        return
+    with open_work_tree(site, repo, Secrets()) as tree:
+        result = CommandRunner(site.settings).run_setup(tree, site.settings.teardown)
+    if result.error:
+        site.events.warn(f"--teardown failed ({result.error}): {head_and_tail(result.output, 600)}")
+
+
 def _new_ledger(site: Site, repo: Repo) -> Ledger:
     added = (repo.git_dir / "commondir").stat().st_mtime_ns  # just before any of its files
     tree = site.lent_for if site.lends_all else repo.tree_of(repo.head)
@@ -241,6 +250,9 @@ def _shell(site: Site, repo: Repo, ledger: Ledger, enter: tuple[str, ...]) -> Sh
     (caches := side / "caches").mkdir(parents=True, exist_ok=True)
     inner = tuple(ledger.submodules)
     mount = TreeMount(repo.top, repo.git_dir, side / "git-file", inner, (caches,), enter)
+    mount = mount._replace(
+        writes_caches=bool(enter) or not site.is_sealed
+    )  # or nothing covers them
     environment |= environments.lend(site, repo, caches / "environments")
     environment |= relocation.unshared_variables(environment, site.checkout.top, caches)
     if not site.is_mounted:

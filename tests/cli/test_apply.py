@@ -141,3 +141,26 @@ def test_a_file_that_git_has_no_copy_of_stops_the_merge(project):
     project.run([DONE], *THERE)
     project.sh("echo file1.txt > .git/info/exclude; echo mine > file1.txt")
     project.refused("apply", says="overwrite uncommitted changes in file1.txt")
+
+
+def test_apply_can_land_a_run_as_one_commit(project):
+    project.run([WORK, f"{WORK}; {CHANGE}"], "--worktree", "--name", "r", "--verify", "true")
+    mine = project.commit({"mine.txt": "mine\n"})
+    project.ralph("apply", "--squash")
+    assert project.git("log", "-1", "--format=%P %s") == f"{mine} Make it work."
+    assert {"file1.txt", "file2.txt", "mine.txt"} <= project.tracked()
+    assert project.dirty == ""
+    assert "merged into main" in project.ralph("status").stdout
+    assert "nothing to apply" in project.ralph("apply").stdout
+    project.ralph("feedback", "More", "--run", "r")
+    project.run([f"echo more > file1.txt; {PROMISE}"], "--resume", "--run", "r")
+    project.ralph("apply", env={"RALPH_SQUASH": "1"})
+    assert project.git("rev-parse", "HEAD~2", "HEAD^@").split()[0] == mine
+    assert project.git("show", "--format=", "--name-only") == "file1.txt"
+    project.ralph("clean", "--run", "r")
+    assert project.git("branch", "--format=%(refname:short)") == "main"
+
+
+def test_rounds_that_have_arrived_are_not_squashed_in_place(project):
+    project.run([CHANGE])
+    project.refused("apply", "--squash", says="`ralph squash` puts them into one commit")

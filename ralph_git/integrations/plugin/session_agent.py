@@ -95,14 +95,14 @@ class HookServer:
 class SessionAgent:
     server: HookServer
     run_at_start: Run
-    read_only_agent: Agent  # the planner and the reviewer get sessions of their own
+    other_agent: Agent  # a planner and a review get sessions of their own
     max_system_bytes: int = 0
 
     def run(
         self, request: SessionRequest, workspace: Workspace, should_stop: StopCondition
     ) -> SessionResult:
-        if request.read_only:
-            return self.read_only_agent.run(request, workspace, should_stop)
+        if request.role != "round":
+            return self.other_agent.run(request, workspace, should_stop)
         self.server.answer(_prompt_for_hook(request.prompt))
         result = SessionResult(
             usage=_UNKNOWN_USAGE, agents=(self.run_at_start.latest_start.client,)

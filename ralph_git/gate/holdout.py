@@ -1,0 +1,126 @@
+"""--holdout: the user's own tests, of which nothing but the names of those that fail gets out."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from ralph_git.events import CheckEnded, CheckStarted, EventBus
+from ralph_git.gate.baseline.files import CHECKERS
+from ralph_git.gate.checks import CheckOutput, CheckRunner, Step, verify
+from ralph_git.gate.claim import Claim
+from ralph_git.gate.missing_tests import short_name, without_parameters
+from ralph_git.gate.rerun import BROKEN, quiet_runner
+from ralph_git.gate.runners.results import Outcomes, failed, with_status
+from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.test_code import is_disabled, tests_in
+from ralph_git.gate.waivers import with_doubt
+from ralph_git.model.cancel import Cancelled
+from ralph_git.model.verdict import CheckResult, Verdict
+from ralph_git.model.waivers import Doubt, digest_of
+from ralph_git.text import join_names, one_line, plural
+from ralph_git.workspace import holdout_files
+from ralph_git.workspace.check_tree import CheckTree
+from ralph_git.workspace.holdout_files import Files
+
+_NAME = "the holdout tests"
+_MAX_NAMED = 30
+
+
+def check_holdout(claim: Claim, verdict: Verdict) -> Verdict:
+    spec, events = claim.spec, claim.runner.events
+    if not spec.settings.holdout or spec.is_job:
+        return verdict
+    events.emit(CheckStarted(_NAME))
+    if not (files := holdout_files.read(Path(spec.settings.holdout), spec.directory)):
+        return _with_doubt(claim, verdict, "the holdout directory has no files any more")
+    names = {path: _test_names(path, data) for path, data in files.items()}
+    runner = quiet_runner(claim.runner)._replace(events=EventBus(), sets_up=True)
+    with claim.place.sealed_tree() as place:
+        outputs = _run_with(files, runner, place, verdict.tree)
+        outcomes = {id: test for each in outputs for id, test in each.tests.outcomes.items()}
+        failing = list(dict.fromkeys(_failing(claim, outputs, names)))
+        if failing:
+            not_run = []
+        elif outcomes and any(names.values()):
+            not_run = _not_run(outcomes, names)
+        else:
+            broken = _run_with(dict.fromkeys(files, BROKEN), runner, place, verdict.tree)
+            not_run = [] if any(_failing(claim, broken, {})) else list(files)
+    if not_run:
+        text = f"no check ran all of the holdout tests in {join_names(not_run, 3)}"
+        return _with_doubt(claim, verdict, text)
+    result = _result(failing, sum(map(len, names.values())), outputs)
+    events.emit(CheckEnded(result))
+    return structs.replace(verdict, checks=(*verdict.checks, result))
+
+
+def _run_with(files: Files, runner: CheckRunner, place: CheckTree, tree: str) -> list[CheckOutput]:
+    """The files are never part of a tree, which would put them into git."""
+    try:
+        if failure := runner.prepare(place, tree):
+            return [failure]
+    except Cancelled as cancelled:
+        if cancelled.failure.kind != "service":
+            raise
+        return [CheckOutput(CheckResult("verify", "the services", False))]
+    outputs = []
+    for command in runner.spec.settings.verify:
+        place.undo_edits()
+        holdout_files.lay_over(place.top, files)
+        outputs.append(runner.run_once(place, Step(verify, command)))
+    return outputs
+
+
+def _failing(claim: Claim, outputs: list[CheckOutput], names: dict[str, set[str]]) -> Iterator[str]:
+    """Yield only names that were known beforehand: the agent's code can make up a test's id."""
+    declared = set().union(*names.values())
+    for output in (output for output in outputs if not output.result.passed):
+        command, outcomes = output.result.name, output.tests.outcomes
+        current = claim.trial.current.get(command)
+        visible = current.tests.outcomes if current else {}
+        waived = set(failed(visible))
+        for id in (id for id in failed(outcomes) if id not in waived):
+            file, name = outcomes[id].file, short_name(id)
+            if name in declared:
+                yield f"{file}::{name}" if file in names else name
+            elif file in names:
+                yield file
+            else:
+                yield without_parameters(id) if id in visible else f"a test of `{command}`"
+        is_linter = CHECKERS.search(command) and not visible  # the agent could not please it
+        if output.result.blocks and not (failed(outcomes) or is_linter):
+            yield f"`{command}`"
+
+
+def _not_run(outcomes: Outcomes, names: dict[str, set[str]]) -> list[str]:
+    """List the files with a test that has not passed, as when the check leaves them out."""
+    passed = {(outcomes[id].file, short_name(id)) for id in with_status(outcomes, "passed")}
+
+    def has_run(path: str) -> bool:
+        return all((path, name) in passed or ("", name) in passed for name in names[path])
+
+    return [path for path in names if not has_run(path)]
+
+
+def _test_names(path: str, data: bytes) -> set[str]:
+    """Leave out the tests that the user has turned off, and those with a name that varies."""
+    tests = (test for test in tests_in(SourceFile(path, data)) if not is_disabled(test))
+    return {short_name(test.name) for test in tests if not {"$", "%", "#"} & set(test.name)}
+
+
+def _result(failing: list[str], count: int, outputs: list[CheckOutput]) -> CheckResult:
+    seconds = sum(output.result.seconds for output in outputs)
+    if not failing:
+        summary = plural(count, "test") if count else ""
+        return CheckResult("holdout", _NAME, True, summary, seconds=seconds)
+    lines = [one_line(name) for name in failing[:_MAX_NAMED]]
+    lines.append("You cannot read these tests. Go by the goal to find what is missing or wrong.")
+    summary = f"{len(failing)} failing: {join_names(failing, 3)}"
+    return CheckResult("holdout", _NAME, False, summary, "\n".join(lines), len(failing), seconds)
+
+
+def _with_doubt(claim: Claim, verdict: Verdict, text: str) -> Verdict:
+    digest = digest_of("holdout", verdict.tree, text)
+    doubt = Doubt(digest=digest, kind="holdout", path="", line=0, text=text)
+    return with_doubt(claim.spec, verdict, doubt)
