@@ -44,7 +44,7 @@ COMMANDS = {
         "lessons": ("feedback", "A run's constraints and ruled-out paths, for another run."),
     },
     "Check, undo and share": {
-        "check": ("check", "Run the gate on this branch, with no agent."),
+        "check": ("check", "Run the gate on this branch, and with --review a review."),
         "rollback": ("rollback", "Go back to a checkpoint or round, or undo that."),
         "revert": ("rollback", "Undo one round and keep the later ones."),
         "pr": ("apply", "Push a run, and open or update its pull request on GitHub."),

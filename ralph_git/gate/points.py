@@ -48,7 +48,8 @@ class PointRunner:
         result = self._run_until_passed(point, tries=2)[-1]
         point = structs.replace(point, tree=self.tree)
         if not result.error:
-            return structs.replace(point, status="shown", note="", output="")
+            note = "it was broken, and is fixed" if point.is_finding else ""
+            return structs.replace(point, status="shown", note=note, output="")
         if point.is_finding:
             return _failed(point, result, status="broken")
         return _failed(point, result).not_shown("its command passed before, and fails now")

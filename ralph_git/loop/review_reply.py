@@ -40,7 +40,8 @@ def parse_answer(message: str) -> Answer | None:
     if not points and (closed or "<veto>" not in text.lower()):
         return None
     veto, how_to_try = last_tag(text, "veto"), last_tag(text, "try")
-    points.sort(key=lambda point: point.claim != "broken" and len(points) > _MAX_POINTS)
+    if len(points) > _MAX_POINTS:
+        points.sort(key=lambda point: point.claim != "broken")
     return Answer(
         points=list(dict.fromkeys(points))[:_MAX_POINTS],
         veto="" if says_nothing(veto) else shorten(veto, 6000),

@@ -28,7 +28,7 @@ from ralph_git.text import one_line, plural, sanitize
 
 _MAX_LINES_PER_ROUND = 300  # then one a second; the log has them all
 _COLOURS = {"good": "green", "unsure": "yellow", "bad": "red"}
-_COLOURS |= {"pass": "green", "WAIT": "yellow", "FAIL": "red", "open": "cyan"}
+_COLOURS |= {"pass": "green", "WAIT": "yellow", "FAIL": "red", "open": "cyan", "ran": "cyan"}
 
 
 class Console:

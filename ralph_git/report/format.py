@@ -102,7 +102,7 @@ def check_status(check: CheckResult) -> str:
     if check.has_open_tasks:
         return "open"
     if check.passed:
-        return "pass"
+        return "ran" if check.kind == "review" else "pass"  # its findings are checks of their own
     return "FAIL" if check.blocks else "WAIT"
 
 

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import PROMISE, PYTEST, WORK, needs_bubblewrap, wait_for
+from harness import CHANGE, PROMISE, PYTEST, WORK, needs_bubblewrap, wait_for
 
 DONE = f"{WORK}; {PROMISE}"
 THERE = ["--worktree", "--name", "job"]
@@ -155,9 +155,9 @@ def test_apply_can_land_a_run_as_one_commit(project):
     project.ralph("feedback", "More", "--run", "r")
     project.run([f"echo more > file1.txt; {PROMISE}"], "--resume", "--run", "r")
     project.ralph("apply", env={"RALPH_SQUASH": "1"})
-    assert project.git("rev-parse", "HEAD~2", "HEAD^@").split()[0] == mine
+    assert project.git("rev-list", "--count", f"{mine}..") == "2"
     assert project.git("show", "--format=", "--name-only") == "file1.txt"
-    project.ralph("clean", "--run", "r")
+    project.ralph("clean", "--run", "r", "--yes")
     assert project.git("branch", "--format=%(refname:short)") == "main"
 
 

@@ -1,7 +1,8 @@
 """What shows a change: tests that were fixed, and new ones that fail without it."""
 
 import pytest
-from harness import PROMISE, needs
+from harness import PROMISE
+from runner_projects import RUNNERS
 
 PRICE = "def total(a, b):\n    return a + b\n"
 TEST = "from price import total\n\n\ndef test_sum():\n    assert total(2, 3) == 5\n"
@@ -42,10 +43,11 @@ def test_the_ending_names_the_fixed_tests_and_who_wrote_the_others(calc):
     assert "There was no review (--review turns it on)." in text
 
 
-@needs("cargo")
 def test_a_test_inside_a_rust_file_is_tried_on_the_old_code(empty):
+    RUNNERS["cargo"].link_programs(empty)
     manifest = '[package]\nname = "price"\nversion = "0.1.0"\n'
-    code = "pub fn one() -> i32 {\n    1\n}\n\n#[test]\nfn is_positive() {\n    assert!(one() > 0);\n}\n"
+    code = "pub fn one() -> i32 {\n    1\n}\n\n"
+    code += "#[test]\nfn is_positive() {\n    assert!(one() > 0);\n}\n"
     files = {"Cargo.toml": manifest, "src/lib.rs": code, ".gitignore": "target\nCargo.lock\n"}
     empty.commit({"PROMPT.md": "Return two.\n", **files})
     test = (

@@ -43,7 +43,7 @@ def test_the_agent_learns_only_the_names_of_the_failing_tests(calc, place):
     flags = holdout(calc.dir / place, {"tests/test_hidden.py": HIDDEN})
     mark = f"{MARK[:5]}'{MARK[5:]}'"  # the search must not find itself
     search = (
-        f"{{ grep -rsl {mark} {calc.base} /tmp/ . {place}; "
+        f"{{ grep -rsl {mark} {calc.base} /tmp/copy . {place}; "
         f"git cat-file --batch-all-objects --batch | grep -a {mark}; env | grep {mark}; "
         f"for each in .ralph/archive/*/*; do zstd -dc $each | grep -a {mark}; done; "
         f"}} >> {calc.seen}/found 2>/dev/null; cat calc.py >> {calc.seen}/searched"

@@ -80,7 +80,7 @@ def test_a_finding_is_a_check_whose_script_the_agent_cannot_edit(project, sandbo
     assert "test -e fixed" in project.read("copy")
     assert "$ sh $RALPH_REVIEW_DIR/try.sh\nnot fixed\n(exit 1)" in project.prompt("round")
     later = project.prompt("review")
-    assert "was broken, now passes: it starts" in later
+    assert "try.sh` (it was broken, and is fixed)" in later
     assert "-1\n+3" in later
     assert "my own note" not in later
     assert not list(project.home.glob(".local/state/ralph-git/worktrees/*/*"))
@@ -164,7 +164,7 @@ def test_a_fault_with_no_command_becomes_feedback(project):
     ("review", "says"),
     [
         (f"{MET}; exit 1", "the review failed: exit 1"),
-        (f"{MET}; sleep 100", "the review failed: no end after"),
+        (f"{MET}; sleep 100", "the review failed: still running after"),
         (say("It leaks a file."), 'It said "It leaks a file."'),
         (say("<points>\n- met: one `true`\n- bro"), "gave no verdict"),
         ("cat $RALPH_ROUND_PROMPT", "It said nothing"),
@@ -273,7 +273,8 @@ def test_a_run_that_is_killed_in_its_review_is_reviewed_again(project):
 def test_parallel_work_is_reviewed_as_a_whole(project, how):
     if "--jobs" in how:
         project.commit({"PRD.md": plan("one", "two", "three")})
-    work = f'if grep -q "What the review found" $RALPH_ROUND_PROMPT; then {FIX}; else touch "app$RALPH_TASK.py"; {PROMISE}; fi'
+    is_told = 'grep -q "What the review found" $RALPH_ROUND_PROMPT'
+    work = f'if {is_told}; then {FIX}; else touch "app$RALPH_TASK.py"; {PROMISE}; fi'
     script = "echo 'test -e fixed' > $RALPH_REVIEW_DIR/try.sh"
     first = points("broken: it is fixed `sh $RALPH_REVIEW_DIR/try.sh`")
     agent = project.roles(
@@ -342,7 +343,8 @@ def test_the_report_reads_like_a_pull_request_and_leaks_nothing(project):
         assert "<b>it" not in text
     assert 'src="data:image/png;base64,' in page
     project.git("init", "-q", "--bare", project.seen / "remote")
-    project.git("push", "-q", project.seen / "remote", "main")
-    project.ralph("push", project.seen / "remote")
+    project.git("remote", "add", "origin", project.seen / "remote")
+    project.git("push", "-q", "origin", "main")
+    project.ralph("push")
     assert "true [github-pat]" in project.objects(project.seen / "remote")
     assert "PNG" not in project.objects(project.seen / "remote")
