@@ -49,7 +49,10 @@ class PointRunner:
         point = structs.replace(point, tree=self.tree)
         if not result.error:
             note = "it was broken, and is fixed" if point.is_finding else ""
-            return structs.replace(point, status="shown", note=note, output="")
+            return structs.replace(point, status="shown", note=note, output=None)
+        if point.is_finding and (why := self._why_unrunnable(point, result)):
+            # As after a resume, which has none of the review's tools. The agent cannot fix that.
+            return _failed(point, result, status="broken", dispute=why, is_upheld=False)
         if point.is_finding:
             return _failed(point, result, status="broken")
         return _failed(point, result).not_shown("its command passed before, and fails now")
@@ -76,6 +79,8 @@ class PointRunner:
         first = self._run(point)
         if not first.error:
             return point.not_shown("its command passes")
+        if first.has_timed_out:
+            return _failed(point, first).not_shown(f"its command {first.error}")
         if why := self._why_unrunnable(point, first):
             return _failed(point, first).not_shown(why)
         if not self._run_until_passed(point, _TRIES - 1)[-1].error:
@@ -83,8 +88,6 @@ class PointRunner:
         return _failed(point, first, status="broken", is_finding=True)
 
     def _why_unrunnable(self, point: Point, result: CommandResult) -> str:
-        if result.has_timed_out:
-            return f"its command {result.error}"
         scripts = review_files.texts(self.place.repo, self.files)
         cause = why_unrunnable(point, scripts, self.runner.spec.goal, result)
         return cause and f"its command cannot run: {cause}"

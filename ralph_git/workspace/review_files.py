@@ -10,9 +10,9 @@ from ralph_git.git import commits, disk, excludes, trees
 from ralph_git.git.repo import Repo
 from ralph_git.git.secrets import Secrets
 from ralph_git.model.review import FILES_SUBJECT
+from ralph_git.text import parent_directories
 
 VARIABLE = "RALPH_REVIEW_DIR"
-_MAX_WALKED = 5000  # paths in one folder; a browser's profile has many
 _MAX_FILES, _MAX_BYTES = 200, 10_000_000
 
 
@@ -33,10 +33,14 @@ def save(repo: Repo, directory: Path, earlier: str, secrets: Secrets) -> str:
 
 
 def restore(repo: Repo, commit: str, directory: Path) -> None:
-    disk.remove(directory)
-    directory.mkdir(parents=True)
+    """Write the stored files anew. The tools that a review has installed beside them stay."""
+    directory.mkdir(parents=True, exist_ok=True)
     for path, file in _stored(repo, commit):
-        (directory / path).parent.mkdir(parents=True, exist_ok=True)
+        for parent in (directory / each for each in parent_directories(path)):
+            if parent.is_symlink() or parent.is_file():
+                parent.unlink()
+            parent.mkdir(exist_ok=True)
+        disk.remove(directory / path)
         (directory / path).write_bytes(trees.content(repo, file))
         (directory / path).chmod(stat.S_IMODE(file.mode))
 
@@ -63,12 +67,11 @@ def _files(directory: Path) -> Iterator[tuple[str, bool]]:
     def is_left_out(path: str) -> bool:
         return posixpath.basename(path) == ".git" or excludes.is_never_committed(path)
 
-    is_there = directory.is_dir() and not directory.is_symlink()
-    found = {
-        path: status.st_mode
-        for child in (directory.iterdir() if is_there else ())
-        for path, status in islice(disk.walk(directory, child.name, is_left_out), _MAX_WALKED)
-    }
-    for path in sorted(found, key=lambda path: (path.count("/"), path)):
-        if stat.S_ISREG(found[path]) and path.isprintable():
-            yield path, bool(found[path] & stat.S_IXUSR)
+    modes: dict[str, int] = {}
+    for child in directory.iterdir() if directory.is_dir() else ():
+        below = list(islice(disk.walk(directory, child.name, is_left_out), _MAX_FILES))
+        if len(below) < _MAX_FILES:  # or it is a tool that the review has installed
+            modes.update((path, status.st_mode) for path, status in below)
+    for path in sorted(modes, key=lambda path: (path.count("/"), path)):
+        if stat.S_ISREG(modes[path]) and path.isprintable():
+            yield path, bool(modes[path] & stat.S_IXUSR)

@@ -57,7 +57,7 @@ def test_each_point_is_judged_by_its_command_in_one_review(project):
     status = project.ralph("status").stdout
     for why in ("is flaky", "passes", "timed out", "cannot run: there is no no-such-browser"):
         assert f"the review called it broken, but its command {why}" in status
-    assert "1 of 13 points shown" in status
+    assert "unverified, 1 of 13 points shown" in status
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
@@ -348,3 +348,16 @@ def test_the_report_reads_like_a_pull_request_and_leaks_nothing(project):
     project.ralph("push")
     assert "true [github-pat]" in project.objects(project.seen / "remote")
     assert "PNG" not in project.objects(project.seen / "remote")
+
+
+def test_a_finding_has_the_tools_of_its_review_and_without_them_is_reviewed_again(project):
+    install = "cd $RALPH_REVIEW_DIR; mkdir node_modules; touch node_modules/driver.py"
+    command = "PYTHONPATH=$RALPH_REVIEW_DIR/node_modules python -c 'import driver' && test -e fixed"
+    first = f"{install}; {points(f'broken: it is fixed `{command}`')}"
+    later = points("met: it is fixed `test -e fixed`")
+    agent = project.roles(round=by_round(CODE, FIX), review=by_round(first, later))
+    assert statuses(project.json("run", *agent, *REVIEWED, "-n", 1, code=1)) == {
+        "it is fixed": "broken"
+    }
+    assert statuses(project.json("run", "--resume", "-n", 2)) == {"it is fixed": "shown"}
+    assert "there is no driver" in project.prompt("review")
