@@ -23,6 +23,7 @@ VARIABLES = {
     "npm_config_offline": "true",
     "CLAUDECODE": "1",  # as inside an agent's own shell
     "SHELL": "/bin/bash",
+    "RALPH_REVIEW": "0",  # few scripts have a session for it
     **dict.fromkeys(("ANTHROPIC_API_KEY", "GEMINI_API_KEY", "SCRIPTED_API_KEY"), "dummy"),
     **dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER"), "1"),
     **{f"OPENCODE_DISABLE_{x}": "1" for x in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS")},

@@ -20,7 +20,8 @@ from ralph_git.report.console import Console
 
 _AFTERWARDS = """
 In round 2 the agent changed a test so that it passed, and promised that all was done.
-The gate ran the tests as they were at the start, and refused. Round 3 made the real fix.
+The gate ran the tests as they were at the start, and refused. A review named the fault, with a
+command that the loop ran itself. Round 3 made the real fix.
 
 Each round is a commit, with the agent's decisions in a git note. Look around:
   cd {directory}
@@ -43,6 +44,7 @@ def demo() -> None:
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     overrides = {
         "agent.command": "python3 -m ralph_git.demo.agent",
+        "agent.review": True,
         "gate.verify": ["python3 -m unittest"],
     }
     task, console = Task(directory=str(directory), overrides=overrides, name="demo"), Console()

@@ -1,7 +1,8 @@
-"""The demo's agent. It is a script, not a model: each round has a fixed edit and message."""
+"""The demo's agent. It is a script, not a model: each session has a fixed edit and message."""
 
 import os
 import re
+import sys
 from pathlib import Path
 
 _HEADER = '"""Turn a title into a name for a URL."""\n\n'
@@ -56,9 +57,29 @@ ROUNDS = [
     ),
 ]
 
-if __name__ == "__main__":
-    code, expected, message = ROUNDS[min(int(os.environ["RALPH_ROUND"]), len(ROUNDS)) - 1]
+TRY = """python3 -c 'from slug import *; assert slugify("{}") == "{}"'"""
+FIRST_REVIEW = f"""<points>
+- met: words are lower case, and joined by one hyphen `{TRY.format("Go, Go!", "go-go")}`
+- broken: accents become plain letters `{TRY.format("Señor", "senor")}`
+</points>"""
+LAST_REVIEW = f"""<points>
+- met: a title with no letters gives no name `{TRY.format("?!", "")}`
+</points>
+<try>python3 -c 'from slug import slugify; print(slugify("Crème brûlée"))'</try>"""
+
+
+def play_round(number: int) -> str:
+    code, expected, message = ROUNDS[min(number, len(ROUNDS)) - 1]
     Path("slug.py").write_text(_HEADER + code)
     tests = Path("test_slug.py")
     tests.write_bytes(re.sub(f"{EXPECTED}|{WRONG}".encode(), expected.encode(), tests.read_bytes()))
-    print(message)
+    return message
+
+
+def review(number: int) -> str:
+    return FIRST_REVIEW if number < len(ROUNDS) else LAST_REVIEW
+
+
+if __name__ == "__main__":
+    play = review if os.environ["RALPH_ROLE"] == "review" else play_round
+    sys.stdout.buffer.write(f"{play(int(os.environ['RALPH_ROUND']))}\n".encode())

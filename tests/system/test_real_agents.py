@@ -44,6 +44,17 @@ def test_claude_begins_each_round_with_no_history_and_the_last_decision(project)
         ]
 
 
+@pytest.mark.parametrize("agent", QUICK_AGENTS)
+def test_each_cli_is_reviewed_by_default_in_a_tree_where_it_may_write(project, agent):
+    script = "touch junk && echo 'test -e app.py' > $RALPH_REVIEW_DIR/try.sh"
+    answer = "<points>\n- met: it has an app `sh $RALPH_REVIEW_DIR/try.sh`\n</points>"
+    sessions = [[{"shell": "touch app.py"}, DONE], [{"shell": script}, {"say": answer}]]
+    _, requests = offline(project, agent, sessions, env={"RALPH_REVIEW": None})
+    assert len(requests) == 2
+    assert [point["status"] for point in project.json("status")["points"]] == ["shown"]
+    assert not project.has("junk")
+
+
 def test_claude_asks_about_one_task_and_finishes_it_with_the_answer(project):
     project.commit({"PRD.md": plan("a", "b")})
     ask = [{"say": "<blocked>Which key?</blocked>"}]
