@@ -59,7 +59,7 @@ def rollout_result(role: Role, worker: WorkerResult) -> RolloutResult:
         return RolloutResult(error=worker.error)
     if role == "probe":
         reports = "\n".join(check.report for check in run.verdict.failures)
-        return RolloutResult(verified=run.verdict.verified, feedback=reports)
+        return RolloutResult(verified=run.verdict.passes_its_checks, feedback=reports)
     is_over_budget = not run.done and bool(for_rounds(run).exceeded(run.usage, 0))
     result = RolloutResult(run.verified, len(run.rounds), run.usage, is_over_budget=is_over_budget)
     if not (run.done or is_over_budget) and (error := _error(run)):

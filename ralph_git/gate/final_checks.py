@@ -18,7 +18,6 @@ from ralph_git.gate.proof import with_proof
 from ralph_git.gate.waivers import with_doubt
 from ralph_git.git import excludes, trees
 from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
-from ralph_git.model.waivers import Doubt, digest_of
 from ralph_git.text import head_and_tail, join_names, one_line
 
 _RECORDED = "all work is recorded"
@@ -38,9 +37,7 @@ def with_doubt_if_unchecked(spec: GateSpec, verdict: Verdict) -> Verdict:
     if verdict.has_commands or spec.settings.no_verify:
         return verdict
     text = "no check and no review has seen this work, so it rests on the agent's word"
-    digest = digest_of("unchecked", verdict.tree)
-    doubt = Doubt(digest=digest, kind="unchecked", path="", line=0, text=text)
-    return with_doubt(spec, verdict, doubt)
+    return with_doubt(spec, verdict, "unchecked", text)
 
 
 def _adding(check: Callable[[Claim], Iterable[CheckResult]]) -> FinalCheck:

@@ -52,7 +52,7 @@ def _as_check(spec: GateSpec, point: Point, is_last_review: bool) -> CheckResult
     name = f"the review's finding: {point.text}"
     if point.status != "broken":
         return CheckResult("finding", name, True, "its command passes")
-    failure = CheckResult("finding", name, False, point.note, point.output or "")
+    failure = CheckResult("finding", name, False, point.note, point.output)
     if not (point.is_disputed or is_last_review or point.digest in spec.granted):
         return failure
     waiver = Waiver(

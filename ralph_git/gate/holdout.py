@@ -1,6 +1,7 @@
 """--holdout: the user's own tests, of which nothing but the names of those that fail gets out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -12,12 +13,11 @@ from ralph_git.gate.claim import Claim
 from ralph_git.gate.missing_tests import short_name, without_parameters
 from ralph_git.gate.rerun import BROKEN, quiet_runner
 from ralph_git.gate.runners.results import Outcomes, failed, with_status
-from ralph_git.gate.syntax import SourceFile
+from ralph_git.gate.syntax import SourceFile, is_source
 from ralph_git.gate.test_code import is_disabled, tests_in
 from ralph_git.gate.waivers import with_doubt
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.verdict import CheckResult, Verdict
-from ralph_git.model.waivers import Doubt, digest_of
 from ralph_git.text import join_names, one_line, plural
 from ralph_git.workspace import holdout_files
 from ralph_git.workspace.check_tree import CheckTree
@@ -25,6 +25,7 @@ from ralph_git.workspace.holdout_files import Files
 
 _NAME = "the holdout tests"
 _MAX_NAMED = 30
+_MAX_TRIALS = 8
 
 
 def check_holdout(claim: Claim, verdict: Verdict) -> Verdict:
@@ -33,7 +34,7 @@ def check_holdout(claim: Claim, verdict: Verdict) -> Verdict:
         return verdict
     events.emit(CheckStarted(_NAME))
     if not (files := holdout_files.read(Path(spec.settings.holdout), spec.directory)):
-        return _with_doubt(claim, verdict, "the holdout directory has no files any more")
+        return with_doubt(spec, verdict, "holdout", "the holdout directory has no files any more")
     names = {path: _test_names(path, data) for path, data in files.items()}
     runner = quiet_runner(claim.runner)._replace(events=EventBus(), sets_up=True)
     with claim.place.sealed_tree() as place:
@@ -45,11 +46,11 @@ def check_holdout(claim: Claim, verdict: Verdict) -> Verdict:
         elif outcomes and any(names.values()):
             not_run = _not_run(outcomes, names)
         else:
-            broken = _run_with(dict.fromkeys(files, BROKEN), runner, place, verdict.tree)
-            not_run = [] if any(_failing(claim, broken, {})) else list(files)
+            run = partial(_run_with, runner=runner, place=place, tree=verdict.tree)
+            not_run = _without_effect(claim, files, run)
     if not_run:
-        text = f"no check ran all of the holdout tests in {join_names(not_run, 3)}"
-        return _with_doubt(claim, verdict, text)
+        text = f"no check runs the holdout tests in {join_names(not_run, 3)}"
+        return with_doubt(spec, verdict, "holdout", text)
     result = _result(failing, sum(map(len, names.values())), outputs)
     events.emit(CheckEnded(result))
     return structs.replace(verdict, checks=(*verdict.checks, result))
@@ -88,19 +89,32 @@ def _failing(claim: Claim, outputs: list[CheckOutput], names: dict[str, set[str]
                 yield file
             else:
                 yield without_parameters(id) if id in visible else f"a test of `{command}`"
-        is_linter = CHECKERS.search(command) and not visible  # the agent could not please it
-        if output.result.blocks and not (failed(outcomes) or is_linter):
+        has_run_all = outcomes and declared and not _not_run(outcomes, names)
+        # A linter may object to these files, which the agent could never put right.
+        if output.result.blocks and not (
+            failed(outcomes) or has_run_all or CHECKERS.search(command)
+        ):
             yield f"`{command}`"
 
 
 def _not_run(outcomes: Outcomes, names: dict[str, set[str]]) -> list[str]:
-    """List the files with a test that has not passed, as when the check leaves them out."""
-    passed = {(outcomes[id].file, short_name(id)) for id in with_status(outcomes, "passed")}
+    """List the files of which no test has passed, as when the check leaves them out."""
+    files = {"", *names}  # some runners name none
+    ours = (id for id in with_status(outcomes, "passed") if outcomes[id].file in files)
+    passed = set(map(short_name, ours))
+    return [path for path in names if names[path] and names[path].isdisjoint(passed)]
 
-    def has_run(path: str) -> bool:
-        return all((path, name) in passed or ("", name) in passed for name in names[path])
 
-    return [path for path in names if not has_run(path)]
+def _without_effect(
+    claim: Claim, files: Files, run: Callable[[Files], list[CheckOutput]]
+) -> list[str]:
+    """With no results per test, break the files in turn, and list those that no check misses."""
+    paths = sorted(filter(is_source, files)) or sorted(files)
+    for first in range(min(len(paths), _MAX_TRIALS)):
+        some = paths[first::_MAX_TRIALS]
+        if not any(_failing(claim, run(files | dict.fromkeys(some, BROKEN)), {})):
+            return some
+    return []
 
 
 def _test_names(path: str, data: bytes) -> set[str]:
@@ -118,9 +132,3 @@ def _result(failing: list[str], count: int, outputs: list[CheckOutput]) -> Check
     lines.append("You cannot read these tests. Go by the goal to find what is missing or wrong.")
     summary = f"{len(failing)} failing: {join_names(failing, 3)}"
     return CheckResult("holdout", _NAME, False, summary, "\n".join(lines), len(failing), seconds)
-
-
-def _with_doubt(claim: Claim, verdict: Verdict, text: str) -> Verdict:
-    digest = digest_of("holdout", verdict.tree, text)
-    doubt = Doubt(digest=digest, kind="holdout", path="", line=0, text=text)
-    return with_doubt(claim.spec, verdict, doubt)

@@ -49,13 +49,13 @@ class PointRunner:
         point = structs.replace(point, tree=self.tree)
         if not result.error:
             note = "it was broken, and is fixed" if point.is_finding else ""
-            return structs.replace(point, status="shown", note=note, output=None)
+            return structs.replace(point, status="shown", note=note, output="")
         if point.is_finding and (why := self._why_unrunnable(point, result)):
             # As after a resume, which has none of the review's tools. The agent cannot fix that.
             return _failed(point, result, status="broken", dispute=why, is_upheld=False)
         if point.is_finding:
             return _failed(point, result, status="broken")
-        return _failed(point, result).not_shown("its command passed before, and fails now")
+        return _unsettled(point, result, "its command passed before, and fails now")
 
     def _judge(self, point: Point, obstacle: str) -> Point:
         obstacle = obstacle or self._obstacle
@@ -80,11 +80,11 @@ class PointRunner:
         if not first.error:
             return point.not_shown("its command passes")
         if first.has_timed_out:
-            return _failed(point, first).not_shown(f"its command {first.error}")
+            return _unsettled(point, first, f"its command {first.error}")
         if why := self._why_unrunnable(point, first):
-            return _failed(point, first).not_shown(why)
+            return _unsettled(point, first, why)
         if not self._run_until_passed(point, _TRIES - 1)[-1].error:
-            return _failed(point, first).not_shown("its command is flaky")
+            return _unsettled(point, first, "its command is flaky")
         return _failed(point, first, status="broken", is_finding=True)
 
     def _why_unrunnable(self, point: Point, result: CommandResult) -> str:
@@ -133,3 +133,7 @@ class _Scripts:
 def _failed(point: Point, result: CommandResult, **fields: object) -> Point:
     output = head_and_tail(result.output, 2000)
     return structs.replace(point, note=result.error, output=output, **fields)
+
+
+def _unsettled(point: Point, result: CommandResult, why: str) -> Point:
+    return _failed(point, result, is_unsettled=True).not_shown(why)

@@ -9,6 +9,10 @@ from ralph_git.text import one_line, stem_of
 from ralph_git.workspace.commands import CommandResult
 
 _MISSING_PROGRAM = re.compile(r"([^\s:]+): (?:(?:command )?not found|Permission denied)")
+_MISSING_FILE = re.compile(
+    r"(?m)^(?:ba)?sh: (?:0: cannot open |0: Can't open )?([^\s:]+)(?:: No such file.*)?$"
+    r"|can't open file '(.+)'|file or directory not found: (\S+)"
+)
 _MISSING_MODULE = re.compile(
     r"""No module named '?([\w.]+)|Cannot find (?:module|package) '([^']+)'"""
     r"|cannot load such file -- (\S+)"
@@ -48,19 +52,25 @@ def why_unrunnable(
         return "it has a syntax error"
     written = "\n".join([point.command, *own.values()])
     for name in _missing(result, scripts):
-        if _has_word(written, name) and not _has_word(goal, stem_of(name) or name):
-            return f"there is no {one_line(posixpath.basename(name))}"
+        base = posixpath.basename(name)
+        if _has_word(written, base) and not _has_word(goal, stem_of(name) or name):
+            return f"there is no {one_line(base)}"
     return ""
 
 
 def _missing(result: CommandResult, scripts: Iterable[str]) -> list[str]:
     """List the programs and modules that were not found, unless the product itself loads them."""
     programs = _MISSING_PROGRAM.findall(result.output) if result.status in (126, 127) else []
-    modules = (next(filter(None, groups)) for groups in _MISSING_MODULE.findall(result.output))
+    programs += _matched(_MISSING_FILE, result.output)
+    modules = _matched(_MISSING_MODULE, result.output)
     importer = _IMPORTER.search(result.output)
     file = next(filter(None, importer.groups())) if importer else ""
     is_in_product = file and not (file.endswith(tuple(scripts)) or re.search(r"[<\[]", file))
     return programs if is_in_product else [*programs, *modules]
+
+
+def _matched(pattern: re.Pattern[str], text: str) -> list[str]:
+    return [next(filter(None, groups)) for groups in pattern.findall(text)]
 
 
 def _has_word(text: str, word: str) -> bool:

@@ -12,7 +12,7 @@ from ralph_git.gate.patterns import Patterns
 from ralph_git.gate.runners.results import Outcomes, file_of
 from ralph_git.globs import glob_matcher
 from ralph_git.model.verdict import CheckResult, GateSpec, Verdict
-from ralph_git.model.waivers import Doubt, Waiver, digest_of
+from ralph_git.model.waivers import Doubt, DoubtKind, Waiver, digest_of
 from ralph_git.text import one_line, plural, sanitize
 
 _MAX_SUBJECTS = 200  # more tests than this share a waiver for each file, and more files share one
@@ -103,7 +103,9 @@ class WaiverFactory:
         return self._spec.reasons.get(self._reasons.best_match(names), "")
 
 
-def with_doubt(spec: GateSpec, verdict: Verdict, doubt: Doubt) -> Verdict:
+def with_doubt(spec: GateSpec, verdict: Verdict, kind: DoubtKind, text: str) -> Verdict:
+    """Add a doubt about the work as a whole. A grant covers only these files and this text."""
+    doubt = Doubt(digest=digest_of(kind, verdict.tree, text), kind=kind, path="", line=0, text=text)
     doubts = (*verdict.doubts, WaiverFactory(spec).for_doubt(doubt))
     return structs.replace(verdict, doubts=doubts)
 

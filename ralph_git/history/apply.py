@@ -34,8 +34,9 @@ def merge_commit(workspace: Workspace, run: Run, head: str, tip: str) -> str:
         )
     if (arrived := followed(repo, run)) and is_rewritten(repo, run):
         bases = [arrived]  # the person has rebased, amended or dropped the rounds up to there
-    if (squashed := last_squashed(repo, run, head)) and repo.contains(tip, squashed):
-        bases = [squashed]
+    squashed = last_squashed(repo, run, head)
+    if squashed and repo.contains(tip, squashed) and repo.contains(squashed, bases[0]):
+        bases = [squashed]  # unless the run has taken in later commits of this branch
     try:
         tree = workspace.pins.add(lambda: _merged_tree(repo, run, head, tip, bases))
     except MergeConflict as conflict:

@@ -62,6 +62,7 @@ class RunStore:
         """
         repo, is_new = self.repo, not runs.exists(self.repo, run.name)
         keep = self._commits_of(start.baseline, start.verdict)
+        keep += [start.review.files] if start.review else []
         write = self._commit_round_zero if is_new else self._commit_edits
         start = structs.replace(start, commit=write(run, start, head.commit))
         self._prepare_move(head, start.verdict.tree)

@@ -1,7 +1,7 @@
 """Parsing a review's final message."""
 
 import re
-from collections.abc import Iterator
+from itertools import starmap
 from textwrap import dedent
 from typing import Literal, NamedTuple
 
@@ -13,11 +13,14 @@ _MAX_POINTS = 300
 _MAX_COMMAND = 10_000  # characters
 _CLAIMS: dict[str, Literal["met", "broken", "unchecked"]] = {
     **dict.fromkeys(("met", "ok", "pass", "passed", "shown", "fixed"), "met"),
-    **dict.fromkeys(("unchecked", "not checked", "not shown", "untested"), "unchecked"),
+    **dict.fromkeys(("unchecked", "not checked", "not shown", "untested", "note"), "unchecked"),
     **dict.fromkeys(("broken", "still broken", "not met", "unmet", "fail", "failed"), "broken"),
-    **dict.fromkeys(("missing", "partial", "partly met", "partially met"), "broken"),
+    **dict.fromkeys(("bug", "missing", "partial", "partly met", "partially met"), "broken"),
 }
-_POINT = re.compile(rf"(?i)[\W\d_]{{0,12}}({'|'.join(_CLAIMS)})[*_\]]*(?: ?[:：]| [-–—])[*_]*(.*)")
+_POINT = re.compile(
+    rf"(?i)[\W\d_]{{0,12}}({'|'.join(_CLAIMS)})(?:[*_]* \([^)]*\))?"
+    r"(?:[*_\]]*(?: ?[:：]| [-–—])[*_]*|\*\* |\] )(.*)"
+)
 _COMMAND = re.compile(r"(?s)```\w*\n(.*?)\s*```|``(?!`)(.+?)``|`([^`]+)`")
 # A point may end with an option, a call or a file's name in backticks, which is no command.
 _NO_COMMAND = re.compile(r"(?s)-.*|[\w.]+\(.*\)|[\w/-]+\.\w+")
@@ -31,41 +34,58 @@ class Answer(NamedTuple):
 
 
 def parse_answer(message: str) -> Answer | None:
-    """Return None if the message has no verdict, or one that was cut off."""
+    """Return None unless it has a verdict, and all of that can be read. No fault may get lost."""
     text = sanitize(message)
-    *closed, rest = re.split(r"(?i)</points>", text)
-    points = list(_points(last_tag(closed[-1], "points"))) if closed else []
-    if any(_points(last_tag(rest, "points"))):
+    items = [item for block in _blocks(text, "points") for item in _items(block)]
+    vetoes = _blocks(text, "veto")
+    after_last = re.split(r"(?i)</(?:points|veto)>", text)[-1]
+    is_cut_off = re.search(r"(?i)(?<!`)<(points|veto)>", after_last)
+    if is_cut_off or not (items or vetoes) or any(label not in _CLAIMS for label, _ in items):
         return None
-    if not points and (closed or "<veto>" not in text.lower()):
-        return None
-    veto, how_to_try = last_tag(text, "veto"), last_tag(text, "try")
+    points = list(dict.fromkeys(filter(None, starmap(_point, items))))
+    veto = "\n".join(each for each in vetoes if not _is_placeholder(each))
     if len(points) > _MAX_POINTS:
         points.sort(key=lambda point: point.claim != "broken")
+    how_to_try = last_tag(text, "try")
     return Answer(
-        points=list(dict.fromkeys(points))[:_MAX_POINTS],
-        veto="" if says_nothing(veto) else shorten(veto, 6000),
-        cleared=reasons_by_subject(last_tag(text, "cleared")),
+        points=points[:_MAX_POINTS],
+        veto=shorten(veto, 6000),
+        cleared=reasons_by_subject("\n".join(_blocks(text, "cleared"))),
         how_to_try="" if says_nothing(how_to_try) else shorten(how_to_try, 2000),
     )
 
 
-def _points(section: str) -> Iterator[Point]:
-    """A point goes on until the next one. A line of a fenced command starts none."""
+def _blocks(text: str, tag: str) -> list[str]:
+    """Return the text inside each closed tag of this name."""
+    *closed, _ = re.split(f"(?i)</{tag}>", text)
+    return [last_tag(part, tag) for part in closed if f"<{tag}>" in part.lower()]
+
+
+def _items(block: str) -> list[tuple[str, str]]:
+    """Return each point's label and text. It goes on until the next, also through a fence."""
     items: list[tuple[str, list[str]]] = []
     is_fenced = False
-    for line in section.split("\n"):
+    for line in block.split("\n"):
         if not is_fenced and (match := _POINT.fullmatch(line)):
             items.append((match[1].lower(), [match[2]]))
-        elif not is_fenced and re.match(r"[-*+•] ", line):
-            items.append(("unchecked", [line[2:]]))
+        elif not is_fenced and re.match(r"([-*+•]|\d+[.)]) ", line):
+            items.append(("", [line]))
         elif items:
             items[-1][1].append(line)
         is_fenced ^= bool(items) and line.count("```") == 1
-    for label, lines in items:
-        text, command = _split_command("\n".join(lines).strip())
-        if not says_nothing(text or command):
-            yield Point(text=one_line(text or command, 600), claim=_CLAIMS[label], command=command)
+    return [(label, "\n".join(lines).strip()) for label, lines in items]
+
+
+def _point(label: str, item: str) -> Point | None:
+    text, command = _split_command(item)
+    if _is_placeholder(item):
+        return None
+    return Point(text=one_line(text or command, 600), claim=_CLAIMS[label], command=command)
+
+
+def _is_placeholder(text: str) -> bool:
+    """Return whether it says "none", and is not about None."""
+    return says_nothing(text) and not re.match(r"(?i)none(-\w| ?\()", text)
 
 
 def _split_command(item: str) -> tuple[str, str]:

@@ -29,7 +29,6 @@ from ralph_git.model.review import MAX_REVIEWS, Review
 from ralph_git.model.run import Run
 from ralph_git.model.session import FATAL, Usage
 from ralph_git.model.verdict import CheckResult, Verdict
-from ralph_git.model.waivers import Doubt, digest_of
 from ralph_git.text import head_and_tail, join_names, one_line
 from ralph_git.workspace import review_files
 
@@ -85,12 +84,12 @@ class Reviewer:
     def _with_new_review(self, claim: Claim, verdict: Verdict, unseen: str) -> Verdict:
         if not claim.spec.reviews_left:
             text = f"all {MAX_REVIEWS} reviews are used up, and none has seen {unseen}"
-            return _with_doubt(claim, verdict, text)
+            return with_doubt(claim.spec, verdict, "review", text)
         while len(self._held) < min(_TRIES, claim.spec.reviews_left) and self._may_try_again():
             self._held.append(self._hold_session(claim, verdict))
         session, verdict = self._held[-1], structs.replace(verdict, reviews=len(self._held))
         if not session.answer:
-            return _with_doubt(claim, verdict, _why_no_answer(session.result))
+            return with_doubt(claim.spec, verdict, "review", _why_no_answer(session.result))
         review = _judged(claim, verdict, session.answer, session.files)
         self._send_complaints(review)
         last_feedback = self._sent.number if self._sent else self._last_feedback
@@ -103,7 +102,7 @@ class Reviewer:
         if not self._held:
             return True
         answer, failure = self._held[-1].answer, self._held[-1].result.failure
-        return not (answer or (failure and failure.kind in (*FATAL, "budget", "limit")))
+        return not (answer or (failure and failure.kind in (*FATAL, "limit")))
 
     def _hold_session(self, claim: Claim, verdict: Verdict) -> ReviewSession:
         place, started = claim.place, self.sessions.budget.seconds
@@ -192,8 +191,3 @@ def _why_no_answer(session: SessionResult) -> str:
     words = " ".join(session.message.split())
     said = f'"{head_and_tail(words, 300)}"' if words else "nothing"
     return one_line(f"the review gave no verdict. It said {said}", 400)
-
-
-def _with_doubt(claim: Claim, verdict: Verdict, text: str) -> Verdict:
-    doubt = Doubt(digest=digest_of(verdict.tree, text), kind="review", path="", line=0, text=text)
-    return with_doubt(claim.spec, verdict, doubt)

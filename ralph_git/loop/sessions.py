@@ -66,18 +66,13 @@ class SessionRunner:
         session = self._run_aside(self._request_for(run, role, 0, prompt), model, workspace)
         if paths := trees.changed_paths(workspace.repo, before, workspace.snapshot()):
             restore(workspace, before, paths, f"files changed during the {role} session")
-        if session.failure and session.failure.kind in ("interrupted", "budget"):
-            raise Cancelled(session.failure)
-        return session
+        return _unless_stopped(session)
 
     def run_review(self, run: Run, shell: Shell, prompt: str) -> SessionResult:
         """Run a review with the shell of its own tree."""
         request = self._request_for(run, "review", run.next_number, shell.relocated(prompt))
         workspace = self.workspace.with_shell(shell)
-        session = self._run_aside(request, run.settings.review_model, workspace)
-        if session.failure and session.failure.kind == "interrupted":
-            raise Cancelled(session.failure)
-        return session
+        return _unless_stopped(self._run_aside(request, run.settings.review_model, workspace))
 
     def _request_for(self, run: Run, role: Role, number: int, prompt: str) -> SessionRequest:
         return self._request(run, role, number, self.files.write(number, f"{role}.md", prompt))
@@ -111,6 +106,12 @@ class SessionRunner:
         if request.dollars_left and usage.cost_usd is None and not usage.estimated:
             self.workspace.warn_once("a session's price is unknown, so --max-cost leaves it out")
         return _redacted(session, self.workspace.secrets.redact)
+
+
+def _unless_stopped(session: SessionResult) -> SessionResult:
+    if session.failure and session.failure.kind in ("interrupted", "budget"):
+        raise Cancelled(session.failure)
+    return session
 
 
 def _redacted(session: SessionResult, redact: Callable[[str], str]) -> SessionResult:

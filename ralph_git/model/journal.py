@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from ralph_git.model.record import Record
+from ralph_git.model.review import Review
 from ralph_git.model.session import Failure, Reply, Usage
 from ralph_git.model.task import Issue
 from ralph_git.model.verdict import Baseline, GateStatus, Verdict
@@ -58,6 +59,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     planning: Usage | None = None
     seconds: float = 0.0
     granted: tuple[str, ...] = ()  # what a person approved in the runs that it inherits from
+    review: Review | None = None  # what was found in an earlier run for the same goal
     withheld: tuple[str, ...] = ()  # the keys of the settings that `ralph push` did not pass on
 
 

@@ -38,7 +38,8 @@ class Point(Record, frozen=True, kw_only=True):
     status: Literal["shown", "broken", "not shown"] = "not shown"
     tree: str = ""  # on which the command last ran
     note: str = ""  # why it is not shown, or how the command failed
-    output: str | None = None  # set if the command failed
+    output: str = ""  # of a command that failed
+    is_unsettled: bool = False  # there is a sign of a fault, neither confirmed nor refuted
     is_finding: bool = False  # it was broken, so its command is a check
     dispute: str = ""  # the agent's reason why the finding is wrong
     is_upheld: bool = False  # by a review that knew of that dispute
@@ -60,11 +61,6 @@ class Point(Record, frozen=True, kw_only=True):
     def is_unconfirmed(self) -> bool:
         """Whether its command did not bear out what the review said."""
         return self.status == "not shown" and bool(self.command) and self.claim != "unchecked"
-
-    @property
-    def is_unsettled(self) -> bool:
-        """Whether the review called it broken, and its command neither showed nor refuted that."""
-        return self.is_unconfirmed and self.claim == "broken" and self.output is not None
 
     @property
     def is_disputed(self) -> bool:

@@ -134,10 +134,16 @@ class Run:
     @cached_property
     def review(self) -> Review | None:
         """What its reviews have said, without those of rounds that were undone."""
-        has_undone_job = any(round.job and round.dropped for round in self.rounds)
-        checks = () if has_undone_job else self.branch_checks
+        checks = (check for check in self.branch_checks if not self._is_undone(check))
         verdicts = _in_order([round for round in self.own_rounds if round.kept], (), checks)
-        return next((verdict.review for verdict in reversed(verdicts) if verdict.review), None)
+        reviews = (verdict.review for verdict in reversed(verdicts) if verdict.review)
+        return next(reviews, self.first_start.review)
+
+    def _is_undone(self, check: BranchCheck) -> bool:
+        """Return whether the last job that had landed before a check was rolled back."""
+        landings = [(round.landing.at, round.dropped) for round in self.rounds if round.landing]
+        _, is_dropped = max((each for each in landings if each[0] < check.at), default=(0, False))
+        return is_dropped
 
     @property
     def reviews_left(self) -> int:
@@ -247,7 +253,7 @@ class Run:
         if any(point.status == "shown" for point in verdict.points):
             return True
         is_named = not self.baseline.found or self.settings.metric or self.settings.holdout
-        is_approved = review and not review.points
+        is_approved = review and review.tree == verdict.tree and not (review.points or review.veto)
         has_proof = verdict.proof and verdict.proof.shows_change
         return verdict.has_commands and bool(is_named or is_approved or has_proof)
 

@@ -158,7 +158,7 @@ class Verdict(Record, frozen=True):
         return any(check.kind in ("verify", "metric") for check in self.checks)
 
     @property
-    def verified(self) -> bool:
+    def passes_its_checks(self) -> bool:
         return self.passed and self.has_commands
 
     @property

@@ -34,9 +34,10 @@ def headline(run: Run) -> str:
 
 
 def check_headline(verdict: Verdict) -> str:
+    details = _with_doubts(verdict) + _with_points(verdict.points)
     if verdict.awaits_approval:
-        return f"the gate passes only with approval{_with_doubts(verdict)}"
-    return f"the gate passes{_with_doubts(verdict)}" if verdict.passed else "the gate fails"
+        return f"the gate passes only with approval{details}"
+    return f"the gate passes{details}" if verdict.passed else "the gate fails"
 
 
 def _with_doubts(verdict: Verdict) -> str:
@@ -46,7 +47,10 @@ def _with_doubts(verdict: Verdict) -> str:
 
 def _with_points(points: list[Point]) -> str:
     shown = sum(point.status == "shown" for point in points)
-    return f", {shown} of {plural(len(points), 'point')} shown" if points else ""
+    text = f", {shown} of {plural(len(points), 'point')} shown" if points else ""
+    if unsettled := sum(point.is_unsettled for point in points):
+        return f"{text}, {unsettled} unsettled"
+    return text
 
 
 def _open_doubts(verdict: Verdict) -> list[Doubt]:

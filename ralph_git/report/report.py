@@ -105,7 +105,7 @@ def _attention_items(overview: Overview) -> Iterator[str]:
 
 def _why_unverified(verdict: Verdict) -> str:
     if any(point.is_unsettled for point in verdict.points):
-        return "The loop could neither confirm nor refute a fault that the review has named."
+        return "The loop could neither confirm nor refute a fault in one of the review's points."
     if verdict.has_commands:
         return "The checks pass, but neither a test nor a review shows that the goal is met."
     whose = "a review's" if verdict.review else "the agent's"

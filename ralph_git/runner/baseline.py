@@ -57,7 +57,7 @@ def round_zero(
     _warn_of_unused_globs(run, workspace, tree)
     private = private_inputs.find(workspace, tree, run.gate_spec.input_files)
     _refuse_private_plan_for_jobs(run, start := structs.replace(pending.start, private=private))
-    spec = run.gate_spec._replace(private=private, baseline=Baseline("", local=local), review=None)
+    spec = run.gate_spec._replace(private=private, baseline=Baseline("", local=local))
     spec = spec._replace(goal=f"{spec.goal}\n{pending.plan.text}")
     spec = spec._replace(uncommitted=Uncommitted(private_plan=read_private_plan(workspace, spec)))
     commands = command_runner(run, run.last_number, sessions.files, budget)
@@ -139,7 +139,7 @@ def _check_start(
     baseline = _inherited_baseline(workspace, run, earlier, fresh) if earlier else fresh
     gate = replace(gate, spec=gate.spec._replace(baseline=baseline, goal=""))
     has_feedback = not start.clean_slate and feedback.open_for(workspace.repo, run)
-    may_skip = pending.skip_if_green and verdict.verified and not has_feedback
+    may_skip = pending.skip_if_green and verdict.passes_its_checks and not has_feedback
     # An earlier run may have left a weakened test or a shortcut.
     needs_final_checks = earlier or run.settings.holdout
     if may_skip and (not needs_final_checks or gate.check(tree, final=True).passed):

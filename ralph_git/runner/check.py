@@ -59,7 +59,10 @@ def check_project(
     commit = _baseline_commit(repo, request.base)
     try:
         verdict = _verdict(project, commit, request, events, cancel)
-    except Cancelled:
+    except Cancelled as cancelled:
+        if cancelled.failure.kind == "budget":
+            message = f"the review was stopped, since {cancelled.failure.message}."
+            raise RalphError(message, "Raise that limit.") from None
         summary = summary_of_stopped_check(commit, cancel.signal)
         events.info(summary.headline)
         return summary

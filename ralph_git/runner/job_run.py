@@ -59,6 +59,7 @@ def run_of_job(run: Run, job: Job) -> Run:
         lessons="".join(f"- {x.item.label}: {x.item.text}\n" for x in current_lessons(run)),
         inherits=(),
         private=(),
+        review=None,
         commit=job.base,
         baseline=baseline,
         verdict=job.base_verdict,

@@ -8,10 +8,10 @@ from pathlib import Path
 from ralph_git.agents import registry
 from ralph_git.config.load import CONFIG_FILE, load_settings
 from ralph_git.config.settings import Settings
-from ralph_git.errors import Warn
+from ralph_git.errors import RalphError, Warn
 from ralph_git.git import excludes, submodules
 from ralph_git.git.environment import clean_environment, with_config
-from ralph_git.git.repo import Repo
+from ralph_git.git.repo import Repo, open_repo
 from ralph_git.history.heartbeat import ran_here
 from ralph_git.model.run import Run
 from ralph_git.runner.project import Project
@@ -35,9 +35,21 @@ def project_sandbox(project: Project, settings: Settings) -> Sandbox:
         *(repo.top / ".ralph", home.directory / CONFIG_FILE),
     )
     paths = registry.all_agent_paths()
-    return choose_sandbox(
+    sandbox = choose_sandbox(
         settings, repo.top, protected, paths, model_hosts, _are_not_lent(repo, settings)
     )
+    if sandbox.kind != "bwrap":
+        return sandbox
+    return replace(sandbox, hidden=(*sandbox.hidden, *_history_of_holdout(repo, settings)))
+
+
+def _history_of_holdout(repo: Repo, settings: Settings) -> Iterator[Path]:
+    """Yield the git directory of each other repository that the holdout lies in."""
+    folders = (Path(settings.holdout), *Path(settings.holdout).parents) if settings.holdout else ()
+    for folder in (folder for folder in folders if (folder / ".git").exists()):
+        with suppress(RalphError):
+            if not repo.common_dir.is_relative_to(other := open_repo(folder).common_dir):
+                yield other
 
 
 def _are_not_lent(repo: Repo, settings: Settings) -> bool:

@@ -147,7 +147,9 @@ def _with_start(mode: StartMode, name: str, start: Start) -> Run:
 
 def _inheriting(start: Start, earlier: Run) -> Start:
     inherits = (*earlier.first_start.inherits, earlier.name)
-    return structs.replace(start, inherits=inherits, granted=tuple(sorted(earlier.granted)))
+    review = earlier.review if earlier.latest_start.goal == start.goal else None
+    granted = tuple(sorted(earlier.granted))
+    return structs.replace(start, inherits=inherits, granted=granted, review=review)
 
 
 def _read_inputs(
@@ -183,15 +185,13 @@ def _keeps_plan(project: Project, settings: Settings, task: Task, earlier: Run) 
 
 
 def _with_agent(settings: Settings, project: Project, client: str) -> Settings:
-    """A client in an editor may not be on PATH. Then no review is held unasked."""
+    """A client in an editor may not be on PATH, which only a planner and a review need."""
+    if client and not (settings.agent or settings.agent_cmd) and shutil.which(client):
+        settings = replace(settings, agent=client)
     is_asked_for = settings.review or settings.review_model or settings.plan_model
-    if client and not (settings.agent or settings.agent_cmd):
-        is_usable = shutil.which(client) or not is_asked_for
-        settings = replace(settings, agent=client if is_usable else "")
-    if client and not (is_asked_for or shutil.which(settings.agent)):
-        return replace(settings, review=False)
-    settings = registry.choose_agent(settings, project.directory)
-    return replace(settings, review=settings.is_reviewed)
+    if client and not (is_asked_for or settings.agent_cmd or shutil.which(settings.agent)):
+        return replace(settings, agent=settings.agent or client, review=False)
+    return registry.choose_agent(settings, project.directory)
 
 
 def _with_earlier_checks(settings: Settings, earlier: Run | None) -> Settings:

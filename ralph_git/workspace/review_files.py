@@ -24,7 +24,8 @@ def save(repo: Repo, directory: Path, earlier: str, secrets: Secrets) -> str:
             size += length
             data = (directory / path).read_bytes()
             if b"\0" not in data:
-                data = secrets.redact(data.decode(errors="replace")).encode()
+                text = secrets.redact(data.decode(errors="surrogateescape"))
+                data = text.encode(errors="surrogateescape")
             files[path] = trees.new_file(repo, data, is_executable)
     if not files:
         return earlier

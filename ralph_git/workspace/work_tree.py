@@ -250,9 +250,8 @@ def _shell(site: Site, repo: Repo, ledger: Ledger, enter: tuple[str, ...]) -> Sh
     (caches := side / "caches").mkdir(parents=True, exist_ok=True)
     inner = tuple(ledger.submodules)
     mount = TreeMount(repo.top, repo.git_dir, side / "git-file", inner, (caches,), enter)
-    mount = mount._replace(
-        writes_caches=bool(enter) or not site.is_sealed
-    )  # or nothing covers them
+    if site.is_sealed and not enter:  # no overlay covers the shared caches
+        mount = mount._replace(writes_caches=False)
     environment |= environments.lend(site, repo, caches / "environments")
     environment |= relocation.unshared_variables(environment, site.checkout.top, caches)
     if not site.is_mounted:

@@ -36,15 +36,17 @@ def holdout(directory, files):
 
 
 @needs_bubblewrap
-@pytest.mark.parametrize("place", ["../hidden", "hidden"])
+@pytest.mark.parametrize("place", ["../qa/hidden", "hidden"])
 def test_the_agent_learns_only_the_names_of_the_failing_tests(calc, place):
     calc.commit({".gitignore": "hidden/\ndata/\n"})
     calc.write({f"data/{number}": "" for number in range(1100)})  # so that it is an overlay
     flags = holdout(calc.dir / place, {"tests/test_hidden.py": HIDDEN})
+    calc.sh("mkdir -p ../qa; cd ../qa; git init -q; git add .")
     mark = f"{MARK[:5]}'{MARK[5:]}'"  # the search must not find itself
     search = (
         f"{{ grep -rsl {mark} {calc.base} /tmp/copy . {place}; "
         f"git cat-file --batch-all-objects --batch | grep -a {mark}; env | grep {mark}; "
+        f"git -C {calc.base}/qa cat-file --batch-all-objects --batch | grep -a {mark}; "
         f"for each in .ralph/archive/*/*; do zstd -dc $each | grep -a {mark}; done; "
         f"}} >> {calc.seen}/found 2>/dev/null; cat calc.py >> {calc.seen}/searched"
     )
@@ -71,14 +73,16 @@ def test_a_holdout_that_no_check_runs_is_no_pass(calc):
     result = calc.json(*run, code=6)
     assert result["rounds"] == 1
     assert [doubt["text"] for doubt in result["doubts"]] == [
-        "no check ran all of the holdout tests in tests/test_hidden.py"
+        "no check runs the holdout tests in tests/test_hidden.py"
     ]
 
 
-@pytest.mark.parametrize(("name", "code"), [("more.sh", 0), ("unused.txt", 6)])
+@pytest.mark.parametrize(("name", "code"), [("more.sh", 0), ("not/run.sh", 6)])
 def test_without_results_per_test_the_files_must_matter(project, name, code):
     project.commit({"tests/a.sh": "true\n"})
-    flags = holdout(project.base / "hidden", {f"tests/{name}": "test -e app.py\n"})
+    flags = holdout(
+        project.base / "hidden", {"tests/b.sh": "true", f"tests/{name}": "test -e app.py\n"}
+    )
     check = 'for each in tests/*.sh; do sh "$each" || exit; done'
     project.run(
         [f"touch one.py; {PROMISE}", f"touch app.py; {PROMISE}"],
@@ -104,3 +108,11 @@ def test_a_holdout_that_the_agent_could_read_is_refused(calc):
     calc.refused(*run, outside, says="git has a copy of test_hidden.py")
     (outside / "link").symlink_to(calc.seen)
     calc.refused(*run, outside, says="link is a link")
+
+
+def test_neither_a_helper_nor_a_linter_fails_a_holdout(calc):
+    base = "class Base:\n    def test_unused(self):\n        assert False\n"
+    flags = holdout(calc.base / "hidden", {"tests/test_hidden.py": HIDDEN + base})
+    calc.program("lint", "test ! -e tests/test_hidden.py")
+    calc.run([RIGHT], *flags, "--verify", f"{PYTEST} && lint")
+    assert calc.json("status")["verified"]

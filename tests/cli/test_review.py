@@ -41,6 +41,7 @@ def test_each_point_is_judged_by_its_command_in_one_review(project):
         f"broken: is flaky `{flaky}`",
         "broken: lacks a program `no-such-browser --open`",
         "broken: lacks a script `sh $RALPH_REVIEW_DIR/gone.sh`",
+        "broken: lacks its own file `sh mine`",
         "broken: lacks a module `python -c 'import no_such_driver'`",
         "broken: has bad syntax `python -c 'assert ('`",
         "broken: hangs `sleep 100`",
@@ -51,13 +52,13 @@ def test_each_point_is_judged_by_its_command_in_one_review(project):
     assert project.sessions() == ["round", "review"]
     shown = {"text": "passes", "status": "shown", "command": "test -e app.py"}
     assert result["points"][0] == shown
-    assert [point["status"] for point in result["points"][1:]] == ["not shown"] * 12
+    assert [point["status"] for point in result["points"][1:]] == ["not shown"] * 13
     assert project.tracked() == {"PROMPT.md", "app.txt", "app.py"}
     assert project.json("status")["points"] == result["points"]
     status = project.ralph("status").stdout
     for why in ("is flaky", "passes", "timed out", "cannot run: there is no no-such-browser"):
         assert f"the review called it broken, but its command {why}" in status
-    assert "unverified, 1 of 13 points shown" in status
+    assert "unverified, 1 of 14 points shown, 7 unsettled" in status
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
@@ -107,6 +108,17 @@ def test_a_point_that_stops_passing_is_no_longer_shown(project):
     result = project.json("run", *agent, *REVIEWED)
     assert statuses(result)["it keeps its text"] == "not shown"
     assert "its command passed before, and fails now" in project.prompt("review")
+    assert not result["verified"]
+
+
+def test_a_finding_holds_for_a_new_run_of_the_same_goal(project):
+    latin = r"printf '\351' > $RALPH_REVIEW_DIR/in.csv"
+    command = "iconv -f utf8 $RALPH_REVIEW_DIR/in.csv"
+    review = f"{latin}; {points(f'broken: it reads old files `{command}`')}"
+    project.ralph("run", *project.roles(round=CODE, review=review), *REVIEWED, "-n", 1, code=1)
+    agent = project.roles(round=PROMISE, review=MET)
+    result = project.json("run", *agent, *REVIEWED, "-n", 1, "--skip-if-green", code=1)
+    assert statuses(result) == {"it reads old files": "broken"}
 
 
 @pytest.mark.parametrize(
@@ -283,6 +295,10 @@ def test_parallel_work_is_reviewed_as_a_whole(project, how):
     result = project.json("run", *agent, *REVIEWED, *how)
     assert project.sessions().count("review") == 2
     assert statuses(result) == {"it is fixed": "shown", "it has an app": "shown"}
+    if "--jobs" in how:
+        project.ralph("rollback", 0)
+        assert project.json("status")["points"] == []
+        assert statuses(project.json("run", "--resume"))["it is fixed"] == "shown"
 
 
 def test_a_plan_is_reviewed_at_its_end(project):

@@ -20,7 +20,10 @@ from ralph_git.loop.review_reply import parse_answer
         ("- broken: it lacks `docs/a.md`", ("broken", "it lacks `docs/a.md`", "")),
         ("- broken: it starts `./start.sh`", ("broken", "it starts", "./start.sh")),
         ("- partial: half of it", ("broken", "half of it", "")),
-        ("- note: it is slow", ("unchecked", "note: it is slow", "")),
+        ("- broken (minor): it is slow", ("broken", "it is slow", "")),
+        ("- **broken** it is slow", ("broken", "it is slow", "")),
+        ("- broken: None (no rate) fails", ("broken", "None (no rate) fails", "")),
+        ("- broken: a</points><points>", ("broken", "a", "")),
     ],
 )
 def test_a_point_is_read_in_any_usual_form(line, expected):
@@ -30,7 +33,14 @@ def test_a_point_is_read_in_any_usual_form(line, expected):
 
 @pytest.mark.parametrize(
     "message",
-    ["", "All is well.", "<points>\n</points>", "<points>- met: a</points><points>\n- broken: b"],
+    [
+        "",
+        "All is well.",
+        "I could not start. <veto>",
+        "<points>- met: a\n- hmm: b</points>",
+        "<points>\n</points>",
+        "<points>- met: a</points><points>\n- broken: b",
+    ],
 )
 def test_a_message_without_a_whole_verdict_is_no_answer(message):
     assert parse_answer(message) is None
@@ -40,3 +50,8 @@ def test_no_fault_is_lost_among_too_many_points():
     lines = "".join(f"- met: number {number}\n" for number in range(1000))
     answer = parse_answer(f"<points>\n{lines}- broken: the last</points>")
     assert answer.points[0].text == "the last"
+
+
+def test_every_veto_counts_unless_it_says_none():
+    message = "<veto>None-valued prices crash it</veto> <veto>None. All good.</veto>"
+    assert parse_answer(message).veto == "None-valued prices crash it"
