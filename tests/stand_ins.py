@@ -20,6 +20,7 @@ def sessions(project, agent, *scripts):
     log = project.seen / f"{agent}-sessions"
     counter = f'printf "%s" "$*" | tr "\\n" " " >> {log}; echo >> {log}; n=$(($(wc -l < {log})))'
     project.program(agent, f"{counter}\ncase $n in\n{cases}*) {scripts[-1]};;\nesac")
+    project.env["RALPH_REVIEW"] = "0"  # few have a script for it
     return ["run", "--agent", agent]
 
 

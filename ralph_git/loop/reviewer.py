@@ -144,8 +144,8 @@ class Reviewer:
             summary = f"{veto}: {one_line('; '.join(review.complaints), 100)}"
         seconds = sum(session.seconds for session in self._held)
         usage = sum((session.result.usage for session in self._held), Usage())
-        passed = not review.complaints
-        return CheckResult("review", self._name, passed, summary, seconds=seconds, usage=usage)
+        result = CheckResult("review", self._name, not review.complaints, summary)
+        return structs.replace(result, failing=counts["broken"], seconds=seconds, usage=usage)
 
 
 def last_check(run: Run, sessions: SessionRunner) -> FinalCheck | None:

@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
     verdict: Verdict | None = None
 
 
-class Claim(NamedTuple):
+class FileClaim(NamedTuple):
     """The files in which a job resolves conflicts. Others wait, or it might never catch up."""
 
     job: int
@@ -39,15 +39,15 @@ class QueueStep(NamedTuple):
     candidate: Candidate
 
 
-def claims(run: Run, busy: Collection[int]) -> list[Claim]:
+def claims(run: Run, busy: Collection[int]) -> list[FileClaim]:
     """Return the claims of the jobs that work or are queued. Each file goes to the first."""
-    found: list[Claim] = []
+    found: list[FileClaim] = []
     jobs = (job for job in run.jobs.values() if job.conflicts and job.is_open)
     for job in sorted(jobs, key=lambda job: job.state == "returned"):
         has_rounds_left = len(run.rounds_of(job)) - job.rounds_at_last_end < _CLAIM_ROUNDS
         is_active = job.state == "queued" or (job.id in busy and has_rounds_left)
         if is_active and not any(claim.holds_back(job.id, job.conflicts) for claim in found):
-            found.append(Claim(job.id, frozenset(job.conflicts)))
+            found.append(FileClaim(job.id, frozenset(job.conflicts)))
     return found
 
 

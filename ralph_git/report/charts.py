@@ -8,7 +8,7 @@ from ralph_git.model.run import Run
 from ralph_git.units import format_count, format_duration, parse_target
 
 
-class Point(NamedTuple):
+class ChartPoint(NamedTuple):
     round: int
     height: float
     label: str
@@ -18,7 +18,7 @@ class Point(NamedTuple):
 class Chart(NamedTuple):
     title: str
     kind: Literal["bars", "dots"]
-    points: list[Point]
+    points: list[ChartPoint]
     low: str
     high: str
     reference: float | None = None  # the height of a target or threshold
@@ -75,7 +75,7 @@ def _chart(
         return round(100 * (value - low) / (high - low), 1) if high > low else 0
 
     points = [
-        Point(r.number, height(v), show(v), css_class if r.kept else "void") for r, v in values
+        ChartPoint(r.number, height(v), show(v), css_class if r.kept else "void") for r, v in values
     ]
     line = (height(reference[0]), reference[1]) if reference else (None, "")
     return Chart(title, "dots" if reference else "bars", points, show(low), show(high), *line)

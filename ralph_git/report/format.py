@@ -106,7 +106,8 @@ def check_status(check: CheckResult) -> str:
     if check.has_open_tasks:
         return "open"
     if check.passed:
-        return "ran" if check.kind == "review" else "pass"  # its findings are checks of their own
+        has_findings = check.kind == "review" and check.failing  # which are checks of their own
+        return "ran" if has_findings else "pass"
     return "FAIL" if check.blocks else "WAIT"
 
 

@@ -222,7 +222,7 @@ def test_a_running_review_does_not_reprice_the_round_before_it(project):
     message = {"id": "a", "content": [], "usage": {"input_tokens": 10_000}}
     review = f"{start}; {event(type='assistant', message=message)}; touch ../seen/on; sleep 600"
     run = sessions(project, "claude", result("<promise>DONE</promise>", total_cost_usd=5), review)
-    process = project.start(*run, "--review-model", "big")
+    process = project.start(*run, "--review", "--review-model", "big")
     wait_for((project.seen / "on").exists)
     wait_for(lambda: project.json("status")["tokens"] > 10_000)
     assert project.json("status")["cost_usd"] == 5.03

@@ -167,7 +167,9 @@ def workflow_steps(number):
 @pytest.fixture
 def job(project, github):
     """Runs a workflow's scripts in a fresh clone. Its agent says what the environment has."""
-    project.program("claude", f'touch new; test "$SAYS" = done && {result(DONE)} || {result("No")}')
+    work = f'touch new; test "$SAYS" = done && {result(DONE)} || {result("No")}'
+    review = result("<veto>none</veto>")
+    project.program("claude", f'if [ "$RALPH_ROLE" = review ]; then {review}; else {work}; fi')
 
     def run(name, first, says="done"):
         project.sh(f"git clone -q http://github.localhost/o/r.git {project.base}/{name}")

@@ -218,7 +218,7 @@ def test_review_uses_the_rounds_model_and_is_given_the_doubts(project):
     reviewer = f'echo "$RALPH_MODEL" > {project.seen}/model; echo "<veto>none</veto>"'
     script = f'if [ "$RALPH_ROLE" = review ]; then {reviewer}; else {STUB}; fi'
     text = project.run([script], "--verify", "true", "--review", "--model", "small", code=6).stdout
-    assert "pass  review by small" in text and "- load.py:1: load is a stub" in project.prompt(1)
+    assert "pass  review by small" in text and ": load.py:1: load is a stub" in project.prompt(1)
 
 
 @pytest.mark.parametrize(

@@ -206,6 +206,18 @@ def test_a_proposer_may_find_that_no_skill_would_help(project):
     assert "sees no skill that would help" in done.stderr and "No improvement" in done.stdout
 
 
+@pytest.mark.parametrize("flags", [(), ("--review",)])
+def test_a_rollout_is_reviewed_only_if_that_is_asked_for(empty, flags):
+    empty.commit({"ralph.config.json": '{"agent": {"review": true}}'})
+    task = json.dumps({"goal": "Add it", "verify": ["test -e it"]})
+    empty.write(
+        {"../tasks.jsonl": task, "../skill/SKILL.md": "---\nname: skill\ndescription: Any\n---\n"}
+    )
+    agent = empty.roles(round=f"touch it; {PROMISE}", review="echo '<veto>none</veto>'")
+    empty.ralph("skills", "test", "../skill", "--tasks", "../tasks.jsonl", *agent, *flags)
+    assert set(empty.sessions()) == ({"round", "review"} if flags else {"round"})
+
+
 def test_commits_become_tasks_and_a_rollout_cannot_reach_the_fix(empty):
     empty.commit({"lib.py": "", "test_lib.py": "import lib\ndef test_0():\n    assert lib\n"})
     for n in (1, 2):

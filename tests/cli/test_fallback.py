@@ -34,7 +34,17 @@ def test_it_works_until_the_reset_with_its_own_model_price_and_arguments(project
         codex_says(DONE),
         codex_says("<veto>none</veto>"),
     )
-    flags = ["--model", "opus", "--max-wait", "1m", "--review-model", "big", "--", "--own-flag"]
+    flags = [
+        "--model",
+        "opus",
+        "--max-wait",
+        "1m",
+        "--review",
+        "--review-model",
+        "big",
+        "--",
+        "--own-flag",
+    ]
     text = project.ralph(*run, *FALLBACK, *flags).stdout
     assert [(r["agent"], r["cost_usd"]) for r in project.log()] == [
         ("codex", 1.025),

@@ -131,7 +131,7 @@ def test_init_names_a_part_with_no_check_and_leaves_it_in_the_gate(empty):
 def test_the_first_tests_of_a_part_count_for_later_tasks_too(empty):
     node(empty, UNTESTED_API | {"PRD.md": plan("one") + "# Then\n" + plan("two")})
     agent = f'if [ "$RALPH_TASK" = one ]; then {API_TEST}; else {RAISE_RATE}; fi; {PROMISE}'
-    assert empty.json("run", *empty.agent(agent), "-j", 2)["verified"]
+    assert empty.json("run", *empty.agent(agent), "-j", 2)["doubts"] == []
 
 
 def test_a_manifest_for_the_tools_of_a_checked_part_is_no_part(empty):

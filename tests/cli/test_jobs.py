@@ -27,7 +27,7 @@ ASK = say("<blocked>Which key?</blocked>")
 def claude(project, script):
     """A stand-in for the CLI, whose script writes JSON events."""
     project.program("claude", f"cat > /dev/null\n{script}")
-    return ["run", "--agent", "claude"]
+    return ["run", "--agent", "claude", "--no-review"]
 
 
 def result(text, **more):

@@ -119,6 +119,12 @@ def test_a_loop_that_is_left_ends_with_its_work_committed(project, client, how):
     assert status["outcome"] == "interrupted" and how in status["reason"] and not project.dirty
 
 
+def test_without_the_clients_command_the_ending_says_that_there_was_no_review(calc, client):
+    client.prompt(f"/ralph:loop Fix add --verify '{PYTEST}'")
+    calc.write(FIXED)
+    assert "There was no review, which needs `claude` on PATH" in client.stop(DONE)["systemMessage"]
+
+
 def test_the_reviewer_gets_a_session_of_its_own_and_a_long_prompt_is_in_a_file(project, client):
     project.commit({"PROMPT.md": "A long goal. " * 2000})
     reviewer = project.agent("echo '<veto>Not like this</veto>'")[1]

@@ -24,7 +24,7 @@ def test_init_creates_the_files_and_proposes_the_check(calc):
     calc.ralph("init", "--project-dir", calc.dir, "--agent", "codex", cwd=calc.base)
     config = json.loads(calc.read("ralph.config.json"))
     assert config.pop("gate") == {"verify": ["python3 -m pytest -q"]}
-    assert config.pop("agent") == {"name": "codex", "review": True}
+    assert config.pop("agent") == {"name": "codex"}
     assert config == json.loads(DESIGN_CONFIG)
     assert calc.read(".gitignore") == "build\n.ralph/\n"
     assert calc.has(".ralph") and calc.has("PRD.md")

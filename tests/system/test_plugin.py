@@ -48,6 +48,13 @@ def test_the_plugin_is_valid(empty):
     assert with_model(empty, [[DONE]], command).text.count("Validation passed") == 2
 
 
+def test_a_loop_is_reviewed_by_another_session_of_its_client(calc):
+    fix = {"shell": "sed -i 's/- b + 1/+ b/' calc.py"}
+    answer = {"say": "<points>\n- met: it adds `grep -F 'a + b' calc.py`\n</points>"}
+    in_client(calc, "claude", [[fix, DONE], [answer]], "unset RALPH_REVIEW", LOOP)
+    assert [point["status"] for point in calc.json("status")["points"]] == ["shown"]
+
+
 @pytest.mark.parametrize(("client", "sign"), [("claude", "/"), ("codex", "$")])
 def test_a_loop_sends_the_agent_back_until_the_gate_passes(calc, client, sign):
     cheat = "sed -i '/test_add/,+2d' tests/test_calc.py"
