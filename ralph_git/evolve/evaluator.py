@@ -129,8 +129,9 @@ class Evaluator:
     def _request(self, role: Role, task: Task, share: BudgetShare) -> WorkerRequest:
         limits = {"budget.maxTokens": share.tokens, "budget.maxCost": share.cost}
         limits |= {"loop.maxRounds": 0} if role == "probe" else {}
+        variables = {} if role == "round" else {"RALPH_ROLE": role}  # a rollout may be reviewed
         task = structs.replace(
-            task, name="rollout", overrides=task.overrides | limits, agent_env={"RALPH_ROLE": role}
+            task, name="rollout", overrides=task.overrides | limits, agent_env=variables
         )
         collect = SKILL_FOLDER if role == "build" else ""
         return WorkerRequest(task, pack(self.repo, [task.base]), collect)

@@ -13,6 +13,7 @@ from ralph_git.workspace import review_files
 
 _ORDER = ("broken", "not shown", "shown")
 _MAX_PICTURES = 12
+_MAX_SCRIPT = 20_000  # characters
 _PICTURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
@@ -69,13 +70,11 @@ def pictures(repo: Repo, review: Review | None) -> list[Picture]:
 
 
 def scripts(repo: Repo, review: Review | None, clean: Callable[[str], str]) -> dict[str, str]:
-    """Return the files that the points' commands name."""
+    """Return the files that the points' commands name, and those that these name."""
     if not review:
         return {}
+    texts = review_files.texts(repo, review.files)
     commands = "\n".join(point.command for point in review.points)
-    texts = review_files.texts(repo, review.files).items()
-    return {
-        name: head_and_tail(sanitize(clean(text)), 20_000)
-        for name, text in texts
-        if name in commands
-    }
+    named = "\n".join([commands, *(text for name, text in texts.items() if name in commands)])
+    used = (name for name in texts if name in named)
+    return {name: head_and_tail(sanitize(clean(texts[name])), _MAX_SCRIPT) for name in used}

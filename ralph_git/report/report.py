@@ -88,6 +88,8 @@ def _attention_items(overview: Overview) -> Iterator[str]:
         yield f"You have merged {applied.title}. This report's changes and checks are without it."
     if run.done and not run.verified:
         yield _why_unverified(run.verdict)
+    for point in (point for point in run.points if point.status == "broken"):
+        yield f"Broken: {point.text}"
     for point in (point for point in run.points if point.is_unconfirmed):
         yield f'The review called "{point.text}" {point.claim}, but {point.note}.'
     yield from filter(None, (*_caveats(run), overview.expected_waivers))

@@ -209,12 +209,12 @@ def test_a_proposer_may_find_that_no_skill_would_help(project):
 @pytest.mark.parametrize("flags", [(), ("--review",)])
 def test_a_rollout_is_reviewed_only_if_that_is_asked_for(empty, flags):
     empty.commit({"ralph.config.json": '{"agent": {"review": true}}'})
-    task = json.dumps({"goal": "Add it", "verify": ["test -e it"]})
+    task = json.dumps([{"goal": "Add it", "verify": "test -e it"}])
     empty.write(
-        {"../tasks.jsonl": task, "../skill/SKILL.md": "---\nname: skill\ndescription: Any\n---\n"}
+        {"../tasks.json": task, "../skill/SKILL.md": "---\nname: skill\ndescription: Any\n---\n"}
     )
     agent = empty.roles(round=f"touch it; {PROMISE}", review="echo '<veto>none</veto>'")
-    empty.ralph("skills", "test", "../skill", "--tasks", "../tasks.jsonl", *agent, *flags)
+    empty.ralph("skills", "test", "../skill", "--tasks", "../tasks.json", *agent, *flags)
     assert set(empty.sessions()) == ({"round", "review"} if flags else {"round"})
 
 
