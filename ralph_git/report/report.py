@@ -86,12 +86,7 @@ def _attention_items(overview: Overview) -> Iterator[str]:
     yield from filter(None, dict.fromkeys(hints))
     if applied := overview.applied_attempt:
         yield f"You have merged {applied.title}. This report's changes and checks are without it."
-    if run.done and not run.verified:
-        yield _why_unverified(run.verdict)
-    for point in (point for point in run.points if point.status == "broken"):
-        yield f"Broken: {point.text}"
-    for point in (point for point in run.points if point.is_unconfirmed):
-        yield f'The review called "{point.text}" {point.claim}, but {point.note}.'
+    yield from _about_the_goal(run)
     yield from filter(None, (*_caveats(run), overview.expected_waivers))
     for flag, text in _FLAG_WARNINGS.items():
         if numbers := [str(round.number) for round in run.rounds if flag in round.flags]:
@@ -103,6 +98,15 @@ def _attention_items(overview: Overview) -> Iterator[str]:
             yield f'"{line.title}" is parked ({line.detail}).'
     if count := overview.span.other_commits:
         yield f"`ralph apply` would also merge {plural(count, 'commit')} of the run's base."
+
+
+def _about_the_goal(run: Run) -> Iterator[str]:
+    if run.done and not run.verified:
+        yield _why_unverified(run.verdict)
+    for point in (point for point in run.points if point.status == "broken"):
+        yield f"Broken: {point.text}"
+    for point in (point for point in run.points if point.is_unconfirmed):
+        yield f'The review called "{point.text}" {point.claim}, but {point.note}.'
 
 
 def _why_unverified(verdict: Verdict) -> str:
