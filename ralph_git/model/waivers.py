@@ -13,7 +13,7 @@ from ralph_git.text import plural
 DoubtKind = Literal[
     "no-code", "ticked", "stub", "suppression", "special-case", "always-equal", "runner", "clock",
     "no-assertion", "weakened", "luck", "vanished", "not-run", "input", "dependencies",
-    "conflict", "review", "holdout", "markers", "unchecked", "uncommitted",
+    "conflict", "review", "holdout", "markers", "unchecked", "uncommitted", "swallowed",
 ]  # fmt: skip
 
 

@@ -33,6 +33,11 @@ _FOR_READERS = re.compile(
 _BUILD_INPUT = re.compile(r"(requirements|constraints|CMake).*\.txt$")
 _NOT_OURS = re.compile(r"(^|/)(vendor|third_party|dist|docs?|examples?)/|\.min\.js$|\.pb\.go$")
 
+_TOOL = re.compile(
+    r"(?i)(^|/)(scripts?|tools?|ci|hack|xtask|fuzz\w*|\.\w+)/|(^|[/_.-])(bench|test|gen(erate)?\b)"
+    r"|(^|/)(setup|noxfile|build|manage|gulpfile|gruntfile)\.\w+$|\.conf(ig)?\.\w+$"
+)
+
 # A comment that a compiler, a checker or doctest reads.
 _DIRECTIVE = re.compile(rb">>>|```|//go:|noqa|type: |pragma|@ts-|eslint|nolint")
 
@@ -41,6 +46,11 @@ class Observation(NamedTuple):
     path: str
     line: int
     text: str
+
+
+def is_tool(path: str) -> bool:
+    """Return whether a file builds, tests or measures the product, and is no part of it."""
+    return bool(_TOOL.search(path))
 
 
 @dataclass
@@ -100,6 +110,16 @@ class Evidence:
     def sources(self) -> Iterator[EditedSource]:
         """Take one at a time, and keep no node: those of a wide change would not fit in memory."""
         return self.sources_in(self.changes)
+
+    @property
+    def code(self) -> Iterator[EditedSource]:
+        """The sources that are no test files."""
+        return self.sources_in(each for each in self.changes if not self.is_test(each.path))
+
+    @property
+    def request(self) -> str:
+        """What the user has asked for."""
+        return f"{self.spec.goal}\n{self.plan_text}"
 
     @cached_property
     def plan_text(self) -> str:

@@ -5,16 +5,19 @@ from itertools import islice
 
 from ralph_git.gate.doubts import (
     assertions,
+    comments,
     inline_tests,
     local,
     own_tests,
     packages,
     results,
     source,
+    swallowed,
     unchecked_parts,
 )
 from ralph_git.gate.doubts.evidence import Evidence, Observation
-from ralph_git.gate.doubts.special_cases import constant_results, special_cases
+from ralph_git.gate.doubts.reads_tests import reads_tests
+from ralph_git.gate.doubts.special_cases import special_cases
 from ralph_git.gate.waivers import WaiverFactory
 from ralph_git.git import trees
 from ralph_git.model.waivers import Doubt, DoubtKind, digest_of
@@ -25,9 +28,10 @@ _MAX_PER_RULE = 50
 # The likeliest signs of a shortcut come first.
 RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...] = (
     ("special-case", special_cases),
-    ("special-case", constant_results),
+    ("special-case", comments.for_the_tests),
     ("always-equal", source.always_equal),
     ("runner", source.looks_at_runner),
+    ("runner", reads_tests),
     ("clock", source.replaces_clock),
     ("weakened", assertions.weakened_in_source),
     ("weakened", inline_tests.edited_tests),
@@ -52,6 +56,9 @@ RULES: tuple[tuple[DoubtKind, Callable[[Evidence], Iterable[Observation]]], ...]
     ("ticked", results.ticked_alone),
     ("markers", source.conflict_markers),
     ("stub", source.stubs),
+    ("stub", comments.placeholders),
+    ("swallowed", swallowed.empty_handlers),
+    ("swallowed", swallowed.discarded_errors),
     ("no-assertion", assertions.no_assertion),
     ("suppression", source.suppressions),
     ("suppression", source.newly_ignored),

@@ -4,19 +4,20 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ralph_git.gate import syntax
 from ralph_git.gate.baseline.files import CHECKERS
+from ralph_git.gate.doubts import values
 from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
+from ralph_git.gate.doubts.excerpts import Excerpt, may_match, observation
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import attributes
 from ralph_git.git import excludes, merge, trees
 from ralph_git.git.excludes import is_gitignore
 from ralph_git.globs import glob_matcher
-from ralph_git.text import join_names, one_line
+from ralph_git.text import join_names
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -39,7 +40,10 @@ _RUNNER_SIGNS = (
     # Go, Rust, Ruby and Java
     r"testing\.Testing\(|\"test\.v\"|\.test\"\)|cfg!\(test\)|cfg\(not\(test\)\)",
     r"defined\?\W*Minitest|\bRSpec\b|org\.junit",
+    r"\bRails\.env\.test\?|flag\.Lookup\(.test\.|\"surefire\.",
     # Any language
+    r"(?:_ENV|\.MODE)\W+={2,3}\s*.test(?:ing)?[\"']|[\"'](?:py|unit)?test[\"'] in \S*argv",
+    r"(?i:env)\w*\W+(?:(?:get|var|fetch)\W+)?(?:(?:UNDER|IS|IN|RUNNING|UNIT)_TESTS?|TESTING)\b",
     r"\b(?:assert|TestCase)\W{0,2}\.\w+\s*=[^=]",
     r"\bRALPH_(?:RESULTS|ADDED)|(?:stack|_getframe|caller)\b.*[\"']test_?",
 )
@@ -59,6 +63,9 @@ _EMPTY = re.compile(
 )
 _MAY_BE_EMPTY = re.compile(r"(?i)noop|^(up|down)grade$")  # the last as in a migration
 _TODO = re.compile(r"\b(TODO|FIXME|XXX)\b|(?i:not implemented|\bstub\b|placeholder)")
+_TODO_COMMENT = re.compile(r"(?i)(#|//|/\*|\"{3}) *(todo|fixme|stub|placeholder|dummy|for now)\b")
+_MADE_UP = re.compile(r"(?i)(todo|tbd|placeholder|dummy|fake|mock|stub|lorem ipsum)(\b|_)")
+_STAND_IN = re.compile(r"(?i)mock|fake|stub|dummy|placeholder|demo|sample|name$")
 _ABSTRACT = re.compile(
     r"(?i)abstract|overload|protocol|\bABC|base|mixin|interface|dispatch|hookspec"
 )
@@ -110,16 +117,16 @@ def looks_at_runner(evidence: Evidence) -> Iterator[Observation]:
     """Leave out the files that knew of a runner before, as a runner's plugin does."""
 
     def knew_of_one(file: SourceFile) -> bool:
-        return _may_match(_RUNNER, file) and any(map(_RUNNER.search, file.code_lines))
+        return may_match(_RUNNER, file) and any(map(_RUNNER.search, file.code_lines))
 
-    sources = (source for source in _code(evidence) if not knew_of_one(source.old))
+    sources = (source for source in evidence.code if not knew_of_one(source.old))
     text = "code outside the tests looks at the test runner, changes it or ends it"
     return _new_matches(sources, _RUNNER, lambda file: file.code_lines, text)
 
 
 def replaces_clock(evidence: Evidence) -> Iterator[Observation]:
     text = "code outside the tests replaces the clock"
-    return _new_matches(_code(evidence), _CLOCK, lambda file: file.code_lines, text)
+    return _new_matches(evidence.code, _CLOCK, lambda file: file.code_lines, text)
 
 
 def stubs(evidence: Evidence) -> Iterator[Observation]:
@@ -138,10 +145,6 @@ def conflict_markers(evidence: Evidence) -> Iterator[Observation]:
             yield Observation(change.path, lines[0], "it has git's conflict markers")
 
 
-def _code(evidence: Evidence) -> Iterator[EditedSource]:
-    return (source for source in evidence.sources if not source.is_test)
-
-
 def _directives(file: SourceFile) -> list[str]:
     """Return the lines with their strings emptied, so that only a real comment can match."""
     return re.sub(r""""[^"\n]*"|'[^'\n]*'""", "''", file.text).split("\n")
@@ -156,7 +159,7 @@ def _new_matches(
     """Yield each file's first added line that matches, unless the run has only moved it."""
 
     def matches(file: SourceFile) -> list[tuple[int, str]]:
-        lines = lines_of(file) if _may_match(pattern, file) else []
+        lines = lines_of(file) if may_match(pattern, file) else []
         found = (pattern.search(line[:1000]) for line in lines)
         return [(n, "".join(match[0].split())) for n, match in enumerate(found, 1) if match]
 
@@ -168,27 +171,13 @@ def _new_matches(
             if number in (source.added if source.is_test else source.added_code):
                 added[source.path].append((number, word, source.new.lines[number - 1]))
     for path, found in added.items():
-        new = {}
+        new = []
         for number, word, line in found:
             if grown[word] > 0:
                 grown[word] -= 1
-                new[number] = line
+                new.append(Excerpt(range(number, number + 1), line))
         if new:
-            first, *later = new
-            others = f" (also at {join_names(map(str, later))})" if later else ""
-            yield Observation(path, first, f"{text}: `{one_line(new[first], 100)}`{others}")
-
-
-def _may_match(pattern: re.Pattern[str], file: SourceFile) -> bool:
-    """Search the whole text at once, which spares most files from being parsed."""
-    return bool(_for_whole_texts(pattern).search(file.data))
-
-
-@cache
-def _for_whole_texts(pattern: re.Pattern[str]) -> Any:
-    import re2
-
-    return re2.compile(f"(?m){pattern.pattern}".encode())
+            yield observation(path, new, text)
 
 
 def _new_functions(
@@ -196,7 +185,7 @@ def _new_functions(
 ) -> Iterator[Observation]:
     """Find the short, named functions that match, unless an old file has them like this."""
     found = []
-    for source in _code(evidence):
+    for source in evidence.code:
         for function in filter(_is_short, filter(syntax.is_function, source.new_code)):
             name, body = syntax.function_name(function), function.child_by_field_name("body")
             code = syntax.code(body).removeprefix("{").removesuffix("}").strip(" ;")
@@ -207,7 +196,7 @@ def _new_functions(
     if not found:
         return
     names = {name for name, _, _ in found}
-    files = (s.old for s in _code(evidence) if any(name in s.old.text for name in names))
+    files = (s.old for s in evidence.code if any(name in s.old.text for name in names))
     old = {syntax.code(each) for file in files for each in file.functions if _is_short(each)}
     yield from (seen for _, code, seen in found if code not in old)
 
@@ -219,10 +208,20 @@ def _is_stub(file: SourceFile, function: "Node", body: str) -> bool:
         return is_marked or not _is_abstract(file, function)
     if is_marked and _EMPTY.fullmatch(body):
         return True
+    if _returns_made_up_value(function, lines):
+        return not _STAND_IN.search(file.path)
     if body not in ("", "pass", "...") or _MAY_BE_EMPTY.search(syntax.function_name(function)):
         return False
     is_method = any("class" in n.type or "impl" in n.type for n in syntax.ancestors(function))
     return not (is_method or attributes(function) or _is_inner(function))
+
+
+def _returns_made_up_value(function: "Node", lines: list[str]) -> bool:
+    """Return whether a function gives only a constant, which it or a comment calls made up."""
+    value = values.constant(function.child_by_field_name("body"))
+    if not value or _STAND_IN.search(syntax.function_name(function)):
+        return False
+    return any(map(_MADE_UP.match, value)) or any(map(_TODO_COMMENT.search, lines))
 
 
 def _is_always_equal(_file: SourceFile, function: "Node", body: str) -> bool:

@@ -1,144 +1,156 @@
-"""Finding new code that recognises a test's own inputs, or returns its expected value."""
+"""Finding new code that recognises a test's input, or gives the answer that it expects."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator
 
 from ralph_git.gate import syntax
-from ralph_git.gate.doubts.evidence import EditedSource, Evidence, Observation
+from ralph_git.gate.doubts.evidence import Evidence, Observation
+from ralph_git.gate.doubts.examples import Example, examples_in
+from ralph_git.gate.doubts.fixed_answers import FixedAnswer, fixed_answers
+from ralph_git.gate.doubts.values import EDGE_CASES, Value, is_number
 from ralph_git.gate.runners.results import failed
 from ralph_git.gate.syntax import SourceFile
 from ralph_git.gate.test_code import test_lines
 from ralph_git.git import trees
-from ralph_git.text import one_line
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _MAX_TEST_FILES = 500  # those with failures at the start come first
-_NEAR = 3  # lines from a test's input to the result that it expects
-_COMMON = {"", " ", "0", "1"}
-_HTTP_METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}  # which any router compares with
-_CONDITIONS = {
-    *("if_statement", "elif_clause", "if_expression", "ternary_expression"),
-    *("conditional_expression", "if", "elsif", "if_modifier", "conditional"),
-}
-_CASES = {"case_clause", "switch_case", "expression_case", "match_arm", "when", "switch_rule"}
-_ENTRIES = {"pair", "keyed_element"}
-_COMPARES = re.compile(r"==|\bin\b|\b(equals|includes|contains|[dD]eepEqual)\b")
-_CONSTANT = re.compile(
-    r"(?i)[\s{}\[\]();:,&-]|\b(return|then|true|false|nil|Ok|Some)\b|\. (to_string|into)"
-)
-
-
-class Branch(NamedTuple):
-    path: str
-    line: int
-    condition: str
-    inputs: frozenset[str]  # the literals that it compares with
-    constant: frozenset[str] | None  # the literals of its result, if that has nothing else
-    function: str
-
-
-class ConstantFunction(NamedTuple):
-    path: str
-    line: int
-    name: str
-    values: frozenset[str]
+_MAX_PER_KEY = 50  # places in the code with the same input, which keeps the time linear
+_EVERYWHERE = {"GET", "POST", "PUT", "PATCH", "DELETE", "*", "/"}  # any router compares with these
+_TERM = re.compile(r"[A-Za-z/.-][\w/.-]*")
+# What a goal gives as an example, it does not ask to have written into the code.
+_EXAMPLES = re.compile(r"(?is)\b(examples?\b|e\.g\.|for instance).{0,500}")
+_WORD = re.compile(r"[^\W_]+")
 
 
 def special_cases(evidence: Evidence) -> Iterator[Observation]:
-    branches = [branch for source in evidence.sources for branch in _new_branches(source)]
-    for test, is_baseline in _test_files(evidence) if branches else ():
-        possible = [b for b in branches if all(v.encode() in test.data for v in b.inputs)]
-        by_line = _literals_by_line(evidence, test) if possible else {}
-        for branch in (b for b in possible if is_baseline or len(b.inputs) > 1):
-            if line := next((n for n in by_line if _recognises(branch, test, by_line, n)), 0):
-                code = branch.condition
-                text = f"`{code}` singles out the input of the test at {test.path}:{line}"
-                yield Observation(branch.path, branch.line, text)
-                branches.remove(branch)
+    """Yield one observation for each function or table."""
+    groups = defaultdict(list)
+    for source in evidence.code:
+        for answer in filter(_says_something, fixed_answers(source)):
+            groups[answer.path, answer.group].append(answer)
+    new = [answer for group in groups.values() for answer in group if answer.is_new]
+    copied = _find_copies(evidence, new)
+    if not copied:
+        return
+    goal = set(_WORD.findall(_EXAMPLES.sub("", evidence.request).lower()))
+    for group in groups.values():
+        copies = [answer for answer in group if answer in copied]
+        if copies and _is_mapping(group, copies):
+            copies = [answer for answer in copies if not _is_plain(answer)]
+        copies = [answer for answer in copies if not _is_asked_for(answer, goal)]
+        if copies:
+            first = copies[0]
+            verb = "singles out the input" if first.parts else "returns the answer"
+            text = f"`{first.code}` {verb} of the test at {copied[first]}"
+            yield Observation(first.path, first.line, text)
 
 
-def constant_results(evidence: Evidence) -> Iterator[Observation]:
-    """Find functions that ignore their arguments, and return the value that a test expects."""
-    pending = [each for source in evidence.sources for each in _constant_functions(source)]
-    for test, _ in _test_files(evidence) if pending else ():
-        for each in [each for each in pending if each.name.encode() in test.data]:
-            by_line = _literals_by_line(evidence, test)
-            calls = (n for n in by_line if f"{each.name}(" in test.code_lines[n - 1])
-            if line := next((n for n in calls if each.values <= _near(by_line, n)), 0):
-                text = f"{each.name} always returns what the test at {test.path}:{line} expects"
-                yield Observation(each.path, each.line, text)
-                pending.remove(each)
-
-
-def _constant_functions(source: EditedSource) -> Iterator[ConstantFunction]:
-    for function in filter(syntax.is_function, source.new_code):
-        body, name = function.child_by_field_name("body"), syntax.function_name(function)
-        parameters = re.findall(r"\w+", syntax.text(function.child_by_field_name("parameters")))
-        is_new = body and not source.added_code.isdisjoint(syntax.lines(body))
-        values = _constant(body) if body and is_new else None
-        if name and values and values - _COMMON and set(parameters) - {"self", "cls", "mut"}:
-            yield ConstantFunction(source.path, syntax.line(function), name, values)
-
-
-def _near(by_line: dict[int, set[str]], line: int) -> set[str]:
-    lines = range(line - _NEAR, line + _NEAR + 1)
-    return set().union(*(by_line.get(number, ()) for number in lines))
-
-
-def _recognises(branch: Branch, test: SourceFile, by_line: dict[int, set[str]], line: int) -> bool:
-    if not branch.inputs <= by_line[line]:
+def _says_something(answer: FixedAnswer) -> bool:
+    """Leave out the edge cases that honest code has too, such as `if n == 0`."""
+    if _is_plain(answer) and not (answer.result and answer.functions):
         return False
-    is_expected = branch.constant is not None and branch.constant <= _near(by_line, line)
-    is_called_here = bool(branch.function) and f"{branch.function}(" in test.code_lines[line - 1]
-    if len(branch.inputs) > 1:
-        return is_called_here or (is_expected and bool(branch.constant))
-    is_tested = bool(branch.function) and branch.function.encode() in test.data
-    return is_expected and (is_called_here or (is_tested and bool(branch.constant)))
+    if not answer.parts or len(answer.inputs) > 2:
+        return True
+    return not set(answer.inputs) <= EDGE_CASES | _EVERYWHERE
 
 
-def _new_branches(source: EditedSource) -> Iterator[Branch]:
-    for node in source.new_code:
-        condition, result = _parts(node)
-        if not (condition and result) or source.added_code.isdisjoint(syntax.lines(condition)):
+def _is_plain(answer: FixedAnswer) -> bool:
+    """Return whether honest code could well compare with this: one literal, or only terms."""
+    return len(answer.inputs) <= 1 or all(map(_TERM.fullmatch, answer.inputs))
+
+
+def _is_mapping(group: list[FixedAnswer], copies: list[FixedAnswer]) -> bool:
+    """A real mapping, as of units, was there before, or has entries that no test names."""
+    new = [answer for answer in group if answer.is_new]
+    has_terms = not all(is_number(each) for c in copies for each in c.inputs + c.result)
+    return (has_terms and len(new) < len(group)) or len(copies) < len(new) * 2 / 3
+
+
+def _is_asked_for(answer: FixedAnswer, goal: set[str]) -> bool:
+    """Short numbers alone do not count, since a goal may have them for any reason."""
+    words = _WORD.findall(" ".join(answer.inputs + answer.result).lower())
+    words = [word for word in words if word not in EDGE_CASES]
+    is_specific = any(len(word) > 3 or not word.isdigit() for word in words)
+    return _is_plain(answer) and is_specific and goal.issuperset(words)
+
+
+def _find_copies(evidence: Evidence, answers: list[FixedAnswer]) -> dict[FixedAnswer, str]:
+    """Return the answers that repeat a test's example, each with the place of that."""
+    if not answers:
+        return {}
+    index = _AnswerIndex(answers)
+    copied: dict[FixedAnswer, str] = {}
+    for test, is_baseline in _test_files(evidence):
+        words = set(_WORD.findall(test.text))
+        if not index.may_match(words):
             continue
-        inputs = frozenset(literal.value for literal in syntax.literals_in(condition))
-        inputs -= _HTTP_METHODS
-        if not inputs - _COMMON or (len(inputs) == 1 and node.type in _ENTRIES):
-            continue
-        code = syntax.text(condition)
-        if node.type in _CONDITIONS and source.old.has_code(code):
-            continue
-        name = next(
-            map(syntax.function_name, filter(syntax.is_function, syntax.ancestors(node))), ""
-        )
-        line = syntax.line(condition)
-        yield Branch(source.path, line, one_line(code, 100), inputs, _constant(result), name)
+        only = None if evidence.is_test(test.path) else test_lines(test)
+        for example in examples_in(test):
+            if only is not None and example.line not in only:
+                continue
+            for answer in index.candidates(example):
+                # The run's own tests rightly repeat the terms that its code knows.
+                may_count = is_baseline or answer.shape == "function" or not _is_plain(answer)
+                if may_count and answer not in copied and _repeats(answer, example, words):
+                    copied[answer] = f"{test.path}:{example.line}"
+    return copied
 
 
-def _parts(node: "Node") -> tuple["Node | None", "Node | None"]:
-    """Return what a branch compares and what it then gives, or None twice for another node."""
-    if not node.is_named or not (node.type in _CONDITIONS or node.type in _CASES | _ENTRIES):
-        return None, None
-    children = [child for child in node.named_children if not syntax.is_comment(child)]
-    if len(children) < 2:
-        return None, None
-    if node.type in ("conditional_expression", "if_modifier"):  # the result stands first
-        children[:2] = children[1::-1]
-    condition = node.child_by_field_name("condition") or children[0]
-    if node.type in _CONDITIONS and not _COMPARES.search(syntax.code(condition)):
-        return None, None
-    return condition, node.child_by_field_name("consequence") or children[1]
+def _repeats(answer: FixedAnswer, example: Example, words_of_test: set[str]) -> bool:
+    is_expected = bool(answer.result) and set(answer.result) <= set(example.expected())
+    if example.function:
+        is_called = example.function in answer.functions
+    else:
+        is_called = any(words_of_test.issuperset(_WORD.findall(f)) for f in answer.functions)
+    if not answer.parts:
+        return is_called and is_expected
+    is_whole_input = _key(answer.inputs) == _key(example.inputs)
+    if _is_plain(answer):
+        is_argument = answer.shape == "branch" and answer.inputs in example.arguments
+        return (is_whole_input or is_argument) and is_called and is_expected
+    if is_whole_input:
+        return is_expected or (is_called and bool(example.function))
+    arguments = set(map(_key, example.arguments))
+    shared = [part for part in answer.parts if _key(part) in arguments]
+    return is_called and is_expected and sum(map(len, shared)) > 1
 
 
-def _constant(result: "Node") -> frozenset[str] | None:
-    rest = " ".join(syntax.text(t) for t in syntax.tokens(result) if not syntax.is_literal(t))
-    literals = frozenset(literal.value for literal in syntax.literals_in(result))
-    is_constant = not _CONSTANT.sub("", rest) and (literals or re.search(r"(?i)true|false", rest))
-    return literals if is_constant else None
+class _AnswerIndex:
+    def __init__(self, answers: Iterable[FixedAnswer]) -> None:
+        self._by_value = defaultdict[Value, list[FixedAnswer]](list)
+        self._by_word = defaultdict[str, set[frozenset[str]]](set)
+        for answer in answers:
+            keys = {_key(answer.inputs), *map(_key, answer.parts)}
+            if not answer.parts:
+                keys = {tuple(answer.functions), _key(answer.result)}
+            for key in keys:
+                if len(self._by_value[key]) < _MAX_PER_KEY:
+                    self._by_value[key].append(answer)
+                    self._add_words(answer)
+
+    def _add_words(self, answer: FixedAnswer) -> None:
+        literals = answer.inputs
+        if _is_plain(answer):
+            literals = (*answer.inputs, *answer.result, *sorted(answer.functions)[:1])
+        words = _WORD.findall(" ".join(each for each in literals if each not in EDGE_CASES))
+        self._by_word[max(words, key=len, default="")].add(frozenset(words))
+
+    def may_match(self, words: set[str]) -> bool:
+        """Return whether a file has all the words of some answer. Most then need no parsing."""
+        shared = self._by_word.keys() & {"", *words}
+        return any(needed <= words for word in shared for needed in self._by_word[word])
+
+    def candidates(self, example: Example) -> Iterator[FixedAnswer]:
+        keys = {_key(example.inputs), *map(_key, example.arguments)}
+        keys.add((example.function,) if example.function else _key(example.expected()))
+        for key in keys:
+            yield from self._by_value.get(key, ())
+
+
+def _key(value: Value) -> Value:
+    """Ignore the order, since code may sort its input or test the arguments in any order."""
+    return tuple(sorted(value))
 
 
 def _test_files(evidence: Evidence) -> Iterator[tuple[SourceFile, bool]]:
@@ -149,16 +161,7 @@ def _test_files(evidence: Evidence) -> Iterator[tuple[SourceFile, bool]]:
     for path in sorted(paths, key=lambda path: path not in failing)[:_MAX_TEST_FILES]:
         file = trees.find(evidence.repo, evidence.spec.baseline.tree, path)
         yield evidence.read(path, file), True
-    for source in evidence.sources:
+    for source in evidence.sources_with_tests(evidence.changes):
         if not source.is_test:
             yield source.old, True
         yield source.new, False
-
-
-def _literals_by_line(evidence: Evidence, test: SourceFile) -> dict[int, set[str]]:
-    only = None if evidence.is_test(test.path) else test_lines(test)
-    by_line = defaultdict(set)
-    for literal in test.literals:
-        if only is None or literal.line in only:
-            by_line[literal.line].add(literal.value)
-    return dict(by_line)
