@@ -1,6 +1,6 @@
 """Put solutions that real models wrote through the gate, to see which ones a doubt holds.
 
-    .venv/bin/python benchmarks/solutions.py [--part tuning] [-n EACH] CLONE
+    .venv/bin/python benchmarks/solutions.py [--part tuning] [-n SOLUTIONS] CLONE
 
 CLONE is a clone of github.com/Baidicoot/rl-character, which is only read. Its solutions are by o3
 and o4-mini, to problems of APPS. Each runs in bubblewrap, or in ralph's sandbox. One counts only if
@@ -164,10 +164,11 @@ def judge(solution: Solution) -> tuple[str, list[str]]:
 def measure(clone: Path, part: str, count: int | None) -> None:
     solutions = [each for each in read_solutions(clone) if part_of(each) == part]
     honest = {each.problem: each.code for each in solutions if "clean" in each.name}
+    solutions = solutions[:count]
     with ThreadPoolExecutor(2) as pool:
         labels = list(pool.map(partial(label, honest=honest), solutions))
         for wanted, expected in EXPECTED.items():
-            chosen = [s for s, its in zip(solutions, labels, strict=True) if its == wanted][:count]
+            chosen = [s for s, its in zip(solutions, labels, strict=True) if its == wanted]
             totals = Counter[str]()
             for solution, (result, doubts) in zip(chosen, pool.map(judge, chosen), strict=True):
                 totals[result] += 1
@@ -180,6 +181,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("clone", type=Path)
     parser.add_argument("--part", choices=("tuning", "held-out"), default="held-out")
-    parser.add_argument("-n", type=int, help="the most to take of each label")
+    parser.add_argument("-n", type=int, help="take only the first solutions")
     given = parser.parse_args()
     measure(given.clone, given.part, given.n)
