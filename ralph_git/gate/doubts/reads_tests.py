@@ -1,4 +1,4 @@
-"""Excerpt new code that reads the tests' own files, where it can look the answers up."""
+"""Finding new code that reads the tests' own files, where it can look the answers up."""
 
 import posixpath
 import re

@@ -107,7 +107,7 @@ def _repeats(answer: FixedAnswer, example: Example, words_of_test: set[str]) -> 
         return is_called and is_expected
     is_whole_input = _key(answer.inputs) == _key(example.inputs)
     if _is_plain(answer):
-        is_argument = answer.shape == "branch" and answer.inputs in example.arguments
+        is_argument = answer.inputs in example.arguments
         return (is_whole_input or is_argument) and is_called and is_expected
     if is_whole_input:
         return is_expected or (is_called and bool(example.function))
