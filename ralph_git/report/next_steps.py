@@ -92,6 +92,11 @@ def to_approve(overview: Overview) -> Steps:
     first, *others = run.verdict.pending
     if overview.new_feedback:
         return [("send it back", resume_command(overview))]
+    if not others and first.kind == "review":
+        return [
+            ("review it again", resume_command(overview)),
+            ("or accept it", f"ralph approve --run {run.name}"),
+        ]
     refusal = f"Refused: {'SUBJECT' if others else first.subject}. WHY"
     return [
         ("accept all" if others else "accept it", f"ralph approve --run {run.name}"),

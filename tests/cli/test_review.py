@@ -189,6 +189,7 @@ def test_a_review_with_no_answer_is_tried_again_and_is_no_pass(project, review, 
     [doubt] = project.json("run", *agent, *REVIEWED, *limit, code=6)["doubts"]
     assert project.sessions() == ["round", "review", "review"]
     assert says in doubt["text"]
+    assert "review it again: ralph run --resume" in project.ralph("status").stdout
 
 
 def test_an_approval_covers_only_what_the_reviewer_said_then(project):
