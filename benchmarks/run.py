@@ -2,7 +2,7 @@
 
     .venv/bin/python benchmarks/run.py [MEASURE]...
 
-The measures are rounds, sandbox, long, help, history, gate, tests, jobs, start, prompt and memory.
+Measures: rounds, sandbox, long, help, history, gate, tests, jobs, start, review, prompt, memory.
 The agent is a script that changes one file and writes a decision. Most measures have no check.
 """
 
@@ -320,6 +320,23 @@ def megabytes(path):
     return int(output("du", "-sk", path, cwd=path).split()[0]) / 1024
 
 
+def review():
+    """A run of one round. The review's session and its ten commands take no time themselves."""
+    points = "".join(f"- met: point {number} \\`true\\`\n" for number in range(10))
+    work = "echo $$ > work; echo '<promise>DONE</promise>'"
+    agent = f'if [ $RALPH_ROLE = review ]; then echo "<points>\n{points}</points>"; else {work}; fi'
+    run = (RALPH, "run", "--new", "--agent-cmd", agent, "--verify", "true", "--sandbox", "bwrap")
+    for files in (100, 20_000):
+        top = repository(f"review-{files}", files)
+        pairs = [
+            [call(*run, flag, cwd=top)[0] for flag in ("--no-review", "--review")]
+            for _ in range(REPEATS)
+        ]
+        assert "10 of 10 points shown" in output(RALPH, "status", cwd=top)
+        without, with_one = map(median, zip(*pairs, strict=True))
+        show(f"a run at {files} files, with a review / without", with_one, without)
+
+
 def prompt():
     """With a check and a plan, which add to it. Counted by GPT-2's tokenizer if there is one."""
     top = repository("first", 1)
@@ -388,6 +405,7 @@ if __name__ == "__main__":
             "[user]\nname = a\nemail = a@example.com\n[gc]\nauto = 0\n"
         )
         Path(scratch, "agent.sh").write_text(AGENT)
-        every = [rounds, sandbox, long, help, history, gate, tests, jobs, start, prompt, memory]
+        every = [rounds, sandbox, long, help, history, gate, tests, jobs, start, review]
+        every += [prompt, memory]
         for measure in [globals()[name] for name in sys.argv[1:]] or every:
             measure()

@@ -16,6 +16,7 @@ from ralph_git.gate.runners.results import Outcomes, failed, with_status
 from ralph_git.gate.syntax import SourceFile, is_source
 from ralph_git.gate.test_code import is_disabled, tests_in
 from ralph_git.gate.waivers import with_doubt
+from ralph_git.git import trees
 from ralph_git.model.cancel import Cancelled
 from ralph_git.model.verdict import CheckResult, Verdict
 from ralph_git.text import join_names, one_line, plural
@@ -44,7 +45,7 @@ def check_holdout(claim: Claim, verdict: Verdict) -> Verdict:
         if failing:
             not_run = []
         elif outcomes and any(names.values()):
-            not_run = _not_run(outcomes, names)
+            not_run = _not_run(claim, outcomes, names)
         else:
             run = partial(_run_with, runner=runner, place=place, tree=verdict.tree)
             not_run = _without_effect(claim, files, run)
@@ -85,11 +86,13 @@ def _failing(claim: Claim, outputs: list[CheckOutput], names: dict[str, set[str]
             file, name = outcomes[id].file, short_name(id)
             if name in declared:
                 yield f"{file}::{name}" if file in names else name
+            elif outcomes[id].status == "unloaded":
+                yield f"{file if file in names else 'a file of them'} does not load or build"
             elif file in names:
                 yield file
             else:
                 yield without_parameters(id) if id in visible else f"a test of `{command}`"
-        has_run_all = outcomes and declared and not _not_run(outcomes, names)
+        has_run_all = outcomes and declared and not _not_run(claim, outcomes, names)
         # A linter may object to these files, which the agent could never put right.
         if output.result.blocks and not (
             failed(outcomes) or has_run_all or CHECKERS.search(command)
@@ -97,12 +100,20 @@ def _failing(claim: Claim, outputs: list[CheckOutput], names: dict[str, set[str]
             yield f"`{command}`"
 
 
-def _not_run(outcomes: Outcomes, names: dict[str, set[str]]) -> list[str]:
-    """List the files of which no test has passed, as when the check leaves them out."""
-    files = {"", *names}  # some runners name none
-    ours = (id for id in with_status(outcomes, "passed") if outcomes[id].file in files)
-    passed = set(map(short_name, ours))
-    return [path for path in names if names[path] and names[path].isdisjoint(passed)]
+def _not_run(claim: Claim, outcomes: Outcomes, names: dict[str, set[str]]) -> list[str]:
+    """List the files of which no test has passed. This goes by name, as few runners tell files."""
+    visible = {id for output in claim.trial.current.values() for id in output.tests.outcomes}
+    passed = with_status(outcomes, "passed")
+    every, new = (
+        set(map(short_name, passed)),
+        {short_name(id) for id in passed if id not in visible},
+    )
+
+    def has_run(path: str) -> bool:
+        replaces_a_file = trees.find(claim.place.repo, claim.trial.tree, path)
+        return not names[path].isdisjoint(every if replaces_a_file else new)
+
+    return [path for path in names if names[path] and not has_run(path)]
 
 
 def _without_effect(

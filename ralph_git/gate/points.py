@@ -72,8 +72,9 @@ class PointRunner:
         result = self._run(point)
         if not result.error:
             return structs.replace(point, status="shown")
-        why = self._why_unrunnable(point, result) or f"its command fails ({result.error})"
-        return _failed(point, result).not_shown(why)
+        if why := self._why_unrunnable(point, result):
+            return _failed(point, result).not_shown(why)
+        return _unsettled(point, result, f"its command fails ({result.error})")
 
     def _judge_broken(self, point: Point) -> Point:
         first = self._run(point)

@@ -54,7 +54,7 @@ def why_unrunnable(
     for name in _missing(result, scripts):
         base = posixpath.basename(name)
         if _has_word(written, base) and not _has_word(goal, stem_of(name) or name):
-            return f"there is no {one_line(base)}"
+            return f"it does not find {one_line(base)}"
     return ""
 
 

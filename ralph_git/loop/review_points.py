@@ -39,8 +39,10 @@ def _updated(old: Point, new: Point) -> list[Point]:
         return [old, new] if new.claim == "broken" else [old]
     if new.claim == "unchecked":
         return [old]
-    if new.claim == "met":  # the finding was wrong
-        return [structs.replace(new, text=old.text)]
+    if new.claim == "met":
+        note = f'a review withdrew this finding, on the objection "{old.dispute}"'
+        shown = new if new.status == "shown" else Point(text=old.text, claim="met")
+        return [structs.replace(shown, text=old.text, note=note)]
     upheld = new if new.is_finding else old
     return [structs.replace(upheld, text=old.text, dispute=old.dispute, is_upheld=True)]
 

@@ -85,6 +85,7 @@ class Reviewer:
         if not claim.spec.reviews_left:
             text = f"all {MAX_REVIEWS} reviews are used up, and none has seen {unseen}"
             return with_doubt(claim.spec, verdict, "review", text)
+        is_repeated = bool(self._held)
         while len(self._held) < min(_TRIES, claim.spec.reviews_left) and self._may_try_again():
             self._held.append(self._hold_session(claim, verdict))
         session, verdict = self._held[-1], structs.replace(verdict, reviews=len(self._held))
@@ -94,7 +95,9 @@ class Reviewer:
         self._send_complaints(review)
         last_feedback = self._sent.number if self._sent else self._last_feedback
         review = structs.replace(review, last_feedback=last_feedback)
-        claim.runner.events.emit(CheckEnded(result := self._result(review)))
+        result = self._result(review)
+        if not is_repeated:
+            claim.runner.events.emit(CheckEnded(result))
         verdict = structs.replace(verdict, checks=(*verdict.checks, result))
         return with_findings(claim.runner, verdict, review)
 

@@ -192,7 +192,7 @@ def _why_not_done(run: Run) -> str:
     if round.verdict and round.verdict.failures:
         return "tasks are open"
     if not round.kept or not round.verdict:
-        return "its work was not checked" if round.kept else "its work was discarded"
+        return "the checks of its work were cut short" if round.kept else "its work was discarded"
     if run.last_number >= run.settings.min_iterations:
         return "your commit conflicts with its work"
     return f"--min-iterations is {run.settings.min_iterations}"

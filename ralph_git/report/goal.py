@@ -1,6 +1,7 @@
 """What shows that a goal is met, as a person reads it: the points, the tests and the pictures."""
 
 import base64
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -25,7 +26,15 @@ class Picture(NamedTuple):
 def as_text(verdict: Verdict, points: list[Point], hint: str = "") -> str:
     """Return the points and the evidence for a terminal, with what is wrong first."""
     ordered = sorted(points, key=lambda point: _ORDER.index(point.status))
-    return templates.render("goal.txt.j2", points=ordered, evidence=evidence(verdict, hint))
+    lines = evidence(verdict, hint)
+    return templates.render("goal.txt.j2", points=ordered, evidence=lines, gist=_gist)
+
+
+def _gist(output: str) -> str:
+    """Return the last line that names an error, since Node and test runners print more after it."""
+    lines = output.strip().splitlines()
+    errors = [line for line in lines if re.search(r"(?i)error\b|panic|\b(got|expected)\b", line)]
+    return (errors or lines)[-1]
 
 
 def evidence(verdict: Verdict, hint: str = "") -> list[str]:
@@ -47,7 +56,7 @@ def _of_tests(verdict: Verdict) -> Iterator[str]:
         yield f"New, and failing without the change: {_listed(proof.new)}"
     if proof.untried.count:
         yield f"New and passing, but not tried without the change: {_listed(proof.untried)}"
-    elif not proof.shows_change:
+    elif not (proof.shows_change or any(check.kind == "holdout" for check in verdict.checks)):
         yield "No test shows the change: the checks tell only that nothing broke."
     if proof.own_tests:
         passed = sum(check.tests.passed for check in verdict.checks if check.tests)

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from ralph_git.agents.cli_agent import open_agent
 from ralph_git.config.settings import as_layer
+from ralph_git.gate.claim import Claim
 from ralph_git.gate.gate import Gate
+from ralph_git.gate.waivers import with_doubt
 from ralph_git.history.files import RunFiles, create_ignored_directory
 from ralph_git.loop.budget import Budget
 from ralph_git.loop.reviewer import Reviewer
@@ -15,6 +18,7 @@ from ralph_git.model import replay
 from ralph_git.model.cancel import CancelToken
 from ralph_git.model.journal import Start
 from ralph_git.model.verdict import Verdict
+from ralph_git.text import join_names, one_line
 from ralph_git.workspace import review_files
 from ralph_git.workspace.workplace import Workplace
 from ralph_git.workspace.workspace import Workspace
@@ -31,7 +35,15 @@ def reviewing(gate: Gate, workspace: Workspace, goal: str, cancel: CancelToken) 
         place, budget = Workplace(workspace, None, gate.place), Budget(run, cancel, gate.events)
         reviewer = Reviewer(run, SessionRunner(agent, place, files, budget), feedback=[])
         spec = gate.spec._replace(goal=goal, reviews_left=run.reviews_left)
-        yield replace(gate, spec=spec, last_check=reviewer)
+        yield replace(gate, spec=spec, last_check=partial(_review, reviewer))
+
+
+def _review(reviewer: Reviewer, claim: Claim, verdict: Verdict) -> Verdict:
+    """A run would end unverified for an unsettled point. Here only the exit status can tell."""
+    verdict = reviewer(claim, verdict)
+    if texts := join_names(point.text for point in verdict.points if point.is_unsettled):
+        return with_doubt(claim.spec, verdict, "review", one_line(f"unsettled: {texts}", 400))
+    return verdict
 
 
 def keep_scripts(gate: Gate, workspace: Workspace, verdict: Verdict) -> None:

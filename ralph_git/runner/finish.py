@@ -97,7 +97,9 @@ def _auto_apply(home: Repo, run: Run, events: EventBus, cancel: CancelToken) -> 
     if not (run.settings.auto_apply and run.done and run.is_worktree_run):
         return
     if not run.verified:
-        raise RalphError("no check has confirmed this run.", f"ralph apply --run {run.name}")
+        raise RalphError(
+            "this run is not verified; `ralph report` says why.", f"ralph apply --run {run.name}"
+        )
     refuse_unless_done(home, run)
     if home.branch != run.latest_start.target_branch:
         raise RalphError(f"the checkout is no longer on {run.latest_start.target_branch}.")

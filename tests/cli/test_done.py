@@ -142,7 +142,7 @@ def test_a_merge_does_not_pass_over_feedback_that_came_after_the_end(shop):
 
 def test_auto_apply_says_why_it_leaves_unchecked_work(shop):
     text = shop.run([CHANGE], "--worktree", "--auto-apply", "--no-verify").stdout
-    assert "no check has confirmed this run" in text
+    assert "this run is not verified" in text
 
 
 def test_an_attempt_that_awaits_approval_is_not_merged_by_hand_either(shop):

@@ -2,6 +2,7 @@
 
 import pytest
 from harness import PROMISE, PYTEST, by_round, needs_bubblewrap, points
+from runner_projects import RUNNERS
 
 MARK = "4815162342"
 HIDDEN = f"""import pytest
@@ -116,3 +117,13 @@ def test_neither_a_helper_nor_a_linter_fails_a_holdout(calc):
     calc.program("lint", "test ! -e tests/test_hidden.py")
     calc.run([RIGHT], *flags, "--verify", f"{PYTEST} && lint")
     assert calc.json("status")["verified"]
+
+
+def test_a_runner_that_names_no_files_can_run_a_holdout(empty):
+    go = RUNNERS["go"]
+    go.create(empty)
+    test = 'package price\nimport "testing"\n'
+    test += "func TestHeld(t *testing.T) { if Total(7, 1) != 8 { t.Fail() } }\n"
+    flags = holdout(empty.base / "hidden", {"held_test.go": test})
+    text = empty.run([f"{go.fix}; {PROMISE}"], *flags, "--verify", go.command).stdout
+    assert "pass  the holdout tests (1 test" in text

@@ -56,9 +56,9 @@ def test_each_point_is_judged_by_its_command_in_one_review(project):
     assert project.tracked() == {"PROMPT.md", "app.txt", "app.py"}
     assert project.json("status")["points"] == result["points"]
     status = project.ralph("status").stdout
-    for why in ("is flaky", "passes", "timed out", "cannot run: there is no no-such-browser"):
+    for why in ("is flaky", "passes", "timed out", "cannot run: it does not find no-such-browser"):
         assert f"the review called it broken, but its command {why}" in status
-    assert "unverified, 1 of 14 points shown, 7 unsettled" in status
+    assert "unverified, 1 of 14 points shown, 10 unsettled" in status
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
@@ -123,7 +123,7 @@ def test_a_finding_holds_for_a_new_run_of_the_same_goal(project):
 
 @pytest.mark.parametrize(
     ("later", "code", "reviews"),
-    [(points("met: It is fixed. `true`"), 0, 2), (MET, 6, 2), (BROKEN, 6, 3)],
+    [(points("met: It is fixed. `test -e fixed`"), 0, 2), (MET, 6, 2), (BROKEN, 6, 3)],
     ids=["withdrawn", "left to a person", "upheld"],
 )
 def test_the_next_review_or_a_person_decides_a_dispute(project, later, code, reviews):
@@ -137,6 +137,9 @@ def test_the_next_review_or_a_person_decides_a_dispute(project, later, code, rev
         [waiver] = result["waivers"]
         assert (waiver["kind"], waiver["reason"]) == ("finding", "nobody asked for it")
         assert project.json("approve")["outcome"] == "done"
+    else:
+        assert result["verified"]
+        assert "withdrew this finding" in project.ralph("report").stdout
 
 
 @pytest.mark.parametrize(
@@ -328,7 +331,9 @@ def test_check_reviews_any_branch(project):
     assert (
         project.json("check", "--review", "Fix it", *project.roles(review=MET))["outcome"] == "pass"
     )
-    project.ralph("check", "--review", "Fix it", *project.roles(review="exit 1"), code=6)
+    project.ralph(
+        "check", "--review", "Fix it", *project.roles(review=points("met: so `false`")), code=6
+    )
     assert (project.git("for-each-ref"), project.dirty) == (before, "")
     assert not list(project.home.glob(".local/state/ralph-git/worktrees/*/*"))
     project.refused("check", "--review", " ", says="needs a goal")
@@ -377,4 +382,4 @@ def test_a_finding_has_the_tools_of_its_review_and_without_them_is_reviewed_agai
         "it is fixed": "broken"
     }
     assert statuses(project.json("run", "--resume", "-n", 2)) == {"it is fixed": "shown"}
-    assert "there is no driver" in project.prompt("review")
+    assert "it does not find driver" in project.prompt("review")
