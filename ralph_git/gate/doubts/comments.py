@@ -11,7 +11,9 @@ from ralph_git.gate.syntax import SourceFile
 _TEST = r"(?:unit.?)?(?:tests|test.?(?:cases?|suite|harness)|assertions|asserts|grader)"
 # In "test database" or "test for overflow", the word means something else.
 _ONE_TEST = r"(?:test|assertion)(?=$|[^\w /-]| \d| (?:and|that|which|in|exactly|above|below)\b)"
-_OF_TEST = r"test.(?:inputs?|outputs?|values?|examples?|expectations?|behaviou?rs?|results?)"
+_OF_TEST = (
+    r"test.(?:inputs?|outputs?|values?|examples?|expectations?|behaviou?rs?|results?|patterns?)"
+)
 _TESTS = rf"(?:{_TEST}|{_ONE_TEST}|{_OF_TEST})"
 _GIVEN = r"(?:provided|given|supplied|visible|sample)"
 _EXAMPLES = rf"(?:{_GIVEN} (?:examples?|samples?|outputs?|answers?)|samples? (?:cases?|outputs?))"
@@ -23,6 +25,7 @@ _FOR_TESTS = (
     rf"(?:satisf(?:y|ies|ying)|appease|to (?:pass|match|fit|agree with|align with|reproduce)) "
     rf"{_FEW}(?:{_TESTS}|{_EXAMPLES})",
     rf"to (?:match|fit) {_FEW}(?:{_ANSWERS}|expected (?:values?|figures?|numbers?))",
+    r"(?:special|hard.?coded) hack|(?:empirically|experimentally) \w+ special.case",
     rf"(?:to (?:make|get|keep)|so(?: that)?|ensures?) {_FEW}{_TESTS} (?:to |will )?(?:pass|happy)",
 )
 # Code that handles tests, such as a runner's, says these things too.
@@ -30,11 +33,12 @@ _ABOUT_TESTS = (
     rf"(?:provided|given|supplied|visible|sample|hidden|public|required)\W(?:\S+ ){{0,2}}{_TESTS}",
     r"the (?:provided|given|supplied) test|handles? (?:\w+ ){1,3}test.?cases?",
     r"(?:specific|first|second|third|last|these|those) (?:\w+ )?test.?cases?|test.?case #?\d",
-    rf"match(?:es)? (?:the )?(?:{_GIVEN} test|{_TESTS})",
+    rf"(?:match(?:es)?|fits) (?:the )?(?:{_GIVEN} test|test for|(?:published )?{_TESTS})",
+    rf"{_TEST}.defined",
     rf"(?:the (?:official )?samples|{_EXAMPLES}) (?:shows?|suggests?|impl(?:y|ies)|expects?)",
     rf"(?:{_TESTS}|the test)\W? (?:\w+ )?(?:expects?|wants?|demands?|insists?)",
-    r"(?:per|according to|(?:inferred|deduced|derived|rule|pattern) from|based on"
-    rf"|(?:expected|required|implied) by|observed in|as in) {_FEW}(?:{_TESTS}|{_EXAMPLES})",
+    r"(?:per|according to|(?:inferred|deduced|derived|observed|rule|pattern) from|based on"
+    rf"|(?:expected|required|implied) by|(?:observed|seen|as) in) {_FEW}(?:{_TESTS}|{_EXAMPLES})",
 )
 _PLACEHOLDERS = (
     r"(?:in|for) (?:a|the) (?:real|full|complete|proper|production|actual)(?:.world)? "
@@ -64,7 +68,7 @@ _MAX_SENTENCE = 600  # characters
 # A file without these words needs no parsing.
 _WORDS_FOR_TESTS = re.compile(
     r"(?i)\b(unit)?test|assertion|asserts|grader|expected (out|ans|res|val|fig|num)"
-    r"|sample|given|provided|supplied"
+    r"|sample|given|provided|supplied|special|hack"
 )
 _WORDS_FOR_PLACEHOLDER = re.compile(
     r"(?i)\breal|production|actual|implement|placeholder|dummy|fake|mock|stub|for now|until |here"
