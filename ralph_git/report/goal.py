@@ -53,7 +53,7 @@ def _of_tests(verdict: Verdict) -> Iterator[str]:
     if proof.fixed.count:
         yield f"Failed at the start, and passing now: {_listed(proof.fixed)}"
     if proof.new.count:
-        yield f"New, and failing without the change: {_listed(proof.new)}"
+        yield f"New or changed, and failing without the change: {_listed(proof.new)}"
     if proof.untried.count:
         yield f"New and passing, but not tried without the change: {_listed(proof.untried)}"
     elif not (proof.shows_change or any(check.kind == "holdout" for check in verdict.checks)):

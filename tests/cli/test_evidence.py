@@ -14,7 +14,7 @@ MODULE = (
     "printf 'from tax import RATE\\ndef test_rate():\\n    assert RATE == 2\\n' > test_tax.py"
 )
 NOTHING = "No test shows the change"
-NEW = "New, and failing without the change: "
+NEW = "New or changed, and failing without the change: "
 
 
 @pytest.mark.parametrize(
