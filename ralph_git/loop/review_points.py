@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import structs
 
+from ralph_git.loop.review_reply import Answer
 from ralph_git.model.review import Point
 from ralph_git.model.waivers import Doubt
 
@@ -51,14 +52,17 @@ def may_be_cleared(doubts: Iterable[Doubt]) -> list[Doubt]:
     return [doubt for doubt in doubts if doubt.kind not in _NOT_FOR_A_REVIEW]
 
 
-def cleared_by(reasons: Mapping[str, str], doubts: Iterable[Doubt]) -> dict[str, str]:
-    """Return the review's reason for each doubt that it names, by the doubt's digest."""
-    return {
-        doubt.digest: reason
-        for doubt in may_be_cleared(doubts)
-        for subject, reason in reasons.items()
-        if doubt.id in subject or subject == doubt.place
-    }
+def cleared_by(answer: Answer, doubts: Iterable[Doubt]) -> dict[str, str]:
+    """Return the review's reason for each doubt that it clears, by the doubt's digest."""
+    has_tried_all = all(point.claim != "unchecked" for point in answer.points)
+    cleared = {}
+    for doubt in may_be_cleared(doubts):
+        if doubt.kind == "unchecked" and has_tried_all:
+            cleared[doubt.digest] = "it has left nothing unchecked"
+        for subject, reason in answer.cleared.items():
+            if doubt.id in subject or subject == doubt.place:
+                cleared[doubt.digest] = reason
+    return cleared
 
 
 def with_cleared(doubts: Iterable[Doubt], reasons: Mapping[str, str]) -> tuple[Doubt, ...]:

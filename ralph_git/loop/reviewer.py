@@ -181,7 +181,7 @@ def _judged(claim: Claim, verdict: Verdict, answer: Answer, files: str) -> Revie
         tree=verdict.tree,
         points=review_points.merged(earlier.points, points),
         veto=answer.veto,
-        cleared=earlier.cleared | review_points.cleared_by(answer.cleared, verdict.doubts),
+        cleared=earlier.cleared | review_points.cleared_by(answer, verdict.doubts),
         how_to_try=answer.how_to_try or earlier.how_to_try,
         files=files,
     )

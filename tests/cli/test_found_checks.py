@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import PROMISE, SANDBOXES, needs, plan, say
+from harness import PROMISE, SANDBOXES, needs, plan, points, say
 
 pytestmark = needs("make", "npm")
 
@@ -76,6 +76,16 @@ def test_a_change_to_a_part_whose_tests_cannot_run_awaits_approval(empty, work, 
     assert "needs absent_framework, which is not installed: `cd api && pytest -q`" in text
     assert "no test can run here for the python code in api/" in text
     assert [doubt["kind"] for doubt in empty.json("status")["doubts"]] == ["unchecked"] * bool(code)
+
+
+@pytest.mark.parametrize(("said", "code"), [("met: the rate", 0), ("unchecked: the rate", 6)])
+def test_a_review_stands_in_for_such_tests_only_if_it_has_tried_all(empty, said, code):
+    node(empty, BACK_END | {"api/rates.py": "import absent_framework\n"})
+    work, review = f"echo 'RATE = 2' >> api/rates.py; {PROMISE}", points("met: n `true`", said)
+    result = empty.json("run", *empty.roles(round=work, review=review), "--review", code=code)
+    assert [(each["kind"], each["holds"]) for each in result["doubts"]] == [
+        ("unchecked", code == 6)
+    ]
 
 
 WEB = {"web/package.json": '{"scripts": {"build": "absent-bundler"}}', "web/main.js": ""}

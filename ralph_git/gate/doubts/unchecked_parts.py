@@ -29,8 +29,8 @@ def cannot_be_tested(evidence: Evidence) -> Iterator[Observation]:
 
 
 def have_no_check(evidence: Evidence) -> Iterator[Observation]:
-    """Go by the last files, since the run may have added a part, or given one tests."""
-    if not (found := _found_checks(evidence)):
+    """Go by the last files, since the run may have added a part. A review can try such code."""
+    if not (found := _found_checks(evidence)) or evidence.spec.settings.is_reviewed:
         return
     parts = parts_without_checks(_scope(evidence), found, evidence.trial.current)
     for part in parts:
@@ -40,8 +40,8 @@ def have_no_check(evidence: Evidence) -> Iterator[Observation]:
 
 
 def _found_checks(evidence: Evidence) -> FoundChecks | None:
-    """Checks that the user has named define what counts, and a review sees all parts."""
-    if evidence.spec.settings.is_reviewed or not evidence.trial.current:
+    """Checks that the user has named define what counts."""
+    if not evidence.trial.current:
         return None
     return evidence.spec.baseline.found
 
