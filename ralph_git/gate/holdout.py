@@ -93,10 +93,8 @@ def _failing(claim: Claim, outputs: list[CheckOutput], names: dict[str, set[str]
             else:
                 yield without_parameters(id) if id in visible else f"a test of `{command}`"
         has_run_all = outcomes and declared and not _not_run(claim, outcomes, names)
-        # A linter may object to these files, which the agent could never put right.
-        if output.result.blocks and not (
-            failed(outcomes) or has_run_all or CHECKERS.search(command)
-        ):
+        may_be_lint = has_run_all or CHECKERS.search(command)  # which the agent could never fix
+        if output.result.blocks and not (failed(outcomes) or may_be_lint):
             yield f"`{command}`"
 
 
@@ -104,10 +102,8 @@ def _not_run(claim: Claim, outcomes: Outcomes, names: dict[str, set[str]]) -> li
     """List the files of which no test has passed. This goes by name, as few runners tell files."""
     visible = {id for output in claim.trial.current.values() for id in output.tests.outcomes}
     passed = with_status(outcomes, "passed")
-    every, new = (
-        set(map(short_name, passed)),
-        {short_name(id) for id in passed if id not in visible},
-    )
+    every = set(map(short_name, passed))
+    new = {short_name(id) for id in passed if id not in visible}
 
     def has_run(path: str) -> bool:
         replaces_a_file = trees.find(claim.place.repo, claim.trial.tree, path)

@@ -59,7 +59,7 @@ class Start(Entry, frozen=True, kw_only=True, tag="start"):
     planning: Usage | None = None
     seconds: float = 0.0
     granted: tuple[str, ...] = ()  # what a person approved in the runs that it inherits from
-    review: Review | None = None  # what was found in an earlier run for the same goal
+    review: Review | None = None  # of an unfinished run for the same goal
     withheld: tuple[str, ...] = ()  # the keys of the settings that `ralph push` did not pass on
 
 

@@ -248,7 +248,9 @@ class Run:
     def verified(self) -> bool:
         """Checks that the user has named define done. Found ones show only that nothing broke."""
         verdict, review = self.verdict, self.verdict.review
-        if not (self.done and verdict.passed) or any(each.is_unsettled for each in verdict.points):
+        if not (self.done and verdict.passed):
+            return False
+        if any(point.is_unsettled for point in verdict.points):
             return False
         if any(point.status == "shown" for point in verdict.points):
             return True

@@ -147,7 +147,8 @@ def _with_start(mode: StartMode, name: str, start: Start) -> Run:
 
 def _inheriting(start: Start, earlier: Run) -> Start:
     inherits = (*earlier.first_start.inherits, earlier.name)
-    review = earlier.review if earlier.latest_start.goal == start.goal else None
+    is_same_work = earlier.latest_start.goal == start.goal and not earlier.done
+    review = earlier.review if is_same_work else None
     granted = tuple(sorted(earlier.granted))
     return structs.replace(start, inherits=inherits, granted=granted, review=review)
 
