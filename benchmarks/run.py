@@ -323,7 +323,7 @@ def megabytes(path):
 def review():
     """A run of one round. The review's session and its ten commands take no time themselves."""
     points = "".join(f"- met: point {number} \\`true\\`\n" for number in range(10))
-    work = "echo $$ > work; echo '<promise>DONE</promise>'"
+    work = "echo $RALPH_RUN > work; echo '<promise>DONE</promise>'"
     agent = f'if [ $RALPH_ROLE = review ]; then echo "<points>\n{points}</points>"; else {work}; fi'
     run = (RALPH, "run", "--new", "--agent-cmd", agent, "--verify", "true", "--sandbox", "bwrap")
     for files in (100, 20_000):
