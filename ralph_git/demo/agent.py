@@ -81,5 +81,6 @@ def review(number: int) -> str:
 
 
 if __name__ == "__main__":
-    play = review if os.environ["RALPH_ROLE"] == "review" else play_round
-    sys.stdout.buffer.write(f"{play(int(os.environ['RALPH_ROUND']))}\n".encode())
+    role, number = os.environ["RALPH_ROLE"], int(os.environ["RALPH_ROUND"])
+    message = review(number) if role == "review" else play_round(number)
+    sys.stdout.buffer.write(f"{message}\n".encode())  # UTF-8 in any locale

@@ -1,4 +1,4 @@
-"""Excerpt errors that new code drops: it catches all of them, and goes on as if none had come."""
+"""Finding errors that new code drops: it catches all of them, and goes on as if none had come."""
 
 import re
 from collections.abc import Iterator
