@@ -77,7 +77,7 @@ def prepare_run(checkout: Checkout, mode: StartMode, name: str) -> PendingRun:
     if isinstance(mode, Resume) and project.repo.branch == mode.run.branch:
         target_branch = mode.run.latest_start.target_branch
     is_in_checkout = target_branch is None and bool(settings.in_checkout or task.client)
-    settings = replace(settings, in_checkout=is_in_checkout)
+    settings = replace(settings, in_checkout=is_in_checkout, review=settings.is_reviewed)
     arrives = target_branch is None and not is_in_checkout
     sandbox = project_sandbox(project, settings)
     refuse_if_not_hidden(settings, sandbox)

@@ -284,7 +284,7 @@ def test_a_new_project_is_checked_with_what_its_manifest_installs(project):
     project.program("npm", f"case $1 in test) test -e node_modules/a;; *) {install};; esac")
     manifest = json.dumps({"scripts": {"test": "a"}})
     project.run([f"echo '{manifest}' > package.json; npm install; {CHANGE}"], "-n", 1)
-    assert project.json("status")["verified"]
+    assert project.json("status")["gate"] == "pass"
 
 
 def test_a_run_goes_on_if_the_install_command_that_was_found_fails(project):

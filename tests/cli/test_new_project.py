@@ -151,7 +151,7 @@ def test_the_next_night_gets_the_environment_that_the_agent_had_made(new):
     first = f"""echo .venv/ > .gitignore; echo {wheel} > requirements.txt; {say(test)} > test_a.py
 python3 -m venv .venv; .venv/bin/pip install -q -r requirements.txt"""
     new.run([first, f"{MORE}; {PROMISE}"], "-n", 1, code=1)
-    assert new.json("run", "--resume", "-n", 2)["verified"]
+    assert new.json("run", "--resume", "-n", 2)["gate"] == "pass"
     assert [r["checks"][0]["name"] for r in new.log()] == [".venv/bin/python -m unittest"] * 2
 
 

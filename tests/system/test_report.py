@@ -1,5 +1,6 @@
 """ralph report, as Markdown and in a real browser."""
 
+import re
 import shutil
 
 import pytest
@@ -28,18 +29,20 @@ def test_markdown_leads_with_the_outcome_and_escapes_the_agents_text(ran):
     text = ran.ralph("report").stdout
     order = [
         "# Blocked",
+        "## Needs a person",
         "## Questions",
         "## Evidence",
-        "## Needs a person",
+        "ralph rollback 0",
+        "## The diff",
         "## Rounds",
         "## Ruled out",
-        "ralph rollback 0",
     ]
     assert sorted(order, key=text.index) == order
     assert "I need the key" in text and "Undone in round 2" in text
     html = MarkdownIt("commonmark").enable("table").render(text)
     assert "&lt;script&gt;" in html and html.count("<td") == 18
-    assert not [markup for markup in ("<script", "<img", "<a ", "@someone") if markup in html]
+    assert not [markup for markup in ("<script", "<img", "<a ") if markup in html]
+    assert "@someone" not in re.sub(r"(?s)<pre>.*?</pre>", "", html)  # code mentions nobody
     ran.refused("report", "--html", "no/such.html", says="no directory")
 
 
@@ -74,4 +77,6 @@ def test_the_page_is_self_contained_fits_a_phone_and_runs_nothing(ran):
 def test_a_terminal_gets_the_report_without_backslashes(ran):
     code = "import pty, sys; pty.spawn(sys.argv[1:])"
     text = ran.call("python", "-c", code, "ralph", "report").stdout
-    assert ATTACK in text and ATTACK not in ran.ralph("report").stdout
+    piped = ran.ralph("report").stdout
+    assert ATTACK in text.partition("## Rounds")[2]
+    assert ATTACK not in piped.partition("## Rounds")[2]
