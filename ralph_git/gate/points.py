@@ -45,7 +45,7 @@ class PointRunner:
         """Run the command of a finding or of a shown point again, for other files."""
         if self._obstacle:
             return point
-        result = self._run_until_passed(point, tries=2)[-1]
+        result = self._run_until_passed(point, tries=2)
         point = structs.replace(point, tree=self.tree)
         if not result.error:
             note = "it was broken, and is fixed" if point.is_finding else ""
@@ -84,7 +84,7 @@ class PointRunner:
             return _unsettled(point, first, f"its command {first.error}")
         if why := self._why_unrunnable(point, first):
             return _unsettled(point, first, why)
-        if not self._run_until_passed(point, _TRIES - 1)[-1].error:
+        if not self._run_until_passed(point, _TRIES - 1).error:
             return _unsettled(point, first, "its command is flaky")
         return _failed(point, first, status="broken", is_finding=True)
 
@@ -99,11 +99,12 @@ class PointRunner:
             return "there is no sandbox here to run its command in"
         return "" if self.place.shows_any_tree else "no review's command runs in your checkout"
 
-    def _run_until_passed(self, point: Point, tries: int) -> list[CommandResult]:
-        results = [self._run(point)]
-        while results[-1].error and len(results) < tries:
-            results.append(self._run(point))
-        return results
+    def _run_until_passed(self, point: Point, tries: int) -> CommandResult:
+        """Return the result of the last try."""
+        for _ in range(tries):
+            if not (result := self._run(point)).error:
+                break
+        return result
 
     def _run(self, point: Point) -> CommandResult:
         """Each command gets the commit's files and the stored scripts, whatever came before."""

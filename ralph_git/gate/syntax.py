@@ -129,6 +129,11 @@ def walk(node: "Node", is_wanted: Callable[["Node"], bool] | None = None) -> Ite
             pending += filter(is_wanted, reversed(node.children))
 
 
+def children(node: "Node") -> list["Node"]:
+    """Return a node's named children, without comments."""
+    return [child for child in node.named_children if not is_comment(child)]
+
+
 def ancestors(node: "Node") -> Iterator["Node"]:
     while parent := node.parent:
         yield (node := parent)

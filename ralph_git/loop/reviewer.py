@@ -120,6 +120,7 @@ class Reviewer:
             shell = tree.shell.with_directory(review_files.VARIABLE, directory)
             result = self.sessions.run_review(self.run, shell, prompt)
         save = partial(review_files.save, place.repo, directory, earlier, place.secrets)
+        # A pin needs a commit, and a review may have left no files.
         files = save() and place.pins.add(save)
         message = result.message.replace(str(directory), f"${review_files.VARIABLE}")
         answer = None if result.failure else parse_answer(message)

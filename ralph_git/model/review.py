@@ -37,7 +37,7 @@ class Point(Record, frozen=True, kw_only=True):
     command: str = ""
     status: Literal["shown", "broken", "not shown"] = "not shown"
     tree: str = ""  # on which the command last ran
-    note: str = ""  # why it is not shown, or how the command failed
+    note: str = ""  # why it is not shown, how the command failed, or how a finding ended
     output: str = ""  # of a command that failed
     is_unsettled: bool = False  # there is a sign of a fault, neither confirmed nor refuted
     is_finding: bool = False  # it was broken, so its command is a check

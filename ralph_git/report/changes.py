@@ -15,6 +15,7 @@ from ralph_git.workspace.dependencies import is_generated_lock
 _MAX_CHARACTERS = 1_000_000  # of a whole diff; `ralph diff` has all
 _MAX_ROUND_LINES = 300
 _MAX_NOTES = 5
+_FILE_START = re.compile(r"(?m)^(?=diff --git |Large file )")
 _HEADERS = ("index ", "--- a/", "+++ b/", "--- /dev/null", "+++ /dev/null")
 
 
@@ -25,13 +26,13 @@ class WholeDiff(NamedTuple):
 
 def whole_diff(repo: Repo, clean: Cleaner, old: str, new: str) -> WholeDiff:
     """Lock files are left out, and whatever would exceed the limit."""
-    parts = re.split(r"(?m)^(?=diff --git |Large file )", trees.diff(repo, old, new))[1:]
+    parts = _FILE_START.split(trees.diff(repo, old, new))[1:]
     shown, room = [], _MAX_CHARACTERS
     for part in parts:
         if len(part) <= room and not is_generated_lock(part.partition("\n")[0]):
             shown.append(part.rstrip("\n"))
             room -= len(part)
-    cleaned = re.split(r"(?m)^(?=diff --git |Large file )", clean("\n".join(shown)))[1:]
+    cleaned = _FILE_START.split(clean("\n".join(shown)))[1:]
     return WholeDiff([_lines(part) for part in cleaned], len(parts) - len(shown))
 
 

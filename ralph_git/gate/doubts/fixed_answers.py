@@ -111,7 +111,7 @@ class _AnswerFinder:
             yield self._answer("return", node, (), result, _name(function), function or node)
 
     def _branch(self, node: "Node") -> Iterator[FixedAnswer]:
-        children = _children(node)
+        children = syntax.children(node)
         if len(children) < 2:
             return
         if node.type in ("conditional_expression", "if_modifier"):  # the result stands first
@@ -131,7 +131,7 @@ class _AnswerFinder:
 
     def _compared(self, node: "Node") -> list[tuple[Value, ...]]:
         """List the alternatives that make a condition true, each as the constants it must equal."""
-        children = _children(node)
+        children = syntax.children(node)
         operator = syntax.text(node.child_by_field_name("operator"))
         if node.type == "parenthesized_expression" and children:
             return self._compared(children[0])
@@ -150,7 +150,7 @@ class _AnswerFinder:
         # A loop, since a chain can be longer than Python's calls can nest.
         operands = []
         while syntax.text(node.child_by_field_name("operator")) == operator:
-            children = _children(node)
+            children = syntax.children(node)
             if len(children) < 2:  # a syntax error
                 return [()]
             node = children[0]
@@ -169,7 +169,7 @@ class _AnswerFinder:
         name = syntax.text(arguments.prev_named_sibling)
         if _EQUALS.search(name[-40:]):
             literals = [each for each in receiver if each.named_child_count]
-            return [self._constants([*literals, *_children(arguments)])]
+            return [self._constants([*literals, *syntax.children(arguments)])]
         if _CONTAINS.search(name[-40:]) and receiver:
             return self._members(receiver[0])
         return [()]
@@ -177,7 +177,7 @@ class _AnswerFinder:
     def _members(self, node: "Node") -> list[tuple[Value, ...]]:
         if node.type not in values.SEQUENCES:
             return [()]
-        return [self._constants([member]) for member in _children(node)]
+        return [self._constants([member]) for member in syntax.children(node)]
 
     def _constants(self, nodes: list["Node"]) -> tuple[Value, ...]:
         found = (values.constant(each) or self._names.get(syntax.text(each)) for each in nodes)
@@ -186,7 +186,7 @@ class _AnswerFinder:
     def _switch(self, node: "Node") -> Iterator[FixedAnswer]:
         body = node.child_by_field_name("body") or node
         function = self._function
-        cases = [_children(case) for case in body.named_children if case.type in _CASES]
+        cases = [syntax.children(case) for case in body.named_children if case.type in _CASES]
         for children in cases[:_MAX_ENTRIES]:
             inputs = values.constant(children[0]) if len(children) > 1 else None
             if inputs:
@@ -243,11 +243,11 @@ def _entries(table: "Node") -> list[tuple["Node", list["Node"], "Node"]]:
     if table.type == "argument_list":
         return _entries_of_java_map(table)
     entries = []
-    for entry in _children(table):
+    for entry in syntax.children(table):
         if entry.type == "literal_element":  # Go's
             entry = entry.children[0]
         if entry.type in ("pair", "keyed_element", *values.SEQUENCES):
-            cells = _children(entry)
+            cells = syntax.children(entry)
             if len(cells) > 1:
                 entries.append((entry, cells[:-1], cells[-1]))
     return entries
@@ -257,7 +257,7 @@ def _entries_of_java_map(arguments: "Node") -> list[tuple["Node", list["Node"], 
     call = arguments.parent
     if not call or syntax.text(call.child_by_field_name("object")) != "Map":
         return []
-    cells = _children(arguments)
+    cells = syntax.children(arguments)
     return [(key, [key], value) for key, value in zip(cells[::2], cells[1::2], strict=False)]
 
 
@@ -307,7 +307,3 @@ def _name(function: "Node | None") -> set[str]:
     if not function:
         return set()
     return {syntax.function_name(function)} - {""}
-
-
-def _children(node: "Node") -> list["Node"]:
-    return [child for child in node.named_children if not syntax.is_comment(child)]

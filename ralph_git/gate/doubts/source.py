@@ -232,7 +232,7 @@ def _is_always_equal(_file: SourceFile, function: "Node", body: str) -> bool:
 
 def _is_short(function: "Node") -> bool:
     body = function.child_by_field_name("body")
-    statements = [c for c in body.named_children if not syntax.is_comment(c)] if body else []
+    statements = syntax.children(body) if body else []
     return len(statements) < 4 and sum(len(syntax.lines(each)) for each in statements) < 6
 
 

@@ -179,7 +179,7 @@ def _statements(block: "Node | None") -> list["Node"]:
         return []
     if block.type not in (*_STATEMENTS, *_CLAUSES, "begin", "body_statement"):
         return [block]
-    children = [child for child in block.named_children if not syntax.is_comment(child)]
+    children = syntax.children(block)
     if len(children) == 1 and children[0].type == "statement_list":
         return _statements(children[0])
     return children
